@@ -1,5 +1,5 @@
 # docs/development.md describes these targets.
-.PHONY: demo demo-cluster test test-all lint test-local test-cluster test-install crds
+.PHONY: demo demo-cluster test test-all lint test-local test-cluster test-install bench soak crds
 .NOTPARALLEL:
 
 LAB := tests/lab/lab
@@ -15,6 +15,7 @@ demo-cluster:
 test: lint test-local test-cluster
 
 test-all: export SERIN_PROPTEST_CASES ?= 4000
+test-all: export SERIN_FUZZ_CASES ?= 50000
 test-all: SLOW := --include-ignored
 test-all: test test-install
 
@@ -25,7 +26,7 @@ lint:
 
 test-local:
 	@if $(LAB) check 2>/dev/null; then $(LAB) install; fi
-	if promtool=$$($(LAB) tool promtool 2>/dev/null); then export SERIN_PROMTOOL="$$promtool"; fi; \
+	if promtool=$$($(LAB) tool promtool 2>/dev/null); then export SERIN_PROMTOOL="$$promtool" SERIN_SERVERS="$${promtool%/*}"; fi; \
 	cargo test --locked -- $(SLOW)
 
 test-cluster:
@@ -35,6 +36,12 @@ test-cluster:
 
 test-install:
 	tests/install.sh
+
+bench:
+	@tests/cluster/bench/run
+
+soak:
+	@tests/cluster/run '^faults::soak' --ignored
 
 crds:
 	UPDATE_CRDS=1 cargo test --test crds

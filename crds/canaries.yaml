@@ -101,7 +101,7 @@ spec:
                           - name
                           type: object
                         severity:
-                          description: The lowest severity that is sent.
+                          description: The lowest severity that is sent. Without one, nothing is.
                           enum:
                           - ""
                           - info
@@ -375,6 +375,17 @@ spec:
                             but 501. Defaults to 0.
                           format: int64
                           type: integer
+                        secretRef:
+                          description: >-
+                            A Secret in the Canary's namespace. Its key token is sent as a bearer token,
+                            each key header.NAME as that header, and with the key signingKey the body is signed.
+                          properties:
+                            name:
+                              description: The Secret's name.
+                              type: string
+                          required:
+                          - name
+                          type: object
                         timeout:
                           description: >-
                             The limit on each attempt; defaults to 10s. On a confirm-* hook without a
@@ -1648,6 +1659,16 @@ spec:
                     type: string
                 required:
                 - token
+                type: object
+              revisions:
+                description: "Set while lastAppliedSpec or lastPromotedSpec still holds Flagger's hash, which lets Flagger return without a rollout: the revisions that the two stand for."
+                properties:
+                  applied:
+                    description: The revision last acted on.
+                    type: string
+                  promoted:
+                    description: The revision last adopted or promoted.
+                    type: string
                 type: object
               rollout:
                 description: "The running rollout: its changes, steps and gate."

@@ -49,9 +49,7 @@ spec:
                     description: The AWS region, for cloudwatch.
                     type: string
                   secretRef:
-                    description: >-
-                      The Secret with the credentials, in this namespace. For Prometheus it holds
-                      token, or username and password.
+                    description: "The Secret with the credentials, in this namespace. Its keys depend on the type: for Prometheus, token, or username and password."
                     properties:
                       name:
                         description: The Secret's name.

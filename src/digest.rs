@@ -5,11 +5,11 @@ use sha2::{Digest, Sha256};
 
 /// The first 16 hex digits of the SHA-256 of `bytes`.
 pub fn of_bytes(bytes: &[u8]) -> String {
-    let hash = Sha256::digest(bytes);
-    hash.iter()
-        .take(8)
-        .map(|byte| format!("{byte:02x}"))
-        .collect()
+    hex(&Sha256::digest(bytes)[..8])
+}
+
+pub(crate) fn hex(bytes: &[u8]) -> String {
+    bytes.iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 /// The digest of canonical JSON: keys sorted, no white space, no null members.

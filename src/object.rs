@@ -51,6 +51,8 @@ impl Kind {
         "MetricTemplate",
         "metrictemplates",
     );
+    pub const ALERT_PROVIDER: Self =
+        Self::new("flagger.app", "v1beta1", "AlertProvider", "alertproviders");
     pub const DEPLOYMENT: Self = Self::new("apps", "v1", "Deployment", "deployments");
     pub const DAEMON_SET: Self = Self::new("apps", "v1", "DaemonSet", "daemonsets");
     pub const SCALED_OBJECT: Self =

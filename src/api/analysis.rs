@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{NamespacedRef, StringMatch};
+use super::{NamespacedRef, SecretRef, StringMatch};
 
 /// Go's duration syntax, without a sign.
 const DURATION: &str = r"^(([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|µs|ms|s|m|h))+$";
@@ -156,13 +156,15 @@ pub enum OnNoData {
 pub struct Alert {
     /// A name for this entry.
     pub name: String,
-    /// The lowest severity that is sent.
+    /// The lowest severity that is sent. Without one, nothing is.
     pub severity: Option<Severity>,
     /// The AlertProvider to send to.
     pub provider_ref: NamespacedRef,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
 #[serde(rename_all = "lowercase")]
 pub enum Severity {
     #[serde(rename = "")]
@@ -184,6 +186,9 @@ pub struct Webhook {
     /// The http or https URL to POST to. Status 200, 201 or 202 passes. A confirm-* hook without one
     /// is opened only by `serin approve`.
     pub url: Option<String>,
+    /// A Secret in the Canary's namespace. Its key token is sent as a bearer token, each key
+    /// header.NAME as that header, and with the key signingKey the body is signed.
+    pub secret_ref: Option<SecretRef>,
     /// The limit on each attempt; defaults to 10s. On a confirm-* hook without a deadline it also
     /// limits the whole wait, unless the controller runs with --gate-timeout-per-request.
     #[schemars(pattern(DURATION))]

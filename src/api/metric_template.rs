@@ -40,8 +40,8 @@ pub struct MetricProvider {
     /// Headers to send with each query, with a list of values for each name.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub headers: BTreeMap<String, Vec<String>>,
-    /// The Secret with the credentials, in this namespace. For Prometheus it holds token, or
-    /// username and password.
+    /// The Secret with the credentials, in this namespace. Its keys depend on the type: for
+    /// Prometheus, token, or username and password.
     pub secret_ref: Option<SecretRef>,
     /// The AWS region, for cloudwatch.
     pub region: Option<String>,

@@ -71,6 +71,10 @@ pub struct CanaryStatus {
     /// The revision last adopted or promoted.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_promoted_spec: Option<String>,
+    /// Set while lastAppliedSpec or lastPromotedSpec still holds Flagger's hash, which lets Flagger
+    /// return without a rollout: the revisions that the two stand for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revisions: Option<Revisions>,
     /// A checksum for each ConfigMap and Secret of the revision last acted on.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tracked_configs: Option<BTreeMap<String, String>>,
@@ -97,6 +101,31 @@ pub struct CanaryStatus {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "open_object")]
     pub state: Option<serde_json::Value>,
+}
+
+impl CanaryStatus {
+    /// The revision last acted on, as the rest of status names it.
+    pub fn applied_revision(&self) -> Option<&str> {
+        let own = self.revisions.as_ref().map(|own| &own.applied);
+        own.unwrap_or(&self.last_applied_spec).as_deref()
+    }
+
+    /// The same for the revision last promoted.
+    pub fn promoted_revision(&self) -> Option<&str> {
+        let own = self.revisions.as_ref().map(|own| &own.promoted);
+        own.unwrap_or(&self.last_promoted_spec).as_deref()
+    }
+}
+
+/// Serin's own names for two revisions.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Revisions {
+    /// The revision last acted on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub applied: Option<String>,
+    /// The revision last adopted or promoted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub promoted: Option<String>,
 }
 
 fn open_object(_: &mut SchemaGenerator) -> Schema {
@@ -140,6 +169,7 @@ pub enum Reason {
     InvalidSpec,
     Superseded,
     Reverted,
+    FailedInFlagger,
     // What a Canary is doing.
     Initializing,
     Initialized,
@@ -173,6 +203,8 @@ pub enum Reason {
     DriftRepaired,
     CommandAccepted,
     CommandRefused,
+    AlertFailed,
+    TakenOver,
 }
 
 /// The wait with the nearest deadline.

@@ -1,10 +1,11 @@
 //! Reaching the cluster, with kubectl's flags.
 
-use std::path::PathBuf;
+use std::ffi::OsString;
+use std::path::Path;
 
 use anyhow::{Context, anyhow};
 use clap::Args;
-use kube::config::{KubeConfigOptions, Kubeconfig};
+use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use kube::{Client, Config};
 
 use super::view::Invocation;
@@ -19,8 +20,8 @@ pub struct Connection {
     #[arg(long, global = true, value_name = "NAME")]
     context: Option<String>,
     /// The kubeconfig to use. Without it: $KUBECONFIG, ~/.kube/config, or the pod's service account
-    #[arg(long, global = true, value_name = "FILE")]
-    kubeconfig: Option<PathBuf>,
+    #[arg(long, global = true, value_name = "FILE", value_hint = clap::ValueHint::FilePath)]
+    kubeconfig: Option<OsString>,
     /// The user to impersonate
     #[arg(long = "as", global = true, value_name = "USER")]
     impersonate: Option<String>,
@@ -31,32 +32,28 @@ impl Connection {
         self.namespace.as_deref().filter(|name| !name.is_empty())
     }
 
-    /// Its default namespace is the chosen one, or else the context's.
     pub async fn client(&self) -> anyhow::Result<Client> {
-        let mut config = self.config().await?;
+        client_of(self.config().await?)
+    }
+
+    /// Its default namespace is the chosen one, or else the context's.
+    pub async fn config(&self) -> anyhow::Result<Config> {
+        let mut config = self.stored_config().await?;
         if let Some(namespace) = self.chosen_namespace() {
             config.default_namespace = namespace.into();
         }
         if let Some(user) = &self.impersonate {
             config.auth_info.impersonate = Some(user.clone());
         }
-        Client::try_from(config)
-            .map_err(|error| anyhow!("cannot set up the Kubernetes client: {error}"))
+        Ok(config)
     }
 
-    async fn config(&self) -> anyhow::Result<Config> {
-        let options = KubeConfigOptions {
-            context: self.context.clone(),
-            ..KubeConfigOptions::default()
-        };
-        // These errors quote their causes, which a chain would repeat.
-        let flat = |error| anyhow!("{error}");
-        match (&self.kubeconfig, &self.context) {
-            (Some(path), _) => {
-                let problem = || format!("cannot use --kubeconfig {}", path.display());
-                let file = Kubeconfig::read_from(path).map_err(flat);
-                let config = Config::from_custom_kubeconfig(file.with_context(problem)?, &options);
-                config.await.map_err(flat).with_context(problem)
+    async fn stored_config(&self) -> anyhow::Result<Config> {
+        let options = in_context(self.context.clone());
+        let file = self.kubeconfig.as_ref().filter(|path| !path.is_empty());
+        match (file, &self.context) {
+            (Some(path), context) => {
+                from_file("--kubeconfig", path.as_ref(), context.clone()).await
             }
             (None, Some(context)) => (Config::from_kubeconfig(&options).await.map_err(flat))
                 .with_context(|| format!("cannot use --context {context}")),
@@ -83,6 +80,32 @@ impl Connection {
     }
 }
 
+pub fn client_of(config: Config) -> anyhow::Result<Client> {
+    Client::try_from(config)
+        .map_err(|error| anyhow!("cannot set up the Kubernetes client: {error}"))
+}
+
+pub async fn from_file(flag: &str, path: &Path, context: Option<String>) -> anyhow::Result<Config> {
+    let problem = || format!("cannot use {flag} {}", path.display());
+    let file = Kubeconfig::read_from(path)
+        .map_err(flat)
+        .with_context(problem)?;
+    let config = Config::from_custom_kubeconfig(file, &in_context(context)).await;
+    config.map_err(flat).with_context(problem)
+}
+
+fn in_context(context: Option<String>) -> KubeConfigOptions {
+    KubeConfigOptions {
+        context,
+        ..KubeConfigOptions::default()
+    }
+}
+
+/// These errors quote their causes, which a chain would repeat.
+fn flat(error: KubeconfigError) -> anyhow::Error {
+    anyhow!("{error}")
+}
+
 /// Names go into request paths and selectors as they are.
 pub fn is_name(text: &str) -> bool {
     let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
@@ -91,7 +114,7 @@ pub fn is_name(text: &str) -> bool {
         && text.chars().all(|c| is_plain(c) || c == '-' || c == '.')
 }
 
-fn namespace(text: &str) -> Result<String, &'static str> {
+pub fn namespace(text: &str) -> Result<String, &'static str> {
     match text.is_empty() || is_name(text) {
         true => Ok(text.into()),
         false => Err("a namespace has only lower-case letters, digits and '-'"),

@@ -5,10 +5,12 @@ mod check;
 mod cluster;
 mod completions;
 mod connection;
+mod go_flags;
 mod look;
 mod manifests;
 mod offline;
 mod output;
+mod receivers;
 mod run;
 mod settings;
 mod stored;
@@ -100,7 +102,7 @@ enum Command {
     Simulate(offline::Simulate),
     /// Run the controller
     #[command(after_help = examples(&["run --mesh-provider gatewayapi:v1"]))]
-    Run(run::Run),
+    Run(Box<run::Run>),
     /// Print the CustomResourceDefinitions, or install them
     #[command(after_help = examples(&["crds --apply"]))]
     Crds {
@@ -134,9 +136,11 @@ pub fn main() -> ExitCode {
     let result = match invoked_as().to_str() {
         Some(PLUGIN_COMPLETER) => completions::for_kubectl(Cli::command()),
         _ => {
-            let matches = Cli::command().bin_name(program()).get_matches();
+            let command = Cli::command().bin_name(program());
+            let arguments = go_flags::translate(std::env::args_os(), &command);
+            let matches = command.get_matches_from(arguments.kept);
             let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
-            cli.command.run(&cli.connection)
+            cli.command.run(&cli.connection, &arguments.ignored)
         }
     };
     let exit = result.unwrap_or_else(|error| {
@@ -147,7 +151,7 @@ pub fn main() -> ExitCode {
 }
 
 impl Command {
-    fn run(self, connection: &Connection) -> anyhow::Result<Exit> {
+    fn run(self, connection: &Connection, ignored_flags: &[String]) -> anyhow::Result<Exit> {
         match self {
             Self::Status(status) => block_on(status.run(connection)),
             Self::List(list) => block_on(list.run(connection)),
@@ -165,7 +169,7 @@ impl Command {
             Self::Check(check) => block_on(check.run(connection)),
             Self::Plan(plan) => plan.run(connection),
             Self::Simulate(simulate) => simulate.run(connection),
-            Self::Run(run) => block_on(run.run(connection)),
+            Self::Run(run) => block_on(run.run(connection, ignored_flags)),
             Self::Crds { apply: false } => print(&api::crds_yaml()),
             Self::Crds { apply: true } => block_on(async {
                 controller::crds::apply(&connection.client().await?).await?;

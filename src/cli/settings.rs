@@ -3,9 +3,11 @@
 use std::time::Duration;
 
 use clap::Args;
+use clap::builder::BoolishValueParser;
 
 use crate::plan::{self, Settings};
 use crate::router;
+use crate::workload::Conventions;
 
 #[derive(Args, Clone)]
 #[command(next_help_heading = "Controller settings")]
@@ -31,11 +33,35 @@ pub struct PlanFlags {
     /// The prefix of NGINX's annotations
     #[arg(long, value_name = "PREFIX", default_value_t = router::Options::default().annotations_prefix)]
     ingress_annotations_prefix: String,
+    /// The labels that may tell a workload's pods from its primary's, in order of preference
+    #[arg(long, value_name = "KEYS", value_delimiter = ',', default_values_t = Conventions::default().selector_labels)]
+    selector_labels: Vec<String>,
+    /// The starts of the label keys that the primary and config copies take; * for all
+    #[arg(long, value_name = "PREFIXES", value_delimiter = ',')]
+    include_label_prefix: Vec<String>,
+    /// Start a rollout when a ConfigMap or Secret changes, and give the primary copies
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_value = "true", default_missing_value = "true", action = clap::ArgAction::Set, value_parser = BoolishValueParser::new())]
+    enable_config_tracking: bool,
+    /// Refuse a templateRef, providerRef or upstreamRef to another namespace
+    #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_value = "false", default_missing_value = "true", action = clap::ArgAction::Set, value_parser = BoolishValueParser::new())]
+    no_cross_namespace_refs: bool,
 }
 
 impl From<PlanFlags> for Settings {
     fn from(flags: PlanFlags) -> Self {
+        let listed = |entries: Vec<String>| {
+            let entries = entries.iter().map(|entry| entry.trim().to_owned());
+            entries.filter(|entry| !entry.is_empty()).collect()
+        };
         Self {
+            workloads: Conventions {
+                selector_labels: listed(flags.selector_labels),
+                copied_prefixes: listed(flags.include_label_prefix),
+                tracks_config: flags.enable_config_tracking,
+            },
+            no_cross_namespace_refs: flags.no_cross_namespace_refs,
+            chat: None,
+            event_webhook: None,
             mesh_provider: flags.mesh_provider,
             metrics_server: flags.metrics_server,
             gate_deadline: flags.gate_deadline,

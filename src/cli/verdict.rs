@@ -45,13 +45,13 @@ impl Awaited {
     /// `None` while the revision has its verdict ahead.
     pub fn verdict(&self, canary: &StoredCanary) -> Option<Verdict> {
         let status = &canary.status;
-        let is_awaited = |revision: &Option<String>| revision.as_ref() == Some(&self.revision);
+        let is_awaited = |revision: Option<&str>| revision == Some(&self.revision);
         let is_ours = |past: &&PastRollout| past.revision == self.revision;
         let mut ours = status.history.iter().filter(is_ours);
         if let Some(past) = ours.rfind(|past| past.attempt >= self.first_attempt) {
             return Some(self.ended(past));
         }
-        let is_taken_up = is_awaited(&status.last_applied_spec);
+        let is_taken_up = is_awaited(status.applied_revision());
         if let Some(rollout) = &status.rollout {
             // A promotion that began before the refresh finishes first, and is no rival.
             let is_rival = status.attempt >= self.first_attempt
@@ -68,7 +68,7 @@ impl Awaited {
         } else if !is_taken_up {
             let has_turn_ahead = canary.is_held() || canary.is(ConditionType::Reconciling);
             (!has_turn_ahead).then(|| self.replaced())
-        } else if is_awaited(&status.last_promoted_spec) {
+        } else if is_awaited(status.promoted_revision()) {
             let message = format!("The primary runs revision {}.", self.revision);
             Some(self.fate(Fate::Promoted, Some(Reason::Promoted), &message))
         } else {

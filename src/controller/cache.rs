@@ -1,9 +1,10 @@
-//! Summaries of the objects that some Canary has asked about. All others cost no memory.
+//! Summaries of the objects that some Canary has asked about. All others cost a hash each.
 //!
-//! An entry is filled by a GET and kept current by watches and by our own writes. So a Canary
-//! never sees an object as it was before its own last write.
+//! An entry is filled by a list or a GET, and kept current by watches and by our own writes. So a
+//! Canary never sees an object as it was before its own last write.
 
-use std::collections::{HashMap, HashSet};
+use std::borrow::Borrow;
+use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
@@ -12,8 +13,10 @@ use kube::api::DynamicObject;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use super::summary::Summary;
+use super::census::Census;
+use super::summary::{Packed, Summary};
 use crate::object::Kind;
+use crate::workload::Conventions;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Key {
@@ -23,7 +26,16 @@ pub struct Key {
 }
 
 impl Key {
-    pub fn of(kind: Kind, object: &DynamicObject) -> Self {
+    /// A cluster-scoped kind drops the namespace.
+    pub fn new(kind: Kind, namespace: &str, name: &str) -> Self {
+        Self {
+            kind,
+            namespace: if kind.is_namespaced { namespace } else { "" }.into(),
+            name: name.into(),
+        }
+    }
+
+    pub fn of(kind: Kind, object: &impl ResourceExt) -> Self {
         Self {
             kind,
             namespace: object.namespace().unwrap_or_default(),
@@ -47,16 +59,32 @@ impl fmt::Display for Key {
 }
 
 #[derive(Default)]
-pub struct Cache(Mutex<HashMap<Key, Entry>>);
+pub struct Cache {
+    pub conventions: Conventions,
+    /// Boxed, since a table is up to half empty.
+    entries: Mutex<HashMap<Kind, HashMap<Name, Box<Entry>>>>,
+    census: Mutex<Census>,
+}
+
+/// `namespace/name`
+type Name = Box<str>;
 
 #[derive(Default)]
 struct Entry {
     /// `None` if the object does not exist.
-    summary: Option<Arc<Summary>>,
+    summary: Option<Packed>,
     version: u128,
-    /// False until the first GET, and after a write whose outcome is unknown.
-    trusted: bool,
+    trust: Trust,
     readers: Vec<Arc<Notify>>,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum Trust {
+    #[default]
+    Unread,
+    Trusted,
+    /// Only a GET can tell, as after a write whose outcome is unknown.
+    Doubted,
 }
 
 /// The version that an entry had when a GET began.
@@ -64,9 +92,12 @@ struct Entry {
 pub struct Mark(Option<u128>);
 
 impl Entry {
-    fn set(&mut self, summary: Option<Summary>, version: u128) {
+    fn set(&mut self, summary: Option<Packed>, version: u128) {
         let changed = version != self.version || summary.is_some() != self.summary.is_some();
-        (self.summary, self.version) = (summary.map(Arc::new), version);
+        (self.summary, self.version) = (summary, version);
+        if self.trust == Trust::Unread {
+            self.trust = Trust::Trusted;
+        }
         if changed {
             self.wake_readers();
         }
@@ -75,71 +106,123 @@ impl Entry {
     fn wake_readers(&self) {
         self.readers.iter().for_each(|reader| reader.notify_one());
     }
+
+    fn doubt_and_wake(&mut self) {
+        self.trust = Trust::Doubted;
+        self.wake_readers();
+    }
 }
 
 /// Kubernetes guarantees that the versions of one resource type are rising integers.
-fn version(object: &DynamicObject) -> u128 {
-    let text = object.metadata.resource_version.as_deref();
+fn version(object: &impl ResourceExt) -> u128 {
+    let text = object.meta().resource_version.as_deref();
     text.and_then(|text| text.parse().ok()).unwrap_or(0)
 }
 
+fn name(key: &Key) -> Name {
+    [&key.namespace, "/", &key.name].concat().into()
+}
+
 impl Cache {
-    fn with_entry(&self, key: &Key, change: impl FnOnce(&mut Entry)) {
-        self.0.lock().get_mut(key).map(change);
+    pub fn new(conventions: Conventions) -> Self {
+        Self {
+            conventions,
+            ..Self::default()
+        }
     }
 
-    pub fn subscribe(&self, key: Key, reader: &Arc<Notify>) {
-        self.0
-            .lock()
-            .entry(key)
-            .or_default()
-            .readers
-            .push(Arc::clone(reader));
+    fn with_entry<T>(&self, key: &Key, work: impl FnOnce(&mut Entry) -> T) -> Option<T> {
+        let name = name(key);
+        Some(work(
+            self.entries.lock().get_mut(&key.kind)?.get_mut(&name)?,
+        ))
+    }
+
+    fn pack(&self, kind: Kind, object: &DynamicObject) -> Packed {
+        Summary::of(kind, object, &self.conventions).into()
+    }
+
+    /// Without a reader, the entry stays until [`Self::drop_unread`].
+    pub fn subscribe(&self, key: &Key, reader: Option<&Arc<Notify>>) {
+        let mut entries = self.entries.lock();
+        let entry = entries.entry(key.kind).or_default().entry(name(key));
+        entry.or_default().readers.extend(reader.cloned());
     }
 
     pub fn unsubscribe(&self, key: &Key, reader: &Arc<Notify>) {
-        let mut entries = self.0.lock();
-        if let Some(entry) = entries.get_mut(key) {
+        let (mut entries, name) = (self.entries.lock(), name(key));
+        let of_kind = entries.entry(key.kind).or_default();
+        if let Some(entry) = of_kind.get_mut(&name) {
             entry.readers.retain(|other| !Arc::ptr_eq(other, reader));
             if entry.readers.is_empty() {
-                entries.remove(key);
+                of_kind.remove(&name);
             }
         }
     }
 
+    pub fn drop_unread(&self, kind: Kind) {
+        let mut entries = self.entries.lock();
+        (entries.entry(kind).or_default()).retain(|_, entry| !entry.readers.is_empty());
+    }
+
     /// `None` if only a GET can tell.
-    pub fn lookup(&self, key: &Key) -> Option<Option<Arc<Summary>>> {
-        let entries = self.0.lock();
-        let entry = entries.get(key).filter(|entry| entry.trusted)?;
-        Some(entry.summary.clone())
+    pub fn lookup(&self, key: &Key) -> Option<Option<Packed>> {
+        match self.with_entry(key, |entry| (entry.trust, entry.summary.clone()))? {
+            (Trust::Trusted, summary) => Some(summary),
+            // The watch on Canaries may have a selector.
+            (Trust::Unread, _) if key.kind != Kind::CANARY => {
+                self.census.lock().lacks(key).then_some(None)
+            }
+            _ => None,
+        }
     }
 
     pub fn mark(&self, key: &Key) -> Mark {
-        Mark(self.0.lock().get(key).map(|entry| entry.version))
+        Mark(self.with_entry(key, |entry| entry.version))
     }
 
     /// Takes the answer to a GET. If a watch overtook it, the newer of the two stands.
     pub fn fetched(&self, key: &Key, mark: Mark, object: Option<&DynamicObject>) {
+        if !self.is_wanted(key) {
+            return;
+        }
+        let summary = object.map(|object| self.pack(key.kind, object));
         self.with_entry(key, |entry| {
             let fetched = object.map(version);
             if mark == Mark(Some(entry.version)) || fetched > Some(entry.version) {
-                let summary = object.map(|object| Summary::of(key.kind, object));
                 entry.set(summary, fetched.unwrap_or(entry.version));
             }
-            entry.trusted = true;
+            entry.trust = Trust::Trusted;
         });
     }
 
-    /// Takes an object from a watch, or from the answer to a write.
+    /// Takes the answer to a write.
     pub fn changed(&self, key: &Key, object: &DynamicObject) {
-        self.with_entry(key, |entry| {
-            if version(object) > entry.version {
-                entry.set(Some(Summary::of(key.kind, object)), version(object));
-            }
+        self.seen(key, object, || Some(object));
+    }
+
+    /// Takes an object from a watch. `whole` is called only if it is news to a reader.
+    pub fn seen<T: Borrow<DynamicObject>>(
+        &self,
+        key: &Key,
+        head: &impl ResourceExt,
+        whole: impl FnOnce() -> Option<T>,
+    ) {
+        self.census.lock().note(key, true);
+        let is_news = |entry: &mut Entry| version(head) > entry.version;
+        if self.with_entry(key, is_news) != Some(true) {
+            return;
+        }
+        let summary = whole().map(|object| self.pack(key.kind, object.borrow()));
+        self.with_entry(key, |entry| match summary {
+            Some(summary) if is_news(entry) => entry.set(Some(summary), version(head)),
+            Some(_) => {}
+            None => entry.doubt_and_wake(),
         });
     }
 
-    pub fn deleted(&self, key: &Key, object: &DynamicObject) {
+    pub fn deleted(&self, key: &Key, object: &impl ResourceExt) {
+        self.census.lock().note(key, false);
         self.with_entry(key, |entry| {
             if version(object) >= entry.version {
                 entry.set(None, version(object));
@@ -147,23 +230,30 @@ impl Cache {
         });
     }
 
-    /// Takes an object from a list. An older version than ours can mean that etcd was restored.
-    pub fn listed(&self, key: &Key, object: &DynamicObject) {
-        self.changed(key, object);
+    /// `namespace` is the watch's, and is empty for all.
+    pub fn list_began(&self, kind: Kind, namespace: &str) {
+        self.census.lock().list_began(kind, namespace);
+    }
+
+    /// For an object from a list. An older version than ours can mean that etcd was restored.
+    pub fn doubt_if_newer(&self, key: &Key, listed: &impl ResourceExt) {
         self.with_entry(key, |entry| {
-            if version(object) < entry.version {
-                entry.trusted = false;
-                entry.wake_readers();
+            if version(listed) < entry.version {
+                entry.doubt_and_wake();
             }
         });
     }
 
-    /// Doubts the objects that a finished list did not have: their deletion may have been missed.
-    pub fn list_ended(&self, kind: Kind, listed: &HashSet<Key>) {
-        for (key, entry) in self.0.lock().iter_mut() {
-            if key.kind == kind && entry.summary.is_some() && !listed.contains(key) {
-                entry.trusted = false;
-                entry.wake_readers();
+    /// Doubts the objects that the list did not have: their deletion may have been missed.
+    pub fn list_ended(&self, kind: Kind, watched: &str) {
+        let mut census = self.census.lock();
+        census.list_ended(kind, watched);
+        for (name, entry) in self.entries.lock().entry(kind).or_default() {
+            let (namespace, name) = name.split_once('/').unwrap_or_default();
+            let key = Key::new(kind, namespace, name);
+            let is_watched = watched.is_empty() || watched == namespace;
+            if is_watched && entry.summary.is_some() && census.lacks(&key) {
+                entry.doubt_and_wake();
             }
         }
     }
@@ -173,12 +263,17 @@ impl Cache {
         self.with_entry(key, |entry| entry.wake_readers());
     }
 
+    pub fn wake_all(&self, kind: Kind) {
+        let mut entries = self.entries.lock();
+        (entries.entry(kind).or_default().values()).for_each(|entry| entry.wake_readers());
+    }
+
     pub fn is_wanted(&self, key: &Key) -> bool {
-        self.0.lock().contains_key(key)
+        self.with_entry(key, |_| ()).is_some()
     }
 
     pub fn doubt(&self, key: &Key) {
-        self.with_entry(key, |entry| entry.trusted = false);
+        self.with_entry(key, |entry| entry.trust = Trust::Doubted);
     }
 }
 
@@ -199,7 +294,7 @@ mod tests {
             Key::of(Kind::SERVICE, &at(0)),
             Arc::default(),
         );
-        cache.subscribe(key.clone(), &reader);
+        cache.subscribe(&key, Some(&reader));
         (cache, key, reader)
     }
 
@@ -207,7 +302,7 @@ mod tests {
         cache
             .lookup(key)
             .unwrap()
-            .map(|summary| summary.version.clone())
+            .map(|summary| summary.unpack().version.clone())
     }
 
     #[test]
@@ -233,7 +328,23 @@ mod tests {
     fn what_a_list_lacks_is_read_again() {
         let (cache, key, _) = subscribed();
         cache.fetched(&key, cache.mark(&key), Some(&at(5)));
-        cache.list_ended(Kind::SERVICE, &HashSet::new());
+        for (watched, is_trusted) in [("elsewhere", true), ("", false)] {
+            cache.list_began(Kind::SERVICE, watched);
+            cache.list_ended(Kind::SERVICE, watched);
+            assert_eq!(cache.lookup(&key).is_some(), is_trusted);
+        }
+    }
+
+    #[test]
+    fn a_finished_list_tells_what_is_missing_unless_we_have_made_it_since() {
+        let (cache, key, reader) = subscribed();
+        cache.list_began(Kind::SERVICE, "");
+        assert!(cache.lookup(&key).is_none());
+        cache.list_ended(Kind::SERVICE, "");
+        assert_eq!(seen(&cache, &key), None);
+        cache.unsubscribe(&key, &reader);
+        cache.changed(&key, &at(5));
+        cache.subscribe(&key, Some(&reader));
         assert!(cache.lookup(&key).is_none());
     }
 

@@ -3,15 +3,17 @@
 
 use std::time::Duration;
 
+use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::api::discovery::v1::EndpointSlice;
+use kube::Client;
 use kube::api::{Api, ListParams};
 use tokio::time::{sleep, timeout};
 use tracing::warn;
 
 use super::observe::{Reader, Subject};
 use crate::api::TargetKind;
-use crate::object::Kind;
 use crate::router::Routing;
+use crate::workload::Workload;
 
 /// After this the Deployment's word stands, so that a withdrawal is never held up for long.
 const PATIENCE: Duration = Duration::from_secs(3);
@@ -37,24 +39,34 @@ pub async fn await_receiver(reader: &mut Reader, subject: &Subject<'_>, routing:
     } else {
         return;
     };
-    if !workload
+    let has_pods = plan.target_kind != TargetKind::Service;
+    let Some(workload) = workload
         .found()
-        .filter(|_| plan.target_kind != TargetKind::Service)
-        .is_some_and(|workload| workload.side.is_serving())
-    {
+        .filter(|it| has_pods && it.side.is_serving())
+    else {
         return;
-    }
-    let key = reader.key(Kind::SERVICE, &service);
-    let slices = Api::namespaced(reader.shared.kube.client().clone(), &key.namespace);
-    match timeout(PATIENCE, ready_endpoint(slices, &service)).await {
+    };
+    let client = reader.shared.kube.client();
+    let waiting = ready_endpoint(client, &plan.namespace, &service, workload);
+    match timeout(PATIENCE, waiting).await {
         Ok(Ok(())) => {}
         Ok(Err(error)) => warn!(service, %error, "cannot list endpoints; routing anyway"),
         Err(_) => warn!(service, "no ready endpoint is listed; routing anyway"),
     }
 }
 
-async fn ready_endpoint(slices: Api<EndpointSlice>, service: &str) -> kube::Result<()> {
-    let of_service = ListParams::default().labels(&format!("kubernetes.io/service-name={service}"));
+async fn ready_endpoint(
+    client: &Client,
+    namespace: &str,
+    service: &str,
+    workload: &Workload,
+) -> kube::Result<()> {
+    let slices = Api::<EndpointSlice>::namespaced(client.clone(), namespace);
+    // From the API server's cache. In etcd, a selector reads the whole namespace.
+    let cached = ListParams::default().match_any();
+    let of_service = (cached.clone()).labels(&format!("kubernetes.io/service-name={service}"));
+    let mut of_workload =
+        Some(cached.labels_from(&workload.selector.labels().into_iter().collect()));
     loop {
         let listed = slices.list(&of_service).await?;
         let mut endpoints = listed.iter().flat_map(|slice| &slice.endpoints);
@@ -62,6 +74,13 @@ async fn ready_endpoint(slices: Api<EndpointSlice>, service: &str) -> kube::Resu
             endpoint.conditions.as_ref().and_then(|state| state.ready) != Some(false)
         }) {
             return Ok(());
+        }
+        // Pods that do not exist will never be listed, whatever their workload says.
+        if let Some(selector) = of_workload.take() {
+            let pods = Api::<Pod>::namespaced(client.clone(), namespace);
+            if pods.list_metadata(&selector).await?.items.is_empty() {
+                return Ok(());
+            }
         }
         sleep(POLL_INTERVAL).await;
     }

@@ -1,16 +1,20 @@
 //! Notices on their way out, as Kubernetes Events and to `event` hooks. Both go through bounded
 //! queues, and a full one drops the notice: no receiver delays a rollout.
 
+use std::sync::Arc;
+
 use futures::StreamExt;
 use serde_json::{Value, json};
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 use tracing::{Instrument, warn};
 
+use super::Shared;
 use super::cache::Key;
 use super::kube_api::{Kube, MANAGER};
-use crate::hooks::{self, Answer, Payload};
-use crate::http;
+use super::leadership::Leadership;
+use super::outside::Outside;
+use crate::hooks::{Answer, Payload};
 use crate::object::Kind;
 use crate::plan::Hook;
 use crate::rollout::Notice;
@@ -25,12 +29,13 @@ pub struct Recorder(mpsc::Sender<(Key, Value)>);
 
 impl Recorder {
     /// The task ends once the recorder is dropped and the queue is empty.
-    pub fn start(kube: Kube) -> (Self, JoinHandle<()>) {
+    pub fn start(kube: Kube, leadership: Arc<Leadership>) -> (Self, JoinHandle<()>) {
         let (sender, mut queue) = mpsc::channel::<(Key, Value)>(QUEUED_EVENTS);
         let post = move |(key, event): (Key, Value)| {
-            let kube = kube.clone();
+            let (kube, leadership) = (kube.clone(), Arc::clone(&leadership));
             async move {
-                if let Err(error) = kube.create(&key, &event).await {
+                if let Some(Err(error)) = leadership.while_leading(kube.create(&key, &event)).await
+                {
                     warn!(namespace = key.namespace, %error, "dropped an Event");
                 }
             }
@@ -75,28 +80,35 @@ impl Recorder {
 
 /// One Canary's calls to `event` hooks, in order. What is queued outlives the Canary.
 #[derive(Default)]
-pub struct HookQueue(Option<mpsc::Sender<(Hook, Payload)>>);
+pub struct HookQueue(Option<mpsc::Sender<HookCall>>);
+
+/// Boxed, since an idle channel keeps room for dozens.
+type HookCall = Box<(Hook, Payload)>;
 
 impl HookQueue {
-    pub fn send(&mut self, client: &http::Client, hook: Hook, payload: Payload) {
+    pub fn send(&mut self, shared: &Shared, hook: Hook, payload: Payload) {
         let sender = self.0.get_or_insert_with(|| {
             let (sender, queue) = mpsc::channel(QUEUED_HOOK_CALLS);
-            tokio::spawn(deliver(client.clone(), queue).in_current_span());
+            let (outside, leadership) =
+                (Arc::clone(&shared.outside), Arc::clone(&shared.leadership));
+            tokio::spawn(deliver(outside, leadership, queue).in_current_span());
             sender
         });
-        if sender.try_send((hook, payload)).is_err() {
+        if sender.try_send(Box::new((hook, payload))).is_err() {
             warn!("dropped a call to an event hook: too many are waiting");
         }
     }
 }
 
-async fn deliver(client: http::Client, mut queue: mpsc::Receiver<(Hook, Payload)>) {
-    while let Some((hook, payload)) = queue.recv().await {
-        let Some(endpoint) = &hook.endpoint else {
-            continue;
-        };
-        let answer = hooks::call(&client, endpoint, &payload).await;
-        if answer != Answer::Passed {
+async fn deliver(
+    outside: Arc<Outside>,
+    leadership: Arc<Leadership>,
+    mut queue: mpsc::Receiver<HookCall>,
+) {
+    while let Some(call) = queue.recv().await {
+        let (hook, payload) = &*call;
+        let answer = Box::pin(leadership.while_leading(outside.hook(hook, payload))).await;
+        if let Some(answer) = answer.filter(|answer| *answer != Answer::Passed) {
             warn!(hook = hook.name, %answer, "an event hook failed");
         }
     }

@@ -12,7 +12,7 @@ use super::observe::{Reader, Subject};
 use super::route_objects::{Leftover, RouteObjects};
 use super::service_copies;
 use super::summary::{PlainBody, Summary};
-use super::{drift, endpoints};
+use super::{drift, endpoints, ownership};
 use crate::api::TargetKind;
 use crate::digest;
 use crate::object::{Kind, Object};
@@ -25,11 +25,14 @@ use crate::workload::{Owner, Workload};
 /// The digest of what was last applied. It tells when a field has been dropped from the spec.
 const APPLIED_ANNOTATION: &str = "serin.flagger.app/applied";
 /// On a cluster-scoped object, whose owner label alone could mean a Canary in any namespace.
-const NAMESPACE_ANNOTATION: &str = "serin.flagger.app/namespace";
+pub const NAMESPACE_ANNOTATION: &str = "serin.flagger.app/namespace";
 
 pub struct Generated {
     pub object: Object,
     pub live: Seen<Arc<Summary>>,
+    /// Kubernetes lets no namespaced object own a cluster-scoped one, and would collect one whose
+    /// owner is in another cluster.
+    can_be_owned: bool,
 }
 
 struct Network {
@@ -113,7 +116,7 @@ async fn service(
         ports: &workload.ports,
     };
     let object = services::service(subject.plan, role, &backing, origin);
-    Generated { object, live }
+    Generated::new(reader, object, live)
 }
 
 /// Writes what differs, and gives the result of each write. Each repair adds to `notices`.
@@ -192,10 +195,10 @@ pub async fn read_unclaimed(
     live.and_then(|live| {
         let is_foreign = !kind.is_namespaced
             && annotation(&live, NAMESPACE_ANNOTATION) != Some(reader.namespace());
-        let claim = match &live.made_for {
+        let claim = match live.rival(owner) {
             _ if is_foreign => "is cluster-scoped, and was not made for this namespace".into(),
-            Some(other) if !live.is_made_for(owner) => format!("belongs to Canary {other}"),
-            _ => return Seen::Found(live),
+            Some(other) => format!("belongs to Canary {other}"),
+            None => return Seen::Found(live),
         };
         let remedy = match kind.kind {
             "Ingress" => "give each Canary an Ingress of its own",
@@ -262,6 +265,18 @@ fn progress(
 }
 
 impl Generated {
+    pub fn new(reader: &Reader, object: Object, live: Seen<Arc<Summary>>) -> Self {
+        Self {
+            can_be_owned: object.kind.is_namespaced && !reader.shared.kube.is_remote(object.kind),
+            object,
+            live,
+        }
+    }
+
+    fn has_flaggers_fields(&self) -> bool {
+        (self.live.found()).is_some_and(|live| live.flagger_wrote.is_some())
+    }
+
     /// Whether Serin made it, or is about to. An adopted object outlives the Canary.
     pub fn is_ours(&self, owner: &Owner) -> bool {
         self.live.found().is_none_or(|live| live.is_made_for(owner))
@@ -284,15 +299,14 @@ impl Generated {
             labels,
             annotations,
             spec,
-            kind,
             mesh,
+            ..
         } = &self.object;
         let mut metadata = owner.metadata(name.clone());
         if !self.is_ours(owner) {
             (metadata.labels, metadata.owner_references) = (None, None);
         }
-        // Kubernetes lets no namespaced object own a cluster-scoped one.
-        metadata.owner_references.take_if(|_| !kind.is_namespaced);
+        metadata.owner_references.take_if(|_| !self.can_be_owned);
         let mut all_labels = labels.clone();
         all_labels.extend(metadata.labels.take().unwrap_or_default());
         metadata.labels = Some(all_labels);
@@ -327,6 +341,7 @@ impl Generated {
 
     pub fn needs_writing(&self, owner: &Owner) -> bool {
         match &self.live {
+            _ if self.has_flaggers_fields() => true,
             Seen::Found(live) => !live
                 .plain()
                 .is_some_and(|live| self.matches(&self.metadata(owner), live)),
@@ -341,6 +356,9 @@ impl Generated {
             &reader.shared.kube,
             reader.key(self.object.kind, &self.object.name),
         );
+        if self.has_flaggers_fields() {
+            ownership::take_from_flagger(kube, &key).await?;
+        }
         let mut manifest = json!({ "metadata": self.metadata(owner), "spec": self.object.spec });
         if let Some(mesh) = &self.object.mesh {
             manifest["mesh"] = json!(mesh);

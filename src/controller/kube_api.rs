@@ -3,23 +3,31 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use kube::Resource;
 use kube::api::{
     Api, ApiResource, DeleteParams, DynamicObject, Patch, PatchParams, PostParams, Preconditions,
 };
+use kube::core::DynamicResourceScope;
 use serde::Serialize;
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
 use super::cache::{Cache, Key};
+use super::summary::decode;
 use crate::object::Kind;
+use crate::router::Provider;
+use crate::slots::FairSlots;
 use crate::text::excerpt;
 use crate::time::human;
+use crate::workload::Conventions;
 
 pub const MANAGER: &str = "serin";
 /// Covers the client's own retries.
 const REQUEST_LIMIT: Duration = Duration::from_secs(10);
 const MAX_REQUESTS_IN_FLIGHT: usize = 64;
+/// So that one namespace's broken admission webhook leaves room for the others.
+const MAX_REQUESTS_PER_NAMESPACE: usize = 16;
 const MAX_ERROR_BYTES: usize = 300;
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -76,15 +84,22 @@ pub async fn bounded<T>(
 pub struct Kube {
     client: kube::Client,
     pub cache: Arc<Cache>,
-    in_flight: Arc<Semaphore>,
+    /// The cluster that has the routes, if that is another.
+    mesh: Option<kube::Client>,
+    in_flight: Arc<FairSlots>,
+    /// Verdicts do not queue behind other requests.
+    status_writes: Arc<FairSlots>,
 }
 
 impl Kube {
-    pub fn new(client: kube::Client) -> Self {
+    pub fn new(client: kube::Client, mesh: Option<kube::Client>, conventions: Conventions) -> Self {
+        let slots = || FairSlots::new(MAX_REQUESTS_PER_NAMESPACE, MAX_REQUESTS_IN_FLIGHT).into();
         Self {
             client,
-            cache: Arc::default(),
-            in_flight: Arc::new(Semaphore::new(MAX_REQUESTS_IN_FLIGHT)),
+            mesh,
+            cache: Cache::new(conventions).into(),
+            in_flight: slots(),
+            status_writes: slots(),
         }
     }
 
@@ -92,11 +107,25 @@ impl Kube {
         &self.client
     }
 
-    pub fn api(&self, kind: Kind, namespace: Option<&str>) -> Api<DynamicObject> {
-        let resource = ApiResource::from(kind);
+    /// As in Flagger, an Ingress stays with its workload.
+    pub fn is_remote(&self, kind: Kind) -> bool {
+        let is_routed = |provider: &Provider| provider.kinds().contains(&kind);
+        self.mesh.is_some() && kind.kind != "Ingress" && Provider::ALL.iter().any(is_routed)
+    }
+
+    pub fn client_for(&self, kind: Kind) -> &kube::Client {
+        let mesh = self.mesh.as_ref().filter(|_| self.is_remote(kind));
+        mesh.unwrap_or(&self.client)
+    }
+
+    pub fn api<K>(&self, kind: Kind, namespace: Option<&str>) -> Api<K>
+    where
+        K: Resource<DynamicType = ApiResource, Scope = DynamicResourceScope>,
+    {
+        let (client, resource) = (self.client_for(kind).clone(), ApiResource::from(kind));
         match namespace.filter(|_| kind.is_namespaced) {
-            Some(namespace) => Api::namespaced_with(self.client.clone(), namespace, &resource),
-            None => Api::all_with(self.client.clone(), &resource),
+            Some(namespace) => Api::namespaced_with(client, namespace, &resource),
+            None => Api::all_with(client, &resource),
         }
     }
 
@@ -108,6 +137,11 @@ impl Kube {
         }
         self.cache.fetched(key, mark, object.as_ref());
         Ok(object)
+    }
+
+    /// The same, decoded.
+    pub async fn get_as<T: DeserializeOwned>(&self, key: &Key) -> Result<Option<T>> {
+        Ok(self.get(key).await?.as_ref().map(decode).transpose()?)
     }
 
     pub async fn create(&self, key: &Key, object: &impl Serialize) -> Result<DynamicObject> {
@@ -147,12 +181,12 @@ impl Kube {
 
     pub async fn patch_status(&self, key: &Key, patch: &Patch<Value>) -> Result<DynamicObject> {
         let (api, params) = (self.api_of(key), patch_params());
-        self.write(
-            "update the status of",
+        let _slot = self.status_writes.take(&key.namespace).await;
+        let request = api.patch_status(&key.name, &params, patch);
+        self.note(
             key,
-            api.patch_status(&key.name, &params, patch),
+            bounded(|| format!("update the status of {key}"), request).await,
         )
-        .await
     }
 
     pub async fn scale(&self, key: &Key, replicas: u32) -> Result {
@@ -191,7 +225,10 @@ impl Kube {
         key: &Key,
         request: impl Future<Output = kube::Result<DynamicObject>>,
     ) -> Result<DynamicObject> {
-        let written = self.send(verb, key, request).await;
+        self.note(key, self.send(verb, key, request).await)
+    }
+
+    fn note(&self, key: &Key, written: Result<DynamicObject>) -> Result<DynamicObject> {
         match &written {
             Ok(object) => self.cache.changed(key, object),
             // It may have taken effect, or been refused because the cache is behind.
@@ -206,7 +243,7 @@ impl Kube {
         key: &Key,
         request: impl Future<Output = kube::Result<T>>,
     ) -> Result<T> {
-        let _permit = self.in_flight.acquire().await;
+        let _slot = self.in_flight.take(&key.namespace).await;
         bounded(|| format!("{verb} {key}"), request).await
     }
 }

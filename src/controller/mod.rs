@@ -4,24 +4,36 @@ mod actions;
 mod actor;
 mod cache;
 mod calls;
+mod census;
+mod claims;
+mod clock;
 pub mod crds;
 mod drift;
+mod election;
 mod endpoints;
 mod events;
 mod generated;
 mod health;
 mod kube_api;
+mod leadership;
+mod listed;
 mod observe;
+mod outside;
+mod ownership;
 mod pacer;
 mod pod_ages;
 mod pods;
 mod route_objects;
 mod scaler;
+mod scope;
 mod service_copies;
 mod snapshots;
 mod specs;
 mod summary;
+mod supervisor;
+mod takeover;
 mod task;
+mod telemetry;
 mod watch;
 mod workloads;
 
@@ -32,29 +44,64 @@ use anyhow::Context as _;
 use tokio::time::timeout;
 use tracing::info;
 
+pub use self::clock::Clock;
+use self::election::Election;
 use self::kube_api::Kube;
+use self::leadership::{Leadership, Tenure};
+use self::outside::Outside;
+use self::scope::Scope;
+pub(crate) use self::takeover::preview as preview_takeover;
+use self::telemetry::Telemetry;
 use self::watch::Watches;
-use crate::http;
+use crate::http::{self, Destinations};
+use crate::object::Kind;
 use crate::plan::Settings;
+use crate::slots::FairSlots;
 
 const FINALIZER: &str = "finalizer.flagger.app";
-const EVENT_FLUSH_LIMIT: Duration = Duration::from_secs(2);
+const EVENT_FLUSH_LIMIT: Duration = Duration::from_secs(1);
+/// After a start, thousands of Canaries at rest would each hold a pass's memory at once.
+const PATIENT_PASSES_PER_NAMESPACE: usize = 16;
+const PATIENT_PASSES: usize = 32;
 
 pub struct Options {
     /// The one namespace to watch, or `None` for all.
     pub namespace: Option<String>,
-    /// Of `/healthz` and `/readyz`.
+    /// Of `/healthz`, `/readyz` and `/metrics`.
     pub port: u16,
     pub settings: Settings,
+}
+
+/// How the controller fits into a larger installation. The default is one that runs alone.
+#[derive(Default)]
+pub struct Installation {
+    /// To watch beside [`Options::namespace`].
+    pub namespaces: Vec<String>,
+    /// Only the Canaries with these labels are managed.
+    pub selector: Option<String>,
+    /// Where the Lease is, if there is an election.
+    pub lease_namespace: Option<String>,
+    /// The cluster that has the routes, if that is another.
+    pub mesh: Option<kube::Client>,
+    /// The same cluster without credentials, for an external metric that has its own.
+    pub anonymous: Option<kube::Client>,
+    pub destinations: Destinations,
+    /// Named in each alert.
+    pub cluster_name: Option<String>,
+    pub clock: Clock,
 }
 
 /// What all Canaries share.
 struct Shared {
     kube: Kube,
     watches: Arc<Watches>,
-    http: http::Client,
+    outside: Arc<Outside>,
+    leadership: Arc<Leadership>,
+    telemetry: Arc<Telemetry>,
     events: events::Recorder,
+    patient_passes: FairSlots,
     settings: Settings,
+    clock: Clock,
 }
 
 /// Runs until `shutdown`. Stopping at any point is safe, so nothing is awaited but pending Events.
@@ -63,31 +110,106 @@ pub async fn run(
     options: Options,
     shutdown: impl Future<Output = ()>,
 ) -> anyhow::Result<()> {
-    let kube = Kube::new(client);
-    let watches = Arc::new(Watches::new(kube.clone(), options.namespace.clone()));
-    let (events, posting) = events::Recorder::start(kube.clone());
+    run_in(Installation::default(), client, options, shutdown).await
+}
+
+/// Like [`run`]. At the end, it hands its Lease on.
+pub async fn run_in(
+    installation: Installation,
+    client: kube::Client,
+    Options {
+        namespace,
+        port,
+        settings,
+    }: Options,
+    shutdown: impl Future<Output = ()>,
+) -> anyhow::Result<()> {
+    let Installation { clock, .. } = installation;
+    let scope = Scope {
+        namespaces: namespace
+            .into_iter()
+            .chain(installation.namespaces)
+            .collect(),
+        selector: installation.selector,
+    };
+    let mut election = (installation.lease_namespace.as_ref())
+        .map(|namespace| Election::new(client.clone(), namespace, &scope));
+    let kube = Kube::new(client, installation.mesh, settings.workloads.clone());
+    let watches = Arc::new(Watches::new(kube.clone(), scope));
+    let leadership = Arc::<Leadership>::default();
+    let telemetry = Arc::new(Telemetry::new(&settings.mesh_provider, clock.clone()));
+    let (events, posting) = events::Recorder::start(kube.clone(), Arc::clone(&leadership));
     let shared = Arc::new(Shared {
-        kube,
+        outside: Arc::new(Outside {
+            kube: kube.clone(),
+            anonymous: installation.anonymous,
+            http: http::Client::restricted_to(installation.destinations)?,
+            chat: settings.chat.clone(),
+            cluster_name: installation.cluster_name,
+            clock: clock.clone(),
+            telemetry: Arc::clone(&telemetry),
+        }),
+        kube: kube.clone(),
         watches: Arc::clone(&watches),
-        http: http::Client::new()?,
+        leadership: Arc::clone(&leadership),
+        telemetry: Arc::clone(&telemetry),
         events,
-        settings: options.settings,
+        patient_passes: FairSlots::new(PATIENT_PASSES_PER_NAMESPACE, PATIENT_PASSES),
+        settings,
+        clock,
     });
     let control = async {
-        crds::check(shared.kube.client()).await?;
-        let namespace = options.namespace.as_deref().unwrap_or("all");
-        info!(version = env!("CARGO_PKG_VERSION"), namespace, "started");
-        watch::canaries(shared).await
-    };
-    let port = options.port;
-    tokio::select! {
-        ended = control => ended?,
-        ended = health::serve(port, watches) => {
-            ended.with_context(|| format!("cannot serve on port {port}; choose another --port"))?;
+        crds::check(kube.client()).await?;
+        let Scope {
+            namespaces,
+            selector,
+        } = &watches.scope;
+        let names = Vec::from_iter(namespaces.iter().cloned()).join(",");
+        let namespace = if names.is_empty() { "all" } else { &names };
+        info!(
+            version = env!("CARGO_PKG_VERSION"),
+            namespace, selector, "started"
+        );
+        // A task of its own, so that a long list cannot hold up the renewal of the Lease.
+        let mut supervising = tokio::task::JoinSet::new();
+        supervising.spawn(supervisor::run(shared));
+        let wake = || kube.cache.wake_all(Kind::CANARY);
+        let leading = async {
+            let Some(election) = &mut election else {
+                leadership.set(Tenure::Unopposed);
+                wake();
+                return std::future::pending().await;
+            };
+            election.campaign(&leadership, &watches, wake).await
+        };
+        tokio::select! {
+            _ = leading => {}
+            _ = supervising.join_next() => {}
         }
-        () = shutdown => info!("shutting down"),
-    }
+        anyhow::bail!("the watch on Canaries ended")
+    };
+    let serving = health::serve(
+        port,
+        Arc::clone(&watches),
+        telemetry,
+        Arc::clone(&leadership),
+    );
+    let ended = tokio::select! {
+        ended = control => ended,
+        ended = serving => {
+            ended.with_context(|| format!("cannot serve on port {port}; choose another --port"))
+        }
+        () = shutdown => {
+            info!("shutting down");
+            Ok(())
+        }
+    };
+    watches.stop();
     // Events are a courtesy, and not worth delaying an upgrade for.
     let _ = timeout(EVENT_FLUSH_LIMIT, posting).await;
-    Ok(())
+    leadership.set(Tenure::Standby);
+    if let Some(election) = election {
+        election.resign().await;
+    }
+    ended
 }

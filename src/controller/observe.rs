@@ -1,6 +1,6 @@
 //! Reads what a decision needs, through the cache.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use kube::api::DynamicObject;
@@ -8,7 +8,7 @@ use tokio::sync::Notify;
 
 use super::Shared;
 use super::cache::Key;
-use super::summary::{Body, CanaryBody, Summary};
+use super::summary::{Body, CanaryBody, Packed, Summary};
 use super::{generated, kube_api, pod_ages};
 use crate::object::Kind;
 use crate::plan::Plan;
@@ -22,8 +22,12 @@ pub struct Reader {
     pub shared: Arc<Shared>,
     pub wake: Arc<Notify>,
     namespace: String,
-    subscribed: HashSet<Key>,
-    unread: HashSet<Key>,
+    /// Each with whether the present pass has read it.
+    subscribed: Vec<(Key, bool)>,
+    /// What the present pass has unpacked.
+    unpacked: Vec<(Packed, Arc<Summary>)>,
+    /// No deadline is near, so a first list is worth waiting for.
+    pub is_patient: bool,
     /// Something could not be read, and no watch will tell when it can.
     pub must_poll: bool,
 }
@@ -34,22 +38,15 @@ impl Reader {
             shared,
             wake: Arc::default(),
             namespace,
-            subscribed: HashSet::new(),
-            unread: HashSet::new(),
+            subscribed: Vec::new(),
+            unpacked: Vec::new(),
+            is_patient: false,
             must_poll: false,
         }
     }
 
     pub fn key(&self, kind: Kind, name: &str) -> Key {
-        Key {
-            kind,
-            namespace: if kind.is_namespaced {
-                self.namespace.clone()
-            } else {
-                String::new()
-            },
-            name: name.into(),
-        }
+        Key::new(kind, &self.namespace, name)
     }
 
     pub fn namespace(&self) -> &str {
@@ -57,22 +54,38 @@ impl Reader {
     }
 
     pub fn subscribe(&mut self, key: &Key) {
-        self.unread.remove(key);
-        if self.subscribed.insert(key.clone()) {
-            self.shared.kube.cache.subscribe(key.clone(), &self.wake);
+        match self.subscribed.iter_mut().find(|(known, _)| known == key) {
+            Some((_, is_read)) => *is_read = true,
+            None => {
+                self.shared.kube.cache.subscribe(key, Some(&self.wake));
+                self.subscribed.push((key.clone(), true));
+            }
         }
     }
 
     pub fn begin_pass(&mut self) {
-        self.unread.clone_from(&self.subscribed);
+        (self.subscribed.iter_mut()).for_each(|(_, is_read)| *is_read = false);
         self.must_poll = false;
     }
 
+    pub fn end_pass(&mut self) {
+        self.unpacked = Vec::new();
+    }
+
     pub fn drop_unread(&mut self) {
-        for key in std::mem::take(&mut self.unread) {
-            self.subscribed.remove(&key);
+        for (key, _) in self.subscribed.extract_if(.., |(_, is_read)| !*is_read) {
             self.shared.kube.cache.unsubscribe(&key, &self.wake);
         }
+        self.subscribed.shrink_to_fit();
+    }
+
+    fn unpack(&mut self, packed: Packed) -> Arc<Summary> {
+        if let Some((_, summary)) = self.unpacked.iter().find(|(known, _)| known.is(&packed)) {
+            return Arc::clone(summary);
+        }
+        let summary = packed.unpack();
+        self.unpacked.push((packed, Arc::clone(&summary)));
+        summary
     }
 
     pub async fn read(&mut self, kind: Kind, name: &str) -> Seen<Arc<Summary>> {
@@ -80,7 +93,7 @@ impl Reader {
     }
 
     pub async fn read_in(&mut self, namespace: &str, kind: Kind, name: &str) -> Seen<Arc<Summary>> {
-        if !self.shared.watches.cover(namespace) {
+        if !self.shared.watches.scope.covers(namespace) {
             return Seen::Unknown(format!("namespace {namespace} is not watched"));
         }
         let namespace = namespace.into();
@@ -93,9 +106,15 @@ impl Reader {
 
     async fn read_key(&mut self, key: Key) -> Seen<Arc<Summary>> {
         self.subscribe(&key);
-        match self.fetch(&key).await {
+        // Boxed, since a pass reads in many places and each would hold a request's worth of room.
+        let fetched = match self.shared.kube.cache.lookup(&key) {
+            Some(known) => Ok(known),
+            None => Box::pin(self.fetch(&key)).await,
+        };
+        match fetched.map(|packed| packed.map(|packed| self.unpack(packed))) {
             Ok(Some(summary)) => match &summary.body {
                 Body::Unusable(why) => Seen::Unknown(why.clone()),
+                Body::Undecodable => Seen::Unknown(format!("{key} is nested too deeply")),
                 _ => Seen::Found(summary),
             },
             Ok(None) => Seen::Missing,
@@ -106,10 +125,13 @@ impl Reader {
         }
     }
 
-    async fn fetch(&self, key: &Key) -> Result<Option<Arc<Summary>>, String> {
+    async fn fetch(&self, key: &Key) -> Result<Option<Packed>, String> {
         let kube = &self.shared.kube;
         if key.kind != Kind::CANARY {
             self.shared.watches.ensure(key.kind).await?;
+            if self.is_patient {
+                self.shared.watches.await_list(key.kind).await;
+            }
         }
         loop {
             if let Some(known) = kube.cache.lookup(key) {
@@ -200,7 +222,7 @@ pub async fn observe(
         generation: subject.canary.generation,
         deleting: subject.canary.deleting,
         has_finalizer: subject.body.has_finalizer(),
-        requests: subject.body.requests.clone(),
+        requests: subject.body.requests(),
         target: target.and_then(|target| reader.diagnosed(plan, &plan.target, target)),
         primary: primary.and_then(|primary| reader.diagnosed(plan, &plan.primary_name(), primary)),
         target_pods,
@@ -256,13 +278,15 @@ async fn snapshot(
         revision,
         images,
         spec_fingerprint,
+        inherited,
         ..
     } = &stored.body
     else {
         return Seen::Missing;
     };
     let (mut complete, mut mendable) = (true, false);
-    for (config, name) in Snapshot::copies(&owner.name, revision) {
+    let copies = (!inherited).then(|| Snapshot::copies(&owner.name, revision));
+    for (config, name) in copies.into_iter().flatten() {
         let copy = reader.read(config.kind(), &name).await;
         let is_there = (copy.found()).is_some_and(|copy| copy.owner_uids.contains(&stored.uid));
         let source = live.and_then(|live| live.revision.configs.get(&config));

@@ -1,7 +1,7 @@
 //! Lists a target's pods, for the rare rollout that must renew them one by one.
 
 use kube::ResourceExt;
-use kube::api::{DynamicObject, ListParams};
+use kube::api::{Api, DynamicObject, ListParams};
 use serde::Deserialize;
 
 use super::kube_api::bounded;
@@ -21,7 +21,7 @@ pub async fn list(
     let selector = kube::core::Selector::try_from(target.selector.whole.clone());
     let selector = selector.map_err(|error| error.to_string())?;
     let params = ListParams::default().labels_from(&selector).limit(MAX_PODS);
-    let api = reader.shared.kube.api(pods::POD, Some(&plan.namespace));
+    let api: Api<DynamicObject> = reader.shared.kube.api(pods::POD, Some(&plan.namespace));
     let listed = bounded(
         || format!("list the pods of {}", plan.target),
         api.list(&params),
@@ -48,7 +48,7 @@ pub async fn list(
         (is_own && !has_ended).then_some(PodAge {
             name: pod.name_any(),
             uid: pod.uid()?,
-            created: Timestamp::from_micros(pod.creation_timestamp()?.0.as_microsecond()),
+            created: Timestamp::from(&pod.creation_timestamp()?),
             ready: Pod::deserialize(&pod.data).is_ok_and(|pod| pod.is_ready()),
         })
     };

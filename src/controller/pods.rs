@@ -15,6 +15,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::cache::{Cache, Key};
+use super::listed::Listed;
 use crate::object::Kind;
 use crate::time::Timestamp;
 use crate::workload::diagnosis::{Diagnosis, Pod, Trouble, Warnings};
@@ -56,8 +57,8 @@ struct Index {
     /// By the pod's uid, with the number of the last Event. These may come before the pod is unready.
     warnings: HashMap<String, (u64, Warnings)>,
     events: u64,
-    /// By kind, what a list under way has yet to show.
-    unlisted: HashMap<Kind, HashSet<String>>,
+    /// By kind and watched namespace, what a list under way has yet to show.
+    unlisted: HashMap<(Kind, String), HashSet<String>>,
 }
 
 #[derive(PartialEq)]
@@ -88,28 +89,36 @@ enum Maker {
 }
 
 impl Pods {
-    pub fn take(&self, kind: Kind, event: Event<DynamicObject>, cache: &Cache) {
+    /// `watched` is the namespace of the watch, and is empty for all.
+    pub fn take(&self, kind: Kind, watched: &str, event: Event<Listed>, cache: &Cache) {
+        let watch = (kind, watched.to_owned());
+        let whole = match &event {
+            Event::Apply(object) | Event::InitApply(object) => object.whole(),
+            _ => None,
+        };
         let mut index = self.0.lock();
         let changed = match event {
-            Event::Apply(event) | Event::InitApply(event) if kind == Kind::EVENT => {
-                index.warn(&event.data)
+            _ if kind == Kind::EVENT => whole.and_then(|event| index.warn(&event.data)),
+            Event::Apply(_) | Event::InitApply(_) => {
+                whole.and_then(|object| index.update(&watch, &object, cache))
             }
-            _ if kind == Kind::EVENT => None,
-            Event::Apply(object) | Event::InitApply(object) => index.update(kind, &object, cache),
             Event::Delete(object) => {
                 let uid = object.uid().unwrap_or_default();
                 index.warnings.remove(&uid);
                 index.remove(&uid)
             }
             Event::Init => {
-                let entries = index.entries.values().flatten();
+                let workloads = index.entries.iter();
+                let in_scope =
+                    workloads.filter(|(key, _)| watched.is_empty() || key.namespace == watched);
+                let entries = in_scope.flat_map(|(_, entries)| entries);
                 let of_kind = entries.filter(|(_, entry)| entry.kind() == kind);
                 let known = of_kind.map(|(uid, _)| uid.clone()).collect();
-                index.unlisted.insert(kind, known);
+                index.unlisted.insert(watch, known);
                 None
             }
             Event::InitDone => {
-                for uid in index.unlisted.remove(&kind).unwrap_or_default() {
+                for uid in index.unlisted.remove(&watch).unwrap_or_default() {
                     index.remove(&uid).inspect(|key| cache.wake(key));
                 }
                 None
@@ -158,12 +167,17 @@ impl Pods {
 
 /// Each method gives the workload whose diagnosis may have changed.
 impl Index {
-    fn update(&mut self, kind: Kind, object: &DynamicObject, cache: &Cache) -> Option<Key> {
+    fn update(
+        &mut self,
+        watch: &(Kind, String),
+        object: &DynamicObject,
+        cache: &Cache,
+    ) -> Option<Key> {
         let uid = object.uid()?;
-        if let Some(unlisted) = self.unlisted.get_mut(&kind) {
+        if let Some(unlisted) = self.unlisted.get_mut(watch) {
             unlisted.remove(&uid);
         }
-        let entry = if kind == POD {
+        let entry = if watch.0 == POD {
             self.pod(&uid, object)
         } else {
             set(object)
@@ -203,7 +217,7 @@ impl Index {
     fn pod(&mut self, uid: &str, object: &DynamicObject) -> Option<(Key, Entry)> {
         let (workload, maker) = workload_of(object).zip(maker(object))?;
         if let Some(deadline) = &object.metadata.deletion_timestamp {
-            let deadline = Timestamp::from_micros(deadline.0.as_microsecond());
+            let deadline = Timestamp::from(deadline);
             return Some((workload, Entry::Terminating(deadline + EXIT_PATIENCE)));
         }
         let pod = Box::new(Pod::deserialize(&object.data).ok()?);

@@ -8,7 +8,7 @@ use std::sync::Arc;
 
 use super::generated::{Generated, is_written_by_serin, read_unclaimed};
 use super::observe::{Reader, Subject};
-use super::summary::{Body, Summary};
+use super::summary::{CanaryBody, PlainBody, Summary};
 use crate::object::{Kind, Object};
 use crate::plan::{Plan, SpecError};
 use crate::rollout::Seen;
@@ -43,7 +43,7 @@ pub struct Leftover {
 pub fn admit(reader: &Reader, plan: &Plan) -> Result<(), SpecError> {
     let (watches, provider) = (&reader.shared.watches, plan.provider);
     let global = provider.kinds().iter().find(|kind| !kind.is_namespaced);
-    if let Some(kind) = global.filter(|_| !watches.cover_all()) {
+    if let Some(kind) = global.filter(|_| !watches.scope.covers_all()) {
         let problem = format!(
             "{provider} writes a cluster-scoped {}, and the controller runs with --namespace; \
              run it without, or choose another provider",
@@ -52,7 +52,7 @@ pub fn admit(reader: &Reader, plan: &Plan) -> Result<(), SpecError> {
         return Err(SpecError::new("spec.provider", problem));
     }
     match &plan.source {
-        Some(source) if !watches.cover(&source.namespace) => Err(SpecError::new(
+        Some(source) if !watches.scope.covers(&source.namespace) => Err(SpecError::new(
             format!("{}.namespace", source.field.path()),
             "is outside the controller's --namespace; move the object to the Canary's",
         )),
@@ -72,7 +72,7 @@ impl RouteObjects {
         let mut route = Self::default();
         let rendered = match source(reader, plan).await {
             Ok(source) => {
-                let surroundings = surroundings(subject, primary, target, source, cookies);
+                let surroundings = surroundings(subject.body, primary, target, source, cookies);
                 router::render(plan, routing, &surroundings)
             }
             Err(why) => {
@@ -118,7 +118,7 @@ impl RouteObjects {
         for object in rendered.objects {
             route.listed.insert(entry(object.kind, &object.name));
             let live = read_unclaimed(reader, object.kind, &object.name, owner).await;
-            route.wanted.push(Generated { object, live });
+            route.wanted.push(Generated::new(reader, object, live));
         }
         route.fault = rendered.fault;
         route
@@ -150,6 +150,16 @@ async fn listed(reader: &mut Reader, plan: &Plan) -> Vec<(Kind, String)> {
     entries.take(LONGEST_LIST).filter_map(parse).collect()
 }
 
+impl From<&PlainBody> for Source {
+    fn from(body: &PlainBody) -> Self {
+        Self {
+            labels: body.labels.clone(),
+            annotations: body.annotations.clone(),
+            spec: body.spec.clone(),
+        }
+    }
+}
+
 async fn source(reader: &mut Reader, plan: &Plan) -> Result<Option<Source>, String> {
     let Some(named) = &plan.source else {
         return Ok(None);
@@ -158,18 +168,14 @@ async fn source(reader: &mut Reader, plan: &Plan) -> Result<Option<Source>, Stri
         .read_in(&named.namespace, named.kind, &named.name)
         .await
     {
-        Seen::Found(found) => Ok(found.plain().map(|body| Source {
-            labels: body.labels.clone(),
-            annotations: body.annotations.clone(),
-            spec: body.spec.clone(),
-        })),
+        Seen::Found(found) => Ok(found.plain().map(Source::from)),
         Seen::Missing => Ok(None),
         Seen::Unknown(why) => Err(why),
     }
 }
 
-fn surroundings(
-    subject: &Subject<'_>,
+pub fn surroundings(
+    canary: &CanaryBody,
     primary: Option<&Workload>,
     target: Option<&Workload>,
     source: Option<Source>,
@@ -181,10 +187,7 @@ fn surroundings(
         selector_key: key.into(),
         primary_selector: labels(primary).unwrap_or_default(),
         canary_selector: labels(target).unwrap_or_default(),
-        annotations: match &subject.canary.body {
-            Body::Canary(canary) => canary.annotations.clone(),
-            _ => [].into(),
-        },
+        annotations: canary.annotations.clone(),
         source,
         cookies,
     }

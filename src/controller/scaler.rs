@@ -26,7 +26,7 @@ pub async fn of_primary(
     };
     let object = autoscaler::for_primary(plan, planned, &source, held);
     let live = read_unclaimed(reader, object.kind, &object.name, owner).await;
-    Some(Generated { object, live })
+    Some(Generated::new(reader, object, live))
 }
 
 /// Keeps this ScaledObject of the user's from undoing `size`. `None` if that takes no write.

@@ -7,7 +7,7 @@ use kube::ResourceExt;
 
 use super::kube_api::{MANAGER, Result};
 use super::observe::{Reader, Subject};
-use super::summary::{self, decode};
+use super::summary;
 use crate::api::TargetKind;
 use crate::object::Kind;
 use crate::workload::config::{Checksums, Config, ConfigRef};
@@ -35,6 +35,7 @@ pub async fn take(reader: &Reader, subject: &Subject<'_>, id: &RevisionId) -> Re
         selector: workload.selector,
         template: target.template(),
         verbatim: false,
+        inherited: false,
     };
     if snapshot.revision.id != *id {
         return Ok(());
@@ -82,6 +83,7 @@ pub async fn mend(reader: &Reader, subject: &Subject<'_>, id: &RevisionId) -> Re
         selector: workload.selector,
         template: primary.template(),
         verbatim: true,
+        inherited: false,
     };
     store(reader, subject, &snapshot, contents).await
 }
@@ -104,8 +106,8 @@ async fn take_service(
 async fn contents(reader: &Reader, target: &Workload) -> Result<Contents> {
     let mut contents = Contents::new();
     for config in target.configs.keys() {
-        let object = reader.get(config.kind(), config.name()).await?;
-        let content = object.as_ref().map(decode::<Config>).transpose()?;
+        let key = reader.key(config.kind(), config.name());
+        let content = reader.shared.kube.get_as::<Config>(&key).await?;
         let tracked = content.and_then(|content| Some((content.checksum()?, content)));
         contents.extend(tracked.map(|tracked| (config.clone(), tracked)));
     }
@@ -125,6 +127,27 @@ async fn store(
     contents: Contents,
 ) -> Result {
     let (kube, owner, revision) = (&reader.shared.kube, subject.owner, &snapshot.revision);
+    let reference = create(reader, subject, snapshot).await?;
+    // A manager per snapshot, so that each adds its own reference to a copy that they share.
+    let manager = format!("{MANAGER}-{}", revision.id);
+    for (config, (checksum, content)) in contents {
+        if revision.configs.get(&config) == Some(&checksum) {
+            let name = config.copy_name(&owner.name, &checksum);
+            let key = reader.key(config.kind(), &name);
+            let copy = content.into_labelled_copy(name, reference.clone(), &kube.cache.conventions);
+            kube.apply(&key, &manager, &copy).await?;
+        }
+    }
+    Ok(())
+}
+
+/// Gives the reference by which it owns a copy.
+pub async fn create(
+    reader: &Reader,
+    subject: &Subject<'_>,
+    snapshot: &Snapshot,
+) -> Result<OwnerReference> {
+    let (kube, owner, revision) = (&reader.shared.kube, subject.owner, &snapshot.revision);
     let key = reader.key(Kind::SNAPSHOT, &Snapshot::name(&owner.name, &revision.id));
     let stored = match kube
         .create(&key, &snapshot.object(owner, spec_annotations(subject)))
@@ -133,24 +156,13 @@ async fn store(
         Err(error) if error.is_conflict() => kube.get(&key).await?.ok_or(error)?,
         created => created?,
     };
-    let reference = OwnerReference {
+    Ok(OwnerReference {
         api_version: key.kind.api_version(),
         kind: key.kind.kind.into(),
         name: key.name,
         uid: stored.uid().unwrap_or_default(),
         ..OwnerReference::default()
-    };
-    // A manager per snapshot, so that each adds its own reference to a copy that they share.
-    let manager = format!("{MANAGER}-{}", revision.id);
-    for (config, (checksum, content)) in contents {
-        if revision.configs.get(&config) == Some(&checksum) {
-            let name = config.copy_name(&owner.name, &checksum);
-            let key = reader.key(config.kind(), &name);
-            kube.apply(&key, &manager, &content.into_copy(name, reference.clone()))
-                .await?;
-        }
-    }
-    Ok(())
+    })
 }
 
 pub fn spec_annotations(subject: &Subject<'_>) -> BTreeMap<String, String> {

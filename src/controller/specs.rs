@@ -7,12 +7,12 @@ use kube::ResourceExt;
 use serde_json::Value;
 
 use super::cache::Key;
-use super::kube_api;
 use super::observe::Reader;
+use super::{claims, kube_api};
 use crate::object::Kind;
-use crate::plan::{self, Plan, SpecError};
+use crate::plan::{self, Plan, Settings, SpecError};
 use crate::rollout::{Memory, Seen};
-use crate::workload::{SPEC_ANNOTATION, Snapshot};
+use crate::workload::{Owner, SPEC_ANNOTATION, Snapshot};
 
 /// Remembers plans, as making one renders templates.
 #[derive(Default)]
@@ -33,14 +33,14 @@ impl Specs {
         &mut self,
         reader: &mut Reader,
         canary: &Key,
-        (generation, spec): (i64, &Value),
+        (uid, generation, spec): (&str, i64, &Value),
         memory: &Memory,
     ) -> kube_api::Result<Planned> {
         let present = match self.present.take() {
             Some((known, present)) if known == generation => present,
             _ => {
                 self.templates.clear();
-                parse(reader, canary, spec.clone()).await
+                parse(canary, spec.clone(), reader.shared.settings.clone()).await
             }
         };
         self.present = Some((generation, present.clone()));
@@ -48,6 +48,9 @@ impl Specs {
             let plan = present?;
             memory.admit(&plan)?;
             super::route_objects::admit(reader, &plan)?;
+            if memory.routing().is_none() {
+                claims::admit(reader, &plan, &Owner::of(&plan, uid)).await?;
+            }
             self.check_templates(reader, &plan).await.map(|()| plan)
         };
         let error = match admitted.await {
@@ -116,14 +119,21 @@ async fn recover(
             .as_ref()
             .and_then(|snapshot| snapshot.annotations().get(SPEC_ANNOTATION));
         if let Some(spec) = text.and_then(|text| serde_json::from_str(text).ok()) {
-            return Ok(parse(reader, canary, spec).await.ok());
+            // The spec may be older than the flag, and its rollout must still be able to end.
+            let mut settings = reader.shared.settings.clone();
+            let is_confined = std::mem::take(&mut settings.no_cross_namespace_refs);
+            let plan = parse(canary, spec, settings).await.ok();
+            return Ok(plan.map(|plan| match is_confined {
+                true => Plan::clone(&plan).confined().into(),
+                false => plan,
+            }));
         }
     }
     Ok(None)
 }
 
-async fn parse(reader: &Reader, canary: &Key, spec: Value) -> Result<Arc<Plan>, SpecError> {
-    let (canary, settings) = (canary.clone(), reader.shared.settings.clone());
+async fn parse(canary: &Key, spec: Value, settings: Settings) -> Result<Arc<Plan>, SpecError> {
+    let canary = canary.clone();
     let parse = move || {
         Plan::new(
             &canary.namespace,

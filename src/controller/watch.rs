@@ -1,23 +1,24 @@
-//! One watch per kind. Custom kinds are watched from when a Canary first needs them.
+//! One watch per kind and namespace. Custom kinds are watched from when a Canary first needs them.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
 use futures::StreamExt;
-use kube::ResourceExt;
-use kube::api::DynamicObject;
-use kube::runtime::WatchStreamExt;
+use futures::stream::BoxStream;
 use kube::runtime::watcher::{self, Event};
 use parking_lot::Mutex;
-use tokio::time::Instant;
+use tokio::sync::{Notify, watch};
+use tokio::time::{Instant, sleep, timeout};
 use tracing::warn;
 
 use super::cache::Key;
+use super::claims::Claims;
 use super::kube_api::{Kube, bounded};
+use super::listed::Listed;
 use super::pods::{self, Pods};
+use super::scope::Scope;
 use super::task::Task;
-use super::{Shared, actor};
 use crate::object::Kind;
 
 const BUILT_IN_KINDS: [Kind; 7] = [
@@ -31,44 +32,121 @@ const BUILT_IN_KINDS: [Kind; 7] = [
 ];
 /// How long the answer that a kind is missing stands, however many Canaries ask.
 const DISCOVERY_PAUSE: Duration = Duration::from_secs(2);
+/// Short, since deadlines run while a watch is down.
+const RETRY_PAUSES: [Duration; 2] = [Duration::from_millis(200), Duration::from_secs(3)];
+/// After this, a Canary at rest asks for its objects one by one.
+const LIST_PATIENCE: Duration = Duration::from_secs(120);
+/// A connection that has died in silence is noticed only when its watch should have ended.
+const WATCH_SECONDS: u32 = 60;
+/// A page is in memory as a whole, and a Secret can have a megabyte.
+const PAGE_SIZE: u32 = 200;
 
 pub struct Watches {
     pub pods: Pods,
+    pub claims: Claims,
+    pub scope: Scope,
     kube: Kube,
-    namespace: Option<String>,
-    running: Mutex<HashMap<Kind, Task>>,
-    listed: Mutex<HashSet<Kind>>,
+    running: Mutex<HashMap<Kind, Vec<Task>>>,
+    lists: watch::Sender<HashMap<Kind, Lists>>,
+    restarts: Notify,
     missing: tokio::sync::Mutex<HashMap<Kind, (Instant, String)>>,
 }
 
+/// How far the first lists of one kind are.
+#[derive(Default)]
+struct Lists {
+    awaited: HashSet<String>,
+    has_failed: bool,
+}
+
 impl Watches {
-    pub fn new(kube: Kube, namespace: Option<String>) -> Self {
-        Self {
+    pub fn new(kube: Kube, scope: Scope) -> Self {
+        let watches = Self {
             pods: Pods::default(),
+            claims: Claims::default(),
+            scope,
             kube,
-            namespace,
             running: Mutex::default(),
-            listed: Mutex::default(),
+            lists: watch::Sender::default(),
+            restarts: Notify::new(),
             missing: tokio::sync::Mutex::default(),
+        };
+        needed_kinds().for_each(|kind| watches.expect_lists(kind));
+        watches
+    }
+
+    /// Starts the watches that every Canary needs, but that on the Canaries.
+    pub fn start_built_in(self: &Arc<Self>) {
+        BUILT_IN_KINDS.into_iter().for_each(|kind| self.start(kind));
+        for (kind, fields) in pods::WATCHED {
+            self.spawn(kind, move |watches, namespace| async move {
+                let config = watcher::Config {
+                    field_selector: (!fields.is_empty()).then(|| fields.into()),
+                    ..watcher::Config::default()
+                };
+                let cache = &watches.kube.cache;
+                let take = |event| watches.pods.take(kind, &namespace, event, cache);
+                watches.watch(kind, &namespace, config, take).await;
+            });
         }
     }
 
-    pub fn cover(&self, namespace: &str) -> bool {
-        self.namespace
-            .as_ref()
-            .is_none_or(|watched| watched == namespace)
+    /// The namespace of each watch of this kind. An empty one is the whole cluster.
+    pub fn parts(&self, kind: Kind) -> Vec<String> {
+        match self.scope.covers_all() || !kind.is_namespaced {
+            true => vec![String::new()],
+            false => self.scope.namespaces.iter().cloned().collect(),
+        }
     }
 
-    pub fn cover_all(&self) -> bool {
-        self.namespace.is_none()
+    fn expect_lists(&self, kind: Kind) {
+        self.lists.send_modify(|lists| {
+            lists.entry(kind).or_default().awaited = self.parts(kind).into_iter().collect();
+        });
+    }
+
+    fn is_listed(&self, kind: Kind) -> bool {
+        (self.lists.borrow().get(&kind)).is_some_and(|lists| lists.awaited.is_empty())
     }
 
     /// A kind that every Canary needs, and that has never been listed.
     pub fn unlisted_kind(&self) -> Option<Kind> {
-        let listed = self.listed.lock();
-        let needed = [Kind::CANARY].into_iter().chain(BUILT_IN_KINDS);
-        let mut needed = needed.chain(pods::WATCHED.map(|(kind, _)| kind));
-        needed.find(|kind| !listed.contains(kind))
+        needed_kinds().find(|kind| !self.is_listed(*kind))
+    }
+
+    /// Until then, every problem would seem mended.
+    pub fn have_pods(&self) -> bool {
+        pods::WATCHED.iter().all(|(kind, _)| self.is_listed(*kind))
+    }
+
+    /// Waits until the first list of this kind has ended or failed.
+    pub async fn await_list(&self, kind: Kind) {
+        let is_over = |lists: &HashMap<Kind, Lists>| {
+            (lists.get(&kind)).is_none_or(|lists| lists.awaited.is_empty() || lists.has_failed)
+        };
+        if is_over(&self.lists.borrow()) {
+            return;
+        }
+        let mut lists = self.lists.subscribe();
+        if timeout(LIST_PATIENCE, lists.wait_for(is_over))
+            .await
+            .is_err()
+        {
+            self.note_list(kind, |lists| {
+                !std::mem::replace(&mut lists.has_failed, true)
+            });
+        }
+    }
+
+    pub async fn await_lists(&self) {
+        for kind in needed_kinds() {
+            self.await_list(kind).await;
+        }
+    }
+
+    /// `change` says whether it changed anything.
+    fn note_list(&self, kind: Kind, change: impl FnOnce(&mut Lists) -> bool) -> bool {
+        (self.lists).send_if_modified(|lists| change(lists.entry(kind).or_default()))
     }
 
     /// Watches a kind, or says why it cannot be.
@@ -86,13 +164,17 @@ impl Watches {
             missing.insert(kind, (Instant::now(), why.clone()));
             return Err(why);
         }
+        self.expect_lists(kind);
         self.start(kind);
         Ok(())
     }
 
     async fn discover(&self, kind: Kind) -> Result<(), String> {
         let version = kind.api_version();
-        let request = self.kube.client().list_api_group_resources(&version);
+        let request = self
+            .kube
+            .client_for(kind)
+            .list_api_group_resources(&version);
         match bounded(|| format!("discover {version}"), request).await {
             Ok(list) if list.resources.iter().any(|found| found.name == kind.plural) => Ok(()),
             Err(error) if !error.is_not_found() => Err(error.to_string()),
@@ -104,88 +186,138 @@ impl Watches {
     }
 
     fn start(self: &Arc<Self>, kind: Kind) {
-        let watches = Arc::clone(self);
-        let task = Task::spawn(async move { watches.follow(kind, |_| {}).await });
-        self.running.lock().insert(kind, task);
-    }
-
-    fn start_on_pods(self: &Arc<Self>, (kind, fields): (Kind, &'static str)) {
-        let watches = Arc::clone(self);
-        let task = Task::spawn(async move {
-            let take = |event| watches.pods.take(kind, event, &watches.kube.cache);
-            watches.watch(kind, fields, take).await;
+        self.spawn(kind, move |watches, namespace| async move {
+            if [Kind::DEPLOYMENT, Kind::DAEMON_SET].contains(&kind) {
+                // The Canaries tell which of these are worth keeping.
+                watches.await_list(Kind::CANARY).await;
+            }
+            let config = watcher::Config::default();
+            watches.follow(kind, &namespace, config, |_| {}).await;
         });
-        self.running.lock().insert(kind, task);
     }
 
-    /// Until then, every problem would seem mended.
-    pub fn have_pods(&self) -> bool {
-        let listed = self.listed.lock();
-        pods::WATCHED.iter().all(|(kind, _)| listed.contains(kind))
+    fn spawn<F>(self: &Arc<Self>, kind: Kind, watch: impl Fn(Arc<Self>, String) -> F)
+    where
+        F: Future<Output = ()> + Send + 'static,
+    {
+        let spawn = |namespace| Task::spawn(watch(Arc::clone(self), namespace));
+        let tasks = self.parts(kind).into_iter().map(spawn).collect();
+        self.running.lock().insert(kind, tasks);
     }
 
-    /// Runs for ever. `fields` is a field selector.
-    async fn watch(&self, kind: Kind, fields: &str, mut take: impl FnMut(Event<DynamicObject>)) {
-        let api = self.kube.api(kind, self.namespace.as_deref());
-        let config = watcher::Config {
-            field_selector: (!fields.is_empty()).then(|| fields.into()),
-            ..watcher::Config::default()
-        };
-        let mut events = watcher::watcher(api, config).default_backoff().boxed();
+    /// Lists everything anew, for when the watches' connections may be dead.
+    pub fn restart(&self) {
+        self.restarts.notify_waiters();
+    }
+
+    /// Ends the watches, whose tasks would otherwise keep this alive.
+    pub fn stop(&self) {
+        self.running.lock().clear();
+    }
+
+    /// Runs for ever.
+    async fn watch(
+        &self,
+        kind: Kind,
+        namespace: &str,
+        config: watcher::Config,
+        mut take: impl FnMut(Event<Listed>),
+    ) {
+        let api = self
+            .kube
+            .api(kind, Some(namespace).filter(|name| !name.is_empty()));
+        let config = config.page_size(PAGE_SIZE).timeout(WATCH_SECONDS);
+        loop {
+            let events = watcher::watcher(api.clone(), config.clone());
+            let events = events.take_until(self.restarts.notified()).boxed();
+            self.drain(kind, namespace, events, &mut take).await;
+        }
+    }
+
+    async fn drain(
+        &self,
+        kind: Kind,
+        namespace: &str,
+        mut events: BoxStream<'_, watcher::Result<Event<Listed>>>,
+        take: &mut impl FnMut(Event<Listed>),
+    ) {
+        let [shortest, longest] = RETRY_PAUSES;
+        let mut pause = shortest;
         while let Some(event) = events.next().await {
             match event {
+                // This comes before each try of a list, and so is no sign of health.
+                Ok(Event::Init) => take(Event::Init),
                 Ok(event) => {
                     let is_listed = matches!(event, Event::InitDone);
                     take(event);
                     if is_listed {
-                        self.listed.lock().insert(kind);
+                        self.note_list(kind, |lists| lists.awaited.remove(namespace));
                     }
+                    pause = shortest;
+                    // A page has many objects, and deadlines share this thread.
+                    tokio::task::coop::consume_budget().await;
                 }
-                Err(error) => warn!(kind = kind.kind, %error, "the watch failed; retrying"),
+                Err(error) => {
+                    warn!(kind = kind.kind, %error, "the watch failed; retrying");
+                    if pause == longest {
+                        self.note_list(kind, |lists| {
+                            !std::mem::replace(&mut lists.has_failed, true)
+                        });
+                    }
+                    sleep(pause).await;
+                    pause = longest.min(pause * 2);
+                }
             }
         }
     }
 
     /// Feeds the cache, for ever. `first` sees each event before the cache does.
-    async fn follow(&self, kind: Kind, mut first: impl FnMut(&Event<DynamicObject>)) {
-        let (cache, mut listed) = (&self.kube.cache, HashSet::new());
+    pub async fn follow(
+        &self,
+        kind: Kind,
+        namespace: &str,
+        config: watcher::Config,
+        mut first: impl FnMut(&Event<Listed>),
+    ) {
+        let (cache, mut sweep) = (&self.kube.cache, None);
         let take = |event| {
             first(&event);
             match event {
-                Event::Apply(object) => cache.changed(&Key::of(kind, &object), &object),
+                Event::Apply(object) => {
+                    cache.seen(&Key::of(kind, &object), &object, || object.whole())
+                }
                 Event::Delete(object) => cache.deleted(&Key::of(kind, &object), &object),
-                Event::Init => listed.clear(),
+                Event::Init => cache.list_began(kind, namespace),
                 Event::InitApply(object) => {
                     let key = Key::of(kind, &object);
-                    if cache.is_wanted(&key) {
-                        cache.listed(&key, &object);
-                        listed.insert(key);
+                    // After a start, this spares each Canary a request for each of its objects.
+                    let is_likely = || object.has_owner_label || !self.claims.on(&key).is_empty();
+                    if sweep.is_none() && is_likely() {
+                        cache.subscribe(&key, None);
                     }
+                    cache.seen(&key, &object, || object.whole());
+                    cache.doubt_if_newer(&key, &object);
                 }
-                Event::InitDone => cache.list_ended(kind, &std::mem::take(&mut listed)),
+                Event::InitDone => {
+                    cache.list_ended(kind, namespace);
+                    sweep.get_or_insert_with(|| self.sweep_later(kind));
+                }
             }
         };
-        self.watch(kind, "", take).await;
+        self.watch(kind, namespace, config, take).await;
+    }
+
+    /// Drops what was kept from the first list, and that no Canary has come to read.
+    fn sweep_later(&self, kind: Kind) -> Task {
+        let cache = Arc::clone(&self.kube.cache);
+        Task::spawn(async move {
+            sleep(LIST_PATIENCE).await;
+            cache.drop_unread(kind);
+        })
     }
 }
 
-/// Keeps one task running for each Canary.
-pub async fn canaries(shared: Arc<Shared>) -> anyhow::Result<()> {
-    BUILT_IN_KINDS
-        .into_iter()
-        .for_each(|kind| shared.watches.start(kind));
-    (pods::WATCHED.into_iter()).for_each(|watched| shared.watches.start_on_pods(watched));
-    let mut actors = HashMap::new();
-    let mut unlisted = HashSet::new();
-    let supervise = |event: &Event<DynamicObject>| match event {
-        Event::Apply(canary) | Event::InitApply(canary) => {
-            unlisted.remove(&canary.uid());
-            (actors.entry(canary.uid())).or_insert_with(|| actor::start(&shared, canary));
-        }
-        Event::Delete(canary) => drop(actors.remove(&canary.uid())),
-        Event::Init => unlisted = actors.keys().cloned().collect(),
-        Event::InitDone => actors.retain(|uid, _| !unlisted.contains(uid)),
-    };
-    shared.watches.follow(Kind::CANARY, supervise).await;
-    anyhow::bail!("the watch on Canaries ended")
+fn needed_kinds() -> impl Iterator<Item = Kind> {
+    let own = [Kind::CANARY].into_iter().chain(BUILT_IN_KINDS);
+    own.chain(pods::WATCHED.map(|(kind, _)| kind))
 }

@@ -40,7 +40,8 @@ impl Reader {
     /// The whole object, from the API server.
     pub async fn pod_set(&self, kind: TargetKind, name: &str) -> Result<Option<PodSet>> {
         let object = self.get(kind.into(), name).await?;
-        let set = object.map(|object| summary::pod_set(kind, &object));
+        let set =
+            object.map(|object| summary::pod_set(kind, &object, &self.shared.settings.workloads));
         Ok(set.transpose()?)
     }
 
@@ -65,7 +66,11 @@ impl Reader {
         if !watches.have_pods() {
             self.must_poll = true;
         } else if let Some(set) = self.shared.kube.cache.lookup(&key).flatten() {
-            side.diagnosis = Some(watches.pods.diagnosis(&key, &set.uid, &workload.pod_mark));
+            side.diagnosis = Some(watches.pods.diagnosis(
+                &key,
+                &set.unpack().uid,
+                &workload.pod_mark,
+            ));
         }
         Seen::Found(side)
     }

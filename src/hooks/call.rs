@@ -1,45 +1,48 @@
 //! Sends a payload and reads the verdict.
 
-use reqwest::header::HeaderMap;
-use url::Url;
+use reqwest::Method;
+use reqwest::header::CONTENT_TYPE;
 
 use super::retry::{self, Attempt, Retry};
-use super::{Answer, Endpoint, Payload};
-use crate::http::{self, Client, Failure, Reply};
-
-/// Enough to fill a quote, also from a body that starts with much white space.
-const KEPT_BODY_BYTES: usize = 4096;
+use super::{Answer, Credentials, Endpoint, Payload};
+use crate::http::{Client, Failure, Purpose, Reply, Terms};
 
 /// Calls a hook, with its retries, within [`Endpoint::longest_call`]. Dropping it ends the call.
 pub async fn call(client: &Client, endpoint: &Endpoint, payload: &Payload) -> Answer {
-    retry::run(endpoint.retries, || attempt(client, endpoint, payload)).await
+    call_with(client, endpoint, payload, &Credentials::default()).await
 }
 
-async fn attempt(client: &Client, endpoint: &Endpoint, payload: &Payload) -> Attempt {
-    let transport = client.transport(endpoint.skip_tls_verification);
-    // This moves the URL's credentials into an Authorization header.
-    let Ok(request) = transport.post(endpoint.url.clone()).json(payload).build() else {
-        return failed(Failure::BadUrl);
+/// The same, with what the Secret of [`Endpoint::secret`] holds.
+pub async fn call_with(
+    client: &Client,
+    endpoint: &Endpoint,
+    payload: &Payload,
+    credentials: &Credentials,
+) -> Answer {
+    let body = serde_json::to_vec(payload).unwrap_or_default();
+    let terms = Terms {
+        limit: endpoint.timeout,
+        purpose: Purpose::Webhook,
+        skip_tls_verification: endpoint.skip_tls_verification,
     };
-    let sent = request.headers().clone();
-    let response = http::send(transport, request);
-    match http::exchange(response, endpoint.timeout, KEPT_BODY_BYTES).await {
-        Ok(reply) => answered(&reply, &endpoint.url, &sent),
-        Err(failure) => failed(failure),
-    }
+    let attempt = || async {
+        let request = client
+            .request(Method::POST, endpoint.url.clone())
+            .header(CONTENT_TYPE, "application/json")
+            .headers(credentials.headers_for(&body))
+            .body(body.clone());
+        match client.exchange(request, terms).await {
+            Ok(reply) => answered(&reply),
+            Err(failure) => failed(failure),
+        }
+    };
+    retry::run(endpoint.retries, attempt).await
 }
 
-fn answered(reply: &Reply, url: &Url, sent: &HeaderMap) -> Attempt {
-    let status = reply.status.as_u16();
-    let refused = |body| Answer::Refused { status, body };
-    let answer = match status {
+fn answered(reply: &Reply) -> Attempt {
+    let answer = match reply.status.as_u16() {
         200..=202 => Answer::Passed,
-        300..=399 => refused(http::NOT_FOLLOWED.into()),
-        _ => {
-            let url_parts = [url.query(), Some(url.path()), url.password()];
-            let secrets = http::credentials(sent).chain(url_parts.into_iter().flatten());
-            refused(http::quote(&String::from_utf8_lossy(&reply.body), secrets))
-        }
+        _ => Answer::refusal(reply),
     };
     let retry = if answer.is_transient() {
         Retry::asked_by(reply)

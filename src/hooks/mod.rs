@@ -1,6 +1,7 @@
 //! Webhook calls.
 
 mod call;
+mod credentials;
 mod retry;
 #[cfg(test)]
 mod tests;
@@ -14,7 +15,11 @@ use serde::Serialize;
 use crate::api::{Phase, Reason};
 use crate::http;
 use crate::time::Timestamp;
-pub use call::call;
+pub use call::{call, call_with};
+pub use credentials::Credentials;
+
+/// Bounds the reading of a hook's Secret.
+pub const SECRET_READ_LIMIT: Duration = Duration::from_secs(10);
 
 /// Where and how a hook is called.
 #[derive(Clone, PartialEq)]
@@ -25,15 +30,19 @@ pub struct Endpoint {
     /// Attempts after the first.
     pub retries: u32,
     pub skip_tls_verification: bool,
+    /// The name of a Secret with [`Credentials`], in the Canary's namespace.
+    pub secret: Option<String>,
 }
 
 impl Endpoint {
     /// The longest that [`call`] can take: every attempt times out, and every pause is the longest.
     pub fn longest_call(&self) -> Duration {
+        let reading = self.secret.as_ref().map(|_| SECRET_READ_LIMIT);
         self.timeout
             .saturating_add(retry::LONGEST_PAUSE)
             .saturating_mul(self.retries)
             .saturating_add(self.timeout)
+            .saturating_add(reading.unwrap_or_default())
     }
 }
 
@@ -73,6 +82,13 @@ pub enum Answer {
 }
 
 impl Answer {
+    pub(crate) fn refusal(reply: &http::Reply) -> Self {
+        Self::Refused {
+            status: reply.status.as_u16(),
+            body: reply.quoted_body(),
+        }
+    }
+
     /// Whether this is trouble in reaching the hook, rather than its verdict.
     pub fn is_transient(&self) -> bool {
         match self {

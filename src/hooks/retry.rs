@@ -117,11 +117,10 @@ mod tests {
     #[test]
     fn retry_after_counts_on_429_and_503() {
         let asked = [429, 503, 500].map(|status| {
-            Retry::asked_by(&Reply {
-                status: StatusCode::from_u16(status).unwrap(),
-                headers: [(RETRY_AFTER, 7.into())].into_iter().collect(),
-                body: Vec::new(),
-            })
+            let mut reply = Reply::default();
+            reply.status = StatusCode::from_u16(status).unwrap();
+            reply.headers.insert(RETRY_AFTER, 7.into());
+            Retry::asked_by(&reply)
         });
         let seven = Retry::After(Duration::from_secs(7));
         assert_eq!(asked, [seven, seven, Retry::AfterBackoff]);

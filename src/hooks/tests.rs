@@ -10,6 +10,7 @@ fn endpoint(url: &Url, retries: u32) -> Endpoint {
         timeout: PATIENT,
         retries,
         skip_tls_verification: false,
+        secret: None,
     }
 }
 
@@ -180,4 +181,56 @@ async fn the_longest_call_counts_attempts_and_pauses() {
     endless.timeout = Duration::MAX;
     assert_eq!(endless.longest_call(), Duration::MAX);
     assert_eq!(ask(endless).await, Answer::Passed);
+}
+
+fn credentials(secret: &[(&str, &str)]) -> Result<Credentials, String> {
+    let data = secret
+        .iter()
+        .map(|&(key, value)| (key.into(), value.into()));
+    Credentials::from_secret(&data.collect())
+}
+
+#[tokio::test]
+async fn a_secret_adds_headers_that_go_to_no_other_server_and_are_never_quoted() {
+    let other = Server::start([reply(403, "T0KEN and K3YK3Y are wrong")]).await;
+    let first = Server::start([redirect(307, other.url.as_str())]).await;
+    let secret = [
+        ("token", "T0KEN\n"),
+        ("header.X-Api-Key", "K3YK3Y"),
+        ("signingKey", "a"),
+        ("notes", ""),
+    ];
+    let (hook, secret) = (endpoint(&first.url, 0), credentials(&secret).unwrap());
+    let answer = call_with(&client(), &hook, &payload(), &secret).await;
+    assert_eq!(answer.to_string(), "HTTP 403: *** and *** are wrong");
+    let sent = first.requests().remove(0);
+    assert_eq!(sent.header("authorization"), ["Bearer T0KEN"]);
+    assert_eq!(sent.header("x-api-key"), ["K3YK3Y"]);
+    let signed = secret.headers_for(sent.body.as_bytes());
+    for name in ["authorization", "x-api-key", "x-serin-signature-256"] {
+        assert_eq!(sent.header(name), [&signed[name]]);
+        assert!(other.requests()[0].header(name).is_empty());
+    }
+}
+
+#[test]
+fn the_signature_is_that_of_rfc_4231() {
+    let signer = credentials(&[("signingKey", "Jefe\n")]).unwrap();
+    assert_eq!(
+        signer.headers_for(b"what do ya want for nothing?")["x-serin-signature-256"],
+        "sha256=5bdcc146bf60754e6a042426089575c75a003f089d2739839dec58b964ec3843"
+    );
+}
+
+#[test]
+fn a_secret_that_would_authenticate_nothing_is_refused() {
+    for (entry, expected) in [
+        (("password", "a"), "has no credentials"),
+        (("token", "a\r\nb: c"), "control character"),
+        (("header.", "a"), "is no header"),
+        (("signingKey", "\n"), "empty signingKey"),
+    ] {
+        let problem = credentials(&[entry]).err().unwrap();
+        assert!(problem.contains(expected), "{problem}");
+    }
 }

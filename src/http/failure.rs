@@ -33,6 +33,14 @@ pub enum Failure {
     TooManyRedirects,
     #[error("not a usable http or https URL")]
     BadUrl,
+    #[error("not called: its address is link-local or a cloud's metadata service")]
+    LinkLocal,
+    #[error("not called: the controller's --allowed-destinations does not list it")]
+    NotAllowed,
+    #[error("not called: the controller already has {0} calls {1} under way")]
+    Busy(usize, &'static str),
+    #[error("answer not read: the controller holds too many large answers; return fewer series")]
+    NoRoom,
 }
 
 impl Failure {
@@ -40,7 +48,12 @@ impl Failure {
     pub fn is_worth_retrying(self) -> bool {
         !matches!(
             self,
-            Self::TooLarge | Self::Certificate(_) | Self::TooManyRedirects | Self::BadUrl
+            Self::TooLarge
+                | Self::Certificate(_)
+                | Self::TooManyRedirects
+                | Self::BadUrl
+                | Self::LinkLocal
+                | Self::NotAllowed
         )
     }
 
@@ -53,6 +66,9 @@ impl Failure {
     }
 
     fn recognize(error: &(dyn Error + 'static)) -> Option<Self> {
+        if let Some(ours) = error.downcast_ref::<Self>() {
+            return Some(*ours);
+        }
         if let Some(error) = error.downcast_ref::<reqwest::Error>() {
             return Self::of_request(error);
         }

@@ -1,135 +1,200 @@
-//! The one outbound HTTP client. Every exchange is bounded in time and size.
+//! The one outbound HTTP client. Every exchange is bounded in time, size and destination.
 
+mod destinations;
 mod failure;
+mod limits;
 mod redirect;
+mod secrets;
 #[cfg(test)]
 pub(crate) mod test_server;
 #[cfg(test)]
 mod tests;
+mod transport;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use reqwest::header::HeaderMap;
-use reqwest::redirect::Policy;
-use reqwest::{Certificate, ClientBuilder, Response, StatusCode};
+use reqwest::{Method, RequestBuilder, Response, StatusCode};
 use tokio::time::timeout;
+use url::Url;
 
+pub use self::destinations::{Allowed, Destinations};
+pub use self::failure::Failure;
+use self::limits::{Holding, Limits};
+pub use self::secrets::SecretData;
+use self::secrets::Secrets;
+pub(crate) use self::secrets::{basic, sensitive};
+use self::transport::{Transport, Via};
 use crate::text::excerpt;
-pub use failure::Failure;
-pub(crate) use redirect::{NOT_FOLLOWED, follow, send};
 
 pub const MAX_BODY_BYTES: usize = 4 * 1024 * 1024;
 const MAX_QUOTE_BYTES: usize = 300;
+/// Enough to fill a quote, also from a body that starts with much white space.
+const QUOTED_BODY_BYTES: usize = 4096;
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot build the HTTP client")]
 pub struct Error(#[from] reqwest::Error);
 
-/// Cheap to clone.
+/// Cheap to clone. Clones share their limits.
 #[derive(Clone)]
 pub struct Client {
-    verifying: reqwest::Client,
-    unverifying: reqwest::Client,
+    transport: Arc<Transport>,
+    limits: Arc<Limits>,
+    namespace: Arc<str>,
+}
+
+/// How one exchange is made.
+#[derive(Clone, Copy)]
+pub(crate) struct Terms {
+    /// Covers redirects and the body.
+    pub limit: Duration,
+    pub purpose: Purpose,
+    pub skip_tls_verification: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Purpose {
+    /// Any part of the URL may be a credential, and the body is only quoted.
+    Webhook,
+    Query,
+}
+
+#[derive(Default)]
+pub(crate) struct Reply {
+    pub status: StatusCode,
+    pub headers: HeaderMap,
+    pub body: Vec<u8>,
+    secrets: Secrets,
+    holding: Holding,
 }
 
 impl Client {
     /// Trusts the system's roots and a built-in copy of Mozilla's, so an image needs none.
     /// Honours the proxy variables.
     pub fn new() -> Result<Self, Error> {
-        Self::from_builder(reqwest::Client::builder)
+        Self::restricted_to(Destinations::default())
     }
 
-    fn from_builder(builder: fn() -> ClientBuilder) -> Result<Self, Error> {
-        let roots = webpki_root_certs::TLS_SERVER_ROOT_CERTS
-            .iter()
-            .map(|root| Certificate::from_der(root))
-            .collect::<Result<Vec<_>, _>>()?;
-        let common = || {
-            builder()
-                .user_agent(concat!("serin/", env!("CARGO_PKG_VERSION")))
-                .redirect(Policy::none())
-                // Calls are an interval apart, about when servers close idle connections. Losing
-                // that race would fail a check.
-                .pool_max_idle_per_host(0)
-        };
+    pub fn restricted_to(destinations: Destinations) -> Result<Self, Error> {
+        Self::build(destinations, &Via::Environment)
+    }
+
+    fn build(destinations: Destinations, via: &Via) -> Result<Self, Error> {
         Ok(Self {
-            verifying: common().tls_certs_merge(roots).build()?,
-            unverifying: common().tls_danger_accept_invalid_certs(true).build()?,
+            transport: Transport::new(destinations.into(), via)?.into(),
+            limits: Arc::default(),
+            namespace: "".into(),
         })
     }
 
-    /// Builds requests. Await them through [`exchange`], which sets their limits.
-    pub(crate) fn transport(&self, skip_tls_verification: bool) -> &reqwest::Client {
-        if skip_tls_verification {
-            &self.unverifying
-        } else {
-            &self.verifying
+    /// Its calls count against this namespace's share.
+    pub fn for_namespace(&self, namespace: &str) -> Self {
+        Self {
+            namespace: namespace.into(),
+            ..self.clone()
         }
     }
-}
 
-pub(crate) struct Reply {
-    pub status: StatusCode,
-    pub headers: HeaderMap,
-    pub body: Vec<u8>,
-}
-
-/// Awaits a response and its body within `limit`, and keeps the body's first `keep` bytes.
-///
-/// A 2xx counts only once its body is complete. Any other status is an answer by itself, and
-/// comes with as much of its body as arrived.
-pub(crate) async fn exchange(
-    response: impl Future<Output = Result<Response, Failure>>,
-    limit: Duration,
-    keep: usize,
-) -> Result<Reply, Failure> {
-    let mut begun = None;
-    let finished = timeout(limit, async {
-        let mut response = response.await?;
-        let reply = begun.insert(Reply {
-            status: response.status(),
-            headers: std::mem::take(response.headers_mut()),
-            body: Vec::new(),
-        });
-        read_body(response, &mut reply.body, keep).await
-    })
-    .await;
-    match (begun, finished) {
-        (Some(reply), Ok(Ok(()))) => Ok(reply),
-        (Some(reply), _) if !reply.status.is_success() => Ok(reply),
-        (_, Ok(Err(failure))) => Err(failure),
-        (Some(_), _) => Err(Failure::Unfinished(limit)),
-        (None, _) => Err(Failure::NoAnswer(limit)),
+    /// The proxy is a destination like any other.
+    pub(crate) async fn through(&self, proxy: &Url) -> Result<Self, Failure> {
+        self.transport.admit(proxy).await?;
+        let destinations = Arc::clone(self.transport.destinations());
+        let via = Via::Proxy(proxy.clone());
+        // Loading the roots blocks.
+        let built = tokio::task::spawn_blocking(move || Transport::new(destinations, &via)).await;
+        let transport = built.ok().and_then(Result::ok).ok_or(Failure::BadUrl)?;
+        Ok(Self {
+            transport: transport.into(),
+            ..self.clone()
+        })
     }
-}
 
-async fn read_body(mut response: Response, kept: &mut Vec<u8>, keep: usize) -> Result<(), Failure> {
-    let mut length = 0;
-    while let Some(chunk) = response.chunk().await.map_err(|_| Failure::Closed)? {
-        kept.extend_from_slice(&chunk[..chunk.len().min(keep - kept.len())]);
-        length += chunk.len();
-        if length > MAX_BODY_BYTES {
-            return Err(Failure::TooLarge);
+    /// Moves the URL's credentials into an Authorization header. Send it with [`Self::exchange`].
+    pub(crate) fn request(&self, method: Method, url: Url) -> RequestBuilder {
+        self.transport.verifying.request(method, url)
+    }
+
+    /// A 2xx counts only once its body is complete. Any other status is an answer by itself, and
+    /// comes with as much of its body as arrived.
+    pub(crate) async fn exchange(
+        &self,
+        request: RequestBuilder,
+        terms: Terms,
+    ) -> Result<Reply, Failure> {
+        let request = request.build()?;
+        let secrets = Secrets::of(&request, terms.purpose == Purpose::Webhook);
+        let mut begun = None;
+        let finished = timeout(terms.limit, async {
+            let _slots = self.limits.admit(request.url(), &self.namespace).await?;
+            let verifies = !terms.skip_tls_verification;
+            let mut response = redirect::send(&self.transport, request, verifies).await?;
+            let reply = begun.insert(Reply {
+                status: response.status(),
+                headers: std::mem::take(response.headers_mut()),
+                secrets,
+                ..Reply::default()
+            });
+            self.read_body(response, reply, terms.purpose).await
+        })
+        .await;
+        match (begun, finished) {
+            (Some(reply), Ok(Ok(()))) => Ok(reply),
+            (Some(reply), _) if !reply.status.is_success() => Ok(reply),
+            (_, Ok(Err(failure))) => Err(failure),
+            (Some(_), _) => Err(Failure::Unfinished(terms.limit)),
+            (None, _) => Err(Failure::NoAnswer(terms.limit)),
         }
     }
-    Ok(())
+
+    async fn read_body(
+        &self,
+        mut response: Response,
+        reply: &mut Reply,
+        purpose: Purpose,
+    ) -> Result<(), Failure> {
+        let keep = match purpose {
+            Purpose::Webhook => QUOTED_BODY_BYTES,
+            Purpose::Query => MAX_BODY_BYTES,
+        };
+        let mut length = 0;
+        while let Some(chunk) = response.chunk().await.map_err(|_| Failure::Closed)? {
+            let kept = reply.body.len();
+            let more = chunk.len().min(keep - kept);
+            self.limits.grow(&mut reply.holding, kept, more)?;
+            reply.body.extend_from_slice(&chunk[..more]);
+            length += chunk.len();
+            if length > MAX_BODY_BYTES {
+                return Err(Failure::TooLarge);
+            }
+        }
+        Ok(())
+    }
 }
 
-/// A server's words, fit for status. Error pages often echo the request, so `secrets` are hidden.
-pub(crate) fn quote<'a>(said: &str, secrets: impl IntoIterator<Item = &'a str>) -> String {
-    // Hiding every "/" or "a" would garble the text and protect nothing.
-    const SHORTEST_SECRET: usize = 4;
-    let hidden = secrets
-        .into_iter()
-        .filter(|secret| secret.len() >= SHORTEST_SECRET)
-        .fold(said.to_owned(), |text, secret| text.replace(secret, "***"));
-    excerpt(&hidden, MAX_QUOTE_BYTES)
-}
+impl Reply {
+    /// A 200 that came another way.
+    pub fn of(body: impl Into<Vec<u8>>) -> Self {
+        Self {
+            body: body.into(),
+            ..Self::default()
+        }
+    }
 
-/// What of these headers may be a credential: each value without a scheme such as `Bearer`.
-pub(crate) fn credentials(headers: &HeaderMap) -> impl Iterator<Item = &str> {
-    let values = headers.values().filter(|value| value.is_sensitive());
-    values.filter_map(|value| value.to_str().ok()?.split(' ').next_back())
+    /// The server's words, fit for status.
+    pub fn quote(&self, said: &str) -> String {
+        excerpt(&self.secrets.hide(said), MAX_QUOTE_BYTES)
+    }
+
+    pub fn quoted_body(&self) -> String {
+        if self.status.is_redirection() {
+            // Its body is a URL.
+            return "only 307 and 308 redirects are followed".into();
+        }
+        let start = &self.body[..self.body.len().min(QUOTED_BODY_BYTES)];
+        self.quote(&String::from_utf8_lossy(start))
+    }
 }
 
 /// `HTTP 403: Forbidden`, or `HTTP 403` if the body said nothing.

@@ -2,29 +2,21 @@
 //! sends them again on the next hop within it.
 
 use reqwest::header::LOCATION;
-use reqwest::{Client, Request, Response};
+use reqwest::{Request, Response};
 use url::Url;
 
-use super::Failure;
+use super::{Failure, Transport};
 
 const MAX_REDIRECTS: usize = 10;
 
-/// Stands in for the body of a redirect, which is a URL.
-pub(crate) const NOT_FOLLOWED: &str = "only 307 and 308 redirects are followed";
-
 /// Sends `request` and follows its redirects.
-pub(crate) async fn send(transport: &Client, request: Request) -> Result<Response, Failure> {
-    let response = send_copy(transport, &request).await?;
-    follow(transport, request, response).await
-}
-
-/// Goes on from the first `response` to `request`.
-pub(crate) async fn follow(
-    transport: &Client,
+pub(super) async fn send(
+    transport: &Transport,
     mut request: Request,
-    mut response: Response,
+    verifies: bool,
 ) -> Result<Response, Failure> {
-    for _ in 0..MAX_REDIRECTS {
+    for _ in 0..=MAX_REDIRECTS {
+        let response = transport.send(&request, verifies).await?;
         let Some(next) = destination(&response)? else {
             return Ok(response);
         };
@@ -32,17 +24,8 @@ pub(crate) async fn follow(
             drop_credentials(&mut request);
         }
         *request.url_mut() = next;
-        response = send_copy(transport, &request).await?;
     }
-    match destination(&response)? {
-        Some(_) => Err(Failure::TooManyRedirects),
-        None => Ok(response),
-    }
-}
-
-async fn send_copy(transport: &Client, request: &Request) -> Result<Response, Failure> {
-    let copy = request.try_clone().ok_or(Failure::BadUrl)?;
-    Ok(transport.execute(copy).await?)
+    Err(Failure::TooManyRedirects)
 }
 
 /// Other redirects would continue as `GET`, and a login page that answers 200 would open a gate.

@@ -10,7 +10,7 @@ use tokio::task::{JoinHandle, JoinSet};
 use tokio_rustls::TlsAcceptor;
 use url::Url;
 
-use super::Client;
+use super::{Client, Destinations, Via};
 
 /// A limit for exchanges that must finish, which a busy machine does not reach.
 pub const PATIENT: Duration = Duration::from_secs(60);
@@ -18,9 +18,14 @@ pub const PATIENT: Duration = Duration::from_secs(60);
 /// Stays on loopback whatever proxy the machine has. Built once, because loading the roots blocks
 /// the thread while the time limits of other exchanges run.
 pub fn client() -> Client {
-    static CLIENT: LazyLock<Client> =
-        LazyLock::new(|| Client::from_builder(|| reqwest::Client::builder().no_proxy()).unwrap());
+    static CLIENT: LazyLock<Client> = LazyLock::new(|| client_for(""));
     CLIENT.clone()
+}
+
+pub fn client_for(allow_list: &str) -> Client {
+    let allowed = allow_list.split_terminator(',');
+    let allowed = allowed.map(|entry| entry.parse().unwrap());
+    Client::build(Destinations(allowed.collect()), &Via::Nothing).unwrap()
 }
 
 /// Refuses connections for as long as the socket is held.

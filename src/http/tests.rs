@@ -1,16 +1,25 @@
 use url::Url;
 
-use super::test_server::{Act, PATIENT, Server, client, closed_port, redirect, reply};
+use super::test_server::{Act, PATIENT, Server, client, client_for, closed_port, redirect, reply};
 use super::*;
 
-async fn get(client: &reqwest::Client, url: &Url, limit: Duration) -> Result<Reply, Failure> {
-    let request = client.get(url.clone()).build()?;
-    exchange(send(client, request), limit, 16).await
+const TERMS: Terms = Terms {
+    limit: PATIENT,
+    purpose: Purpose::Webhook,
+    skip_tls_verification: false,
+};
+
+async fn get(client: &Client, url: &Url, terms: Terms) -> Result<Reply, Failure> {
+    let request = client.request(Method::GET, url.clone());
+    client.exchange(request, terms).await
 }
 
 async fn outcome(url: &Url, limit: Duration) -> String {
-    match get(client().transport(false), url, limit).await {
-        Ok(reply) => describe_refusal(reply.status.as_u16(), str::from_utf8(&reply.body).unwrap()),
+    match get(&client(), url, Terms { limit, ..TERMS }).await {
+        Ok(reply) => describe_refusal(
+            reply.status.as_u16(),
+            &format!("{:.16}", reply.quoted_body()),
+        ),
         Err(failure) => failure.to_string(),
     }
 }
@@ -86,7 +95,11 @@ async fn verifies_certificates_unless_told_not_to() {
     let (server, _) = Server::start_tls([reply(200, "")]).await;
     let verified = outcome(&server.url, PATIENT).await;
     assert_eq!(verified, "TLS certificate not trusted");
-    let unverified = get(client().transport(true), &server.url, PATIENT).await;
+    let terms = Terms {
+        skip_tls_verification: true,
+        ..TERMS
+    };
+    let unverified = get(&client(), &server.url, terms).await;
     assert_eq!(unverified.unwrap().status, 200);
 }
 
@@ -111,7 +124,7 @@ async fn fetch_in_new_process(url: &Url, environment: &[(&str, &str)]) {
 async fn fetch() {
     if let Ok(url) = std::env::var(URL_TO_FETCH) {
         let (client, url) = (Client::new().unwrap(), url.parse().unwrap());
-        let reply = get(client.transport(false), &url, PATIENT).await;
+        let reply = get(&client, &url, TERMS).await;
         assert_eq!(reply.unwrap().status, 200);
     }
 }
@@ -143,4 +156,56 @@ async fn honours_the_proxy_variables() {
     assert_eq!(proxy.requests()[0].target, origin.url.as_str());
     fetch_in_new_process(&origin.url, &[proxied, ("NO_PROXY", "127.0.0.1")]).await;
     assert_eq!((proxy.requests().len(), origin.requests().len()), (1, 1));
+}
+
+fn by_name(url: &Url) -> Url {
+    url.as_str()
+        .replace("127.0.0.1", "localhost")
+        .parse()
+        .unwrap()
+}
+
+#[tokio::test]
+async fn an_allow_list_holds_for_the_resolved_address() {
+    let server = Server::start([reply(200, "")]).await;
+    let (elsewhere, here) = (client_for("127.0.0.2"), client_for("127.0.0.1"));
+    for url in [server.url.clone(), by_name(&server.url)] {
+        let refused = get(&elsewhere, &url, TERMS).await.err();
+        assert_eq!(refused, Some(Failure::NotAllowed));
+        assert!(get(&here, &url, TERMS).await.is_ok());
+    }
+    assert_eq!(server.requests().len(), 2);
+}
+
+#[tokio::test]
+async fn an_allow_list_holds_for_each_redirect() {
+    let hidden = Server::start([reply(200, "")]).await;
+    let open = Server::start([redirect(307, "/near"), redirect(307, hidden.url.as_str())]).await;
+    let refused = get(&client_for("localhost"), &by_name(&open.url), TERMS).await;
+    assert_eq!(refused.err(), Some(Failure::NotAllowed));
+    assert_eq!((open.requests().len(), hidden.requests().len()), (2, 0));
+}
+
+#[tokio::test]
+async fn an_allow_list_holds_for_a_proxy_and_for_what_lies_behind_it() {
+    let proxy = Server::start([reply(200, "")]).await;
+    let refused = client_for("127.0.0.2").through(&proxy.url).await;
+    assert_eq!(refused.err(), Some(Failure::NotAllowed));
+    let client = client_for("localhost");
+    let proxied = client.through(&by_name(&proxy.url)).await.unwrap();
+    let refused = get(&proxied, &proxy.url, TERMS).await;
+    assert_eq!(refused.err(), Some(Failure::NotAllowed));
+    let behind = by_name(&proxy.url).join("/behind").unwrap();
+    assert!(get(&proxied, &behind, TERMS).await.is_ok());
+    assert_eq!(proxy.requests()[0].target, behind.as_str());
+}
+
+#[tokio::test]
+async fn a_token_from_the_url_is_hidden_even_when_it_is_echoed_alone() {
+    let server = Server::start([reply(404, "no hook XXXXYYYYZZZZ00001111")]).await;
+    let url = server
+        .url
+        .join("/services/T1/XXXXYYYYZZZZ00001111")
+        .unwrap();
+    assert_eq!(outcome(&url, PATIENT).await, "HTTP 404: no hook ***");
 }

@@ -6,7 +6,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::values::{UniqueNames, at_most, duration, http_url, positive_duration, within};
+use super::values::{
+    UniqueNames, at_most, duration, http_url, object_name, positive_duration, within,
+};
 use super::{Settings, SpecError, non_empty};
 use crate::api::{CanarySpec, OnDeadline, Webhook, WebhookType};
 use crate::hooks::Endpoint;
@@ -46,6 +48,7 @@ pub struct Gate {
     /// Bounds the whole wait.
     pub limit: Duration,
     pub on_deadline: OnDeadline,
+    pub mutes_alerts: bool,
 }
 
 impl Hook {
@@ -77,7 +80,7 @@ impl HookKind {
     }
 
     /// `None` for a kind that is no gate.
-    fn default_limit(self, settings: &Settings) -> Option<Duration> {
+    pub fn default_limit(self, settings: &Settings) -> Option<Duration> {
         match self {
             Self::ConfirmRollout => Some(settings.start_gate_deadline),
             Self::ConfirmTrafficIncrease | Self::ConfirmPromotion => Some(settings.gate_deadline),
@@ -111,7 +114,26 @@ pub fn planned(spec: &CanarySpec, settings: &Settings) -> Result<Vec<Hook>, Spec
             gate: gate(&field, webhook, settings)?,
         });
     }
+    if !names.contains_key(&HookKind::Event) {
+        hooks.extend(settings.event_webhook.clone().map(global_event_hook));
+    }
     Ok(hooks)
+}
+
+fn global_event_hook(url: url::Url) -> Hook {
+    Hook {
+        kind: HookKind::Event,
+        name: "--event-webhook".into(),
+        endpoint: Some(Endpoint {
+            url,
+            timeout: DEFAULT_TIMEOUT,
+            retries: 0,
+            skip_tls_verification: false,
+            secret: None,
+        }),
+        metadata: BTreeMap::new(),
+        gate: None,
+    }
 }
 
 /// Zero is Go's "no limit", which no call gets here, so it counts as unset.
@@ -138,6 +160,9 @@ fn endpoint(
         timeout: timeout(field, webhook)?.unwrap_or(DEFAULT_TIMEOUT),
         retries: within(&format!("{field}.retries"), retries, 0..=MAX_RETRIES)?,
         skip_tls_verification: webhook.disable_tls,
+        secret: (webhook.secret_ref.as_ref())
+            .map(|secret| object_name(&format!("{field}.secretRef.name"), &secret.name))
+            .transpose()?,
     }))
 }
 
@@ -157,5 +182,6 @@ fn gate(field: &str, webhook: &Webhook, settings: &Settings) -> Result<Option<Ga
     Ok(Some(Gate {
         limit: deadline.or(timeout).unwrap_or(default_limit),
         on_deadline: webhook.on_deadline.unwrap_or_default(),
+        mutes_alerts: webhook.mute_alert,
     }))
 }

@@ -166,13 +166,7 @@ fn sources(
     }
     if let Some(reference) = &check.template_ref {
         let field = format!("{field}.templateRef");
-        let namespace = match non_empty(&reference.namespace) {
-            Some(name) => {
-                values::label(&format!("{field}.namespace"), name, values::LONGEST_LABEL)?
-            }
-            None => plan.namespace.clone(),
-        };
-        let name = values::object_name(&format!("{field}.name"), &reference.name)?;
+        let (namespace, name) = values::reference(&field, reference, &plan.namespace)?;
         sources.push(MetricSource::Template {
             namespace,
             name,

@@ -1,6 +1,8 @@
 //! Validates a Canary once and gives a [`Plan`]: defaults applied, durations parsed, steps listed.
 
 mod affinity;
+mod alerts;
+mod confinement;
 mod error;
 mod hooks;
 mod matches;
@@ -10,7 +12,6 @@ mod source;
 mod steps;
 mod strategy;
 mod templates;
-mod unimplemented;
 mod values;
 mod workload;
 
@@ -19,6 +20,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 pub use self::affinity::Affinity;
+pub use self::alerts::{Receiver, Subscription};
 pub use self::error::SpecError;
 pub use self::hooks::{Gate, Hook, HookKind};
 pub use self::metrics::{Bounds, Metric, MetricSource};
@@ -28,9 +30,11 @@ pub use self::strategy::{Mirror, Strategy};
 pub use self::values::parse_duration;
 pub(crate) use self::values::{duration, non_empty};
 pub use self::workload::Autoscaler;
+use crate::alerts::Chat;
 use crate::api::{CanarySpec, OnUnschedulable, ServiceSpec, TargetKind};
 use crate::router::{self, Provider, Router};
 use crate::text::excerpt;
+use crate::workload::Conventions;
 use crate::{digest, json};
 
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(60);
@@ -50,6 +54,12 @@ pub struct Settings {
     /// A gate's `timeout` bounds each request only, as in Flagger.
     pub gate_timeout_per_request: bool,
     pub routers: router::Options,
+    pub workloads: Conventions,
+    pub no_cross_namespace_refs: bool,
+    /// Gets the alerts of Canaries that name no receiver.
+    pub chat: Option<Chat>,
+    /// Gets the Events of Canaries without an `event` hook.
+    pub event_webhook: Option<url::Url>,
 }
 
 impl Default for Settings {
@@ -61,6 +71,10 @@ impl Default for Settings {
             start_gate_deadline: Duration::from_hours(168),
             gate_timeout_per_request: false,
             routers: router::Options::default(),
+            workloads: Conventions::default(),
+            no_cross_namespace_refs: false,
+            chat: None,
+            event_webhook: None,
         }
     }
 }
@@ -103,6 +117,7 @@ pub struct Plan {
     pub revert_on_deletion: bool,
     pub hooks: Vec<Hook>,
     pub metrics: Vec<Metric>,
+    pub alerts: Vec<Subscription>,
     /// Settings that are valid but probably do not do what their author meant.
     pub warnings: Vec<String>,
     /// Changes with any edit of the spec but `suspend`.
@@ -117,7 +132,9 @@ impl Plan {
         settings: &Settings,
     ) -> Result<Self, SpecError> {
         let (provider, mesh) = provider(spec, settings)?;
-        unimplemented::refuse(spec)?;
+        if settings.no_cross_namespace_refs {
+            confinement::check(namespace, spec)?;
+        }
         let analysis = &spec.analysis;
         let target = values::copied_name("spec.targetRef.name", &spec.target_ref.name)?;
         let service = service::validated(spec)?;
@@ -168,6 +185,7 @@ impl Plan {
             revert_on_deletion: spec.revert_on_deletion,
             hooks: hooks::planned(spec, settings)?,
             metrics: Vec::new(),
+            alerts: alerts::planned(namespace, spec, settings)?,
             fingerprint: fingerprint(spec),
         };
         if !plan.skip_analysis {
@@ -180,6 +198,7 @@ impl Plan {
         plan.warnings.extend(service::name_warning(&plan.apex));
         plan.warnings.extend(source::warnings(spec, provider));
         plan.warnings.extend(workload::warnings(&plan, spec));
+        plan.warnings.extend(alerts::warnings(&plan.alerts));
         Ok(plan)
     }
 

@@ -6,8 +6,7 @@ use serde_json::Value;
 use super::{Metric, MetricSource, SpecError};
 use crate::api::MetricTemplateSpec;
 use crate::json;
-use crate::metrics::prometheus::Backend;
-use crate::metrics::template;
+use crate::metrics::{Backend, check_query, template};
 use crate::text::excerpt;
 
 impl Metric {
@@ -33,12 +32,14 @@ impl Metric {
         };
         let check = || {
             let spec = json::decode(raw_spec);
-            let mut spec: MetricTemplateSpec = spec.map_err(|error| format!("spec: {error}"))?;
-            spec.provider.secret_ref = None;
-            Backend::from_template(&spec, None)?;
-            template::render(&spec.query, context).map_err(|error| format!("spec.query: {error}"))
+            let spec: MetricTemplateSpec = spec.map_err(|error| format!("spec: {error}"))?;
+            Backend::without_secret(&spec)?;
+            let query = template::render(&spec.query, context).map_err(|error| error.to_string());
+            query
+                .and_then(|query| check_query(spec.provider.kind, &query))
+                .map_err(|problem| format!("spec.query: {problem}"))
         };
-        check().map(drop).map_err(|problem| {
+        check().map_err(|problem| {
             let field = format!("spec.analysis.metrics[{:?}].templateRef", self.name);
             let problem = excerpt(&problem, 400);
             SpecError::new(

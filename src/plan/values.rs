@@ -8,6 +8,7 @@ use std::time::Duration;
 use url::Url;
 
 use super::SpecError;
+use crate::api::NamespacedRef;
 use crate::text::excerpt;
 
 /// Ten years.
@@ -119,6 +120,19 @@ pub fn label(field: &str, name: &str, longest: usize) -> Result<String, SpecErro
         longest,
         "digits and inner hyphens",
     )
+}
+
+/// The namespace and name that a reference in `own_namespace` means.
+pub fn reference(
+    field: &str,
+    to: &NamespacedRef,
+    own_namespace: &str,
+) -> Result<(String, String), SpecError> {
+    let namespace = match non_empty(&to.namespace) {
+        Some(name) => label(&format!("{field}.namespace"), name, LONGEST_LABEL)?,
+        None => own_namespace.into(),
+    };
+    Ok((namespace, object_name(&format!("{field}.name"), &to.name)?))
 }
 
 pub fn object_name(field: &str, name: &str) -> Result<String, SpecError> {

@@ -9,10 +9,11 @@ use serde::{Deserialize, Serialize};
 
 use super::Notice;
 use super::pass::Pass;
+use crate::alerts::Message;
 use crate::api::{CanaryStatus, Phase};
 use crate::hooks::{Answer, Payload};
 use crate::metrics::Reading;
-use crate::plan::{Hook, HookKind, Metric, Plan};
+use crate::plan::{Hook, HookKind, Metric, Plan, Receiver, Subscription};
 use crate::time::Timestamp;
 
 /// Bounds a query together with the reads of its MetricTemplate and Secret.
@@ -29,6 +30,7 @@ pub struct CallKey(Scope, Callee);
 enum Callee {
     Hook(HookKind, String),
     Metric(String),
+    Receiver,
 }
 
 #[derive(Clone, Debug)]
@@ -41,6 +43,8 @@ pub struct Call {
 pub enum Request {
     Hook(Hook, Payload),
     Metric(Metric),
+    /// Answered like a hook.
+    Alert(Receiver, Message),
 }
 
 #[derive(Clone, Debug)]
@@ -109,7 +113,7 @@ fn payload(plan: &Plan, hook: &Hook, status: &CanaryStatus) -> Payload {
         name: plan.name.clone(),
         namespace: plan.namespace.clone(),
         phase: status.phase.unwrap_or(Phase::Unset),
-        checksum: status.last_applied_spec.clone().unwrap_or_default(),
+        checksum: status.applied_revision().unwrap_or_default().into(),
         metadata: hook.metadata.clone(),
         weight: u8::try_from(status.canary_weight).unwrap_or_default(),
         reason: status.reason,
@@ -175,6 +179,8 @@ impl<'a> Pass<'a> {
         let due = match self.await_call(&key) {
             None => self.now,
             Some(Entry { ended: None, .. }) => return,
+            // The clock was set back.
+            Some(&Entry { started, .. }) if started > self.now => self.now,
             Some(&Entry { started, .. }) => {
                 let regular = started + self.plan.interval;
                 let last = deadline.map(|deadline| deadline - LAST_CALL_LEAD);
@@ -192,15 +198,35 @@ impl<'a> Pass<'a> {
     /// Queries a metric once in this scope. `None` until the backend has answered.
     pub fn query(&mut self, scope: Scope, metric: &Metric) -> Option<&'a Reading> {
         let key = CallKey(scope, Callee::Metric(metric.name.clone()));
+        match self.once(key, || Request::Metric(metric.clone()))? {
+            CallResult::Metric(reading) => Some(reading),
+            CallResult::Hook(_) => None,
+        }
+    }
+
+    /// Posts an alert once in this scope. `None` until the chat has answered.
+    pub fn post(&mut self, scope: Scope, to: &Subscription, alert: &Message) -> Option<&'a Answer> {
+        let request = || Request::Alert(to.receiver.clone(), alert.clone());
+        match self.once(CallKey(scope, Callee::Receiver), request)? {
+            CallResult::Hook(answer) => Some(answer),
+            CallResult::Metric(_) => None,
+        }
+    }
+
+    fn once(&mut self, key: CallKey, request: impl Fn() -> Request) -> Option<&'a CallResult> {
         let Some(entry) = self.await_call(&key) else {
-            let request = Request::Metric(metric.clone());
+            let request = request();
             self.effects.queries.push(Call { key, request });
             return None;
         };
-        match &entry.ended {
-            Some((_, CallResult::Metric(reading))) => Some(reading),
-            _ => None,
-        }
+        entry.ended.as_ref().map(|(_, result)| result)
+    }
+
+    /// The time since the first call in this scope began.
+    pub fn time_in(&self, scope: Scope) -> Duration {
+        let calls = self.ledger.0.iter().filter(|(key, _)| key.0 == scope);
+        let first = calls.map(|(_, entry)| entry.started).min();
+        first.map(|at| self.now.since(at)).unwrap_or_default()
     }
 
     fn await_call(&mut self, key: &CallKey) -> Option<&'a Entry> {

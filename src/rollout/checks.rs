@@ -158,6 +158,7 @@ impl Pass<'_> {
     }
 
     fn end_round(&mut self, analysis: &mut Analysis, result: RoundResult) {
+        self.round_took = Some(self.time_in(analysis.round));
         analysis.latest = Some(result);
         analysis.round = self.state.fresh_scope();
         self.state.clocks.forget_pause(Pause::Interval);

@@ -158,6 +158,23 @@ impl Clocks {
         }
     }
 
+    pub fn cap_pauses(&mut self, now: Timestamp) {
+        for clock in &mut self.pauses {
+            clock.shift(Duration::ZERO, clock.left(now).saturating_sub(clock.limit));
+        }
+    }
+
+    /// Moves the end of each running clock whose expiry would let the rollout advance.
+    pub fn outlast_step(&mut self, step: Duration, advances: impl Fn(&Wait) -> bool) {
+        for clock in self.pauses.iter_mut().filter(|c| c.deadline().is_some()) {
+            clock.shift(step, Duration::ZERO);
+        }
+        let running = self.budgets.iter_mut().filter(|c| c.deadline().is_some());
+        for clock in running.filter(|clock| advances(&clock.subject)) {
+            clock.shift(step, Duration::ZERO);
+        }
+    }
+
     pub fn stop_unused(&mut self, now: Timestamp) {
         (self.budgets.iter_mut()).for_each(|clock| clock.stop_unless_used(now));
         (self.pauses.iter_mut()).for_each(|clock| clock.stop_unless_used(now));

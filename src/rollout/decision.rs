@@ -1,6 +1,7 @@
 //! What a decision asks of the shell.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 
@@ -24,6 +25,8 @@ pub struct Decision {
     pub awaited: BTreeSet<CallKey>,
     pub notices: Vec<Notice>,
     pub wake_at: Option<Timestamp>,
+    /// How long the round of checks took, if it ends one.
+    pub round_took: Option<Duration>,
     /// It promotes, stops pods or answers a request, which a lagging watch must not sway. Read both
     /// workloads and the config from the API server, decide again, and go by that decision.
     pub needs_fresh_read: bool,
@@ -36,7 +39,7 @@ impl Decision {
         self.notices.is_empty() && outline(json!(self.status)) == outline(json!(before))
     }
 
-    pub(super) fn status_only(status: CanaryStatus) -> Self {
+    pub(crate) fn status_only(status: CanaryStatus) -> Self {
         Self {
             status,
             desired: None,
@@ -45,6 +48,7 @@ impl Decision {
             awaited: BTreeSet::new(),
             notices: Vec::new(),
             wake_at: None,
+            round_took: None,
             needs_fresh_read: false,
         }
     }

@@ -1,12 +1,15 @@
 //! Hooks that are asked again and again: the `confirm-*` gates, and `rollback`.
 
+use std::time::Duration;
+
+use super::Memory;
 use super::calls::Scope;
 use super::pass::{Flow, Halt, Pass, expiry};
 use super::state::Cause;
 use super::wait::Wait;
 use crate::api::{OnDeadline, Reason};
 use crate::hooks::Answer;
-use crate::plan::{Hook, HookKind};
+use crate::plan::{Hook, HookKind, Plan};
 use crate::time::human;
 
 impl Pass<'_> {
@@ -17,6 +20,7 @@ impl Pass<'_> {
                 self.await_gate(hook)?;
                 self.state.passed.push((kind, hook.name.clone()));
                 self.state.clocks.forget(&wait(hook));
+                self.state.alerts.leave_gate();
             }
         }
         Ok(())
@@ -64,6 +68,9 @@ impl Pass<'_> {
                 if hook.endpoint.is_some() {
                     self.poll(scope, hook, deadline);
                 }
+                if matches!(halted, Err(Halt::Pending)) {
+                    self.alert_of_gate(hook, &wait(hook));
+                }
                 halted
             }
         }
@@ -91,6 +98,18 @@ impl Pass<'_> {
             self.poll(scope, hook, None);
         }
         Ok(())
+    }
+}
+
+impl Memory {
+    /// Takes in that the clock has jumped forward. A deadline may then expire early, but no pause
+    /// is cut short, and no gate proceeds sooner.
+    pub fn after_clock_step(mut self, step: Duration, plan: &Plan) -> Self {
+        let proceeding = || plan.hooks.iter().filter(|hook| proceeds(hook));
+        let advances = |running: &Wait| proceeding().any(|hook| wait(hook) == *running);
+        self.state.clocks.outlast_step(step, advances);
+        self.state.exposed_until = self.state.exposed_until.map(|at| at + step);
+        self
     }
 }
 

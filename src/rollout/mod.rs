@@ -3,6 +3,7 @@
 //! Each stage is a list of conditions that reads from top to bottom. A condition that does not
 //! hold yet halts the list through [`pass::Pass::wait`], which is also what sets its deadline.
 
+mod alerting;
 mod bound;
 mod calls;
 mod capacity;
@@ -26,6 +27,7 @@ mod room;
 mod sizing;
 mod stages;
 mod state;
+mod takeover;
 mod traffic;
 mod upkeep;
 mod wait;
@@ -38,6 +40,7 @@ use self::pass::Pass;
 pub use self::report::{NotManaged, refuse};
 pub use self::state::Memory;
 use self::state::Stage;
+pub use self::takeover::{Finding, Inheritance, Situation, flagger_runs_until};
 use crate::api::Reason;
 use crate::plan::{Plan, SpecError};
 use crate::time::Timestamp;
@@ -81,6 +84,8 @@ pub fn decide(
         }
     }
     pass.state.stage = stage;
+    report::warn_of_invalid_spec(&mut pass);
+    pass.deliver_alerts();
     pass.finish()
 }
 

@@ -32,6 +32,7 @@ pub struct Pass<'a> {
     pub effects: Effects,
     pub needs_fresh_read: bool,
     pub notices: Vec<Notice>,
+    pub round_took: Option<Duration>,
 }
 
 /// What the present stage asks for. A change of stage drops it.
@@ -40,6 +41,7 @@ pub struct Effects {
     pub desired: Option<Desired>,
     pub actions: Vec<Action>,
     pub hook_calls: Vec<HookCall>,
+    /// And alerts.
     pub queries: Vec<Call>,
     pub awaited: BTreeSet<CallKey>,
     wake_at: Option<Timestamp>,
@@ -87,15 +89,25 @@ impl<'a> Pass<'a> {
             effects: Effects::default(),
             needs_fresh_read: false,
             notices: Vec::new(),
+            round_took: None,
         }
     }
 
     pub fn take_in_observations(&mut self) {
+        self.take_in_clock();
         self.take_in_route();
         self.take_in_size();
         self.take_in_room();
         self.take_in_capacity();
         self.take_in_primary_replicas();
+    }
+
+    /// A clock that was set back must not stretch a pause by as much.
+    fn take_in_clock(&mut self) {
+        self.state.clocks.cap_pauses(self.now);
+        if let Some(until) = &mut self.state.exposed_until {
+            *until = self.now.min(*until);
+        }
     }
 
     /// Spends the budget of `wait`, and fails once it is gone. Without `answer`, the last one stands.
@@ -177,6 +189,7 @@ impl<'a> Pass<'a> {
             actions,
             awaited,
             notices: self.notices,
+            round_took: self.round_took,
             wake_at,
         }
     }

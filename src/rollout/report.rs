@@ -12,15 +12,13 @@ use crate::api::{
 use crate::plan::{HookKind, SpecError};
 use crate::text::excerpt;
 use crate::time::Timestamp;
-use crate::workload::{RevisionId, Role};
+use crate::workload::{RevisionId, Role, Side};
 
 /// Why Serin leaves a Canary alone.
 #[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
 pub enum NotManaged {
-    #[error(
-        "Flagger initialized this Canary, and this version of Serin cannot take it over. \
-         Leave it to Flagger."
-    )]
+    /// It is to be taken over, through [`super::Inheritance`].
+    #[error("Flagger initialized this Canary, and Serin has yet to take it over.")]
     FlaggersStatus,
     #[error(
         "status.state was edited, or written by a newer version of Serin. Run that version, or \
@@ -29,11 +27,22 @@ pub enum NotManaged {
     UnreadableState,
 }
 
+/// During a rollout, its failure tells of this.
+pub(super) fn warn_of_invalid_spec(pass: &mut Pass) {
+    if pass.spec_error.is_none() || !pass.state.stage.is_idle() {
+        return;
+    }
+    let cause = cause(pass);
+    let is_told =
+        (pass.before.message.as_ref()).is_some_and(|told| told.starts_with(&cause.message));
+    if cause.reason == Reason::InvalidSpec && !is_told {
+        pass.raise(&cause);
+    }
+}
+
 pub(super) fn status(pass: &mut Pass) -> CanaryStatus {
     let phase = phase(pass);
     let mut cause = cause(pass);
-    let is_told =
-        (pass.before.message.as_ref()).is_some_and(|told| told.starts_with(&cause.message));
     let notes = pass
         .loan_note()
         .into_iter()
@@ -41,12 +50,8 @@ pub(super) fn status(pass: &mut Pass) -> CanaryStatus {
     let message = notes.fold(cause.message, |message, note| format!("{message} {note}"));
     cause.message = excerpt(&message, MAX_MESSAGE_BYTES);
     let is_news = pass.before.reason != Some(cause.reason);
-    match cause.reason {
-        Reason::Suspended if is_news => pass.warn(cause.reason, &cause.message),
-        Reason::InvalidSpec if pass.state.stage.is_idle() && !is_told => {
-            pass.warn(cause.reason, &cause.message);
-        }
-        _ => {}
+    if cause.reason == Reason::Suspended && is_news {
+        pass.warn(cause.reason, &cause.message);
     }
     let (state, seen) = (&pass.state, pass.seen);
     let is_running = state.suspended_since.is_none();
@@ -58,6 +63,7 @@ pub(super) fn status(pass: &mut Pass) -> CanaryStatus {
     };
     let (plan, cookies) = (pass.plan, state.traffic.cookies);
     let latest = state.latest.as_ref();
+    let (last_applied_spec, last_promoted_spec, revisions) = state.shown_revisions();
     let primary_revision = seen.primary.found().and_then(|side| side.revision.as_ref());
     let mut status = CanaryStatus {
         canary_weight: state.traffic.reported_weight(plan).into(),
@@ -81,8 +87,9 @@ pub(super) fn status(pass: &mut Pass) -> CanaryStatus {
             pass.live().ok().map(|live| &live.revision.id),
             &pass.before.canary,
         ),
-        last_applied_spec: latest.map(|latest| latest.id.to_string()),
-        last_promoted_spec: state.promoted.first().map(RevisionId::to_string),
+        last_applied_spec,
+        last_promoted_spec,
+        revisions,
         tracked_configs: latest.map(|latest| {
             let configs = latest.configs.iter();
             configs
@@ -290,7 +297,8 @@ fn trouble_at_rest(pass: &Pass) -> Option<String> {
 
 /// Scaling the target down again would only start a fight with whoever applies it.
 fn idle_pods(pass: &Pass) -> Option<String> {
-    let target = pass.seen.target.found().filter(|side| side.desired > 0)?;
+    let is_idle = |side: &&Side| side.desired > 0 && !pass.state.traffic.reaches_canary();
+    let target = pass.seen.target.found().filter(is_idle)?;
     Some(format!(
         "{} has pods that get no traffic, because {} set its spec.replicas; leave that field out of \
          its manifest",

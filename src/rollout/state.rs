@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::NotManaged;
+use super::alerting::Alerts;
 use super::calls::Scope;
 use super::clocks::Clocks;
 use super::follow_up::FollowUp;
@@ -12,6 +13,7 @@ use super::problems::Told;
 use super::renewal::Renewal;
 use super::room::Room;
 use super::sizing::Sizing;
+use super::takeover::Legacy;
 use super::traffic::Traffic;
 use crate::api::{AutoscalerKind, CanaryStatus, Changes, Phase, Reason, TargetKind};
 use crate::json;
@@ -85,6 +87,11 @@ pub(super) struct State {
     pub passed: Vec<(HookKind, String)>,
     pub step_scope: Scope,
     scopes: u64,
+
+    #[serde(skip_serializing_if = "Alerts::is_empty")]
+    pub alerts: Alerts,
+    /// Set by a takeover.
+    pub flagger: Option<Legacy>,
 }
 
 /// The names under which a Canary's objects exist.
@@ -272,6 +279,11 @@ impl Memory {
         self.state.traffic.reaches_canary()
     }
 
+    /// When an earlier attempt's canary last served.
+    pub fn exposed_until(&self) -> Option<Timestamp> {
+        self.state.exposed_until
+    }
+
     pub fn is_idle(&self) -> bool {
         self.state.stage.is_idle()
     }
@@ -339,6 +351,7 @@ impl State {
     pub fn begin_step(&mut self) {
         self.clocks.begin_step();
         self.passed.clear();
+        self.alerts.leave_gate();
         self.step_scope = self.fresh_scope();
     }
 

@@ -30,6 +30,18 @@ impl Traffic {
         self.selective.unwrap_or(Routing::Split { canary })
     }
 
+    /// Starts from a route that another controller wrote, perhaps a moment ago.
+    pub fn inherit(&mut self, routing: Routing, cookies: Cookies) {
+        (self.wanted, self.cookies) = (Some(routing), cookies);
+        self.accept(routing);
+    }
+
+    fn accept(&mut self, routing: Routing) {
+        let is_selective = matches!(routing, Routing::Matched { .. } | Routing::Mirrored);
+        self.accepted = routing.weight();
+        self.selective = is_selective.then_some(routing);
+    }
+
     /// What to ask for so that nothing moves.
     pub fn present(&self) -> Routing {
         match self.wanted {
@@ -58,9 +70,7 @@ impl Pass<'_> {
         };
         let traffic = &mut self.state.traffic;
         let before = traffic.in_effect();
-        let is_selective = matches!(routing, Routing::Matched { .. } | Routing::Mirrored);
-        traffic.accepted = routing.weight();
-        traffic.selective = is_selective.then_some(routing);
+        traffic.accept(routing);
         if traffic.in_effect() != before {
             let message = format!("{} now gets {routing}.", self.plan.target);
             self.tell(Reason::WeightChanged, message);

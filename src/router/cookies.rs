@@ -5,6 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::api::CanaryStatus;
 use crate::digest;
 use crate::metrics::promql::literal;
 use crate::plan::Plan;
@@ -22,7 +23,16 @@ pub struct Cookies {
 
 /// A cookie's value. Displays as ten letters.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Token(u64);
+pub struct Token(Letters);
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(untagged)]
+enum Letters {
+    /// Four bits each.
+    Derived(u64),
+    /// Flagger's, which clients hold.
+    Inherited([char; Token::LETTERS]),
+}
 
 /// Displays as `name=value`.
 #[derive(Clone, Copy)]
@@ -34,6 +44,21 @@ pub struct Cookie<'a> {
 }
 
 impl Cookies {
+    /// Those in a status that Flagger wrote.
+    pub fn of_flagger(status: &CanaryStatus) -> Self {
+        let token = |cookie: &Option<String>| {
+            let (_, value) = cookie.as_ref()?.split_once('=')?;
+            let is_plain = value.chars().all(|c| c.is_ascii_alphabetic());
+            let letters = Vec::from_iter(value.chars()).try_into().ok()?;
+            is_plain.then_some(Token(Letters::Inherited(letters)))
+        };
+        Self {
+            canary: token(&status.session_affinity_cookie),
+            previous: token(&status.previous_session_affinity_cookie),
+            primary: token(&status.primary_session_affinity_cookie),
+        }
+    }
+
     pub fn of_canary(self, plan: &Plan) -> Option<Cookie<'_>> {
         let affinity = plan.strategy.affinity.as_ref()?;
         Some(Cookie {
@@ -74,13 +99,17 @@ impl Token {
         let digits = digest::of_json(seed);
         let digits = digits.chars().filter_map(|digit| digit.to_digit(16));
         let digits = digits.take(Self::LETTERS).map(u64::from);
-        Self(digits.fold(0, |number, digit| number << 4 | digit))
+        let number = digits.fold(0, |number, digit| number << 4 | digit);
+        Self(Letters::Derived(number))
     }
 }
 
 impl fmt::Display for Token {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let letter = |place: usize| char::from(b'a' + (self.0 >> (4 * place) & 0xf) as u8);
+        let letter = |place: usize| match self.0 {
+            Letters::Derived(number) => char::from(b'a' + (number >> (4 * place) & 0xf) as u8),
+            Letters::Inherited(letters) => letters[place],
+        };
         f.write_str(&(0..Self::LETTERS).map(letter).collect::<String>())
     }
 }

@@ -48,6 +48,8 @@ struct Process {
     is_idle: bool,
     wake_at: Option<Timestamp>,
     write_error: Option<String>,
+    /// What the next decision has to take in.
+    clock_step: Duration,
     /// The cluster as stalled watches show it, and until when.
     stale: Option<(Cluster, Timestamp)>,
 }
@@ -97,6 +99,13 @@ impl<W: World> Simulation<W> {
     pub fn crash(&mut self, downtime: Duration) {
         self.process = Process::default();
         self.down_until = self.down_until.max(self.now + downtime);
+    }
+
+    /// Sets the controller's clock, and the cluster's with it, forward. No time passes for calls.
+    pub fn step_clock(&mut self, step: Duration) {
+        self.now = self.now + step;
+        self.process.clock_step += step;
+        self.process.is_idle = false;
     }
 
     /// Hides all changes but the controller's own from it for a while.
@@ -179,6 +188,8 @@ impl<W: World> Simulation<W> {
                     plan: &plan,
                     error: error.as_ref(),
                 };
+                let step = std::mem::take(&mut self.process.clock_step);
+                let memory = memory.after_clock_step(step, &plan);
                 decide(spec, &memory, &observed, &self.process.ledger, self.now)
             }
             Err(error) => {
@@ -278,6 +289,10 @@ impl<W: World> Simulation<W> {
             Request::Hook(hook, payload) => {
                 let (latency, answer) = self.world.hook(hook, payload, &self.cluster);
                 (latency.min(hook.longest_call()), CallResult::Hook(answer))
+            }
+            Request::Alert(_, message) => {
+                let (latency, answer) = self.world.alert(message);
+                (latency, CallResult::Hook(answer))
             }
             Request::Metric(metric) => {
                 let (latency, reading) = self.world.metric(metric, &self.cluster);

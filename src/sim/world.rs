@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::{Cluster, Release, Role};
+use crate::alerts::Message;
 use crate::hooks::{Answer, Payload};
 use crate::metrics::Reading;
 use crate::plan::{Bounds, Hook, HookKind, Metric};
@@ -27,6 +28,10 @@ pub trait World {
             _ => Answer::Passed,
         };
         (Duration::ZERO, answer)
+    }
+
+    fn alert(&self, _message: &Message) -> (Duration, Answer) {
+        (Duration::ZERO, Answer::Passed)
     }
 
     fn metric(&self, metric: &Metric, _cluster: &Cluster) -> (Duration, Reading) {

@@ -7,6 +7,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference}
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::Conventions;
 use crate::digest;
 use crate::object::Kind;
 
@@ -39,6 +40,13 @@ impl ConfigRef {
     pub fn name(&self) -> &str {
         let (Self::ConfigMap(name) | Self::Secret(name)) = self;
         name
+    }
+
+    pub(super) fn renamed(&self, name: &str) -> Self {
+        match self {
+            Self::ConfigMap(_) => Self::ConfigMap(name.into()),
+            Self::Secret(_) => Self::Secret(name.into()),
+        }
     }
 
     /// A copy is per Canary and content, so that no Canary changes the config of another's primary.
@@ -91,6 +99,14 @@ impl Config {
     /// `None` if it is not tracked, and so shared with the primary.
     /// Without `binaryData`, which Flagger overlooks, this is Flagger's checksum.
     pub fn checksum(&self) -> Option<String> {
+        self.checksum_with(self.binary_data.as_ref())
+    }
+
+    pub fn flaggers_checksum(&self) -> Option<String> {
+        self.checksum_with(None)
+    }
+
+    fn checksum_with(&self, binary: Option<&BTreeMap<String, String>>) -> Option<String> {
         let mut annotations = self.metadata.annotations.iter().flatten();
         let opted_out = annotations
             .any(|(key, value)| key == TRACKING_ANNOTATION && value.starts_with("disable"));
@@ -106,10 +122,23 @@ impl Config {
                 &format!("\\u{:04x}", u32::from(escaped_by_go)),
             );
         }
-        if let Some(binary) = &self.binary_data {
+        if let Some(binary) = binary {
             text += &json!(binary).to_string();
         }
         Some(digest::of_bytes(text.as_bytes()))
+    }
+
+    /// Like [`Self::into_copy`], with the labels that `conventions` pass on.
+    pub fn into_labelled_copy(
+        self,
+        name: String,
+        snapshot: OwnerReference,
+        conventions: &Conventions,
+    ) -> Self {
+        let labels = conventions.copied(&self.metadata.labels);
+        let mut copy = self.into_copy(name, snapshot);
+        copy.metadata.labels = Some(labels).filter(|labels| !labels.is_empty());
+        copy
     }
 
     /// The copy lives as long as one of the snapshots that own it.

@@ -3,6 +3,7 @@
 
 pub mod autoscaler;
 pub mod config;
+mod conventions;
 pub mod diagnosis;
 mod keda;
 mod owner;
@@ -15,6 +16,7 @@ mod side;
 mod snapshot;
 mod template;
 
+pub use conventions::Conventions;
 pub use owner::{OWNER_LABEL, Owner};
 pub use pod_set::{PodSet, Workload};
 pub use revision::{REVISION_KEY, Revision, RevisionId};

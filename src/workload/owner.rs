@@ -4,6 +4,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference}
 
 use crate::digest;
 use crate::object::Kind;
+use crate::plan::Plan;
 
 pub const OWNER_LABEL: &str = "serin.flagger.app/canary";
 const LONGEST_LABEL_VALUE: usize = 63;
@@ -18,6 +19,14 @@ pub struct Owner {
 }
 
 impl Owner {
+    pub fn of(plan: &Plan, uid: &str) -> Self {
+        Self {
+            name: plan.name.clone(),
+            uid: uid.into(),
+            collects_garbage: !plan.revert_on_deletion,
+        }
+    }
+
     pub fn label_value(&self) -> String {
         if self.name.len() > LONGEST_LABEL_VALUE {
             digest::of_bytes(self.name.as_bytes())

@@ -8,7 +8,10 @@ use serde_json::{Map, Value, json};
 
 use super::config::ConfigRef;
 use super::template::SCALE_TO_ZERO;
-use super::{ContainerPort, Owner, PodTemplate, REVISION_KEY, Selector, Side, Snapshot, Strategy};
+use super::{
+    ContainerPort, Conventions, Owner, PodTemplate, REVISION_KEY, Selector, Side, Snapshot,
+    Strategy,
+};
 use crate::api::TargetKind;
 use crate::object::unclaimed;
 
@@ -30,6 +33,8 @@ pub struct PodSet {
     /// The items of a list do not say it.
     #[serde(skip)]
     pub kind: TargetKind,
+    #[serde(skip)]
+    pub conventions: Conventions,
     metadata: ObjectMeta,
     spec: Spec,
     #[serde(skip_serializing)]
@@ -158,9 +163,12 @@ impl PodSet {
                 available: status.available_replicas,
                 diagnosis: None,
             },
-            selector: Selector::new(spec.selector.clone())?,
+            selector: Selector::by(&self.conventions, spec.selector.clone())?,
             ports: spec.template.ports(),
-            configs: spec.template.configs(),
+            configs: match self.conventions.tracks_config {
+                true => spec.template.configs(),
+                false => BTreeMap::new(),
+            },
         })
     }
 
@@ -172,7 +180,6 @@ impl PodSet {
         snapshot: &Snapshot,
         target: Option<&Self>,
     ) -> Self {
-        let selector = snapshot.primary_selector();
         let mut primary = Self {
             kind,
             metadata: owner.metadata(name),
@@ -180,8 +187,7 @@ impl PodSet {
         };
         let annotations = target.and_then(|target| target.metadata.annotations.as_ref());
         primary.metadata.annotations = annotations.map(unclaimed);
-        (primary.metadata.labels.get_or_insert_default()).insert(selector.key, selector.value);
-        primary.spec.selector = selector.whole;
+        primary.spec.selector = snapshot.primary_selector().whole;
         primary
     }
 
@@ -193,7 +199,20 @@ impl PodSet {
         target: Option<&Self>,
         replicas: Option<u32>,
     ) {
-        let labels = self.metadata.labels.get_or_insert_default();
+        if let Some(Self {
+            conventions,
+            metadata,
+            ..
+        }) = target
+        {
+            conventions.follow(&mut self.metadata.labels, &metadata.labels);
+            conventions.follow(&mut self.metadata.annotations, &metadata.annotations);
+        }
+        let (labels, selector) = (
+            self.metadata.labels.get_or_insert_default(),
+            snapshot.primary_selector(),
+        );
+        labels.insert(selector.key, selector.value);
         labels.insert(REVISION_KEY.into(), snapshot.revision.id.to_string());
         self.spec.template = snapshot.primary_template(&owner.name);
         let replicas = replicas.filter(|_| self.kind == TargetKind::Deployment);
@@ -261,6 +280,7 @@ mod tests {
             selector: target.workload().unwrap().selector,
             template: target.template(),
             verbatim: false,
+            inherited: false,
         };
         let owner = Owner {
             name: "shop".into(),

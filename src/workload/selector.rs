@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde::{Deserialize, Serialize};
 
-const KEYS: [&str; 3] = ["app", "name", "app.kubernetes.io/name"];
+use super::Conventions;
 
 /// A workload's whole selector. The primary's differs from the target's in one label.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -17,10 +17,15 @@ pub struct Selector {
 
 impl Selector {
     pub fn new(whole: LabelSelector) -> Result<Self, String> {
+        Self::by(&Conventions::default(), whole)
+    }
+
+    pub fn by(conventions: &Conventions, whole: LabelSelector) -> Result<Self, String> {
+        let keys = &conventions.selector_labels;
         let labels = whole.match_labels.clone().unwrap_or_default();
-        let found = KEYS.iter().find_map(|key| labels.get_key_value(*key));
+        let found = keys.iter().find_map(|key| labels.get_key_value(key));
         let (key, value) = found.ok_or_else(|| {
-            let keys = KEYS.join(", ");
+            let keys = keys.join(", ");
             format!("spec.selector.matchLabels has none of {keys}; recreate it with one of them")
         })?;
         Ok(Self {
@@ -46,14 +51,18 @@ impl Selector {
 
     /// Makes a selector that names the target's pods name the primary's instead.
     pub(super) fn redirect(&self, selector: &mut LabelSelector) {
+        self.rename(selector, &self.value, &self.primary_value());
+    }
+
+    pub(super) fn rename(&self, selector: &mut LabelSelector, from: &str, to: &str) {
         let label = (selector.match_labels.as_mut()).and_then(|labels| labels.get_mut(&self.key));
         let expressions = selector.match_expressions.iter_mut().flatten();
         let listed = expressions
             .filter(|expression| expression.key == self.key)
             .flat_map(|expression| expression.values.iter_mut().flatten());
         for value in label.into_iter().chain(listed) {
-            if *value == self.value {
-                *value = self.primary_value();
+            if value == from {
+                *value = to.into();
             }
         }
     }

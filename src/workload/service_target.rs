@@ -49,6 +49,7 @@ pub fn snapshot(spec: &Value) -> Snapshot {
         },
         template,
         verbatim: true,
+        inherited: false,
     }
 }
 

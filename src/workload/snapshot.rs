@@ -22,6 +22,9 @@ pub struct Snapshot {
     /// The selector and the template are the primary's own, not the target's.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub verbatim: bool,
+    /// Flagger wrote the template, and it names Flagger's copies of the config.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub inherited: bool,
 }
 
 impl Snapshot {

@@ -38,6 +38,7 @@ const SPREADING_SELECTORS: [&str; 3] = [
 pub const TEMPLATE_HASH_LABEL: &str = "pod-template-hash";
 /// A node selector that no node has. It is how Flagger stops a DaemonSet.
 pub(super) const SCALE_TO_ZERO: &str = "flagger.app/scale-to-zero";
+const RESTARTED_AT: &str = "kubectl.kubernetes.io/restartedAt";
 const SIDECARS: [&str; 2] = ["istio-proxy", "envoy"];
 
 type Members = serde_json::Map<String, Value>;
@@ -168,19 +169,65 @@ impl PodTemplate {
                 name.clone_from(copy);
             }
         });
-        for path in SPREADING_SELECTORS {
-            visit(&mut spec, path, &mut |value| {
-                if let Ok(mut spreading) = LabelSelector::deserialize(&*value) {
-                    selector.redirect(&mut spreading);
-                    *value = json!(spreading);
-                }
-            });
-        }
+        change_spreading(&mut spec, |spreading| selector.redirect(spreading));
         Self { metadata, spec }
+    }
+
+    /// The revision that Serin wrote this primary's template from, if it did.
+    pub fn revision(&self) -> Option<RevisionId> {
+        let annotations = &self.metadata.annotations;
+        annotations.get(REVISION_KEY).cloned().map(Into::into)
+    }
+
+    /// Undoes what Flagger does to a template for the primary. `target` is the present template,
+    /// which lends what Flagger drops. Also gives the name of each config's copy.
+    pub fn before_flagger(
+        &self,
+        target: &Self,
+        selector: &Selector,
+    ) -> (Self, BTreeMap<ConfigRef, String>) {
+        let Self {
+            mut metadata,
+            mut spec,
+        } = self.clone();
+        (metadata.labels).insert(selector.key.clone(), selector.value.clone());
+        metadata.annotations.remove("flagger-id");
+        for (own, lent) in [
+            (&mut metadata.labels, &target.metadata.labels),
+            (&mut metadata.annotations, &target.metadata.annotations),
+        ] {
+            own.extend(lent.clone().into_iter().filter(|(key, _)| is_flux_key(key)));
+        }
+        // A restart of the primary alone is no revision.
+        if !target.metadata.annotations.contains_key(RESTARTED_AT) {
+            metadata.annotations.remove(RESTARTED_AT);
+        }
+        let (used, mut copies) = (target.configs(), BTreeMap::new());
+        each_config(&mut spec, |config, name, _| {
+            let original = name.strip_suffix("-primary").map(String::from);
+            if let Some(original) = original.filter(|_| !used.contains_key(&config)) {
+                copies.insert(config.renamed(&original), std::mem::replace(name, original));
+            }
+        });
+        change_spreading(&mut spec, |spreading| {
+            selector.rename(spreading, &selector.primary_value(), &selector.value);
+        });
+        (Self { metadata, spec }, copies)
     }
 
     fn containers(&self) -> impl Iterator<Item = &Value> {
         items(&self.spec["containers"])
+    }
+}
+
+fn change_spreading(spec: &mut Value, change: impl Fn(&mut LabelSelector)) {
+    for path in SPREADING_SELECTORS {
+        visit(spec, path, &mut |value| {
+            if let Ok(mut spreading) = LabelSelector::deserialize(&*value) {
+                change(&mut spreading);
+                *value = json!(spreading);
+            }
+        });
     }
 }
 

@@ -127,8 +127,8 @@ fn what_cannot_be_played_gets_one_line_with_the_cause() {
         ),
         (
             &["simulate", "-"],
-            &EXAMPLE.replace("type: prometheus", "type: datadog"),
-            "spec.provider.type: datadog",
+            &EXAMPLE.replace("type: prometheus", "type: cloudwatch"),
+            "spec.provider.type: cloudwatch",
         ),
         (
             &["simulate", "-"],

@@ -3,6 +3,16 @@
 
 start() { "$@" >"log/$1.log" 2>&1 & }
 
+
+# The same, and again whenever it ends. Its process id is in NAME.pid.
+start_again() {
+  while :; do
+    "$@" >>"log/$1.log" 2>&1 &
+    echo $! >"$1.pid"
+    wait $! || sleep 1
+  done &
+}
+
 # Keeps the kubelet's cgroups, mounts, folders and kernel settings off the host.
 seal() {
   local target type options setting resolver
@@ -54,12 +64,12 @@ control_plane() { # control_plane CONTROLLERS
 
   mkdir etcd && mount -t tmpfs tmpfs etcd
   start etcd --data-dir etcd/data
-  start kube-apiserver --etcd-servers=http://127.0.0.1:2379 --advertise-address="$node_ip" \
+  start_again kube-apiserver --etcd-servers=http://127.0.0.1:2379 --advertise-address="$node_ip" \
     --tls-cert-file=tls.crt --tls-private-key-file=tls.key --token-auth-file=tokens.csv \
     --kubelet-preferred-address-types=InternalIP --authorization-mode=RBAC --service-cluster-ip-range=10.96.0.0/16 \
     --enable-admission-plugins=OwnerReferencesPermissionEnforcement \
     --service-account-issuer=lab --service-account-key-file=tls.crt --service-account-signing-key-file=tls.key \
-    --audit-policy-file="$here/audit-policy.yaml" --audit-log-path=log/audit.jsonl
+    --audit-policy-file="$here/audit-policy.yaml" --audit-log-path=log/audit.jsonl --audit-log-maxsize=4000
   await kube-apiserver kubectl get --raw /readyz
   start kube-controller-manager --kubeconfig="$KUBECONFIG" --controllers="$1" --leader-elect=false --secure-port=0 \
     --root-ca-file=ca.crt --service-account-private-key-file=tls.key --kube-api-qps=500 --kube-api-burst=1000 \

@@ -2,8 +2,10 @@
 # What the lab needs from the machine, and all that it puts there: a cache folder and its cgroups.
 
 # Debian's Prometheus is built without Kubernetes discovery, and conda-forge's comes without promtool.
-debian_packages=(containerd runc containernetworking-plugins iproute2 iptables prometheus busybox-static tini)
-debian_programs=(containerd containerd-shim-runc-v2 ctr runc ip promtool busybox tini)
+debian_packages=(containerd runc containernetworking-plugins iproute2 iptables prometheus busybox-static tini
+  victoria-metrics graphite-web python3-django python3-whisper)
+debian_programs=(containerd containerd-shim-runc-v2 ctr runc ip promtool busybox tini victoria-metrics django-admin
+  whisper-create whisper-update)
 conda_packages=(kubernetes-server=1.34 kubernetes-node=1.34 kubernetes-client=1.34 kubernetes-helm etcd coredns
   traefik=3.7 prometheus openssl)
 conda_programs=(kube-apiserver kube-controller-manager kube-scheduler kubelet kube-proxy kubectl helm etcd coredns
@@ -65,7 +67,8 @@ wrap() { # wrap NAME PROGRAM [FIRST ARGUMENT]
   local path libraries
   path=$(PATH=$tools/debian/usr/bin:$tools/debian/usr/sbin:$tools/debian/bin command -v "$2")
   libraries=$tools/debian/usr/lib/$(uname -m)-linux-gnu
-  printf '#!/bin/sh\nLD_LIBRARY_PATH=%q XTABLES_LIBDIR=%q exec %q %s "$@"\n' \
+  printf '#!/bin/sh\nPYTHONPATH=%q LD_LIBRARY_PATH=%q XTABLES_LIBDIR=%q exec %q %s "$@"\n' \
+    "$tools/debian/usr/lib/python3/dist-packages" \
     "$libraries:${libraries/\/debian\/usr\/lib\///debian/lib/}" "$libraries/xtables" "$path" "${3:-}" >"bin/$1"
   chmod +x "bin/$1"
 }

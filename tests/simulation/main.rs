@@ -2,6 +2,8 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod alerts;
+mod clock;
 mod commands;
 mod deadlines;
 mod lifecycle;

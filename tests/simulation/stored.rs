@@ -33,7 +33,7 @@ fn a_status_of_format_1_goes_on_to_its_stored_deadline() {
 }
 
 #[test]
-fn a_status_that_another_program_wrote_is_left_alone() {
+fn a_status_that_another_program_wrote_is_told_apart() {
     let load = |status| Memory::load(serde_json::from_value(status).unwrap()).err();
     assert_eq!(
         load(json!({ "phase": "Initialized", "lastAppliedSpec": "9d9db6988" })),

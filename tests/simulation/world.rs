@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use serin::alerts::Message;
 use serin::hooks::{Answer, Payload};
 use serin::metrics::Reading;
 use serin::plan::{Hook, HookKind, Metric};
@@ -43,6 +44,8 @@ pub struct Script {
     pub backend: Backend,
     pub flaws: BTreeSet<(Release, Flaw)>,
     pub startup: Duration,
+    /// How chats answer, unless they take the alert.
+    pub chat: Option<Reply>,
 }
 
 impl Script {
@@ -77,6 +80,17 @@ impl World for Script {
             Reply::Gone => (
                 Duration::ZERO,
                 Answer::Unreachable("connection refused".into()),
+            ),
+        }
+    }
+
+    fn alert(&self, _: &Message) -> (Duration, Answer) {
+        match self.chat {
+            None | Some(Reply::Yes) => (Duration::ZERO, Answer::Passed),
+            Some(Reply::No) => (Duration::ZERO, refusal()),
+            Some(_) => (
+                Duration::from_secs(5),
+                Answer::Unreachable("no answer".into()),
             ),
         }
     }

@@ -12,4 +12,5 @@ mod schema;
 mod sources;
 mod strategies;
 mod support;
+mod takeover;
 mod workloads;

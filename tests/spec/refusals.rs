@@ -19,15 +19,28 @@ pub fn assert_refused(parent: &str, changes: fn(&str) -> String, rows: &[(&str, 
 
 #[test]
 #[rustfmt::skip]
-fn what_is_not_implemented() {
-    let rows = [
-        ("analysis: {alerts: [{name: a, providerRef: {name: b}}]}", "analysis.alerts", "post-rollout"),
-        ("skipAnalysis: true, analysis: {alerts: [{name: a, providerRef: {name: b}}]}", "analysis.alerts", "post-rollout"),
-    ];
-    assert_refused("spec.", str::to_owned, &rows);
-    for (fields, ..) in rows {
-        let error = try_plan(fields).unwrap_err();
-        assert!(error.problem.contains("is not implemented yet"), "{error}");
+fn alerts_and_credentials() {
+    assert_refused("spec.analysis.", analysis, &[
+        ("alerts: [{name: a, providerRef: {name: B}}]", "alerts[0].providerRef.name", "lower-case"),
+        ("alerts: [{name: a, providerRef: {name: b, namespace: a.b}}]", "alerts[0].providerRef.namespace", "lower-case"),
+        ("webhooks: [{name: a, url: 'http://a', secretRef: {name: ../b}}]", "webhooks[0].secretRef.name", "lower-case"),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
+fn references_to_another_namespace_where_that_is_forbidden() {
+    let settings = Settings { no_cross_namespace_refs: true, ..Settings::default() };
+    for (changes, field) in [
+        (analysis("metrics: [{name: a, templateRef: {name: b, namespace: NS}}]"), "spec.analysis.metrics[0].templateRef.namespace"),
+        (analysis("alerts: [{name: a, providerRef: {name: b, namespace: NS}}]"), "spec.analysis.alerts[0].providerRef.namespace"),
+        ("provider: gloo, upstreamRef: {apiVersion: v, kind: Upstream, name: b, namespace: NS}".into(), "spec.upstreamRef.namespace"),
+    ] {
+        try_plan_with(&changes.replace("NS", "prod"), &settings).unwrap();
+        let changes = changes.replace("NS", "other");
+        assert_eq!(try_plan_with(&changes, &settings).unwrap_err().field, field);
+        let confined = try_plan(&changes).unwrap().confined();
+        assert!(confined.metrics.is_empty() && confined.alerts.is_empty() && confined.source.is_none());
     }
 }
 

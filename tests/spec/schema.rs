@@ -80,6 +80,7 @@ fn the_schemas_have_flaggers_fields_and_serins_own() {
         "spec.analysis.noDataDeadline",
         "spec.analysis.webhooks[].deadline",
         "spec.analysis.webhooks[].onDeadline",
+        "spec.analysis.webhooks[].secretRef",
         "spec.failFast",
         "spec.onUnschedulable",
     ];

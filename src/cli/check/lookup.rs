@@ -16,7 +16,7 @@ const ANY_NAME: &str = "serin-check";
 pub struct Lookup<'a> {
     /// By kind, namespace and name.
     given: HashMap<[&'a str; 3], &'a Manifest>,
-    client: Option<kube::Client>,
+    pub client: Option<kube::Client>,
     fetched: HashMap<Key, Found>,
 }
 

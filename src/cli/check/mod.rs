@@ -5,6 +5,7 @@ mod lookup;
 mod references;
 mod report;
 mod review;
+mod switch;
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -96,17 +97,27 @@ async fn judge(
         let Review {
             mut remarks,
             references,
+            planned,
         } = review::canary(canary, settings);
         for reference in references {
             let found = lookup.find(&reference.key).await?;
-            remarks.extend(reference.judge(&found));
+            remarks.extend(reference.judge(&found, settings));
             if let Some(secret) = reference.credentials(&found) {
-                remarks.extend(secret.judge(&lookup.find(&secret.key).await?));
+                remarks.extend(secret.judge(&lookup.find(&secret.key).await?, settings));
             }
             used.insert(reference.key);
         }
         if *origin == Origin::Cluster && !remarks.iter().any(Remark::is_error) {
             remarks.extend(review::controllers_refusal(canary));
+        }
+        if let Some((client, planned)) = lookup.client.as_ref().zip(planned)
+            && *origin == Origin::Cluster
+            && switch::is_flaggers(canary)
+        {
+            let changes = switch::remarks(client, canary, &planned, settings).await;
+            remarks
+                .retain(|old| old.is_error() || changes.iter().all(|new| new.field != old.field));
+            remarks.extend(changes);
         }
         report.add(origin, canary, remarks);
     }

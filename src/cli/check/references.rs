@@ -7,7 +7,7 @@ use super::review::{Remark, unparsable};
 use crate::api::CanarySpec;
 use crate::metrics::template;
 use crate::object::Kind;
-use crate::plan::{Metric, MetricSource, Plan};
+use crate::plan::{Metric, MetricSource, Plan, Receiver, Settings};
 use crate::workload::Selector;
 
 const GATEWAY: Kind = Kind {
@@ -109,7 +109,33 @@ pub fn of(plan: &Plan, spec: &CanarySpec) -> Vec<Reference> {
         .chain(scaler)
         .chain(routes)
         .chain(source);
-    all.chain(gateways).chain(templates).collect()
+    let receivers = plan.alerts.iter().enumerate().filter_map(|(index, alert)| {
+        let Receiver::Provider { namespace, name } = &alert.receiver else {
+            return None;
+        };
+        let field = format!("analysis.alerts[{index}].providerRef");
+        Some(reference(
+            &field,
+            Kind::ALERT_PROVIDER,
+            Some(namespace),
+            Some(name),
+        ))
+    });
+    let hooks = spec.analysis.webhooks.iter().enumerate();
+    let secrets = hooks.filter_map(|(index, hook)| {
+        let field = format!("analysis.webhooks[{index}].secretRef");
+        Some(reference(
+            &field,
+            Kind::SECRET,
+            None,
+            Some(&hook.secret_ref.as_ref()?.name),
+        ))
+    });
+    all.chain(gateways)
+        .chain(templates)
+        .chain(receivers)
+        .chain(secrets)
+        .collect()
 }
 
 impl Reference {
@@ -121,12 +147,14 @@ impl Reference {
         }
     }
 
-    /// The Secret that a MetricTemplate names in turn.
+    /// The Secret that a MetricTemplate or an AlertProvider names in turn.
     pub fn credentials(&self, found: &Found) -> Option<Self> {
-        let (Some(_), Found::Spec(spec)) = (&self.metric, found) else {
-            return None;
+        let holder = match (self.key.kind, found) {
+            (Kind::METRIC_TEMPLATE, Found::Spec(spec)) => &spec["provider"],
+            (Kind::ALERT_PROVIDER, Found::Spec(spec)) => spec,
+            _ => return None,
         };
-        let name = spec["provider"]["secretRef"]["name"].as_str()?;
+        let name = holder["secretRef"]["name"].as_str()?;
         Some(Self {
             field: self.field.clone(),
             key: Key {
@@ -138,7 +166,7 @@ impl Reference {
         })
     }
 
-    pub fn judge(&self, found: &Found) -> Option<Remark> {
+    pub fn judge(&self, found: &Found, settings: &Settings) -> Option<Remark> {
         let Key {
             kind, namespace, ..
         } = &self.key;
@@ -153,7 +181,7 @@ impl Reference {
             (Found::Spec(spec), Some(metric)) => self.judge_template(metric, spec),
             (Found::Spec(spec), None) if matches!(*kind, Kind::DEPLOYMENT | Kind::DAEMON_SET) => {
                 let selector = Deserialize::deserialize(&spec["selector"]).unwrap_or_default();
-                let problem = Selector::new(selector).err()?;
+                let problem = Selector::by(&settings.workloads, selector).err()?;
                 Some(Remark::error(
                     &self.field,
                     format!("the target's {problem}"),

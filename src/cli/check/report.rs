@@ -80,7 +80,7 @@ impl Report {
     }
 
     pub fn passes(&self, is_strict: bool) -> bool {
-        self.count(Severity::Error) == 0 && (!is_strict || self.findings.is_empty())
+        self.count(Severity::Error) == 0 && (!is_strict || self.count(Severity::Warning) == 0)
     }
 
     fn count(&self, severity: Severity) -> usize {
@@ -108,6 +108,7 @@ impl Finding {
         let severity = match self.severity {
             Severity::Error => style.paint(Tone::Bad, "error"),
             Severity::Warning => style.paint(Tone::Warning, "warning"),
+            Severity::Note => style.paint(Tone::Strong, "note"),
         };
         let (object, message) = (self.object.as_ref(), &self.message);
         let object = object

@@ -7,10 +7,12 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::references::{self, Reference};
+use crate::alerts::Chat;
 use crate::api::{AlertProviderSpec, CanarySpec, MetricProviderType, MetricTemplateSpec, Reason};
 use crate::cli::connection::is_name;
 use crate::cli::manifests::{Manifest, schema};
 use crate::json;
+use crate::metrics::Backend;
 use crate::metrics::template::{self, Context};
 use crate::object::Kind;
 use crate::plan::{self, HookKind, MetricSource, Plan, Settings, SpecError, non_empty};
@@ -25,6 +27,8 @@ const HUMAN_PACE: Duration = Duration::from_secs(120);
 pub enum Severity {
     Error,
     Warning,
+    /// Nothing is wrong.
+    Note,
 }
 
 pub struct Remark {
@@ -50,6 +54,13 @@ impl Remark {
         }
     }
 
+    pub fn note(field: &str, news: impl AsRef<str>) -> Self {
+        Self {
+            severity: Severity::Note,
+            ..Self::error(field, news)
+        }
+    }
+
     pub fn is_error(&self) -> bool {
         self.severity == Severity::Error
     }
@@ -64,6 +75,7 @@ impl From<SpecError> for Remark {
 pub struct Review {
     pub remarks: Vec<Remark>,
     pub references: Vec<Reference>,
+    pub planned: Option<(Plan, CanarySpec)>,
 }
 
 pub fn canary(manifest: &Manifest, settings: &Settings) -> Review {
@@ -72,25 +84,26 @@ pub fn canary(manifest: &Manifest, settings: &Settings) -> Review {
         let plan = Plan::new(&manifest.namespace, &manifest.name, &spec, settings)?;
         Ok((plan, spec))
     });
-    let references = match planned {
+    let references = match &planned {
         Ok((plan, spec)) => {
             remarks.extend(plan.warnings.iter().map(|warning| {
                 let (field, problem) = warning.split_once(": ").unwrap_or(("spec", warning));
                 Remark::warning(field, problem)
             }));
-            remarks.extend(no_metrics(&plan));
-            remarks.extend(short_gates(&plan, &spec, settings));
-            remarks.extend(inline_queries(&plan, &spec));
-            references::of(&plan, &spec)
+            remarks.extend(no_metrics(plan));
+            remarks.extend(short_gates(plan, spec, settings));
+            remarks.extend(inline_queries(plan, spec));
+            references::of(plan, spec)
         }
         Err(error) => {
-            remarks.push(error.into());
+            remarks.push(error.clone().into());
             Vec::new()
         }
     };
     Review {
         remarks,
         references,
+        planned: planned.ok(),
     }
 }
 
@@ -99,8 +112,7 @@ pub fn controllers_refusal(canary: &Manifest) -> Option<Remark> {
     let status = &canary.object["status"];
     let is_refused = status["reason"] == Reason::InvalidSpec.to_string();
     let message = status["message"].as_str().filter(|_| is_refused)?;
-    let (field, problem) = message.split_once(": ").unwrap_or(("spec", message));
-    Some(Remark::error(field, problem))
+    Some(named_error(message))
 }
 
 /// A template that `is_used` has been rendered for its Canaries, with their variables.
@@ -116,7 +128,7 @@ pub fn other(manifest: &Manifest, is_used: bool) -> Vec<Remark> {
     }
     let mut remarks = shape(manifest);
     if !manifest.is(Kind::METRIC_TEMPLATE) {
-        remarks.extend(decode::<AlertProviderSpec>(manifest).err());
+        remarks.extend(decode(manifest).map_or_else(Some, |spec| unusable_chat(&spec)));
     } else if !is_used {
         remarks.extend(decode(manifest).map_or_else(Some, |spec| unused_template(&spec)));
     }
@@ -195,7 +207,24 @@ fn inline_queries(plan: &Plan, spec: &CanarySpec) -> Vec<Remark> {
     unparsed.collect()
 }
 
+fn unusable_chat(spec: &AlertProviderSpec) -> Option<Remark> {
+    let problem = Chat::from_provider(spec, None).err();
+    Some(named_error(&problem.filter(|_| spec.secret_ref.is_none())?))
+}
+
+/// For a problem that begins with its field.
+fn named_error(problem: &str) -> Remark {
+    let (field, problem) = problem.split_once(": ").unwrap_or(("spec", problem));
+    Remark::error(field, problem)
+}
+
 fn unused_template(spec: &MetricTemplateSpec) -> Option<Remark> {
+    if let Err(problem) = Backend::without_secret(spec) {
+        return Some(Remark {
+            severity: Severity::Warning,
+            ..named_error(&problem)
+        });
+    }
     let name = || "name".to_owned();
     let context = Context {
         name: name(),

@@ -93,9 +93,12 @@ impl Manifest {
 
 /// Every object in a YAML or JSON file, those inside a List too. `-` is standard input.
 pub fn read(path: &Path, default_namespace: &str) -> Result<Vec<Manifest>, ReadError> {
-    let text = text(path)?;
+    parse(&text(path)?, default_namespace)
+}
+
+fn parse(text: &str, default_namespace: &str) -> Result<Vec<Manifest>, ReadError> {
     let mut found = Vec::new();
-    let documents = yaml::documents(&text)?.into_iter().filter(Value::is_object);
+    let documents = yaml::documents(text)?.into_iter().filter(Value::is_object);
     for (document, mut root) in documents.enumerate() {
         let manifest = |item, object| {
             let place = Place { document, item };
@@ -112,7 +115,7 @@ pub fn read(path: &Path, default_namespace: &str) -> Result<Vec<Manifest>, ReadE
     }
     let ours = found.iter_mut().filter(|(_, one)| one.is_meant_for_serin());
     let outlines = ours.map(|(place, one)| (*place, &mut one.outline));
-    outline::fill(&text, outlines.collect());
+    outline::fill(text, outlines.collect());
     Ok(found.into_iter().map(|(_, manifest)| manifest).collect())
 }
 
@@ -139,5 +142,23 @@ fn text(path: &Path) -> Result<String, String> {
             Err("it is not UTF-8 text; save it as UTF-8".into())
         }
         Err(error) => Err(format!("cannot read it: {error}")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn no_file_can_make_the_reader_panic() {
+        let seeds = [
+            include_str!("../../../examples/routers/kubernetes.yaml"),
+            "kind: List\nitems:\n- &a {kind: Canary, spec: {a: [1, {b: 2}]}}\n- <<: *a\n---\n",
+        ];
+        crate::fuzz::run(&seeds, |text| {
+            let found = parse(text, "default");
+            let checked = found.iter().flatten().map(schema::unknown_fields);
+            checked.count() > 0
+        });
     }
 }

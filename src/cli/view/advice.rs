@@ -82,7 +82,7 @@ fn suggestions(canary: &StoredCanary, now: Timestamp, program: &'static str) -> 
         let arguments = "get pods -A -l app.kubernetes.io/name=serin".into();
         return vec![("kubectl", arguments, "is it running?")];
     }
-    let is_promoted = status.last_applied_spec == status.last_promoted_spec;
+    let is_promoted = status.applied_revision() == status.promoted_revision();
     let suggestions = match (status.reason, &status.rollout) {
         (Some(Reason::Suspended), _) => [Some(edit("unset spec.suspend")), None, None],
         (Some(Reason::InvalidSpec), _) => [Some(edit("correct the spec")), None, None],

@@ -1,11 +1,11 @@
 //! Tells values from no data from an answer that cannot be trusted.
 
-use reqwest::header::HeaderMap;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
-use crate::http::{self, Reply};
-use crate::metrics::Reading;
+use crate::http::Reply;
+use crate::metrics::Values;
+use crate::metrics::reply::{failed, require_success};
 
 /// All but the result, whose shape depends on `data.resultType`.
 #[derive(Deserialize)]
@@ -36,39 +36,23 @@ struct Series {
 
 const MALFORMED: &str = "the answer is not a Prometheus query result; check the address";
 
-/// `sent` are the request's headers, whose values are kept out of the cause.
-pub(super) fn read(reply: &Reply, sent: &HeaderMap) -> Reading {
-    let quote = |said: &str| http::quote(said, http::credentials(sent));
-    match result_type(reply, quote).and_then(|kind| Ok(values(&kind, &reply.body)?)) {
-        Ok(values) if values.is_empty() => Reading::NoData,
-        Ok(values) => Reading::Values(values),
-        Err(cause) => Reading::Unavailable(cause),
-    }
+pub fn read(reply: &Reply) -> Values {
+    Ok(values(&result_type(reply)?, &reply.body)?)
 }
 
 /// Only a successful and complete answer has one.
-fn result_type(reply: &Reply, quote: impl Fn(&str) -> String) -> Result<String, String> {
-    let envelope = serde_json::from_slice::<Envelope>(&reply.body).ok();
-    let status = reply.status.as_u16();
-    if reply.status.is_redirection() {
-        return Err(http::describe_refusal(status, http::NOT_FOLLOWED));
-    }
-    if status != 200 {
-        let said = envelope.and_then(|envelope| envelope.error);
-        let said = said.unwrap_or_else(|| String::from_utf8_lossy(&reply.body).into());
-        return Err(http::describe_refusal(status, &quote(&said)));
-    }
-    let envelope = envelope.ok_or(MALFORMED)?;
+fn result_type(reply: &Reply) -> Result<String, String> {
+    require_success(reply)?;
+    let envelope: Envelope = serde_json::from_slice(&reply.body).map_err(|_| MALFORMED)?;
     if envelope.status != "success" {
-        let said = envelope.error.ok_or(MALFORMED)?;
-        return Err(format!("the query failed: {}", quote(&said)));
+        return Err(failed(reply, &envelope.error.ok_or(MALFORMED)?));
     }
     if envelope.is_partial == Some(true) {
         return Err("partial answer: some storage nodes did not respond".into());
     }
     let mut warnings = envelope.warnings.iter().flatten();
     if let Some(warning) = warnings.find(|warning| !is_about_the_query(warning)) {
-        return Err(format!("partial answer: {}", quote(warning)));
+        return Err(format!("partial answer: {}", reply.quote(warning)));
     }
     Ok(envelope.data.ok_or(MALFORMED)?.result_type)
 }

@@ -193,8 +193,8 @@ async fn a_self_signed_server_needs_insecure_skip_verify() {
 fn a_broken_template_names_its_field() {
     for (provider, expected) in [
         (
-            json!({"type": "newrelic"}),
-            "type: newrelic is not implemented yet",
+            json!({"type": "cloudwatch"}),
+            "type: cloudwatch is not supported",
         ),
         (json!({"address": null}), "address: must be"),
         (json!({"address": "prometheus:9090"}), "address: must be"),

@@ -19,7 +19,7 @@ pub fn run(pass: &mut Pass, overdue: &mut Option<Cause>) -> Option<Stage> {
                 cause.reason = Reason::InitializationTimedOut;
             }
             if overdue.is_none() {
-                pass.warn(cause.reason, &cause.message);
+                pass.raise(&cause);
             }
             *overdue = Some(cause);
         }
@@ -85,9 +85,10 @@ fn finish(pass: &mut Pass) -> Stage {
     pass.state.begin_step();
     let (primary, target) = (pass.plan.primary_name(), &pass.plan.target);
     let message = format!("{primary} serves all traffic. Change {target} to start a rollout.");
-    pass.tell(Reason::Initialized, &message);
+    let cause = Cause::new(Reason::Initialized, message);
+    pass.proclaim(&cause);
     Stage::Resting(Verdict {
         phase: Phase::Initialized,
-        cause: Cause::new(Reason::Initialized, message),
+        cause,
     })
 }

@@ -1,18 +1,27 @@
 //! Between rollouts: nothing to do until the target holds another revision.
 
-use super::starting;
+use super::{starting, unwinding};
 use crate::api::{Phase, Reason};
 use crate::rollout::Live;
 use crate::rollout::pass::Pass;
 use crate::rollout::state::{Cause, Stage, Verdict};
 
 pub fn run(pass: &mut Pass, verdict: &Verdict) -> Option<Stage> {
+    if verdict.cause.reason == Reason::FailedInFlagger && pass.seen.target.replicas().is_some() {
+        // Flagger leaves the canary serving after a failed promotion. It does while it can.
+        pass.steer_to(pass.state.traffic.present());
+    }
     let live = unjudged_revision(pass, verdict)?;
-    Some(if is_promoted(pass, live) {
-        Stage::Resting(revert(pass, live))
-    } else {
-        starting::begin(pass, live, false)
-    })
+    Some(
+        if is_promoted(pass, live) && pass.state.traffic.reaches_canary() {
+            let verdict = revert(pass, live);
+            unwinding::begin(pass, verdict)
+        } else if is_promoted(pass, live) {
+            Stage::Resting(revert(pass, live))
+        } else {
+            starting::begin(pass, live, false)
+        },
+    )
 }
 
 /// A revision that an invalid spec ended was never judged, so it runs again once that is fixed.

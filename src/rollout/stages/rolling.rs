@@ -94,6 +94,8 @@ fn succeed(pass: &mut Pass, rollout: &Rollout) -> Stage {
         undoing::finish(pass, rollout)
     } else {
         pass.state.promoted.insert(0, rollout.revision.clone());
+        // A promotion that Flagger had begun has its revision listed already.
+        pass.state.promoted.dedup();
         pass.state.promoted.truncate(KEPT_PROMOTIONS);
         Cause::new(
             Reason::Promoted,
@@ -102,7 +104,7 @@ fn succeed(pass: &mut Pass, rollout: &Rollout) -> Stage {
     };
     pass.state.begin_step();
     pass.state.forced = None;
-    pass.tell(cause.reason, &cause.message);
+    pass.proclaim(&cause);
     let verdict = Verdict {
         phase: Phase::Succeeded,
         cause,
@@ -113,7 +115,7 @@ fn succeed(pass: &mut Pass, rollout: &Rollout) -> Stage {
 }
 
 pub fn fail(pass: &mut Pass, rollout: &Rollout, cause: Cause) -> Stage {
-    pass.warn(cause.reason, &cause.message);
+    pass.raise(&cause);
     // The canary may be gone by now, and cannot cover for the restore.
     pass.state.must_surge |= matches!(rollout.step, Step::Finalising);
     record(pass, rollout, Outcome::Failed, &cause);

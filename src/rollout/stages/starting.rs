@@ -5,7 +5,7 @@ use crate::api::Reason;
 use crate::plan::{self, HookKind};
 use crate::rollout::pass::{Flow, Halt, Pass};
 use crate::rollout::renewal::Renewal;
-use crate::rollout::state::{Course, Rollout, Stage, Step};
+use crate::rollout::state::{Cause, Course, Rollout, Stage, Step};
 use crate::rollout::wait::Wait;
 use crate::rollout::{Live, bound, progress};
 use crate::time::human;
@@ -27,7 +27,7 @@ pub fn begin(pass: &mut Pass, live: &Live, interrupts: bool) -> Stage {
     let (revision, images) = (&rollout.revision, rollout.images.join(", "));
     let bound = human(rollout.ends_by.since(pass.now));
     let message = format!("Rolling out revision {revision} ({images}). It ends within {bound}.");
-    pass.tell(Reason::RolloutStarted, message);
+    pass.proclaim(&Cause::new(Reason::RolloutStarted, message));
     Stage::Rolling(rollout)
 }
 

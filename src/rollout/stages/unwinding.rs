@@ -38,7 +38,7 @@ pub fn run(pass: &mut Pass, verdict: &mut Verdict, stuck: &mut Option<Cause>) ->
         Err(Halt::Failed(cause)) => {
             pass.state.room.repay();
             if stuck.is_none() {
-                pass.warn(Reason::CleanupIncomplete, &cause.message);
+                pass.raise(&Cause::new(Reason::CleanupIncomplete, &cause.message));
             }
             *stuck = Some(cause);
         }

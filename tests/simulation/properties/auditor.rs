@@ -222,6 +222,7 @@ impl Auditor {
                         .entry(metric.name.clone())
                         .or_default() += usize::from(verdict == OnNoData::Pass);
                 }
+                (Request::Alert(..), _) => {}
                 (Request::Metric(_), CallResult::Hook(_)) => unreachable!(),
             }
         }
@@ -487,7 +488,10 @@ impl Auditor {
 
     fn idle_is_free(&self, turn: &Turn) {
         let decision = &turn.decision;
-        let is_at_rest = !is_reconciling(&decision.status) && !self.has_post_rollout_hooks;
+        let owes_alerts =
+            (decision.status.state.iter()).any(|state| state["alerts"]["owed"].is_array());
+        let is_at_rest =
+            !is_reconciling(&decision.status) && !self.has_post_rollout_hooks && !owes_alerts;
         promise!(
             6,
             !is_at_rest || decision.wake_at.is_none() && decision.calls.is_empty(),

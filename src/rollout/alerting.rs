@@ -1,0 +1,249 @@
+//! Alerts. Each is owed in status until every receiver has it, or has had its tries.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::calls::Scope;
+use super::pass::{MAX_MESSAGE_BYTES, Pass, awaited};
+use super::state::Cause;
+use super::wait::Wait;
+use crate::alerts::Message;
+use crate::api::{OnDeadline, Reason, Severity};
+use crate::hooks::Answer;
+use crate::plan::{Hook, Plan};
+use crate::text::excerpt;
+use crate::time::{Timestamp, human};
+use crate::workload::RevisionId;
+
+const MAX_OWED: usize = 8;
+const MAX_TRIES: u32 = 5;
+const FIRST_PAUSE: Duration = Duration::from_secs(2);
+/// A gate that opens within this time was never shut.
+const FIRST_ANSWER_WAIT: Duration = Duration::from_secs(2);
+/// The reminder comes when this part of a gate's limit is left.
+const REMINDER_DIVISOR: u32 = 5;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Alerts {
+    /// Oldest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    owed: Vec<Owed>,
+    gate: Option<AlertedGate>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct Owed {
+    severity: Severity,
+    cause: Cause,
+    revision: Option<RevisionId>,
+    /// Of a gate.
+    deadline: Option<Timestamp>,
+    deliveries: Vec<Delivery>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Delivery {
+    /// The name of a subscription.
+    to: String,
+    failed_tries: u32,
+    not_before: Option<Timestamp>,
+    scope: Scope,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+struct AlertedGate {
+    /// Tells one arrival at a gate from the next.
+    since: Timestamp,
+    reminded: bool,
+}
+
+impl Alerts {
+    pub fn leave_gate(&mut self) {
+        self.gate = None;
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.owed.is_empty() && self.gate.is_none()
+    }
+}
+
+impl Pass<'_> {
+    /// A failure, as an Event and as an alert.
+    pub fn raise(&mut self, cause: &Cause) {
+        self.warn(cause.reason, &cause.message);
+        let mut message = vec![cause.message.clone()];
+        message.extend(self.untold_problems(&cause.message));
+        let cause = Cause::new(cause.reason, message.join(" "));
+        self.owe_alert(Severity::Error, cause, None);
+    }
+
+    /// A milestone, as an Event and as an alert.
+    pub fn proclaim(&mut self, cause: &Cause) {
+        self.tell(cause.reason, &cause.message);
+        self.owe_alert(Severity::Info, cause.clone(), None);
+    }
+
+    /// For a gate that holds the rollout in this decision.
+    pub fn alert_of_gate(&mut self, hook: &Hook, wait: &Wait) {
+        let is_heard = (self.plan.alerts.iter()).any(|to| to.takes(Severity::Warn));
+        let clock = self.state.clocks.budget(wait);
+        let Some((clock, gate)) = clock.zip(hook.gate) else {
+            return;
+        };
+        let Some(deadline) = clock.deadline().filter(|_| is_heard && !gate.mutes_alerts) else {
+            return;
+        };
+        let (since, awaited) = (clock.since, awaited(clock, self.plan));
+        let shut_at = match clock.last_answer {
+            Some(_) => since,
+            None => since + FIRST_ANSWER_WAIT.min(gate.limit / 2),
+        };
+        let remind_at = deadline - gate.limit / REMINDER_DIVISOR;
+        let is_late = self.now >= remind_at;
+        let alerted = self.state.alerts.gate.take();
+        let alerted = alerted.filter(|alerted| alerted.since == since);
+        self.wake_at(remind_at);
+        if alerted.is_none() && self.now < shut_at {
+            return self.wake_at(shut_at);
+        }
+        // After `extend`, the new deadline gets a reminder of its own.
+        self.state.alerts.gate = Some(AlertedGate {
+            since,
+            reminded: is_late,
+        });
+        let opening = match alerted {
+            None => "Waiting",
+            Some(alerted) if is_late && !alerted.reminded => "Still waiting",
+            Some(_) => return,
+        };
+        let end = match gate.on_deadline {
+            OnDeadline::Rollback => "is rolled back",
+            OnDeadline::Proceed => "goes on",
+        };
+        let left = human(Duration::from_secs(deadline.since(self.now).as_secs()));
+        let message = format!("{opening} for {awaited}. In {left}, the rollout {end}.");
+        let cause = Cause::new(Reason::WaitingForGate, message);
+        self.owe_alert(Severity::Warn, cause, Some(deadline));
+    }
+
+    fn owe_alert(&mut self, severity: Severity, cause: Cause, deadline: Option<Timestamp>) {
+        let receivers = self.plan.alerts.iter().filter(|to| to.takes(severity));
+        let deliveries: Vec<_> = receivers
+            .map(|to| Delivery {
+                to: to.name.clone(),
+                failed_tries: 0,
+                not_before: None,
+                scope: self.state.fresh_scope(),
+            })
+            .collect();
+        if deliveries.is_empty() {
+            return;
+        }
+        let revision = self.state.latest_id().cloned();
+        let owed = &mut self.state.alerts.owed;
+        owed.push(Owed {
+            severity,
+            cause: Cause::new(cause.reason, excerpt(&cause.message, MAX_MESSAGE_BYTES)),
+            revision,
+            deadline,
+            deliveries,
+        });
+        let least = (0..owed.len()).min_by_key(|index| owed[*index].severity);
+        if let Some(index) = least.filter(|_| owed.len() > MAX_OWED) {
+            let reason = owed.remove(index).cause.reason;
+            let message = format!("Dropped the alert of {reason}: too many are waiting.");
+            self.warn(Reason::AlertFailed, message);
+        }
+    }
+
+    /// Each receiver gets its alerts in order, and waits for no other.
+    pub fn deliver_alerts(&mut self) {
+        let (mut owed, mut busy) = (std::mem::take(&mut self.state.alerts.owed), Vec::new());
+        for alert in &mut owed {
+            let message = alert.message(self.plan);
+            alert.deliveries.retain_mut(|delivery| {
+                let is_owed = busy.contains(&delivery.to) || !delivery.is_done(self, &message);
+                busy.extend(is_owed.then(|| delivery.to.clone()));
+                is_owed
+            });
+        }
+        owed.retain(|alert| !alert.deliveries.is_empty());
+        self.state.alerts.owed = owed;
+    }
+}
+
+impl Delivery {
+    fn is_done(&mut self, pass: &mut Pass, message: &Message) -> bool {
+        let Some(subscription) = pass.plan.alerts.iter().find(|to| to.name == self.to) else {
+            return true;
+        };
+        if let Some(due) = self.not_before.filter(|due| pass.now < *due) {
+            pass.wake_at(due);
+            return false;
+        }
+        match pass.post(self.scope, subscription, message) {
+            None => false,
+            Some(Answer::Passed) => true,
+            Some(answer) if answer.is_transient() && self.failed_tries + 1 < MAX_TRIES => {
+                let due = pass.now + FIRST_PAUSE * (1 << self.failed_tries);
+                (self.not_before, self.scope) = (Some(due), pass.state.fresh_scope());
+                self.failed_tries += 1;
+                pass.wake_at(due);
+                false
+            }
+            Some(answer) => {
+                let message = format!("Gave up an alert to \"{}\": {answer}.", self.to);
+                pass.warn(Reason::AlertFailed, message);
+                true
+            }
+        }
+    }
+}
+
+impl Owed {
+    fn message(&self, plan: &Plan) -> Message {
+        let (name, namespace) = (&plan.name, &plan.namespace);
+        let mut fields = Vec::new();
+        if matches!(
+            self.cause.reason,
+            Reason::Initialized | Reason::RolloutStarted
+        ) {
+            let target = format!("{}/{}.{namespace}", plan.target_kind, plan.target);
+            let deadline = format!("{}s", plan.progress_deadline.as_secs());
+            fields.extend([
+                ("Target", target),
+                ("Failed checks threshold", plan.threshold.to_string()),
+                ("Progress deadline", deadline),
+                ("Traffic routing", traffic_routing(plan)),
+            ]);
+        }
+        fields.push(("Reason", self.cause.reason.to_string()));
+        fields.extend(self.revision.iter().map(|id| ("Revision", id.to_string())));
+        if let Some(deadline) = self.deadline {
+            let command = format!("serin approve {name} -n {namespace}");
+            fields.extend([("Deadline", deadline.to_string()), ("Approve", command)]);
+        }
+        Message {
+            subject: format!("{name}.{namespace}"),
+            severity: self.severity,
+            text: self.cause.message.clone(),
+            fields,
+        }
+    }
+}
+
+fn traffic_routing(plan: &Plan) -> String {
+    let weights = plan.steps.iter().filter(|step| step.weight > 0);
+    let weights: Vec<_> = weights.map(|step| step.weight.to_string()).collect();
+    match weights.last() {
+        _ if plan.skip_analysis => "No analysis".into(),
+        _ if plan.strategy.is_ab_test() => "A/B Testing".into(),
+        Some(max) if plan.strategy.iterations == 0 => {
+            format!("Weight steps: {} max: {max}", weights.join(","))
+        }
+        _ => "Blue/Green".into(),
+    }
+}

@@ -1,0 +1,67 @@
+//! What is kept of Flagger after a takeover: its hashes, and when it last wrote.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::api::Revisions;
+use crate::rollout::state::{Memory, State};
+use crate::time::Timestamp;
+use crate::workload::RevisionId;
+
+/// Flagger ticks no faster than this.
+const FLAGGERS_SHORTEST_INTERVAL: Duration = Duration::from_secs(10);
+const SILENT_INTERVALS: u32 = 3;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Legacy {
+    /// Flagger's hashes stay in status as long as their revisions do.
+    pub applied: Option<(RevisionId, String)>,
+    pub promoted: Option<(RevisionId, String)>,
+    /// Its last write before the takeover.
+    pub wrote: Option<Timestamp>,
+}
+
+/// Until when a Canary is left alone, if Flagger `wrote` to it after Serin first did.
+pub fn flagger_runs_until(
+    memory: &Memory,
+    wrote: Option<Timestamp>,
+    interval: Duration,
+) -> Option<Timestamp> {
+    let known = memory
+        .state
+        .flagger
+        .as_ref()
+        .and_then(|legacy| legacy.wrote);
+    let silence = interval.max(FLAGGERS_SHORTEST_INTERVAL) * SILENT_INTERVALS;
+    Some(wrote.filter(|wrote| Some(*wrote) > known)? + silence)
+}
+
+impl State {
+    /// `lastAppliedSpec`, `lastPromotedSpec`, and the ids if those are Flagger's hashes.
+    pub fn shown_revisions(&self) -> (Option<String>, Option<String>, Option<Revisions>) {
+        let legacy = self.flagger.clone().unwrap_or_default();
+        let hash = |of: Option<&RevisionId>, kept: &Option<(RevisionId, String)>| {
+            let kept = kept.as_ref().filter(|(id, _)| Some(id) == of);
+            kept.map(|(_, hash)| hash.clone())
+        };
+        let (latest, promoted) = (self.latest_id(), self.promoted.first());
+        let as_applied = hash(promoted, &legacy.applied).filter(|_| self.stage.is_idle());
+        let hashes = [
+            hash(latest, &legacy.applied).or(hash(latest, &legacy.promoted)),
+            as_applied.or(hash(promoted, &legacy.promoted)),
+        ];
+        let own = Revisions {
+            applied: latest.map(RevisionId::to_string),
+            promoted: promoted.map(RevisionId::to_string),
+        };
+        let is_aliased = hashes.iter().any(Option::is_some);
+        let [applied, promoted] = hashes;
+        (
+            applied.or(own.applied.clone()),
+            promoted.or(own.promoted.clone()),
+            is_aliased.then_some(own),
+        )
+    }
+}
