@@ -17,7 +17,49 @@ ingressAnnotationsPrefix: ""
 metricsServer: http://prometheus:9090
 # Manage only this namespace, under a Role. Empty means every namespace, under a ClusterRole.
 namespace: ""
+# The same for several namespaces, with a Role in each.
+namespaces: []
+# Manage only the Canaries with these labels, such as shard=a.
+selector: ""
 logLevel: info
+
+# The labels that may tell a workload's pods from its primary's. Empty means app,name,app.kubernetes.io/name.
+selectorLabels: ""
+# The starts of the label keys that the primary and config copies take, with commas between; * for all.
+includeLabelPrefix: ""
+configTracking:
+  enabled: true
+# Refuse a templateRef, providerRef or upstreamRef to another namespace.
+noCrossNamespaceRefs: false
+# Call only these addresses, CIDRs, hosts and *.domains. Empty means all but link-local ones.
+allowedDestinations: []
+controlplane:
+  # A Secret with the kubeconfig of the cluster that has the routes, if that is another.
+  kubeconfig: { secretName: "", key: kubeconfig }
+
+leaderElection:
+  # The highly available setting: a standby on another node, and a disruption budget.
+  enabled: false
+  replicaCount: 2
+podDisruptionBudget:
+  # There is one whenever there is a standby, unless you set enabled: false here.
+  minAvailable: 1
+
+# These hear of the Canaries that name no receiver. The chart keeps the URLs in a Secret.
+slack: { url: "", proxyUrl: "", channel: "", user: flagger }
+msteams: { url: "", proxyUrl: "" }
+eventWebhook: ""
+# Named in each alert.
+clusterName: ""
+
+# These three need the Prometheus Operator.
+serviceMonitor: { enabled: false, namespace: "", interval: 15s, labels: {} }
+podMonitor: { enabled: false, namespace: "", interval: 15s, additionalLabels: {} }
+prometheusRule: { enabled: false, labels: {} }
+# A ConfigMap for Grafana's dashboard sidecar.
+grafanaDashboard:
+  enabled: false
+  labels: { grafana_dashboard: "1" }
 
 # The limit of a confirm-traffic-increase or confirm-promotion gate that sets none.
 gateDeadline: 1h
@@ -55,7 +97,7 @@ securityContext:
 nameOverride: ""
 fullnameOverride: ""
 env: []
-podAnnotations: {}
+podAnnotations: { prometheus.io/scrape: "true", prometheus.io/port: "8080" }
 podLabels: {}
 deploymentLabels: {}
 podPriorityClassName: ""

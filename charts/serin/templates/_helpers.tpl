@@ -34,6 +34,24 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 helm.sh/chart: {{ .Chart.Name }}-{{ .Chart.Version | replace "+" "_" }}
 {{- end }}
 
+{{/* The managed namespaces, with commas between. Empty for all. */}}
+{{- define "serin.namespaces" -}}
+{{ append .Values.namespaces .Values.namespace | compact | uniq | sortAlpha | join "," }}
+{{- end }}
+
+{{/* With one managed namespace the Lease is there, so that one Role is enough. */}}
+{{- define "serin.leaseNamespace" -}}
+{{ .Values.namespace | default .Release.Namespace }}
+{{- end }}
+
+{{/* The variables that hold credentials, as JSON. */}}
+{{- define "serin.receivers" -}}
+{{- $all := dict "SLACK_URL" .Values.slack.url "SLACK_PROXY_URL" (.Values.slack.proxyUrl | default .Values.slack.proxy) "MSTEAMS_URL" .Values.msteams.url "MSTEAMS_PROXY_URL" .Values.msteams.proxyUrl "EVENT_WEBHOOK_URL" .Values.eventWebhook -}}
+{{- $set := dict -}}
+{{- range $name, $value := $all }}{{ if $value }}{{ $_ := set $set $name $value }}{{ end }}{{ end -}}
+{{ toJson $set }}
+{{- end }}
+
 {{/* What the controller's pod and the Job's pod share. */}}
 {{- define "serin.pod" -}}
 enableServiceLinks: false
@@ -43,13 +61,19 @@ imagePullSecrets: [{ name: {{ quote . }} }]
 {{- with .Values.podPriorityClassName }}
 priorityClassName: {{ quote . }}
 {{- end }}
+{{- if and .Values.leaderElection.enabled (not .Values.affinity) }}
+affinity:
+  podAntiAffinity:
+    preferredDuringSchedulingIgnoredDuringExecution:
+      - weight: 100
+        podAffinityTerm:
+          topologyKey: kubernetes.io/hostname
+          labelSelector: { matchLabels: {{ include "serin.selector" . | fromYaml | toJson }} }
+{{- end }}
 {{- range $key := list "nodeSelector" "tolerations" "affinity" }}
 {{- with get $.Values $key }}
 {{ $key }}: {{ toJson . }}
 {{- end }}
-{{- end }}
-{{- with .Values.additionalVolumes }}
-volumes: {{ toJson . }}
 {{- end }}
 {{- end }}
 
@@ -64,8 +88,5 @@ securityContext: {{ toJson .Values.securityContext.context }}
 {{- end }}
 {{- with .Values.env }}
 env: {{ toJson . }}
-{{- end }}
-{{- with .Values.additionalVolumeMounts }}
-volumeMounts: {{ toJson . }}
 {{- end }}
 {{- end }}

@@ -67,8 +67,14 @@ spec:
       restartPolicy: Never
       serviceAccountName: {{ $name }}
       {{- include "serin.pod" . | nindent 6 }}
+      {{- with .Values.additionalVolumes }}
+      volumes: {{ toJson . }}
+      {{- end }}
       containers:
         - name: crds
           {{- include "serin.container" . | nindent 10 }}
+          {{- with .Values.additionalVolumeMounts }}
+          volumeMounts: {{ toJson . }}
+          {{- end }}
           args: [crds, --apply]
 {{- end }}

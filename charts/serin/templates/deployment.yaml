@@ -1,3 +1,16 @@
+{{- $elects := .Values.leaderElection.enabled }}
+{{- $receivers := include "serin.receivers" . | fromJson }}
+{{- $volumes := .Values.additionalVolumes | default list }}
+{{- $mounts := .Values.additionalVolumeMounts | default list }}
+{{- $mesh := "" }}
+{{- with .Values.controlplane.kubeconfig.secretName }}
+{{- $volumes = append $volumes (dict "name" "mesh" "secret" (dict "secretName" .)) }}
+{{- $mounts = append $mounts (dict "name" "mesh" "mountPath" "/etc/serin/mesh" "readOnly" true) }}
+{{- $mesh = print "/etc/serin/mesh/" $.Values.controlplane.kubeconfig.key }}
+{{- end }}
+{{- $lease := list $elects (include "serin.leaseNamespace" .) (include "serin.namespaces" .) .Values.selector | toJson | sha256sum | trunc 16 }}
+{{- $running := lookup "apps/v1" "Deployment" .Release.Namespace (include "serin.fullname" .) }}
+{{- $sameLease := or (not $running) (eq $lease (dig "metadata" "annotations" "serin.flagger.app/lease" "" $running)) }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -5,10 +18,16 @@ metadata:
   namespace: {{ .Release.Namespace | quote }}
   labels:
     {{- merge (include "serin.labels" . | fromYaml) .Values.deploymentLabels | toYaml | nindent 4 }}
+  annotations:
+    serin.flagger.app/lease: {{ quote $lease }}
 spec:
-  # There is no leader election, so two controllers must never run at once.
-  replicas: 1
+  replicas: {{ $elects | ternary .Values.leaderElection.replicaCount 1 }}
+  {{- if and $elects $sameLease }}
+  strategy: { type: RollingUpdate, rollingUpdate: { maxSurge: 1, maxUnavailable: 0 } }
+  {{- else }}
+  # Two controllers that do not share a Lease must never run at once.
   strategy: { type: Recreate }
+  {{- end }}
   selector:
     matchLabels:
       {{- include "serin.selector" . | nindent 6 }}
@@ -16,15 +35,22 @@ spec:
     metadata:
       labels:
         {{- merge (include "serin.labels" . | fromYaml) .Values.podLabels | toYaml | nindent 8 }}
-      {{- with .Values.podAnnotations }}
-      annotations: {{ toJson . }}
+      {{- $annotations := deepCopy (.Values.podAnnotations | default dict) }}
+      {{- with $receivers }}
+      {{- $_ := set $annotations "serin.flagger.app/receivers" (toJson . | sha256sum) }}
       {{- end }}
+      annotations: {{ toJson $annotations }}
     spec:
       serviceAccountName: {{ include "serin.serviceAccount" . }}
       {{- include "serin.pod" . | nindent 6 }}
+      volumes: {{ toJson $volumes }}
       containers:
         - name: serin
           {{- include "serin.container" . | nindent 10 }}
+          volumeMounts: {{ toJson $mounts }}
+          {{- if $receivers }}
+          envFrom: [{ secretRef: { name: {{ include "serin.fullname" . }}-receivers } }]
+          {{- end }}
           args:
             - run
             - --port=8080
@@ -35,17 +61,33 @@ spec:
             {{- if .Values.gateTimeoutPerRequest }}
             - --gate-timeout-per-request
             {{- end }}
-            {{- with .Values.meshProvider }}
-            - --mesh-provider={{ . }}
+            {{- if .Values.noCrossNamespaceRefs }}
+            - --no-cross-namespace-refs
             {{- end }}
-            {{- with .Values.ingressClass }}
-            - {{ print "--ingress-class=" . | quote }}
+            {{- if not .Values.configTracking.enabled }}
+            - --enable-config-tracking=false
             {{- end }}
-            {{- with .Values.ingressAnnotationsPrefix }}
-            - {{ print "--ingress-annotations-prefix=" . | quote }}
+            {{- if $elects }}
+            - --enable-leader-election
+            - --leader-election-namespace={{ include "serin.leaseNamespace" . }}
             {{- end }}
-            {{- with .Values.namespace }}
-            - --namespace={{ . }}
+            {{- range $flag, $value := dict
+              "mesh-provider" .Values.meshProvider
+              "ingress-class" .Values.ingressClass
+              "ingress-annotations-prefix" .Values.ingressAnnotationsPrefix
+              "namespace" .Values.namespace
+              "namespaces" (join "," .Values.namespaces)
+              "selector" .Values.selector
+              "selector-labels" .Values.selectorLabels
+              "include-label-prefix" .Values.includeLabelPrefix
+              "allowed-destinations" (join "," .Values.allowedDestinations)
+              "cluster-name" (.Values.clusterName | default .Values.slack.clusterName)
+              "slack-channel" .Values.slack.channel
+              "slack-user" .Values.slack.user
+              "kubeconfig-service-mesh" $mesh }}
+            {{- if $value }}
+            - {{ print "--" $flag "=" $value | quote }}
+            {{- end }}
             {{- end }}
           ports:
             - { name: http, containerPort: 8080 }

@@ -1,19 +1,43 @@
-{{- define "serin.roleMetadata" -}}
-name: {{ include "serin.globalName" . }}
-{{- with .Values.namespace }}
-namespace: {{ quote . }}
+{{/* docs/security.md gives the reason for each rule. An empty namespace is the whole cluster. */}}
+{{- define "serin.role" -}}
+{{- $kind := empty .namespace | ternary "ClusterRole" "Role" }}
+{{- $metadata := dict "name" .name "labels" (include "serin.labels" .root | fromYaml) }}
+{{- with .namespace }}{{ $_ := set $metadata "namespace" . }}{{ end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}Binding
+metadata: {{ toJson $metadata }}
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ .name }} }
+subjects:
+  - kind: ServiceAccount
+    name: {{ include "serin.serviceAccount" .root }}
+    namespace: {{ .root.Release.Namespace | quote }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ $kind }}
+metadata: {{ toJson $metadata }}
 {{- end }}
-labels:
-  {{- include "serin.labels" . | nindent 2 }}
+
+{{- define "serin.leaseRule" }}
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [get, create, update]
 {{- end }}
 
 {{- if .Values.rbac.create }}
-{{- $role := empty .Values.namespace | ternary "ClusterRole" "Role" }}
-apiVersion: rbac.authorization.k8s.io/v1
-kind: {{ $role }}
-metadata:
-  {{- include "serin.roleMetadata" . | nindent 2 }}
+{{- $name := include "serin.globalName" . }}
+{{- $elects := .Values.leaderElection.enabled }}
+{{- if and $elects (not .Values.namespace) }}
+{{ include "serin.role" (dict "root" . "name" (print $name ".lease") "namespace" .Release.Namespace) }}
 rules:
+  {{- include "serin.leaseRule" . }}
+{{- end }}
+{{- range $namespace := include "serin.namespaces" . | splitList "," }}
+{{ include "serin.role" (dict "root" $ "name" $name "namespace" $namespace) }}
+rules:
+  {{- if and $elects $namespace (eq $namespace $.Values.namespace) }}
+  {{- include "serin.leaseRule" $ }}
+  {{- end }}
   # Patch adds and removes the finalizer.
   - apiGroups: [flagger.app]
     resources: [canaries]
@@ -28,6 +52,13 @@ rules:
   - apiGroups: [flagger.app]
     resources: [metrictemplates]
     verbs: [get, list, watch]
+  - apiGroups: [flagger.app]
+    resources: [alertproviders]
+    verbs: [get]
+  # For MetricTemplates of type externalmetrics. Each metric is a resource.
+  - apiGroups: [external.metrics.k8s.io]
+    resources: ["*"]
+    verbs: [list]
   # The primary, and the replica counts of both sides.
   - apiGroups: [apps]
     resources: [deployments, daemonsets]
@@ -46,7 +77,7 @@ rules:
   - apiGroups: [apps]
     resources: [controllerrevisions]
     verbs: [get, list, watch, create, patch, delete]
-  # Tracked config, the primary's copies of it, and the credentials of MetricTemplates.
+  # Tracked config, the primary's copies of it, and the credentials of metrics, alerts and hooks.
   # Some clusters ask for delete before an object's owners may change, here and on the kinds below.
   - apiGroups: [""]
     resources: [configmaps, secrets]
@@ -93,7 +124,7 @@ rules:
   - apiGroups: [split.smi-spec.io]
     resources: [trafficsplits]
     verbs: [get, list, watch, create, patch, delete]
-  {{- if not .Values.namespace }}
+  {{- if not $namespace }}
   - apiGroups: [kuma.io]
     resources: [trafficroutes]
     verbs: [get, list, watch, create, patch, delete]
@@ -102,17 +133,5 @@ rules:
   - apiGroups: [""]
     resources: [events]
     verbs: [list, watch, create]
----
-apiVersion: rbac.authorization.k8s.io/v1
-kind: {{ $role }}Binding
-metadata:
-  {{- include "serin.roleMetadata" . | nindent 2 }}
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: {{ $role }}
-  name: {{ include "serin.globalName" . }}
-subjects:
-  - kind: ServiceAccount
-    name: {{ include "serin.serviceAccount" . }}
-    namespace: {{ .Release.Namespace | quote }}
+{{- end }}
 {{- end }}
