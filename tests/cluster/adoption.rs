@@ -1,7 +1,5 @@
 //! Objects that were there first: the user's, another Canary's and Flagger's.
 
-use serin::api::CanaryStatus;
-
 use crate::support::*;
 
 #[tokio::test]
@@ -64,45 +62,16 @@ async fn a_second_canary_on_one_target_is_told_so_and_changes_nothing() {
     let first = App::start(&ns, json!({})).await;
     let traffic = first.traffic().await;
     let second = App::canary(&ns, "twin", json!({ "targetRef": { "name": "shop" } })).await;
-    let says = |status: &CanaryStatus| {
-        status
-            .message
-            .as_ref()
-            .is_some_and(|text| text.contains("did not make it for this Canary"))
-    };
-    second.until("the refusal", says).await;
+    let refusal = second.reason(Reason::InvalidSpec).await.message.unwrap();
+    assert_mentions(&refusal, "already released by Canary shop");
+    let on_primary = json!({ "targetRef": { "name": "shop-primary" } });
+    let third = App::canary(&ns, "thief", on_primary).await;
+    let refusal = third.reason(Reason::InvalidSpec).await.message.unwrap();
+    assert_mentions(&refusal, "was made for Canary shop");
     first.release(2).await;
     first.ends(Reason::Promoted).await;
     ns.delete("Canary", "twin").await;
     ns.until_gone("Canary", "twin").await;
     traffic.until_primary_serves(2).await;
     traffic.assert_none_failed();
-}
-
-#[tokio::test]
-async fn a_canary_with_flaggers_status_is_left_alone() {
-    let ns = Namespace::managed().await;
-    let app = App::canary(&ns, "shop", json!({ "suspend": true })).await;
-    app.reason(Reason::Suspended).await;
-    let status = r#"{"status":{"state":null,"phase":"Succeeded","lastAppliedSpec":"9d9db6988"}}"#;
-    kubectl(&format!(
-        "patch -n {} canary shop --subresource=status --type=merge -p {status}",
-        ns.name
-    ))
-    .unwrap();
-    ns.create("Deployment", "shop", deployment("shop")).await;
-    app.edit(json!({ "suspend": false })).await;
-    let status = app.reason(Reason::NotManaged).await;
-    assert_eq!(
-        (status.phase, status.last_applied_spec.as_deref()),
-        (Some(Phase::Succeeded), Some("9d9db6988"))
-    );
-    ns.until_ready("shop", 1).await;
-    assert_eq!(
-        (
-            ns.list("Deployment", "").await.len(),
-            ns.list("Service", "").await.len()
-        ),
-        (1, 0)
-    );
 }

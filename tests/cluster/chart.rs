@@ -51,6 +51,93 @@ fn refuses_values_that_cannot_work() {
     }
 }
 
+fn rendered(values: &[&str]) -> Vec<Value> {
+    let command = ["template", "serin", CHART, "--set=image.repository=serin"];
+    serde_saphyr::from_multiple(&run("helm", &[&command, values].concat()).unwrap()).unwrap()
+}
+
+#[test]
+fn takes_flaggers_values_and_keeps_their_urls_in_a_secret() {
+    let values = concat!(
+        "--values=",
+        env!("CARGO_MANIFEST_DIR"),
+        "/tests/fixtures/flagger/values.yaml"
+    );
+    let objects = rendered(&[values]);
+    let of = |kind| {
+        objects
+            .iter()
+            .find(|object| object["kind"] == kind)
+            .unwrap()
+    };
+    let pod = &of("Deployment")["spec"]["template"]["spec"];
+    for flag in [
+        "--selector-labels=app,tier",
+        "--include-label-prefix=team",
+        "--enable-config-tracking=false",
+        "--no-cross-namespace-refs",
+        "--slack-channel=releases",
+        "--cluster-name=eu-1",
+        "--enable-leader-election",
+        "--kubeconfig-service-mesh=/etc/serin/mesh/kubeconfig",
+    ] {
+        assert_mentions(&pod["containers"][0]["args"].to_string(), flag);
+    }
+    assert!(!json!(objects).to_string().contains("T0KEN"));
+    assert!(of("Secret")["data"]["SLACK_URL"].is_string());
+    assert_eq!(
+        of("ServiceMonitor")["spec"]["endpoints"][0]["honorLabels"],
+        true
+    );
+    assert_eq!(of("PodDisruptionBudget")["spec"]["minAvailable"], 1);
+    let image = "--set=image.repository=serin";
+    let notes = run(
+        "helm",
+        &["install", "serin", CHART, image, values, "--dry-run=client"],
+    )
+    .unwrap();
+    for value in ["threadiness", "prometheus.install", "crd.create"] {
+        assert_mentions(&notes, &format!("WARNING: {value} "));
+    }
+}
+
+#[test]
+fn needs_only_roles_for_a_list_of_namespaces() {
+    for (scope, expected) in [("namespace=a", "a"), ("namespaces={a,b}", "a b default")] {
+        let objects = rendered(&[&format!(
+            "--set={scope},leaderElection.enabled=true,crd.apply=false"
+        )]);
+        let roles = objects.iter().filter(|object| object["rules"].is_array());
+        let mut places: Vec<_> = roles
+            .map(|role| role["metadata"]["namespace"].as_str().unwrap())
+            .collect();
+        places.sort_unstable();
+        assert_eq!(places.join(" "), expected);
+    }
+}
+
+#[test]
+fn its_alert_rules_pass_promtool() {
+    let objects = rendered(&["--set=prometheusRule.enabled=true,grafanaDashboard.enabled=true"]);
+    let of = |kind| {
+        objects
+            .iter()
+            .find(|object| object["kind"] == kind)
+            .unwrap()
+    };
+    let file = lab_file("rules.json");
+    std::fs::write(&file, of("PrometheusRule")["spec"].to_string()).unwrap();
+    run("promtool", &["check", "rules", file.to_str().unwrap()]).unwrap();
+    run(
+        "promtool",
+        &["test", "rules", "tests/fixtures/rules-test.yaml"],
+    )
+    .unwrap();
+    let dashboard: Value =
+        serde_json::from_str(of("ConfigMap")["data"]["serin.json"].as_str().unwrap()).unwrap();
+    assert_eq!(dashboard["title"], "Serin");
+}
+
 #[tokio::test]
 async fn runs_restricted_and_uninstalls_all_but_the_crds_and_what_serves() {
     let ns = Namespace::unmanaged().await;
@@ -131,12 +218,9 @@ async fn refuses_to_start_on_flaggers_crds_until_an_upgrade_replaces_them() {
             .await;
         assert_mentions(&status.message.unwrap(), &format!("spec.analysis.{field}"));
     }
-    let flaggers = App::watch(&ns, "flaggers")
-        .await
-        .reason(Reason::NotManaged)
-        .await;
-    assert_eq!(flaggers.phase, Some(Phase::Succeeded));
-    assert_eq!(flaggers.last_promoted_spec.unwrap(), "5d8");
+    // Its target and its primary are missing, so there is nothing to take over.
+    let flaggers = App::watch(&ns, "flaggers").await;
+    flaggers.reason(Reason::Initializing).await;
 }
 
 /// Puts a deleted CRD back when dropped, for the tests that follow.

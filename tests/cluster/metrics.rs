@@ -160,3 +160,37 @@ async fn a_fix_is_not_judged_on_its_predecessors_errors() {
     app.ends(Reason::Promoted).await;
     assert!(promoting.last_transition_time.unwrap() >= failed.end + seconds(25));
 }
+
+/// The lab has no metrics adapter. A CRD in its API group gives the same replies.
+#[tokio::test]
+async fn an_external_metric_is_read_as_the_controller_or_with_the_templates_token() {
+    let ns = Namespace::managed().await;
+    let stand_in = concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/tests/cluster/external-metric.yaml"
+    );
+    let apply = async || ns.kubectl(&format!("apply -f {stand_in}")).is_ok();
+    eventually("the stand-in to be served", apply).await;
+    let query = "{{ namespace }}/depths?labelSelector=queue%3Dorders";
+    let spec = json!({ "provider": { "type": "externalmetrics" }, "query": query });
+    ns.create("MetricTemplate", "depth", json!({ "spec": spec }))
+        .await;
+    let metric = json!({ "name": "depth", "interval": "1s", "templateRef": { "name": "depth" }, "thresholdRange": { "max": 1 } });
+    let app = App::start(&ns, with_metric(metric)).await;
+    app.release(2).await;
+    assert_mentions(
+        &app.ends(Reason::ChecksFailed).await.message,
+        "1.5 is above",
+    );
+
+    ns.create(
+        "Secret",
+        "login",
+        json!({ "stringData": { "token": "wrong" } }),
+    )
+    .await;
+    let login = json!({ "spec": { "provider": { "secretRef": { "name": "login" } } } });
+    ns.patch("MetricTemplate", "depth", login).await;
+    app.release(3).await;
+    says(&app, "Unauthorized").await;
+}

@@ -3,6 +3,7 @@
 //! Most tests share one controller, which watches every namespace. A test that stops or configures
 //! the controller installs its own, and `tests/cluster/run` starts those before the shared one.
 
+use std::io::{Seek, SeekFrom};
 use std::sync::LazyLock;
 
 use super::*;
@@ -105,15 +106,23 @@ impl<'a> Controller<'a> {
 
     /// The verb and path of each request in the audit log. A watch is logged when it ends.
     pub fn requests(&self) -> Vec<String> {
-        let user = format!("\"system:serviceaccount:{}:serin\"", self.namespace.name);
-        let log = std::fs::read_to_string(lab_file("log/audit.jsonl")).unwrap();
-        let whole_and_own = |line: &&str| line.ends_with('\n') && line.contains(&user);
-        let entries = log.split_inclusive('\n').filter(whole_and_own);
-        entries
-            .map(|line| serde_json::from_str::<Value>(line).unwrap())
-            .map(|entry| format!("{} {}", entry["verb"], entry["requestURI"]).replace('"', ""))
-            .collect()
+        audited_requests(&self.namespace.name, 0)
     }
+}
+
+/// Those of the account `serin` in this namespace, from a byte of the audit log on.
+pub fn audited_requests(namespace: &str, from: u64) -> Vec<String> {
+    let user = format!("\"system:serviceaccount:{namespace}:serin\"");
+    let mut log = std::fs::File::open(lab_file("log/audit.jsonl")).unwrap();
+    log.seek(SeekFrom::Start(from)).unwrap();
+    let log = std::io::read_to_string(log).unwrap();
+    let whole_and_own =
+        |line: &&str| line.starts_with('{') && line.ends_with('\n') && line.contains(&user);
+    let entries = log.split_inclusive('\n').filter(whole_and_own);
+    entries
+        .filter_map(|line| serde_json::from_str::<Value>(line).ok())
+        .map(|entry| format!("{} {}", entry["verb"], entry["requestURI"]).replace('"', ""))
+        .collect()
 }
 
 impl Drop for Controller<'_> {

@@ -21,6 +21,8 @@ pub enum Reply {
     Hang,
     /// Status 200, and a body that never ends.
     Trickle,
+    /// Status 200, and bytes as fast as they are read.
+    Flood,
     /// Nothing listens at the URL.
     Gone,
     /// Whatever the lab's Prometheus says.
@@ -108,6 +110,10 @@ async fn answer(
         Reply::Unavailable => StatusCode::SERVICE_UNAVAILABLE.into_response(),
         Reply::Hang | Reply::Gone => std::future::pending().await,
         Reply::Trickle => Response::new(Body::from_stream(futures::stream::unfold((), trickle))),
+        Reply::Flood => {
+            let chunk = Ok::<_, Infallible>(&[b'.'; 1 << 16][..]);
+            Response::new(Body::from_stream(futures::stream::repeat(chunk)))
+        }
         Reply::Prometheus => {
             let request = http_client().request(method, format!("{PROMETHEUS}{uri}"));
             let answer = request.headers(headers).body(body).send().await.unwrap();

@@ -4,7 +4,10 @@ mod app;
 mod cli;
 mod controller;
 mod endpoint;
+mod legacy;
 mod namespace;
+mod process;
+mod proxy;
 mod route;
 mod traffic;
 
@@ -22,7 +25,10 @@ pub use self::app::*;
 pub use self::cli::*;
 pub use self::controller::*;
 pub use self::endpoint::*;
+pub use self::legacy::*;
 pub use self::namespace::*;
+pub use self::process::*;
+pub use self::proxy::*;
 pub use self::route::*;
 pub use self::traffic::*;
 
@@ -88,6 +94,23 @@ pub fn kubectl(arguments: &str) -> Result<String, String> {
 pub fn lab_file(name: &str) -> PathBuf {
     let state = std::env::var("LAB_STATE").expect("start these tests with tests/cluster/run");
     PathBuf::from(state).join(name)
+}
+
+/// Repeatable chance.
+pub struct Dice(pub u64);
+
+impl Dice {
+    pub fn below(&mut self, limit: u64) -> u64 {
+        self.0 = self
+            .0
+            .wrapping_mul(6_364_136_223_846_793_005)
+            .wrapping_add(1_442_695_040_888_963_407);
+        (self.0 >> 33) % limit
+    }
+
+    pub async fn sleep_up_to(&mut self, millis: u64) {
+        tokio::time::sleep(Duration::from_millis(self.below(millis))).await;
+    }
 }
 
 /// Keeps a measurement for `tests/cluster/run` to print at the end.

@@ -18,7 +18,12 @@ const KINDS: &[(&str, &str, &str)] = &[
     ),
     ("apisix.apache.org", "v2", "ApisixRoute"),
     ("autoscaling", "v2", "HorizontalPodAutoscaler"),
-    ("flagger.app", "v1beta1", "Canary MetricTemplate"),
+    ("coordination.k8s.io", "v1", "Lease"),
+    (
+        "flagger.app",
+        "v1beta1",
+        "AlertProvider Canary MetricTemplate",
+    ),
     ("gateway.networking.k8s.io", "v1", "Gateway HTTPRoute"),
     (
         "networking.istio.io",
@@ -169,7 +174,7 @@ impl Drop for Namespace {
     }
 }
 
-fn resource(kind: &str) -> ApiResource {
+pub fn resource(kind: &str) -> ApiResource {
     let lists_it = |(.., kinds): &&(_, _, &str)| kinds.split(' ').any(|known| known == kind);
     let (group, version, _) = KINDS.iter().find(lists_it).expect("a kind in KINDS");
     ApiResource::from_gvk(&GroupVersionKind::gvk(group, version, kind))
