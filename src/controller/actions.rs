@@ -117,6 +117,11 @@ impl<'a> Writer<'a> {
                 set_finalizer(self.reader, &self.subject.owner.name, false).await
             }
             Action::TakeSnapshot(revision) => {
+                // So that the cache keeps what is created.
+                let key = self
+                    .reader
+                    .key(Kind::SNAPSHOT, &self.snapshot_name(revision));
+                self.reader.subscribe(&key);
                 snapshots::take(self.reader, self.subject, revision).await
             }
             Action::MendSnapshot(revision) => {
@@ -191,7 +196,11 @@ impl<'a> Writer<'a> {
         let snapshot = summary::snapshot(&stored)?;
         let target = self.reader.pod_set(kind, &plan.target).await?;
         let key = self.reader.key(kind.into(), &plan.primary_name());
-        let existing = self.reader.pod_set(kind, &key.name).await?;
+        let existing = match self.kube.cache.lookup(&key) {
+            // If it does exist, creating it fails, and the cache learns of that.
+            Some(None) => None,
+            _ => self.reader.pod_set(kind, &key.name).await?,
+        };
         let exists = existing.is_some();
         let mut primary = existing.unwrap_or_else(|| {
             PodSet::new_primary(kind, key.name.clone(), owner, &snapshot, target.as_ref())

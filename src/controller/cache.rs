@@ -7,6 +7,7 @@ use std::borrow::Borrow;
 use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use kube::ResourceExt;
 use kube::api::DynamicObject;
@@ -256,6 +257,15 @@ impl Cache {
                 entry.doubt_and_wake();
             }
         }
+    }
+
+    /// Waits until the entry is as new as `written`. `None` if there is no entry.
+    pub async fn caught_up_with(&self, key: &Key, written: &impl ResourceExt) -> Option<()> {
+        const POLL_INTERVAL: Duration = Duration::from_millis(5);
+        while self.with_entry(key, |entry| entry.version < version(written))? {
+            tokio::time::sleep(POLL_INTERVAL).await;
+        }
+        Some(())
     }
 
     /// For a change that is kept elsewhere.

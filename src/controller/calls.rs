@@ -21,6 +21,10 @@ impl Calls {
     pub fn retain(&mut self, awaited: &BTreeSet<CallKey>) {
         self.tasks.retain(|key, _| awaited.contains(key));
         self.ledger.lock().retain(awaited);
+        if awaited.is_empty() {
+            // An emptied map keeps its first node.
+            (self.tasks, *self.ledger.lock()) = Default::default();
+        }
     }
 
     pub fn start(

@@ -28,6 +28,7 @@ const REQUEST_LIMIT: Duration = Duration::from_secs(10);
 const MAX_REQUESTS_IN_FLIGHT: usize = 64;
 /// So that one namespace's broken admission webhook leaves room for the others.
 const MAX_REQUESTS_PER_NAMESPACE: usize = 16;
+const WATCH_PATIENCE: Duration = Duration::from_millis(100);
 const MAX_ERROR_BYTES: usize = 300;
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -195,7 +196,11 @@ impl Kube {
         let scaled = self
             .send("scale", key, api.patch_scale(&key.name, &params, &patch))
             .await;
-        self.cache.doubt(key);
+        // The answer is not the workload, but the watch is about to bring that.
+        let seen = async { self.cache.caught_up_with(key, scaled.as_ref().ok()?).await };
+        if timeout(WATCH_PATIENCE, seen).await.ok().flatten().is_none() {
+            self.cache.doubt(key);
+        }
         scaled.map(drop)
     }
 

@@ -12,7 +12,7 @@ use serde_json::value::RawValue;
 
 #[derive(Clone)]
 pub struct Listed {
-    /// Only the name, namespace, uid and version.
+    /// Only the name, namespace, uid, version and generation.
     metadata: ObjectMeta,
     pub has_owner_label: bool,
     text: Box<RawValue>,
@@ -30,6 +30,7 @@ struct Identity {
     namespace: Option<String>,
     uid: Option<String>,
     resource_version: Option<String>,
+    generation: Option<i64>,
     labels: Labels,
 }
 
@@ -57,6 +58,7 @@ impl<'de> Deserialize<'de> for Listed {
                 namespace: metadata.namespace,
                 uid: metadata.uid,
                 resource_version: metadata.resource_version,
+                generation: metadata.generation,
                 ..ObjectMeta::default()
             },
             text,

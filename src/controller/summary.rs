@@ -225,7 +225,8 @@ fn annotations(object: &DynamicObject) -> BTreeMap<String, String> {
 }
 
 pub fn decode<T: DeserializeOwned>(object: &DynamicObject) -> Result<T, String> {
-    let decoded = serde_json::to_value(object).and_then(serde_json::from_value);
+    // Through text, which is faster than through a second tree.
+    let decoded = serde_json::to_vec(object).and_then(|text| serde_json::from_slice(&text));
     decoded.map_err(|error| error.to_string())
 }
 

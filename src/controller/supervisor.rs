@@ -4,8 +4,8 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use futures::future::join_all;
-use kube::ResourceExt;
 use kube::runtime::watcher::{self, Event};
+use kube::{Resource, ResourceExt};
 
 use super::claims::Claim;
 use super::listed::Listed;
@@ -16,8 +16,15 @@ use crate::object::Kind;
 /// The Canaries of one watch, by uid.
 struct Supervisor<'a> {
     shared: &'a Arc<Shared>,
-    running: HashMap<Option<String>, (Task, Option<Box<Claim>>)>,
+    running: HashMap<Option<String>, Running>,
     unlisted: HashSet<Option<String>>,
+}
+
+struct Running {
+    _task: Task,
+    /// Of the spec that `claim` is from.
+    generation: Option<i64>,
+    claim: Option<Box<Claim>>,
 }
 
 pub async fn run(shared: Arc<Shared>) {
@@ -55,6 +62,10 @@ impl Supervisor<'_> {
 
     fn keep(&mut self, listed: &Listed) {
         self.unlisted.remove(&listed.uid());
+        let known = self.running.get(&listed.uid());
+        if known.is_some_and(|known| known.generation == listed.meta().generation) {
+            return;
+        }
         let Some(canary) = listed.whole() else {
             return;
         };
@@ -62,8 +73,13 @@ impl Supervisor<'_> {
             &self.shared.watches.claims,
             Claim::of(&canary).map(Box::new),
         );
-        let start = || (actor::start(self.shared, &canary), None);
-        let (_, held) = self.running.entry(listed.uid()).or_insert_with(start);
+        let running = self.running.entry(listed.uid()).or_insert_with(|| Running {
+            _task: actor::start(self.shared, &canary),
+            generation: None,
+            claim: None,
+        });
+        running.generation = listed.meta().generation;
+        let held = &mut running.claim;
         if *held != claim {
             held.iter().for_each(|old| claims.remove(old));
             claim.iter().for_each(|new| claims.add(new));
@@ -72,7 +88,7 @@ impl Supervisor<'_> {
     }
 
     fn end(&mut self, uid: &Option<String>) {
-        if let Some((_, Some(claim))) = self.running.remove(uid) {
+        if let Some(claim) = self.running.remove(uid).and_then(|ended| ended.claim) {
             self.shared.watches.claims.remove(&claim);
         }
     }

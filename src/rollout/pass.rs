@@ -180,7 +180,14 @@ impl<'a> Pass<'a> {
         let hook_calls = hook_calls
             .into_iter()
             .map(|call| call.complete(self.plan, &status));
-        let stops_pods = actions.iter().any(Action::may_stop_pods);
+        let is_creation = |action: &Action| {
+            matches!(action, Action::WritePrimary { .. })
+                && self.seen.primary.is_missing()
+                && self.state.promoted.is_empty()
+        };
+        let stops_pods = actions
+            .iter()
+            .any(|action| action.may_stop_pods() && !is_creation(action));
         Decision {
             needs_fresh_read: self.needs_fresh_read || stops_pods,
             calls: hook_calls.chain(queries).collect(),

@@ -51,6 +51,8 @@ struct Actor {
     pacer: Pacer<(i64, Option<Desired>, Vec<Action>)>,
     /// Paces the writes of status that change only counts and wording.
     details: Pacer<()>,
+    /// When such a change was first put off.
+    details_since: Option<Instant>,
     write_error: Option<String>,
     last_notice: Timestamp,
     /// The clock, as the stored status has taken it in.
@@ -77,6 +79,7 @@ pub fn start(shared: &Arc<Shared>, canary: &DynamicObject) -> Task {
         event_hooks: HookQueue::default(),
         pacer: Pacer::default(),
         details: Pacer::default(),
+        details_since: None,
         write_error: None,
         last_notice: Timestamp::default(),
         clock: shared.clock.read(),

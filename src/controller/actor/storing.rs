@@ -20,6 +20,9 @@ use crate::plan::{HookKind, Plan};
 use crate::rollout::{Decision, Memory, Notice};
 use crate::text::excerpt;
 
+/// Counts change in bursts, and often just before something that is stored anyway.
+const DETAILS_DELAY: Duration = Duration::from_millis(300);
+
 impl Actor {
     /// Keeps the stored status for a while, if details alone keep changing. Gives that while.
     pub(super) fn put_off_details(
@@ -29,12 +32,19 @@ impl Actor {
     ) -> Option<Duration> {
         let stored = memory.status();
         if decision.status == *stored || !decision.changes_only_details(stored) {
+            self.details_since = None;
             return None;
         }
-        let pause = self.details.pause(&(), Instant::now());
+        let now = Instant::now();
+        let due = *self.details_since.get_or_insert(now) + DETAILS_DELAY;
+        let delay = due.checked_duration_since(now);
+        let pause = self.details.pause(&(), now).max(delay);
         match pause {
             Some(_) => decision.status = stored.clone(),
-            None => self.details.tried((), false, Instant::now()),
+            None => {
+                self.details.tried((), false, now);
+                self.details_since = None;
+            }
         }
         pause
     }

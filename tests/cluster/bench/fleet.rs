@@ -110,7 +110,7 @@ impl Fleet {
                 (
                     at,
                     it.name_any(),
-                    serde_json::from_value(it.data["status"].take()).unwrap(),
+                    serde_json::from_value(it.data["status"].take()).unwrap_or_default(),
                 )
             };
             log.lock().extend(canary.ok().map(seen));
@@ -241,12 +241,6 @@ async fn a_thousand_and_then_ten_thousand() {
         "Initialize 1,000 Canaries",
         format!("{}, {} requests", profile.finish(), audit.requests().len()),
     );
-    if std::env::var_os("SERIN_BENCH_QUICK").is_some() {
-        return row(
-            "Memory",
-            format!("{:.1} MiB", resident_mib(&controller, "VmRSS")),
-        );
-    }
     let alone = measure_idling(&controller, "1,000").await;
     fleet.add_unrelated().await;
     rest(20).await;
