@@ -60,7 +60,11 @@ impl<'a> Releases<'a> {
         ] {
             app.ends(reason).await;
             app.rests_on(version).await;
-            assert_eq!(app.weights(), weights, "{}", app.name);
+            // The test's own watch misses statuses while the API server is down. The calls of the
+            // hook, below, show that no step was skipped.
+            let (seen, mut planned) = (app.weights(), weights.iter());
+            let is_in_order = seen.iter().all(|weight| planned.any(|next| next == weight));
+            assert!(is_in_order, "{}: {seen:?}", app.name);
             assert_eq!(
                 app.primary().await["metadata"]["generation"],
                 version,

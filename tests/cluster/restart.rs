@@ -129,5 +129,5 @@ async fn a_borrowed_replica_is_given_back() {
     controller.signal("SIGKILL").await;
     assert_eq!(controller.first_exit().await["exitCode"], 137);
     app.ends(Reason::Promoted).await;
-    assert_eq!(primary_sizes(&app), [2, 1, 2]);
+    assert_eq!(primary_sizes(&app).await, [2, 1, 2]);
 }

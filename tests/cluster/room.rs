@@ -23,7 +23,13 @@ pub async fn filling<'a>(ns: &'a Namespace, replicas: u32, changes: Value) -> Ap
     app
 }
 
-pub fn primary_sizes(app: &App) -> Vec<u32> {
+pub async fn primary_sizes(app: &App<'_>) -> Vec<u32> {
+    // Counts reach status a moment after the write that changes them.
+    let is_shown = async || {
+        let shown = app.status().primary.map(|primary| primary.desired);
+        app.primary().await["spec"]["replicas"] == json!(shown)
+    };
+    eventually("status to show the primary's size", is_shown).await;
     let primaries = app
         .statuses()
         .into_iter()
@@ -53,7 +59,7 @@ async fn wait_says_what_is_short_and_replace_takes_the_last_pod() {
         assert_mentions(&message, part);
     }
     app.rests_on(1).await;
-    assert_eq!(primary_sizes(&app), [1]);
+    assert_eq!(primary_sizes(&app).await, [1]);
 
     app.edit(json!({ "progressDeadlineSeconds": null, "onUnschedulable": "replace" }))
         .await;
@@ -75,7 +81,7 @@ async fn borrow_promotes_without_a_failed_request_but_takes_nothing_for_an_affin
     app.rests_on(2).await;
     ns.until_ready("shop-primary", 2).await;
     traffic.assert_none_failed();
-    assert_eq!(primary_sizes(&app), [2, 1, 2]);
+    assert_eq!(primary_sizes(&app).await, [2, 1, 2]);
 
     app.edit(json!({ "progressDeadlineSeconds": 8 })).await;
     let elsewhere =
@@ -83,7 +89,7 @@ async fn borrow_promotes_without_a_failed_request_but_takes_nothing_for_an_affin
     ns.patch("Deployment", "shop", elsewhere).await;
     let message = app.ends(Reason::CanaryNotReady).await.message;
     assert_mentions(&message, "Freeing room would not help");
-    assert_eq!(primary_sizes(&app), [2, 1, 2]);
+    assert_eq!(primary_sizes(&app).await, [2, 1, 2]);
 }
 
 #[tokio::test]
@@ -101,7 +107,7 @@ async fn a_loan_holds_under_an_autoscaler_and_is_repaid_after_a_failure() {
     app.ends(Reason::ChecksFailed).await;
     app.rests_on(1).await;
     ns.until_ready("shop-primary", 2).await;
-    assert_eq!(primary_sizes(&app), [2, 1, 2]);
+    assert_eq!(primary_sizes(&app).await, [2, 1, 2]);
     let bounds = ns.get(HPA, "shop-primary").await["spec"].take();
     assert_eq!([&bounds["minReplicas"], &bounds["maxReplicas"]], [2, 4]);
 }
