@@ -150,6 +150,8 @@ async fn graphite() {
         GRAPHITE_ROOT = CONF_DIR = STORAGE_DIR = WHISPER_DIR = LOG_DIR = HERE\nCARBONLINK_HOSTS = []\n\
         DATABASES = {'default': {'ENGINE': 'django.db.backends.sqlite3', 'NAME': HERE + '/db'}}\n";
     std::fs::write(server.folder.join("for_tests.py"), settings).unwrap();
+    // One reading of the clock, so that points of one age share a bucket.
+    let now = seconds_ago(0);
     for (series, points) in [
         ("errors_a", vec![(70, 9.0), (40, 0.5)]),
         ("errors_b", vec![(40, 7.0)]),
@@ -157,7 +159,7 @@ async fn graphite() {
     ] {
         let points = points
             .iter()
-            .map(|(age, value)| format!(" {}:{value}", seconds_ago(*age)));
+            .map(|(age, value)| format!(" {}:{value}", now - age));
         let update = format!("whisper-update {series}.wsp{}", String::from_iter(points));
         for line in [format!("whisper-create {series}.wsp 10s:1d"), update] {
             assert!(
