@@ -13,7 +13,7 @@ use url::Url;
 
 use crate::api::{AlertProviderSpec, AlertProviderType, Severity};
 use crate::hooks::Answer;
-use crate::http::{Client, Failure, Purpose, Reply, SecretData, Terms, sensitive};
+use crate::http::{Client, Failure, Purpose, Reply, SecretData, Terms, parse_url, sensitive};
 use crate::plan::non_empty;
 use crate::text::excerpt;
 
@@ -127,7 +127,6 @@ fn is_slacks_refusal(reply: &Reply) -> bool {
 
 /// The error leaves the text out, since the URL is the credential.
 pub fn web_url(field: &str, text: Option<&str>) -> Result<Url, String> {
-    text.and_then(|text| Url::parse(text).ok())
-        .filter(|url| matches!(url.scheme(), "http" | "https"))
+    text.and_then(|text| parse_url(text).ok())
         .ok_or(format!("{field} must be an http or https URL; correct it"))
 }

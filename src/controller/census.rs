@@ -23,22 +23,17 @@ struct Names {
 
 impl Census {
     pub fn list_began(&mut self, kind: Kind, namespace: &str) {
-        let watch = self
-            .watches
-            .entry(kind)
-            .or_default()
-            .entry(namespace.into());
-        watch.or_default().listing = Some(HashSet::new());
+        self.watch(kind, namespace).listing = Some(HashSet::new());
     }
 
     pub fn list_ended(&mut self, kind: Kind, namespace: &str) {
-        let watch = self
-            .watches
-            .entry(kind)
-            .or_default()
-            .entry(namespace.into());
-        let names = watch.or_default();
+        let names = self.watch(kind, namespace);
         names.complete = names.listing.take();
+    }
+
+    fn watch(&mut self, kind: Kind, namespace: &str) -> &mut Names {
+        let of_kind = self.watches.entry(kind).or_default();
+        of_kind.entry(namespace.into()).or_default()
     }
 
     pub fn note(&mut self, key: &Key, exists: bool) {

@@ -33,6 +33,15 @@ const MAX_QUOTE_BYTES: usize = 300;
 /// Enough to fill a quote, also from a body that starts with much white space.
 const QUOTED_BODY_BYTES: usize = 4096;
 
+/// The error is a predicate, and leaves the text out, since a URL can hold a credential.
+pub(crate) fn parse_url(text: &str) -> Result<Url, String> {
+    match Url::parse(text) {
+        Ok(url) if matches!(url.scheme(), "http" | "https") => Ok(url),
+        Ok(_) => Err("is not an HTTP URL".into()),
+        Err(error) => Err(format!("is not a URL ({error})")),
+    }
+}
+
 #[derive(Debug, thiserror::Error)]
 #[error("cannot build the HTTP client")]
 pub struct Error(#[from] reqwest::Error);

@@ -9,7 +9,7 @@ use reqwest::{Method, RequestBuilder};
 use url::Url;
 
 use crate::api::{MetricProviderType as Provider, MetricTemplateSpec};
-use crate::http::{Client, Purpose, Reply, SecretData, Terms, basic, sensitive};
+use crate::http::{Client, Purpose, Reply, SecretData, Terms, basic, parse_url, sensitive};
 use crate::text::excerpt;
 
 const BAD_ADDRESS: &str =
@@ -89,8 +89,7 @@ impl Backend {
         let address = match written.or(usual_address) {
             None if kind == Provider::ExternalMetrics => None,
             text => Some(
-                text.and_then(|text| Url::parse(text).ok())
-                    .filter(|url| matches!(url.scheme(), "http" | "https"))
+                text.and_then(|text| parse_url(text).ok())
                     .ok_or(BAD_ADDRESS)?,
             ),
         };

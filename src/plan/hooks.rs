@@ -47,8 +47,29 @@ pub struct Hook {
 pub struct Gate {
     /// Bounds the whole wait.
     pub limit: Duration,
+    pub limit_from: LimitSource,
     pub on_deadline: OnDeadline,
     pub mutes_alerts: bool,
+    /// Its place among the spec's webhooks.
+    index: usize,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum LimitSource {
+    Deadline,
+    Timeout,
+    Default,
+}
+
+impl Gate {
+    /// The path of its webhook in the Canary.
+    pub fn field(&self) -> String {
+        field(self.index)
+    }
+}
+
+fn field(index: usize) -> String {
+    format!("{FIELD}[{index}]")
 }
 
 impl Hook {
@@ -105,13 +126,12 @@ pub fn planned(spec: &CanarySpec, settings: &Settings) -> Result<Vec<Hook>, Spec
         if spec.skip_analysis && !kind.runs_without_analysis() {
             continue;
         }
-        let field = format!("{FIELD}[{index}]");
         hooks.push(Hook {
             kind,
             name: names.entry(kind).or_default().claim(&webhook.name),
-            endpoint: endpoint(&field, webhook, settings)?,
+            endpoint: endpoint(&field(index), webhook, settings)?,
             metadata: webhook.metadata.clone(),
-            gate: gate(&field, webhook, settings)?,
+            gate: gate(index, webhook, settings)?,
         });
     }
     if !names.contains_key(&HookKind::Event) {
@@ -166,8 +186,8 @@ fn endpoint(
     }))
 }
 
-fn gate(field: &str, webhook: &Webhook, settings: &Settings) -> Result<Option<Gate>, SpecError> {
-    let kind = HookKind::of(webhook);
+fn gate(index: usize, webhook: &Webhook, settings: &Settings) -> Result<Option<Gate>, SpecError> {
+    let (kind, field) = (HookKind::of(webhook), &field(index));
     let Some(default_limit) = kind.default_limit(settings) else {
         let stray = match (non_empty(&webhook.deadline), webhook.on_deadline) {
             (None, None) => return Ok(None),
@@ -179,8 +199,15 @@ fn gate(field: &str, webhook: &Webhook, settings: &Settings) -> Result<Option<Ga
     };
     let deadline = positive_duration(&format!("{field}.deadline"), &webhook.deadline)?;
     let timeout = timeout(field, webhook)?.filter(|_| !settings.gate_timeout_per_request);
+    let (limit, limit_from) = match (deadline, timeout) {
+        (Some(deadline), _) => (deadline, LimitSource::Deadline),
+        (None, Some(timeout)) => (timeout, LimitSource::Timeout),
+        (None, None) => (default_limit, LimitSource::Default),
+    };
     Ok(Some(Gate {
-        limit: deadline.or(timeout).unwrap_or(default_limit),
+        index,
+        limit,
+        limit_from,
         on_deadline: webhook.on_deadline.unwrap_or_default(),
         mutes_alerts: webhook.mute_alert,
     }))

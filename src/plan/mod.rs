@@ -22,7 +22,7 @@ use serde_json::Value;
 pub use self::affinity::Affinity;
 pub use self::alerts::{Receiver, Subscription};
 pub use self::error::SpecError;
-pub use self::hooks::{Gate, Hook, HookKind};
+pub use self::hooks::{Gate, Hook, HookKind, LimitSource};
 pub use self::metrics::{Bounds, Metric, MetricSource};
 pub use self::source::{SourceField, SourceRef};
 pub use self::steps::Step;

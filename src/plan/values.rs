@@ -9,6 +9,7 @@ use url::Url;
 
 use super::SpecError;
 use crate::api::NamespacedRef;
+use crate::http::parse_url;
 use crate::text::excerpt;
 
 /// Ten years.
@@ -89,17 +90,11 @@ pub fn at_most(field: &str, count: usize, limit: usize) -> Result<(), SpecError>
     Ok(())
 }
 
-/// The error leaves the text out, since a URL can hold a credential.
 pub fn http_url(field: &str, text: &str) -> Result<Url, SpecError> {
-    let problem = match Url::parse(text) {
-        Ok(url) if matches!(url.scheme(), "http" | "https") => return Ok(url),
-        Ok(_) => "is not an HTTP URL".into(),
-        Err(error) => format!("is not a URL ({error})"),
-    };
-    Err(SpecError::new(
-        field,
-        format!("{problem}; write it as http://host/path or https://host/path"),
-    ))
+    parse_url(text).map_err(|problem| {
+        let remedy = "write it as http://host/path or https://host/path";
+        SpecError::new(field, format!("{problem}; {remedy}"))
+    })
 }
 
 fn is_dns_word(word: &str) -> bool {

@@ -110,11 +110,11 @@ async fn judge(
         if *origin == Origin::Cluster && !remarks.iter().any(Remark::is_error) {
             remarks.extend(review::controllers_refusal(canary));
         }
-        if let Some((client, planned)) = lookup.client.as_ref().zip(planned)
+        if let Some((client, (plan, _))) = lookup.client.as_ref().zip(planned)
             && *origin == Origin::Cluster
             && switch::is_flaggers(canary)
         {
-            let changes = switch::remarks(client, canary, &planned, settings).await;
+            let changes = switch::remarks(client, canary, &plan, settings).await;
             remarks
                 .retain(|old| old.is_error() || changes.iter().all(|new| new.field != old.field));
             remarks.extend(changes);

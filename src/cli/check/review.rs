@@ -15,7 +15,9 @@ use crate::json;
 use crate::metrics::Backend;
 use crate::metrics::template::{self, Context};
 use crate::object::Kind;
-use crate::plan::{self, HookKind, MetricSource, Plan, Settings, SpecError, non_empty};
+use crate::plan::{
+    self, Gate, HookKind, LimitSource, MetricSource, Plan, Settings, SpecError, non_empty,
+};
 use crate::text::excerpt;
 use crate::time::human;
 
@@ -91,7 +93,7 @@ pub fn canary(manifest: &Manifest, settings: &Settings) -> Review {
                 Remark::warning(field, problem)
             }));
             remarks.extend(no_metrics(plan));
-            remarks.extend(short_gates(plan, spec, settings));
+            remarks.extend(short_gates(plan));
             remarks.extend(inline_queries(plan, spec));
             references::of(plan, spec)
         }
@@ -173,23 +175,17 @@ fn no_metrics(plan: &Plan) -> Option<Remark> {
 }
 
 /// Whoever sets `deadline` has chosen the limit. A `timeout` was often meant for one request.
-fn short_gates(plan: &Plan, spec: &CanarySpec, settings: &Settings) -> Vec<Remark> {
-    let hooks = spec.analysis.webhooks.iter().enumerate();
-    let short = hooks.filter_map(|(index, hook)| {
-        let kind = serde_json::from_value(serde_json::json!(hook.kind)).ok()?;
-        let is_gate = plan.hooks_of(kind).any(|planned| planned.gate.is_some());
-        let limit = plan::parse_duration(non_empty(&hook.timeout)?).ok()?;
-        let is_limit = non_empty(&hook.deadline).is_none() && !settings.gate_timeout_per_request;
-        (is_gate && is_limit && !limit.is_zero() && limit < HUMAN_PACE).then(|| {
-            let problem = format!(
-                "{} limits the whole wait at this gate, which is too short for a person; \
-                 add a deadline, such as 1h",
-                human(limit)
-            );
-            Remark::warning(&format!("spec.analysis.webhooks[{index}].timeout"), problem)
-        })
-    });
-    short.collect()
+fn short_gates(plan: &Plan) -> impl Iterator<Item = Remark> {
+    let gates = plan.hooks.iter().filter_map(|hook| hook.gate);
+    let is_short = |gate: &Gate| gate.limit_from == LimitSource::Timeout && gate.limit < HUMAN_PACE;
+    gates.filter(is_short).map(|gate| {
+        let problem = format!(
+            "{} limits the whole wait at this gate, which is too short for a person; \
+             add a deadline, such as 1h",
+            human(gate.limit)
+        );
+        Remark::warning(&format!("{}.timeout", gate.field()), problem)
+    })
 }
 
 fn inline_queries(plan: &Plan, spec: &CanarySpec) -> Vec<Remark> {

@@ -3,10 +3,9 @@
 use serde::Deserialize;
 
 use super::review::Remark;
-use crate::api::{CanarySpec, Webhook};
 use crate::cli::manifests::Manifest;
 use crate::controller::preview_takeover;
-use crate::plan::{self, Hook, Plan, Settings, non_empty};
+use crate::plan::{Hook, LimitSource, Plan, Settings};
 use crate::time::human;
 
 /// Flagger has given it a phase, and Serin has stored no state.
@@ -20,7 +19,7 @@ pub fn is_flaggers(canary: &Manifest) -> bool {
 pub async fn remarks(
     client: &kube::Client,
     canary: &Manifest,
-    (plan, spec): &(Plan, CanarySpec),
+    plan: &Plan,
     settings: &Settings,
 ) -> Vec<Remark> {
     let preview = match Deserialize::deserialize(&canary.object) {
@@ -34,37 +33,28 @@ pub async fn remarks(
         ),
         Err(why) => Remark::warning("status", format!("cannot tell what a takeover does: {why}")),
     };
-    let hooks = spec.analysis.webhooks.iter().enumerate();
-    let gates = hooks.filter_map(|(index, hook)| new_limit(index, hook, plan, settings));
+    let gates = plan.hooks.iter().filter_map(new_limit);
     [takeover].into_iter().chain(gates).collect()
 }
 
 /// Under Flagger, every gate waits for ever.
-fn new_limit(index: usize, hook: &Webhook, plan: &Plan, settings: &Settings) -> Option<Remark> {
-    let kind = serde_json::from_value(serde_json::json!(hook.kind)).ok()?;
-    let is_gate = |planned: &Hook| planned.gate.is_some();
-    if !plan.hooks_of(kind).any(is_gate) || non_empty(&hook.deadline).is_some() {
-        return None;
+fn new_limit(hook: &Hook) -> Option<Remark> {
+    let gate = hook.gate?;
+    let (kind, field, limit) = (hook.kind, gate.field(), human(gate.limit));
+    match gate.limit_from {
+        LimitSource::Deadline => None,
+        LimitSource::Timeout => {
+            let problem = format!(
+                "{limit} will bound the whole wait at this {kind} gate, and not one request; add a \
+                 deadline, or run with --gate-timeout-per-request"
+            );
+            Some(Remark::warning(&format!("{field}.timeout"), problem))
+        }
+        LimitSource::Default => {
+            let change = format!(
+                "this {kind} gate will fail the rollout after {limit}; set deadline for another limit"
+            );
+            Some(Remark::note(&field, change))
+        }
     }
-    let field = format!("spec.analysis.webhooks[{index}]");
-    let timeout = non_empty(&hook.timeout).and_then(|text| plan::parse_duration(text).ok());
-    Some(
-        match timeout.filter(|limit| !limit.is_zero() && !settings.gate_timeout_per_request) {
-            Some(limit) => Remark::warning(
-                &format!("{field}.timeout"),
-                format!(
-                    "{} will bound the whole wait at this {kind} gate, and not one request; add a \
-                 deadline, or run with --gate-timeout-per-request",
-                    human(limit)
-                ),
-            ),
-            None => Remark::note(
-                &field,
-                format!(
-                    "this {kind} gate will fail the rollout after {}; set deadline for another limit",
-                    human(kind.default_limit(settings)?)
-                ),
-            ),
-        },
-    )
 }
