@@ -71,6 +71,9 @@ pub(super) struct State {
     pub regrowing: bool,
     /// The primary's replicas when it last carried all traffic.
     pub baseline: u32,
+    /// Its generation then, while only an autoscaler has cause to change that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub baseline_generation: Option<i64>,
     #[serde(flatten)]
     pub sizing: Sizing,
     pub room: Room,

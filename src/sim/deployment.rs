@@ -28,6 +28,7 @@ pub struct Deployment {
     pub strategy: Strategy,
     pub replicas: u32,
     pub pods: Vec<Pod>,
+    generation: i64,
     observed: bool,
     reacts_at: Option<Timestamp>,
     pods_made: u32,
@@ -57,6 +58,7 @@ impl Deployment {
             strategy,
             replicas,
             pods: Vec::new(),
+            generation: 1,
             observed: false,
             reacts_at: None,
             pods_made: 0,
@@ -79,13 +81,18 @@ impl Deployment {
             TargetKind::DaemonSet => self.nodes,
             TargetKind::Service => 1,
         };
-        self.observed &= replicas == self.replicas;
+        self.note_write(replicas != self.replicas);
         self.replicas = replicas;
     }
 
     pub fn run(&mut self, release: Release) {
-        self.observed &= self.is_current(release);
+        self.note_write(!self.is_current(release));
         self.release = release;
+    }
+
+    fn note_write(&mut self, changes_spec: bool) {
+        self.observed &= !changes_spec;
+        self.generation += i64::from(changes_spec);
     }
 
     /// Makes every pod unready, for good if `until` is `None`.
@@ -128,6 +135,7 @@ impl Deployment {
             strategy: self.strategy.clone(),
             replicas_writer: None,
             paused: false,
+            generation: self.generation,
             observed: self.observed,
             desired: self.replicas,
             total: count(self.pods.iter()),

@@ -155,6 +155,7 @@ impl PodSet {
                 strategy: self.strategy()?,
                 replicas_writer: self.replicas_writer(),
                 paused: spec.paused,
+                generation: metadata.generation.unwrap_or(0),
                 observed: status.observed_generation >= metadata.generation,
                 desired: self.desired(),
                 total: status.replicas.max(on_nodes),

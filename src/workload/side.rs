@@ -31,6 +31,8 @@ pub struct Side {
     /// The field manager that wrote `replicas` along with the rest of its manifest.
     pub replicas_writer: Option<String>,
     pub paused: bool,
+    /// Rises with each change of its spec, even one that was undone before it was seen.
+    pub generation: i64,
     /// Whether the counts below describe the present spec.
     pub observed: bool,
     pub desired: u32,

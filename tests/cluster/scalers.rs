@@ -61,14 +61,8 @@ async fn a_primary_that_was_shrunk_regrows_before_a_rollback_gives_it_the_traffi
     app.release(2).await;
     app.at_gate("confirm-promotion").await;
 
-    // The held autoscaler can undo this before the controller has seen it.
-    let is_noticed = async || {
-        ns.kubectl("scale deployment shop-primary --replicas=1")
-            .unwrap();
-        sleep_until(Timestamp::now() + seconds(1)).await;
-        app.status().state.unwrap()["regrowing"] == true
-    };
-    eventually("the controller to see the shrinking", is_noticed).await;
+    ns.kubectl("scale deployment shop-primary --replicas=1")
+        .unwrap();
     app.until("the loss of a pod", |s| {
         s.primary.as_ref().is_some_and(|side| side.ready == 1)
     })

@@ -44,6 +44,29 @@ fn a_shrunken_primary_gets_its_pods_before_its_traffic() {
 }
 
 #[test]
+fn a_primary_whose_shrinking_was_undone_unseen_still_gets_its_pods_first() {
+    let mut story = with_shrunken_primary();
+    let primary = story.sim.change().deployment(Role::Primary).unwrap();
+    primary.scale(8);
+    story.command(Verb::Abort);
+    assert_eq!(primary_pods_when_traffic_returns(&mut story), 8);
+    story.ends(Phase::Failed, Reason::Aborted, V1);
+}
+
+#[test]
+fn a_sick_pod_of_the_primary_does_not_delay_a_rollback() {
+    let spec = json!({ "autoscalerRef": autoscaler() });
+    let mut story = Story::new(&spec, 8, Strategy::default()).settled();
+    story.push(V2);
+    story.run_to_weight(20);
+    story.sim.change().deployment(Role::Primary).unwrap().pods[0].ready = false;
+    let aborted_at = story.sim.now();
+    story.command(Verb::Abort);
+    story.run_to_weight(0);
+    assert_eq!(story.sim.now(), aborted_at);
+}
+
+#[test]
 fn a_primary_that_cannot_regrow_gets_the_traffic_at_the_deadline() {
     let mut story = with_shrunken_primary();
     story.sim.change().room = 9;

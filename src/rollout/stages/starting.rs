@@ -96,7 +96,7 @@ pub fn confirm(pass: &mut Pass, rollout: &Rollout) -> Flow<Step> {
         pass.await_gates(HookKind::ConfirmRollout)?;
     }
     pass.state.begin_step();
-    pass.state.baseline = pass.state.primary_replicas.max(1);
+    pass.note_baseline();
     let first_load = (pass.plan.steps.first()).map_or(0, |step| pass.plan.strategy.load(*step));
     let requested = pass.asked_replicas().or(rollout.replicas);
     let size = pass.scaled_size(first_load).or(requested);
