@@ -123,15 +123,7 @@ fn every_failure_alerts_with_its_cause() {
 }
 
 fn at_closed_gate(settings: Value) -> Story {
-    let mut story = alerting(&[hook(HookKind::ConfirmPromotion, settings)]);
-    story
-        .sim
-        .world
-        .hooks
-        .insert(HookKind::ConfirmPromotion, Reply::No);
-    story.push(V2);
-    story.run_to(Phase::WaitingPromotion);
-    story
+    alerting(&[hook(HookKind::ConfirmPromotion, settings)]).at_closed_gate()
 }
 
 #[test]

@@ -1,11 +1,10 @@
 //! The controller's clock jumps forward. The auditor goes by that clock, so it is left out.
 
 use serde_json::json;
-use serin::api::{Phase, Reason};
+use serin::api::Reason;
 use serin::plan::HookKind;
 
 use crate::story::{Story, V2, hook, secs, with_hooks};
-use crate::world::Reply;
 
 fn run_unaudited(story: &mut Story, seconds: u64) {
     let until = story.sim.now() + secs(seconds);
@@ -33,14 +32,8 @@ fn a_step_past_a_gates_deadline_fails_it_and_never_opens_it() {
     ] {
         let settings = json!({ "deadline": "1m", "onDeadline": on_deadline });
         let mut story =
-            Story::initialized(with_hooks([hook(HookKind::ConfirmPromotion, settings)]));
-        story
-            .sim
-            .world
-            .hooks
-            .insert(HookKind::ConfirmPromotion, Reply::No);
-        story.push(V2);
-        story.run_to(Phase::WaitingPromotion);
+            Story::initialized(with_hooks([hook(HookKind::ConfirmPromotion, settings)]))
+                .at_closed_gate();
         story.sim.step_clock(secs(90));
         run_unaudited(&mut story, 59);
         assert_eq!(story.status().reason, Some(reason));

@@ -5,22 +5,15 @@ use serin::api::{CanaryStatus, Phase, Reason};
 use serin::plan::HookKind;
 use serin::rollout::{Memory, NotManaged};
 
-use crate::story::{Story, V1, V2, hook, secs, with_hooks};
-use crate::world::Reply;
+use crate::story::{Story, V1, hook, secs, with_hooks};
 
 #[test]
 fn a_status_of_format_1_goes_on_to_its_stored_deadline() {
     let mut story = Story::initialized(with_hooks([hook(
         HookKind::ConfirmPromotion,
         json!({ "timeout": "2m" }),
-    )]));
-    story
-        .sim
-        .world
-        .hooks
-        .insert(HookKind::ConfirmPromotion, Reply::No);
-    story.push(V2);
-    story.run_to(Phase::WaitingPromotion);
+    )]))
+    .at_closed_gate();
     story.run_for(secs(1));
 
     let stored: CanaryStatus =

@@ -15,7 +15,7 @@ use serin::time::Timestamp;
 use serin::workload::Strategy;
 
 use crate::properties::Auditor;
-use crate::world::{MAX_ERRORS, Script};
+use crate::world::{MAX_ERRORS, Reply, Script};
 
 pub const V1: Release = Release::FIRST;
 pub const V2: Release = Release {
@@ -119,6 +119,14 @@ impl Story {
         self.settle();
         assert_eq!(self.status().phase, Some(Phase::Initialized));
         self.turns.clear();
+        self
+    }
+
+    /// Pushes `V2`, and runs until a `confirm-promotion` hook has refused it.
+    pub fn at_closed_gate(mut self) -> Self {
+        (self.sim.world.hooks).insert(HookKind::ConfirmPromotion, Reply::No);
+        self.push(V2);
+        self.run_to(Phase::WaitingPromotion);
         self
     }
 

@@ -10,6 +10,7 @@ use serin::router::Routing;
 use serin::sim::{Release, Role};
 use serin::workload::Strategy as Update;
 
+use super::flagger::{Remains, remains};
 use crate::story::{Story, autoscaler, hook, metric, scaled_object, secs};
 use crate::world::{Backend, Flaw, Reply};
 
@@ -49,6 +50,8 @@ pub struct Setup {
     gateway_delay: u64,
     flaws: Vec<(Release, Flaw)>,
     hooks: Vec<(HookKind, Reply)>,
+    /// The history begins with a takeover from Flagger.
+    remains: Option<Remains>,
 }
 
 /// The part of the spec that no edit changes.
@@ -79,6 +82,7 @@ pub enum Event {
     Delete,
     Command(Verb),
     Hook(HookKind, Reply),
+    Chat(Reply),
     Metrics(Backend),
     /// For so many seconds, or for good.
     BreakPods(Role, Option<u64>),
@@ -142,6 +146,12 @@ impl Setup {
         story.sim.world.flaws.extend(self.flaws.clone());
         story.sim.world.hooks.extend(self.hooks.clone());
         story.sim.change().gateway.delay = secs(self.gateway_delay);
+        if let Some(remains) = &self.remains {
+            story.run_for(secs(60));
+            if story.status().phase == Some(Phase::Initialized) {
+                remains.take_over(&mut story);
+            }
+        }
         if let Some(spare) = self.spare_room {
             // Adoption never borrows, so the cluster fills up afterwards.
             story.run_for(secs(60));
@@ -198,6 +208,7 @@ impl Event {
                 story.sim.change().canary.send(&command);
             }
             Self::Hook(kind, reply) => drop(story.sim.world.hooks.insert(kind, reply)),
+            Self::Chat(reply) => story.sim.world.chat = Some(reply),
             Self::Metrics(backend) => story.sim.world.backend = backend,
             Self::BreakPods(role, seconds) => {
                 if let Some(deployment) = story.sim.change().deployment(role) {
@@ -314,13 +325,17 @@ fn spec() -> impl Strategy<Value = Spec> {
         option::of(20..60),
         collection::vec(metric, 0..3),
         collection::vec(prop_oneof![gate, other], 0..5),
+        subsequence(&["info", "warn", "error"][..], 0..3),
         strategy(),
     );
     let analysis = analysis.prop_map(
-        |(interval, drain, threshold, steps, promotion, metrics, hooks, strategy)| {
+        |(interval, drain, threshold, steps, promotion, metrics, hooks, severities, strategy)| {
+            let alert =
+                |name| json!({ "name": name, "severity": name, "providerRef": { "name": name } });
             let mut analysis = json!({
                 "interval": interval, "drain": drain, "threshold": threshold, "stepWeights": steps,
                 "stepWeightPromotion": promotion, "metrics": metrics, "webhooks": hooks,
+                "alerts": Value::from_iter(severities.into_iter().map(alert)),
             });
             json_patch::merge(&mut analysis, &strategy);
             analysis
@@ -372,6 +387,7 @@ pub fn setup() -> impl Strategy<Value = Setup> {
         timing,
         flaws,
         collection::vec(hook_reply(), 0..3),
+        option::weighted(0.2, remains()),
     )
         .prop_map(
             |(
@@ -381,6 +397,7 @@ pub fn setup() -> impl Strategy<Value = Setup> {
                 (startup, gateway_delay),
                 flaws,
                 hooks,
+                remains,
             )| {
                 Setup {
                     spec,
@@ -392,6 +409,7 @@ pub fn setup() -> impl Strategy<Value = Setup> {
                     gateway_delay,
                     flaws,
                     hooks,
+                    remains,
                 }
             },
         )
@@ -437,6 +455,7 @@ fn any_event() -> impl Strategy<Value = Event> {
     prop_oneof![
         60 => cluster_event(),
         8 => hook_reply().prop_map(|(kind, reply)| Event::Hook(kind, reply)),
+        3 => select(&[Reply::Yes, Reply::No, Reply::Hangs][..]).prop_map(Event::Chat),
         1 => Just(Event::Metrics(Backend::Hangs)),
         1 => Just(Event::Delete),
         3 => prop::bool::weighted(0.3).prop_map(Event::PrimaryUnreadable),

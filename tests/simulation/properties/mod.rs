@@ -3,6 +3,7 @@
 //! `SERIN_PROPTEST_CASES` and `SERIN_PROPTEST_SEED` choose how many cases run, and which.
 
 mod auditor;
+mod flagger;
 mod inputs;
 
 use proptest::prelude::*;

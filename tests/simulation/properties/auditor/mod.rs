@@ -1,0 +1,218 @@
+//! Checks each decision against the promises, from public status and from what really is so in the
+//! virtual cluster. It knows nothing of `status.state`.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serin::api::{CanaryStatus, OnNoData, OnUnschedulable, Phase, Reason, Verb};
+use serin::hooks::Answer;
+use serin::metrics::Reading;
+use serin::plan::{HookKind, Plan};
+use serin::rollout::{CallResult, Request};
+use serin::sim::{Cluster, Deployment, Release, Simulation, Turn};
+use serin::time::Timestamp;
+
+use crate::world::{MAX_ERRORS, Script};
+
+macro_rules! promise {
+    ($number:literal, $holds:expr, $turn:expr, $($what:tt)+) => {
+        assert!($holds, "promise {}: {}\nat {:?}: {:#?}\n{:#?}", $number, format!($($what)+), $turn.at, $turn.observed, $turn.decision)
+    };
+}
+
+mod timing;
+mod traffic;
+mod verdicts;
+
+#[derive(Default)]
+pub struct Auditor {
+    attempt: Attempt,
+    generation: i64,
+    /// The primary after the last turn.
+    primary: Option<Deployment>,
+    shortest_drain: Option<Duration>,
+    /// A push, or a spec that was fixed, has not had its rollout yet.
+    may_start: bool,
+    /// The target changed and changed back unseen, which no controller can know of.
+    missed_a_push: bool,
+    route_was_reset: bool,
+    /// `onUnschedulable: replace` or `force` has been asked for.
+    allows_downtime: bool,
+    /// These are called at rest, a bounded number of times.
+    has_post_rollout_hooks: bool,
+}
+
+/// What has happened since the running rollout began.
+#[derive(Default)]
+struct Attempt {
+    /// Its plan, while that has not been edited.
+    plan: Option<Arc<Plan>>,
+    had_downtime: bool,
+    had_no_primary: bool,
+    /// `promote` was accepted.
+    is_hastened: bool,
+    hook_passes: BTreeMap<(HookKind, String), usize>,
+    metric_passes: BTreeMap<String, usize>,
+    /// Something that counts as a failed check has happened since the last one.
+    has_bad_news: bool,
+    /// The least time that each wait has had left.
+    budgets: BTreeMap<(String, Timestamp), Duration>,
+}
+
+fn is_rolling(status: &CanaryStatus) -> bool {
+    use Phase::{Finalising, Progressing, Promoting, Waiting, WaitingPromotion};
+    matches!(
+        status.phase,
+        Some(Waiting | Progressing | WaitingPromotion | Promoting | Finalising)
+    )
+}
+
+fn told(turn: &Turn, reason: Reason) -> bool {
+    turn.decision
+        .notices
+        .iter()
+        .any(|notice| notice.reason == reason)
+}
+
+/// The command that this turn carried out.
+fn obeyed(turn: &Turn) -> Option<Verb> {
+    let answer = turn.decision.status.commands.first();
+    answer
+        .filter(|_| told(turn, Reason::CommandAccepted))?
+        .action
+}
+
+impl Auditor {
+    pub fn pushed(&mut self, release: Release, cluster: &Cluster) {
+        let Some(previous) = cluster.target.as_ref().map(|target| target.release) else {
+            return;
+        };
+        self.may_start |= release != previous;
+        let applied = cluster.canary.status.last_applied_spec.as_ref();
+        self.missed_a_push |=
+            release != previous && applied != Some(&previous.revision().id.to_string());
+    }
+
+    pub fn crashed(&mut self) {
+        self.attempt.had_downtime = true;
+    }
+
+    pub fn lost_status(&mut self) {
+        self.may_start = true;
+    }
+
+    pub fn route_was_reset(&mut self) {
+        self.route_was_reset = true;
+    }
+
+    pub fn primary_was_edited(&mut self, cluster: &Cluster) {
+        self.primary.clone_from(&cluster.primary);
+    }
+
+    pub fn check(&mut self, turn: &Turn, sim: &Simulation<Script>) {
+        let was_edited = std::mem::replace(&mut self.generation, turn.observed.generation)
+            != turn.observed.generation;
+        if was_edited {
+            self.attempt.plan = None;
+            self.attempt.budgets.clear();
+        }
+        self.note_command(turn);
+        let was_edited = was_edited
+            || matches!(
+                obeyed(turn),
+                Some(Verb::Extend | Verb::Pause | Verb::Resume)
+            );
+        if let Ok(plan) = &sim.cluster().canary.spec {
+            self.allows_downtime |= plan.on_unschedulable == OnUnschedulable::Replace;
+            self.has_post_rollout_hooks |= plan.hooks_of(HookKind::PostRollout).next().is_some();
+            self.shortest_drain = Some(
+                self.shortest_drain
+                    .map_or(plan.drain, |drain| drain.min(plan.drain)),
+            );
+        }
+        self.attempt.had_downtime |= sim.crash_after_every_write;
+        self.note_answers(turn);
+        self.every_wait_has_a_deadline(turn);
+        self.ends_by_its_bound(turn, was_edited);
+        self.traffic_goes_to_ready_pods(turn, sim.cluster());
+        self.never_widens_a_match(turn);
+        self.promotes_only_what_was_analysed(turn, sim);
+        self.unknown_is_neither_good_nor_bad(turn);
+        self.idle_is_free(turn);
+        if turn.decision.status.attempt != turn.before.attempt {
+            self.attempt = Attempt {
+                plan: sim.cluster().canary.spec.clone().ok(),
+                ..Attempt::default()
+            };
+        }
+        self.primary.clone_from(&sim.cluster().primary);
+    }
+
+    fn note_command(&mut self, turn: &Turn) {
+        let gate = turn
+            .before
+            .rollout
+            .as_ref()
+            .and_then(|rollout| rollout.gate.as_ref());
+        match obeyed(turn) {
+            Some(Verb::Approve) => {
+                let (subject, _) = gate.unwrap().id.rsplit_once('@').unwrap();
+                let (kind, name) = subject.split_once('/').unwrap();
+                let kind = serde_json::from_value(kind.into()).unwrap();
+                *self
+                    .attempt
+                    .hook_passes
+                    .entry((kind, name.into()))
+                    .or_default() += 1;
+            }
+            Some(Verb::Extend) => self.attempt.budgets.clear(),
+            Some(Verb::Promote) => self.attempt.is_hastened = true,
+            Some(Verb::Retry) => self.may_start = true,
+            Some(Verb::Force) => self.allows_downtime = true,
+            _ => {}
+        }
+    }
+
+    fn note_answers(&mut self, turn: &Turn) {
+        let attempt = &mut self.attempt;
+        for (call, result) in &turn.answers {
+            match (&call.request, result) {
+                (Request::Hook(hook, payload), CallResult::Hook(Answer::Passed)) => {
+                    if Some(&payload.checksum) == turn.before.last_applied_spec.as_ref() {
+                        *attempt
+                            .hook_passes
+                            .entry((hook.kind, hook.name.clone()))
+                            .or_default() += 1;
+                    }
+                }
+                (Request::Hook(hook, _), _) => {
+                    attempt.has_bad_news |=
+                        matches!(hook.kind, HookKind::PreRollout | HookKind::Rollout);
+                }
+                (Request::Metric(metric), CallResult::Metric(reading)) => {
+                    let verdict = match reading {
+                        Reading::Unavailable(_) => OnNoData::Wait,
+                        Reading::Values(values)
+                            if values.iter().any(|value| *value > MAX_ERRORS) =>
+                        {
+                            OnNoData::Fail
+                        }
+                        Reading::Values(values) if !values.iter().any(|value| value.is_nan()) => {
+                            OnNoData::Pass
+                        }
+                        Reading::Values(_) | Reading::NoData => metric.on_no_data,
+                    };
+                    attempt.has_bad_news |= verdict == OnNoData::Fail;
+                    *attempt
+                        .metric_passes
+                        .entry(metric.name.clone())
+                        .or_default() += usize::from(verdict == OnNoData::Pass);
+                }
+                (Request::Alert(..), _) => {}
+                (Request::Metric(_), CallResult::Hook(_)) => unreachable!(),
+            }
+        }
+        attempt.has_bad_news |= turn.observed.target.is_down();
+    }
+}

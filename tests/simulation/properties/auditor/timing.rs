@@ -1,0 +1,123 @@
+//! Every wait and every rollout ends on time, and rest costs nothing.
+
+use serin::api::{CanaryStatus, ConditionStatus, ConditionType, Phase, Reason, Verb};
+use serin::rollout::Action;
+use serin::sim::{Turn, Write};
+
+use super::{Auditor, is_rolling, obeyed};
+
+impl Auditor {
+    pub(super) fn every_wait_has_a_deadline(&mut self, turn: &Turn) {
+        let (status, wake_at) = (&turn.decision.status, turn.decision.wake_at);
+        if matches!(status.reason, Some(Reason::Suspended | Reason::Paused)) {
+            let is_frozen = wake_at.is_none()
+                && turn.decision.calls.is_empty()
+                && turn.writes.iter().all(|write| *write == Write::Status);
+            promise!(1, is_frozen, turn, "a suspended Canary moves");
+            return;
+        }
+        let is_releasing = turn.decision.actions.contains(&Action::RemoveFinalizer);
+        promise!(
+            1,
+            wake_at.is_some() || !is_reconciling(status) || is_releasing,
+            turn,
+            "work without a timer"
+        );
+        promise!(
+            1,
+            status.ends_by.is_some() == is_rolling(status),
+            turn,
+            "endsBy is set for a rollout, and only then"
+        );
+        let needs_deadline = matches!(
+            status.reason,
+            Some(Reason::WaitingForGate | Reason::WaitingForPods | Reason::WaitingForRoute)
+        );
+        promise!(
+            1,
+            status.waiting.is_some() || !needs_deadline,
+            turn,
+            "a wait without a deadline ahead"
+        );
+        let Some(waiting) = &status.waiting else {
+            return;
+        };
+        promise!(
+            1,
+            wake_at.is_some_and(|at| at <= waiting.deadline),
+            turn,
+            "no timer for the deadline"
+        );
+        let left = waiting.deadline.since(turn.at);
+        // Steps that begin and end in one instant share a `since`.
+        let earlier = self
+            .attempt
+            .budgets
+            .insert((waiting.subject.clone(), waiting.since), left);
+        promise!(
+            1,
+            earlier.is_none_or(|earlier| left <= earlier) || waiting.since == turn.at,
+            turn,
+            "a budget was refilled"
+        );
+
+        let before = turn
+            .before
+            .waiting
+            .as_ref()
+            .filter(|_| self.attempt.plan.is_some() && obeyed(turn) != Some(Verb::Extend));
+        if let Some(before) = before.filter(|before| before.subject.starts_with("confirm-")) {
+            let is_same_wait = (&before.subject, before.since) == (&waiting.subject, waiting.since);
+            promise!(
+                5,
+                !is_same_wait || before.deadline == waiting.deadline,
+                turn,
+                "a gate's deadline moved"
+            );
+        }
+    }
+
+    pub(super) fn ends_by_its_bound(&self, turn: &Turn, was_edited: bool) {
+        let status = &turn.decision.status;
+        let Some(ends_by) = turn.before.ends_by.filter(|_| !was_edited) else {
+            return;
+        };
+        promise!(
+            1,
+            turn.at < ends_by || self.attempt.had_downtime,
+            turn,
+            "still running at endsBy"
+        );
+        if is_rolling(status) && status.attempt == turn.before.attempt {
+            promise!(5, status.ends_by == Some(ends_by), turn, "endsBy moved");
+            let is_written = matches!(status.phase, Some(Phase::Promoting | Phase::Finalising));
+            promise!(
+                1,
+                turn.at < ends_by || is_written,
+                turn,
+                "a decision after endsBy did not end the rollout"
+            );
+        }
+    }
+
+    pub(super) fn idle_is_free(&self, turn: &Turn) {
+        let decision = &turn.decision;
+        let owes_alerts =
+            (decision.status.state.iter()).any(|state| state["alerts"]["owed"].is_array());
+        let is_at_rest =
+            !is_reconciling(&decision.status) && !self.has_post_rollout_hooks && !owes_alerts;
+        promise!(
+            6,
+            !is_at_rest || decision.wake_at.is_none() && decision.calls.is_empty(),
+            turn,
+            "a timer or a call at rest"
+        );
+    }
+}
+
+fn is_reconciling(status: &CanaryStatus) -> bool {
+    let mut conditions = status.conditions.iter();
+    conditions.any(|found| {
+        found.kind == ConditionType::Reconciling && found.status == ConditionStatus::True
+    })
+}

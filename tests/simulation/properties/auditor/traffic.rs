@@ -1,0 +1,99 @@
+//! Requests go only to pods that are ready, and meant to have them.
+
+use serin::api::{Phase, Reason};
+use serin::rollout::Action;
+use serin::router::Routing;
+use serin::sim::{Cluster, Deployment, Turn, Write};
+
+use super::{Auditor, is_rolling};
+
+impl Auditor {
+    pub(super) fn traffic_goes_to_ready_pods(&self, turn: &Turn, cluster: &Cluster) {
+        let (seen, status) = (&turn.observed, &turn.decision.status);
+        let routing = turn.decision.desired.and_then(|desired| desired.routing);
+        if let Some(routing) = routing.filter(|routing| *routing != Routing::Released) {
+            promise!(
+                2,
+                !routing.reaches_canary() || !seen.target.is_down(),
+                turn,
+                "traffic to a canary without pods"
+            );
+            let only_canary_serves =
+                is_rolling(status) && seen.primary.is_down() && seen.target.is_serving();
+            promise!(
+                2,
+                routing == Routing::CANARY || !only_canary_serves,
+                turn,
+                "traffic to a primary without pods"
+            );
+        }
+        let gateway = &cluster.gateway;
+        let wrote = |action| turn.writes.contains(&Write::Action(action));
+        promise!(
+            2,
+            !wrote(Action::ScalePrimary(0)) || self.allows_downtime,
+            turn,
+            "the primary's last pod was taken unasked"
+        );
+        let is_evicted = self.allows_downtime && !serves(&cluster.primary);
+        if wrote(Action::ScaleTarget(0)) && serves(&cluster.target) && !is_evicted {
+            promise!(
+                2,
+                serves(&cluster.primary),
+                turn,
+                "the last side that serves was scaled down"
+            );
+            let drained = gateway.effective == Some(Routing::Split { canary: 0 })
+                && Some(turn.at.since(gateway.effective_since)) >= self.shortest_drain;
+            promise!(
+                2,
+                drained || self.route_was_reset,
+                turn,
+                "scaled down before it was drained"
+            );
+        }
+        if let Some((old, new)) = self.primary.as_ref().zip(cluster.primary.as_ref()) {
+            let stops_pods = old.release != new.release
+                && new.strategy.stops_all(new.replicas)
+                && serves(&cluster.primary);
+            let is_covered = status.last_promoted_spec.is_none() || serves(&cluster.target);
+            promise!(
+                2,
+                !stops_pods || is_covered || self.allows_downtime,
+                turn,
+                "the last side that serves was rewritten"
+            );
+        }
+    }
+
+    /// Until it is approved, a revision gets other requests only while no primary can take them.
+    pub(super) fn never_widens_a_match(&mut self, turn: &Turn) {
+        let (attempt, status) = (&mut self.attempt, &turn.decision.status);
+        let primary = turn.observed.primary.found();
+        let running = primary
+            .filter(|side| side.is_serving())
+            .and_then(|side| side.revision.as_ref());
+        attempt.had_no_primary |= running.map(ToString::to_string) != status.last_promoted_spec;
+        let plan = attempt.plan.as_ref();
+        let has_match = plan.is_some_and(|plan| !plan.strategy.matches.is_empty());
+        let is_analysed = matches!(
+            status.reason,
+            Some(Reason::Analysing | Reason::WaitingForGate)
+        ) && status.phase != Some(Phase::Waiting);
+        let routing = turn.decision.desired.and_then(|desired| desired.routing);
+        let is_wide = matches!(routing, Some(Routing::Split { canary: 1.. }));
+        let is_excused = attempt.had_no_primary || status.attempt != turn.before.attempt;
+        promise!(
+            3,
+            !(has_match && is_analysed && is_wide) || is_excused,
+            turn,
+            "a match was widened"
+        );
+    }
+}
+
+fn serves(deployment: &Option<Deployment>) -> bool {
+    deployment
+        .iter()
+        .any(|deployment| deployment.ready_pods().next().is_some())
+}

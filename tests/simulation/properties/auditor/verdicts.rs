@@ -1,0 +1,124 @@
+//! Nothing is promoted, failed or started without cause.
+
+use serin::api::{OnDeadline, OnNoData, Phase, Reason};
+use serin::plan::{Hook, HookKind, Plan};
+use serin::rollout::Action;
+use serin::sim::{Simulation, Turn, Write};
+
+use super::{Auditor, told};
+use crate::world::{Flaw, Script};
+
+impl Auditor {
+    pub(super) fn promotes_only_what_was_analysed(&self, turn: &Turn, sim: &Simulation<Script>) {
+        let status = &turn.decision.status;
+        let is_adopted = status.last_promoted_spec.is_some();
+        for write in &turn.writes {
+            if let Write::Action(Action::WritePrimary { revision, .. }) = write {
+                let id = Some(revision.to_string());
+                let is_promoting =
+                    matches!(status.phase, Some(Phase::Promoting | Phase::Finalising));
+                let rolled_out = status.rollout.as_ref().map(|rollout| &rollout.revision);
+                let had_promotion = status
+                    .history
+                    .iter()
+                    .any(|past| Some(&past.revision) == id.as_ref());
+                let is_due = id == status.last_promoted_spec
+                    || is_promoting && id.as_ref() == rolled_out
+                    || had_promotion;
+                promise!(
+                    3,
+                    is_due || !is_adopted,
+                    turn,
+                    "the primary got a revision out of turn"
+                );
+            }
+        }
+        let Some(plan) = self
+            .attempt
+            .plan
+            .as_ref()
+            .filter(|_| told(turn, Reason::Promoting))
+        else {
+            return;
+        };
+        let release = sim.cluster().target.as_ref().unwrap().release;
+        promise!(
+            3,
+            Some(release.revision().id.to_string()) == status.last_applied_spec,
+            turn,
+            "promotes a revision that the target has left"
+        );
+        if self.attempt.is_hastened {
+            return;
+        }
+        for hook in &plan.hooks {
+            let passes = self
+                .attempt
+                .hook_passes
+                .get(&(hook.kind, hook.name.clone()))
+                .copied()
+                .unwrap_or(0);
+            promise!(
+                3,
+                passes >= passes_needed(hook, plan),
+                turn,
+                "{} passed only {passes} times",
+                hook.kind
+            );
+        }
+        for metric in &plan.metrics {
+            let passes = self
+                .attempt
+                .metric_passes
+                .get(&metric.name)
+                .copied()
+                .unwrap_or(0);
+            promise!(
+                4,
+                passes >= plan.steps.len(),
+                turn,
+                "{} passed only {passes} times",
+                metric.name
+            );
+            let would_be_caught = metric.on_no_data != OnNoData::Pass && !self.missed_a_push;
+            promise!(
+                3,
+                !would_be_caught || !sim.world.has(release, Flaw::Errors),
+                turn,
+                "promotes a release that breaches"
+            );
+        }
+    }
+
+    pub(super) fn unknown_is_neither_good_nor_bad(&mut self, turn: &Turn) {
+        if told(turn, Reason::CheckFailed) || told(turn, Reason::ChecksFailed) {
+            promise!(
+                4,
+                self.attempt.has_bad_news,
+                turn,
+                "a failed check without a breach"
+            );
+            self.attempt.has_bad_news = false;
+        }
+        self.may_start |= told(turn, Reason::InvalidSpec);
+        if told(turn, Reason::RolloutStarted) {
+            promise!(4, self.may_start, turn, "a rollout without a change");
+            self.may_start = turn.is_stale;
+        }
+    }
+}
+
+fn passes_needed(hook: &Hook, plan: &Plan) -> usize {
+    match hook.kind {
+        _ if hook
+            .gate
+            .is_some_and(|gate| gate.on_deadline == OnDeadline::Proceed) =>
+        {
+            0
+        }
+        HookKind::ConfirmRollout | HookKind::PreRollout | HookKind::ConfirmPromotion => 1,
+        HookKind::Rollout => plan.steps.len(),
+        HookKind::ConfirmTrafficIncrease => plan.steps.len() + 1,
+        HookKind::PostRollout | HookKind::Rollback | HookKind::Event => 0,
+    }
+}
