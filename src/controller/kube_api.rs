@@ -14,10 +14,10 @@ use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use super::cache::{Cache, Key};
+use super::lanes::{Lane, Lanes};
 use super::summary::decode;
 use crate::object::Kind;
 use crate::router::Provider;
-use crate::slots::FairSlots;
 use crate::text::excerpt;
 use crate::time::human;
 use crate::workload::Conventions;
@@ -25,9 +25,6 @@ use crate::workload::Conventions;
 pub const MANAGER: &str = "serin";
 /// Covers the client's own retries.
 const REQUEST_LIMIT: Duration = Duration::from_secs(10);
-const MAX_REQUESTS_IN_FLIGHT: usize = 64;
-/// So that one namespace's broken admission webhook leaves room for the others.
-const MAX_REQUESTS_PER_NAMESPACE: usize = 16;
 const WATCH_PATIENCE: Duration = Duration::from_millis(100);
 const MAX_ERROR_BYTES: usize = 300;
 
@@ -87,20 +84,16 @@ pub struct Kube {
     pub cache: Arc<Cache>,
     /// The cluster that has the routes, if that is another.
     mesh: Option<kube::Client>,
-    in_flight: Arc<FairSlots>,
-    /// Verdicts do not queue behind other requests.
-    status_writes: Arc<FairSlots>,
+    lanes: Arc<Lanes>,
 }
 
 impl Kube {
     pub fn new(client: kube::Client, mesh: Option<kube::Client>, conventions: Conventions) -> Self {
-        let slots = || FairSlots::new(MAX_REQUESTS_PER_NAMESPACE, MAX_REQUESTS_IN_FLIGHT).into();
         Self {
             client,
             mesh,
             cache: Cache::new(conventions).into(),
-            in_flight: slots(),
-            status_writes: slots(),
+            lanes: Arc::default(),
         }
     }
 
@@ -182,12 +175,10 @@ impl Kube {
 
     pub async fn patch_status(&self, key: &Key, patch: &Patch<Value>) -> Result<DynamicObject> {
         let (api, params) = (self.api_of(key), patch_params());
-        let _slot = self.status_writes.take(&key.namespace).await;
         let request = api.patch_status(&key.name, &params, patch);
-        self.note(
-            key,
-            bounded(|| format!("update the status of {key}"), request).await,
-        )
+        let request = Box::pin(bounded(|| format!("update the status of {key}"), request));
+        let written = self.lanes.run(Lane::Status, &key.namespace, request).await;
+        self.note(key, written)
     }
 
     pub async fn scale(&self, key: &Key, replicas: u32) -> Result {
@@ -248,8 +239,8 @@ impl Kube {
         key: &Key,
         request: impl Future<Output = kube::Result<T>>,
     ) -> Result<T> {
-        let _slot = self.in_flight.take(&key.namespace).await;
-        bounded(|| format!("{verb} {key}"), request).await
+        let request = Box::pin(bounded(|| format!("{verb} {key}"), request));
+        self.lanes.run(Lane::Other, &key.namespace, request).await
     }
 }
 

@@ -15,6 +15,7 @@ mod events;
 mod generated;
 mod health;
 mod kube_api;
+mod lanes;
 mod leadership;
 mod listed;
 mod observe;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::{Call, CallKey};
-use crate::api::{AutoscalerKind, CanaryStatus, Reason};
+use crate::api::{AutoscalerKind, CanaryStatus, Phase, Reason};
 use crate::router::{Cookies, Routing};
 use crate::time::Timestamp;
 use crate::workload::RevisionId;
@@ -37,6 +37,14 @@ impl Decision {
     /// those a thousand times, so storing it may be put off.
     pub fn changes_only_details(&self, before: &CanaryStatus) -> bool {
         self.notices.is_empty() && outline(json!(self.status)) == outline(json!(before))
+    }
+
+    /// Whether it fails a rollout, or moves on because the deadline in `before` has come.
+    pub fn is_urgent(&self, before: &CanaryStatus, now: Timestamp) -> bool {
+        let has_failed = |status: &CanaryStatus| status.phase == Some(Phase::Failed);
+        let is_due = (before.waiting.as_ref()).is_some_and(|waiting| waiting.deadline <= now);
+        has_failed(&self.status) && !has_failed(before)
+            || is_due && self.status.reason != before.reason
     }
 
     pub(crate) fn status_only(status: CanaryStatus) -> Self {

@@ -1,5 +1,6 @@
 //! A Canary that Flagger has written to: take it over, or stand back while Flagger still runs.
 
+use std::ops::ControlFlow::{self, Break, Continue};
 use std::time::Duration;
 
 use serde::Deserialize;
@@ -13,13 +14,13 @@ use crate::rollout::flagger_runs_until;
 use crate::time::Timestamp;
 
 impl Actor {
-    /// `None` if the Canary is Serin's to reconcile. `is_flaggers` says that its status is of a
+    /// Continues if the Canary is Serin's to reconcile. `is_flaggers` says that its status is of a
     /// Canary that Flagger has initialized.
     pub(super) async fn deal_with_flagger(
         &mut self,
         subject: &Subject<'_>,
         is_flaggers: bool,
-    ) -> Result<Option<Sleep>> {
+    ) -> Result<ControlFlow<Sleep>> {
         let &Subject {
             canary,
             body,
@@ -50,7 +51,7 @@ impl Actor {
             );
             self.stand_back(canary, body, Reason::NotManaged, message)
                 .await?;
-            return Ok(Some(Some(until.since(now))));
+            return Ok(Break(Some(until.since(now))));
         }
         // Flagger was still initializing it. Serin labels a primary as it creates it.
         let is_half_made = primary.is_some_and(|primary| {
@@ -58,7 +59,7 @@ impl Actor {
             is_unmarked && primary.owner_uids.contains(&owner.uid)
         });
         if has_state || !is_flaggers && !is_half_made {
-            return Ok(None);
+            return Ok(Continue(()));
         }
         if let Some(rival) = primary.and_then(|primary| primary.rival(owner)) {
             let message = format!(
@@ -68,15 +69,15 @@ impl Actor {
             return self
                 .stand_back(canary, body, Reason::NotManaged, message)
                 .await
-                .map(Some);
+                .map(Break);
         }
         match takeover::run(&mut self.reader, subject).await {
             Ok(Some(mut decision)) => {
                 self.commit(canary, memory, Some(plan), &mut decision)
                     .await?;
-                Ok(Some(Some(Duration::ZERO)))
+                Ok(Break(Some(Duration::ZERO)))
             }
-            Ok(None) => Ok(None),
+            Ok(None) => Ok(Continue(())),
             Err(error) => {
                 let message = format!("Serin cannot take over from Flagger yet: {error}.");
                 self.stand_back(canary, body, Reason::NotManaged, message)

@@ -3,6 +3,7 @@
 mod flagger;
 mod storing;
 
+use std::ops::ControlFlow::Break;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -19,6 +20,7 @@ use super::calls::Calls;
 use super::clock::Reading;
 use super::events::HookQueue;
 use super::kube_api::Result;
+use super::lanes::with_urgency;
 use super::leadership::Term;
 use super::observe::{Reader, Subject, observe};
 use super::pacer::Pacer;
@@ -209,7 +211,7 @@ impl Actor {
             self.reader.drop_unread();
             return Ok(None);
         }
-        if let Some(sleep) = Box::pin(self.deal_with_flagger(&subject, is_flaggers)).await? {
+        if let Break(sleep) = Box::pin(self.deal_with_flagger(&subject, is_flaggers)).await? {
             return Ok(sleep);
         }
         let error = error.as_ref();
@@ -246,8 +248,18 @@ impl Actor {
     }
 
     async fn reconcile(&mut self, spec: Spec<'_>, subject: &Subject<'_>) -> Result<Sleep> {
+        let decided = self.decide(spec, subject).await;
+        let is_urgent = (decided.0).is_urgent(subject.memory.status(), decided.1.now);
+        with_urgency(is_urgent, Box::pin(self.follow(spec, subject, decided))).await
+    }
+
+    async fn follow(
+        &mut self,
+        spec: Spec<'_>,
+        subject: &Subject<'_>,
+        (mut decision, mut clock): (Decision, Reading),
+    ) -> Result<Sleep> {
         let &Subject { canary, memory, .. } = subject;
-        let (mut decision, mut clock) = self.decide(spec, subject).await;
         if decision.needs_fresh_read {
             self.reader.doubt_workloads(spec.plan).await;
             (decision, clock) = self.decide(spec, subject).await;
