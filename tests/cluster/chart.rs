@@ -10,13 +10,16 @@ const FLAGGER_CRDS: &str = concat!(
     "/tests/cluster/flagger-crds.yaml"
 );
 
-fn install_flaggers_crds() {
+/// As part of a Helm release, which is what Flagger's `crd.create=true` does.
+fn install_flaggers_crds(ns: &Namespace) {
     kubectl("delete crd canaries.flagger.app --ignore-not-found --timeout=2m").unwrap();
-    run(
-        "kubectl",
-        &["create", "--field-manager=helm", "-f", FLAGGER_CRDS],
-    )
-    .unwrap();
+    let chart = lab_file("flagger-chart");
+    std::fs::create_dir_all(chart.join("templates")).unwrap();
+    let description = "{ apiVersion: v2, name: flagger, version: 1.44.0 }";
+    std::fs::write(chart.join("Chart.yaml"), description).unwrap();
+    std::fs::copy(FLAGGER_CRDS, chart.join("templates/crd.yaml")).unwrap();
+    let chart = chart.to_str().unwrap();
+    run("helm", &["-n", &ns.name, "install", "flagger", chart]).unwrap();
     kubectl("wait crd/canaries.flagger.app --for=condition=Established").unwrap();
 }
 
@@ -182,7 +185,7 @@ async fn runs_restricted_and_uninstalls_all_but_the_crds_and_what_serves() {
 #[tokio::test]
 async fn refuses_to_start_on_flaggers_crds_until_an_upgrade_replaces_them() {
     let ns = Namespace::unmanaged().await;
-    install_flaggers_crds();
+    install_flaggers_crds(&ns);
     let stored = |name, changes| json!({ "spec": merged(canary_spec(&ns, name), changes) });
     let fraction = json!({ "analysis": { "threshold": 1.5 } });
     let no_steps = json!({ "analysis": { "stepWeight": 0 } });
@@ -209,6 +212,7 @@ async fn refuses_to_start_on_flaggers_crds_until_an_upgrade_replaces_them() {
     assert_eq!(ns.get("Canary", "shop").await.get("status"), None);
 
     controller.upgrade(&["--set=crd.apply=true,logLevel=debug", "--wait"]);
+    run("helm", &["-n", &ns.name, "uninstall", "flagger", "--wait"]).unwrap();
     assert_crds_are_current();
     App::watch(&ns, "shop").await.initialized().await;
     for (name, field) in [("fraction", "threshold"), ("no-steps", "stepWeight")] {
