@@ -54,14 +54,18 @@ impl Fleet {
         }
         let gate =
             json!({ "name": "approval", "type": "confirm-promotion", "deadline": GATE_DEADLINE });
-        let analysis = json!({ "analysis": { "interval": "10s", "webhooks": [gate] } });
+        // The API server's time to allocate a cluster IP grows with the number of Services.
+        let changes = json!({
+            "service": { "headless": size > 1000 },
+            "analysis": { "interval": "10s", "webhooks": [gate] },
+        });
         self.each(self.size..size, async |ns, index| {
             let (name, labels) = (
                 name(index),
                 json!({ "watched": (index % 20 == 0).to_string() }),
             );
             ns.create("Deployment", &name, deployment(&name)).await;
-            let spec = merged(canary_spec(ns, &name), analysis.clone());
+            let spec = merged(canary_spec(ns, &name), changes.clone());
             ns.create(
                 "Canary",
                 &name,
