@@ -193,3 +193,19 @@ fn a_crash_at_the_verdict_loses_no_alert() {
     story.settle();
     assert_eq!(reasons(&story, "error"), ["ChecksFailed"]);
 }
+
+#[test]
+fn a_pause_holds_back_no_alert_that_is_owed() {
+    let mut story = alerting(&[]);
+    story.sim.world.chat = Some(Reply::Hangs);
+    story.sim.world.flaws.insert((V2, Flaw::Errors));
+    story.push(V2);
+    story.run_to(Phase::Failed);
+    story.command(Verb::Pause);
+    story.sim.world.chat = None;
+    story.turns.clear();
+    story.settle();
+    assert_eq!(story.status().reason, Some(Reason::Paused));
+    assert_eq!(reasons(&story, "error"), ["ChecksFailed"]);
+    assert!(story.told(Reason::AlertFailed).is_empty());
+}

@@ -1,7 +1,7 @@
 //! Every wait and every rollout ends on time, and rest costs nothing.
 
 use serin::api::{CanaryStatus, ConditionStatus, ConditionType, Phase, Reason, Verb};
-use serin::rollout::Action;
+use serin::rollout::{Action, Request};
 use serin::sim::{Turn, Write};
 
 use super::{Auditor, is_rolling, obeyed};
@@ -10,8 +10,9 @@ impl Auditor {
     pub(super) fn every_wait_has_a_deadline(&mut self, turn: &Turn) {
         let (status, wake_at) = (&turn.decision.status, turn.decision.wake_at);
         if matches!(status.reason, Some(Reason::Suspended | Reason::Paused)) {
-            let is_frozen = wake_at.is_none()
-                && turn.decision.calls.is_empty()
+            let mut calls = turn.decision.calls.iter();
+            let is_frozen = (wake_at.is_none() || owes_alerts(status))
+                && calls.all(|call| matches!(call.request, Request::Alert(..)))
                 && turn.writes.iter().all(|write| *write == Write::Status);
             promise!(1, is_frozen, turn, "a suspended Canary moves");
             return;
@@ -102,10 +103,9 @@ impl Auditor {
 
     pub(super) fn idle_is_free(&self, turn: &Turn) {
         let decision = &turn.decision;
-        let owes_alerts =
-            (decision.status.state.iter()).any(|state| state["alerts"]["owed"].is_array());
+        let status = &decision.status;
         let is_at_rest =
-            !is_reconciling(&decision.status) && !self.has_post_rollout_hooks && !owes_alerts;
+            !is_reconciling(status) && !self.has_post_rollout_hooks && !owes_alerts(status);
         promise!(
             6,
             !is_at_rest || decision.wake_at.is_none() && decision.calls.is_empty(),
@@ -113,6 +113,10 @@ impl Auditor {
             "a timer or a call at rest"
         );
     }
+}
+
+fn owes_alerts(status: &CanaryStatus) -> bool {
+    (status.state.iter()).any(|state| state["alerts"]["owed"].is_array())
 }
 
 fn is_reconciling(status: &CanaryStatus) -> bool {
