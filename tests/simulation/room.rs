@@ -129,3 +129,21 @@ fn the_autoscaler_cannot_take_a_loan_back_early() {
     story.ends(Phase::Succeeded, Reason::Promoted, V2);
     assert_eq!(primary_sizes(&story).last(), Some(&4));
 }
+
+#[test]
+fn a_loan_outlasts_an_unreadable_primary_and_is_then_repaid() {
+    let mut story = full(&policy("borrow"), 2);
+    story.push(V2);
+    story.run_to(Phase::Promoting);
+    story.sim.change().primary_is_unreadable = true;
+    story.settle();
+    assert_eq!(story.status().reason, Some(Reason::PromotionFailed));
+    assert_eq!(primary_sizes(&story).last(), Some(&1));
+    story.sim.change().primary_is_unreadable = false;
+    story.settle();
+    assert_eq!(primary_sizes(&story).last(), Some(&2));
+    // The restore's deadline has passed, so the canary keeps its room until there is more.
+    assert!(story.message().contains("Add capacity"));
+    story.sim.change().room = 4;
+    story.ends(Phase::Failed, Reason::PromotionFailed, V1);
+}

@@ -97,6 +97,9 @@ proptest! {
         story.run_for(secs(200));
         story.sim.change().refuses_writes = false;
         assert_idle(&mut story);
+        // A primary that cannot be read cannot be repaid either.
+        story.sim.change().primary_is_unreadable = false;
+        story.settle();
         assert_no_loan_is_left(&story, &setup.sizes(&events));
     }
 
