@@ -112,7 +112,11 @@ async fn despite_kills(ns: &Namespace, seed: u64) {
     let releases = Releases::prepare(ns).await;
     let killing = async {
         loop {
-            dice.sleep_up_to(6000).await;
+            // A busy machine can take seconds to start it, which would leave no time for work.
+            if dice.below(4) > 0 {
+                controller = controller.ready().await;
+            }
+            dice.sleep_up_to(4000).await;
             controller.signal("KILL");
             (controller, kills) = (Process::start(ns, ""), kills + 1);
         }

@@ -347,4 +347,6 @@ async fn alone_every_recording_is_taken_over_unchanged() {
             assert_recordings_are_taken_over_unchanged(some, file).await;
         }
     }
+    // It is cluster-scoped, so it outlives its namespace and would keep the name from other tests.
+    kubectl("delete trafficroutes.kuma.io shop").unwrap();
 }
