@@ -8,9 +8,9 @@ use proptest::test_runner::{Config, RngSeed, TestCaseError, TestRunner};
 use serde_json::json;
 
 use crate::api::{CanaryStatus, Command};
-use crate::http::Allowed;
-use crate::metrics::{check_query, external, template};
+use crate::outbound::http::Allowed;
 use crate::plan::{self, Plan, Settings};
+use crate::query::{check_query, external, template};
 use crate::rollout::Memory;
 use crate::workload::diagnosis::{Trouble, Warnings};
 

@@ -1,22 +1,24 @@
 //! Progressive canary delivery for Kubernetes. `docs/architecture.md` maps the modules.
 
-pub mod alerts;
 pub mod api;
 pub mod cli;
+mod compat;
+mod concurrency;
 pub mod controller;
 pub mod digest;
 #[cfg(test)]
 mod fuzz;
-pub mod hooks;
-pub mod http;
 mod json;
-pub mod metrics;
+mod messages;
 pub mod object;
+mod outbound;
 pub mod plan;
+mod query;
 pub mod rollout;
 pub mod router;
 pub mod sim;
-mod slots;
 pub mod text;
 pub mod time;
 pub mod workload;
+
+pub use self::compat::{alerts, hooks, http, metrics};

@@ -12,6 +12,7 @@ mod metric_template;
 mod problem;
 mod progress;
 mod service;
+pub(crate) mod spec_error;
 mod status;
 mod traffic_policy;
 
@@ -26,3 +27,8 @@ pub use progress::*;
 pub use service::*;
 pub use status::*;
 pub use traffic_policy::*;
+
+/// As in Go, an empty text counts as unset.
+pub(crate) fn non_empty(text: &Option<String>) -> Option<&str> {
+    text.as_deref().filter(|text| !text.is_empty())
+}

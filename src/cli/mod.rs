@@ -28,9 +28,9 @@ use self::act::Act;
 use self::connection::Connection;
 use self::output::print;
 pub use self::stored::StoredCanary;
-use crate::api::Verb;
+use crate::api::{self, Verb};
+use crate::controller;
 use crate::text::excerpt;
-use crate::{api, controller};
 
 const PLUGIN: &str = "kubectl-serin";
 const PLUGIN_COMPLETER: &str = "kubectl_complete-serin";

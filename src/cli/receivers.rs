@@ -4,8 +4,8 @@ use anyhow::anyhow;
 use clap::Args;
 use url::Url;
 
-use crate::alerts::{Chat, web_url};
 use crate::api::AlertProviderType;
+use crate::messages::{Chat, web_url};
 
 /// The URLs are texts here, because clap would print one that does not parse.
 #[derive(Args)]

@@ -15,7 +15,7 @@ use super::receivers::Receivers;
 use super::settings::PlanFlags;
 use super::{Connection, Exit};
 use crate::controller::{self, Installation, Options};
-use crate::http::{Allowed, Destinations};
+use crate::outbound::http::{Allowed, Destinations};
 use crate::plan::Settings;
 
 /// A container may start with 1,024, which is fewer than the calls that may run at once.

@@ -14,7 +14,7 @@ use super::cache::Key;
 use super::kube_api::{Kube, MANAGER};
 use super::leadership::Leadership;
 use super::outside::Outside;
-use crate::hooks::{Answer, Payload};
+use crate::messages::{Answer, Payload};
 use crate::object::Kind;
 use crate::plan::Hook;
 use crate::rollout::Notice;

@@ -6,7 +6,7 @@ use std::time::Duration;
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
-use crate::slots::FairSlots;
+use crate::concurrency::FairLimit;
 
 const PER_LANE: usize = 64;
 /// So that one namespace's broken admission webhook leaves room for the others.
@@ -33,14 +33,14 @@ pub enum Lane {
 
 pub struct Lanes {
     /// Each by [`Lane`].
-    urgent: [FairSlots; 2],
-    routine: [FairSlots; 2],
+    urgent: [FairLimit; 2],
+    routine: [FairLimit; 2],
     pace: Semaphore,
 }
 
 impl Default for Lanes {
     fn default() -> Self {
-        let lanes = || std::array::from_fn(|_| FairSlots::new(PER_NAMESPACE, PER_LANE));
+        let lanes = || std::array::from_fn(|_| FairLimit::new(PER_NAMESPACE, PER_LANE));
         Self {
             urgent: lanes(),
             routine: lanes(),
@@ -53,10 +53,10 @@ impl Lanes {
     pub async fn run<T>(&self, lane: Lane, namespace: &str, request: impl Future<Output = T>) -> T {
         let mut request = pin!(request);
         if IS_URGENT.try_get().unwrap_or(false) {
-            let _slot = self.urgent[lane as usize].take(namespace).await;
+            let _permit = self.urgent[lane as usize].take(namespace).await;
             return request.await;
         }
-        let _slot = self.routine[lane as usize].take(namespace).await;
+        let _permit = self.routine[lane as usize].take(namespace).await;
         let turn = self.pace.acquire().await;
         if let Ok(answer) = timeout(PACED_FOR, &mut request).await {
             return answer;

@@ -54,10 +54,10 @@ use self::scope::Scope;
 pub(crate) use self::takeover::preview as preview_takeover;
 use self::telemetry::Telemetry;
 use self::watch::Watches;
-use crate::http::{self, Destinations};
+use crate::concurrency::FairLimit;
 use crate::object::Kind;
+use crate::outbound::http::{self, Destinations};
 use crate::plan::Settings;
-use crate::slots::FairSlots;
 
 const FINALIZER: &str = "finalizer.flagger.app";
 const EVENT_FLUSH_LIMIT: Duration = Duration::from_secs(1);
@@ -100,7 +100,7 @@ struct Shared {
     leadership: Arc<Leadership>,
     telemetry: Arc<Telemetry>,
     events: events::Recorder,
-    patient_passes: FairSlots,
+    patient_passes: FairLimit,
     settings: Settings,
     clock: Clock,
 }
@@ -155,7 +155,7 @@ pub async fn run_in(
         leadership: Arc::clone(&leadership),
         telemetry: Arc::clone(&telemetry),
         events,
-        patient_passes: FairSlots::new(PATIENT_PASSES_PER_NAMESPACE, PATIENT_PASSES),
+        patient_passes: FairLimit::new(PATIENT_PASSES_PER_NAMESPACE, PATIENT_PASSES),
         settings,
         clock,
     });

@@ -6,10 +6,9 @@ use std::sync::Arc;
 use kube::api::DynamicObject;
 use tokio::sync::Notify;
 
-use super::Shared;
 use super::cache::Key;
 use super::summary::{Body, CanaryBody, Packed, Summary};
-use super::{generated, kube_api, pod_ages};
+use super::{Shared, generated, kube_api, pod_ages};
 use crate::object::Kind;
 use crate::plan::Plan;
 use crate::rollout::{Live, Memory, Observed, Seen, StoredSnapshot};

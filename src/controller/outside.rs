@@ -12,14 +12,17 @@ use super::cache::Key;
 use super::clock::Clock;
 use super::kube_api::{Kube, bounded};
 use super::telemetry::Telemetry;
-use crate::alerts::{Chat, Message};
 use crate::api::{AlertProviderSpec, MetricTemplateSpec, SecretRef};
-use crate::hooks::{self, Answer, Credentials, Endpoint, Payload, SECRET_READ_LIMIT};
-use crate::http::{self, MAX_BODY_BYTES, SecretData};
-use crate::metrics::template::{self, Context};
-use crate::metrics::{self, Backend, Period, Reading, external};
+use crate::messages::{
+    Answer, Chat, Endpoint, Message, Payload, Reading, SECRET_READ_LIMIT, SecretData,
+};
 use crate::object::Kind;
+use crate::outbound::hooks::{self, Credentials};
+use crate::outbound::http::{self, MAX_BODY_BYTES};
+use crate::outbound::metrics::{self, external};
 use crate::plan::{Hook, Metric, MetricSource, Receiver};
+use crate::query::template::{self, Context};
+use crate::query::{Backend, Period};
 use crate::rollout::{CallResult, METRIC_CALL_LIMIT, Request};
 use crate::time::{Timestamp, human};
 

@@ -1,8 +1,8 @@
 //! `analysis.sessionAffinity`. Its texts go into a `Set-Cookie` header, and must add nothing to it.
 
+use super::SpecError;
 use super::values::{is_token, quoted, within};
-use super::{SpecError, non_empty};
-use crate::api::SessionAffinity;
+use crate::api::{SessionAffinity, non_empty};
 use crate::router::{Feature, Router};
 
 const FIELD: &str = "spec.analysis.sessionAffinity";

@@ -1,7 +1,7 @@
 //! `--no-cross-namespace-refs`.
 
-use super::{Plan, Receiver, SpecError, non_empty};
-use crate::api::CanarySpec;
+use super::{Plan, Receiver, SpecError};
+use crate::api::{CanarySpec, non_empty};
 
 pub fn check(namespace: &str, spec: &CanarySpec) -> Result<(), SpecError> {
     let upstream = spec.upstream_ref.iter().filter(|to| !to.name.is_empty());

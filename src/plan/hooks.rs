@@ -9,9 +9,9 @@ use serde::{Deserialize, Serialize};
 use super::values::{
     UniqueNames, at_most, duration, http_url, object_name, positive_duration, within,
 };
-use super::{Settings, SpecError, non_empty};
-use crate::api::{CanarySpec, OnDeadline, Webhook, WebhookType};
-use crate::hooks::Endpoint;
+use super::{Settings, SpecError};
+use crate::api::{CanarySpec, OnDeadline, Webhook, WebhookType, non_empty};
+use crate::messages::Endpoint;
 
 const FIELD: &str = "spec.analysis.webhooks";
 const MAX_HOOKS: usize = 50;

@@ -5,10 +5,10 @@ use std::time::Duration;
 use url::Url;
 
 use super::values::{self, UniqueNames, positive_duration};
-use super::{Plan, Settings, SourceField, SpecError, non_empty};
-use crate::api::{CanarySpec, MetricCheck, OnNoData};
-use crate::metrics::builtin::{Builtin, Series};
-use crate::metrics::template::{self, Context};
+use super::{Plan, Settings, SourceField, SpecError};
+use crate::api::{CanarySpec, MetricCheck, OnNoData, non_empty};
+use crate::query::builtin::{Builtin, Series};
+use crate::query::template::{self, Context};
 use crate::router;
 
 const FIELD: &str = "spec.analysis.metrics";

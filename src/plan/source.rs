@@ -1,8 +1,8 @@
 //! `ingressRef`, `routeRef` and `upstreamRef`: the user's object that a router builds on.
 
+use super::SpecError;
 use super::values::{LONGEST_LABEL, copied_name, label};
-use super::{SpecError, non_empty};
-use crate::api::CanarySpec;
+use crate::api::{CanarySpec, non_empty};
 use crate::object::Kind;
 use crate::router::Provider;
 

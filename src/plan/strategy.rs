@@ -1,9 +1,8 @@
 //! Which requests a rollout gives the canary, and whether its router can express that.
 
 use super::affinity::{self, Affinity};
-use super::matches;
 use super::values::within;
-use super::{SpecError, Step};
+use super::{SpecError, Step, matches};
 use crate::api::{Analysis, RouteMatch, ServiceSpec};
 use crate::router::{Feature, Router, Routing};
 

@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::{Metric, MetricSource, SpecError};
 use crate::api::MetricTemplateSpec;
 use crate::json;
-use crate::metrics::{Backend, check_query, template};
+use crate::query::{Backend, check_query, template};
 use crate::text::excerpt;
 
 impl Metric {

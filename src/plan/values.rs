@@ -8,8 +8,8 @@ use std::time::Duration;
 use url::Url;
 
 use super::SpecError;
-use crate::api::NamespacedRef;
-use crate::http::parse_url;
+use crate::api::{NamespacedRef, non_empty};
+use crate::messages::parse_url;
 use crate::text::excerpt;
 
 /// Ten years.
@@ -36,11 +36,6 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
         return Err(format!("{shown} is over ten years; set 87600h or less"));
     }
     Ok(parsed.into())
-}
-
-/// As in Go, an empty text counts as unset.
-pub fn non_empty(text: &Option<String>) -> Option<&str> {
-    text.as_deref().filter(|text| !text.is_empty())
 }
 
 pub fn duration(field: &str, text: &Option<String>) -> Result<Option<Duration>, SpecError> {

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use super::{Plan, SpecError, values};
-use crate::api::{AutoscalerKind, AutoscalerRef, CanarySpec, OnUnschedulable, TargetKind};
+use crate::api::{
+    AutoscalerKind, AutoscalerRef, CanarySpec, OnUnschedulable, TargetKind, non_empty,
+};
 
 /// The target's autoscaler, and how the primary's copy differs.
 #[derive(Clone, Debug, PartialEq)]
@@ -65,7 +67,7 @@ fn autoscaler(reference: &AutoscalerRef) -> Result<Autoscaler, SpecError> {
 pub fn warnings(plan: &Plan, spec: &CanarySpec) -> Vec<String> {
     let (kind, scaler) = (plan.target_kind, spec.autoscaler_ref.as_ref());
     let is_service = kind == TargetKind::Service;
-    let is_renamed = values::non_empty(&plan.service.name).is_some_and(|name| name != plan.target);
+    let is_renamed = non_empty(&plan.service.name).is_some_and(|name| name != plan.target);
     let unused = [
         ("autoscalerRef", scaler.is_some() && !plan.is_scalable()),
         (

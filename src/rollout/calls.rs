@@ -9,10 +9,8 @@ use serde::{Deserialize, Serialize};
 
 use super::Notice;
 use super::pass::Pass;
-use crate::alerts::Message;
 use crate::api::{CanaryStatus, Phase};
-use crate::hooks::{Answer, Payload};
-use crate::metrics::Reading;
+use crate::messages::{Answer, Message, Payload, Reading};
 use crate::plan::{Hook, HookKind, Metric, Plan, Receiver, Subscription};
 use crate::time::Timestamp;
 

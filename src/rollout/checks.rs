@@ -7,7 +7,7 @@ use super::state::{Analysis, Cause, RoundResult};
 use super::wait::{Pause, Wait};
 use super::{bound, judge};
 use crate::api::{Check, CheckOutcome, Reason};
-use crate::hooks::Answer;
+use crate::messages::Answer;
 use crate::plan::{Hook, HookKind, Metric};
 use crate::time::Timestamp;
 

@@ -8,7 +8,7 @@ use super::calls::Scope;
 use super::pass::Pass;
 use super::state::Verdict;
 use crate::api::{CanaryStatus, Phase, Reason};
-use crate::hooks::Answer;
+use crate::messages::Answer;
 use crate::plan::HookKind;
 use crate::time::Timestamp;
 use crate::workload::RevisionId;

@@ -8,7 +8,7 @@ use super::pass::{Flow, Halt, Pass, expiry};
 use super::state::Cause;
 use super::wait::Wait;
 use crate::api::{OnDeadline, Reason};
-use crate::hooks::Answer;
+use crate::messages::Answer;
 use crate::plan::{Hook, HookKind, Plan};
 use crate::time::human;
 

@@ -1,7 +1,7 @@
 //! What a metric's reading means for the rollout.
 
 use crate::api::{Check, CheckOutcome, OnNoData};
-use crate::metrics::Reading;
+use crate::messages::Reading;
 use crate::plan::{Bounds, Metric};
 use crate::text::excerpt;
 use crate::time::Timestamp;

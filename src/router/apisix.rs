@@ -4,9 +4,9 @@ use serde_json::{Value, json};
 
 use super::desired::Backend;
 use super::{Desired, Driver, Kind, Rendered, Support, copy, once_written};
-use crate::metrics::builtin::{Latency, Series};
-use crate::metrics::promql::{Labels, literal, pod_pattern};
 use crate::plan::{Plan, SourceField};
+use crate::query::builtin::{Latency, Series};
+use crate::query::promql::{Labels, literal, pod_pattern};
 
 pub(super) const DRIVER: Driver = Driver {
     kinds: &[ROUTE],

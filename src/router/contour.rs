@@ -4,10 +4,10 @@ use serde_json::{Value, json};
 
 use super::desired::Backend;
 use super::{Desired, Driver, Feature, Kind, Rendered, Support, other_fields};
-use crate::api::{Retries, RouteMatch, ServiceSpec};
-use crate::metrics::builtin::Series;
-use crate::metrics::promql::Labels;
-use crate::plan::{Plan, SpecError, duration, non_empty};
+use crate::api::{Retries, RouteMatch, ServiceSpec, non_empty};
+use crate::plan::{Plan, SpecError, duration};
+use crate::query::builtin::Series;
+use crate::query::promql::Labels;
 use crate::text::excerpt;
 
 pub(super) const DRIVER: Driver = Driver {

@@ -7,8 +7,8 @@ use serde_json::Value;
 
 use crate::api::CanaryStatus;
 use crate::digest;
-use crate::metrics::promql::literal;
 use crate::plan::Plan;
+use crate::query::promql::literal;
 
 /// The values that a Canary has issued. Their names are the plan's.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 use super::lanes::Lane;
 use super::{Desired, Driver, Feature, Kind, Object, Rendered, Routing, Support, once_written};
 use crate::api::RouteMatch;
-use crate::metrics::builtin::Series;
-use crate::metrics::promql::Labels;
 use crate::plan::{Plan, SourceField};
+use crate::query::builtin::Series;
+use crate::query::promql::Labels;
 
 pub(super) const DRIVER: Driver = Driver {
     kinds: &[UPSTREAM, ROUTE_TABLE],

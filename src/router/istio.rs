@@ -8,11 +8,11 @@ use super::lanes::{self, Lane, SET_COOKIE};
 use super::{
     Desired, Driver, Feature, Kind, Object, Rendered, Support, once_written, other_fields,
 };
-use crate::api::{HeaderEdits, RouteMatch, ServiceSpec};
+use crate::api::{HeaderEdits, RouteMatch, ServiceSpec, non_empty};
 use crate::json::without;
-use crate::metrics::builtin::{Latency, Series};
-use crate::metrics::promql::Labels;
-use crate::plan::{Plan, SpecError, duration, non_empty};
+use crate::plan::{Plan, SpecError, duration};
+use crate::query::builtin::{Latency, Series};
+use crate::query::promql::Labels;
 
 pub(super) const DRIVER: Driver = Driver {
     kinds: &[DESTINATION_RULE, VIRTUAL_SERVICE],

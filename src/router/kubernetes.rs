@@ -1,7 +1,7 @@
 //! `kubernetes`: no route. Clients call the apex Service, and tests call the canary's.
 
 use super::{Driver, Rendered, Support, once_written};
-use crate::metrics::builtin::Series;
+use crate::query::builtin::Series;
 
 pub(super) const DRIVER: Driver = Driver {
     kinds: &[],

@@ -3,9 +3,9 @@
 use serde_json::json;
 
 use super::{Desired, Driver, Kind, Object, Rendered, Support, once_written};
-use crate::metrics::builtin::Series;
-use crate::metrics::promql::{Labels, literal};
 use crate::plan::Plan;
+use crate::query::builtin::Series;
+use crate::query::promql::{Labels, literal};
 
 pub(super) const DRIVER: Driver = Driver {
     kinds: &[ROUTE],

@@ -33,9 +33,9 @@ pub use self::routing::Routing;
 pub(crate) use self::support::{Feature, Router};
 use self::support::{Support, other_fields};
 use crate::api::ServiceSpec;
-use crate::metrics::builtin::Series;
 use crate::object::{Kind, Object};
 use crate::plan::{Plan, SourceField, SpecError};
+use crate::query::builtin::Series;
 
 /// Keeps Flux from reverting generated Services and routes.
 pub const GITOPS_OPT_OUT: [(&str, &str); 2] = [

@@ -4,9 +4,9 @@ use super::copy::{self, INGRESS};
 use super::desired::opt_out_of_gitops;
 use super::{Desired, Driver, Feature, Provider, Rendered, Routing, Support, once_written};
 use crate::api::ServiceSpec;
-use crate::metrics::builtin::{Latency, Series};
-use crate::metrics::promql::{Labels, literal};
 use crate::plan::{Plan, SourceField, SpecError, Strategy};
+use crate::query::builtin::{Latency, Series};
+use crate::query::promql::{Labels, literal};
 
 pub(super) const DRIVER: Driver = Driver {
     kinds: &[INGRESS],

@@ -7,9 +7,9 @@ use serde_json::json;
 use super::copy::{self, INGRESS};
 use super::desired::Backend;
 use super::{Desired, Driver, Rendered, Support, once_written};
-use crate::metrics::builtin::{Latency, Series};
-use crate::metrics::promql::Labels;
 use crate::plan::{Plan, SourceField};
+use crate::query::builtin::{Latency, Series};
+use crate::query::promql::Labels;
 
 pub(super) const DRIVER: Driver = Driver {
     kinds: &[INGRESS],

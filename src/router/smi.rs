@@ -4,9 +4,9 @@ use serde_json::json;
 
 use super::{Desired, Driver, Kind, Object, Rendered, Routing, Support, istio, once_written};
 use crate::api::ServiceSpec;
-use crate::metrics::builtin::{Latency, Series};
-use crate::metrics::promql::{Labels, literal};
 use crate::plan::{Plan, SpecError};
+use crate::query::builtin::{Latency, Series};
+use crate::query::promql::{Labels, literal};
 
 pub(super) const V1ALPHA1: Driver = Driver {
     kinds: &[split("v1alpha1")],

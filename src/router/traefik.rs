@@ -3,9 +3,9 @@
 use serde_json::json;
 
 use super::{Desired, Driver, Kind, Rendered, Support, once_written};
-use crate::metrics::builtin::{Latency, Series};
-use crate::metrics::promql::Labels;
 use crate::plan::Plan;
+use crate::query::builtin::{Latency, Series};
+use crate::query::promql::Labels;
 
 pub(super) const DRIVER: Driver = Driver {
     kinds: &[SERVICE],

@@ -3,9 +3,7 @@
 use std::time::Duration;
 
 use super::{Cluster, Release, Role};
-use crate::alerts::Message;
-use crate::hooks::{Answer, Payload};
-use crate::metrics::Reading;
+use crate::messages::{Answer, Message, Payload, Reading};
 use crate::plan::{Bounds, Hook, HookKind, Metric};
 use crate::workload::diagnosis::{Exit, Trouble};
 

@@ -5,9 +5,9 @@ use serde_json::Value;
 
 use super::review::{Remark, unparsable};
 use crate::api::CanarySpec;
-use crate::metrics::template;
 use crate::object::Kind;
 use crate::plan::{Metric, MetricSource, Plan, Receiver, Settings};
+use crate::query::template;
 use crate::workload::Selector;
 
 const GATEWAY: Kind = Kind {

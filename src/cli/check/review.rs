@@ -7,17 +7,17 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::references::{self, Reference};
-use crate::alerts::Chat;
-use crate::api::{AlertProviderSpec, CanarySpec, MetricProviderType, MetricTemplateSpec, Reason};
+use crate::api::{
+    AlertProviderSpec, CanarySpec, MetricProviderType, MetricTemplateSpec, Reason, non_empty,
+};
 use crate::cli::connection::is_name;
 use crate::cli::manifests::{Manifest, schema};
 use crate::json;
-use crate::metrics::Backend;
-use crate::metrics::template::{self, Context};
+use crate::messages::Chat;
 use crate::object::Kind;
-use crate::plan::{
-    self, Gate, HookKind, LimitSource, MetricSource, Plan, Settings, SpecError, non_empty,
-};
+use crate::plan::{self, Gate, HookKind, LimitSource, MetricSource, Plan, Settings, SpecError};
+use crate::query::Backend;
+use crate::query::template::{self, Context};
 use crate::text::excerpt;
 use crate::time::human;
 

@@ -123,10 +123,10 @@ impl Actor {
 
     async fn take_turn(&mut self) -> Result<Sleep> {
         let shared = Arc::clone(&self.reader.shared);
-        let mut _slot = None;
+        let mut _permit = None;
         if self.reader.is_patient {
             shared.watches.await_lists().await;
-            _slot = Some(shared.patient_passes.take(&self.key.namespace).await);
+            _permit = Some(shared.patient_passes.take(&self.key.namespace).await);
         }
         self.enter(shared.leadership.term());
         self.reader.begin_pass();

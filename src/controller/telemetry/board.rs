@@ -16,8 +16,8 @@ use super::{Labels, SHORT_BUCKETS};
 use crate::api::{CanaryRequests, Check, Outcome, PastRollout, Phase, Reason};
 use crate::controller::Clock;
 use crate::controller::cache::Key;
-use crate::metrics::builtin::Builtin;
 use crate::plan::Plan;
+use crate::query::builtin::Builtin;
 use crate::rollout::Decision;
 use crate::time::Timestamp;
 

@@ -6,8 +6,8 @@ use super::{
     PATH_PREFIX, REPLACE_PATH, REPLACE_PREFIX, as_of_v1beta1, exact_or_regex, matches_per_rule,
     path, replaces_prefix,
 };
-use crate::api::{RouteMatch, ServiceSpec};
-use crate::plan::{SpecError, Strategy, duration, non_empty};
+use crate::api::{RouteMatch, ServiceSpec, non_empty};
+use crate::plan::{SpecError, Strategy, duration};
 use crate::router::{Feature, Provider, Support, lanes, other_fields};
 
 const V1BETA1_FIELDS: &[&str] = &[

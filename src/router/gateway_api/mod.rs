@@ -12,11 +12,11 @@ use super::lanes::{self, Lane, SET_COOKIE};
 use super::{Desired, Driver, Kind, Rendered};
 use crate::api::{
     BackendRef, CorsPolicy, GATEWAY_GROUP, GatewayRef, HeaderOperations, Rewrite, RouteMatch,
-    ServiceSpec, StringMatch,
+    ServiceSpec, StringMatch, non_empty,
 };
 use crate::json::without;
-use crate::metrics::builtin::Series;
-use crate::plan::{Plan, non_empty, parse_duration};
+use crate::plan::{Plan, parse_duration};
+use crate::query::builtin::Series;
 
 pub(super) const V1: Driver = Driver {
     kinds: &[http_route("v1")],

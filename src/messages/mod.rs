@@ -1,0 +1,16 @@
+//! What crosses between the state machine and `outbound`: where a call goes, what it sends, and
+//! what comes back. These are plain data, so that deciding needs no HTTP client.
+
+mod address;
+mod alert;
+mod hook;
+mod reading;
+mod secret;
+
+pub use self::address::{parse_url, web_url};
+pub use self::alert::{Chat, Message};
+pub use self::hook::{
+    Answer, Endpoint, LONGEST_RETRY_PAUSE, Payload, SECRET_READ_LIMIT, describe_refusal,
+};
+pub use self::reading::Reading;
+pub use self::secret::{SecretData, basic, sensitive};

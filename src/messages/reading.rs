@@ -1,0 +1,11 @@
+//! The answer to a metric query.
+
+/// What a backend said to one query.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Reading {
+    /// One value per series: at least one. NaN marks a series without data.
+    Values(Vec<f64>),
+    NoData,
+    /// The query failed, or its answer was partial.
+    Unavailable(String),
+}

@@ -1,0 +1,61 @@
+//! Chat alerts.
+
+mod format;
+#[cfg(test)]
+mod tests;
+
+use std::time::Duration;
+
+use reqwest::Method;
+use reqwest::header::AUTHORIZATION;
+use url::Url;
+
+use super::http::{Client, Failure, Purpose, Reply, Terms};
+use crate::api::AlertProviderType;
+use crate::messages::{Answer, Chat, Message, sensitive};
+
+const TIMEOUT: Duration = Duration::from_secs(5);
+
+impl Chat {
+    /// Posts once.
+    pub async fn post(&self, client: &Client, message: &Message) -> Answer {
+        match self.send(client, message).await {
+            Ok(reply) if reply.status.is_success() && !is_slacks_refusal(&reply) => Answer::Passed,
+            Ok(reply) => reply.refusal(),
+            Err(failure) => Answer::Unreachable(failure.to_string()),
+        }
+    }
+
+    async fn send(&self, client: &Client, message: &Message) -> Result<Reply, Failure> {
+        let client = match &self.proxy {
+            Some(proxy) => &client.through(proxy).await?,
+            None => client,
+        };
+        let mut request = client.request(Method::POST, self.endpoint());
+        if let Some(token) = self.token.as_ref().filter(|token| !token.is_empty()) {
+            let value = sensitive("Bearer ", token.as_bytes()).ok_or(Failure::BadUrl)?;
+            request = request.header(AUTHORIZATION, value);
+        }
+        let terms = Terms {
+            limit: TIMEOUT,
+            purpose: Purpose::Webhook,
+            skip_tls_verification: false,
+        };
+        let body = format::body(self, message);
+        client.exchange(request.json(&body), terms).await
+    }
+
+    /// Discord takes Slack's format at another path.
+    fn endpoint(&self) -> Url {
+        let (mut url, path) = (self.url.clone(), self.url.path().trim_end_matches('/'));
+        if self.kind == AlertProviderType::Discord && !path.ends_with("/slack") {
+            url.set_path(&format!("{path}/slack"));
+        }
+        url
+    }
+}
+
+/// `chat.postMessage` refuses with status 200.
+fn is_slacks_refusal(reply: &Reply) -> bool {
+    serde_json::from_slice::<serde_json::Value>(&reply.body).is_ok_and(|body| body["ok"] == false)
+}

@@ -1,0 +1,131 @@
+use serde_json::{Value, json};
+
+use super::*;
+use crate::api::Severity;
+use crate::outbound::http::test_server::{Act, Server, client, reply};
+
+const KINDS: [&str; 5] = ["slack", "discord", "rocket", "gchat", "msteams"];
+
+fn chat(spec: Value, secret: &[(&str, &str)]) -> Result<Chat, String> {
+    let data = secret
+        .iter()
+        .map(|&(key, value)| (key.into(), value.into()));
+    let secret = Some(data.collect()).filter(|_| !secret.is_empty());
+    Chat::from_provider(&serde_json::from_value(spec).unwrap(), secret.as_ref())
+}
+
+fn failure(quoted: &str) -> Message {
+    Message {
+        subject: "shop.prod".into(),
+        severity: Severity::Error,
+        text: format!("Failed check 2 of 2: rollout hook \"smoke\": HTTP 500: {quoted}."),
+        fields: vec![("Cluster", "eu-1".into()), ("Reason", quoted.into())],
+    }
+}
+
+async fn posted(kind: &str, message: &Message) -> (String, Value) {
+    let server = Server::start([reply(204, "")]).await;
+    let address = format!("{}hook/", server.url);
+    let chat = chat(json!({ "type": kind, "address": address }), &[]).unwrap();
+    assert_eq!(chat.post(&client(), message).await, Answer::Passed);
+    let request = server.requests().remove(0);
+    assert_eq!(request.header("content-type"), ["application/json"]);
+    (request.target, serde_json::from_str(&request.body).unwrap())
+}
+
+#[tokio::test]
+async fn each_format_is_as_recorded() {
+    for kind in KINDS {
+        let (path, body) = posted(kind, &failure("a < b")).await;
+        let text = format!("POST {path}\n{body:#}\n").replace('\u{200b}', "\\u200b");
+        let file = format!(
+            "{}/tests/snapshots/alert-{kind}.txt",
+            env!("CARGO_MANIFEST_DIR")
+        );
+        if std::env::var_os("UPDATE_SNAPSHOTS").is_some() {
+            std::fs::write(&file, &text).unwrap();
+        }
+        assert_eq!(text, std::fs::read_to_string(file).unwrap(), "{kind}");
+    }
+}
+
+#[tokio::test]
+async fn quoted_text_pings_nobody_and_hides_no_link() {
+    let markup = [
+        "<!channel>",
+        "@everyone",
+        "@here",
+        "@all",
+        "<@U1>",
+        "<users/all>",
+        "<at>",
+        "<a href",
+    ];
+    for kind in KINDS {
+        let quoted = format!("{} [a](http://b) app@sha256:12", markup.join(" "));
+        let body = posted(kind, &failure(&quoted)).await.1.to_string();
+        for piece in markup {
+            assert!(!body.contains(piece), "{kind}: {piece} in {body}");
+        }
+        let knows_markdown = !["slack", "gchat"].contains(&kind);
+        assert_eq!(body.contains("[a](http"), !knows_markdown, "{kind}");
+        assert!(body.contains("app@sha256:12"));
+    }
+}
+
+#[tokio::test]
+async fn a_refusal_is_told_without_the_url_or_the_token() {
+    for (act, expected) in [
+        (
+            reply(404, "no /services/T0KEN for xoxb-1"),
+            "HTTP 404: no *** for ***",
+        ),
+        (reply(200, r#"{"ok":false}"#), r#"HTTP 200: {"ok":false}"#),
+        (
+            Act::Send(String::new()),
+            "connection closed without a complete HTTP answer",
+        ),
+    ] {
+        let server = Server::start([act]).await;
+        let address = format!("{}services/T0KEN\n", server.url);
+        let spec = json!({ "type": "slack", "secretRef": { "name": "a" } });
+        let chat = chat(spec, &[("address", &address), ("token", "xoxb-1")]).unwrap();
+        assert_eq!(format!("{chat:?}"), "Chat { kind: Slack, .. }");
+        assert_eq!(
+            chat.post(&client(), &failure("")).await.to_string(),
+            expected
+        );
+        assert_eq!(
+            server.requests()[0].header("authorization"),
+            ["Bearer xoxb-1"]
+        );
+    }
+}
+
+#[tokio::test]
+async fn goes_through_the_providers_proxy() {
+    let (proxy, origin) = (
+        Server::start([reply(200, "")]).await,
+        Server::start([reply(500, "")]).await,
+    );
+    let spec =
+        json!({ "type": "rocket", "address": origin.url.as_str(), "proxy": proxy.url.as_str() });
+    let answer = chat(spec, &[]).unwrap().post(&client(), &failure("")).await;
+    assert_eq!(answer, Answer::Passed);
+    assert_eq!(proxy.requests()[0].target, origin.url.as_str());
+}
+
+#[test]
+#[rustfmt::skip]
+fn a_broken_provider_names_its_field_and_not_its_url() {
+    let by_secret = || json!({ "type": "slack", "secretRef": { "name": "a" } });
+    for (spec, secret, expected) in [
+        (json!({ "type": "slack", "address": "hooks/T0KEN" }), &[][..], "spec.address: must be"),
+        (json!({ "type": "slack", "address": "http://a", "proxy": "T0KEN" }), &[], "spec.proxy: must be"),
+        (by_secret(), &[], "spec.secretRef: Secret a is missing"),
+        (by_secret(), &[("url", "http://T0KEN")], "spec.secretRef: Secret a's key address must be"),
+    ] {
+        let problem = chat(spec, secret).unwrap_err();
+        assert!(problem.starts_with(expected) && !problem.contains("T0KEN"), "{problem}");
+    }
+}

@@ -1,0 +1,64 @@
+//! What a hook's Secret adds to a call.
+
+use hmac::{Hmac, Mac};
+use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName};
+use sha2::Sha256;
+
+use crate::digest::hex;
+use crate::messages::{SecretData, sensitive};
+
+const TOKEN_KEY: &str = "token";
+const SIGNING_KEY: &str = "signingKey";
+const HEADER_PREFIX: &str = "header.";
+const MAX_HEADERS: usize = 64;
+const SIGNATURE: HeaderName = HeaderName::from_static("x-serin-signature-256");
+
+/// It has no `Debug`, so that it cannot reach a log.
+#[derive(Default)]
+pub struct Credentials {
+    headers: HeaderMap,
+    signer: Option<Hmac<Sha256>>,
+}
+
+impl Credentials {
+    /// The error completes "Secret NAME", and has the remedy.
+    pub fn from_secret(secret: &SecretData) -> Result<Self, String> {
+        let mut credentials = Self::default();
+        for (key, value) in secret {
+            let (name, scheme) = match key.strip_prefix(HEADER_PREFIX) {
+                Some(name) => (HeaderName::try_from(name).ok(), ""),
+                None if key == TOKEN_KEY => (Some(AUTHORIZATION), "Bearer "),
+                None => continue,
+            };
+            let header = name.zip(sensitive(scheme, value));
+            let (name, value) = header.ok_or(format!(
+                "has a key {key} that is no header, or a control character in its value; correct it"
+            ))?;
+            credentials.headers.insert(name, value);
+            if credentials.headers.len() > MAX_HEADERS {
+                return Err(format!("has too many headers; keep at most {MAX_HEADERS}"));
+            }
+        }
+        let key = secret.get(SIGNING_KEY).map(|key| key.trim_ascii());
+        credentials.signer = key.and_then(|key| Hmac::new_from_slice(key).ok());
+        if key.is_some_and(<[u8]>::is_empty) {
+            return Err(format!("has an empty {SIGNING_KEY}; fill it in"));
+        }
+        if credentials.headers.is_empty() && key.is_none() {
+            return Err(format!(
+                "has no credentials; add the key {TOKEN_KEY}, {SIGNING_KEY} or {HEADER_PREFIX}NAME"
+            ));
+        }
+        Ok(credentials)
+    }
+
+    pub(super) fn headers_for(&self, body: &[u8]) -> HeaderMap {
+        let signature = self.signer.clone().and_then(|signer| {
+            let code = signer.chain_update(body).finalize().into_bytes();
+            sensitive("sha256=", hex(&code).as_bytes())
+        });
+        let mut headers = self.headers.clone();
+        headers.extend(signature.map(|signature| (SIGNATURE, signature)));
+        headers
+    }
+}

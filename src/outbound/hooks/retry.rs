@@ -1,0 +1,127 @@
+//! When a hook is tried again.
+
+use std::time::Duration;
+
+use chrono::DateTime;
+use reqwest::header::RETRY_AFTER;
+
+use crate::messages::{Answer, LONGEST_RETRY_PAUSE};
+use crate::outbound::http::Reply;
+use crate::time::Timestamp;
+
+const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
+
+pub(super) struct Attempt {
+    pub answer: Answer,
+    pub retry: Retry,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) enum Retry {
+    Never,
+    AfterBackoff,
+    After(Duration),
+}
+
+impl Retry {
+    /// For a transient refusal. `Retry-After` counts on 429 and 503.
+    pub fn asked_by(reply: &Reply) -> Self {
+        reply
+            .headers
+            .get(RETRY_AFTER)
+            .filter(|_| matches!(reply.status.as_u16(), 429 | 503))
+            .and_then(|value| parse_retry_after(value.to_str().ok()?, Timestamp::now()))
+            .map_or(Self::AfterBackoff, Self::After)
+    }
+}
+
+/// Seconds, or a date.
+fn parse_retry_after(value: &str, now: Timestamp) -> Option<Duration> {
+    value.parse().map(Duration::from_secs).ok().or_else(|| {
+        let date = DateTime::parse_from_rfc2822(value).ok()?;
+        Some(Timestamp::from_micros(date.timestamp_micros()).since(now))
+    })
+}
+
+pub(super) async fn run<F>(retries: u32, mut attempt: impl FnMut() -> F) -> Answer
+where
+    F: Future<Output = Attempt>,
+{
+    let mut backoff = SHORTEST_PAUSE;
+    for _ in 0..retries {
+        let Attempt { answer, retry } = attempt().await;
+        let pause = match retry {
+            Retry::Never => return answer,
+            Retry::AfterBackoff => backoff,
+            Retry::After(asked) => asked,
+        };
+        tokio::time::sleep(pause.clamp(SHORTEST_PAUSE, LONGEST_RETRY_PAUSE)).await;
+        backoff = backoff.saturating_mul(2);
+    }
+    attempt().await.answer
+}
+
+#[cfg(test)]
+mod tests {
+    use reqwest::StatusCode;
+    use tokio::time::Instant;
+
+    use super::*;
+
+    /// The second at which each attempt starts, and then that at which the call ends.
+    async fn timeline(retries: u32, retry: Retry) -> Vec<u64> {
+        let start = Instant::now();
+        let mut seconds = Vec::new();
+        run(retries, || {
+            seconds.push(start.elapsed().as_secs());
+            let answer = Answer::Unreachable("gone".into());
+            std::future::ready(Attempt { answer, retry })
+        })
+        .await;
+        seconds.push(start.elapsed().as_secs());
+        seconds
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn pauses_double_up_to_thirty_seconds() {
+        let seconds = timeline(7, Retry::AfterBackoff).await;
+        assert_eq!(seconds, [0, 1, 3, 7, 15, 31, 61, 91, 91]);
+        assert_eq!(timeline(0, Retry::AfterBackoff).await, [0, 0]);
+        assert_eq!(timeline(7, Retry::Never).await, [0, 0]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_server_chooses_the_pause_within_bounds() {
+        for (asked, given) in [(0, 1), (12, 12), (u64::MAX, 30)] {
+            let seconds = timeline(1, Retry::After(Duration::from_secs(asked))).await;
+            assert_eq!(seconds, [0, given, given]);
+        }
+    }
+
+    #[test]
+    fn retry_after_is_seconds_or_a_date() {
+        let now = Timestamp::from_micros(1_700_000_000_000_000);
+        for (value, seconds) in [
+            ("7", Some(7)),
+            ("Tue, 14 Nov 2023 22:13:29 GMT", Some(9)),
+            ("Tue, 14 Nov 2023 22:00:00 GMT", Some(0)),
+            ("-1", None),
+            ("soon", None),
+        ] {
+            let expected = seconds.map(Duration::from_secs);
+            assert_eq!(parse_retry_after(value, now), expected, "{value}");
+        }
+    }
+
+    #[test]
+    fn retry_after_counts_on_429_and_503() {
+        let asked = [429, 503, 500].map(|status| {
+            let mut reply = Reply::default();
+            reply.status = StatusCode::from_u16(status).unwrap();
+            reply.headers.insert(RETRY_AFTER, 7.into());
+            Retry::asked_by(&reply)
+        });
+        let seven = Retry::After(Duration::from_secs(7));
+        assert_eq!(asked, [seven, seven, Retry::AfterBackoff]);
+    }
+}

@@ -1,0 +1,205 @@
+//! The one outbound HTTP client. Every exchange is bounded in time, size and destination.
+
+mod destinations;
+mod failure;
+mod limits;
+mod redirect;
+mod secrets;
+#[cfg(test)]
+pub(crate) mod test_server;
+#[cfg(test)]
+mod tests;
+mod transport;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use reqwest::header::HeaderMap;
+use reqwest::{Method, RequestBuilder, Response, StatusCode};
+use tokio::time::timeout;
+use url::Url;
+
+pub use self::destinations::{Allowed, Destinations};
+pub use self::failure::Failure;
+use self::limits::{Holding, Limits};
+use self::secrets::Secrets;
+use self::transport::{Transport, Via};
+use crate::messages::Answer;
+use crate::text::excerpt;
+
+pub const MAX_BODY_BYTES: usize = 4 * 1024 * 1024;
+const MAX_QUOTE_BYTES: usize = 300;
+/// Enough to fill a quote, also from a body that starts with much white space.
+const QUOTED_BODY_BYTES: usize = 4096;
+
+#[derive(Debug, thiserror::Error)]
+#[error("cannot build the HTTP client")]
+pub struct Error(#[from] reqwest::Error);
+
+/// Cheap to clone. Clones share their limits.
+#[derive(Clone)]
+pub struct Client {
+    transport: Arc<Transport>,
+    limits: Arc<Limits>,
+    namespace: Arc<str>,
+}
+
+/// How one exchange is made.
+#[derive(Clone, Copy)]
+pub(crate) struct Terms {
+    /// Covers redirects and the body.
+    pub limit: Duration,
+    pub purpose: Purpose,
+    pub skip_tls_verification: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Purpose {
+    /// Any part of the URL may be a credential, and the body is only quoted.
+    Webhook,
+    Query,
+}
+
+#[derive(Default)]
+pub(crate) struct Reply {
+    pub status: StatusCode,
+    pub headers: HeaderMap,
+    pub body: Vec<u8>,
+    secrets: Secrets,
+    holding: Holding,
+}
+
+impl Client {
+    /// Trusts the system's roots and a built-in copy of Mozilla's, so an image needs none.
+    /// Honours the proxy variables.
+    pub fn new() -> Result<Self, Error> {
+        Self::restricted_to(Destinations::default())
+    }
+
+    pub fn restricted_to(destinations: Destinations) -> Result<Self, Error> {
+        Self::build(destinations, &Via::Environment)
+    }
+
+    fn build(destinations: Destinations, via: &Via) -> Result<Self, Error> {
+        Ok(Self {
+            transport: Transport::new(destinations.into(), via)?.into(),
+            limits: Arc::default(),
+            namespace: "".into(),
+        })
+    }
+
+    /// Its calls count against this namespace's share.
+    pub fn for_namespace(&self, namespace: &str) -> Self {
+        Self {
+            namespace: namespace.into(),
+            ..self.clone()
+        }
+    }
+
+    /// The proxy is a destination like any other.
+    pub(crate) async fn through(&self, proxy: &Url) -> Result<Self, Failure> {
+        self.transport.admit(proxy).await?;
+        let destinations = Arc::clone(self.transport.destinations());
+        let via = Via::Proxy(proxy.clone());
+        // Loading the roots blocks.
+        let built = tokio::task::spawn_blocking(move || Transport::new(destinations, &via)).await;
+        let transport = built.ok().and_then(Result::ok).ok_or(Failure::BadUrl)?;
+        Ok(Self {
+            transport: transport.into(),
+            ..self.clone()
+        })
+    }
+
+    /// Moves the URL's credentials into an Authorization header. Send it with [`Self::exchange`].
+    pub(crate) fn request(&self, method: Method, url: Url) -> RequestBuilder {
+        self.transport.verifying.request(method, url)
+    }
+
+    /// A 2xx counts only once its body is complete. Any other status is an answer by itself, and
+    /// comes with as much of its body as arrived.
+    pub(crate) async fn exchange(
+        &self,
+        request: RequestBuilder,
+        terms: Terms,
+    ) -> Result<Reply, Failure> {
+        let request = request.build()?;
+        let secrets = Secrets::of(&request, terms.purpose == Purpose::Webhook);
+        let mut begun = None;
+        let finished = timeout(terms.limit, async {
+            let _permits = self.limits.admit(request.url(), &self.namespace).await?;
+            let verifies = !terms.skip_tls_verification;
+            let mut response = redirect::send(&self.transport, request, verifies).await?;
+            let reply = begun.insert(Reply {
+                status: response.status(),
+                headers: std::mem::take(response.headers_mut()),
+                secrets,
+                ..Reply::default()
+            });
+            self.read_body(response, reply, terms.purpose).await
+        })
+        .await;
+        match (begun, finished) {
+            (Some(reply), Ok(Ok(()))) => Ok(reply),
+            (Some(reply), _) if !reply.status.is_success() => Ok(reply),
+            (_, Ok(Err(failure))) => Err(failure),
+            (Some(_), _) => Err(Failure::Unfinished(terms.limit)),
+            (None, _) => Err(Failure::NoAnswer(terms.limit)),
+        }
+    }
+
+    async fn read_body(
+        &self,
+        mut response: Response,
+        reply: &mut Reply,
+        purpose: Purpose,
+    ) -> Result<(), Failure> {
+        let keep = match purpose {
+            Purpose::Webhook => QUOTED_BODY_BYTES,
+            Purpose::Query => MAX_BODY_BYTES,
+        };
+        let mut length = 0;
+        while let Some(chunk) = response.chunk().await.map_err(|_| Failure::Closed)? {
+            let kept = reply.body.len();
+            let more = chunk.len().min(keep - kept);
+            self.limits.grow(&mut reply.holding, kept, more)?;
+            reply.body.extend_from_slice(&chunk[..more]);
+            length += chunk.len();
+            if length > MAX_BODY_BYTES {
+                return Err(Failure::TooLarge);
+            }
+        }
+        Ok(())
+    }
+}
+
+impl Reply {
+    /// A 200 that came another way.
+    pub fn of(body: impl Into<Vec<u8>>) -> Self {
+        Self {
+            body: body.into(),
+            ..Self::default()
+        }
+    }
+
+    /// The server's words, fit for status.
+    pub fn quote(&self, said: &str) -> String {
+        excerpt(&self.secrets.hide(said), MAX_QUOTE_BYTES)
+    }
+
+    /// The answer of a hook or a chat that did not accept the call.
+    pub fn refusal(&self) -> Answer {
+        Answer::Refused {
+            status: self.status.as_u16(),
+            body: self.quoted_body(),
+        }
+    }
+
+    pub fn quoted_body(&self) -> String {
+        if self.status.is_redirection() {
+            // Its body is a URL.
+            return "only 307 and 308 redirects are followed".into();
+        }
+        let start = &self.body[..self.body.len().min(QUOTED_BODY_BYTES)];
+        self.quote(&String::from_utf8_lossy(start))
+    }
+}

@@ -1,0 +1,59 @@
+//! Datadog's `GET /api/v1/query`.
+
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use super::Values;
+use super::reply::{decode, failed, malformed};
+use crate::outbound::http::{Client, Reply};
+use crate::query::period::{Point, from_millis};
+use crate::query::{Backend, Period};
+
+/// Datadog sizes its buckets by the range. Flagger's range keeps thresholds on counts valid.
+const WINDOWS_ASKED_FOR: u32 = 10;
+
+#[derive(Deserialize)]
+struct Answer {
+    /// A query that does not parse is answered with status 200 and `error` here.
+    status: Option<String>,
+    error: Option<String>,
+    series: Option<Vec<Series>>,
+}
+
+#[derive(Deserialize)]
+struct Series {
+    /// Of one bucket, in seconds.
+    interval: Option<u64>,
+    /// Milliseconds and a value.
+    pointlist: Option<Vec<(f64, Option<f64>)>>,
+}
+
+pub async fn query(client: &Client, backend: &Backend, query: &str, period: Period) -> Values {
+    let range = period.window.saturating_mul(WINDOWS_ASKED_FOR);
+    let ends = [(period.now - range).min(period.start()), period.now];
+    let [from, to] = ends.map(|at| (at.as_micros() / 1_000_000).to_string());
+    let parameters = [("query", query.trim()), ("from", &from), ("to", &to)];
+    let reply = backend.get(client, "/api/v1/query", &parameters).await?;
+    read(&reply, period)
+}
+
+pub fn read(reply: &Reply, period: Period) -> Values {
+    let answer: Answer = decode(reply, "Datadog")?;
+    if let Some(said) = answer.error.filter(|said| !said.is_empty()) {
+        return Err(failed(reply, &said));
+    }
+    match (answer.status.as_deref(), &answer.series) {
+        (Some("ok"), _) | (None, Some(_)) => {}
+        _ => return Err(malformed("Datadog")),
+    }
+    let latest = |series: Series| {
+        let points = series.pointlist?.into_iter().map(|(at, value)| Point {
+            at: from_millis(at),
+            value,
+        });
+        period.latest(points, Duration::from_secs(series.interval.unwrap_or(0)))
+    };
+    let series = answer.series.into_iter().flatten();
+    Ok(series.filter_map(latest).collect())
+}

@@ -1,0 +1,59 @@
+//! What the providers' replies have in common.
+
+use reqwest::StatusCode;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use crate::messages::describe_refusal;
+use crate::outbound::http::Reply;
+
+/// Where Prometheus and New Relic, Dynatrace, Datadog, and InfluxDB and Kubernetes say what failed.
+const ERROR_FIELDS: [&str; 4] = ["/error", "/error/message", "/errors/0", "/message"];
+const MAX_ERROR_BYTES: usize = 64 << 10;
+
+/// A number that may be written as text.
+#[derive(Deserialize)]
+#[serde(try_from = "Value")]
+pub(super) struct Number(pub f64);
+
+impl TryFrom<Value> for Number {
+    type Error = &'static str;
+
+    fn try_from(value: Value) -> Result<Self, Self::Error> {
+        let number = value.as_f64().or_else(|| value.as_str()?.parse().ok());
+        number.map(Self).ok_or("not a number")
+    }
+}
+
+pub(super) fn require_success(reply: &Reply) -> Result<(), String> {
+    if reply.status == StatusCode::OK {
+        return Ok(());
+    }
+    let error = (reply.body.len() <= MAX_ERROR_BYTES && !reply.status.is_redirection())
+        .then(|| serde_json::from_slice::<Value>(&reply.body).ok())
+        .flatten()
+        .unwrap_or_default();
+    let said = ERROR_FIELDS
+        .iter()
+        .find_map(|at| error.pointer(at)?.as_str());
+    let said = said.map_or_else(|| reply.quoted_body(), |said| reply.quote(said));
+    let refusal = describe_refusal(reply.status.as_u16(), &said);
+    Err(match reply.status {
+        StatusCode::TOO_MANY_REQUESTS => format!("rate limited ({refusal})"),
+        _ => refusal,
+    })
+}
+
+pub(super) fn decode<T: DeserializeOwned>(reply: &Reply, provider: &str) -> Result<T, String> {
+    require_success(reply)?;
+    serde_json::from_slice(&reply.body).map_err(|_| malformed(provider))
+}
+
+pub(super) fn malformed(provider: &str) -> String {
+    format!("the answer is not a query result of {provider}; check the address")
+}
+
+pub(super) fn failed(reply: &Reply, said: &str) -> String {
+    format!("the query failed: {}", reply.quote(said))
+}

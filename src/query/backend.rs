@@ -1,0 +1,196 @@
+//! Where a query goes, and with which credentials.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use http::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
+use url::Url;
+
+use crate::api::{MetricProviderType as Provider, MetricTemplateSpec};
+use crate::messages::{SecretData, basic, parse_url, sensitive};
+use crate::text::excerpt;
+
+const BAD_ADDRESS: &str =
+    "spec.provider.address: must be an http or https URL, like http://prometheus:9090";
+
+#[derive(Clone, PartialEq)]
+pub struct Backend {
+    pub(crate) kind: Provider,
+    /// `None` for the cluster's own API server.
+    address: Option<Url>,
+    pub(crate) headers: HeaderMap,
+    /// New Relic's account, or InfluxDB's organization.
+    pub(crate) account: String,
+    pub(crate) skip_tls_verification: bool,
+}
+
+/// Leaves out the address and the headers, which may hold credentials.
+impl fmt::Debug for Backend {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Backend")
+            .field("skip_tls_verification", &self.skip_tls_verification)
+            .finish_non_exhaustive()
+    }
+}
+
+impl Backend {
+    /// A Prometheus that needs no credentials.
+    pub fn at(address: Url) -> Self {
+        Self {
+            kind: Provider::Prometheus,
+            address: Some(address),
+            headers: HeaderMap::new(),
+            account: String::new(),
+            skip_tls_verification: false,
+        }
+    }
+
+    /// `secret` is the data of the Secret that `secretRef` names, if it exists.
+    /// The error names the MetricTemplate's field and the remedy.
+    pub fn from_template(
+        spec: &MetricTemplateSpec,
+        secret: Option<&SecretData>,
+    ) -> Result<Self, String> {
+        let mut backend = Self::without_secret(spec)?;
+        if let Some(reference) = &spec.provider.secret_ref {
+            let missing = "is missing; create it in the MetricTemplate's namespace";
+            let logged_in = secret.ok_or(missing.into()).and_then(|s| backend.log_in(s));
+            logged_in.map_err(|problem| {
+                let name = excerpt(&reference.name, 253);
+                format!("spec.provider.secretRef: Secret {name} {problem}")
+            })?;
+        }
+        Ok(backend)
+    }
+
+    /// Checks all of the template that does not depend on its Secret.
+    pub fn without_secret(spec: &MetricTemplateSpec) -> Result<Self, String> {
+        let (provider, kind) = (&spec.provider, spec.provider.kind);
+        let (usual_address, needs_secret) = match kind {
+            Provider::Datadog => (Some("https://api.datadoghq.com"), true),
+            Provider::NewRelic => (Some("https://insights-api.newrelic.com"), true),
+            Provider::Dynatrace => (None, true),
+            Provider::Prometheus
+            | Provider::Graphite
+            | Provider::InfluxDb
+            | Provider::ExternalMetrics => (None, false),
+            Provider::CloudWatch | Provider::Stackdriver | Provider::Splunk | Provider::Keptn => {
+                return Err(unsupported(kind));
+            }
+        };
+        if needs_secret && provider.secret_ref.is_none() {
+            return Err(format!(
+                "spec.provider.secretRef: is missing; name a Secret with the credentials for {kind}"
+            ));
+        }
+        let written = provider.address.as_deref().filter(|text| !text.is_empty());
+        let address = match written.or(usual_address) {
+            None if kind == Provider::ExternalMetrics => None,
+            text => Some(
+                text.and_then(|text| parse_url(text).ok())
+                    .ok_or(BAD_ADDRESS)?,
+            ),
+        };
+        Ok(Self {
+            kind,
+            address,
+            headers: headers(&provider.headers)?,
+            account: String::new(),
+            skip_tls_verification: provider.insecure_skip_verify,
+        })
+    }
+
+    pub fn kind(&self) -> Provider {
+        self.kind
+    }
+
+    pub fn is_the_cluster(&self) -> bool {
+        self.address.is_none()
+    }
+
+    /// `path` goes below the address's own, and may have a query.
+    pub(crate) fn url(&self, path: &str) -> Result<Url, String> {
+        let mut url = self.address.clone().ok_or(BAD_ADDRESS)?;
+        let (path, query) = path.split_once('?').unwrap_or((path, ""));
+        url.set_path(&format!("{}{path}", url.path().trim_end_matches('/')));
+        if !query.is_empty() {
+            url.set_query(Some(query));
+        }
+        Ok(url)
+    }
+
+    /// The error completes "Secret NAME".
+    fn log_in(&mut self, secret: &SecretData) -> Result<(), String> {
+        let value = |key: &str| (secret.get(key)).ok_or(format!("has no key {key}; add it"));
+        let text = |key| Ok::<_, String>(String::from_utf8_lossy(value(key)?).trim().to_owned());
+        let token = |scheme, key| {
+            let problem = format!("has a control character in its {key}; remove it");
+            sensitive(scheme, value(key)?).ok_or(problem)
+        };
+        let login = || {
+            let both = secret.get("username").zip(secret.get("password"));
+            both.and_then(|(username, password)| basic(username, password))
+        };
+        let mut set = |name, value: HeaderValue| drop(self.headers.insert(name, value));
+        let named = HeaderName::from_static;
+        match self.kind {
+            Provider::Datadog => {
+                set(named("dd-api-key"), token("", "datadog_api_key")?);
+                let application = token("", "datadog_application_key")?;
+                set(named("dd-application-key"), application);
+            }
+            Provider::NewRelic => {
+                set(named("x-query-key"), token("", "newrelic_query_key")?);
+                self.account = text("newrelic_account_id")?;
+                if self.account.parse::<u64>().is_err() {
+                    return Err("has a newrelic_account_id that is no number; correct it".into());
+                }
+            }
+            Provider::Dynatrace => set(AUTHORIZATION, token("Api-Token ", "dynatrace_token")?),
+            Provider::InfluxDb => {
+                set(AUTHORIZATION, token("Token ", "token")?);
+                self.account = text("org")?;
+            }
+            Provider::Graphite => {
+                let problem = "has no credentials; add the keys username and password";
+                set(AUTHORIZATION, login().ok_or(problem)?);
+            }
+            _ if secret.contains_key("token") => set(AUTHORIZATION, token("Bearer ", "token")?),
+            Provider::ExternalMetrics => {}
+            _ => {
+                let problem = "has no credentials; add the key token, or username and password";
+                set(AUTHORIZATION, login().ok_or(problem)?);
+            }
+        }
+        Ok(())
+    }
+}
+
+pub(crate) fn unsupported(kind: Provider) -> String {
+    format!(
+        "spec.provider.type: {kind} is not supported; use prometheus, datadog, newrelic, graphite, \
+         dynatrace, influxdb or externalmetrics, or ask it from a rollout webhook"
+    )
+}
+
+fn headers(written: &BTreeMap<String, Vec<String>>) -> Result<HeaderMap, String> {
+    // Far below the size at which a `HeaderMap` panics.
+    const MAX_VALUES: usize = 64;
+    if written.values().flatten().count() > MAX_VALUES {
+        return Err(format!(
+            "spec.provider.headers: has too many values; keep at most {MAX_VALUES}"
+        ));
+    }
+    let mut headers = HeaderMap::new();
+    for (name, values) in written {
+        let refuse = |problem| format!("spec.provider.headers.{}: {problem}", excerpt(name, 100));
+        let name = HeaderName::try_from(name)
+            .map_err(|_| refuse("is not a header name; use letters, digits and dashes"))?;
+        for value in values {
+            let value = sensitive("", value.as_bytes())
+                .ok_or_else(|| refuse("has a control character in a value; remove it"))?;
+            headers.append(&name, value);
+        }
+    }
+    Ok(headers)
+}
