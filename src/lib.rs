@@ -19,6 +19,8 @@ pub mod router;
 pub mod sim;
 pub mod text;
 pub mod time;
+mod validate;
+mod view;
 pub mod workload;
 
 pub use self::compat::{alerts, hooks, http, metrics};

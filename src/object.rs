@@ -179,6 +179,12 @@ fn contains(live: &Value, wanted: &Value) -> bool {
     }
 }
 
+/// Keeps Flux from reverting generated Services and routes.
+pub const GITOPS_OPT_OUT: [(&str, &str); 2] = [
+    ("kustomize.toolkit.fluxcd.io/reconcile", "disabled"),
+    ("helm.toolkit.fluxcd.io/driftDetection", "disabled"),
+];
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;

@@ -16,6 +16,11 @@ pub fn excerpt(untrusted: &str, max_bytes: usize) -> String {
     line
 }
 
+/// The start of a user's value, in quotation marks.
+pub(crate) fn quoted(text: &str) -> String {
+    format!("\"{}\"", excerpt(text, 80))
+}
+
 #[cfg(test)]
 mod tests {
     use super::excerpt;

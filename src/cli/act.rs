@@ -14,9 +14,11 @@ use super::cluster::{Error, Remote};
 use super::connection::canary_name;
 use super::output::{self, Output};
 use super::settings::limit;
-use super::{Connection, Exit, StoredCanary, complain, view};
+use super::{Connection, Exit, complain};
 use crate::api::{COMMAND_ANNOTATION, Command, CommandAnswer, Verb};
 use crate::time::human;
+use crate::view;
+use crate::view::stored::StoredCanary;
 
 const WITHDRAWAL_LIMIT: Duration = Duration::from_secs(20);
 

@@ -11,10 +11,11 @@ use kube::core::Status;
 use serde_json::json;
 use tokio::time::{sleep, timeout};
 
-use super::{Connection, StoredCanary};
+use super::Connection;
 use crate::object::Kind;
 use crate::text::excerpt;
 use crate::time::human;
+use crate::view::stored::StoredCanary;
 
 /// Flux takes over, and then removes, what managers named `kubectl*` have written.
 const MANAGER: &str = "serin-cli";

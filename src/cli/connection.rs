@@ -8,7 +8,7 @@ use clap::Args;
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use kube::{Client, Config};
 
-use super::view::Invocation;
+use crate::view::Invocation;
 
 #[derive(Args)]
 #[command(next_help_heading = "Cluster options")]

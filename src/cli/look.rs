@@ -10,9 +10,11 @@ use tokio::time::timeout;
 use super::cluster::{Error, Objects, Remote};
 use super::connection::canary_name;
 use super::output::{self, Output};
-use super::{Connection, Exit, StoredCanary, complain, view};
+use super::{Connection, Exit, complain};
 use crate::object::Kind;
 use crate::time::Timestamp;
+use crate::view;
+use crate::view::stored::StoredCanary;
 
 /// Of the countdowns on a terminal.
 const TICK: Duration = Duration::from_millis(250);

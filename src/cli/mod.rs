@@ -13,9 +13,6 @@ mod output;
 mod receivers;
 mod run;
 mod settings;
-mod stored;
-pub mod verdict;
-pub mod view;
 mod wait;
 
 use std::ffi::OsString;
@@ -27,10 +24,10 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 use self::act::Act;
 use self::connection::Connection;
 use self::output::print;
-pub use self::stored::StoredCanary;
 use crate::api::{self, Verb};
 use crate::controller;
 use crate::text::excerpt;
+pub use crate::view::stored::StoredCanary;
 
 const PLUGIN: &str = "kubectl-serin";
 const PLUGIN_COMPLETER: &str = "kubectl_complete-serin";
@@ -204,4 +201,17 @@ fn block_on(work: impl Future<Output = anyhow::Result<Exit>>) -> anyhow::Result<
     // A name lookup that hangs must not keep the process alive.
     runtime.shutdown_background();
     result
+}
+
+/// What the commands print.
+pub mod view {
+    pub use crate::view::{
+        Forecast, Invocation, Progress, Style, Tone, Urgency, accepted, count, downtime, history,
+        list, out_of_date, overdue, plans, status, verdict,
+    };
+}
+
+/// What became of one revision, as `serin wait` concludes it.
+pub mod verdict {
+    pub use crate::view::verdict::{Awaited, Fate, Verdict};
 }

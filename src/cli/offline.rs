@@ -10,12 +10,12 @@ use serde_json::json;
 use super::manifests::{self, Manifest, schema};
 use super::output::{Output, print};
 use super::settings::PlanFlags;
-use super::view::{self, Forecast};
 use super::{Connection, Exit};
 use crate::object::Kind;
 use crate::plan::{self, Settings};
 use crate::sim::scenario::{self, Scenario};
 use crate::text::excerpt;
+use crate::view::{self, Forecast};
 use crate::workload::Strategy;
 
 #[derive(Args)]

@@ -8,7 +8,7 @@ use serde::Serialize;
 use terminal_size::{Height, Width, terminal_size_of};
 
 use super::Exit;
-use super::view::Style;
+use crate::view::Style;
 
 #[derive(Args, Clone, Copy)]
 pub struct Output {

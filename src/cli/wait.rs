@@ -11,10 +11,12 @@ use super::cluster::{Error, Remote};
 use super::connection::canary_name;
 use super::output::{self, Output};
 use super::settings::limit;
-use super::verdict::{Awaited, Fate, Verdict};
-use super::{Connection, Exit, StoredCanary, complain, view};
+use super::{Connection, Exit, complain};
 use crate::api::{Phase, REFRESH_ANNOTATION, Reason};
 use crate::time::{Timestamp, human};
+use crate::view;
+use crate::view::stored::StoredCanary;
+use crate::view::verdict::{Awaited, Fate, Verdict};
 
 pub const EXIT_CODES: &str =
     "Exit codes: 0 promoted, 1 error, 2 wrong usage, 3 failed, 4 superseded, 5 timed out.";

@@ -1,11 +1,6 @@
 //! Who is alerted, and from which severity on.
 
-use super::values::{UniqueNames, at_most, reference};
-use super::{Settings, SpecError};
-use crate::api::{CanarySpec, Severity};
-
-const FIELD: &str = "spec.analysis.alerts";
-const MAX_SUBSCRIPTIONS: usize = 20;
+use crate::api::Severity;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Subscription {
@@ -23,41 +18,8 @@ pub enum Receiver {
     Provider { namespace: String, name: String },
 }
 
-/// As in Flagger, a Canary's own entries replace the global chat.
-pub fn planned(
-    namespace: &str,
-    spec: &CanarySpec,
-    settings: &Settings,
-) -> Result<Vec<Subscription>, SpecError> {
-    let alerts = &spec.analysis.alerts;
-    at_most(FIELD, alerts.len(), MAX_SUBSCRIPTIONS)?;
-    let global = (alerts.is_empty() && settings.chat.is_some()).then(|| Subscription {
-        name: "global".into(),
-        least: Severity::Info,
-        receiver: Receiver::Global,
-    });
-    let (mut subscriptions, mut names) = (Vec::from_iter(global), UniqueNames::default());
-    for (index, alert) in alerts.iter().enumerate() {
-        let field = format!("{FIELD}[{index}].providerRef");
-        let (namespace, name) = reference(&field, &alert.provider_ref, namespace)?;
-        subscriptions.push(Subscription {
-            name: names.claim(&alert.name),
-            least: alert.severity.unwrap_or(Severity::Unset),
-            receiver: Receiver::Provider { namespace, name },
-        });
-    }
-    Ok(subscriptions)
-}
-
 impl Subscription {
     pub fn takes(&self, severity: Severity) -> bool {
         self.least != Severity::Unset && severity >= self.least
     }
-}
-
-pub fn warnings(subscriptions: &[Subscription]) -> Vec<String> {
-    let silent = subscriptions.iter().enumerate();
-    let silent = silent.filter(|(_, subscription)| subscription.least == Severity::Unset);
-    let problem = "is unset, so nothing is sent; set info, warn or error";
-    (silent.map(|(index, _)| format!("{FIELD}[{index}].severity: {problem}"))).collect()
 }

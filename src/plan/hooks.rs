@@ -6,17 +6,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::values::{
-    UniqueNames, at_most, duration, http_url, object_name, positive_duration, within,
-};
-use super::{Settings, SpecError};
-use crate::api::{CanarySpec, OnDeadline, Webhook, WebhookType, non_empty};
+use super::Settings;
+use crate::api::OnDeadline;
 use crate::messages::Endpoint;
-
-const FIELD: &str = "spec.analysis.webhooks";
-const MAX_HOOKS: usize = 50;
-const MAX_RETRIES: u32 = 100;
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -51,7 +43,7 @@ pub struct Gate {
     pub on_deadline: OnDeadline,
     pub mutes_alerts: bool,
     /// Its place among the spec's webhooks.
-    index: usize,
+    pub(crate) index: usize,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -64,12 +56,8 @@ pub enum LimitSource {
 impl Gate {
     /// The path of its webhook in the Canary.
     pub fn field(&self) -> String {
-        field(self.index)
+        webhook_field(self.index)
     }
-}
-
-fn field(index: usize) -> String {
-    format!("{FIELD}[{index}]")
 }
 
 impl Hook {
@@ -80,26 +68,6 @@ impl Hook {
 }
 
 impl HookKind {
-    fn of(webhook: &Webhook) -> Self {
-        match webhook.kind {
-            None | Some(WebhookType::Unset | WebhookType::Rollout) => Self::Rollout,
-            Some(WebhookType::ConfirmRollout) => Self::ConfirmRollout,
-            Some(WebhookType::PreRollout) => Self::PreRollout,
-            Some(WebhookType::ConfirmTrafficIncrease) => Self::ConfirmTrafficIncrease,
-            Some(WebhookType::ConfirmPromotion) => Self::ConfirmPromotion,
-            Some(WebhookType::PostRollout) => Self::PostRollout,
-            Some(WebhookType::Rollback) => Self::Rollback,
-            Some(WebhookType::Event) => Self::Event,
-        }
-    }
-
-    fn runs_without_analysis(self) -> bool {
-        matches!(
-            self,
-            Self::ConfirmRollout | Self::Rollback | Self::PostRollout | Self::Event
-        )
-    }
-
     /// `None` for a kind that is no gate.
     pub fn default_limit(self, settings: &Settings) -> Option<Duration> {
         match self {
@@ -116,99 +84,6 @@ impl fmt::Display for HookKind {
     }
 }
 
-pub fn planned(spec: &CanarySpec, settings: &Settings) -> Result<Vec<Hook>, SpecError> {
-    let webhooks = &spec.analysis.webhooks;
-    at_most(FIELD, webhooks.len(), MAX_HOOKS)?;
-    let mut names = BTreeMap::<HookKind, UniqueNames>::new();
-    let mut hooks = Vec::new();
-    for (index, webhook) in webhooks.iter().enumerate() {
-        let kind = HookKind::of(webhook);
-        if spec.skip_analysis && !kind.runs_without_analysis() {
-            continue;
-        }
-        hooks.push(Hook {
-            kind,
-            name: names.entry(kind).or_default().claim(&webhook.name),
-            endpoint: endpoint(&field(index), webhook, settings)?,
-            metadata: webhook.metadata.clone(),
-            gate: gate(index, webhook, settings)?,
-        });
-    }
-    if !names.contains_key(&HookKind::Event) {
-        hooks.extend(settings.event_webhook.clone().map(global_event_hook));
-    }
-    Ok(hooks)
-}
-
-fn global_event_hook(url: url::Url) -> Hook {
-    Hook {
-        kind: HookKind::Event,
-        name: "--event-webhook".into(),
-        endpoint: Some(Endpoint {
-            url,
-            timeout: DEFAULT_TIMEOUT,
-            retries: 0,
-            skip_tls_verification: false,
-            secret: None,
-        }),
-        metadata: BTreeMap::new(),
-        gate: None,
-    }
-}
-
-/// Zero is Go's "no limit", which no call gets here, so it counts as unset.
-fn timeout(field: &str, webhook: &Webhook) -> Result<Option<Duration>, SpecError> {
-    let timeout = duration(&format!("{field}.timeout"), &webhook.timeout)?;
-    Ok(timeout.filter(|timeout| !timeout.is_zero()))
-}
-
-fn endpoint(
-    field: &str,
-    webhook: &Webhook,
-    settings: &Settings,
-) -> Result<Option<Endpoint>, SpecError> {
-    let Some(url) = &webhook.url else {
-        let problem = "is missing; set it, as only a confirm-* hook can do without";
-        return match HookKind::of(webhook).default_limit(settings) {
-            Some(_) => Ok(None),
-            None => Err(SpecError::new(format!("{field}.url"), problem)),
-        };
-    };
-    let retries = webhook.retries.unwrap_or(0).max(0);
-    Ok(Some(Endpoint {
-        url: http_url(&format!("{field}.url"), url)?,
-        timeout: timeout(field, webhook)?.unwrap_or(DEFAULT_TIMEOUT),
-        retries: within(&format!("{field}.retries"), retries, 0..=MAX_RETRIES)?,
-        skip_tls_verification: webhook.disable_tls,
-        secret: (webhook.secret_ref.as_ref())
-            .map(|secret| object_name(&format!("{field}.secretRef.name"), &secret.name))
-            .transpose()?,
-    }))
-}
-
-fn gate(index: usize, webhook: &Webhook, settings: &Settings) -> Result<Option<Gate>, SpecError> {
-    let (kind, field) = (HookKind::of(webhook), &field(index));
-    let Some(default_limit) = kind.default_limit(settings) else {
-        let stray = match (non_empty(&webhook.deadline), webhook.on_deadline) {
-            (None, None) => return Ok(None),
-            (Some(_), _) => "deadline",
-            (None, Some(_)) => "onDeadline",
-        };
-        let problem = format!("applies only to confirm-* hooks, not to {kind}; remove it");
-        return Err(SpecError::new(format!("{field}.{stray}"), problem));
-    };
-    let deadline = positive_duration(&format!("{field}.deadline"), &webhook.deadline)?;
-    let timeout = timeout(field, webhook)?.filter(|_| !settings.gate_timeout_per_request);
-    let (limit, limit_from) = match (deadline, timeout) {
-        (Some(deadline), _) => (deadline, LimitSource::Deadline),
-        (None, Some(timeout)) => (timeout, LimitSource::Timeout),
-        (None, None) => (default_limit, LimitSource::Default),
-    };
-    Ok(Some(Gate {
-        index,
-        limit,
-        limit_from,
-        on_deadline: webhook.on_deadline.unwrap_or_default(),
-        mutes_alerts: webhook.mute_alert,
-    }))
+pub(crate) fn webhook_field(index: usize) -> String {
+    format!("spec.analysis.webhooks[{index}]")
 }

@@ -1,14 +1,7 @@
-//! Which requests a rollout gives the canary, and whether its router can express that.
+//! Which requests a rollout gives the canary.
 
-use super::affinity::{self, Affinity};
-use super::values::within;
-use super::{SpecError, Step, matches};
-use crate::api::{Analysis, RouteMatch, ServiceSpec};
-use crate::router::{Feature, Router, Routing};
-
-const MAX_ITERATIONS: u32 = 10_000;
-/// Flagger's, for a router without weights.
-const DEFAULT_ITERATIONS: u32 = 10;
+use super::{Routing, Step};
+use crate::api::RouteMatch;
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Strategy {
@@ -24,6 +17,16 @@ pub struct Strategy {
 pub struct Mirror {
     /// `None` copies every request.
     pub percent: Option<u8>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Affinity {
+    pub canary_name: String,
+    pub primary_name: Option<String>,
+    /// Of the canary's cookie, in seconds. The primary's lasts one interval.
+    pub max_age: u32,
+    /// What follows `Max-Age` in `Set-Cookie`, each with `; ` before it.
+    pub attributes: String,
 }
 
 impl Strategy {
@@ -50,90 +53,4 @@ impl Strategy {
             routing => routing.weight(),
         }
     }
-}
-
-/// With a warning for each setting that the strategy has no use for.
-pub fn planned(
-    analysis: &Analysis,
-    service: &ServiceSpec,
-    router: &Router,
-) -> Result<(Strategy, Vec<String>), SpecError> {
-    let mut strategy = Strategy {
-        iterations: iterations(analysis, router)?,
-        matches: matches::planned(&analysis.matches, router)?,
-        mirror: mirror(analysis, router)?,
-        affinity: affinity::planned(analysis.session_affinity.as_ref(), router)?,
-    };
-    if strategy.iterations == 0 && !strategy.matches.is_empty() {
-        let remedy = "set iterations in place of the weights";
-        router.require(Feature::WeightedMatch, matches::FIELD, remedy)?;
-    }
-    let warnings = drop_unused(&mut strategy, analysis, router);
-    router.check(service, &strategy)?;
-    Ok((strategy, warnings))
-}
-
-fn iterations(analysis: &Analysis, router: &Router) -> Result<u32, SpecError> {
-    match analysis.iterations.filter(|count| *count > 0) {
-        Some(count) => within("spec.analysis.iterations", count, 1..=MAX_ITERATIONS),
-        None if router.has(Feature::Weights) => Ok(0),
-        None => Ok(DEFAULT_ITERATIONS),
-    }
-}
-
-fn mirror(analysis: &Analysis, router: &Router) -> Result<Option<Mirror>, SpecError> {
-    const WEIGHT: &str = "spec.analysis.mirrorWeight";
-    if !analysis.mirror {
-        return Ok(None);
-    }
-    router.require(Feature::Mirror, "spec.analysis.mirror", "remove it")?;
-    let percent = within(WEIGHT, analysis.mirror_weight.unwrap_or(0), 0..=100)?;
-    if (1..100).contains(&percent) {
-        router.require(Feature::MirrorWeight, WEIGHT, "remove it")?;
-    }
-    let percent = (percent > 0).then_some(percent);
-    Ok(Some(Mirror { percent }))
-}
-
-/// None of these can send the canary a request that the user has kept from it.
-fn drop_unused(strategy: &mut Strategy, analysis: &Analysis, router: &Router) -> Vec<String> {
-    let mut warnings = Vec::new();
-    let mut warn_if = |is_so: bool, field: &str, problem: &str| {
-        warnings.extend(is_so.then(|| format!("spec.analysis.{field}: {problem}")));
-    };
-    let (iterates, is_ab_test) = (strategy.iterations > 0, strategy.is_ab_test());
-    if analysis.iterations > Some(0) {
-        let problem = "has no effect beside iterations; remove one of them";
-        warn_if(analysis.step_weight > Some(0), "stepWeight", problem);
-        warn_if(!analysis.step_weights.is_empty(), "stepWeights", problem);
-    } else {
-        let problem = format!(
-            "is unset, and {} has no weights, so the rollout is blue/green with \
-             {DEFAULT_ITERATIONS} iterations; set it",
-            router.provider
-        );
-        warn_if(iterates, "iterations", &problem);
-    }
-    warn_if(
-        strategy.mirror.take_if(|_| is_ab_test).is_some(),
-        "mirror",
-        "has no effect on an A/B test; remove it, or match",
-    );
-    warn_if(
-        !analysis.mirror && analysis.mirror_weight > Some(0),
-        "mirrorWeight",
-        "has no effect without mirror; set mirror: true, or remove it",
-    );
-    warn_if(
-        strategy.affinity.take_if(|_| iterates).is_some(),
-        "sessionAffinity",
-        "has no effect with iterations, which leave no request to chance; remove it",
-    );
-    warn_if(
-        (strategy.affinity.as_ref()).is_some_and(|cookies| cookies.primary_name.is_none()),
-        "sessionAffinity",
-        "a client on the primary is drawn anew for each request, so most end up on the canary; \
-         set primaryCookieName",
-    );
-    warnings
 }

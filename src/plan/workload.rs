@@ -1,11 +1,9 @@
-//! The target's kind, its autoscaler, and the fields that mean nothing for that kind.
+//! What a plan knows of the target and its autoscaler.
 
 use std::collections::BTreeMap;
 
-use super::{Plan, SpecError, values};
-use crate::api::{
-    AutoscalerKind, AutoscalerRef, CanarySpec, OnUnschedulable, TargetKind, non_empty,
-};
+use super::Plan;
+use crate::api::{AutoscalerKind, TargetKind};
 
 /// The target's autoscaler, and how the primary's copy differs.
 #[derive(Clone, Debug, PartialEq)]
@@ -27,69 +25,4 @@ impl Plan {
     pub fn has_keda(&self) -> bool {
         (self.autoscaler.as_ref()).is_some_and(|scaler| scaler.kind == AutoscalerKind::ScaledObject)
     }
-}
-
-pub fn planned_autoscaler(spec: &CanarySpec) -> Result<Option<Autoscaler>, SpecError> {
-    let reference = spec.autoscaler_ref.as_ref();
-    let reference = reference.filter(|_| spec.target_ref.kind == TargetKind::Deployment);
-    reference.map(autoscaler).transpose()
-}
-
-fn autoscaler(reference: &AutoscalerRef) -> Result<Autoscaler, SpecError> {
-    const FIELD: &str = "spec.autoscalerRef.primaryScalerReplicas";
-    let replicas = reference
-        .primary_scaler_replicas
-        .clone()
-        .unwrap_or_default();
-    let bound = |name: &str, count: Option<i64>| {
-        let range = 1..=i32::MAX.unsigned_abs();
-        count
-            .map(|count| values::within(&format!("{FIELD}.{name}"), count, range))
-            .transpose()
-    };
-    let primary_min = bound("minReplicas", replicas.min_replicas)?;
-    let primary_max = bound("maxReplicas", replicas.max_replicas)?;
-    if primary_max.is_some() && primary_min > primary_max {
-        return Err(SpecError::new(
-            FIELD,
-            "minReplicas is above maxReplicas; lower minReplicas",
-        ));
-    }
-    Ok(Autoscaler {
-        kind: reference.kind,
-        primary_queries: reference.primary_scaler_queries.clone(),
-        name: values::copied_name("spec.autoscalerRef.name", &reference.name)?,
-        primary_min,
-        primary_max,
-    })
-}
-
-pub fn warnings(plan: &Plan, spec: &CanarySpec) -> Vec<String> {
-    let (kind, scaler) = (plan.target_kind, spec.autoscaler_ref.as_ref());
-    let is_service = kind == TargetKind::Service;
-    let is_renamed = non_empty(&plan.service.name).is_some_and(|name| name != plan.target);
-    let unused = [
-        ("autoscalerRef", scaler.is_some() && !plan.is_scalable()),
-        (
-            "onUnschedulable",
-            plan.on_unschedulable != OnUnschedulable::Wait && !plan.is_scalable(),
-        ),
-        ("failFast", plan.fail_fast && is_service),
-        ("service.name", is_renamed && is_service),
-    ];
-    let unused = unused.into_iter().filter(|(_, is_unused)| *is_unused);
-    let mut warnings: Vec<_> = unused
-        .map(|(field, _)| format!("spec.{field}: has no effect on a {kind} target; remove it"))
-        .collect();
-    if scaler.is_some_and(|scaler| !scaler.primary_scaler_queries.is_empty()) && !plan.has_keda() {
-        warnings.push("spec.autoscalerRef.primaryScalerQueries: has an effect only on a ScaledObject; remove it".into());
-    }
-    if is_service && plan.provider.kinds().is_empty() {
-        warnings.push(
-            "spec.provider: has no route, so an edit of the target Service reaches its clients \
-             before any check; choose a provider with one"
-                .into(),
-        );
-    }
-    warnings
 }

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::{Cookies, GITOPS_OPT_OUT, Routing};
-use crate::object::{Kind, Object};
+use super::{Cookies, Routing};
+use crate::object::{GITOPS_OPT_OUT, Kind, Object};
 use crate::plan::Plan;
 
 /// What a route takes from the cluster and not from the plan.

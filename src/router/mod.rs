@@ -16,7 +16,6 @@ mod lanes;
 mod nginx;
 mod provider;
 mod recognition;
-mod routing;
 mod skipper;
 mod smi;
 mod support;
@@ -27,39 +26,17 @@ use serde_json::Value;
 pub use self::cookies::{Cookies, Token};
 use self::desired::Desired;
 pub use self::desired::{Source, Surroundings};
-pub use self::provider::Provider;
 pub use self::recognition::{carrier, recognize};
-pub use self::routing::Routing;
 pub(crate) use self::support::{Feature, Router};
 use self::support::{Support, other_fields};
 use crate::api::ServiceSpec;
+pub use crate::object::GITOPS_OPT_OUT;
 use crate::object::{Kind, Object};
+pub use crate::plan::provider::Provider;
+pub use crate::plan::routing::Routing;
+pub use crate::plan::settings::RouterOptions as Options;
 use crate::plan::{Plan, SourceField, SpecError};
 use crate::query::builtin::Series;
-
-/// Keeps Flux from reverting generated Services and routes.
-pub const GITOPS_OPT_OUT: [(&str, &str); 2] = [
-    ("kustomize.toolkit.fluxcd.io/reconcile", "disabled"),
-    ("helm.toolkit.fluxcd.io/driftDetection", "disabled"),
-];
-
-/// Controller-wide flags that only one router reads.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Options {
-    /// For Contour. Empty for none.
-    pub ingress_class: String,
-    /// For NGINX.
-    pub annotations_prefix: String,
-}
-
-impl Default for Options {
-    fn default() -> Self {
-        Self {
-            ingress_class: String::new(),
-            annotations_prefix: "nginx.ingress.kubernetes.io".into(),
-        }
-    }
-}
 
 /// What a routing asks of the cluster.
 #[derive(Debug, Default)]

@@ -1,61 +1,31 @@
-//! The list of implemented providers.
-
-use std::fmt;
-
-use serde::{Deserialize, Serialize};
+//! The driver of each provider.
 
 use super::{
-    Driver, Kind, apisix, contour, gateway_api, gloo, istio, kubernetes, kuma, nginx, skipper, smi,
-    traefik,
+    Driver, Kind, Provider, apisix, contour, gateway_api, gloo, istio, kubernetes, kuma, nginx,
+    skipper, smi, traefik,
 };
 use crate::plan::SourceField;
 
-/// Each row has a variant, its name in `spec.provider` and its driver.
-macro_rules! providers {
-    ($($variant:ident $name:literal $driver:path,)*) => {
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-        pub enum Provider {
-            $(#[serde(rename = $name)] $variant,)*
-        }
-
-        impl Provider {
-            pub const ALL: &[Self] = &[$(Self::$variant),*];
-
-            pub(super) fn driver(self) -> &'static Driver {
-                match self {
-                    $(Self::$variant => &$driver,)*
-                }
-            }
-        }
-    };
-}
-
-providers! {
-    Apisix             "apisix"              apisix::DRIVER,
-    Contour            "contour"             contour::DRIVER,
-    GatewayApiV1       "gatewayapi:v1"       gateway_api::V1,
-    GatewayApiV1beta1  "gatewayapi:v1beta1"  gateway_api::V1BETA1,
-    Gloo               "gloo"                gloo::DRIVER,
-    Istio              "istio"               istio::DRIVER,
-    Kubernetes         "kubernetes"          kubernetes::DRIVER,
-    Kuma               "kuma"                kuma::DRIVER,
-    Linkerd            "linkerd"             smi::LINKERD,
-    Nginx              "nginx"               nginx::DRIVER,
-    Osm                "osm"                 smi::OSM,
-    Skipper            "skipper"             skipper::DRIVER,
-    SmiV1alpha1        "smi:v1alpha1"        smi::V1ALPHA1,
-    SmiV1alpha2        "smi:v1alpha2"        smi::V1ALPHA2,
-    SmiV1alpha3        "smi:v1alpha3"        smi::V1ALPHA3,
-    Traefik            "traefik"             traefik::DRIVER,
-}
-
 impl Provider {
-    /// By its name in `spec.provider`.
-    pub fn named(name: &str) -> Option<Self> {
-        Self::ALL
-            .iter()
-            .copied()
-            .find(|provider| provider.to_string() == name)
+    pub(super) fn driver(self) -> &'static Driver {
+        match self {
+            Self::Apisix => &apisix::DRIVER,
+            Self::Contour => &contour::DRIVER,
+            Self::GatewayApiV1 => &gateway_api::V1,
+            Self::GatewayApiV1beta1 => &gateway_api::V1BETA1,
+            Self::Gloo => &gloo::DRIVER,
+            Self::Istio => &istio::DRIVER,
+            Self::Kubernetes => &kubernetes::DRIVER,
+            Self::Kuma => &kuma::DRIVER,
+            Self::Linkerd => &smi::LINKERD,
+            Self::Nginx => &nginx::DRIVER,
+            Self::Osm => &smi::OSM,
+            Self::Skipper => &skipper::DRIVER,
+            Self::SmiV1alpha1 => &smi::V1ALPHA1,
+            Self::SmiV1alpha2 => &smi::V1ALPHA2,
+            Self::SmiV1alpha3 => &smi::V1ALPHA3,
+            Self::Traefik => &traefik::DRIVER,
+        }
     }
 
     /// `--mesh-provider` may go on to name Gloo's namespace, or the mesh behind SMI.
@@ -86,11 +56,5 @@ impl Provider {
             "knative" => "is not supported: Serin cannot release a Knative Service",
             _ => "is not a known provider",
         }
-    }
-}
-
-impl fmt::Display for Provider {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
     }
 }

@@ -3,7 +3,6 @@
 
 pub mod autoscaler;
 pub mod config;
-mod conventions;
 pub mod diagnosis;
 mod keda;
 mod owner;
@@ -16,14 +15,14 @@ mod side;
 mod snapshot;
 mod template;
 
-pub use conventions::Conventions;
-pub use owner::{OWNER_LABEL, Owner};
-pub use pod_set::{PodSet, Workload};
-pub use revision::{REVISION_KEY, Revision, RevisionId};
-pub use selector::Selector;
-pub use side::{Role, Side, Strategy};
-pub use snapshot::{SPEC_ANNOTATION, SPEC_FINGERPRINT_ANNOTATION, Snapshot};
-pub use template::{ContainerPort, PodTemplate, TEMPLATE_HASH_LABEL};
+pub use self::owner::{OWNER_LABEL, Owner};
+pub use self::pod_set::{PodSet, Workload};
+pub use self::revision::{REVISION_KEY, Revision, RevisionId};
+pub use self::selector::Selector;
+pub use self::side::{Role, Side, Strategy};
+pub use self::snapshot::{SPEC_ANNOTATION, SPEC_FINGERPRINT_ANNOTATION, Snapshot};
+pub use self::template::{ContainerPort, PodTemplate, TEMPLATE_HASH_LABEL};
+pub use crate::plan::conventions::Conventions;
 
 /// `<name>-<suffix>`, with the name cut short where Kubernetes would refuse the whole.
 pub(crate) fn suffixed(name: &str, suffix: &str) -> String {

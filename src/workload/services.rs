@@ -8,9 +8,8 @@ use serde_json::{Value, json};
 use super::{ContainerPort, Selector};
 use crate::api::ServiceSpec;
 use crate::json;
-use crate::object::{Kind, Object};
+use crate::object::{GITOPS_OPT_OUT, Kind, Object};
 use crate::plan::Plan;
-use crate::router::GITOPS_OPT_OUT;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Role {

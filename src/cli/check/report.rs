@@ -4,8 +4,8 @@ use serde::Serialize;
 
 use super::review::{Remark, Severity};
 use crate::cli::manifests::{Manifest, ReadError};
-use crate::cli::view::{Style, Tone, count};
 use crate::text::excerpt;
+use crate::view::{Style, Tone, count};
 
 #[derive(Clone, PartialEq)]
 pub enum Origin {

@@ -1,9 +1,9 @@
 //! The text of `serin history`.
 
+use super::stored::StoredCanary;
 use super::style::{brief, pad};
 use super::{Style, Tone, changes};
 use crate::api::{CommandAnswer, Outcome};
-use crate::cli::StoredCanary;
 use crate::time::Timestamp;
 
 const INDENT: &str = "     ";

@@ -1,4 +1,4 @@
-//! What the commands print: a status and the time in, text out.
+//! What a status means to a person: a status and the time go in, and conclusions and text come out.
 
 mod advice;
 mod changes;
@@ -8,8 +8,10 @@ mod list;
 mod plan;
 mod progress;
 mod status;
+pub(crate) mod stored;
 mod style;
 mod urgency;
+pub(crate) mod verdict;
 
 pub use self::advice::Invocation;
 pub use self::history::history;

@@ -2,9 +2,9 @@
 
 use textwrap::core::display_width;
 
+use super::stored::StoredCanary;
 use super::style::{brief, table};
 use super::{Style, Tone, Urgency, overdue};
-use crate::cli::StoredCanary;
 use crate::time::Timestamp;
 
 const HEADINGS: [&str; 7] = ["", "NAMESPACE", "NAME", "PHASE", "WEIGHT", "REASON", "TIME"];

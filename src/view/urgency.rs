@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use super::Tone;
+use super::stored::StoredCanary;
 use crate::api::{CheckOutcome, ConditionType, Problem, Reason};
-use crate::cli::StoredCanary;
 use crate::time::Timestamp;
 
 /// For the controller's writes, and for this machine's clock.

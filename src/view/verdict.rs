@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use super::StoredCanary;
+use super::stored::StoredCanary;
 use crate::api::{ConditionType, Outcome, PastRollout, Phase, Reason};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]

@@ -3,9 +3,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::SpecError;
 use super::values::{at_most, is_token};
 use crate::api::{AnalysisMatch, RouteMatch, StringMatch, non_empty};
+use crate::plan::SpecError;
 use crate::router::{Feature, Router};
 
 pub const FIELD: &str = "spec.analysis.match";

@@ -1,7 +1,7 @@
 //! `--no-cross-namespace-refs`.
 
-use super::{Plan, Receiver, SpecError};
 use crate::api::{CanarySpec, non_empty};
+use crate::plan::{Plan, Receiver, SpecError};
 
 pub fn check(namespace: &str, spec: &CanarySpec) -> Result<(), SpecError> {
     let upstream = spec.upstream_ref.iter().filter(|to| !to.name.is_empty());

@@ -1,11 +1,11 @@
 //! What `serin wait` and the acting commands say.
 
+use super::stored::StoredCanary;
 use super::style::{brief, count};
 use super::urgency::problems;
+use super::verdict::{Fate, Verdict};
 use super::{Style, Tone, changes};
 use crate::api::{CheckOutcome, CommandAnswer, Phase, Reason};
-use crate::cli::StoredCanary;
-use crate::cli::verdict::{Fate, Verdict};
 use crate::time::Timestamp;
 
 /// A log of a rollout, with a line for each change that a person would care about.

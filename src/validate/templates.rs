@@ -3,23 +3,13 @@
 
 use serde_json::Value;
 
-use super::{Metric, MetricSource, SpecError};
 use crate::api::MetricTemplateSpec;
 use crate::json;
+use crate::plan::{Metric, MetricSource, SpecError};
 use crate::query::{Backend, check_query, template};
 use crate::text::excerpt;
 
 impl Metric {
-    /// The namespace and name of its MetricTemplate.
-    pub fn template(&self) -> Option<(&str, &str)> {
-        match &self.source {
-            MetricSource::Template {
-                namespace, name, ..
-            } => Some((namespace, name)),
-            MetricSource::Query { .. } => None,
-        }
-    }
-
     /// Leaves out the Secret, which may be rotated or arrive later.
     pub fn check_template(&self, raw_spec: &Value) -> Result<(), SpecError> {
         let MetricSource::Template {

@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use textwrap::core::display_width;
 
+use super::stored::StoredCanary;
 use super::style::{brief, count, pad};
 use super::urgency::{is_down, problems};
 use super::{Invocation, Style, Tone, Urgency, advice, changes, checks, overdue};
 use crate::api::{
     CanaryRequests, CanaryStatus, ConditionType, Phase, Problem, Reason, RolloutStatus, SideStatus,
 };
-use crate::cli::StoredCanary;
 use crate::time::Timestamp;
 
 const LABEL_WIDTH: usize = 9;

@@ -37,7 +37,7 @@ impl Conventions {
     }
 
     /// Makes what `copy` has taken equal what `original` has now.
-    pub(super) fn follow(
+    pub(crate) fn follow(
         &self,
         copy: &mut Option<BTreeMap<String, String>>,
         original: &Option<BTreeMap<String, String>>,

@@ -1,23 +1,14 @@
 //! `analysis.sessionAffinity`. Its texts go into a `Set-Cookie` header, and must add nothing to it.
 
-use super::SpecError;
-use super::values::{is_token, quoted, within};
+use super::values::{is_token, within};
 use crate::api::{SessionAffinity, non_empty};
+use crate::plan::{Affinity, SpecError};
 use crate::router::{Feature, Router};
+use crate::text::quoted;
 
 const FIELD: &str = "spec.analysis.sessionAffinity";
 const DEFAULT_MAX_AGE_SECONDS: i64 = 86_400;
 const LONGEST_TEXT: usize = 1024;
-
-#[derive(Clone, Debug, PartialEq)]
-pub struct Affinity {
-    pub canary_name: String,
-    pub primary_name: Option<String>,
-    /// Of the canary's cookie, in seconds. The primary's lasts one interval.
-    pub max_age: u32,
-    /// What follows `Max-Age` in `Set-Cookie`, each with `; ` before it.
-    pub attributes: String,
-}
 
 pub fn planned(
     spec: Option<&SessionAffinity>,

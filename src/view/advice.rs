@@ -2,11 +2,11 @@
 
 use textwrap::core::display_width;
 
+use super::stored::StoredCanary;
 use super::style::pad;
 use super::urgency::{overdue, problems};
 use super::{Style, Tone};
 use crate::api::{Phase, Reason};
-use crate::cli::StoredCanary;
 use crate::text::excerpt;
 use crate::time::Timestamp;
 

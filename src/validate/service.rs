@@ -2,9 +2,10 @@
 
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
-use super::SpecError;
-use super::values::{LONGEST_LABEL, is_label, label, quoted, within};
+use super::values::{LONGEST_LABEL, is_label, label, within};
 use crate::api::{CanarySpec, ServiceSpec};
+use crate::plan::SpecError;
+use crate::text::quoted;
 
 const LONGEST_APEX: usize = LONGEST_LABEL - "-primary".len();
 const LONGEST_CONTAINER_PORT_NAME: usize = 15;

@@ -1,62 +1,19 @@
-//! Checks of single values: durations, numbers, names and URLs.
+//! Checks of single values: numbers, names and URLs.
 
 use std::collections::BTreeSet;
 use std::fmt::Display;
 use std::ops::RangeInclusive;
-use std::time::Duration;
 
 use url::Url;
 
-use super::SpecError;
 use crate::api::{NamespacedRef, non_empty};
 use crate::messages::parse_url;
-use crate::text::excerpt;
+use crate::plan::SpecError;
+use crate::text::{excerpt, quoted};
 
-/// Ten years.
-pub const LONGEST_DURATION: Duration = Duration::from_hours(10 * 365 * 24);
 pub const LONGEST_LABEL: usize = 63;
 const LONGEST_OBJECT_NAME: usize = 253;
 const LONGEST_DISPLAY_NAME: usize = 100;
-
-/// Parses Go's duration syntax. The error says the remedy.
-pub fn parse_duration(text: &str) -> Result<Duration, String> {
-    let shown = quoted(text);
-    let parsed = text.parse::<kube::core::Duration>().ok();
-    // kube reads a text without any number as zero.
-    let Some(parsed) = parsed.filter(|_| text.contains(|c: char| c.is_ascii_digit())) else {
-        return Err(format!(
-            "{shown} is not a duration; write a number and a unit of ms, s, m or h, \
-             such as 30s, 5m or 1h30m"
-        ));
-    };
-    if text.contains('-') {
-        return Err(format!("{shown} is negative; remove the sign"));
-    }
-    if Duration::from(parsed) > LONGEST_DURATION {
-        return Err(format!("{shown} is over ten years; set 87600h or less"));
-    }
-    Ok(parsed.into())
-}
-
-pub fn duration(field: &str, text: &Option<String>) -> Result<Option<Duration>, SpecError> {
-    non_empty(text)
-        .map(parse_duration)
-        .transpose()
-        .map_err(|problem| SpecError::new(field, problem))
-}
-
-pub fn positive_duration(
-    field: &str,
-    text: &Option<String>,
-) -> Result<Option<Duration>, SpecError> {
-    match duration(field, text)? {
-        Some(span) if span < Duration::from_millis(1) => Err(SpecError::new(
-            field,
-            "is too short; set 1ms or more, or remove the field to get the default",
-        )),
-        span => Ok(span),
-    }
-}
 
 pub fn within<T>(field: &str, number: i64, range: RangeInclusive<T>) -> Result<T, SpecError>
 where
@@ -165,10 +122,6 @@ fn checked_name(
 /// Whether HTTP takes this as the name of a header or a cookie.
 pub fn is_token(name: &str) -> bool {
     name.len() <= LONGEST_OBJECT_NAME && http::HeaderName::try_from(name).is_ok()
-}
-
-pub fn quoted(text: &str) -> String {
-    format!("\"{}\"", excerpt(text, 80))
 }
 
 /// Hands out display names that differ. Flagger allows repeats, but state is kept by name.

@@ -1,0 +1,50 @@
+//! Durations as a spec writes them, in Go's syntax.
+
+use std::time::Duration;
+
+use super::SpecError;
+use crate::api::non_empty;
+use crate::text::quoted;
+
+/// Ten years.
+pub const LONGEST_DURATION: Duration = Duration::from_hours(10 * 365 * 24);
+
+/// Parses Go's duration syntax. The error says the remedy.
+pub fn parse_duration(text: &str) -> Result<Duration, String> {
+    let shown = quoted(text);
+    let parsed = text.parse::<kube::core::Duration>().ok();
+    // kube reads a text without any number as zero.
+    let Some(parsed) = parsed.filter(|_| text.contains(|c: char| c.is_ascii_digit())) else {
+        return Err(format!(
+            "{shown} is not a duration; write a number and a unit of ms, s, m or h, \
+             such as 30s, 5m or 1h30m"
+        ));
+    };
+    if text.contains('-') {
+        return Err(format!("{shown} is negative; remove the sign"));
+    }
+    if Duration::from(parsed) > LONGEST_DURATION {
+        return Err(format!("{shown} is over ten years; set 87600h or less"));
+    }
+    Ok(parsed.into())
+}
+
+pub fn duration(field: &str, text: &Option<String>) -> Result<Option<Duration>, SpecError> {
+    non_empty(text)
+        .map(parse_duration)
+        .transpose()
+        .map_err(|problem| SpecError::new(field, problem))
+}
+
+pub fn positive_duration(
+    field: &str,
+    text: &Option<String>,
+) -> Result<Option<Duration>, SpecError> {
+    match duration(field, text)? {
+        Some(span) if span < Duration::from_millis(1) => Err(SpecError::new(
+            field,
+            "is too short; set 1ms or more, or remove the field to get the default",
+        )),
+        span => Ok(span),
+    }
+}

@@ -1,0 +1,122 @@
+//! The list of steps, from `stepWeight`, `stepWeights` or `iterations`.
+
+use super::values::{at_most, within};
+use crate::api::{Analysis, CanarySpec, MAX_STEPS};
+use crate::plan::{HookKind, Plan, SpecError, Step, Strategy};
+use crate::router::{Feature, Router};
+
+const STEP_WEIGHT: &str = "spec.analysis.stepWeight";
+const STEP_WEIGHTS: &str = "spec.analysis.stepWeights";
+
+pub fn planned(
+    spec: &CanarySpec,
+    strategy: &Strategy,
+    router: &Router,
+) -> Result<Vec<Step>, SpecError> {
+    if spec.skip_analysis {
+        return Ok(Vec::new());
+    }
+    let unweighted = |count| {
+        (1..=count).map(|iteration| Step {
+            weight: 0,
+            iteration,
+        })
+    };
+    if strategy.iterations == 0 {
+        let mirrored = unweighted(strategy.mirror.is_some().into());
+        let weighted = weights(&spec.analysis)?.into_iter().map(Step::weighted);
+        return Ok(mirrored.chain(weighted).collect());
+    }
+    let switches = !strategy.is_ab_test() && router.has(Feature::Weights);
+    let switch = switches.then_some(Step {
+        weight: 100,
+        iteration: strategy.iterations + 1,
+    });
+    Ok(unweighted(strategy.iterations).chain(switch).collect())
+}
+
+/// Takes out what the steps give no occasion for, with a warning each.
+pub fn drop_unused(plan: &mut Plan, router: &Router) -> Vec<String> {
+    let mut warnings = Vec::new();
+    let iterates = plan.strategy.iterations > 0;
+    let is_idle_gate = |kind| iterates && kind == HookKind::ConfirmTrafficIncrease;
+    for hook in plan.hooks.extract_if(.., |hook| is_idle_gate(hook.kind)) {
+        warnings.push(format!(
+            "spec.analysis.webhooks: \"{}\" is never called, as iterations increase no weight; \
+             make it confirm-promotion",
+            hook.name
+        ));
+    }
+    let needed = if plan.strategy.matches.is_empty() {
+        Feature::Weights
+    } else {
+        Feature::WeightedMatch
+    };
+    if plan
+        .promotion_step
+        .take_if(|_| !router.has(needed))
+        .is_some()
+    {
+        warnings.push(format!(
+            "spec.analysis.stepWeightPromotion: has no effect, as {} cannot {needed}; remove it",
+            router.provider
+        ));
+    }
+    warnings
+}
+
+fn weights(analysis: &Analysis) -> Result<Vec<u8>, SpecError> {
+    let step = analysis.step_weight.filter(|step| *step > 0);
+    match (step, analysis.step_weights.as_slice()) {
+        (Some(step), []) => even(step, analysis.max_weight),
+        (Some(_), _) => Err(SpecError::new(
+            STEP_WEIGHT,
+            "cannot be combined with stepWeights; remove one of them",
+        )),
+        (None, []) => Err(SpecError::new(
+            STEP_WEIGHT,
+            "the rollout has no steps; set it to 1 or more, list weights in stepWeights, or set iterations",
+        )),
+        (None, list) => listed(list),
+    }
+}
+
+/// The last step may pass `maxWeight`, as in Flagger: steps of 30 up to 50 reach 60.
+fn even(step: i64, max_weight: Option<i64>) -> Result<Vec<u8>, SpecError> {
+    let step: u8 = within(STEP_WEIGHT, step.min(100), 1..=100)?;
+    let max_weight = max_weight.filter(|max| *max > 0).unwrap_or(100);
+    let max_weight: u8 = within("spec.analysis.maxWeight", max_weight, 1..=100)?;
+    let next = |&weight: &u8| (weight < max_weight).then(|| (weight + step).min(100));
+    Ok(std::iter::successors(Some(step), next).collect())
+}
+
+/// The rollout ends where the last weight is first reached, so that one alone may repeat.
+fn listed(list: &[i64]) -> Result<Vec<u8>, SpecError> {
+    at_most(STEP_WEIGHTS, list.len(), MAX_STEPS)?;
+    let last = list.last().map(|&weight| weight.min(100));
+    let mut steps: Vec<u8> = Vec::new();
+    for (index, &weight) in list.iter().enumerate() {
+        let field = format!("{STEP_WEIGHTS}[{index}]");
+        let weight = within(&field, weight.min(100), 1..=100)?;
+        match steps.last() {
+            Some(&previous) if weight == previous && Some(weight.into()) == last => {}
+            Some(&previous) if weight <= previous => {
+                let problem = format!(
+                    "{weight} does not rise from {previous}; list rising weights, such as [5, 25, 50]"
+                );
+                return Err(SpecError::new(field, problem));
+            }
+            _ => steps.push(weight),
+        }
+    }
+    Ok(steps)
+}
+
+pub fn promotion_step(spec: &CanarySpec) -> Result<Option<u8>, SpecError> {
+    if spec.skip_analysis {
+        return Ok(None);
+    }
+    let step = spec.analysis.step_weight_promotion.unwrap_or(0).min(100);
+    let step = within("spec.analysis.stepWeightPromotion", step, 0..=100)?;
+    Ok((1..100).contains(&step).then_some(step))
+}
