@@ -55,7 +55,7 @@ const IMPURE: [&str; 20] = [
 /// The ways to read a clock. Of the pure modules only `time` may, to offer that to the others.
 const CLOCKS: [&str; 4] = ["Instant", "SystemTime", "Timestamp::now", "Utc::now"];
 /// Within one top-level module, the first must not import the second.
-const KEPT_APART: [(&str, &str); 0] = [];
+const KEPT_APART: [(&str, &str); 1] = [("controller::observe", "controller::apply")];
 
 fn row(module: &str) -> Option<usize> {
     LAYERS.iter().position(|row| row.contains(&module))
@@ -194,6 +194,10 @@ fn a_breach_is_found_however_it_is_written() {
         ("rollout", "use std::{fmt, fs::File};"),
         ("rollout", "pub async fn f() {}"),
         ("rollout", "fn f() { crate::time::Timestamp::now(); }"),
+        (
+            "controller::observe::network",
+            "use super::super::apply::Writer;",
+        ),
         ("newcomer", ""),
     ] {
         assert_eq!(breaches(module, source).len(), 1, "{module}: {source}");

@@ -9,7 +9,7 @@ use kube::{Client, ResourceExt};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 
-use super::kube_api::{MANAGER, bounded};
+use super::client::{MANAGER, bounded};
 use crate::api;
 use crate::object::Kind;
 

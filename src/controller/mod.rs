@@ -1,42 +1,18 @@
 //! The I/O shell around [`crate::rollout::decide`]: watches in, writes and calls out.
 
-mod actions;
-mod actor;
+mod apply;
 mod cache;
 mod calls;
-mod census;
-mod claims;
+mod client;
 mod clock;
 pub mod crds;
-mod drift;
-mod election;
-mod endpoints;
-mod events;
-mod generated;
-mod health;
-mod kube_api;
-mod lanes;
-mod leadership;
-mod listed;
+mod leader;
 mod observe;
-mod outside;
-mod ownership;
-mod pacer;
-mod pod_ages;
-mod pods;
-mod route_objects;
-mod scaler;
+mod reconciler;
 mod scope;
-mod service_copies;
-mod snapshots;
-mod specs;
-mod summary;
-mod supervisor;
 mod takeover;
 mod task;
 mod telemetry;
-mod watch;
-mod workloads;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -45,15 +21,17 @@ use anyhow::Context as _;
 use tokio::time::timeout;
 use tracing::info;
 
+use self::cache::watch::Watches;
+use self::calls::events;
+use self::calls::outbound_call::Outbound;
+use self::client::Kube;
 pub use self::clock::Clock;
-use self::election::Election;
-use self::kube_api::Kube;
-use self::leadership::{Leadership, Tenure};
-use self::outside::Outside;
+use self::leader::election::Election;
+use self::leader::{Leadership, Tenure};
+use self::reconciler::supervisor;
 use self::scope::Scope;
 pub(crate) use self::takeover::preview as preview_takeover;
-use self::telemetry::Telemetry;
-use self::watch::Watches;
+use self::telemetry::{Telemetry, health};
 use crate::concurrency::FairLimit;
 use crate::object::Kind;
 use crate::outbound::http::{self, Destinations};
@@ -61,9 +39,9 @@ use crate::plan::Settings;
 
 const FINALIZER: &str = "finalizer.flagger.app";
 const EVENT_FLUSH_LIMIT: Duration = Duration::from_secs(1);
-/// After a start, thousands of Canaries at rest would each hold a pass's memory at once.
-const PATIENT_PASSES_PER_NAMESPACE: usize = 16;
-const PATIENT_PASSES: usize = 32;
+/// After a start, thousands of Canaries at rest would each hold a reconcile's memory at once.
+const PATIENT_RECONCILES_PER_NAMESPACE: usize = 16;
+const PATIENT_RECONCILES: usize = 32;
 
 pub struct Options {
     /// The one namespace to watch, or `None` for all.
@@ -96,11 +74,11 @@ pub struct Installation {
 struct Shared {
     kube: Kube,
     watches: Arc<Watches>,
-    outside: Arc<Outside>,
+    outbound: Arc<Outbound>,
     leadership: Arc<Leadership>,
     telemetry: Arc<Telemetry>,
     events: events::Recorder,
-    patient_passes: FairLimit,
+    patient_reconciles: FairLimit,
     settings: Settings,
     clock: Clock,
 }
@@ -141,7 +119,7 @@ pub async fn run_in(
     let telemetry = Arc::new(Telemetry::new(&settings.mesh_provider, clock.clone()));
     let (events, posting) = events::Recorder::start(kube.clone(), Arc::clone(&leadership));
     let shared = Arc::new(Shared {
-        outside: Arc::new(Outside {
+        outbound: Arc::new(Outbound {
             kube: kube.clone(),
             anonymous: installation.anonymous,
             http: http::Client::restricted_to(installation.destinations)?,
@@ -155,7 +133,7 @@ pub async fn run_in(
         leadership: Arc::clone(&leadership),
         telemetry: Arc::clone(&telemetry),
         events,
-        patient_passes: FairLimit::new(PATIENT_PASSES_PER_NAMESPACE, PATIENT_PASSES),
+        patient_reconciles: FairLimit::new(PATIENT_RECONCILES_PER_NAMESPACE, PATIENT_RECONCILES),
         settings,
         clock,
     });

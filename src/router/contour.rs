@@ -57,21 +57,21 @@ fn timeout(field: &str, text: &Option<String>) -> Result<(), SpecError> {
 fn render(desired: &Desired) -> Rendered {
     let plan = desired.plan;
     let mut routes = Vec::new();
-    for mut lane in desired.lanes() {
-        if let Some([_, canary]) = desired.sides().filter(|_| lane.backends.len() == 1) {
-            lane.backends.push(Backend {
+    for mut rule in desired.rules() {
+        if let Some([_, canary]) = desired.sides().filter(|_| rule.backends.len() == 1) {
+            rule.backends.push(Backend {
                 weight: 0,
                 ..canary
             });
         }
-        if lane.matches.is_empty() {
-            lane.matches.push(RouteMatch::default());
+        if rule.matches.is_empty() {
+            rule.matches.push(RouteMatch::default());
         }
         // A route's conditions must all hold, so each alternative is a route.
         routes.extend(
-            lane.matches
+            rule.matches
                 .iter()
-                .map(|entry| route(plan, entry, &lane.backends)),
+                .map(|entry| route(plan, entry, &rule.backends)),
         );
     }
     let class = Some(&plan.router_options.ingress_class).filter(|class| !class.is_empty());

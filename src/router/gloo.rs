@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
-use super::lanes::Lane;
+use super::rules::Rule;
 use super::{Desired, Driver, Feature, Kind, Object, Rendered, Routing, Support, once_written};
 use crate::api::RouteMatch;
 use crate::plan::{Plan, SourceField};
@@ -46,7 +46,7 @@ const SETTINGS: [&str; 8] = [
 
 fn render(desired: &Desired) -> Rendered {
     let (plan, around) = (desired.plan, desired.surroundings);
-    let routes = desired.lanes().into_iter().map(|lane| route(plan, &lane));
+    let routes = desired.rules().into_iter().map(|rule| route(plan, &rule));
     let table = desired.apex_object(ROUTE_TABLE, json!({ "routes": routes.collect::<Vec<_>>() }));
     // Without their settings, such as TLS, Upstreams are better left as they are.
     if let Some(fault) = desired.missing_source() {
@@ -67,13 +67,13 @@ fn render(desired: &Desired) -> Rendered {
     Rendered::of(upstreams.chain([table]))
 }
 
-fn route(plan: &Plan, lane: &Lane) -> Value {
-    let destinations = lane.backends.iter().map(|to| {
+fn route(plan: &Plan, rule: &Rule) -> Value {
+    let destinations = rule.backends.iter().map(|to| {
         let name = upstream_name(plan, &to.service);
         let upstream = json!({ "name": name, "namespace": plan.namespace });
         json!({ "destination": { "upstream": upstream }, "weight": to.weight_if_any() })
     });
-    let matchers: Vec<_> = lane.matches.iter().map(matcher).collect();
+    let matchers: Vec<_> = rule.matches.iter().map(matcher).collect();
     json!({
         "inheritablePathMatchers": true,
         "matchers": (!matchers.is_empty()).then_some(matchers),

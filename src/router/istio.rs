@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::desired::Backend;
-use super::lanes::{self, Lane, SET_COOKIE};
+use super::rules::{self, Rule, SET_COOKIE};
 use super::{
     Desired, Driver, Feature, Kind, Object, Rendered, Support, once_written, other_fields,
 };
@@ -102,7 +102,7 @@ fn check(service: &ServiceSpec) -> Result<Support, SpecError> {
             .map(|name| format!("rewrite.{name}"))
             .collect(),
         features: HTTP_FEATURES,
-        limits: lanes::check_overlaps,
+        limits: rules::check_overlaps,
     })
 }
 
@@ -136,33 +136,33 @@ fn virtual_service(desired: &Desired) -> Value {
 }
 
 fn http_routes(desired: &Desired) -> Vec<Value> {
-    let mut lanes = desired.lanes();
+    let mut rules = desired.rules();
     // Istio ignores the weight of a lone destination. This is the one that Flagger writes.
-    if let [.., divided, others] = &mut lanes[..]
+    if let [.., divided, others] = &mut rules[..]
         && let ([primary, _], [alone]) = (&divided.backends[..], &mut others.backends[..])
     {
         alone.weight = primary.weight;
     }
-    lanes
+    rules
         .iter()
-        .map(|lane| http_route(desired.plan, lane))
+        .map(|rule| http_route(desired.plan, rule))
         .collect()
 }
 
-fn http_route(plan: &Plan, lane: &Lane) -> Value {
+fn http_route(plan: &Plan, rule: &Rule) -> Value {
     let service = &plan.service;
-    let mirror = plan.strategy.mirror.filter(|_| lane.mirrors);
+    let mirror = plan.strategy.mirror.filter(|_| rule.mirrors);
     let rewrite = service.rewrite.as_ref().map(|rewrite| {
         json!({ "uri": non_empty(&rewrite.uri), "authority": non_empty(&rewrite.authority) })
     });
     json!({
-        "match": listed(lanes::narrowed(&service.matches, &lane.matches)),
+        "match": listed(rules::narrowed(&service.matches, &rule.matches)),
         "rewrite": rewrite,
         "timeout": non_empty(&service.timeout),
         "retries": copied(&service.retries),
         "corsPolicy": copied(&service.cors_policy),
-        "headers": with_cookie(service.headers.clone(), &lane.set_cookie),
-        "route": destinations(service, &lane.backends),
+        "headers": with_cookie(service.headers.clone(), &rule.set_cookie),
+        "route": destinations(service, &rule.backends),
         "mirror": mirror.map(|_| destination(service, &plan.canary_service())),
         "mirrorPercentage": mirror.and_then(|to| to.percent).map(|value| json!({ "value": value })),
     })

@@ -6,11 +6,11 @@ use kube::api::{DynamicObject, Patch};
 use serde_json::json;
 
 use self::survey::survey;
-use super::generated::NAMESPACE_ANNOTATION;
-use super::kube_api::{Kube, Result};
+use super::apply::snapshots;
+use super::cache::summary::{Body, Summary};
+use super::client::{Kube, Result};
+use super::observe::generated::NAMESPACE_ANNOTATION;
 use super::observe::{Reader, Subject, observe};
-use super::snapshots;
-use super::summary::{Body, Summary};
 use crate::object::Kind;
 use crate::plan::{Plan, Settings};
 use crate::rollout::Decision;

@@ -7,10 +7,10 @@ use kube::api::{DynamicObject, ListParams};
 use serde::Deserialize;
 
 use crate::api::{CanaryStatus, Phase, TargetKind};
-use crate::controller::cache::Key;
-use crate::controller::kube_api::{Kube, Result, bounded};
-use crate::controller::summary::{self, CanaryBody, Summary};
-use crate::controller::{ownership, pods, route_objects};
+use crate::controller::cache::summary::{self, CanaryBody, Summary};
+use crate::controller::cache::{Key, pods};
+use crate::controller::client::{Kube, Result, bounded, ownership};
+use crate::controller::observe::route_objects;
 use crate::object::Kind;
 use crate::plan::Plan;
 use crate::rollout::{Inheritance, Live};

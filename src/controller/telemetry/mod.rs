@@ -1,6 +1,7 @@
 //! The controller's own metrics. `docs/monitoring.md` lists them.
 
 mod board;
+pub mod health;
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::api::{RouteMatch, ServiceSpec, non_empty};
 use crate::plan::{SpecError, Strategy, duration};
-use crate::router::{Feature, Provider, Support, lanes, other_fields};
+use crate::router::{Feature, Provider, Support, other_fields, rules};
 
 const V1BETA1_FIELDS: &[&str] = &[
     "gatewayRefs",
@@ -102,16 +102,17 @@ pub fn check_v1beta1(service: &ServiceSpec) -> Result<Support, SpecError> {
 
 /// The route is largest in mid-rollout, which is too late for the API server to refuse it.
 fn limits(provider: Provider, service: &ServiceSpec, strategy: &Strategy) -> Result<(), SpecError> {
-    lanes::check_overlaps(provider, service, strategy)?;
+    rules::check_overlaps(provider, service, strategy)?;
     let cookies =
         (strategy.affinity.as_ref()).map_or(0, |names| 1 + names.primary_name.iter().count());
     let wide = service.matches.len().max(1);
-    let mut lanes = vec![wide * strategy.matches.len().max(1); 1 + cookies];
-    lanes.extend(strategy.matches.first().map(|_| wide));
-    let rules = lanes
+    // The number of matches in each of our rules. One with too many takes several of the route's.
+    let mut widths = vec![wide * strategy.matches.len().max(1); 1 + cookies];
+    widths.extend(strategy.matches.first().map(|_| wide));
+    let rules = widths
         .iter()
         .map(|matches| matches.div_ceil(matches_per_rule(service)));
-    let (rules, matches): (usize, usize) = (rules.sum(), lanes.iter().sum());
+    let (rules, matches): (usize, usize) = (rules.sum(), widths.iter().sum());
     if rules <= MOST_RULES && matches <= MOST_MATCHES {
         return Ok(());
     }

@@ -1,4 +1,4 @@
-//! `gatewayapi:v1` and `gatewayapi:v1beta1`: an HTTPRoute with a rule for each lane.
+//! `gatewayapi:v1` and `gatewayapi:v1beta1`: an HTTPRoute.
 
 mod acceptance;
 mod check;
@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::desired::Backend;
-use super::lanes::{self, Lane, SET_COOKIE};
+use super::rules::{self, Rule, SET_COOKIE};
 use super::{Desired, Driver, Kind, Rendered};
 use crate::api::{
     BackendRef, CorsPolicy, GATEWAY_GROUP, GatewayRef, HeaderOperations, Rewrite, RouteMatch,
@@ -56,10 +56,10 @@ fn as_of_v1beta1(service: &ServiceSpec) -> ServiceSpec {
 
 fn render(desired: &Desired, service: &ServiceSpec) -> Rendered {
     let parents: Vec<_> = service.gateway_refs.iter().map(with_defaults).collect();
-    let lanes = desired.lanes();
-    let rules: Vec<_> = lanes
+    let rules: Vec<_> = desired
+        .rules()
         .iter()
-        .flat_map(|lane| rules(desired.plan, service, lane))
+        .flat_map(|rule| http_rules(desired.plan, service, rule))
         .collect();
     let spec = json!({ "parentRefs": parents, "hostnames": service.hosts, "rules": rules });
     let spec = without(spec, |value| value.as_array().is_some_and(Vec::is_empty));
@@ -87,14 +87,14 @@ fn matches_per_rule(service: &ServiceSpec) -> usize {
     }
 }
 
-fn rules(plan: &Plan, service: &ServiceSpec, lane: &Lane) -> Vec<Value> {
-    let mut entries = lanes::narrowed(&service.matches, &lane.matches);
+fn http_rules(plan: &Plan, service: &ServiceSpec, rule: &Rule) -> Vec<Value> {
+    let mut entries = rules::narrowed(&service.matches, &rule.matches);
     if entries.is_empty() {
         entries.push(RouteMatch::default());
     }
-    let mut filters = filters(service, lane);
-    filters.extend(lane.mirrors.then(|| canary_mirror(plan)));
-    let backends: Vec<_> = lane
+    let mut filters = filters(service, rule);
+    filters.extend(rule.mirrors.then(|| canary_mirror(plan)));
+    let backends: Vec<_> = rule
         .backends
         .iter()
         .map(|to| backend(service, to))
@@ -159,14 +159,14 @@ fn named_conditions(conditions: &BTreeMap<String, StringMatch>) -> Vec<Value> {
     conditions.iter().filter_map(render).collect()
 }
 
-fn filters(service: &ServiceSpec, lane: &Lane) -> Vec<Value> {
+fn filters(service: &ServiceSpec, rule: &Rule) -> Vec<Value> {
     let edits = service.headers.clone().unwrap_or_default();
     let request = edits.request.iter().map(|edits| {
         json!({ "type": "RequestHeaderModifier", "requestHeaderModifier": header_modifier(edits) })
     });
     let mirrors = service.mirror.iter().flat_map(|mirror| &mirror.backend_ref);
     request
-        .chain(response_filter(edits.response, &lane.set_cookie))
+        .chain(response_filter(edits.response, &rule.set_cookie))
         .chain(service.rewrite.iter().map(rewrite_filter))
         .chain(mirrors.map(mirror_filter))
         .chain(service.cors_policy.iter().map(cors_filter))

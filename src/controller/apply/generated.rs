@@ -1,0 +1,103 @@
+//! Writes the Services, the route and the primary's autoscaler. Creating them, moving a weight and
+//! repairing drift are all the same write.
+
+use serde_json::{Value, json};
+
+use super::drift;
+use crate::controller::client::{self, MANAGER, ownership, setting};
+use crate::controller::observe::generated::{Generated, NAMESPACE_ANNOTATION};
+use crate::controller::observe::network::{self, Network};
+use crate::controller::observe::route_objects::Obsolete;
+use crate::controller::observe::{Reader, Subject, endpoints};
+use crate::object::Kind;
+use crate::rollout::{Desired, Notice};
+use crate::router::Routing;
+use crate::workload::Owner;
+
+/// Writes what differs, and gives the result of each write. Each repair adds to `events`.
+pub async fn write_network(
+    reader: &mut Reader,
+    subject: &Subject<'_>,
+    Desired {
+        routing, cookies, ..
+    }: Desired,
+    events: &mut Vec<Notice>,
+) -> Vec<client::Result> {
+    let network = network::read(reader, subject, routing, cookies).await;
+    let Network { services, route } = &network;
+    let (mut unchecked, mut results) = (routing, Vec::new());
+    for generated in services.iter().chain(&route.wanted) {
+        if !generated.needs_writing(subject.owner) {
+            continue;
+        }
+        if let Some(routing) = unchecked.take_if(|_| generated.object.kind != Kind::SERVICE) {
+            endpoints::await_receiver(reader, subject, routing).await;
+        }
+        let mut repair = None;
+        if generated.has_drifted(subject.owner) {
+            repair = Some(drift::event(reader, &generated.object).await);
+        }
+        let written = generated.write(reader, subject.owner).await;
+        events.extend(repair.filter(|_| written.is_ok()));
+        // What comes later refers to it.
+        let is_missing = written.is_err() && generated.live.is_missing();
+        results.push(written);
+        if is_missing {
+            break;
+        }
+    }
+    // After a release, what is left goes with the primary, once the drain is over.
+    let is_replaced = routing != Some(Routing::Released)
+        && route.fault.is_none()
+        && network.is_in_effect(subject);
+    let former = route.former.iter().filter(|_| is_replaced);
+    for Obsolete { kind, name, live } in route.unwanted.iter().chain(former) {
+        let key = reader.key(*kind, name);
+        results.push(reader.shared.kube.delete(&key, &live.uid).await);
+    }
+    results
+}
+
+impl Generated {
+    /// An apply merges with what others have written, so their additions are then cut out.
+    pub async fn write(&self, reader: &Reader, owner: &Owner) -> client::Result {
+        let (kube, key) = (
+            &reader.shared.kube,
+            reader.key(self.object.kind, &self.object.name),
+        );
+        if self.has_flaggers_fields() {
+            ownership::take_from_flagger(kube, &key).await?;
+        }
+        let mut manifest = json!({ "metadata": self.metadata(owner), "spec": self.object.spec });
+        if let Some(mesh) = &self.object.mesh {
+            manifest["mesh"] = json!(mesh);
+        }
+        if !self.object.kind.is_namespaced {
+            manifest["metadata"]["annotations"][NAMESPACE_ANNOTATION] = json!(reader.namespace());
+        }
+        let parts = self.object.exclusive_parts();
+        let reclaim = setting(
+            parts
+                .iter()
+                .map(|(path, value)| (*path, Value::clone(value))),
+        )?;
+        let mut written = match kube.apply(&key, MANAGER, &manifest).await {
+            // A merged list of ports can be invalid: it may repeat a name.
+            Err(error) if error.is_invalid() && self.live.found().is_some() => {
+                kube.patch(&key, &reclaim).await?;
+                kube.apply(&key, MANAGER, &manifest).await?
+            }
+            applied => applied?,
+        };
+        if parts
+            .iter()
+            .any(|(path, value)| written.data.pointer(path) != Some(value))
+        {
+            written = kube.patch(&key, &reclaim).await?;
+        }
+        if self.object.is_met_by(&written.data["spec"]) {
+            return Ok(());
+        }
+        Err(format!("the API server changes {key} as it is written; check its CRD's version and any admission webhooks").into())
+    }
+}

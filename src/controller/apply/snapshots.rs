@@ -1,0 +1,176 @@
+//! Freezing a revision with copies of its config, and making again what was deleted of that.
+
+use std::collections::BTreeMap;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::ResourceExt;
+
+use crate::api::TargetKind;
+use crate::controller::cache::summary;
+use crate::controller::client::{MANAGER, Result};
+use crate::controller::observe::{Reader, Subject};
+use crate::object::Kind;
+use crate::workload::config::{Checksums, Config, ConfigRef};
+use crate::workload::{
+    Revision, RevisionId, SPEC_ANNOTATION, SPEC_FINGERPRINT_ANNOTATION, Snapshot, Workload,
+    service_target,
+};
+
+/// Each tracked config with its checksum.
+type Contents = BTreeMap<ConfigRef, (String, Config)>;
+
+/// Reads afresh. If that finds another revision, the cache now has it too, and says so.
+pub async fn take(reader: &Reader, subject: &Subject<'_>, id: &RevisionId) -> Result {
+    let plan = subject.plan;
+    if plan.target_kind == TargetKind::Service {
+        return take_service(reader, subject, &plan.target, id).await;
+    }
+    let Some(target) = reader.pod_set(plan.target_kind, &plan.target).await? else {
+        return Ok(());
+    };
+    let workload = target.workload()?;
+    let contents = contents(reader, &workload).await?;
+    let snapshot = Snapshot {
+        revision: Revision::new(workload.side.template, checksums(&contents)),
+        selector: workload.selector,
+        template: target.template(),
+        verbatim: false,
+        inherited: false,
+    };
+    if snapshot.revision.id != *id {
+        return Ok(());
+    }
+    store(reader, subject, &snapshot, contents).await
+}
+
+pub async fn mend(reader: &Reader, subject: &Subject<'_>, id: &RevisionId) -> Result {
+    let &Subject { plan, owner, .. } = subject;
+    if plan.target_kind == TargetKind::Service {
+        return take_service(reader, subject, &plan.primary_name(), id).await;
+    }
+    let target = reader.pod_set(plan.target_kind, &plan.target).await?;
+    let mut contents = match target.and_then(|target| target.workload().ok()) {
+        Some(target) => contents(reader, &target).await?,
+        None => Contents::new(),
+    };
+    if let Some(stored) = reader
+        .get(Kind::SNAPSHOT, &Snapshot::name(&owner.name, id))
+        .await?
+    {
+        return store(reader, subject, &summary::snapshot(&stored)?, contents).await;
+    }
+    let Some(primary) = reader
+        .pod_set(plan.target_kind, &plan.primary_name())
+        .await?
+    else {
+        return Ok(());
+    };
+    let workload = primary.workload()?;
+    if workload.side.revision.as_ref() != Some(id) {
+        return Ok(());
+    }
+    // A copy's name says which content it had.
+    contents.retain(|config, (checksum, _)| {
+        let copy = config.copy_name(&owner.name, checksum);
+        workload.configs.keys().any(|used| used.name() == copy)
+    });
+    let snapshot = Snapshot {
+        revision: Revision {
+            id: id.clone(),
+            template: workload.side.template,
+            configs: checksums(&contents),
+        },
+        selector: workload.selector,
+        template: primary.template(),
+        verbatim: true,
+        inherited: false,
+    };
+    store(reader, subject, &snapshot, contents).await
+}
+
+async fn take_service(
+    reader: &Reader,
+    subject: &Subject<'_>,
+    name: &str,
+    id: &RevisionId,
+) -> Result {
+    let service = reader.get(Kind::SERVICE, name).await?;
+    match service.map(|service| service_target::snapshot(&service.data["spec"])) {
+        Some(held) if held.revision.id == *id => {
+            store(reader, subject, &held, Contents::new()).await
+        }
+        _ => Ok(()),
+    }
+}
+
+async fn contents(reader: &Reader, target: &Workload) -> Result<Contents> {
+    let mut contents = Contents::new();
+    for config in target.configs.keys() {
+        let key = reader.key(config.kind(), config.name());
+        let content = reader.shared.kube.get_as::<Config>(&key).await?;
+        let tracked = content.and_then(|content| Some((content.checksum()?, content)));
+        contents.extend(tracked.map(|tracked| (config.clone(), tracked)));
+    }
+    Ok(contents)
+}
+
+fn checksums(contents: &Contents) -> Checksums {
+    let contents = contents.iter();
+    (contents.map(|(config, (checksum, _))| (config.clone(), checksum.clone()))).collect()
+}
+
+/// Creates the snapshot unless it exists, and a copy of each of `contents` that belongs to it.
+async fn store(
+    reader: &Reader,
+    subject: &Subject<'_>,
+    snapshot: &Snapshot,
+    contents: Contents,
+) -> Result {
+    let (kube, owner, revision) = (&reader.shared.kube, subject.owner, &snapshot.revision);
+    let reference = create(reader, subject, snapshot).await?;
+    // A manager per snapshot, so that each adds its own reference to a copy that they share.
+    let manager = format!("{MANAGER}-{}", revision.id);
+    for (config, (checksum, content)) in contents {
+        if revision.configs.get(&config) == Some(&checksum) {
+            let name = config.copy_name(&owner.name, &checksum);
+            let key = reader.key(config.kind(), &name);
+            let copy = content.into_labelled_copy(name, reference.clone(), &kube.cache.conventions);
+            kube.apply(&key, &manager, &copy).await?;
+        }
+    }
+    Ok(())
+}
+
+/// Gives the reference by which it owns a copy.
+pub async fn create(
+    reader: &Reader,
+    subject: &Subject<'_>,
+    snapshot: &Snapshot,
+) -> Result<OwnerReference> {
+    let (kube, owner, revision) = (&reader.shared.kube, subject.owner, &snapshot.revision);
+    let key = reader.key(Kind::SNAPSHOT, &Snapshot::name(&owner.name, &revision.id));
+    let stored = match kube
+        .create(&key, &snapshot.object(owner, spec_annotations(subject)))
+        .await
+    {
+        Err(error) if error.is_conflict() => kube.get(&key).await?.ok_or(error)?,
+        created => created?,
+    };
+    Ok(OwnerReference {
+        api_version: key.kind.api_version(),
+        kind: key.kind.kind.into(),
+        name: key.name,
+        uid: stored.uid().unwrap_or_default(),
+        ..OwnerReference::default()
+    })
+}
+
+pub fn spec_annotations(subject: &Subject<'_>) -> BTreeMap<String, String> {
+    BTreeMap::from([
+        (SPEC_ANNOTATION.into(), subject.body.spec.to_string()),
+        (
+            SPEC_FINGERPRINT_ANNOTATION.into(),
+            subject.plan.fingerprint.clone(),
+        ),
+    ])
+}

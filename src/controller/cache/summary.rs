@@ -1,0 +1,245 @@
+//! What is kept in memory of an object. A Secret's values never are.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
+use kube::ResourceExt;
+use kube::api::DynamicObject;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::api::{Requests, TargetKind};
+use crate::controller::FINALIZER;
+use crate::controller::client::{MANAGER, ownership};
+use crate::object::Kind;
+use crate::time::Timestamp;
+use crate::workload::config::Config;
+use crate::workload::{
+    Conventions, OWNER_LABEL, Owner, PodSet, REVISION_KEY, Revision, RevisionId,
+    SPEC_FINGERPRINT_ANNOTATION, Snapshot, Workload, service_target,
+};
+
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Summary {
+    pub uid: String,
+    pub version: String,
+    pub generation: i64,
+    pub deleting: bool,
+    /// The value of [`OWNER_LABEL`].
+    pub made_for: Option<String>,
+    pub owner_uids: Vec<String>,
+    /// The Canary among its owners, which is all that marks an object of Flagger's.
+    pub owning_canary: Option<String>,
+    /// When Flagger last wrote a Canary's status, or a field of another object that it still owns.
+    pub flagger_wrote: Option<Timestamp>,
+    pub serin_wrote: Option<Timestamp>,
+    pub body: Body,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub enum Body {
+    Canary(CanaryBody),
+    #[serde(skip)]
+    Workload(Box<Workload>),
+    /// The checksum, if it is tracked.
+    Config(Option<String>),
+    Snapshot {
+        revision: Revision,
+        images: Vec<String>,
+        spec_fingerprint: String,
+        inherited: bool,
+        /// Of a Service target, whose primary is written from it again and again.
+        service_spec: Option<Value>,
+    },
+    /// A Service, an autoscaler, a route object or a MetricTemplate.
+    Plain(PlainBody),
+    /// Why the object is of no use.
+    Unusable(String),
+    #[default]
+    Undecodable,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct CanaryBody {
+    pub annotations: BTreeMap<String, String>,
+    pub spec: Value,
+    pub status: Value,
+    pub finalizers: Vec<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct PlainBody {
+    pub labels: BTreeMap<String, String>,
+    pub annotations: BTreeMap<String, String>,
+    pub spec: Value,
+    pub status: Value,
+}
+
+/// A summary as the cache keeps it. A tree of JSON takes ten times the memory of its text.
+#[derive(Clone)]
+pub enum Packed {
+    Whole(Arc<Summary>),
+    Text(Arc<[u8]>),
+}
+
+impl From<Summary> for Packed {
+    fn from(summary: Summary) -> Self {
+        match summary.body {
+            Body::Workload(_) => Self::Whole(summary.into()),
+            _ => Self::Text(serde_json::to_vec(&summary).unwrap_or_default().into()),
+        }
+    }
+}
+
+impl Packed {
+    pub fn unpack(&self) -> Arc<Summary> {
+        match self {
+            Self::Whole(summary) => Arc::clone(summary),
+            Self::Text(text) => Arc::new(serde_json::from_slice(text).unwrap_or_default()),
+        }
+    }
+
+    pub fn is(&self, other: &Self) -> bool {
+        matches!((self, other), (Self::Text(a), Self::Text(b)) if Arc::ptr_eq(a, b))
+    }
+}
+
+impl CanaryBody {
+    pub fn requests(&self) -> Requests {
+        Requests::of(&self.annotations)
+    }
+
+    pub fn has_finalizer(&self) -> bool {
+        self.finalizers.iter().any(|name| name == FINALIZER)
+    }
+}
+
+impl PlainBody {
+    /// The revision that a copy of a Service target was written from.
+    pub fn revision(&self) -> Option<RevisionId> {
+        self.labels.get(REVISION_KEY).cloned().map(Into::into)
+    }
+}
+
+impl Summary {
+    pub fn of(kind: Kind, object: &DynamicObject, conventions: &Conventions) -> Self {
+        let part = (kind == Kind::CANARY).then_some("status");
+        let wrote = |manager: &str| {
+            ownership::last_write(object, |entry| {
+                entry.manager.as_deref() == Some(manager) && entry.subresource.as_deref() == part
+            })
+        };
+        let mut owners = object.owner_references().iter();
+        let is_canary = |owner: &&OwnerReference| {
+            owner.kind == Kind::CANARY.kind && owner.api_version.starts_with(Kind::CANARY.group)
+        };
+        let unusable = |problem| format!("{} {}: {problem}", kind.kind, object.name_any());
+        Self {
+            uid: object.uid().unwrap_or_default(),
+            version: object.resource_version().unwrap_or_default(),
+            generation: object.metadata.generation.unwrap_or_default(),
+            deleting: object.metadata.deletion_timestamp.is_some(),
+            made_for: object.labels().get(OWNER_LABEL).cloned(),
+            owner_uids: object
+                .owner_references()
+                .iter()
+                .map(|owner| owner.uid.clone())
+                .collect(),
+            owning_canary: owners.find(is_canary).map(|owner| owner.name.clone()),
+            flagger_wrote: wrote(ownership::FLAGGER),
+            serin_wrote: wrote(MANAGER),
+            body: body(kind, object, conventions)
+                .unwrap_or_else(|problem| Body::Unusable(unusable(problem))),
+        }
+    }
+
+    /// Either mark will do, so that one that was stripped is put back.
+    pub fn is_made_for(&self, owner: &Owner) -> bool {
+        self.made_for == Some(owner.label_value()) || self.owner_uids.contains(&owner.uid)
+    }
+
+    /// The name of the Canary that it belongs to, unless that is `owner`.
+    pub fn rival(&self, owner: &Owner) -> Option<&String> {
+        let named = self
+            .owning_canary
+            .as_ref()
+            .filter(|name| **name != owner.name);
+        named
+            .or(self.made_for.as_ref())
+            .filter(|_| !self.is_made_for(owner))
+    }
+
+    pub fn plain(&self) -> Option<&PlainBody> {
+        match &self.body {
+            Body::Plain(plain) => Some(plain),
+            _ => None,
+        }
+    }
+}
+
+fn body(kind: Kind, object: &DynamicObject, conventions: &Conventions) -> Result<Body, String> {
+    let part = |name| object.data[name].clone();
+    let workload = |kind| {
+        Ok::<_, String>(Body::Workload(
+            pod_set(kind, object, conventions)?.workload()?.into(),
+        ))
+    };
+    Ok(match kind {
+        Kind::CANARY => Body::Canary(CanaryBody {
+            annotations: annotations(object),
+            spec: part("spec"),
+            status: part("status"),
+            finalizers: object.finalizers().to_vec(),
+        }),
+        Kind::DEPLOYMENT => workload(TargetKind::Deployment)?,
+        Kind::DAEMON_SET => workload(TargetKind::DaemonSet)?,
+        Kind::CONFIG_MAP | Kind::SECRET => Body::Config(decode::<Config>(object)?.checksum()),
+        Kind::SNAPSHOT => {
+            let snapshot = snapshot(object)?;
+            let fingerprint = object.annotations().get(SPEC_FINGERPRINT_ANNOTATION);
+            Body::Snapshot {
+                images: snapshot.template.images(),
+                service_spec: service_target::spec_of(&snapshot).cloned(),
+                inherited: snapshot.inherited,
+                revision: snapshot.revision,
+                spec_fingerprint: fingerprint.cloned().unwrap_or_default(),
+            }
+        }
+        _ => Body::Plain(PlainBody {
+            labels: object.labels().clone(),
+            annotations: annotations(object),
+            spec: part("spec"),
+            status: part("status"),
+        }),
+    })
+}
+
+fn annotations(object: &DynamicObject) -> BTreeMap<String, String> {
+    let mut annotations = object.annotations().clone();
+    annotations.remove(LAST_APPLIED);
+    annotations
+}
+
+pub fn decode<T: DeserializeOwned>(object: &DynamicObject) -> Result<T, String> {
+    // Through text, which is faster than through a second tree.
+    let decoded = serde_json::to_vec(object).and_then(|text| serde_json::from_slice(&text));
+    decoded.map_err(|error| error.to_string())
+}
+
+pub fn pod_set(
+    kind: TargetKind,
+    object: &DynamicObject,
+    conventions: &Conventions,
+) -> Result<PodSet, String> {
+    let mut set: PodSet = decode(object)?;
+    (set.kind, set.conventions) = (kind, conventions.clone());
+    Ok(set)
+}
+
+pub fn snapshot(object: &DynamicObject) -> Result<Snapshot, String> {
+    serde_json::from_value(object.data["data"].clone()).map_err(|error| error.to_string())
+}

@@ -1,0 +1,115 @@
+//! Sends Events to Kubernetes and to `event` hooks. Both go through bounded queues, and a full
+//! queue drops the Event, so that no receiver can delay a rollout.
+
+use std::sync::Arc;
+
+use futures::StreamExt;
+use serde_json::{Value, json};
+use tokio::sync::mpsc;
+use tokio::task::JoinHandle;
+use tracing::{Instrument, warn};
+
+use super::outbound_call::Outbound;
+use crate::controller::Shared;
+use crate::controller::cache::Key;
+use crate::controller::client::{Kube, MANAGER};
+use crate::controller::leader::Leadership;
+use crate::messages::{Answer, Payload};
+use crate::object::Kind;
+use crate::plan::Hook;
+use crate::rollout::Notice;
+use crate::time::Timestamp;
+
+const QUEUED_EVENTS: usize = 4096;
+const EVENTS_IN_FLIGHT: usize = 8;
+const QUEUED_HOOK_CALLS: usize = 128;
+
+/// Creates each Event anew: the client's own recorder would merge two that differ in their text.
+pub struct Recorder(mpsc::Sender<(Key, Value)>);
+
+impl Recorder {
+    /// The task ends once the recorder is dropped and the queue is empty.
+    pub fn start(kube: Kube, leadership: Arc<Leadership>) -> (Self, JoinHandle<()>) {
+        let (sender, mut queue) = mpsc::channel::<(Key, Value)>(QUEUED_EVENTS);
+        let post = move |(key, event): (Key, Value)| {
+            let (kube, leadership) = (kube.clone(), Arc::clone(&leadership));
+            async move {
+                if let Some(Err(error)) = leadership.while_leading(kube.create(&key, &event)).await
+                {
+                    warn!(namespace = key.namespace, %error, "dropped an Event");
+                }
+            }
+        };
+        let queue = futures::stream::poll_fn(move |context| queue.poll_recv(context));
+        (
+            Self(sender),
+            tokio::spawn(queue.for_each_concurrent(EVENTS_IN_FLIGHT, post)),
+        )
+    }
+
+    pub fn record(&self, canary: &Key, uid: &str, notice: &Notice, at: Timestamp) {
+        // Names that sort by time keep one second's Events in order.
+        let name = crate::workload::suffixed(&canary.name, &format!("{:x}", at.as_micros()));
+        let event = json!({
+            "metadata": { "name": name },
+            "involvedObject": {
+                "apiVersion": canary.kind.api_version(),
+                "kind": canary.kind.kind,
+                "namespace": canary.namespace,
+                "name": canary.name,
+                "uid": uid,
+            },
+            "type": notice.event_type(),
+            "reason": notice.reason,
+            "message": notice.message,
+            "source": { "component": MANAGER },
+            "count": 1,
+            "firstTimestamp": at.to_string(),
+            "lastTimestamp": at.to_string(),
+        });
+        let key = Key {
+            kind: Kind::EVENT,
+            namespace: canary.namespace.clone(),
+            name,
+        };
+        if self.0.try_send((key, event)).is_err() {
+            warn!("dropped an Event: too many are waiting");
+        }
+    }
+}
+
+/// One Canary's calls to `event` hooks, in order. What is queued outlives the Canary.
+#[derive(Default)]
+pub struct HookQueue(Option<mpsc::Sender<HookCall>>);
+
+/// Boxed, since an idle channel keeps room for dozens.
+type HookCall = Box<(Hook, Payload)>;
+
+impl HookQueue {
+    pub fn send(&mut self, shared: &Shared, hook: Hook, payload: Payload) {
+        let sender = self.0.get_or_insert_with(|| {
+            let (sender, queue) = mpsc::channel(QUEUED_HOOK_CALLS);
+            let (outbound, leadership) =
+                (Arc::clone(&shared.outbound), Arc::clone(&shared.leadership));
+            tokio::spawn(deliver(outbound, leadership, queue).in_current_span());
+            sender
+        });
+        if sender.try_send(Box::new((hook, payload))).is_err() {
+            warn!("dropped a call to an event hook: too many are waiting");
+        }
+    }
+}
+
+async fn deliver(
+    outbound: Arc<Outbound>,
+    leadership: Arc<Leadership>,
+    mut queue: mpsc::Receiver<HookCall>,
+) {
+    while let Some(call) = queue.recv().await {
+        let (hook, payload) = &*call;
+        let answer = Box::pin(leadership.while_leading(outbound.hook(hook, payload))).await;
+        if let Some(answer) = answer.filter(|answer| *answer != Answer::Passed) {
+            warn!(hook = hook.name, %answer, "an event hook failed");
+        }
+    }
+}

@@ -1,0 +1,287 @@
+//! Requests to the API server. Each is bounded in time, and tells the cache what it learnt.
+
+pub mod backoff;
+pub mod ownership;
+pub mod priority;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use kube::Resource;
+use kube::api::{
+    Api, ApiResource, DeleteParams, DynamicObject, Patch, PatchParams, PostParams, Preconditions,
+};
+use kube::core::DynamicResourceScope;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use tokio::time::timeout;
+
+use self::priority::{RequestKind, RequestQueue};
+use super::cache::summary::decode;
+use super::cache::{Cache, Key};
+use crate::object::Kind;
+use crate::router::Provider;
+use crate::text::excerpt;
+use crate::time::human;
+use crate::workload::Conventions;
+
+pub const MANAGER: &str = "serin";
+/// Covers the client's own retries.
+const REQUEST_LIMIT: Duration = Duration::from_secs(10);
+const WATCH_PATIENCE: Duration = Duration::from_millis(100);
+const MAX_ERROR_BYTES: usize = 300;
+
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    code: Option<u16>,
+    message: String,
+}
+
+impl Error {
+    pub fn is_conflict(&self) -> bool {
+        self.code == Some(409)
+    }
+
+    pub fn is_not_found(&self) -> bool {
+        self.code == Some(404)
+    }
+
+    pub fn is_invalid(&self) -> bool {
+        self.code == Some(422)
+    }
+}
+
+impl From<String> for Error {
+    fn from(message: String) -> Self {
+        Self {
+            code: None,
+            message,
+        }
+    }
+}
+
+pub type Result<T = ()> = std::result::Result<T, Error>;
+
+/// `what` completes "cannot".
+pub async fn bounded<T>(
+    what: impl Fn() -> String,
+    request: impl Future<Output = kube::Result<T>>,
+) -> Result<T> {
+    let (code, cause) = match timeout(REQUEST_LIMIT, request).await {
+        Ok(Ok(answer)) => return Ok(answer),
+        Ok(Err(kube::Error::Api(status))) => (Some(status.code), status.message),
+        Ok(Err(error)) => (None, error.to_string()),
+        Err(_) => (
+            None,
+            format!("no answer from the API server in {}", human(REQUEST_LIMIT)),
+        ),
+    };
+    let message = format!("cannot {}: {}", what(), excerpt(&cause, MAX_ERROR_BYTES));
+    Err(Error { code, message })
+}
+
+#[derive(Clone)]
+pub struct Kube {
+    client: kube::Client,
+    pub cache: Arc<Cache>,
+    /// The cluster that has the routes, if that is another.
+    mesh: Option<kube::Client>,
+    queue: Arc<RequestQueue>,
+}
+
+impl Kube {
+    pub fn new(client: kube::Client, mesh: Option<kube::Client>, conventions: Conventions) -> Self {
+        Self {
+            client,
+            mesh,
+            cache: Cache::new(conventions).into(),
+            queue: Arc::default(),
+        }
+    }
+
+    pub fn client(&self) -> &kube::Client {
+        &self.client
+    }
+
+    /// As in Flagger, an Ingress stays with its workload.
+    pub fn is_remote(&self, kind: Kind) -> bool {
+        let is_routed = |provider: &Provider| provider.kinds().contains(&kind);
+        self.mesh.is_some() && kind.kind != "Ingress" && Provider::ALL.iter().any(is_routed)
+    }
+
+    pub fn client_for(&self, kind: Kind) -> &kube::Client {
+        let mesh = self.mesh.as_ref().filter(|_| self.is_remote(kind));
+        mesh.unwrap_or(&self.client)
+    }
+
+    pub fn api<K>(&self, kind: Kind, namespace: Option<&str>) -> Api<K>
+    where
+        K: Resource<DynamicType = ApiResource, Scope = DynamicResourceScope>,
+    {
+        let (client, resource) = (self.client_for(kind).clone(), ApiResource::from(kind));
+        match namespace.filter(|_| kind.is_namespaced) {
+            Some(namespace) => Api::namespaced_with(client, namespace, &resource),
+            None => Api::all_with(client, &resource),
+        }
+    }
+
+    pub async fn get(&self, key: &Key) -> Result<Option<DynamicObject>> {
+        let (api, mark) = (self.api_of(key), self.cache.mark(key));
+        let mut object = None;
+        if key.can_exist() {
+            object = self.send("read", key, api.get_opt(&key.name)).await?;
+        }
+        self.cache.fetched(key, mark, object.as_ref());
+        Ok(object)
+    }
+
+    /// The same, decoded.
+    pub async fn get_as<T: DeserializeOwned>(&self, key: &Key) -> Result<Option<T>> {
+        Ok(self.get(key).await?.as_ref().map(decode).transpose()?)
+    }
+
+    pub async fn create(&self, key: &Key, object: &impl Serialize) -> Result<DynamicObject> {
+        let (api, object) = (self.api_of(key), typed(key, object)?);
+        self.write("create", key, api.create(&post_params(), &object))
+            .await
+    }
+
+    pub async fn replace(&self, key: &Key, object: &impl Serialize) -> Result<DynamicObject> {
+        let (api, object) = (self.api_of(key), typed(key, object)?);
+        self.write(
+            "update",
+            key,
+            api.replace(&key.name, &post_params(), &object),
+        )
+        .await
+    }
+
+    /// Server-side apply, taking over the fields from any other manager.
+    pub async fn apply(
+        &self,
+        key: &Key,
+        manager: &str,
+        object: &impl Serialize,
+    ) -> Result<DynamicObject> {
+        let (api, params) = (self.api_of(key), PatchParams::apply(manager).force());
+        let patch = Patch::Apply(typed(key, object)?);
+        self.write("write", key, api.patch(&key.name, &params, &patch))
+            .await
+    }
+
+    pub async fn patch(&self, key: &Key, patch: &Patch<Value>) -> Result<DynamicObject> {
+        let api = self.api_of(key);
+        self.write("update", key, api.patch(&key.name, &patch_params(), patch))
+            .await
+    }
+
+    pub async fn patch_status(&self, key: &Key, patch: &Patch<Value>) -> Result<DynamicObject> {
+        let (api, params) = (self.api_of(key), patch_params());
+        let request = api.patch_status(&key.name, &params, patch);
+        let request = Box::pin(bounded(|| format!("update the status of {key}"), request));
+        let written = self
+            .queue
+            .run(RequestKind::Status, &key.namespace, request)
+            .await;
+        self.note(key, written)
+    }
+
+    pub async fn scale(&self, key: &Key, replicas: u32) -> Result {
+        let (api, params) = (self.api_of(key), patch_params());
+        let patch = Patch::Merge(json!({ "spec": { "replicas": replicas } }));
+        let scaled = self
+            .send("scale", key, api.patch_scale(&key.name, &params, &patch))
+            .await;
+        // The answer is not the workload, but the watch is about to bring that.
+        let seen = async { self.cache.caught_up_with(key, scaled.as_ref().ok()?).await };
+        if timeout(WATCH_PATIENCE, seen).await.ok().flatten().is_none() {
+            self.cache.invalidate(key);
+        }
+        scaled.map(drop)
+    }
+
+    /// Deletes the object with this `uid`, and not one that has since taken its name.
+    pub async fn delete(&self, key: &Key, uid: &str) -> Result {
+        let params = DeleteParams::background().preconditions(Preconditions {
+            uid: Some(uid.into()),
+            resource_version: None,
+        });
+        let deleted = self
+            .send("delete", key, self.api_of(key).delete(&key.name, &params))
+            .await;
+        self.cache.invalidate(key);
+        match deleted {
+            Err(error) if !error.is_not_found() => Err(error),
+            _ => Ok(()),
+        }
+    }
+
+    fn api_of(&self, key: &Key) -> Api<DynamicObject> {
+        self.api(key.kind, Some(&key.namespace))
+    }
+
+    async fn write(
+        &self,
+        verb: &str,
+        key: &Key,
+        request: impl Future<Output = kube::Result<DynamicObject>>,
+    ) -> Result<DynamicObject> {
+        self.note(key, self.send(verb, key, request).await)
+    }
+
+    fn note(&self, key: &Key, written: Result<DynamicObject>) -> Result<DynamicObject> {
+        match &written {
+            Ok(object) => self.cache.changed(key, object),
+            // It may have taken effect, or been refused because the cache is behind.
+            Err(_) => self.cache.invalidate(key),
+        }
+        written
+    }
+
+    async fn send<T>(
+        &self,
+        verb: &str,
+        key: &Key,
+        request: impl Future<Output = kube::Result<T>>,
+    ) -> Result<T> {
+        let request = Box::pin(bounded(|| format!("{verb} {key}"), request));
+        self.queue
+            .run(RequestKind::Other, &key.namespace, request)
+            .await
+    }
+}
+
+/// A JSON patch that sets each path to its value.
+pub fn setting<'a>(values: impl IntoIterator<Item = (&'a str, Value)>) -> Result<Patch<Value>> {
+    let add = |(path, value)| json!({ "op": "add", "path": path, "value": value });
+    let operations = serde_json::from_value(values.into_iter().map(add).collect());
+    Ok(Patch::Json(operations.map_err(|error| error.to_string())?))
+}
+
+fn typed(key: &Key, object: &impl Serialize) -> Result<DynamicObject> {
+    let encode = || {
+        let mut value = serde_json::to_value(object)?;
+        if let Some(members) = value.as_object_mut() {
+            members.insert("apiVersion".into(), key.kind.api_version().into());
+            members.insert("kind".into(), key.kind.kind.into());
+        }
+        serde_json::from_value(value)
+    };
+    Ok(encode().map_err(|error| format!("cannot encode {key}: {error}"))?)
+}
+
+fn post_params() -> PostParams {
+    PostParams {
+        field_manager: Some(MANAGER.into()),
+        ..PostParams::default()
+    }
+}
+
+fn patch_params() -> PatchParams {
+    PatchParams {
+        field_manager: Some(MANAGER.into()),
+        ..PatchParams::default()
+    }
+}

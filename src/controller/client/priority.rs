@@ -1,0 +1,107 @@
+//! Request priority. Rollbacks and deadline writes skip the request queue, so a busy API server
+//! does not delay them.
+
+use std::pin::pin;
+use std::time::Duration;
+
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
+
+use crate::concurrency::FairLimit;
+
+const PER_KIND: usize = 64;
+/// So that one namespace's broken admission webhook leaves room for the others.
+const PER_NAMESPACE: usize = 16;
+/// More would only queue in a busy server, where a verdict cannot overtake them.
+const PACED: usize = 8;
+/// A request that takes longer may be hanging, and no longer holds others back.
+const PACED_FOR: Duration = Duration::from_millis(500);
+
+tokio::task_local! {
+    static IS_URGENT: bool;
+}
+
+/// Sets whether the requests that `work` makes go first.
+pub async fn with_urgency<T>(is_urgent: bool, work: impl Future<Output = T>) -> T {
+    IS_URGENT.scope(is_urgent, work).await
+}
+
+#[derive(Clone, Copy)]
+pub enum RequestKind {
+    Status,
+    Other,
+}
+
+pub struct RequestQueue {
+    /// Each by [`RequestKind`].
+    urgent: [FairLimit; 2],
+    routine: [FairLimit; 2],
+    pace: Semaphore,
+}
+
+impl Default for RequestQueue {
+    fn default() -> Self {
+        let queue = || std::array::from_fn(|_| FairLimit::new(PER_NAMESPACE, PER_KIND));
+        Self {
+            urgent: queue(),
+            routine: queue(),
+            pace: Semaphore::new(PACED),
+        }
+    }
+}
+
+impl RequestQueue {
+    pub async fn run<T>(
+        &self,
+        kind: RequestKind,
+        namespace: &str,
+        request: impl Future<Output = T>,
+    ) -> T {
+        let mut request = pin!(request);
+        if IS_URGENT.try_get().unwrap_or(false) {
+            let _permit = self.urgent[kind as usize].take(namespace).await;
+            return request.await;
+        }
+        let _permit = self.routine[kind as usize].take(namespace).await;
+        let turn = self.pace.acquire().await;
+        if let Ok(answer) = timeout(PACED_FOR, &mut request).await {
+            return answer;
+        }
+        drop(turn);
+        request.await
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::future::pending;
+
+    use futures::future::join_all;
+    use tokio::time::Instant;
+
+    use super::*;
+
+    /// How long a request of another namespace waits, once `count` hang in one.
+    async fn wait_behind_hanging(count: usize, is_urgent: bool) -> Duration {
+        let (queue, began) = (RequestQueue::default(), Instant::now());
+        let hanging = (0..count).map(|_| queue.run(RequestKind::Status, "a", pending::<()>()));
+        let asked = queue.run(RequestKind::Status, "b", async { began.elapsed() });
+        tokio::select! {
+            biased;
+            _ = join_all(hanging) => unreachable!(),
+            waited = with_urgency(is_urgent, asked) => waited,
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_verdict_overtakes_the_queue() {
+        assert_eq!(wait_behind_hanging(20, true).await, Duration::ZERO);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn hanging_requests_hold_others_back_only_briefly() {
+        assert_eq!(wait_behind_hanging(PACED - 1, false).await, Duration::ZERO);
+        assert_eq!(wait_behind_hanging(PACED, false).await, PACED_FOR);
+        assert!(wait_behind_hanging(1000, false).await <= PACED_FOR * 2);
+    }
+}

@@ -1,0 +1,87 @@
+//! A Deployment can report a pod ready a second before its Service lists it. A route written in
+//! between sends requests to a Service without endpoints.
+
+use std::time::Duration;
+
+use k8s_openapi::api::core::v1::Pod;
+use k8s_openapi::api::discovery::v1::EndpointSlice;
+use kube::Client;
+use kube::api::{Api, ListParams};
+use tokio::time::{sleep, timeout};
+use tracing::warn;
+
+use super::{Reader, Subject};
+use crate::api::TargetKind;
+use crate::router::Routing;
+use crate::workload::Workload;
+
+/// After this the Deployment's word stands, so that a withdrawal is never held up for long.
+const PATIENCE: Duration = Duration::from_secs(3);
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
+
+/// Waits for the Service of a side that `routing` gives its first traffic.
+pub async fn await_receiver(reader: &mut Reader, subject: &Subject<'_>, routing: Routing) {
+    let &Subject {
+        plan,
+        owner,
+        memory,
+        ..
+    } = subject;
+    if routing == Routing::Released {
+        return;
+    }
+    let status = memory.status();
+    let primary_had_none = status.canary_weight == 100 || status.last_promoted_spec.is_none();
+    let (service, workload) = if routing.reaches_canary() && status.canary_weight == 0 {
+        (plan.canary_service(), reader.target(plan).await)
+    } else if routing != Routing::CANARY && primary_had_none {
+        (plan.primary_service(), reader.primary(plan, owner).await)
+    } else {
+        return;
+    };
+    let has_pods = plan.target_kind != TargetKind::Service;
+    let Some(workload) = workload
+        .found()
+        .filter(|it| has_pods && it.side.is_serving())
+    else {
+        return;
+    };
+    let client = reader.shared.kube.client();
+    let waiting = ready_endpoint(client, &plan.namespace, &service, workload);
+    match timeout(PATIENCE, waiting).await {
+        Ok(Ok(())) => {}
+        Ok(Err(error)) => warn!(service, %error, "cannot list endpoints; routing anyway"),
+        Err(_) => warn!(service, "no ready endpoint is listed; routing anyway"),
+    }
+}
+
+async fn ready_endpoint(
+    client: &Client,
+    namespace: &str,
+    service: &str,
+    workload: &Workload,
+) -> kube::Result<()> {
+    let slices = Api::<EndpointSlice>::namespaced(client.clone(), namespace);
+    // From the API server's cache. In etcd, a selector reads the whole namespace.
+    let cached = ListParams::default().match_any();
+    let of_service = (cached.clone()).labels(&format!("kubernetes.io/service-name={service}"));
+    let mut of_workload =
+        Some(cached.labels_from(&workload.selector.labels().into_iter().collect()));
+    loop {
+        let listed = slices.list(&of_service).await?;
+        let mut endpoints = listed.iter().flat_map(|slice| &slice.endpoints);
+        if endpoints.any(|endpoint| {
+            endpoint.conditions.as_ref().and_then(|state| state.ready) != Some(false)
+        }) {
+            return Ok(());
+        }
+        // Pods that do not exist will never be listed, whatever their workload says.
+        if let Some(selector) = of_workload.take() {
+            let pods = Api::<Pod>::namespaced(client.clone(), namespace);
+            if pods.list_metadata(&selector).await?.items.is_empty() {
+                return Ok(());
+            }
+        }
+        sleep(POLL_INTERVAL).await;
+    }
+}

@@ -1,0 +1,149 @@
+//! An object that Serin keeps in place, beside what the cluster has under its name.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
+use serde_json::json;
+
+use super::Reader;
+use crate::controller::cache::summary::{PlainBody, Summary};
+use crate::object::{Kind, Object};
+use crate::plan::Plan;
+use crate::rollout::Seen;
+use crate::workload::Owner;
+use crate::{digest, router};
+
+/// The digest of what was last applied. It tells when a field has been dropped from the spec.
+const APPLIED_ANNOTATION: &str = "serin.flagger.app/applied";
+
+/// On a cluster-scoped object, whose owner label alone could mean a Canary in any namespace.
+pub const NAMESPACE_ANNOTATION: &str = "serin.flagger.app/namespace";
+
+pub struct Generated {
+    pub object: Object,
+    pub live: Seen<Arc<Summary>>,
+    /// Kubernetes lets no namespaced object own a cluster-scoped one, and would collect one whose
+    /// owner is in another cluster.
+    can_be_owned: bool,
+}
+
+/// The user's own Service or route is adopted. Another Canary's is not, and neither is a
+/// cluster-scoped object, which may route for any namespace.
+pub async fn read_unclaimed(
+    reader: &mut Reader,
+    kind: Kind,
+    name: &str,
+    owner: &Owner,
+) -> Seen<Arc<Summary>> {
+    let live = reader.read(kind, name).await;
+    live.and_then(|live| {
+        let is_foreign = !kind.is_namespaced
+            && annotation(&live, NAMESPACE_ANNOTATION) != Some(reader.namespace());
+        let claim = match live.rival(owner) {
+            _ if is_foreign => "is cluster-scoped, and was not made for this namespace".into(),
+            Some(other) => format!("belongs to Canary {other}"),
+            None => return Seen::Found(live),
+        };
+        let remedy = match kind.kind {
+            "Ingress" => "give each Canary an Ingress of its own",
+            _ => "choose another spec.service.name",
+        };
+        Seen::Unknown(format!("{} {name} {claim}; {remedy}", kind.kind))
+    })
+}
+
+pub fn is_written_by_serin(live: &Summary) -> bool {
+    annotation(live, APPLIED_ANNOTATION).is_some()
+}
+
+fn annotation<'a>(live: &'a Summary, key: &str) -> Option<&'a str> {
+    live.plain()?.annotations.get(key).map(String::as_str)
+}
+
+impl Generated {
+    pub fn new(reader: &Reader, object: Object, live: Seen<Arc<Summary>>) -> Self {
+        Self {
+            can_be_owned: object.kind.is_namespaced && !reader.shared.kube.is_remote(object.kind),
+            object,
+            live,
+        }
+    }
+
+    pub fn has_flaggers_fields(&self) -> bool {
+        (self.live.found()).is_some_and(|live| live.flagger_wrote.is_some())
+    }
+
+    /// Whether Serin made it, or is about to. An adopted object outlives the Canary.
+    pub fn is_ours(&self, owner: &Owner) -> bool {
+        self.live.found().is_none_or(|live| live.is_made_for(owner))
+    }
+
+    /// A route's metadata counts, as an Ingress has its weights there. A Service's does not.
+    pub fn in_effect(&self, plan: &Plan, owner: &Owner) -> Result<(), Option<String>> {
+        let live = self.live.found().ok_or(None)?;
+        let body = live.plain().ok_or(None)?;
+        match self.object.kind {
+            Kind::SERVICE if self.object.is_met_by(&body.spec) => Ok(()),
+            _ if self.needs_writing(owner) => Err(None),
+            _ => router::acceptance(plan, live.generation, &body.status).map_err(Some),
+        }
+    }
+
+    pub fn metadata(&self, owner: &Owner) -> ObjectMeta {
+        let Object {
+            name,
+            labels,
+            annotations,
+            spec,
+            mesh,
+            ..
+        } = &self.object;
+        let mut metadata = owner.metadata(name.clone());
+        if !self.is_ours(owner) {
+            (metadata.labels, metadata.owner_references) = (None, None);
+        }
+        metadata.owner_references.take_if(|_| !self.can_be_owned);
+        let mut all_labels = labels.clone();
+        all_labels.extend(metadata.labels.take().unwrap_or_default());
+        metadata.labels = Some(all_labels);
+        metadata.annotations = Some(annotations.clone());
+        let applied = digest::of_json(&json!([metadata, spec, mesh]));
+        (metadata.annotations.get_or_insert_default()).insert(APPLIED_ANNOTATION.into(), applied);
+        metadata
+    }
+
+    fn matches(&self, metadata: &ObjectMeta, live: &PlainBody) -> bool {
+        let has_all = |live: &BTreeMap<String, String>,
+                       wanted: &Option<BTreeMap<String, String>>| {
+            wanted
+                .iter()
+                .flatten()
+                .all(|(key, value)| live.get(key) == Some(value))
+        };
+        has_all(&live.labels, &metadata.labels)
+            && has_all(&live.annotations, &metadata.annotations)
+            && self.object.is_met_by(&live.spec)
+    }
+
+    /// Serin has written this very object before, and its spec no longer says so.
+    pub fn has_drifted(&self, owner: &Owner) -> bool {
+        let wanted = self.metadata(owner).annotations.unwrap_or_default();
+        let live = self.live.found().and_then(|live| live.plain());
+        live.is_some_and(|live| {
+            live.annotations.get(APPLIED_ANNOTATION) == wanted.get(APPLIED_ANNOTATION)
+                && !self.object.is_met_by(&live.spec)
+        })
+    }
+
+    pub fn needs_writing(&self, owner: &Owner) -> bool {
+        match &self.live {
+            _ if self.has_flaggers_fields() => true,
+            Seen::Found(live) => !live
+                .plain()
+                .is_some_and(|live| self.matches(&self.metadata(owner), live)),
+            Seen::Missing => true,
+            Seen::Unknown(_) => false,
+        }
+    }
+}

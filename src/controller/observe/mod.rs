@@ -1,0 +1,155 @@
+//! Reads what a decision needs, through the cache. Nothing in this folder writes.
+
+pub mod endpoints;
+pub mod generated;
+pub mod network;
+mod pod_ages;
+mod reader;
+pub mod route_objects;
+mod service_copies;
+mod workloads;
+
+use std::collections::BTreeMap;
+
+pub use self::reader::Reader;
+use super::cache::summary::{Body, CanaryBody, Summary};
+use crate::object::Kind;
+use crate::plan::Plan;
+use crate::rollout::{Live, Memory, Observed, Seen, StoredSnapshot};
+use crate::workload::autoscaler::Range;
+use crate::workload::config::Checksums;
+use crate::workload::{Owner, Revision, RevisionId, Snapshot, Workload};
+
+/// The Canary that a reconcile is about.
+pub struct Subject<'a> {
+    pub canary: &'a Summary,
+    pub body: &'a CanaryBody,
+    pub plan: &'a Plan,
+    pub owner: &'a Owner,
+    pub memory: &'a Memory,
+}
+
+pub async fn observe(
+    reader: &mut Reader,
+    subject: &Subject<'_>,
+    write_error: Option<String>,
+) -> Observed {
+    let &Subject {
+        plan,
+        owner,
+        memory,
+        ..
+    } = subject;
+    let target = reader.target(plan).await;
+    let live = match target.require(plan.target_kind, &plan.target) {
+        Ok(target) => live(reader, target).await,
+        Err(why) => Err(why),
+    };
+    let scaler = match &plan.autoscaler {
+        Some(source) => (reader.read(source.kind.into(), &source.name).await).and_then(|scaler| {
+            let range = scaler
+                .plain()
+                .map(|body| Range::of(source.kind, &body.spec));
+            range.map_or(Seen::Missing, Seen::Found)
+        }),
+        None => Seen::Missing,
+    };
+    let former_scaler = match memory.former_scaler(plan) {
+        Some((kind, name)) => reader.read(kind.into(), name).await,
+        None => Seen::Missing,
+    };
+    let mut snapshots = BTreeMap::new();
+    for revision in memory.snapshots() {
+        snapshots.insert(
+            revision.clone(),
+            snapshot(reader, owner, revision, live.as_ref().ok()).await,
+        );
+    }
+    let target_pods = match target.found().filter(|_| memory.needs_target_pods()) {
+        Some(target) => Some(pod_ages::list(reader, plan, target).await),
+        None => None,
+    };
+    let primary = reader.primary(plan, owner).await;
+    Observed {
+        generation: subject.canary.generation,
+        deleting: subject.canary.deleting,
+        has_finalizer: subject.body.has_finalizer(),
+        requests: subject.body.requests(),
+        target: target.and_then(|target| reader.diagnosed(plan, &plan.target, target)),
+        primary: primary.and_then(|primary| reader.diagnosed(plan, &plan.primary_name(), primary)),
+        target_pods,
+        live,
+        route: network::route(reader, subject).await,
+        scaler,
+        has_former_scaler: match former_scaler {
+            Seen::Found(scaler) => scaler.is_made_for(owner),
+            Seen::Missing => false,
+            Seen::Unknown(_) => true,
+        },
+        snapshots,
+        write_error,
+    }
+}
+
+async fn live(reader: &mut Reader, target: &Workload) -> Result<Live, String> {
+    let (mut checksums, mut missing_config) = (Checksums::new(), None);
+    for (config, is_needed) in &target.configs {
+        match reader.read(config.kind(), config.name()).await {
+            Seen::Found(summary) => {
+                if let Body::Config(Some(checksum)) = &summary.body {
+                    checksums.insert(config.clone(), checksum.clone());
+                }
+            }
+            Seen::Missing if *is_needed => missing_config = Some(config.clone()),
+            Seen::Missing => {}
+            Seen::Unknown(why) => return Err(why),
+        }
+    }
+    Ok(Live {
+        revision: Revision::new(target.side.template.clone(), checksums),
+        images: target.side.images.clone(),
+        missing_config,
+    })
+}
+
+async fn snapshot(
+    reader: &mut Reader,
+    owner: &Owner,
+    id: &RevisionId,
+    live: Option<&Live>,
+) -> Seen<StoredSnapshot> {
+    let stored = match reader
+        .read_own(Kind::SNAPSHOT, &Snapshot::name(&owner.name, id), owner)
+        .await
+    {
+        Seen::Found(stored) => stored,
+        Seen::Missing => return Seen::Missing,
+        Seen::Unknown(why) => return Seen::Unknown(why),
+    };
+    let Body::Snapshot {
+        revision,
+        images,
+        spec_fingerprint,
+        inherited,
+        ..
+    } = &stored.body
+    else {
+        return Seen::Missing;
+    };
+    let (mut complete, mut mendable) = (true, false);
+    let copies = (!inherited).then(|| Snapshot::copies(&owner.name, revision));
+    for (config, name) in copies.into_iter().flatten() {
+        let copy = reader.read(config.kind(), &name).await;
+        let is_there = (copy.found()).is_some_and(|copy| copy.owner_uids.contains(&stored.uid));
+        let source = live.and_then(|live| live.revision.configs.get(&config));
+        complete &= is_there;
+        mendable |= !is_there && source == revision.configs.get(&config);
+    }
+    Seen::Found(StoredSnapshot {
+        revision: revision.clone(),
+        images: images.clone(),
+        complete,
+        mendable,
+        spec_fingerprint: spec_fingerprint.clone(),
+    })
+}

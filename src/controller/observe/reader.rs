@@ -1,0 +1,164 @@
+//! Reads objects through the cache, and subscribes a Canary to those that it has read.
+
+use std::sync::Arc;
+
+use kube::api::DynamicObject;
+use tokio::sync::Notify;
+
+use crate::controller::cache::Key;
+use crate::controller::cache::summary::{Body, Packed, Summary};
+use crate::controller::{Shared, client};
+use crate::object::Kind;
+use crate::rollout::Seen;
+use crate::workload::Owner;
+
+/// One Canary's view of the cache. A change to anything that it last read wakes it.
+pub struct Reader {
+    pub shared: Arc<Shared>,
+    pub wake: Arc<Notify>,
+    namespace: String,
+    /// Each with whether the present reconcile has read it.
+    subscribed: Vec<(Key, bool)>,
+    /// What the present reconcile has unpacked.
+    unpacked: Vec<(Packed, Arc<Summary>)>,
+    /// No deadline is near, so a first list is worth waiting for.
+    pub is_patient: bool,
+    /// Something could not be read, and no watch will tell when it can.
+    pub must_poll: bool,
+}
+
+impl Reader {
+    pub fn new(shared: Arc<Shared>, namespace: String) -> Self {
+        Self {
+            shared,
+            wake: Arc::default(),
+            namespace,
+            subscribed: Vec::new(),
+            unpacked: Vec::new(),
+            is_patient: false,
+            must_poll: false,
+        }
+    }
+
+    pub fn key(&self, kind: Kind, name: &str) -> Key {
+        Key::new(kind, &self.namespace, name)
+    }
+
+    pub fn namespace(&self) -> &str {
+        &self.namespace
+    }
+
+    pub fn subscribe(&mut self, key: &Key) {
+        match self.subscribed.iter_mut().find(|(known, _)| known == key) {
+            Some((_, is_read)) => *is_read = true,
+            None => {
+                self.shared.kube.cache.subscribe(key, Some(&self.wake));
+                self.subscribed.push((key.clone(), true));
+            }
+        }
+    }
+
+    pub fn begin_reconcile(&mut self) {
+        (self.subscribed.iter_mut()).for_each(|(_, is_read)| *is_read = false);
+        self.must_poll = false;
+    }
+
+    pub fn end_reconcile(&mut self) {
+        self.unpacked = Vec::new();
+    }
+
+    pub fn drop_unread(&mut self) {
+        for (key, _) in self.subscribed.extract_if(.., |(_, is_read)| !*is_read) {
+            self.shared.kube.cache.unsubscribe(&key, &self.wake);
+        }
+        self.subscribed.shrink_to_fit();
+    }
+
+    fn unpack(&mut self, packed: Packed) -> Arc<Summary> {
+        if let Some((_, summary)) = self.unpacked.iter().find(|(known, _)| known.is(&packed)) {
+            return Arc::clone(summary);
+        }
+        let summary = packed.unpack();
+        self.unpacked.push((packed, Arc::clone(&summary)));
+        summary
+    }
+
+    pub async fn read(&mut self, kind: Kind, name: &str) -> Seen<Arc<Summary>> {
+        self.read_key(self.key(kind, name)).await
+    }
+
+    pub async fn read_in(&mut self, namespace: &str, kind: Kind, name: &str) -> Seen<Arc<Summary>> {
+        if !self.shared.watches.scope.covers(namespace) {
+            return Seen::Unknown(format!("namespace {namespace} is not watched"));
+        }
+        let namespace = namespace.into();
+        self.read_key(Key {
+            namespace,
+            ..self.key(kind, name)
+        })
+        .await
+    }
+
+    async fn read_key(&mut self, key: Key) -> Seen<Arc<Summary>> {
+        self.subscribe(&key);
+        // Boxed, since a reconcile reads in many places and each would hold a request's worth of room.
+        let fetched = match self.shared.kube.cache.lookup(&key) {
+            Some(known) => Ok(known),
+            None => Box::pin(self.fetch(&key)).await,
+        };
+        match fetched.map(|packed| packed.map(|packed| self.unpack(packed))) {
+            Ok(Some(summary)) => match &summary.body {
+                Body::Unusable(why) => Seen::Unknown(why.clone()),
+                Body::Undecodable => Seen::Unknown(format!("{key} is nested too deeply")),
+                _ => Seen::Found(summary),
+            },
+            Ok(None) => Seen::Missing,
+            Err(why) => {
+                self.must_poll = true;
+                Seen::Unknown(why)
+            }
+        }
+    }
+
+    async fn fetch(&self, key: &Key) -> Result<Option<Packed>, String> {
+        let kube = &self.shared.kube;
+        if key.kind != Kind::CANARY {
+            self.shared.watches.ensure(key.kind).await?;
+            if self.is_patient {
+                self.shared.watches.await_list(key.kind).await;
+            }
+        }
+        loop {
+            if let Some(known) = kube.cache.lookup(key) {
+                return Ok(known);
+            }
+            kube.get(key).await.map_err(|error| error.to_string())?;
+        }
+    }
+
+    /// The whole object, from the API server.
+    pub async fn get(&self, kind: Kind, name: &str) -> client::Result<Option<DynamicObject>> {
+        self.shared.kube.get(&self.key(kind, name)).await
+    }
+
+    /// An object of that name that is not this Canary's is one that it must not touch.
+    pub async fn read_own(&mut self, kind: Kind, name: &str, owner: &Owner) -> Seen<Arc<Summary>> {
+        self.read(kind, name).await.and_then(|summary| {
+            if summary.is_made_for(owner) {
+                return Seen::Found(summary);
+            }
+            Seen::Unknown(format!(
+                "{} {name} exists, and Serin did not make it for this Canary; delete it, or the \
+                 Canary that it belongs to",
+                kind.kind
+            ))
+        })
+    }
+}
+
+impl Drop for Reader {
+    fn drop(&mut self) {
+        self.begin_reconcile();
+        self.drop_unread();
+    }
+}

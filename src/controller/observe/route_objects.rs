@@ -1,0 +1,173 @@
+//! The route's objects as they are in the cluster: those to keep in place, and those to delete.
+//!
+//! An annotation on the primary's Service lists them. That is how the objects of an earlier
+//! `provider` or `ingressRef` are found, which would otherwise keep their last weights for ever.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use super::generated::{Generated, is_written_by_serin, read_unclaimed};
+use super::{Reader, Subject};
+use crate::controller::cache::summary::{CanaryBody, PlainBody, Summary};
+use crate::object::{Kind, Object};
+use crate::plan::Plan;
+use crate::rollout::Seen;
+use crate::router::{self, Cookies, Provider, Rendered, Routing, Source, Surroundings};
+use crate::workload::Workload;
+
+const LIST_ANNOTATION: &str = "serin.flagger.app/routes";
+/// Anyone who can edit the Service can lengthen the list.
+const LONGEST_LIST: usize = 16;
+
+#[derive(Default)]
+pub struct RouteObjects {
+    pub wanted: Vec<Generated>,
+    /// These misdirect traffic as long as they exist.
+    pub unwanted: Vec<Obsolete>,
+    /// These are of an earlier spec, and carry its traffic until the wanted ones can.
+    pub former: Vec<Obsolete>,
+    /// See [`Rendered::fault`].
+    pub fault: Option<String>,
+    /// Why some of this cannot be told.
+    pub unknown: Option<String>,
+    listed: BTreeSet<String>,
+}
+
+pub struct Obsolete {
+    pub kind: Kind,
+    pub name: String,
+    pub live: Arc<Summary>,
+}
+
+impl RouteObjects {
+    pub async fn read(
+        reader: &mut Reader,
+        subject: &Subject<'_>,
+        routing: Routing,
+        cookies: Cookies,
+        [primary, target]: [Option<&Workload>; 2],
+    ) -> Self {
+        let &Subject { plan, owner, .. } = subject;
+        let mut route = Self::default();
+        let rendered = match source(reader, plan).await {
+            Ok(source) => {
+                let surroundings = surroundings(subject.body, primary, target, source, cookies);
+                router::render(plan, routing, &surroundings)
+            }
+            Err(why) => {
+                route.unknown = Some(why);
+                Rendered::default()
+            }
+        };
+        for (kind, name) in listed(reader, plan).await {
+            // A TrafficSplit or an HTTPRoute is the same object in each of its versions.
+            let is_same = |other: Kind, other_name: &String| {
+                (other.group, other.kind, other_name) == (kind.group, kind.kind, &name)
+            };
+            if rendered.objects.iter().any(|o| is_same(o.kind, &o.name))
+                || rendered.unwanted.iter().any(|(k, n)| is_same(*k, n))
+            {
+                continue;
+            }
+            let is_copy = rendered.unwanted.iter().any(|(other, _)| *other == kind);
+            match read_unclaimed(reader, kind, &name, owner).await {
+                Seen::Found(live) if live.is_made_for(owner) && !live.deleting => {
+                    route.listed.insert(entry(kind, &name));
+                    let obsolete = if is_copy {
+                        &mut route.unwanted
+                    } else {
+                        &mut route.former
+                    };
+                    obsolete.push(Obsolete { kind, name, live });
+                }
+                Seen::Unknown(_) => drop(route.listed.insert(entry(kind, &name))),
+                Seen::Found(_) | Seen::Missing => {}
+            }
+        }
+        for (kind, name) in rendered.unwanted {
+            match read_unclaimed(reader, kind, &name, owner).await {
+                Seen::Found(live) if is_written_by_serin(&live) && !live.deleting => {
+                    route.listed.insert(entry(kind, &name));
+                    route.unwanted.push(Obsolete { kind, name, live });
+                }
+                Seen::Unknown(why) => route.unknown = Some(why),
+                Seen::Found(_) | Seen::Missing => {}
+            }
+        }
+        for object in rendered.objects {
+            route.listed.insert(entry(object.kind, &object.name));
+            let live = read_unclaimed(reader, object.kind, &object.name, owner).await;
+            route.wanted.push(Generated::new(reader, object, live));
+        }
+        route.fault = rendered.fault;
+        route
+    }
+
+    /// The Service is written first, so no object exists that the list lacks.
+    pub fn list_on(&self, primary_service: &mut Object) {
+        if !self.listed.is_empty() {
+            let list = Vec::from_iter(self.listed.iter().cloned()).join(",");
+            (primary_service.annotations).insert(LIST_ANNOTATION.into(), list);
+        }
+    }
+}
+
+fn entry(kind: Kind, name: &str) -> String {
+    format!("{}/{}/{name}", kind.api_version(), kind.kind)
+}
+
+async fn listed(reader: &mut Reader, plan: &Plan) -> Vec<(Kind, String)> {
+    let service = reader.read(Kind::SERVICE, &plan.primary_service()).await;
+    let list = service
+        .found()
+        .and_then(|service| service.plain()?.annotations.get(LIST_ANNOTATION));
+    let parse = |text: &str| {
+        let mut kinds = Provider::ALL.iter().flat_map(|provider| provider.kinds());
+        kinds.find_map(|kind| Some((*kind, text.strip_prefix(&entry(*kind, ""))?.to_owned())))
+    };
+    let entries = list.into_iter().flat_map(|list| list.split(','));
+    entries.take(LONGEST_LIST).filter_map(parse).collect()
+}
+
+impl From<&PlainBody> for Source {
+    fn from(body: &PlainBody) -> Self {
+        Self {
+            labels: body.labels.clone(),
+            annotations: body.annotations.clone(),
+            spec: body.spec.clone(),
+        }
+    }
+}
+
+async fn source(reader: &mut Reader, plan: &Plan) -> Result<Option<Source>, String> {
+    let Some(named) = &plan.source else {
+        return Ok(None);
+    };
+    match reader
+        .read_in(&named.namespace, named.kind, &named.name)
+        .await
+    {
+        Seen::Found(found) => Ok(found.plain().map(Source::from)),
+        Seen::Missing => Ok(None),
+        Seen::Unknown(why) => Err(why),
+    }
+}
+
+pub fn surroundings(
+    canary: &CanaryBody,
+    primary: Option<&Workload>,
+    target: Option<&Workload>,
+    source: Option<Source>,
+    cookies: Cookies,
+) -> Surroundings {
+    let labels = |side: Option<&Workload>| side.map(|side| side.selector.labels());
+    let key = primary.or(target).map_or("app", |side| &side.selector.key);
+    Surroundings {
+        selector_key: key.into(),
+        primary_selector: labels(primary).unwrap_or_default(),
+        canary_selector: labels(target).unwrap_or_default(),
+        annotations: canary.annotations.clone(),
+        source,
+        cookies,
+    }
+}

@@ -1,0 +1,93 @@
+//! Reads the target and the primary, whatever their kind.
+
+use std::sync::Arc;
+
+use super::Reader;
+use crate::api::TargetKind;
+use crate::controller::cache::summary::{self, Body, Summary};
+use crate::controller::client::Result;
+use crate::object::Kind;
+use crate::plan::Plan;
+use crate::rollout::Seen;
+use crate::workload::{Owner, PodSet, Side, Workload, service_target};
+
+impl Reader {
+    pub async fn target(&mut self, plan: &Plan) -> Seen<Workload> {
+        let target = self.read(plan.target_kind.into(), &plan.target).await;
+        if plan.target_kind != TargetKind::Service {
+            return target.and_then(workload);
+        }
+        let copy = self.read(Kind::SERVICE, &plan.canary_service()).await;
+        let copied = copy.found().and_then(|copy| copy.plain()?.revision());
+        service(target, |spec| {
+            let is_copied = copied == Some(service_target::snapshot(spec).revision.id);
+            service_target::workload(spec, None, is_copied)
+        })
+    }
+
+    pub async fn primary(&mut self, plan: &Plan, owner: &Owner) -> Seen<Workload> {
+        let (kind, name) = (plan.target_kind, plan.primary_name());
+        let primary = self.read_own(kind.into(), &name, owner).await;
+        if kind != TargetKind::Service {
+            return primary.and_then(workload);
+        }
+        let revision = primary.found().and_then(|copy| copy.plain()?.revision());
+        service(primary, |spec| {
+            service_target::workload(spec, revision, true)
+        })
+    }
+
+    /// The whole object, from the API server.
+    pub async fn pod_set(&self, kind: TargetKind, name: &str) -> Result<Option<PodSet>> {
+        let object = self.get(kind.into(), name).await?;
+        let set =
+            object.map(|object| summary::pod_set(kind, &object, &self.shared.settings.workloads));
+        Ok(set.transpose()?)
+    }
+
+    /// Makes the next reads of both workloads and of the target's config go to the API server.
+    pub async fn invalidate_workloads(&mut self, plan: &Plan) {
+        let target = self.target(plan).await;
+        let configs = (target.found().into_iter()).flat_map(|target| target.configs.keys());
+        let configs = configs.map(|config| self.key(config.kind(), config.name()));
+        let workloads = [&plan.target, &plan.primary_name()]
+            .map(|name| self.key(plan.target_kind.into(), name));
+        configs
+            .chain(workloads)
+            .for_each(|key| self.shared.kube.cache.invalidate(&key));
+    }
+
+    pub fn diagnosed(&mut self, plan: &Plan, name: &str, workload: Workload) -> Seen<Side> {
+        let (key, watches) = (
+            self.key(plan.target_kind.into(), name),
+            &self.shared.watches,
+        );
+        let mut side = workload.side;
+        if !watches.have_pods() {
+            self.must_poll = true;
+        } else if let Some(set) = self.shared.kube.cache.lookup(&key).flatten() {
+            side.diagnosis = Some(watches.pods.diagnosis(
+                &key,
+                &set.unpack().uid,
+                &workload.pod_mark,
+            ));
+        }
+        Seen::Found(side)
+    }
+}
+
+fn workload(summary: Arc<Summary>) -> Seen<Workload> {
+    match &summary.body {
+        Body::Workload(workload) => Seen::Found(Workload::clone(workload)),
+        _ => Seen::Missing,
+    }
+}
+
+fn service(
+    seen: Seen<Arc<Summary>>,
+    workload: impl FnOnce(&serde_json::Value) -> Workload,
+) -> Seen<Workload> {
+    seen.and_then(|found| {
+        (found.plain()).map_or(Seen::Missing, |body| Seen::Found(workload(&body.spec)))
+    })
+}

@@ -1,0 +1,66 @@
+//! Refuses a valid spec that this controller, or this cluster, cannot run.
+
+use crate::controller::observe::Reader;
+use crate::object::Kind;
+use crate::plan::{Plan, SpecError};
+use crate::workload::Owner;
+
+/// Refuses a Canary that has yet to take its target over, if another has the better claim.
+pub async fn admit_target(
+    reader: &mut Reader,
+    plan: &Plan,
+    owner: &Owner,
+) -> Result<(), SpecError> {
+    const FIELD: &str = "spec.targetRef.name";
+    let (kind, name) = (plan.target_kind, &plan.target);
+    let target = reader.read(kind.into(), name).await;
+    if let Some(maker) = target.found().and_then(|target| target.rival(owner)) {
+        let problem = format!("{kind} {name} was made for Canary {maker}; name your own workload");
+        return Err(SpecError::new(FIELD, problem));
+    }
+    let primary = reader.read(kind.into(), &plan.primary_name()).await;
+    let primary = primary.found();
+    if primary.is_some_and(|primary| primary.is_made_for(owner)) {
+        return Ok(());
+    }
+    let claimants = reader
+        .shared
+        .watches
+        .target_owners
+        .on(&reader.key(kind.into(), name));
+    let holder = primary.and_then(|primary| primary.rival(owner));
+    let holder = holder.filter(|holder| claimants.contains(holder));
+    let Some(first) = holder
+        .or(claimants.first())
+        .filter(|first| **first != owner.name)
+    else {
+        return Ok(());
+    };
+    // So that its deletion wakes this one.
+    reader.read(Kind::CANARY, first).await;
+    let problem = format!(
+        "{kind} {name} is already released by Canary {first}; delete one of the two Canaries"
+    );
+    Err(SpecError::new(FIELD, problem))
+}
+
+/// Refuses a plan whose route lies outside the one namespace that is watched.
+pub fn admit_route(reader: &Reader, plan: &Plan) -> Result<(), SpecError> {
+    let (watches, provider) = (&reader.shared.watches, plan.provider);
+    let global = provider.kinds().iter().find(|kind| !kind.is_namespaced);
+    if let Some(kind) = global.filter(|_| !watches.scope.covers_all()) {
+        let problem = format!(
+            "{provider} writes a cluster-scoped {}, and the controller runs with --namespace; \
+             run it without, or choose another provider",
+            kind.kind
+        );
+        return Err(SpecError::new("spec.provider", problem));
+    }
+    match &plan.source {
+        Some(source) if !watches.scope.covers(&source.namespace) => Err(SpecError::new(
+            format!("{}.namespace", source.field.path()),
+            "is outside the controller's --namespace; move the object to the Canary's",
+        )),
+        _ => Ok(()),
+    }
+}

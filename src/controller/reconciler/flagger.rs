@@ -1,0 +1,89 @@
+//! A Canary that Flagger has written to: take it over, or stand back while Flagger still runs.
+
+use std::ops::ControlFlow::{self, Break, Continue};
+use std::time::Duration;
+
+use serde::Deserialize;
+
+use super::{Reconciler, Sleep};
+use crate::api::Reason;
+use crate::controller::client::Result;
+use crate::controller::observe::Subject;
+use crate::controller::takeover;
+use crate::rollout::flagger_runs_until;
+use crate::time::Timestamp;
+
+impl Reconciler {
+    /// Continues if the Canary is Serin's to reconcile. `is_flaggers` says that its status is of a
+    /// Canary that Flagger has initialized.
+    pub(super) async fn deal_with_flagger(
+        &mut self,
+        subject: &Subject<'_>,
+        is_flaggers: bool,
+    ) -> Result<ControlFlow<Sleep>> {
+        let &Subject {
+            canary,
+            body,
+            plan,
+            owner,
+            memory,
+        } = subject;
+        let has_state = memory.status().state.is_some();
+        self.has_been_ours |= has_state;
+        let primary = self
+            .reader
+            .read(plan.target_kind.into(), &plan.primary_name())
+            .await;
+        let primary = primary.found();
+        let stamp = || Timestamp::deserialize(&body.status["lastTransitionTime"]).ok();
+        let wrote = canary
+            .flagger_wrote
+            .or_else(|| stamp().filter(|_| is_flaggers));
+        // Flagger drops our state when it writes, so after a restart only the primary can tell.
+        let we_wrote = primary.and_then(|primary| primary.serin_wrote);
+        let is_contested = self.has_been_ours || we_wrote.is_some() && we_wrote < wrote;
+        let now = self.reader.shared.clock.now();
+        let until = flagger_runs_until(memory, wrote, plan.interval);
+        if let Some(until) = until.filter(|until| is_contested && now < *until) {
+            let message = format!(
+                "Flagger has written to this Canary since Serin did, so it is still running. Stop \
+                 Flagger. If it writes no more, Serin takes over at {until}."
+            );
+            self.stand_back(canary, body, Reason::NotManaged, message)
+                .await?;
+            return Ok(Break(Some(until.since(now))));
+        }
+        // Flagger was still initializing it. Serin labels a primary as it creates it.
+        let is_half_made = primary.is_some_and(|primary| {
+            let is_unmarked = primary.made_for.is_none() || primary.flagger_wrote.is_some();
+            is_unmarked && primary.owner_uids.contains(&owner.uid)
+        });
+        if has_state || !is_flaggers && !is_half_made {
+            return Ok(Continue(()));
+        }
+        if let Some(rival) = primary.and_then(|primary| primary.rival(owner)) {
+            let message = format!(
+                "{} belongs to Canary {rival}; delete one of the two Canaries.",
+                plan.primary_name()
+            );
+            return self
+                .stand_back(canary, body, Reason::NotManaged, message)
+                .await
+                .map(Break);
+        }
+        match takeover::run(&mut self.reader, subject).await {
+            Ok(Some(mut decision)) => {
+                self.commit(canary, memory, Some(plan), &mut decision)
+                    .await?;
+                Ok(Break(Some(Duration::ZERO)))
+            }
+            Ok(None) => Ok(Continue(())),
+            Err(error) => {
+                let message = format!("Serin cannot take over from Flagger yet: {error}.");
+                self.stand_back(canary, body, Reason::NotManaged, message)
+                    .await?;
+                Err(error)
+            }
+        }
+    }
+}
