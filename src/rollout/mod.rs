@@ -3,44 +3,34 @@
 //! Each stage is a list of conditions that reads from top to bottom. A condition that does not
 //! hold yet halts the list through [`pass::Pass::wait`], which is also what sets its deadline.
 
-mod alerting;
-mod bound;
+mod analysis;
 mod calls;
-mod capacity;
-mod checks;
-mod clocks;
 mod commands;
+mod deadlines;
 mod decision;
-mod follow_up;
-mod gates;
-mod judge;
-mod leftovers;
 mod observed;
 mod pass;
-mod pods;
-mod problems;
-mod progress;
-mod renewal;
-mod report;
-mod requests;
-mod room;
-mod sizing;
 mod stages;
 mod state;
+mod status;
 mod takeover;
 mod traffic;
-mod upkeep;
-mod wait;
+mod workloads;
 
-pub use self::bound::{Bound, Term};
-pub use self::calls::{Call, CallKey, CallResult, Ledger, METRIC_CALL_LIMIT, Request};
+pub use self::calls::ledger::{Call, CallKey, CallResult, Ledger, METRIC_CALL_LIMIT, Request};
+use self::calls::post_rollout;
+use self::commands::requests;
+use self::deadlines::bound;
+pub use self::deadlines::bound::{Bound, Term};
 pub use self::decision::{Action, Decision, Desired, Notice};
 pub use self::observed::{Live, Observed, Route, Seen, StoredSnapshot};
 use self::pass::Pass;
-pub use self::report::{NotManaged, refuse};
 pub use self::state::Memory;
 use self::state::Stage;
+use self::status::report;
+pub use self::status::report::{NotManaged, refuse};
 pub use self::takeover::{Finding, Inheritance, Situation, flagger_runs_until};
+use self::workloads::maintain;
 use crate::api::Reason;
 use crate::plan::{Plan, SpecError};
 use crate::time::Timestamp;
@@ -78,9 +68,9 @@ pub fn decide(
     } else {
         take_in_spec(&mut pass, &mut stage);
         stages::advance(&mut pass, &mut stage);
-        follow_up::run(&mut pass);
+        post_rollout::run(&mut pass);
         if may_write(&pass, &stage) {
-            upkeep::run(&mut pass, &stage);
+            maintain::run(&mut pass, &stage);
         }
     }
     pass.state.stage = stage;

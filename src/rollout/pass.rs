@@ -3,13 +3,12 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::calls::HookCall;
-use super::clocks::Clock;
+use super::calls::ledger::HookCall;
+use super::deadlines::budgets::Clock;
+use super::deadlines::wait::{Pause, Wait};
 use super::state::{Cause, State};
-use super::wait::{Pause, Wait};
-use super::{
-    Action, Call, CallKey, Decision, Desired, Ledger, Memory, Notice, Observed, Spec, report,
-};
+use super::status::report;
+use super::{Action, Call, CallKey, Decision, Desired, Ledger, Memory, Notice, Observed, Spec};
 use crate::api::{CanaryStatus, Reason};
 use crate::plan::{Plan, SpecError};
 use crate::text::excerpt;

@@ -4,17 +4,17 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::NotManaged;
-use super::alerting::Alerts;
-use super::calls::Scope;
-use super::clocks::Clocks;
-use super::follow_up::FollowUp;
-use super::leftovers::Leftovers;
-use super::problems::Told;
-use super::renewal::Renewal;
-use super::room::Room;
-use super::sizing::Sizing;
+use super::calls::alerts::Alerts;
+use super::calls::ledger::Scope;
+use super::calls::post_rollout::FollowUp;
+use super::deadlines::budgets::Clocks;
+use super::status::problems::Told;
 use super::takeover::Legacy;
 use super::traffic::Traffic;
+use super::workloads::cluster_capacity::ClusterCapacity;
+use super::workloads::config_restart::ConfigRestart;
+use super::workloads::old_pods::OldPods;
+use super::workloads::sizing::Sizing;
 use crate::api::{AutoscalerKind, CanaryStatus, Changes, Phase, Reason, TargetKind};
 use crate::json;
 use crate::plan::{self, HookKind, Plan, SpecError};
@@ -76,14 +76,14 @@ pub(super) struct State {
     pub baseline_generation: Option<i64>,
     #[serde(flatten)]
     pub sizing: Sizing,
-    pub room: Room,
+    pub room: ClusterCapacity,
 
     /// The target has pods that an attempt has judged, or is judging.
     pub exposed: bool,
     /// When the last earlier attempt's pods were gone.
     pub exposed_until: Option<Timestamp>,
-    pub leftovers: Leftovers,
-    pub renewal: Option<Renewal>,
+    pub leftovers: OldPods,
+    pub renewal: Option<ConfigRestart>,
     pub told: Vec<Told>,
 
     /// The gates and `pre-rollout` hooks that this step has passed.
@@ -259,7 +259,7 @@ impl Memory {
     pub fn needs_target_pods(&self) -> bool {
         self.state
             .renewal
-            .is_some_and(|renewal| renewal != Renewal::Due)
+            .is_some_and(|renewal| renewal != ConfigRestart::Due)
     }
 
     /// The snapshots that keep the last valid spec, the likelier one first.

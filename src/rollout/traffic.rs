@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::Route;
+use super::deadlines::wait::{Pause, Wait};
 use super::pass::{Flow, Pass};
-use super::wait::{Pause, Wait};
 use crate::api::Reason;
 use crate::plan::Plan;
 use crate::router::{Cookies, Routing, Token};

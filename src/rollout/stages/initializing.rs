@@ -2,9 +2,9 @@
 
 use crate::api::{Phase, Reason};
 use crate::object::Kind;
+use crate::rollout::deadlines::wait::Wait;
 use crate::rollout::pass::{Flow, Halt, Pass};
 use crate::rollout::state::{Cause, Stage, Verdict};
-use crate::rollout::wait::Wait;
 use crate::rollout::{Live, Route, Seen};
 
 pub fn run(pass: &mut Pass, overdue: &mut Option<Cause>) -> Option<Stage> {

@@ -2,9 +2,9 @@
 
 use super::analysing::{has_just_lost_pods, lost_pods};
 use crate::api::Reason;
+use crate::rollout::deadlines::wait::{Pause, Wait};
 use crate::rollout::pass::{Flow, Halt, Pass};
 use crate::rollout::state::Step;
-use crate::rollout::wait::{Pause, Wait};
 use crate::router::Routing;
 
 pub fn begin(pass: &mut Pass, analysed: Routing) -> Step {

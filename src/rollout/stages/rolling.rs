@@ -2,9 +2,11 @@
 
 use super::{analysing, promoting, resting, starting, undoing, unwinding};
 use crate::api::{Outcome, PastRollout, Phase, Reason};
+use crate::rollout::Live;
+use crate::rollout::calls::post_rollout;
 use crate::rollout::pass::{Flow, Halt, Pass};
 use crate::rollout::state::{Cause, Course, Rollout, Stage, Step, Verdict};
-use crate::rollout::{Live, follow_up, report};
+use crate::rollout::status::report;
 use crate::text::excerpt;
 
 const HISTORY_LENGTH: usize = 10;
@@ -110,7 +112,7 @@ fn succeed(pass: &mut Pass, rollout: &Rollout) -> Stage {
         cause,
     };
     record(pass, rollout, Outcome::Succeeded, &verdict.cause);
-    follow_up::owe(pass, &rollout.revision, &verdict);
+    post_rollout::owe(pass, &rollout.revision, &verdict);
     Stage::Resting(verdict)
 }
 
@@ -123,7 +125,7 @@ pub fn fail(pass: &mut Pass, rollout: &Rollout, cause: Cause) -> Stage {
         phase: Phase::Failed,
         cause,
     };
-    follow_up::owe(pass, &rollout.revision, &verdict);
+    post_rollout::owe(pass, &rollout.revision, &verdict);
     unwinding::begin(pass, verdict)
 }
 

@@ -3,11 +3,13 @@
 use super::{analysing, unwinding};
 use crate::api::Reason;
 use crate::plan::{self, HookKind};
+use crate::rollout::Live;
+use crate::rollout::deadlines::bound;
+use crate::rollout::deadlines::wait::Wait;
 use crate::rollout::pass::{Flow, Halt, Pass};
-use crate::rollout::renewal::Renewal;
 use crate::rollout::state::{Cause, Course, Rollout, Stage, Step};
-use crate::rollout::wait::Wait;
-use crate::rollout::{Live, bound, progress};
+use crate::rollout::status::progress;
+use crate::rollout::workloads::config_restart::ConfigRestart;
 use crate::time::human;
 use crate::workload::Revision;
 
@@ -82,7 +84,7 @@ pub fn clear(pass: &mut Pass) -> Flow<Step> {
         // There is no room for the canary's pods to roll in place.
         pass.retire_canary(Wait::CanaryStop)?;
     } else if is_stale {
-        pass.state.renewal = Some(Renewal::Due);
+        pass.state.renewal = Some(ConfigRestart::Due);
     }
     // Otherwise the canary is the last side that can serve, and its pods roll in place.
     pass.state.begin_step();

@@ -3,9 +3,9 @@
 use super::{resting, unwinding};
 use crate::api::Reason;
 use crate::rollout::Action;
+use crate::rollout::deadlines::wait::Wait;
 use crate::rollout::pass::{Flow, Halt, Pass};
 use crate::rollout::state::{Cause, Stage, Termination};
-use crate::rollout::wait::Wait;
 use crate::router::Routing;
 use crate::workload::Role;
 

@@ -5,9 +5,9 @@
 
 use super::{resting, starting};
 use crate::api::Reason;
+use crate::rollout::deadlines::wait::Wait;
 use crate::rollout::pass::{Flow, Halt, Pass};
 use crate::rollout::state::{Cause, Stage, Verdict};
-use crate::rollout::wait::Wait;
 
 pub fn begin(pass: &mut Pass, verdict: Verdict) -> Stage {
     pass.state.begin_step();

@@ -4,13 +4,13 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::calls::Scope;
-use super::pass::{MAX_MESSAGE_BYTES, Pass, awaited};
-use super::state::Cause;
-use super::wait::Wait;
+use super::ledger::Scope;
 use crate::api::{OnDeadline, Reason, Severity};
 use crate::messages::{Answer, Message};
 use crate::plan::{Hook, Plan};
+use crate::rollout::deadlines::wait::Wait;
+use crate::rollout::pass::{MAX_MESSAGE_BYTES, Pass, awaited};
+use crate::rollout::state::Cause;
 use crate::text::excerpt;
 use crate::time::{Timestamp, human};
 use crate::workload::RevisionId;

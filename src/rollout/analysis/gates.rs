@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
-use super::Memory;
-use super::calls::Scope;
-use super::pass::{Flow, Halt, Pass, expiry};
-use super::state::Cause;
-use super::wait::Wait;
 use crate::api::{OnDeadline, Reason};
 use crate::messages::Answer;
 use crate::plan::{Hook, HookKind, Plan};
+use crate::rollout::Memory;
+use crate::rollout::calls::ledger::Scope;
+use crate::rollout::deadlines::wait::Wait;
+use crate::rollout::pass::{Flow, Halt, Pass, expiry};
+use crate::rollout::state::Cause;
 use crate::time::human;
 
 impl Pass<'_> {

@@ -1,11 +1,12 @@
 //! Answering the two request annotations, each exactly once.
 
-use super::pass::{MAX_MESSAGE_BYTES, Pass, notice};
-use super::state::Stage;
-use super::{Notice, commands};
+use super::verbs;
 use crate::api::{
     COMMAND_ANNOTATION, CanaryStatus, Command, CommandAnswer, Reason, Refresh, Requests, Verb,
 };
+use crate::rollout::Notice;
+use crate::rollout::pass::{MAX_MESSAGE_BYTES, Pass, notice};
+use crate::rollout::state::Stage;
 use crate::text::excerpt;
 use crate::time::Timestamp;
 
@@ -23,7 +24,7 @@ pub fn answer(pass: &mut Pass, stage: &mut Stage) {
         pass.needs_fresh_read = true;
         let first = pass.notices.len();
         let command = received.command.as_ref().map_err(String::clone);
-        let result = command.and_then(|command| commands::obey(pass, stage, command));
+        let result = command.and_then(|command| verbs::obey(pass, stage, command));
         // Ahead of what the command has caused.
         let notice = received.answer(&mut pass.status, result, pass.now);
         pass.notices.insert(first, notice);

@@ -1,9 +1,9 @@
 //! Conditions on the two workloads.
 
-use super::pass::{Flow, Halt, Pass};
-use super::wait::Wait;
-use super::{Action, Live, Seen, StoredSnapshot};
 use crate::api::TargetKind;
+use crate::rollout::deadlines::wait::Wait;
+use crate::rollout::pass::{Flow, Halt, Pass};
+use crate::rollout::{Action, Live, Seen, StoredSnapshot};
 use crate::workload::{RevisionId, Role, Side};
 
 impl<'a> Pass<'a> {

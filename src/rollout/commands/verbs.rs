@@ -1,12 +1,13 @@
 //! What each command does. Both the answer and the refusal are sentences for the person who asked.
 
-use super::pass::Pass;
-use super::stages::{rolling, starting, undoing};
-use super::state::{Cause, Course, Rollout, Stage, Step};
-use super::wait::Wait;
-use super::{Live, progress, report};
 use crate::api::{Command, Reason, Verb};
 use crate::plan::parse_duration;
+use crate::rollout::Live;
+use crate::rollout::deadlines::wait::Wait;
+use crate::rollout::pass::Pass;
+use crate::rollout::stages::{rolling, starting, undoing};
+use crate::rollout::state::{Cause, Course, Rollout, Stage, Step};
+use crate::rollout::status::{progress, report};
 use crate::text::excerpt;
 use crate::time::human;
 

@@ -2,13 +2,14 @@
 
 use std::time::Duration;
 
-use super::pass::{Flow, Halt, Pass, all};
-use super::state::{Analysis, Cause, RoundResult};
-use super::wait::{Pause, Wait};
-use super::{bound, judge};
+use super::judge;
 use crate::api::{Check, CheckOutcome, Reason};
 use crate::messages::Answer;
 use crate::plan::{Hook, HookKind, Metric};
+use crate::rollout::deadlines::bound;
+use crate::rollout::deadlines::wait::{Pause, Wait};
+use crate::rollout::pass::{Flow, Halt, Pass, all};
+use crate::rollout::state::{Analysis, Cause, RoundResult};
 use crate::time::Timestamp;
 
 enum Round {

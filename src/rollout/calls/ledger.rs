@@ -7,11 +7,11 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Notice;
-use super::pass::Pass;
 use crate::api::{CanaryStatus, Phase};
 use crate::messages::{Answer, Message, Payload, Reading};
 use crate::plan::{Hook, HookKind, Metric, Plan, Receiver, Subscription};
+use crate::rollout::Notice;
+use crate::rollout::pass::Pass;
 use crate::time::Timestamp;
 
 /// Bounds a query together with the reads of its MetricTemplate and Secret.
@@ -19,7 +19,7 @@ pub const METRIC_CALL_LIMIT: Duration = Duration::from_secs(15);
 
 /// Ties a result to one attempt, step or round. A Canary never uses a number twice.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub(super) struct Scope(pub u64);
+pub struct Scope(pub u64);
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct CallKey(Scope, Callee);
@@ -82,7 +82,7 @@ impl Ledger {
 }
 
 /// A hook call whose payload is completed once the decision's status is known.
-pub(super) struct HookCall {
+pub struct HookCall {
     key: CallKey,
     hook: Hook,
     /// A gate's own. Other hooks are told the rollout's bound.

@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::calls::Scope;
-use super::pass::Pass;
-use super::state::Verdict;
+use super::ledger::Scope;
 use crate::api::{CanaryStatus, Phase, Reason};
 use crate::messages::Answer;
 use crate::plan::HookKind;
+use crate::rollout::pass::Pass;
+use crate::rollout::state::Verdict;
 use crate::time::Timestamp;
 use crate::workload::RevisionId;
 

@@ -1,15 +1,17 @@
 //! The public status, derived from the state.
 
-use super::checks::describe;
-use super::pass::{MAX_MESSAGE_BYTES, Pass, awaited, notice};
-use super::state::{Analysis, Cause, Rollout, RoundResult, Stage, Step, Termination};
-use super::wait::{Pause, Wait};
-use super::{Action, Decision, Memory, Observed, Route, Seen, progress, requests};
+use super::progress;
 use crate::api::{
     CanaryStatus, CheckOutcome, Condition, ConditionStatus, ConditionType, Phase, Reason, Requests,
     SideStatus, Waiting,
 };
 use crate::plan::{HookKind, SpecError};
+use crate::rollout::analysis::rounds::describe;
+use crate::rollout::commands::requests;
+use crate::rollout::deadlines::wait::{Pause, Wait};
+use crate::rollout::pass::{MAX_MESSAGE_BYTES, Pass, awaited, notice};
+use crate::rollout::state::{Analysis, Cause, Rollout, RoundResult, Stage, Step, Termination};
+use crate::rollout::{Action, Decision, Memory, Observed, Route, Seen};
 use crate::text::excerpt;
 use crate::time::Timestamp;
 use crate::workload::{RevisionId, Role, Side};
@@ -28,7 +30,7 @@ pub enum NotManaged {
 }
 
 /// During a rollout, its failure tells of this.
-pub(super) fn warn_of_invalid_spec(pass: &mut Pass) {
+pub fn warn_of_invalid_spec(pass: &mut Pass) {
     if pass.spec_error.is_none() || !pass.state.stage.is_idle() {
         return;
     }
@@ -40,7 +42,7 @@ pub(super) fn warn_of_invalid_spec(pass: &mut Pass) {
     }
 }
 
-pub(super) fn status(pass: &mut Pass) -> CanaryStatus {
+pub fn status(pass: &mut Pass) -> CanaryStatus {
     let phase = phase(pass);
     let mut cause = cause(pass);
     let notes = pass
@@ -146,7 +148,7 @@ pub fn refuse(
     }
 }
 
-pub(super) fn invalid_spec(error: &SpecError) -> Cause {
+pub fn invalid_spec(error: &SpecError) -> Cause {
     Cause::new(
         Reason::InvalidSpec,
         excerpt(&format!("{error}."), MAX_MESSAGE_BYTES),

@@ -1,8 +1,8 @@
 //! What follows from the state in every stage: the finalizer, snapshots, the primary and sizes.
 
-use super::pass::Pass;
-use super::state::{Stage, Termination, planned_scaler};
-use super::{Action, Desired, Seen};
+use crate::rollout::pass::Pass;
+use crate::rollout::state::{Stage, Termination, planned_scaler};
+use crate::rollout::{Action, Desired, Seen};
 use crate::router::Routing;
 use crate::workload::autoscaler::Hold;
 use crate::workload::{RevisionId, Side};

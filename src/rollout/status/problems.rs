@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Seen;
-use super::pass::{Flow, Halt, Pass, gave_up};
-use super::state::Cause;
-use super::wait::Wait;
 use crate::api::{Problem, ProblemReason, Reason};
+use crate::rollout::Seen;
+use crate::rollout::deadlines::wait::Wait;
+use crate::rollout::pass::{Flow, Halt, Pass, gave_up};
+use crate::rollout::state::Cause;
 use crate::time::Timestamp;
 use crate::workload::diagnosis::{Diagnosis, Trouble};
 use crate::workload::{Role, Side};

@@ -5,13 +5,13 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Action;
-use super::pass::{Flow, Pass};
+use crate::rollout::Action;
+use crate::rollout::pass::{Flow, Pass};
 use crate::time::Timestamp;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Renewal {
+pub enum ConfigRestart {
     /// It begins after the start gates.
     Due,
     Listing,
@@ -35,9 +35,9 @@ impl Pass<'_> {
         Ok(())
     }
 
-    fn replace_old_pods(&mut self, renewal: Renewal) -> Result<(), String> {
-        if renewal == Renewal::Due {
-            self.state.renewal = Some(Renewal::Listing);
+    fn replace_old_pods(&mut self, renewal: ConfigRestart) -> Result<(), String> {
+        if renewal == ConfigRestart::Due {
+            self.state.renewal = Some(ConfigRestart::Listing);
         }
         let pods = self
             .seen
@@ -45,10 +45,10 @@ impl Pass<'_> {
             .as_ref()
             .ok_or("its pods are being listed")?;
         let pods = pods.as_ref().map_err(String::clone)?;
-        let Renewal::Replacing { newest_old, size } = renewal else {
+        let ConfigRestart::Replacing { newest_old, size } = renewal else {
             let newest_old = pods.iter().map(|pod| pod.created).max().unwrap_or_default();
             let size = (self.asked_replicas().max(self.state.sizing.goal())).unwrap_or(1);
-            self.state.renewal = Some(Renewal::Replacing { newest_old, size });
+            self.state.renewal = Some(ConfigRestart::Replacing { newest_old, size });
             if self.plan.is_scalable() {
                 self.depart_from_size(size.saturating_add(1));
             }

@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::pass::Pass;
-use super::state::{Course, Rollout, Stage, Step};
-use super::wait::{Pause, Wait};
 use crate::api::{CanaryRequests, Changes, GateStatus, RolloutStatus};
+use crate::rollout::deadlines::wait::{Pause, Wait};
+use crate::rollout::pass::Pass;
+use crate::rollout::state::{Course, Rollout, Stage, Step};
 use crate::router::Routing;
 use crate::text::excerpt;
 use crate::workload::Revision;

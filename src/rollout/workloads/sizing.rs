@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::pass::Pass;
+use crate::rollout::pass::Pass;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]

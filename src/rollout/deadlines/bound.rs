@@ -8,11 +8,11 @@ use std::time::Duration;
 
 use serde::Serialize;
 
-use super::METRIC_CALL_LIMIT;
-use super::pass::Pass;
-use super::state::Step;
 use crate::api::OnNoData;
 use crate::plan::{self, Hook, HookKind, Plan};
+use crate::rollout::METRIC_CALL_LIMIT;
+use crate::rollout::pass::Pass;
+use crate::rollout::state::Step;
 
 /// For the controller's own reads and writes, in each round and step.
 const LATENCY: Duration = Duration::from_secs(2);

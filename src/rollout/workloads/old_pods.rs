@@ -13,7 +13,7 @@ use crate::workload::Revision;
 const MAX_REMEMBERED: usize = 16;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Leftovers(Vec<Digests>);
+pub struct OldPods(Vec<Digests>);
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct Digests {
@@ -30,7 +30,7 @@ impl Digests {
     }
 }
 
-impl Leftovers {
+impl OldPods {
     pub fn add(&mut self, earlier: &Revision) {
         let earlier = Digests::of(earlier);
         self.0.retain(|known| *known != earlier);

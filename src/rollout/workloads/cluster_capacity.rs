@@ -4,16 +4,16 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Action;
-use super::pass::{Flow, Pass};
-use super::wait::{Pause, Wait};
 use crate::api::{OnUnschedulable, ProblemReason, Reason};
+use crate::rollout::Action;
+use crate::rollout::deadlines::wait::{Pause, Wait};
+use crate::rollout::pass::{Flow, Pass};
 use crate::workload::diagnosis::Shortage;
 use crate::workload::{Role, Side};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Room {
+pub struct ClusterCapacity {
     /// While there is one, `State::primary_replicas` is the size to return to.
     loan: Option<Loan>,
     /// The primary's last pod was taken, so it may cost downtime to bring it back.
@@ -30,7 +30,7 @@ enum Loan {
     Due,
 }
 
-impl Room {
+impl ClusterCapacity {
     pub fn kept(&self) -> Option<u32> {
         match self.loan? {
             Loan::Keeping(replicas) => Some(replicas),

@@ -2,8 +2,8 @@
 //!
 //! Its autoscaler is held up meanwhile, so this is for a scale-down that beat the hold.
 
-use super::pass::{Flow, Halt, Pass};
-use super::wait::Wait;
+use crate::rollout::deadlines::wait::Wait;
+use crate::rollout::pass::{Flow, Halt, Pass};
 
 impl Pass<'_> {
     /// Before the canary takes any of the primary's load.

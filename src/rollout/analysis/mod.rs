@@ -1,0 +1,5 @@
+//! Checks and gates.
+
+pub mod gates;
+pub mod judge;
+pub mod rounds;

@@ -1,0 +1,4 @@
+//! What people ask of a Canary.
+
+pub mod requests;
+pub mod verbs;

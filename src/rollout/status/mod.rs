@@ -1,0 +1,5 @@
+//! The public status.
+
+pub mod problems;
+pub mod progress;
+pub mod report;
