@@ -104,6 +104,14 @@ pub struct CanaryStatus {
 }
 
 impl CanaryStatus {
+    /// Sets `lastTransitionTime`, unless that would be the only change.
+    pub(crate) fn stamp_if_changed(&mut self, before: &Self, now: Timestamp) {
+        self.last_transition_time = before.last_transition_time;
+        if self != before {
+            self.last_transition_time = Some(now);
+        }
+    }
+
     /// The revision last acted on, as the rest of status names it.
     pub fn applied_revision(&self) -> Option<&str> {
         let own = self.revisions.as_ref().map(|own| &own.applied);

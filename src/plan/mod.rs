@@ -2,6 +2,7 @@
 //! [`Plan::new`] makes one.
 
 mod alerts;
+mod checks;
 pub(crate) mod conventions;
 mod durations;
 mod hooks;
@@ -19,6 +20,7 @@ use std::time::Duration;
 use serde_json::Value;
 
 pub use self::alerts::{Receiver, Subscription};
+pub(crate) use self::checks::Check;
 pub(crate) use self::conventions::Conventions;
 pub use self::durations::parse_duration;
 pub(crate) use self::durations::{LONGEST_DURATION, duration, positive_duration};

@@ -8,9 +8,13 @@ use serde_json::{Value, json};
 use super::{Call, CallKey};
 use crate::api::{AutoscalerKind, CanaryStatus, Phase, Reason};
 use crate::router::{Cookies, Routing};
+use crate::text::excerpt;
 use crate::time::Timestamp;
 use crate::workload::RevisionId;
 use crate::workload::autoscaler::Hold;
+
+/// Below the limit on an Event's message.
+pub const MAX_MESSAGE_BYTES: usize = 1000;
 
 #[derive(Debug)]
 pub struct Decision {
@@ -129,10 +133,27 @@ impl Action {
     }
 }
 
-/// Something that happened, for Events, the log and `event` hooks.
+/// An Event. It also goes to the log and to `event` hooks.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Notice {
     pub reason: Reason,
     pub is_warning: bool,
     pub message: String,
+}
+
+impl Notice {
+    pub(crate) fn normal(reason: Reason, message: &str) -> Self {
+        Self {
+            reason,
+            is_warning: false,
+            message: excerpt(message, MAX_MESSAGE_BYTES),
+        }
+    }
+
+    pub(crate) fn warning(reason: Reason, message: &str) -> Self {
+        Self {
+            is_warning: true,
+            ..Self::normal(reason, message)
+        }
+    }
 }

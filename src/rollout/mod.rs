@@ -1,15 +1,19 @@
 //! The state machine: no I/O, no clock, no async. `docs/architecture.md` explains the shape.
 //!
 //! Each stage is a list of conditions that reads from top to bottom. A condition that does not
-//! hold yet halts the list through [`pass::Pass::wait`], which is also what sets its deadline.
+//! hold yet halts the list through `Context::wait`, which is also what sets its deadline.
 
 mod analysis;
 mod calls;
 mod commands;
+mod context;
 mod deadlines;
 mod decision;
+mod flow;
+mod memory;
 mod observed;
-mod pass;
+mod spec;
+mod stage;
 mod stages;
 mod state;
 mod status;
@@ -17,20 +21,16 @@ mod takeover;
 mod traffic;
 mod workloads;
 
-pub use self::calls::ledger::{Call, CallKey, CallResult, Ledger, METRIC_CALL_LIMIT, Request};
-use self::calls::post_rollout;
-use self::commands::requests;
-use self::deadlines::bound;
+pub use self::calls::{Call, CallKey, CallResult, Ledger, METRIC_CALL_LIMIT, Request};
+use self::context::Context;
 pub use self::deadlines::bound::{Bound, Term};
 pub use self::decision::{Action, Decision, Desired, Notice};
+pub use self::memory::{Memory, NotManaged};
 pub use self::observed::{Live, Observed, Route, Seen, StoredSnapshot};
-use self::pass::Pass;
-pub use self::state::Memory;
-use self::state::Stage;
-use self::status::report;
-pub use self::status::report::{NotManaged, refuse};
+use self::stage::{Stage, Step};
+use self::state::State;
+pub use self::status::refuse;
 pub use self::takeover::{Finding, Inheritance, Situation, flagger_runs_until};
-use self::workloads::maintain;
 use crate::api::Reason;
 use crate::plan::{Plan, SpecError};
 use crate::time::Timestamp;
@@ -59,60 +59,55 @@ pub fn decide(
         // Garbage collection is at work, and must not find its objects coming back.
         return Decision::status_only(memory.status.clone());
     }
-    let mut pass = Pass::new(spec, memory, observed, ledger, now);
-    let mut stage = std::mem::take(&mut pass.state.stage);
-    pass.take_in_observations();
-    requests::answer(&mut pass, &mut stage);
-    if (spec.plan.suspend || pass.state.paused) && !observed.deleting {
-        pass.state.suspended_since.get_or_insert(now);
-    } else {
-        take_in_spec(&mut pass, &mut stage);
-        stages::advance(&mut pass, &mut stage);
-        post_rollout::run(&mut pass);
-        if may_write(&pass, &stage) {
-            maintain::run(&mut pass, &stage);
-        }
-    }
-    pass.state.stage = stage;
-    report::warn_of_invalid_spec(&mut pass);
-    pass.deliver_alerts();
-    pass.finish()
+    let (mut cx, mut state, mut stage) = Context::begin(spec, memory, observed, ledger, now);
+    reconcile(&mut cx, &mut state, &mut stage);
+    conclude(cx, state, stage)
 }
 
-/// An invalid spec must not change what serves. Only the very spec that made it may keep it up.
-fn may_write(pass: &Pass, stage: &Stage) -> bool {
-    match stage {
-        _ if pass.spec_error.is_none() => true,
-        Stage::Initializing { .. } => false,
-        Stage::Resting(_) => pass.plan.fingerprint == pass.state.fingerprint,
-        Stage::Rolling(_) | Stage::Unwinding { .. } | Stage::Terminating(_) => true,
+fn reconcile(cx: &mut Context, state: &mut State, stage: &mut Stage) {
+    state.take_in_observations(cx);
+    commands::answer(cx, state, stage);
+    if !state.commands.hold(cx) {
+        take_in_spec(cx, state, stage);
+        stages::advance(cx, state, stage);
+        state.notifications.call_post_rollout(cx);
+        stages::maintaining::run(cx, state, stage);
     }
+    status::announce_invalid_spec(cx, state, stage);
+    state.notifications.deliver_alerts(cx);
+}
+
+fn conclude(mut cx: Context, mut state: State, stage: Stage) -> Decision {
+    cx.settle_clocks();
+    state.record.emit_new_problems(&mut cx, &state.workloads);
+    let status = status::report(&mut cx, &state, &stage);
+    cx.finish(state, stage, status)
 }
 
 /// Resuming and a valid edit are what may move a rollout's deadlines.
-fn take_in_spec(pass: &mut Pass, stage: &mut Stage) {
-    let (plan, now) = (pass.plan, pass.now);
-    let suspended_since = pass.state.suspended_since.take();
+fn take_in_spec(cx: &mut Context, state: &mut State, stage: &mut Stage) {
+    let suspended_since = state.commands.end_suspension();
     if suspended_since.is_some() {
-        pass.tell(Reason::Resumed, "Resumed; the clocks run again.");
+        cx.emit(Reason::Resumed, "Resumed; the clocks run again.");
     }
-    let edited = pass.spec_error.is_none() && pass.state.fingerprint != plan.fingerprint;
+    let edited = cx.spec_error.is_none() && !state.spec.is_that_of(cx.plan);
     if edited {
-        pass.state.adopt(plan);
-        for warning in &plan.warnings {
-            pass.warn(Reason::SpecWarning, warning);
+        state.adopt_spec(cx);
+        for warning in &cx.plan.warnings {
+            cx.emit_warning(Reason::SpecWarning, warning);
         }
     }
     let Stage::Rolling(rollout) = stage else {
         return;
     };
     if edited || suspended_since.is_some() {
-        pass.state.step_scope = pass.state.fresh_scope();
-        if let state::Step::Analysing(analysis) = &mut rollout.step {
-            analysis.discard_checks(pass.state.fresh_scope());
+        // The answers so far are too old, or were given under another spec.
+        state.analysis.forget_gate_answers(cx);
+        if let Step::Analysing(step) = &mut rollout.step {
+            step.rounds = cx.calls.fresh_scope().into();
         }
-        let suspension = suspended_since.map(|since| now.since(since));
+        let suspension = suspended_since.map(|since| cx.now.since(since));
         let shifted = rollout.ends_by + suspension.unwrap_or_default();
-        rollout.ends_by = shifted.max(now + bound::remaining(pass, &rollout.step));
+        rollout.ends_by = shifted.max(cx.now + state.longest_remaining(cx, &rollout.step));
     }
 }

@@ -33,6 +33,12 @@ pub struct Observed {
     pub write_error: Option<String>,
 }
 
+impl Observed {
+    pub(super) fn snapshot(&self, revision: &RevisionId) -> Option<&StoredSnapshot> {
+        self.snapshots.get(revision).and_then(Seen::found)
+    }
+}
+
 /// The result of a read. One that failed says nothing about the object.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Seen<T> {

@@ -4,8 +4,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::Route;
-use super::deadlines::wait::{Pause, Wait};
-use super::pass::{Flow, Pass};
+use super::context::Context;
+use super::deadlines::{Pause, Wait};
+use super::flow::Flow;
+use super::workloads::{Revisions, Workloads};
 use crate::api::Reason;
 use crate::plan::Plan;
 use crate::router::{Cookies, Routing, Token};
@@ -13,17 +15,26 @@ use crate::router::{Cookies, Routing, Token};
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Traffic {
-    pub wanted: Option<Routing>,
+    wanted: Option<Routing>,
     /// The canary's weight in the route last seen accepted.
     accepted: u8,
     /// That route, unless it divides all requests.
     selective: Option<Routing>,
     /// `wanted` has been in effect for a whole drain.
     drained: bool,
-    pub cookies: Cookies,
+    cookies: Cookies,
 }
 
 impl Traffic {
+    /// `None` until the primary can take over.
+    pub fn wanted(&self) -> Option<Routing> {
+        self.wanted
+    }
+
+    pub fn cookies(&self) -> Cookies {
+        self.cookies
+    }
+
     /// The route last seen accepted.
     pub fn in_effect(&self) -> Routing {
         let canary = self.accepted;
@@ -61,95 +72,86 @@ impl Traffic {
             routing => routing.weight(),
         }
     }
-}
 
-impl Pass<'_> {
-    pub fn take_in_route(&mut self) {
-        let Route::Accepted(routing) = self.seen.route else {
+    pub fn take_in_route(&mut self, cx: &mut Context) {
+        let Route::Accepted(routing) = cx.seen.route else {
             return;
         };
-        let traffic = &mut self.state.traffic;
-        let before = traffic.in_effect();
-        traffic.accept(routing);
-        if traffic.in_effect() != before {
-            let message = format!("{} now gets {routing}.", self.plan.target);
-            self.tell(Reason::WeightChanged, message);
+        let before = self.in_effect();
+        self.accept(routing);
+        if self.in_effect() != before {
+            let message = format!("{} now gets {routing}.", cx.plan.target);
+            cx.emit(Reason::WeightChanged, message);
         }
     }
 
-    /// Gives the canary `planned` percent of all requests, as far as [`Self::steer_to`] allows.
-    pub fn steer(&mut self, planned: u8) {
-        self.steer_to(Routing::Split { canary: planned });
-    }
-
     /// Routes as `planned`, unless that would send traffic to a side that is down.
-    pub fn steer_to(&mut self, planned: Routing) {
-        let canary = &self.seen.target;
-        let present = self.state.traffic.present();
+    pub fn steer(&mut self, cx: &Context, workloads: &Workloads, planned: Routing) {
+        let canary = &cx.seen.target;
+        let present = self.present();
         let routing = if canary.is_down() {
             Routing::PRIMARY
-        } else if self.primary_is_out() && canary.is_serving() {
+        } else if workloads.primary_is_out(cx) && canary.is_serving() {
             Routing::CANARY
         } else if planned.exceeds(present) && !canary.is_serving()
-            || present.exceeds(planned) && !self.primary_serves()
+            || present.exceeds(planned) && !workloads.primary_serves(cx)
         {
             // The side that would gain is unreadable.
             present
         } else {
             planned
         };
-        self.route(routing);
+        self.route(cx, routing);
     }
 
     /// What the canary has now, unless its pods are those of a revision that was not analysed.
-    pub fn held_routing(&self) -> Routing {
-        if self.target_has_changed() {
+    pub fn held(&self, cx: &Context, revisions: &Revisions) -> Routing {
+        if revisions.target_has_changed(cx) {
             Routing::PRIMARY
         } else {
-            self.state.traffic.present()
+            self.present()
         }
     }
 
-    pub fn route(&mut self, routing: Routing) {
-        let traffic = &mut self.state.traffic;
-        traffic.drained &= traffic.wanted == Some(routing);
-        traffic.wanted = Some(routing);
-        self.issue_cookies(routing);
+    pub fn route(&mut self, cx: &Context, routing: Routing) {
+        self.drained &= self.wanted == Some(routing);
+        self.wanted = Some(routing);
+        self.issue_cookies(cx, routing);
     }
 
     /// The canary's cookie lasts while it has a weight, so none pins a client to a later revision.
-    fn issue_cookies(&mut self, routing: Routing) {
-        let (plan, cookies) = (self.plan, &mut self.state.traffic.cookies);
+    fn issue_cookies(&mut self, cx: &Context, routing: Routing) {
+        let (plan, cookies) = (cx.plan, &mut self.cookies);
         let is_divided = routing.weight() > 0 && routing != Routing::Released;
         if plan.strategy.affinity.is_none() || !is_divided {
             cookies.previous = cookies.canary.take().or(cookies.previous);
             return;
         }
-        let (now, previous) = (self.now, cookies.previous);
+        let (now, previous) = (cx.now, cookies.previous);
         let token = |side| Token::derived_from(&json!([plan.name, side, now, previous]));
         cookies.canary.get_or_insert_with(|| token("canary"));
         cookies.primary.get_or_insert_with(|| token("primary"));
     }
 
-    pub fn route_acceptance(&self) -> Result<(), String> {
-        match &self.seen.route {
-            Route::Accepted(routing) if Some(*routing) == self.state.traffic.wanted => Ok(()),
+    pub fn route_acceptance(&self, cx: &Context) -> Result<(), String> {
+        match &cx.seen.route {
+            Route::Accepted(routing) if Some(*routing) == self.wanted => Ok(()),
             Route::Pending(Some(why)) | Route::Unavailable(why) => Err(why.clone()),
             Route::Accepted(_) | Route::Pending(None) => Err("it is not written yet".into()),
         }
     }
 
-    pub fn await_route(&mut self) -> Flow {
-        self.require(Wait::Route, self.route_acceptance())
+    pub fn await_route(&mut self, cx: &mut Context) -> Flow {
+        cx.require(Wait::Route, self.route_acceptance(cx))
     }
 
     /// Gateways act on a route some time after they accept it, and requests take time to finish.
-    pub fn await_drain(&mut self) -> Flow {
-        self.await_route()?;
-        if !self.state.traffic.drained {
-            self.pause(Pause::Drain)?;
-            self.state.clocks.forget_pause(Pause::Drain);
-            self.state.traffic.drained = true;
+    pub fn await_drain(&mut self, cx: &mut Context) -> Flow {
+        self.await_route(cx)?;
+        if !self.drained {
+            cx.pause(Pause::Drain)?;
+            cx.clocks.forget_pause(Pause::Drain);
+            self.drained = true;
         }
         Ok(())
     }

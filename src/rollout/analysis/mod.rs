@@ -1,5 +1,87 @@
-//! Checks and gates.
+//! Judging a revision: rounds of checks, and the gates between steps.
 
-pub mod gates;
-pub mod judge;
-pub mod rounds;
+mod checks;
+mod exposure;
+mod gates;
+mod judge;
+mod rounds;
+
+use serde::{Deserialize, Serialize};
+
+use self::checks::Evidence;
+use self::exposure::Exposure;
+pub use self::gates::{expired_gate, heed_rollback_hooks, proceeds_at_deadline};
+pub use self::rounds::{Rounds, StepProgress};
+use super::calls::Scope;
+use super::context::Context;
+use super::flow::{Cause, Flow, Halt};
+use crate::api::{CanaryStatus, Reason};
+use crate::plan::HookKind;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Analysis {
+    #[serde(flatten)]
+    evidence: Evidence,
+    /// Of the calls to this step's gates.
+    step_scope: Scope,
+    #[serde(flatten)]
+    exposure: Exposure,
+    /// Stored as `status.failedChecks`.
+    #[serde(skip)]
+    failed_checks: i64,
+}
+
+impl Analysis {
+    pub fn read_from(&mut self, status: &CanaryStatus) {
+        self.failed_checks = status.failed_checks;
+        self.evidence.metrics = status.checks.clone().into();
+    }
+
+    pub fn write_to(&self, status: &mut CanaryStatus) {
+        status.failed_checks = self.failed_checks;
+        status.checks = self.evidence.metrics.rows().to_vec();
+    }
+
+    pub fn failed_checks(&self) -> i64 {
+        self.failed_checks
+    }
+
+    /// For a takeover: the checks that Flagger has seen fail.
+    pub fn inherit_failed_checks(&mut self, count: i64) {
+        self.failed_checks = count.max(0);
+    }
+
+    pub fn begin_attempt(&mut self) {
+        self.failed_checks = 0;
+        self.evidence = Evidence::default();
+    }
+
+    pub fn begin_step(&mut self, cx: &mut Context) {
+        self.evidence.hooks.clear();
+        self.forget_gate_answers(cx);
+    }
+
+    /// Answers that are still on their way no longer count. A stored approval does.
+    pub fn forget_gate_answers(&mut self, cx: &mut Context) {
+        self.step_scope = cx.calls.fresh_scope();
+    }
+
+    /// Counts this gate as passed for the rest of the step, without asking its hook.
+    pub fn approve(&mut self, kind: HookKind, name: &str) {
+        self.evidence.hooks.add(kind, name);
+    }
+
+    /// Counts a failed check, and fails on the deciding one.
+    pub fn fail_check(&mut self, cx: &mut Context, why: &str) -> Flow {
+        self.failed_checks = self.failed_checks.saturating_add(1);
+        let (failed, threshold) = (self.failed_checks, cx.plan.threshold);
+        let message = format!("Failed check {failed} of {threshold}: {why}.");
+        if failed < threshold.into() {
+            cx.emit_warning(Reason::CheckFailed, message);
+            return Ok(());
+        }
+        let message = format!("{message} Fix the cause, and push a new revision.");
+        Err(Halt::Failed(Cause::new(Reason::ChecksFailed, message)))
+    }
+}

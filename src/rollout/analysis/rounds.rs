@@ -1,227 +1,167 @@
-//! Rounds of checks: `pre-rollout` hooks before any traffic, then `rollout` hooks and metrics.
+//! When a round of checks runs, and what its result means for the step.
 
 use std::time::Duration;
 
-use super::judge;
-use crate::api::{Check, CheckOutcome, Reason};
-use crate::messages::Answer;
-use crate::plan::{Hook, HookKind, Metric};
-use crate::rollout::deadlines::bound;
-use crate::rollout::deadlines::wait::{Pause, Wait};
-use crate::rollout::pass::{Flow, Halt, Pass, all};
-use crate::rollout::state::{Analysis, Cause, RoundResult};
-use crate::time::Timestamp;
+use serde::{Deserialize, Serialize};
 
-enum Round {
-    Running,
+use super::Analysis;
+use super::checks::{Evidence, Finding, Round, Unknown};
+use crate::rollout::calls::Scope;
+use crate::rollout::context::Context;
+use crate::rollout::deadlines::{Pause, bound};
+use crate::rollout::flow::{Flow, Halt, all};
+
+/// The rounds of one step.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Rounds {
+    /// Of the round that runs now, or next.
+    #[serde(rename = "round")]
+    scope: Scope,
+    latest: Option<RoundResult>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+enum RoundResult {
     Passed,
-    Failed(String),
+    Failed,
     Unknown,
 }
 
-impl Pass<'_> {
-    /// Keeps the step's checks going, and holds unless the latest have passed. No round starts
-    /// until the step's pods or weight are `in_place`.
-    pub fn await_checks(&mut self, analysis: &mut Analysis, in_place: bool) -> Flow {
-        if self.round_is_due(analysis, in_place) {
-            let round = if analysis.is_start() {
-                self.pre_rollout_round(analysis, in_place)
-            } else {
-                self.round(analysis)
-            };
-            match round {
-                Round::Running => {}
-                Round::Passed => self.end_round(analysis, RoundResult::Passed),
-                Round::Unknown => self.end_round(analysis, RoundResult::Unknown),
-                Round::Failed(why) => self.fail_round(analysis, &why)?,
-            }
-        }
-        match analysis.latest {
-            Some(RoundResult::Passed) => Ok(()),
-            Some(RoundResult::Unknown) => self.await_readings(),
-            Some(RoundResult::Failed) | None => Err(Halt::Pending),
+/// How far the step is, as its checks need to know it.
+#[derive(Clone, Copy)]
+pub struct StepProgress {
+    /// It is the step before any traffic.
+    pub is_start: bool,
+    /// Its pods or weight are in place. No round starts before that.
+    pub in_place: bool,
+    pub has_lost_pods: bool,
+}
+
+/// No round has ended yet, and the first has this scope.
+impl From<Scope> for Rounds {
+    fn from(scope: Scope) -> Self {
+        Self {
+            scope,
+            latest: None,
         }
     }
+}
 
-    pub fn fail_round(&mut self, analysis: &mut Analysis, why: &str) -> Flow {
-        self.end_round(analysis, RoundResult::Failed);
-        self.fail_check(why)
-    }
-
-    /// Counts a failed check, and fails on the deciding one.
-    pub fn fail_check(&mut self, why: &str) -> Flow {
-        self.status.failed_checks = self.status.failed_checks.saturating_add(1);
-        let (failed, threshold) = (self.status.failed_checks, self.plan.threshold);
-        let message = format!("Failed check {failed} of {threshold}: {why}.");
-        if failed < threshold.into() {
-            self.warn(Reason::CheckFailed, message);
-            return Ok(());
-        }
-        let message = format!("{message} Fix the cause, and push a new revision.");
-        Err(Halt::Failed(Cause::new(Reason::ChecksFailed, message)))
-    }
-
-    fn round_is_due(&mut self, analysis: &mut Analysis, in_place: bool) -> bool {
-        let interval = self.state.clocks.pause(Pause::Interval);
-        if analysis.is_start() {
+impl Rounds {
+    fn is_due(&mut self, cx: &mut Context, step: StepProgress) -> bool {
+        let interval = cx.clocks.pause(Pause::Interval);
+        if step.is_start {
             // Its hooks pass once, and only a failure makes them wait.
-            match analysis.latest {
+            match self.latest {
                 Some(RoundResult::Passed) => return false,
                 None if interval.is_none() => return true,
                 _ => {}
             }
         }
-        let is_over = interval.is_some_and(|interval| interval.left(self.now).is_zero());
+        let is_over = interval.is_some_and(|interval| interval.left(cx.now).is_zero());
         // Only downtime makes a round this late, and what passed before it is no longer news.
         let latest_end = interval.and_then(|interval| interval.deadline());
-        if latest_end.is_some_and(|due| self.now > due + bound::longest_round(self.plan)) {
-            analysis
-                .latest
-                .take_if(|latest| *latest == RoundResult::Passed);
+        if latest_end.is_some_and(|due| cx.now > due + bound::longest_round(cx.plan)) {
+            self.latest.take_if(|latest| *latest == RoundResult::Passed);
         }
-        !analysis.lost && (is_over || in_place) && self.pause(Pause::Interval).is_ok()
+        !step.has_lost_pods && (is_over || step.in_place) && cx.pause(Pause::Interval).is_ok()
     }
 
-    fn pre_rollout_round(&mut self, analysis: &Analysis, pods_ready: bool) -> Round {
-        for hook in self.plan.hooks_of(HookKind::PreRollout) {
-            if self.has_passed(hook) {
-                continue;
-            }
-            if !pods_ready && !self.has_asked(analysis.round, hook) {
-                return Round::Running;
-            }
-            match self.check_hook(analysis, hook) {
-                Round::Passed => self.state.passed.push((hook.kind, hook.name.clone())),
-                other => return other,
-            }
-            let message = format!("The pre-rollout hook \"{}\" passed.", hook.name);
-            self.tell(Reason::HookPassed, message);
+    /// The next round starts after `pause`. Without one, there is no next round.
+    fn end(&mut self, cx: &mut Context, result: RoundResult, pause: Option<Duration>) {
+        cx.round_took = Some(cx.calls.time_in(self.scope, cx.now));
+        (self.latest, self.scope) = (Some(result), cx.calls.fresh_scope());
+        cx.clocks.forget_pause(Pause::Interval);
+        if let Some(length) = pause {
+            cx.clocks.run_pause(Pause::Interval, length, cx.now);
         }
-        Round::Passed
-    }
-
-    fn round(&mut self, analysis: &Analysis) -> Round {
-        for hook in self.plan.hooks_of(HookKind::Rollout) {
-            match self.check_hook(analysis, hook) {
-                Round::Passed => {}
-                other => return other,
-            }
-        }
-        // Collected first, so that all queries start together.
-        let metrics = self.plan.metrics.iter();
-        let checks: Vec<_> = metrics
-            .map(|metric| {
-                Some(judge::with_trend(
-                    self.check_metric(analysis, metric)?,
-                    &self.before.checks,
-                ))
-            })
-            .collect();
-        let Some(checks) = checks.into_iter().collect() else {
-            return Round::Running;
-        };
-        self.status.checks = checks;
-        let with = |outcome| {
-            self.status
-                .checks
-                .iter()
-                .filter(move |check| check.outcome == outcome)
-        };
-        if let Some(check) = with(CheckOutcome::Failed).next() {
-            Round::Failed(describe(check))
-        } else if with(CheckOutcome::Passed).count() == self.status.checks.len() {
-            Round::Passed
-        } else {
-            Round::Unknown
-        }
-    }
-
-    fn check_hook(&mut self, analysis: &Analysis, hook: &Hook) -> Round {
-        match self.ask(analysis.round, hook, None) {
-            None => Round::Running,
-            Some(Answer::Passed) => Round::Passed,
-            Some(answer) => {
-                Round::Failed(format!("{} hook \"{}\": {answer}", hook.kind, hook.name))
-            }
-        }
-    }
-
-    fn check_metric(&mut self, analysis: &Analysis, metric: &Metric) -> Option<Check> {
-        match self.settles_at(metric) {
-            Some(until) => Some(judge::settling(metric, until)),
-            None => Some(judge::reading(metric, self.query(analysis.round, metric)?)),
-        }
-    }
-
-    /// When the metric's window will be free of an earlier attempt's traffic, unless it is now.
-    fn settles_at(&self, metric: &Metric) -> Option<Timestamp> {
-        Some(self.state.exposed_until? + metric.window).filter(|at| *at > self.now)
-    }
-
-    fn end_round(&mut self, analysis: &mut Analysis, result: RoundResult) {
-        self.round_took = Some(self.time_in(analysis.round));
-        analysis.latest = Some(result);
-        analysis.round = self.state.fresh_scope();
-        self.state.clocks.forget_pause(Pause::Interval);
-        let length = match result {
-            RoundResult::Passed if analysis.is_start() => return,
-            RoundResult::Unknown => self.pause_before_retry(),
-            RoundResult::Passed | RoundResult::Failed => self.plan.interval,
-        };
-        self.state
-            .clocks
-            .run_pause(Pause::Interval, length, self.now);
-    }
-
-    /// An interval, or less where a wait would otherwise expire without another try.
-    fn pause_before_retry(&self) -> Duration {
-        const TRIES: u32 = 3;
-        const SHORTEST: Duration = Duration::from_millis(500);
-        let limits = self
-            .unknowns()
-            .into_iter()
-            .filter_map(|(wait, _)| wait.limit(self.plan));
-        let settled = self
-            .plan
-            .metrics
-            .iter()
-            .filter_map(|metric| self.settles_at(metric));
-        let pauses = limits
-            .map(|limit| limit / TRIES)
-            .chain(settled.map(|at| at.since(self.now)));
-        pauses.fold(self.plan.interval, Duration::min).max(SHORTEST)
-    }
-
-    fn unknowns(&self) -> Vec<(Wait, Option<String>)> {
-        let unknown = |check: &Check| match check.outcome {
-            CheckOutcome::NoData => Some((Wait::Data(check.name.clone()), check.message.clone())),
-            CheckOutcome::Unavailable => Some((Wait::MetricsBackend, Some(describe(check)))),
-            CheckOutcome::Passed | CheckOutcome::Failed | CheckOutcome::Settling => None,
-        };
-        self.status.checks.iter().filter_map(unknown).collect()
-    }
-
-    fn await_readings(&mut self) -> Flow {
-        let mut waits = vec![Err(Halt::Pending)];
-        for (wait, answer) in self.unknowns() {
-            if self.state.clocks.budget(&wait).is_none() {
-                let (awaited, answer) = (
-                    wait.awaited(self.plan),
-                    answer.as_deref().unwrap_or_default(),
-                );
-                let message = format!("Holding the weight and waiting for {awaited} ({answer}).");
-                self.warn(Reason::WaitingForMetrics, message);
-            }
-            waits.push(self.wait(wait, answer));
-        }
-        all(waits)
     }
 }
 
-pub fn describe(check: &Check) -> String {
-    format!(
-        "metric \"{}\": {}",
-        check.name,
-        check.message.as_deref().unwrap_or_default()
-    )
+impl Analysis {
+    /// Keeps the step's checks going, and holds unless the latest have passed.
+    pub fn await_checks(
+        &mut self,
+        cx: &mut Context,
+        rounds: &mut Rounds,
+        step: StepProgress,
+    ) -> Flow {
+        if rounds.is_due(cx, step) {
+            let interval = (!step.is_start).then_some(cx.plan.interval);
+            match self.run_round(cx, rounds.scope, step) {
+                Finding::Running => {}
+                Finding::Passed => rounds.end(cx, RoundResult::Passed, interval),
+                Finding::Unknown => {
+                    rounds.end(cx, RoundResult::Unknown, Some(self.retry_pause(cx)))
+                }
+                Finding::Failed(why) => self.fail_round(cx, rounds, &why)?,
+            }
+        }
+        match rounds.latest {
+            Some(RoundResult::Passed) => Ok(()),
+            Some(RoundResult::Unknown) => self.await_unknowns(cx),
+            Some(RoundResult::Failed) | None => Err(Halt::Pending),
+        }
+    }
+
+    pub fn fail_round(&mut self, cx: &mut Context, rounds: &mut Rounds, why: &str) -> Flow {
+        rounds.end(cx, RoundResult::Failed, Some(cx.plan.interval));
+        self.fail_check(cx, why)
+    }
+
+    /// Names the metric that holds the step until its window is free of an earlier attempt.
+    pub fn settling(&self, rounds: &Rounds) -> Option<String> {
+        let settling = self.evidence.metrics.settling();
+        settling.filter(|_| rounds.latest == Some(RoundResult::Unknown))
+    }
+
+    fn run_round(&mut self, cx: &mut Context, scope: Scope, step: StepProgress) -> Finding {
+        let checks = match step.is_start {
+            true => cx.plan.checks_before_traffic(),
+            false => cx.plan.checks_of_step(),
+        };
+        let round = Round {
+            scope,
+            in_place: step.in_place,
+            exposure: &self.exposure,
+        };
+        (checks.into_iter())
+            .map(|check| self.evidence.examine(cx, check, round))
+            .find(|finding| *finding != Finding::Passed)
+            .unwrap_or(Finding::Passed)
+    }
+
+    /// An interval, or less where a wait would otherwise expire without another try.
+    fn retry_pause(&self, cx: &Context) -> Duration {
+        const TRIES: u32 = 3;
+        const SHORTEST: Duration = Duration::from_millis(500);
+        let unknowns = self.unknowns(cx).into_iter();
+        let retries = unknowns.filter_map(|unknown| Some(unknown.wait.limit(cx.plan)? / TRIES));
+        let checks = cx.plan.checks_of_step().into_iter();
+        let ready = checks.filter_map(|check| Evidence::ready_in(cx, check, &self.exposure));
+        (retries.chain(ready).fold(cx.plan.interval, Duration::min)).max(SHORTEST)
+    }
+
+    fn unknowns(&self, cx: &Context) -> Vec<Unknown> {
+        let checks = cx.plan.checks_of_step().into_iter();
+        checks
+            .flat_map(|check| self.evidence.unknowns(check))
+            .collect()
+    }
+
+    fn await_unknowns(&self, cx: &mut Context) -> Flow {
+        let mut waits = vec![Err(Halt::Pending)];
+        for Unknown { wait, answer } in self.unknowns(cx) {
+            if cx.clocks.budget(&wait).is_none() {
+                let (awaited, answer) =
+                    (wait.awaited(cx.plan), answer.as_deref().unwrap_or_default());
+                let message = format!("Holding the weight and waiting for {awaited} ({answer}).");
+                cx.emit_warning(wait.reason_while_waiting(), message);
+            }
+            waits.push(cx.wait(wait, answer));
+        }
+        all(waits)
+    }
 }

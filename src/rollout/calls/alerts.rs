@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::ledger::Scope;
+use super::{Notifications, Scope};
 use crate::api::{OnDeadline, Reason, Severity};
 use crate::messages::{Answer, Message};
 use crate::plan::{Hook, Plan};
-use crate::rollout::deadlines::wait::Wait;
-use crate::rollout::pass::{MAX_MESSAGE_BYTES, Pass, awaited};
-use crate::rollout::state::Cause;
+use crate::rollout::context::Context;
+use crate::rollout::deadlines::Wait;
+use crate::rollout::decision::MAX_MESSAGE_BYTES;
+use crate::rollout::flow::Cause;
 use crate::text::excerpt;
 use crate::time::{Timestamp, human};
 use crate::workload::RevisionId;
@@ -60,56 +61,47 @@ struct AlertedGate {
 }
 
 impl Alerts {
-    pub fn leave_gate(&mut self) {
-        self.gate = None;
-    }
-
     pub fn is_empty(&self) -> bool {
         self.owed.is_empty() && self.gate.is_none()
     }
 }
 
-impl Pass<'_> {
-    /// A failure, as an Event and as an alert.
-    pub fn raise(&mut self, cause: &Cause) {
-        self.warn(cause.reason, &cause.message);
-        let mut message = vec![cause.message.clone()];
-        message.extend(self.untold_problems(&cause.message));
-        let cause = Cause::new(cause.reason, message.join(" "));
-        self.owe_alert(Severity::Error, cause, None);
-    }
-
-    /// A milestone, as an Event and as an alert.
-    pub fn proclaim(&mut self, cause: &Cause) {
-        self.tell(cause.reason, &cause.message);
-        self.owe_alert(Severity::Info, cause.clone(), None);
+impl Notifications {
+    pub fn leave_gate(&mut self) {
+        self.alerts.gate = None;
     }
 
     /// For a gate that holds the rollout in this decision.
-    pub fn alert_of_gate(&mut self, hook: &Hook, wait: &Wait) {
-        let is_heard = (self.plan.alerts.iter()).any(|to| to.takes(Severity::Warn));
-        let clock = self.state.clocks.budget(wait);
+    pub fn alert_of_gate(
+        &mut self,
+        cx: &mut Context,
+        hook: &Hook,
+        wait: &Wait,
+        revision: Option<&RevisionId>,
+    ) {
+        let is_heard = (cx.plan.alerts.iter()).any(|to| to.takes(Severity::Warn));
+        let clock = cx.clocks.budget(wait);
         let Some((clock, gate)) = clock.zip(hook.gate) else {
             return;
         };
         let Some(deadline) = clock.deadline().filter(|_| is_heard && !gate.mutes_alerts) else {
             return;
         };
-        let (since, awaited) = (clock.since, awaited(clock, self.plan));
+        let (since, awaited) = (clock.since, clock.awaited(cx.plan));
         let shut_at = match clock.last_answer {
             Some(_) => since,
             None => since + FIRST_ANSWER_WAIT.min(gate.limit / 2),
         };
         let remind_at = deadline - gate.limit / REMINDER_DIVISOR;
-        let is_late = self.now >= remind_at;
-        let alerted = self.state.alerts.gate.take();
+        let is_late = cx.now >= remind_at;
+        let alerted = self.alerts.gate.take();
         let alerted = alerted.filter(|alerted| alerted.since == since);
-        self.wake_at(remind_at);
-        if alerted.is_none() && self.now < shut_at {
-            return self.wake_at(shut_at);
+        cx.wake_at(remind_at);
+        if alerted.is_none() && cx.now < shut_at {
+            return cx.wake_at(shut_at);
         }
         // After `extend`, the new deadline gets a reminder of its own.
-        self.state.alerts.gate = Some(AlertedGate {
+        self.alerts.gate = Some(AlertedGate {
             since,
             reminded: is_late,
         });
@@ -122,31 +114,37 @@ impl Pass<'_> {
             OnDeadline::Rollback => "is rolled back",
             OnDeadline::Proceed => "goes on",
         };
-        let left = human(Duration::from_secs(deadline.since(self.now).as_secs()));
+        let left = human(Duration::from_secs(deadline.since(cx.now).as_secs()));
         let message = format!("{opening} for {awaited}. In {left}, the rollout {end}.");
         let cause = Cause::new(Reason::WaitingForGate, message);
-        self.owe_alert(Severity::Warn, cause, Some(deadline));
+        self.owe_alert(cx, Severity::Warn, cause, revision, Some(deadline));
     }
 
-    fn owe_alert(&mut self, severity: Severity, cause: Cause, deadline: Option<Timestamp>) {
-        let receivers = self.plan.alerts.iter().filter(|to| to.takes(severity));
+    pub fn owe_alert(
+        &mut self,
+        cx: &mut Context,
+        severity: Severity,
+        cause: Cause,
+        revision: Option<&RevisionId>,
+        deadline: Option<Timestamp>,
+    ) {
+        let receivers = cx.plan.alerts.iter().filter(|to| to.takes(severity));
         let deliveries: Vec<_> = receivers
             .map(|to| Delivery {
                 to: to.name.clone(),
                 failed_tries: 0,
                 not_before: None,
-                scope: self.state.fresh_scope(),
+                scope: cx.calls.fresh_scope(),
             })
             .collect();
         if deliveries.is_empty() {
             return;
         }
-        let revision = self.state.latest_id().cloned();
-        let owed = &mut self.state.alerts.owed;
+        let owed = &mut self.alerts.owed;
         owed.push(Owed {
             severity,
             cause: Cause::new(cause.reason, excerpt(&cause.message, MAX_MESSAGE_BYTES)),
-            revision,
+            revision: revision.cloned(),
             deadline,
             deliveries,
         });
@@ -154,48 +152,47 @@ impl Pass<'_> {
         if let Some(index) = least.filter(|_| owed.len() > MAX_OWED) {
             let reason = owed.remove(index).cause.reason;
             let message = format!("Dropped the alert of {reason}: too many are waiting.");
-            self.warn(Reason::AlertFailed, message);
+            cx.emit_warning(Reason::AlertFailed, message);
         }
     }
 
     /// Each receiver gets its alerts in order, and waits for no other.
-    pub fn deliver_alerts(&mut self) {
-        let (mut owed, mut busy) = (std::mem::take(&mut self.state.alerts.owed), Vec::new());
-        for alert in &mut owed {
-            let message = alert.message(self.plan);
+    pub fn deliver_alerts(&mut self, cx: &mut Context) {
+        let mut busy = Vec::new();
+        for alert in &mut self.alerts.owed {
+            let message = alert.message(cx.plan);
             alert.deliveries.retain_mut(|delivery| {
-                let is_owed = busy.contains(&delivery.to) || !delivery.is_done(self, &message);
+                let is_owed = busy.contains(&delivery.to) || !delivery.is_done(cx, &message);
                 busy.extend(is_owed.then(|| delivery.to.clone()));
                 is_owed
             });
         }
-        owed.retain(|alert| !alert.deliveries.is_empty());
-        self.state.alerts.owed = owed;
+        (self.alerts.owed).retain(|alert| !alert.deliveries.is_empty());
     }
 }
 
 impl Delivery {
-    fn is_done(&mut self, pass: &mut Pass, message: &Message) -> bool {
-        let Some(subscription) = pass.plan.alerts.iter().find(|to| to.name == self.to) else {
+    fn is_done(&mut self, cx: &mut Context, message: &Message) -> bool {
+        let Some(subscription) = cx.plan.alerts.iter().find(|to| to.name == self.to) else {
             return true;
         };
-        if let Some(due) = self.not_before.filter(|due| pass.now < *due) {
-            pass.wake_at(due);
+        if let Some(due) = self.not_before.filter(|due| cx.now < *due) {
+            cx.wake_at(due);
             return false;
         }
-        match pass.post(self.scope, subscription, message) {
+        match cx.calls.post(self.scope, subscription, message) {
             None => false,
             Some(Answer::Passed) => true,
             Some(answer) if answer.is_transient() && self.failed_tries + 1 < MAX_TRIES => {
-                let due = pass.now + FIRST_PAUSE * (1 << self.failed_tries);
-                (self.not_before, self.scope) = (Some(due), pass.state.fresh_scope());
+                let due = cx.now + FIRST_PAUSE * (1 << self.failed_tries);
+                (self.not_before, self.scope) = (Some(due), cx.calls.fresh_scope());
                 self.failed_tries += 1;
-                pass.wake_at(due);
+                cx.wake_at(due);
                 false
             }
             Some(answer) => {
                 let message = format!("Gave up an alert to \"{}\": {answer}.", self.to);
-                pass.warn(Reason::AlertFailed, message);
+                cx.emit_warning(Reason::AlertFailed, message);
                 true
             }
         }

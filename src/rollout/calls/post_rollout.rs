@@ -4,12 +4,12 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::ledger::Scope;
+use super::{Notifications, Scope};
 use crate::api::{CanaryStatus, Phase, Reason};
 use crate::messages::Answer;
 use crate::plan::HookKind;
-use crate::rollout::pass::Pass;
-use crate::rollout::state::Verdict;
+use crate::rollout::context::Context;
+use crate::rollout::stage::Verdict;
 use crate::time::Timestamp;
 use crate::workload::RevisionId;
 
@@ -19,7 +19,7 @@ const MAX_OWED_VERDICTS: usize = 5;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub struct FollowUp {
+pub struct PostRollout {
     revision: RevisionId,
     phase: Phase,
     reason: Reason,
@@ -30,56 +30,56 @@ pub struct FollowUp {
     scope: Scope,
 }
 
-pub fn owe(pass: &mut Pass, revision: &RevisionId, verdict: &Verdict) {
-    let hooks = pass.plan.hooks_of(HookKind::PostRollout);
-    let follow_up = FollowUp {
-        revision: revision.clone(),
-        phase: verdict.phase,
-        reason: verdict.cause.reason,
-        hooks: hooks.map(|hook| hook.name.clone()).collect(),
-        failed_tries: 0,
-        not_before: pass.now,
-        scope: pass.state.fresh_scope(),
-    };
-    if pass.state.follow_ups.len() >= MAX_OWED_VERDICTS {
-        let revision = pass.state.follow_ups.remove(0).revision;
-        let message = format!("Skipped the post-rollout hooks still owed for revision {revision}.");
-        pass.warn(Reason::HookFailed, message);
+impl Notifications {
+    pub fn owe_post_rollout(&mut self, cx: &mut Context, revision: &RevisionId, verdict: &Verdict) {
+        let hooks = cx.plan.hooks_of(HookKind::PostRollout);
+        if self.post_rollout.len() >= MAX_OWED_VERDICTS {
+            let revision = self.post_rollout.remove(0).revision;
+            let message =
+                format!("Skipped the post-rollout hooks still owed for revision {revision}.");
+            cx.emit_warning(Reason::HookFailed, message);
+        }
+        self.post_rollout.push(PostRollout {
+            revision: revision.clone(),
+            phase: verdict.phase,
+            reason: verdict.cause.reason,
+            hooks: hooks.map(|hook| hook.name.clone()).collect(),
+            failed_tries: 0,
+            not_before: cx.now,
+            scope: cx.calls.fresh_scope(),
+        });
     }
-    pass.state.follow_ups.push(follow_up);
+
+    /// Works on the oldest verdict first, so that a receiver learns of them in order.
+    pub fn call_post_rollout(&mut self, cx: &mut Context) {
+        while (self.post_rollout.first_mut()).is_some_and(|first| first.is_done(cx)) {
+            self.post_rollout.remove(0);
+        }
+    }
 }
 
-/// Works on the oldest verdict first, so that a receiver learns of them in order.
-pub fn run(pass: &mut Pass) {
-    let mut owed = std::mem::take(&mut pass.state.follow_ups);
-    while owed.first_mut().is_some_and(|first| first.is_done(pass)) {
-        owed.remove(0);
-    }
-    pass.state.follow_ups = owed;
-}
-
-impl FollowUp {
-    fn is_done(&mut self, pass: &mut Pass) -> bool {
+impl PostRollout {
+    fn is_done(&mut self, cx: &mut Context) -> bool {
         while let Some(name) = self.hooks.first() {
-            if pass.now < self.not_before {
-                pass.wake_at(self.not_before);
+            if cx.now < self.not_before {
+                cx.wake_at(self.not_before);
                 return false;
             }
-            let mut hooks = pass.plan.hooks_of(HookKind::PostRollout);
+            let mut hooks = cx.plan.hooks_of(HookKind::PostRollout);
             if let Some(hook) = hooks.find(|hook| hook.name == *name) {
-                let Some(answer) = pass.ask(self.scope, hook, Some(self.as_status())) else {
+                let Some(answer) = cx.calls.ask(self.scope, hook, Some(self.as_status())) else {
                     return false;
                 };
-                self.scope = pass.state.fresh_scope();
+                self.scope = cx.calls.fresh_scope();
                 if answer.is_transient() && self.failed_tries + 1 < MAX_TRIES {
                     self.failed_tries += 1;
-                    self.not_before = pass.now + pass.plan.interval.min(LONGEST_PAUSE);
+                    self.not_before = cx.now + cx.plan.interval.min(LONGEST_PAUSE);
                     continue;
                 }
                 let hook = format!("The post-rollout hook \"{name}\"");
                 match answer {
-                    Answer::Passed => pass.tell(Reason::HookPassed, format!("{hook} passed.")),
-                    _ => pass.warn(Reason::HookFailed, format!("{hook} failed: {answer}.")),
+                    Answer::Passed => cx.emit(Reason::HookPassed, format!("{hook} passed.")),
+                    _ => cx.emit_warning(Reason::HookFailed, format!("{hook} failed: {answer}.")),
                 }
             }
             self.hooks.remove(0);

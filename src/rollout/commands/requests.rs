@@ -5,8 +5,10 @@ use crate::api::{
     COMMAND_ANNOTATION, CanaryStatus, Command, CommandAnswer, Reason, Refresh, Requests, Verb,
 };
 use crate::rollout::Notice;
-use crate::rollout::pass::{MAX_MESSAGE_BYTES, Pass, notice};
-use crate::rollout::state::Stage;
+use crate::rollout::context::Context;
+use crate::rollout::decision::MAX_MESSAGE_BYTES;
+use crate::rollout::stage::Stage;
+use crate::rollout::state::State;
 use crate::text::excerpt;
 use crate::time::Timestamp;
 
@@ -16,49 +18,12 @@ const MAX_TOKEN_BYTES: usize = 100;
 /// Lets a time in milliseconds be a serial, and keeps a slip from using up all numbers.
 const MAX_SERIAL_STEP: u64 = 10_000_000_000_000;
 
-pub fn answer(pass: &mut Pass, stage: &mut Stage) {
-    let requests = &pass.seen.requests;
-    let revision = pass.live().map(|live| live.revision.id.to_string());
-    pass.needs_fresh_read |= confirm_refresh(&mut pass.status, requests, revision);
-    if let Some(received) = Received::new(&mut pass.status, requests) {
-        pass.needs_fresh_read = true;
-        let first = pass.notices.len();
-        let command = received.command.as_ref().map_err(String::clone);
-        let result = command.and_then(|command| verbs::obey(pass, stage, command));
-        // Ahead of what the command has caused.
-        let notice = received.answer(&mut pass.status, result, pass.now);
-        pass.notices.insert(first, notice);
-    }
-}
-
-/// For a Canary that has no plan to work by.
-pub fn refuse(
-    status: &mut CanaryStatus,
-    requests: &Requests,
-    why: &str,
-    now: Timestamp,
-) -> Option<Notice> {
-    confirm_refresh(status, requests, Err(why.into()));
-    Some(Received::new(status, requests)?.answer(status, Err(why.into()), now))
-}
-
-/// Whether there was a new request.
-fn confirm_refresh(
-    status: &mut CanaryStatus,
-    requests: &Requests,
-    revision: Result<String, String>,
-) -> bool {
-    let token = (requests.refresh.as_ref()).map(|token| excerpt(token, MAX_TOKEN_BYTES));
-    let answered = status.refresh.as_ref().map(|refresh| &refresh.token);
-    let Some(token) = token.filter(|token| Some(token) != answered) else {
-        return false;
-    };
-    status.refresh = Some(Refresh {
-        token,
-        error: (revision.as_ref().err()).map(|why| excerpt(why, MAX_MESSAGE_BYTES)),
-        revision: revision.ok(),
-    });
-    true
+/// The fields of status that answer requests.
+#[derive(Clone, Debug, Default)]
+pub struct Answers {
+    commands: Vec<CommandAnswer>,
+    last_serial: Option<u64>,
+    refresh: Option<Refresh>,
 }
 
 /// A command that has no answer yet.
@@ -69,80 +34,140 @@ struct Received {
     command: Result<Command, String>,
 }
 
-impl Received {
-    fn new(status: &mut CanaryStatus, requests: &Requests) -> Option<Self> {
+pub fn answer(cx: &mut Context, state: &mut State, stage: &mut Stage) {
+    let (requests, answers) = (&cx.seen.requests, &mut state.commands.answers);
+    let live = state.workloads.revisions().live(cx);
+    cx.needs_fresh_read |=
+        answers.confirm_refresh(requests, live.map(|live| live.revision.id.to_string()));
+    if let Some(received) = answers.receive(requests, cx.before) {
+        cx.needs_fresh_read = true;
+        let first = cx.events.len();
+        let command = received.command.as_ref().map_err(String::clone);
+        let result = command.and_then(|command| verbs::obey(cx, state, stage, command));
+        let event = (state.commands.answers).add(received, result, state.record.attempt(), cx.now);
+        // Ahead of what the command has caused.
+        cx.events.insert(first, event);
+    }
+}
+
+/// For a Canary that has no plan to work by.
+pub fn refuse(
+    status: &mut CanaryStatus,
+    requests: &Requests,
+    why: &str,
+    now: Timestamp,
+) -> Option<Notice> {
+    let mut answers = Answers::of(status);
+    answers.confirm_refresh(requests, Err(why.into()));
+    let received = answers.receive(requests, status);
+    let event =
+        received.map(|received| answers.add(received, Err(why.into()), status.attempt, now));
+    answers.write_to(status);
+    event
+}
+
+impl Answers {
+    pub fn of(status: &CanaryStatus) -> Self {
+        Self {
+            commands: status.commands.clone(),
+            last_serial: status.last_command_serial,
+            refresh: status.refresh.clone(),
+        }
+    }
+
+    pub fn write_to(&self, status: &mut CanaryStatus) {
+        status.commands.clone_from(&self.commands);
+        status.last_command_serial = self.last_serial;
+        status.refresh.clone_from(&self.refresh);
+    }
+
+    /// Whether there was a new request.
+    fn confirm_refresh(&mut self, requests: &Requests, revision: Result<String, String>) -> bool {
+        let token = (requests.refresh.as_ref()).map(|token| excerpt(token, MAX_TOKEN_BYTES));
+        let answered = self.refresh.as_ref().map(|refresh| &refresh.token);
+        let Some(token) = token.filter(|token| Some(token) != answered) else {
+            return false;
+        };
+        self.refresh = Some(Refresh {
+            token,
+            error: (revision.as_ref().err()).map(|why| excerpt(why, MAX_MESSAGE_BYTES)),
+            revision: revision.ok(),
+        });
+        true
+    }
+
+    fn receive(&mut self, requests: &Requests, before: &CanaryStatus) -> Option<Received> {
         let text = requests.command.as_ref()?;
         let id = Command::id(text);
-        if status.commands.iter().any(|answer| answer.id == id) {
+        if self.commands.iter().any(|answer| answer.id == id) {
             return None;
         }
         let command = serde_json::from_str::<Command>(text).map_err(|error| {
             let error = excerpt(&error.to_string(), 200);
             format!("The annotation {COMMAND_ANNOTATION} is no command: {error}.")
         });
-        Some(Self {
+        Some(Received {
             id,
             action: command.as_ref().ok().map(|command| command.action),
-            command: command.and_then(|command| admit(status, command)),
+            command: command.and_then(|command| self.admit(command, before)),
         })
     }
 
-    fn answer(
-        self,
-        status: &mut CanaryStatus,
+    /// A refused command uses up its serial too, so that it cannot act when it is applied again later.
+    fn admit(&mut self, command: Command, status: &CanaryStatus) -> Result<Command, String> {
+        let last = self.last_serial.unwrap_or(0);
+        let next = last.saturating_add(1);
+        if command.serial < next {
+            return Err(format!(
+                "Its serial is used up; a new command needs {next} or more."
+            ));
+        }
+        if command.serial - last > MAX_SERIAL_STEP {
+            return Err(format!("Its serial is far too high; use {next}."));
+        }
+        self.last_serial = Some(command.serial);
+        let revision = status.last_applied_spec.as_deref().unwrap_or_default();
+        if (command.revision.as_str(), command.attempt) != (revision, status.attempt) {
+            return Err(format!(
+                "It is for attempt {} of revision {}, but this is attempt {} of {revision}.",
+                command.attempt,
+                excerpt(&command.revision, 60),
+                status.attempt
+            ));
+        }
+        Ok(command)
+    }
+
+    /// Stores the answer, and gives its Event.
+    fn add(
+        &mut self,
+        received: Received,
         result: Result<String, String>,
+        attempt: u32,
         now: Timestamp,
     ) -> Notice {
         let accepted = result.is_ok();
         let (Ok(message) | Err(message)) = result;
-        let name = (self.action).map_or("a command".into(), |action| format!("`{action}`"));
-        let told = match accepted {
-            true => notice(
-                Reason::CommandAccepted,
-                false,
-                &format!("Accepted {name}. {message}"),
-            ),
-            false => notice(
-                Reason::CommandRefused,
-                true,
-                &format!("Refused {name}. {message}"),
-            ),
-        };
+        let name = (received.action).map_or("a command".into(), |action| format!("`{action}`"));
         let answer = CommandAnswer {
-            id: self.id,
-            action: self.action,
-            attempt: status.attempt,
+            id: received.id,
+            action: received.action,
+            attempt,
             at: now,
             accepted,
             message: excerpt(&message, MAX_ANSWER_BYTES),
         };
-        status.commands.insert(0, answer);
-        status.commands.truncate(KEPT_ANSWERS);
-        told
+        self.commands.insert(0, answer);
+        self.commands.truncate(KEPT_ANSWERS);
+        match accepted {
+            true => Notice::normal(
+                Reason::CommandAccepted,
+                &format!("Accepted {name}. {message}"),
+            ),
+            false => Notice::warning(
+                Reason::CommandRefused,
+                &format!("Refused {name}. {message}"),
+            ),
+        }
     }
-}
-
-/// A refused command uses up its serial too, so that it cannot act when it is applied again later.
-fn admit(status: &mut CanaryStatus, command: Command) -> Result<Command, String> {
-    let last = status.last_command_serial.unwrap_or(0);
-    let next = last.saturating_add(1);
-    if command.serial < next {
-        return Err(format!(
-            "Its serial is used up; a new command needs {next} or more."
-        ));
-    }
-    if command.serial - last > MAX_SERIAL_STEP {
-        return Err(format!("Its serial is far too high; use {next}."));
-    }
-    status.last_command_serial = Some(command.serial);
-    let revision = status.last_applied_spec.as_deref().unwrap_or_default();
-    if (command.revision.as_str(), command.attempt) != (revision, status.attempt) {
-        return Err(format!(
-            "It is for attempt {} of revision {}, but this is attempt {} of {revision}.",
-            command.attempt,
-            excerpt(&command.revision, 60),
-            status.attempt
-        ));
-    }
-    Ok(command)
 }

@@ -11,8 +11,8 @@ use serde::Serialize;
 use crate::api::OnNoData;
 use crate::plan::{self, Hook, HookKind, Plan};
 use crate::rollout::METRIC_CALL_LIMIT;
-use crate::rollout::pass::Pass;
-use crate::rollout::state::Step;
+use crate::rollout::context::Context;
+use crate::rollout::stage::Step;
 
 /// For the controller's own reads and writes, in each round and step.
 const LATENCY: Duration = Duration::from_secs(2);
@@ -70,15 +70,14 @@ impl Term {
 }
 
 /// The most time from now, in `step`, to the verdict.
-pub fn remaining(pass: &Pass, step: &Step) -> Duration {
-    let restores = pass.state.restoring && matches!(step, Step::Clearing);
+pub fn remaining(cx: &Context, step: &Step, failed_checks: i64, is_restoring: bool) -> Duration {
+    let restores = is_restoring && matches!(step, Step::Clearing);
     let bound = sum([
-        from_step(pass.plan, step, pass.status.failed_checks),
-        pods(pass.plan).times(restores.into()),
+        from_step(cx.plan, step, failed_checks),
+        pods(cx.plan).times(restores.into()),
     ]);
-    let clocks = &pass.state.clocks;
-    let extended = bound.total().saturating_add(clocks.extensions());
-    extended.saturating_sub(clocks.spent(pass.now))
+    let extended = bound.total().saturating_add(cx.clocks.extensions());
+    extended.saturating_sub(cx.clocks.spent(cx.now))
 }
 
 fn from_step(plan: &Plan, step: &Step, failed_checks: i64) -> Bound {

@@ -5,9 +5,13 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::wait::{Pause, Wait};
+use super::{Pause, Wait};
 use crate::plan::Plan;
-use crate::time::Timestamp;
+use crate::rollout::flow::{Cause, Halt};
+use crate::text::excerpt;
+use crate::time::{Timestamp, human};
+
+const MAX_ANSWER_BYTES: usize = 400;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -107,10 +111,57 @@ fn run<T: PartialEq>(
     clock
 }
 
+impl Clock<Wait> {
+    /// The cause of a failure for which this clock ran out.
+    pub fn expiry(&self, plan: &Plan) -> Cause {
+        self.gave_up(&self.awaited(plan), self.subject.remedy())
+    }
+
+    pub fn gave_up(&self, awaited: &str, advice: &str) -> Cause {
+        let limit = human(self.limit);
+        let message = format!("Gave up after {limit} waiting for {awaited}. {advice}");
+        Cause::new(self.subject.reason_at_expiry(), message.trim_end())
+    }
+
+    /// Completes "waiting for", with the last answer.
+    pub fn awaited(&self, plan: &Plan) -> String {
+        let awaited = self.subject.awaited(plan);
+        match &self.last_answer {
+            Some(answer) => format!("{awaited} ({answer})"),
+            None if matches!(self.subject, Wait::Gate(..)) => format!("{awaited} (no answer)"),
+            None => awaited,
+        }
+    }
+}
+
 impl Clocks {
+    /// Runs the clock of `wait`, and says whether that leaves the wait pending or has failed it.
+    pub fn spend(
+        &mut self,
+        wait: Wait,
+        answer: Option<String>,
+        plan: &Plan,
+        now: Timestamp,
+    ) -> Halt {
+        let limit = wait.limit(plan).unwrap_or_default();
+        let clock = self.budget_in_use(wait, limit, now);
+        if let Some(answer) = answer {
+            clock.last_answer = Some(excerpt(&answer, MAX_ANSWER_BYTES));
+        }
+        match clock.left(now).is_zero() {
+            true => Halt::Failed(clock.expiry(plan)),
+            false => Halt::Pending,
+        }
+    }
+
+    /// Starts or continues the clock of `wait`, and gives its deadline.
+    pub fn run(&mut self, wait: Wait, limit: Duration, now: Timestamp) -> Option<Timestamp> {
+        self.budget_in_use(wait, limit, now).deadline()
+    }
+
     /// A drain that this wait interrupts starts over, so its time is charged here. Otherwise a
     /// flapping side could drain without end.
-    pub fn run(&mut self, wait: Wait, limit: Duration, now: Timestamp) -> &mut Clock<Wait> {
+    fn budget_in_use(&mut self, wait: Wait, limit: Duration, now: Timestamp) -> &mut Clock<Wait> {
         let wasted = self.pause(Pause::Drain).map(|drain| drain.spent(now));
         self.forget_pause(Pause::Drain);
         let clock = run(&mut self.budgets, wait, limit, now);
@@ -158,6 +209,7 @@ impl Clocks {
         }
     }
 
+    /// A clock that was set back must not stretch a pause by as much.
     pub fn cap_pauses(&mut self, now: Timestamp) {
         for clock in &mut self.pauses {
             clock.shift(Duration::ZERO, clock.left(now).saturating_sub(clock.limit));

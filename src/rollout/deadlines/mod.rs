@@ -1,5 +1,9 @@
-//! Waits, their time budgets, and the bound of a whole rollout.
+//! Everything that a Canary can wait for, the time budget of each wait, and the bound of a whole
+//! rollout. The state of this folder is [`Clocks`].
 
 pub mod bound;
-pub mod budgets;
-pub mod wait;
+mod budgets;
+mod wait;
+
+pub use self::budgets::Clocks;
+pub use self::wait::{Pause, Wait};

@@ -2,49 +2,63 @@
 
 use super::promoting;
 use crate::plan::{self, HookKind};
-use crate::rollout::pass::{Flow, Halt, Pass, all};
-use crate::rollout::state::{Analysis, Course, Step};
+use crate::rollout::analysis::StepProgress;
+use crate::rollout::context::Context;
+use crate::rollout::flow::{Flow, Halt, all};
+use crate::rollout::stage::{AnalysisStep, Course, Step};
+use crate::rollout::state::State;
 use crate::router::Routing;
 use crate::workload::Role;
 
-pub fn step(pass: &mut Pass, planned: plan::Step) -> Step {
-    Step::Analysing(Analysis {
-        weight: planned.weight,
-        iteration: planned.iteration,
-        round: pass.state.fresh_scope(),
-        ..Analysis::default()
-    })
+pub fn step(cx: &mut Context, place: plan::Step) -> Step {
+    Step::Analysing(AnalysisStep::new(place, cx.calls.fresh_scope()))
 }
 
-pub fn run(pass: &mut Pass, analysis: &mut Analysis, course: Course) -> Flow<Step> {
-    let (plan, place) = (pass.plan, analysis.place());
+pub fn run(
+    cx: &mut Context,
+    state: &mut State,
+    analysis: &mut AnalysisStep,
+    course: Course,
+) -> Flow<Step> {
+    let (plan, place) = (cx.plan, analysis.place());
     let routing = plan.strategy.routing(place);
     // Blue/green checks the canary without giving it traffic.
-    let is_dark = !analysis.is_start() && !routing.reaches_canary();
-    if has_just_lost_pods(pass) || is_dark && !analysis.lost && pass.seen.target.is_down() {
+    let is_without_traffic = !analysis.is_start() && !routing.reaches_canary();
+    if has_just_lost_pods(cx, state)
+        || is_without_traffic && !analysis.lost && cx.seen.target.is_down()
+    {
         analysis.lost = true;
-        pass.fail_round(analysis, &lost_pods(pass))?;
+        let why = lost_pods(cx, state);
+        (state.analysis).fail_round(cx, &mut analysis.rounds, &why)?;
     }
-    let pods = pass.await_canary();
+    let pods = state.workloads.await_canary(cx);
     analysis.lost &= pods.is_err();
-    let is_withdrawn = analysis.lost || pass.target_has_changed();
-    pass.steer_to(if is_withdrawn {
-        Routing::PRIMARY
-    } else {
-        routing
-    });
-    if course == Course::Hastened {
+    let is_withdrawn = analysis.lost || state.workloads.revisions().target_has_changed(cx);
+    state.steer(
+        cx,
+        if is_withdrawn {
+            Routing::PRIMARY
+        } else {
+            routing
+        },
+    );
+    if course == Course::SkippingAnalysis {
         analysis.gate = None;
-        return pods.map(|()| promoting::begin(pass, routing));
+        return pods.map(|()| promoting::begin(cx, state, routing));
     }
-    let route = pass.await_route();
+    let route = state.traffic.await_route(cx);
 
     let in_place = if routing.reaches_canary() {
-        route.is_ok() && !routing.exceeds(pass.state.traffic.in_effect())
+        route.is_ok() && !routing.exceeds(state.traffic.in_effect())
     } else {
         pods.is_ok()
     };
-    let checks = pass.await_checks(analysis, in_place);
+    let progress = StepProgress {
+        is_start: analysis.is_start(),
+        in_place,
+        has_lost_pods: analysis.lost,
+    };
+    let checks = (state.analysis).await_checks(cx, &mut analysis.rounds, progress);
     let next = plan.steps_after(place).first().copied();
     if checks.is_ok() {
         analysis
@@ -53,47 +67,53 @@ pub fn run(pass: &mut Pass, analysis: &mut Analysis, course: Course) -> Flow<Ste
     }
     // Once reached, a gate is asked and its clock runs whatever the checks say.
     let decides = !place.is_switch() && next.is_none_or(plan::Step::is_switch);
-    let gates = await_gates(pass, analysis, decides);
+    let gates = await_gates(cx, state, analysis, decides);
     all([gates, checks, pods, route])?;
 
     let Some(next) = next else {
-        return Ok(promoting::begin(pass, routing));
+        return Ok(promoting::begin(cx, state, routing));
     };
     if !std::mem::replace(&mut analysis.sized, true) {
-        pass.size_canary(plan.strategy.load(next));
-        pass.await_canary()?;
+        state.workloads.size_canary(cx, plan.strategy.load(next));
+        state.workloads.await_canary(cx)?;
     }
-    pass.state.begin_step();
-    Ok(step(pass, next))
+    state.begin_step(cx);
+    Ok(step(cx, next))
 }
 
 /// The canary is down, and the route is yet to be told.
-pub fn has_just_lost_pods(pass: &Pass) -> bool {
-    pass.seen.target.is_down() && pass.state.traffic.present().reaches_canary()
+pub fn has_just_lost_pods(cx: &Context, state: &State) -> bool {
+    cx.seen.target.is_down() && state.traffic.present().reaches_canary()
 }
 
-pub fn lost_pods(pass: &Pass) -> String {
-    let problem = pass
-        .first_problem(Role::Canary)
+pub fn lost_pods(cx: &Context, state: &State) -> String {
+    let problem = state
+        .workloads
+        .first_problem(cx, Role::Canary)
         .map(|problem| format!(". {problem}"));
     let problem = problem.as_deref().unwrap_or_default().trim_end_matches('.');
     format!("the canary lost all its ready pods{problem}")
 }
 
 /// `decides` marks the last step before the revision gets all traffic.
-fn await_gates(pass: &mut Pass, analysis: &mut Analysis, decides: bool) -> Flow {
+fn await_gates(
+    cx: &mut Context,
+    state: &mut State,
+    analysis: &mut AnalysisStep,
+    decides: bool,
+) -> Flow {
     analysis.gate.ok_or(Halt::Pending)?;
     analysis.gate = Some(HookKind::ConfirmTrafficIncrease);
-    pass.await_gates(HookKind::ConfirmTrafficIncrease)?;
+    state.await_gates(cx, HookKind::ConfirmTrafficIncrease)?;
     if decides
-        && pass
+        && cx
             .plan
             .hooks_of(HookKind::ConfirmPromotion)
             .next()
             .is_some()
     {
         analysis.gate = Some(HookKind::ConfirmPromotion);
-        pass.await_gates(HookKind::ConfirmPromotion)?;
+        state.await_gates(cx, HookKind::ConfirmPromotion)?;
     }
     Ok(())
 }

@@ -8,33 +8,36 @@
 
 mod analysing;
 mod initializing;
+pub mod maintaining;
 mod promoting;
 mod resting;
+mod retiring;
 pub mod rolling;
 pub mod starting;
 mod terminating;
 pub mod undoing;
 mod unwinding;
 
-use super::pass::{Effects, Pass};
-use super::state::Stage;
+use super::context::Context;
+use super::stage::Stage;
+use super::state::State;
 
 /// Moves through stages until one has to wait.
-pub fn advance(pass: &mut Pass, stage: &mut Stage) {
-    while let Some(next) = run(pass, stage) {
+pub fn advance(cx: &mut Context, state: &mut State, stage: &mut Stage) {
+    while let Some(next) = run(cx, state, stage) {
         *stage = next;
-        pass.effects = Effects::default();
+        cx.leave_stage();
     }
 }
 
 /// Gives the next stage, or `None` to stay.
-fn run(pass: &mut Pass, stage: &mut Stage) -> Option<Stage> {
+fn run(cx: &mut Context, state: &mut State, stage: &mut Stage) -> Option<Stage> {
     match stage {
-        Stage::Terminating(termination) => terminating::run(pass, termination),
-        _ if pass.seen.deleting => Some(terminating::begin(pass)),
-        Stage::Initializing { overdue } => initializing::run(pass, overdue),
-        Stage::Resting(verdict) => resting::run(pass, verdict),
-        Stage::Rolling(rollout) => rolling::run(pass, rollout),
-        Stage::Unwinding { verdict, stuck } => unwinding::run(pass, verdict, stuck),
+        Stage::Terminating(termination) => terminating::run(cx, state, termination),
+        _ if cx.seen.deleting => Some(terminating::begin(cx, state)),
+        Stage::Initializing { overdue } => initializing::run(cx, state, overdue),
+        Stage::Resting(verdict) => resting::run(cx, state, verdict),
+        Stage::Rolling(rollout) => rolling::run(cx, state, rollout),
+        Stage::Unwinding { verdict, stuck } => unwinding::run(cx, state, verdict, stuck),
     }
 }

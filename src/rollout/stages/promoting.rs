@@ -1,47 +1,51 @@
 //! Promotion: the primary takes the candidate's snapshot, and then the traffic.
 
 use super::analysing::{has_just_lost_pods, lost_pods};
+use super::retiring;
 use crate::api::Reason;
-use crate::rollout::deadlines::wait::{Pause, Wait};
-use crate::rollout::pass::{Flow, Halt, Pass};
-use crate::rollout::state::Step;
+use crate::rollout::context::Context;
+use crate::rollout::deadlines::{Pause, Wait};
+use crate::rollout::flow::{Flow, Halt};
+use crate::rollout::stage::Step;
+use crate::rollout::state::State;
 use crate::router::Routing;
 
-pub fn begin(pass: &mut Pass, analysed: Routing) -> Step {
-    pass.state.must_surge = false;
-    if pass.rewrite_stops_primary() || !pass.primary_serves() {
-        pass.state.begin_step();
-        pass.size_canary(100);
+pub fn begin(cx: &mut Context, state: &mut State, analysed: Routing) -> Step {
+    state.workloads.set_covered_by_canary(true);
+    if state.workloads.rewrite_stops_primary(cx) || !state.workloads.primary_serves(cx) {
+        state.begin_step(cx);
+        state.workloads.size_canary(cx, 100);
         Step::HandingOver
     } else {
-        write_primary(pass, analysed)
+        write_primary(cx, state, analysed)
     }
 }
 
-pub fn hand_over(pass: &mut Pass) -> Flow<Step> {
-    if has_just_lost_pods(pass) {
-        pass.fail_check(&lost_pods(pass))?;
+pub fn hand_over(cx: &mut Context, state: &mut State) -> Flow<Step> {
+    if has_just_lost_pods(cx, state) {
+        let why = lost_pods(cx, state);
+        state.analysis.fail_check(cx, &why)?;
     }
-    let pods = pass.await_canary();
-    pass.steer_to(if pods.is_ok() {
-        Routing::CANARY
-    } else {
-        pass.held_routing()
-    });
+    let pods = state.workloads.await_canary(cx);
+    state.steer(
+        cx,
+        if pods.is_ok() {
+            Routing::CANARY
+        } else {
+            state.traffic.held(cx, state.workloads.revisions())
+        },
+    );
     pods?;
-    pass.await_drain()?;
-    Ok(write_primary(pass, Routing::CANARY))
+    state.traffic.await_drain(cx)?;
+    Ok(write_primary(cx, state, Routing::CANARY))
 }
 
-fn write_primary(pass: &mut Pass, from: Routing) -> Step {
-    pass.needs_fresh_read = true;
-    let asked = pass.own_replicas();
-    let state = &mut pass.state;
-    state.begin_step();
-    state.primary_revision = state.latest_id().cloned();
-    state.primary_replicas = asked.unwrap_or(state.primary_replicas);
-    let message = format!("Writing the revision to {}.", pass.plan.primary_name());
-    pass.tell(Reason::Promoting, message);
+fn write_primary(cx: &mut Context, state: &mut State, from: Routing) -> Step {
+    cx.needs_fresh_read = true;
+    state.begin_step(cx);
+    state.workloads.promote_latest(cx);
+    let message = format!("Writing the revision to {}.", cx.plan.primary_name());
+    cx.emit(Reason::Promoting, message);
     Step::Promoting {
         weight: from.weight(),
         matched: matches!(from, Routing::Matched { .. }),
@@ -49,27 +53,36 @@ fn write_primary(pass: &mut Pass, from: Routing) -> Step {
     }
 }
 
-pub fn run(pass: &mut Pass, weight: u8, matched: bool, returning: bool) -> Flow<Step> {
+pub fn run(
+    cx: &mut Context,
+    state: &mut State,
+    weight: u8,
+    matched: bool,
+    returning: bool,
+) -> Flow<Step> {
     // The pods of a newer revision are not analysed, so they lose what is left at once.
-    let is_over = pass.target_has_changed() || pass.seen.target.is_stopped();
+    let is_over = state.workloads.revisions().target_has_changed(cx) || cx.seen.target.is_stopped();
     let weight = if is_over { 0 } else { weight };
-    pass.steer_to(match weight {
-        canary @ 1.. if matched => Routing::Matched { canary },
-        canary => Routing::Split { canary },
-    });
-    let primary = pass.await_promoted_primary();
-    if pass.state.room.canary_yields {
+    state.steer(
+        cx,
+        match weight {
+            canary @ 1.. if matched => Routing::Matched { canary },
+            canary => Routing::Split { canary },
+        },
+    );
+    let primary = state.workloads.await_promoted_primary(cx);
+    if state.workloads.canary_yields() {
         return Ok(Step::Finalising);
     }
     primary?;
     if returning && weight > 0 {
-        pass.await_route()?;
-        pass.pause(Pause::Interval)?;
+        state.traffic.await_route(cx)?;
+        cx.pause(Pause::Interval)?;
     }
-    pass.state.clocks.forget(&Wait::Route);
-    pass.state.clocks.forget_pause(Pause::Interval);
+    cx.clocks.forget(&Wait::Route);
+    cx.clocks.forget_pause(Pause::Interval);
     Ok(
-        match weight.saturating_sub(pass.plan.promotion_step.unwrap_or(100)) {
+        match weight.saturating_sub(cx.plan.promotion_step.unwrap_or(100)) {
             0 => Step::Finalising,
             weight => Step::Promoting {
                 weight,
@@ -80,33 +93,33 @@ pub fn run(pass: &mut Pass, weight: u8, matched: bool, returning: bool) -> Flow<
     )
 }
 
-pub fn finalise(pass: &mut Pass) -> Flow {
-    pass.steer(0);
-    let yields = pass.state.room.canary_yields;
-    if yields && pass.primary_serves() {
-        pass.stop_canary()?;
+pub fn finalise(cx: &mut Context, state: &mut State) -> Flow {
+    state.steer(cx, Routing::PRIMARY);
+    let yields = state.workloads.canary_yields();
+    if yields && state.workloads.primary_serves(cx) {
+        retiring::stop_canary(cx, state)?;
     }
-    let has_canary = pass
+    let has_canary = cx
         .seen
         .target
         .found()
         .is_none_or(|target| target.desired > 0);
-    if (yields || has_canary) && !pass.state.room.is_repaying() {
-        pass.await_promoted_primary()?;
+    if (yields || has_canary) && !state.workloads.is_repaying_loan() {
+        state.workloads.await_promoted_primary(cx)?;
     }
-    if pass.newer_revision().is_some() && pass.spec_error.is_none() {
+    if state.workloads.revisions().newer(cx).is_some() && cx.spec_error.is_none() {
         // The next rollout begins by retiring the canary, and repays a loan.
         return Ok(());
     }
-    retire_promoted_canary(pass)?;
-    pass.await_repayment()
+    retire_promoted_canary(cx, state)?;
+    state.workloads.await_repayment(cx)
 }
 
-fn retire_promoted_canary(pass: &mut Pass) -> Flow {
-    match pass.stop_canary() {
+fn retire_promoted_canary(cx: &mut Context, state: &mut State) -> Flow {
+    match retiring::stop_canary(cx, state) {
         // The primary has the revision and the traffic. Pods that linger do not undo that.
         Err(Halt::Failed(cause)) if cause.reason == Wait::CanaryStop.reason_at_expiry() => {
-            pass.warn(Reason::CleanupIncomplete, cause.message);
+            cx.emit_warning(Reason::CleanupIncomplete, cause.message);
             Ok(())
         }
         other => other,

@@ -3,45 +3,47 @@
 use super::{starting, unwinding};
 use crate::api::{Phase, Reason};
 use crate::rollout::Live;
-use crate::rollout::pass::Pass;
-use crate::rollout::state::{Cause, Stage, Verdict};
+use crate::rollout::context::Context;
+use crate::rollout::flow::Cause;
+use crate::rollout::stage::{Stage, Verdict};
+use crate::rollout::state::State;
 
-pub fn run(pass: &mut Pass, verdict: &Verdict) -> Option<Stage> {
-    if verdict.cause.reason == Reason::FailedInFlagger && pass.seen.target.replicas().is_some() {
+pub fn run(cx: &mut Context, state: &mut State, verdict: &Verdict) -> Option<Stage> {
+    if verdict.cause.reason == Reason::FailedInFlagger && cx.seen.target.replicas().is_some() {
         // Flagger leaves the canary serving after a failed promotion. It does while it can.
-        pass.steer_to(pass.state.traffic.present());
+        state.steer(cx, state.traffic.present());
     }
-    let live = unjudged_revision(pass, verdict)?;
+    let live = unjudged_revision(cx, state, verdict)?;
     Some(
-        if is_promoted(pass, live) && pass.state.traffic.reaches_canary() {
-            let verdict = revert(pass, live);
-            unwinding::begin(pass, verdict)
-        } else if is_promoted(pass, live) {
-            Stage::Resting(revert(pass, live))
+        if state.workloads.revisions().is_promoted(live) && state.traffic.reaches_canary() {
+            let verdict = revert(cx, state, live);
+            unwinding::begin(cx, state, verdict)
+        } else if state.workloads.revisions().is_promoted(live) {
+            Stage::Resting(revert(cx, state, live))
         } else {
-            starting::begin(pass, live, false)
+            starting::begin(cx, state, live, false)
         },
     )
 }
 
 /// A revision that an invalid spec ended was never judged, so it runs again once that is fixed.
-pub fn unjudged_revision<'a>(pass: &Pass<'a>, verdict: &Verdict) -> Option<&'a Live> {
-    match (pass.spec_error, verdict.cause.reason) {
+pub fn unjudged_revision<'a>(
+    cx: &Context<'a>,
+    state: &State,
+    verdict: &Verdict,
+) -> Option<&'a Live> {
+    match (cx.spec_error, verdict.cause.reason) {
         (Some(_), _) => None,
-        (None, Reason::InvalidSpec) => pass.live().ok(),
-        (None, _) => pass.newer_revision(),
+        (None, Reason::InvalidSpec) => state.workloads.revisions().live(cx).ok(),
+        (None, _) => state.workloads.revisions().newer(cx),
     }
 }
 
-pub fn is_promoted(pass: &Pass, live: &Live) -> bool {
-    pass.state.promoted.first() == Some(&live.revision.id)
-}
-
-pub fn revert(pass: &mut Pass, live: &Live) -> Verdict {
-    starting::note_revision(pass, live);
-    let (target, revision) = (&pass.plan.target, &live.revision.id);
+pub fn revert(cx: &mut Context, state: &mut State, live: &Live) -> Verdict {
+    state.workloads.take_up(&live.revision);
+    let (target, revision) = (&cx.plan.target, &live.revision.id);
     let message = format!("{target} is back at the promoted revision, {revision}.");
-    pass.tell(Reason::Reverted, &message);
+    cx.emit(Reason::Reverted, &message);
     Verdict {
         phase: Phase::Initialized,
         cause: Cause::new(Reason::Reverted, message),

@@ -1,146 +1,140 @@
 //! What holds in every step of a rollout, and how one ends.
 
 use super::{analysing, promoting, resting, starting, undoing, unwinding};
-use crate::api::{Outcome, PastRollout, Phase, Reason};
+use crate::api::{Outcome, Phase, Reason};
 use crate::rollout::Live;
-use crate::rollout::calls::post_rollout;
-use crate::rollout::pass::{Flow, Halt, Pass};
-use crate::rollout::state::{Cause, Course, Rollout, Stage, Step, Verdict};
-use crate::rollout::status::report;
-use crate::text::excerpt;
+use crate::rollout::analysis::{expired_gate, heed_rollback_hooks};
+use crate::rollout::context::Context;
+use crate::rollout::flow::{Cause, Flow, Halt};
+use crate::rollout::stage::{Course, Rollout, Stage, Step, Verdict};
+use crate::rollout::state::State;
+use crate::rollout::status::invalid_spec;
 
-const HISTORY_LENGTH: usize = 10;
-const MAX_HISTORY_MESSAGE_BYTES: usize = 500;
-const KEPT_PROMOTIONS: usize = 3;
-
-pub fn run(pass: &mut Pass, rollout: &mut Rollout) -> Option<Stage> {
-    let can_be_replaced = !rollout.step.is_written() && pass.spec_error.is_none();
-    if let Some(live) = pass.newer_revision().filter(|_| can_be_replaced) {
-        return Some(replace(pass, rollout, live));
+pub fn run(cx: &mut Context, state: &mut State, rollout: &mut Rollout) -> Option<Stage> {
+    let can_be_replaced = !rollout.step.is_written() && cx.spec_error.is_none();
+    if let Some(live) = state
+        .workloads
+        .revisions()
+        .newer(cx)
+        .filter(|_| can_be_replaced)
+    {
+        return Some(replace(cx, state, rollout, live));
     }
-    match guard(pass, rollout).and_then(|()| take_step(pass, rollout)) {
+    match guard(cx, rollout).and_then(|()| take_step(cx, state, rollout)) {
         Ok(Some(step)) => Some(Stage::Rolling(Rollout {
             step,
             ..rollout.clone()
         })),
-        Ok(None) => Some(succeed(pass, rollout)),
+        Ok(None) => Some(succeed(cx, state, rollout)),
         Err(Halt::Pending) => None,
-        Err(Halt::Failed(cause)) => Some(fail(pass, rollout, cause)),
+        Err(Halt::Failed(cause)) => Some(fail(cx, state, rollout, cause)),
     }
 }
 
 /// The ends that can come in any step before the primary is written.
-fn guard(pass: &mut Pass, rollout: &Rollout) -> Flow {
+fn guard(cx: &mut Context, rollout: &Rollout) -> Flow {
     if rollout.step.is_written() {
         return Ok(());
     }
-    if let Some(error) = pass.spec_error {
-        return Err(Halt::Failed(report::invalid_spec(error)));
+    if let Some(error) = cx.spec_error {
+        return Err(Halt::Failed(invalid_spec(error)));
     }
-    if pass.now >= rollout.ends_by {
+    if cx.now >= rollout.ends_by {
         let message = format!(
             "The rollout had not ended by {}, because the controller was down or could not reach \
              Kubernetes. Run `serin retry` to try again.",
             rollout.ends_by
         );
         let overdue = Cause::new(Reason::DeadlineExceeded, message);
-        return Err(Halt::Failed(pass.expired_gate().unwrap_or(overdue)));
+        return Err(Halt::Failed(expired_gate(cx).unwrap_or(overdue)));
     }
-    pass.wake_at(rollout.ends_by);
+    cx.wake_at(rollout.ends_by);
     match rollout.step {
         Step::HandingOver => Ok(()),
-        _ => pass.heed_rollback_hooks(rollout.scope),
+        _ => heed_rollback_hooks(cx, rollout.scope),
     }
 }
 
 /// Gives the next step, or `None` after the last.
-fn take_step(pass: &mut Pass, rollout: &mut Rollout) -> Flow<Option<Step>> {
+fn take_step(cx: &mut Context, state: &mut State, rollout: &mut Rollout) -> Flow<Option<Step>> {
     let next = match &mut rollout.step {
-        Step::Clearing => starting::clear(pass)?,
-        Step::Confirming => starting::confirm(pass, rollout)?,
-        Step::Preparing => starting::prepare(pass)?,
-        Step::Analysing(analysis) => analysing::run(pass, analysis, rollout.course)?,
-        Step::HandingOver => promoting::hand_over(pass)?,
+        Step::Clearing => starting::clear(cx, state)?,
+        Step::Confirming => starting::confirm(cx, state, rollout)?,
+        Step::Preparing => starting::prepare(cx, state)?,
+        Step::Analysing(analysis) => analysing::run(cx, state, analysis, rollout.course)?,
+        Step::HandingOver => promoting::hand_over(cx, state)?,
         Step::Promoting {
             weight,
             matched,
             returning,
-        } => promoting::run(pass, *weight, *matched, *returning)?,
-        Step::Finalising => return promoting::finalise(pass).map(|()| None),
+        } => promoting::run(cx, state, *weight, *matched, *returning)?,
+        Step::Finalising => return promoting::finalise(cx, state).map(|()| None),
     };
     Ok(Some(next))
 }
 
-fn replace(pass: &mut Pass, rollout: &Rollout, live: &Live) -> Stage {
-    if resting::is_promoted(pass, live) {
-        let verdict = resting::revert(pass, live);
-        record(pass, rollout, Outcome::Reverted, &verdict.cause);
-        return unwinding::begin(pass, verdict);
+fn replace(cx: &mut Context, state: &mut State, rollout: &Rollout, live: &Live) -> Stage {
+    if state.workloads.revisions().is_promoted(live) {
+        let verdict = resting::revert(cx, state, live);
+        state
+            .record
+            .end_attempt(cx.now, rollout, Outcome::Reverted, &verdict.cause);
+        return unwinding::begin(cx, state, verdict);
     }
     let message = format!(
         "Revision {} replaced {}.",
         live.revision.id, rollout.revision
     );
-    pass.tell(Reason::Superseded, &message);
-    record(
-        pass,
+    cx.emit(Reason::Superseded, &message);
+    state.record.end_attempt(
+        cx.now,
         rollout,
         Outcome::Superseded,
         &Cause::new(Reason::Superseded, message),
     );
-    starting::begin(pass, live, !matches!(rollout.step, Step::Confirming))
+    starting::begin(cx, state, live, !matches!(rollout.step, Step::Confirming))
 }
 
-fn succeed(pass: &mut Pass, rollout: &Rollout) -> Stage {
+fn succeed(cx: &mut Context, state: &mut State, rollout: &Rollout) -> Stage {
     let cause = if rollout.course == Course::Undo {
-        undoing::finish(pass, rollout)
+        undoing::finish(cx, state, rollout)
     } else {
-        pass.state.promoted.insert(0, rollout.revision.clone());
-        // A promotion that Flagger had begun has its revision listed already.
-        pass.state.promoted.dedup();
-        pass.state.promoted.truncate(KEPT_PROMOTIONS);
+        state.workloads.record_promotion(&rollout.revision);
         Cause::new(
             Reason::Promoted,
             format!("Promoted revision {}.", rollout.revision),
         )
     };
-    pass.state.begin_step();
-    pass.state.forced = None;
-    pass.proclaim(&cause);
+    state.begin_step(cx);
+    state.announce_milestone(cx, &cause);
     let verdict = Verdict {
         phase: Phase::Succeeded,
         cause,
     };
-    record(pass, rollout, Outcome::Succeeded, &verdict.cause);
-    post_rollout::owe(pass, &rollout.revision, &verdict);
+    state
+        .record
+        .end_attempt(cx.now, rollout, Outcome::Succeeded, &verdict.cause);
+    state
+        .notifications
+        .owe_post_rollout(cx, &rollout.revision, &verdict);
     Stage::Resting(verdict)
 }
 
-pub fn fail(pass: &mut Pass, rollout: &Rollout, cause: Cause) -> Stage {
-    pass.raise(&cause);
-    // The canary may be gone by now, and cannot cover for the restore.
-    pass.state.must_surge |= matches!(rollout.step, Step::Finalising);
-    record(pass, rollout, Outcome::Failed, &cause);
+pub fn fail(cx: &mut Context, state: &mut State, rollout: &Rollout, cause: Cause) -> Stage {
+    state.announce_failure(cx, &cause);
+    if matches!(rollout.step, Step::Finalising) {
+        // The canary may be gone by now, and cannot cover for the restore.
+        state.workloads.set_covered_by_canary(false);
+    }
+    state
+        .record
+        .end_attempt(cx.now, rollout, Outcome::Failed, &cause);
     let verdict = Verdict {
         phase: Phase::Failed,
         cause,
     };
-    post_rollout::owe(pass, &rollout.revision, &verdict);
-    unwinding::begin(pass, verdict)
-}
-
-fn record(pass: &mut Pass, rollout: &Rollout, outcome: Outcome, cause: &Cause) {
-    let past = PastRollout {
-        revision: rollout.revision.to_string(),
-        images: rollout.images.clone(),
-        changes: rollout.changes.clone(),
-        attempt: pass.status.attempt,
-        start: rollout.started,
-        end: pass.now,
-        outcome,
-        reason: cause.reason,
-        message: excerpt(&cause.message, MAX_HISTORY_MESSAGE_BYTES),
-    };
-    pass.status.history.insert(0, past);
-    pass.status.history.truncate(HISTORY_LENGTH);
+    state
+        .notifications
+        .owe_post_rollout(cx, &rollout.revision, &verdict);
+    unwinding::begin(cx, state, verdict)
 }

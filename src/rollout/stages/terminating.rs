@@ -1,110 +1,102 @@
 //! `revertOnDeletion`: the target takes the traffic back before the primary goes.
 
-use super::{resting, unwinding};
 use crate::api::Reason;
 use crate::rollout::Action;
-use crate::rollout::deadlines::wait::Wait;
-use crate::rollout::pass::{Flow, Halt, Pass};
-use crate::rollout::state::{Cause, Stage, Termination};
+use crate::rollout::context::Context;
+use crate::rollout::deadlines::Wait;
+use crate::rollout::flow::{Cause, Flow, Halt};
+use crate::rollout::stage::{Stage, Termination};
+use crate::rollout::state::State;
 use crate::router::Routing;
-use crate::workload::Role;
 
-pub fn begin(pass: &mut Pass) -> Stage {
-    unwinding::end_restore(pass);
-    pass.state.begin_step();
-    pass.state.sizing.drop_goal();
-    pass.state.renewal = None;
-    pass.state.room.repay();
-    let state = &pass.state;
-    if state.traffic.wanted.is_some() {
-        pass.tell(
+pub fn begin(cx: &mut Context, state: &mut State) -> Stage {
+    state.workloads.end_restore(cx);
+    state.begin_step(cx);
+    state.workloads.stop_preparing_canary();
+    state.workloads.repay_loan();
+    if state.traffic.wanted().is_some() {
+        cx.emit(
             Reason::Terminating,
-            format!("Handing the traffic back to {}.", pass.plan.target),
+            format!("Handing the traffic back to {}.", cx.plan.target),
         );
         Stage::Terminating(Termination::HandingBack)
-    } else if state.primary_revision.is_some() && state.promoted.is_empty() {
+    } else if state.workloads.primary_revision().is_some()
+        && state.workloads.revisions().promoted().is_none()
+    {
         // The target never stopped serving.
         Stage::Terminating(Termination::Dismantling)
     } else {
-        leave(pass, "It was never initialized.")
+        leave(cx, state, "It was never initialized.")
     }
 }
 
-pub fn run(pass: &mut Pass, termination: &Termination) -> Option<Stage> {
+pub fn run(cx: &mut Context, state: &mut State, termination: &Termination) -> Option<Stage> {
     let progress = match termination {
-        Termination::HandingBack => hand_back(pass),
+        Termination::HandingBack => hand_back(cx, state),
         Termination::Dismantling => {
-            pass.act(Action::Dismantle);
-            pass.require(Wait::Finalizer, Err("the primary is being deleted".into()))
+            cx.act(Action::Dismantle);
+            cx.require(Wait::Finalizer, Err("the primary is being deleted".into()))
         }
         Termination::Leaving(_) => {
-            pass.act(Action::RemoveFinalizer);
+            cx.act(Action::RemoveFinalizer);
             return None;
         }
     };
     match progress {
         Ok(()) => {
-            let (primary, target) = (pass.plan.primary_name(), &pass.plan.target);
-            pass.needs_fresh_read = true;
-            pass.tell(
+            let (primary, target) = (cx.plan.primary_name(), &cx.plan.target);
+            cx.needs_fresh_read = true;
+            cx.emit(
                 Reason::Terminated,
                 format!("{target} serves again; deleting {primary}."),
             );
             Some(Stage::Terminating(Termination::Dismantling))
         }
         Err(Halt::Pending) => None,
-        Err(Halt::Failed(cause)) => Some(leave(pass, &cause.message)),
+        Err(Halt::Failed(cause)) => Some(leave(cx, state, &cause.message)),
     }
 }
 
-fn hand_back(pass: &mut Pass) -> Flow {
-    let (kind, target) = (pass.plan.target_kind, &pass.plan.target);
+fn hand_back(cx: &mut Context, state: &mut State) -> Flow {
+    let (kind, target) = (cx.plan.target_kind, &cx.plan.target);
     let refuse = |why: String| Err(Halt::Failed(Cause::new(Reason::CleanupIncomplete, why)));
-    if pass.seen.target.is_missing() {
+    if cx.seen.target.is_missing() {
         return refuse(format!("{kind} {target} is gone."));
     }
-    let is_adopting = pass.state.promoted.is_empty();
-    if pass
-        .live()
-        .is_ok_and(|live| !is_adopting && !resting::is_promoted(pass, live))
-    {
+    let revisions = state.workloads.revisions();
+    let is_adopting = revisions.promoted().is_none();
+    if (revisions.live(cx)).is_ok_and(|live| !is_adopting && !revisions.is_promoted(live)) {
         return refuse(format!(
             "{kind} {target} does not hold the promoted revision."
         ));
     }
-    let is_released = pass.state.traffic.wanted == Some(Routing::Released);
-    if !is_released || pass.seen.target.is_down() {
-        pass.steer(0);
+    let is_released = state.traffic.wanted() == Some(Routing::Released);
+    if !is_released || cx.seen.target.is_down() {
+        state.steer(cx, Routing::PRIMARY);
     }
-    pass.require(Wait::Finalizer, pass.live())?;
+    cx.require(Wait::Finalizer, state.workloads.revisions().live(cx))?;
     if !is_released {
-        pass.resize(pass.state.primary_replicas);
-        pass.state.sizing.pinned = None;
+        state.workloads.match_primary_size(cx);
+        state.workloads.release_size();
     }
-    let readiness = match pass.state.sizing.goal() {
-        Some(replicas) => Err(format!("it is being scaled to {replicas}")),
-        None => pass
-            .target()
-            .and_then(|target| target.readiness(pass.plan.canary_ready_percent)),
-    };
-    pass.require_pods(Wait::Finalizer, Role::Canary, readiness)?;
-    pass.route(Routing::Released);
-    pass.require(Wait::Finalizer, pass.route_acceptance())?;
-    pass.await_drain()
+    state.workloads.await_released_target(cx)?;
+    state.traffic.route(cx, Routing::Released);
+    cx.require(Wait::Finalizer, state.traffic.route_acceptance(cx))?;
+    state.traffic.await_drain(cx)
 }
 
-fn leave(pass: &mut Pass, why: &str) -> Stage {
-    pass.state.sizing.drop_goal();
-    pass.state.begin_step();
+fn leave(cx: &mut Context, state: &mut State, why: &str) -> Stage {
+    state.workloads.cancel_resize();
+    state.begin_step(cx);
     let target_serves =
-        pass.state.traffic.wanted == Some(Routing::Released) && pass.seen.target.is_serving();
-    if pass.state.traffic.wanted.is_some() && !target_serves {
-        pass.steer(0);
+        state.traffic.wanted() == Some(Routing::Released) && cx.seen.target.is_serving();
+    if state.traffic.wanted().is_some() && !target_serves {
+        state.steer(cx, Routing::PRIMARY);
     }
-    let primary = pass.plan.primary_name();
+    let primary = cx.plan.primary_name();
     let message = format!(
         "{why} Releasing the Canary, and leaving {primary}, its Services and the route in place."
     );
-    pass.warn(Reason::CleanupIncomplete, &message);
+    cx.emit_warning(Reason::CleanupIncomplete, &message);
     Stage::Terminating(Termination::Leaving(message))
 }

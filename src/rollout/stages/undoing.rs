@@ -1,18 +1,16 @@
 //! `undo`: a promotion of the revision before, from its snapshot and with no canary.
 
-use super::{starting, unwinding};
+use super::starting;
 use crate::api::Reason;
 use crate::rollout::StoredSnapshot;
-use crate::rollout::pass::Pass;
-use crate::rollout::state::{Cause, Course, Rollout, Stage, Step};
+use crate::rollout::context::Context;
+use crate::rollout::flow::Cause;
+use crate::rollout::stage::{Course, Rollout, Stage, Step};
+use crate::rollout::state::State;
 
-pub fn begin(pass: &mut Pass, earlier: &StoredSnapshot) -> Stage {
-    unwinding::end_restore(pass);
-    let state = &mut pass.state;
-    state.primary_revision = Some(earlier.revision.id.clone());
-    state.baseline = state.primary_replicas.max(1);
-    state.must_surge = true;
-    state.room.restart_primary();
+pub fn begin(cx: &mut Context, state: &mut State, earlier: &StoredSnapshot) -> Stage {
+    state.workloads.end_restore(cx);
+    state.workloads.begin_undo(&earlier.revision.id);
     let step = Step::Promoting {
         weight: 0,
         matched: false,
@@ -20,17 +18,20 @@ pub fn begin(pass: &mut Pass, earlier: &StoredSnapshot) -> Stage {
     };
     Stage::Rolling(Rollout {
         course: Course::Undo,
-        ..starting::attempt(pass, &earlier.revision, &earlier.images, step)
+        ..starting::attempt(cx, state, &earlier.revision, &earlier.images, step)
     })
 }
 
-/// The undone revision is forgotten, so that another `undo` goes further back.
-pub fn finish(pass: &mut Pass, rollout: &Rollout) -> Cause {
-    let promoted = &mut pass.state.promoted;
-    promoted.drain(..promoted.len().min(1));
+pub fn finish(cx: &Context, state: &mut State, rollout: &Rollout) -> Cause {
+    state.workloads.record_undo();
     let mut message = format!("Put back revision {}.", rollout.revision);
-    if let Some(held) = pass.state.latest_id().filter(|id| **id != rollout.revision) {
-        let (target, primary) = (&pass.plan.target, pass.plan.primary_name());
+    if let Some(held) = state
+        .workloads
+        .revisions()
+        .latest_id()
+        .filter(|id| **id != rollout.revision)
+    {
+        let (target, primary) = (&cx.plan.target, cx.plan.primary_name());
         message += &format!(
             " {primary} differs from {target}, which holds {held}, until the next revision."
         );

@@ -3,42 +3,51 @@
 //! A wait that expires here changes no verdict. Both sides are left running, no timer is set, and
 //! the work goes on when the cluster changes.
 
-use super::{resting, starting};
+use super::{resting, retiring, starting};
 use crate::api::Reason;
-use crate::rollout::deadlines::wait::Wait;
-use crate::rollout::pass::{Flow, Halt, Pass};
-use crate::rollout::state::{Cause, Stage, Verdict};
+use crate::plan::Routing;
+use crate::rollout::context::Context;
+use crate::rollout::deadlines::Wait;
+use crate::rollout::flow::{Cause, Flow, Halt};
+use crate::rollout::stage::{Stage, Verdict};
+use crate::rollout::state::State;
 
-pub fn begin(pass: &mut Pass, verdict: Verdict) -> Stage {
-    pass.state.begin_step();
-    pass.state.sizing.drop_goal();
-    pass.state.renewal = None;
-    pass.state.room.restart_primary();
+pub fn begin(cx: &mut Context, state: &mut State, verdict: Verdict) -> Stage {
+    state.begin_step(cx);
+    state.workloads.stop_preparing_canary();
+    state.workloads.restart_emptied_primary();
     Stage::Unwinding {
         verdict,
         stuck: None,
     }
 }
 
-pub fn run(pass: &mut Pass, verdict: &mut Verdict, stuck: &mut Option<Cause>) -> Option<Stage> {
-    match resting::unjudged_revision(pass, verdict) {
-        Some(live) if resting::is_promoted(pass, live) => *verdict = resting::revert(pass, live),
-        Some(live) => return Some(starting::begin(pass, live, true)),
+pub fn run(
+    cx: &mut Context,
+    state: &mut State,
+    verdict: &mut Verdict,
+    stuck: &mut Option<Cause>,
+) -> Option<Stage> {
+    match resting::unjudged_revision(cx, state, verdict) {
+        Some(live) if state.workloads.revisions().is_promoted(live) => {
+            *verdict = resting::revert(cx, state, live)
+        }
+        Some(live) => return Some(starting::begin(cx, state, live, true)),
         None => {}
     }
-    match roll_back(pass) {
+    match roll_back(cx, state) {
         Ok(()) => {
-            pass.state.begin_step();
-            let (primary, target) = (pass.plan.primary_name(), &pass.plan.target);
+            state.begin_step(cx);
+            let (primary, target) = (cx.plan.primary_name(), &cx.plan.target);
             let message = format!("{primary} has all traffic, and {target} is scaled to zero.");
-            pass.tell(Reason::RolledBack, message);
+            cx.emit(Reason::RolledBack, message);
             return Some(Stage::Resting(verdict.clone()));
         }
         Err(Halt::Pending) => *stuck = None,
         Err(Halt::Failed(cause)) => {
-            pass.state.room.repay();
+            state.workloads.repay_loan();
             if stuck.is_none() {
-                pass.raise(&Cause::new(Reason::CleanupIncomplete, &cause.message));
+                state.announce_failure(cx, &Cause::new(Reason::CleanupIncomplete, &cause.message));
             }
             *stuck = Some(cause);
         }
@@ -46,46 +55,33 @@ pub fn run(pass: &mut Pass, verdict: &mut Verdict, stuck: &mut Option<Cause>) ->
     None
 }
 
-fn roll_back(pass: &mut Pass) -> Flow {
-    let restored = restore(pass);
-    pass.evict_canary();
+fn roll_back(cx: &mut Context, state: &mut State) -> Flow {
+    let restored = restore(cx, state);
+    state.workloads.evict_canary(cx);
     restored?;
-    pass.await_capacity()?;
+    state.workloads.await_primary_capacity(cx)?;
     // Not before: the restore would wait for replicas whose room the canary still holds.
-    pass.state.room.repay();
-    pass.retire_canary(Wait::PrimaryPods)?;
-    pass.await_repayment()
+    state.workloads.repay_loan();
+    retiring::retire_canary(cx, state, Wait::PrimaryPods)?;
+    state.workloads.await_repayment(cx)
 }
 
-fn restore(pass: &mut Pass) -> Flow {
-    let promoted = pass.state.promoted.first().cloned();
-    if pass.state.primary_revision != promoted {
-        if pass.primary_is_written() && pass.rewrite_stops_primary() && pass.primary_serves() {
-            pass.steer(100);
-            let canary = pass.seen.target.is_serving().then_some(());
-            pass.require(Wait::CanaryPods, canary.ok_or("none is ready".into()))?;
-            pass.await_drain()?;
+fn restore(cx: &mut Context, state: &mut State) -> Flow {
+    if state.workloads.needs_restore() {
+        if state.workloads.primary_is_written(cx)
+            && state.workloads.rewrite_stops_primary(cx)
+            && state.workloads.primary_serves(cx)
+        {
+            state.steer(cx, Routing::CANARY);
+            let canary = cx.seen.target.is_serving().then_some(());
+            cx.require(Wait::CanaryPods, canary.ok_or("none is ready".into()))?;
+            state.traffic.await_drain(cx)?;
         }
-        pass.state.primary_revision = promoted;
-        pass.state.primary_replicas = pass.state.baseline;
-        pass.state.restoring = true;
+        state.workloads.begin_restore();
     }
-    if pass.state.restoring {
+    if state.workloads.is_restoring() {
         // The canary passed its analysis, so it serves until the primary is back.
-        pass.steer_to(pass.held_routing());
+        state.steer(cx, state.traffic.held(cx, state.workloads.revisions()));
     }
-    await_restore(pass)
-}
-
-pub fn await_restore(pass: &mut Pass) -> Flow {
-    if pass.state.restoring {
-        pass.await_primary(Wait::Restore)?;
-        end_restore(pass);
-    }
-    Ok(())
-}
-
-pub fn end_restore(pass: &mut Pass) {
-    pass.state.restoring = false;
-    pass.state.clocks.forget(&Wait::Restore);
+    state.workloads.await_restore(cx)
 }

@@ -1,5 +1,76 @@
-//! The public status.
+//! The public status. Most of it is derived anew by each reconcile; [`Record`] is the rest.
 
-pub mod problems;
+mod cause;
+mod conditions;
+mod problems;
 pub mod progress;
-pub mod report;
+mod report;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::cause::invalid_spec;
+use self::problems::Emitted;
+pub use self::report::{announce_invalid_spec, refuse, report};
+use super::flow::Cause;
+use super::stage::Rollout;
+use crate::api::{CanaryStatus, Outcome, PastRollout};
+use crate::text::excerpt;
+use crate::time::Timestamp;
+
+const HISTORY_LENGTH: usize = 10;
+const MAX_HISTORY_MESSAGE_BYTES: usize = 500;
+
+/// What has been reported so far.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Record {
+    #[serde(rename = "told")]
+    emitted: Vec<Emitted>,
+    /// Stored as `status.attempt`.
+    #[serde(skip)]
+    attempt: u32,
+    /// Stored as `status.history`.
+    #[serde(skip)]
+    history: Vec<PastRollout>,
+}
+
+impl Record {
+    pub fn read_from(&mut self, status: &CanaryStatus) {
+        (self.attempt, self.history) = (status.attempt, status.history.clone());
+    }
+
+    pub fn write_to(&self, status: &mut CanaryStatus) {
+        (status.attempt, status.history) = (self.attempt, self.history.clone());
+    }
+
+    pub fn attempt(&self) -> u32 {
+        self.attempt
+    }
+
+    pub fn begin_attempt(&mut self) {
+        self.attempt = self.attempt.wrapping_add(1);
+        self.emitted.clear();
+    }
+
+    pub fn end_attempt(
+        &mut self,
+        now: Timestamp,
+        rollout: &Rollout,
+        outcome: Outcome,
+        cause: &Cause,
+    ) {
+        let past = PastRollout {
+            revision: rollout.revision.to_string(),
+            images: rollout.images.clone(),
+            changes: rollout.changes.clone(),
+            attempt: self.attempt,
+            start: rollout.started,
+            end: now,
+            outcome,
+            reason: cause.reason,
+            message: excerpt(&cause.message, MAX_HISTORY_MESSAGE_BYTES),
+        };
+        self.history.insert(0, past);
+        self.history.truncate(HISTORY_LENGTH);
+    }
+}

@@ -3,9 +3,11 @@
 use std::collections::BTreeSet;
 
 use crate::api::{CanaryRequests, Changes, GateStatus, RolloutStatus};
-use crate::rollout::deadlines::wait::{Pause, Wait};
-use crate::rollout::pass::Pass;
-use crate::rollout::state::{Course, Rollout, Stage, Step};
+use crate::rollout::context::Context;
+use crate::rollout::deadlines::{Pause, Wait};
+use crate::rollout::stage::{Course, Rollout, Step};
+use crate::rollout::state::State;
+use crate::rollout::workloads::Revisions;
 use crate::router::Routing;
 use crate::text::excerpt;
 use crate::workload::Revision;
@@ -19,8 +21,8 @@ pub fn shown<T: ToString>(names: impl IntoIterator<Item = T>) -> Vec<String> {
     (names.map(|name| excerpt(&name.to_string(), MAX_NAME_BYTES))).collect()
 }
 
-pub fn changes(pass: &Pass, new: &Revision, images: &[String]) -> Changes {
-    let Some(old) = (pass.state.promoted.first()).and_then(|id| pass.snapshot(id)) else {
+pub fn changes(cx: &Context, known: &Revisions, new: &Revision, images: &[String]) -> Changes {
+    let Some(old) = known.promoted().and_then(|id| cx.seen.snapshot(id)) else {
         return Changes::default();
     };
     let (before, after) = (&old.revision.configs, &new.configs);
@@ -35,11 +37,11 @@ pub fn changes(pass: &Pass, new: &Revision, images: &[String]) -> Changes {
     }
 }
 
-pub fn status(pass: &Pass, rollout: &Rollout) -> RolloutStatus {
+pub fn status(cx: &Context, state: &State, rollout: &Rollout) -> RolloutStatus {
     let (mut steps, iterations) = match rollout.course {
-        Course::Planned | Course::Hastened => (
-            Vec::from_iter(pass.plan.steps.iter().map(|step| step.weight)),
-            pass.plan.strategy.iterations,
+        Course::Planned | Course::SkippingAnalysis => (
+            Vec::from_iter(cx.plan.steps.iter().map(|step| step.weight)),
+            cx.plan.strategy.iterations,
         ),
         Course::Undo => (Vec::new(), 0),
     };
@@ -50,7 +52,7 @@ pub fn status(pass: &Pass, rollout: &Rollout) -> RolloutStatus {
         _ => None,
     };
     let pauses = [Pause::Interval, Pause::Drain].into_iter();
-    let ends = pauses.filter_map(|pause| pass.state.clocks.pause(pause)?.deadline());
+    let ends = pauses.filter_map(|pause| cx.clocks.pause(pause)?.deadline());
     RolloutStatus {
         revision: rollout.revision.to_string(),
         images: rollout.images.clone(),
@@ -61,21 +63,21 @@ pub fn status(pass: &Pass, rollout: &Rollout) -> RolloutStatus {
             .map(|step| u32::from(Some(*step) <= reached))
             .sum(),
         steps,
-        iterations: (iterations > 0 && !pass.plan.skip_analysis).then_some(iterations),
-        requests: match pass.state.traffic.in_effect() {
+        iterations: (iterations > 0 && !cx.plan.skip_analysis).then_some(iterations),
+        requests: match state.traffic.in_effect() {
             Routing::Matched { .. } => Some(CanaryRequests::Matching),
             Routing::Mirrored => Some(CanaryRequests::Copies),
             Routing::Split { .. } | Routing::Released => None,
         },
-        threshold: pass.plan.threshold,
+        threshold: cx.plan.threshold,
         next: ends.min(),
-        gate: gate(pass, rollout).map(|(_, gate)| gate),
+        gate: gate(cx, rollout).map(|(_, gate)| gate),
     }
 }
 
 /// The gate that the rollout stands at. Steps only rise, so no id comes twice in an attempt.
-pub fn gate(pass: &Pass, rollout: &Rollout) -> Option<(Wait, GateStatus)> {
-    let mut running = pass.state.clocks.running();
+pub fn gate(cx: &Context, rollout: &Rollout) -> Option<(Wait, GateStatus)> {
+    let mut running = cx.clocks.running();
     let (clock, deadline) = running.find(|(clock, _)| matches!(clock.subject, Wait::Gate(..)))?;
     let gate = GateStatus {
         id: format!("{}@{}", clock.subject.subject(), rollout.step.place()),
@@ -86,14 +88,11 @@ pub fn gate(pass: &Pass, rollout: &Rollout) -> Option<(Wait, GateStatus)> {
 }
 
 /// As in Flagger: the iteration under way, which stands until the primary has the traffic back.
-pub fn iterations(pass: &Pass) -> i64 {
-    let Stage::Rolling(rollout) = &pass.state.stage else {
-        return 0;
-    };
+pub fn iterations(cx: &Context, rollout: &Rollout) -> i64 {
     match &rollout.step {
-        Step::Analysing(analysis) if pass.plan.strategy.iterations > 0 => analysis.iteration.into(),
+        Step::Analysing(analysis) if cx.plan.strategy.iterations > 0 => analysis.iteration.into(),
         Step::HandingOver | Step::Promoting { .. } if rollout.course != Course::Undo => {
-            pass.before.iterations
+            cx.before.iterations
         }
         _ => 0,
     }

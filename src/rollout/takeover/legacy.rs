@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use crate::api::Revisions;
-use crate::rollout::state::{Memory, State};
+use crate::rollout::{Memory, workloads};
 use crate::time::Timestamp;
 use crate::workload::RevisionId;
 
@@ -17,10 +17,10 @@ const SILENT_INTERVALS: u32 = 3;
 #[serde(default)]
 pub struct Legacy {
     /// Flagger's hashes stay in status as long as their revisions do.
-    pub applied: Option<(RevisionId, String)>,
-    pub promoted: Option<(RevisionId, String)>,
+    pub(super) applied: Option<(RevisionId, String)>,
+    pub(super) promoted: Option<(RevisionId, String)>,
     /// Its last write before the takeover.
-    pub wrote: Option<Timestamp>,
+    pub(super) wrote: Option<Timestamp>,
 }
 
 /// Until when a Canary is left alone, if Flagger `wrote` to it after Serin first did.
@@ -30,6 +30,7 @@ pub fn flagger_runs_until(
     interval: Duration,
 ) -> Option<Timestamp> {
     let known = memory
+        .stored
         .state
         .flagger
         .as_ref()
@@ -38,30 +39,32 @@ pub fn flagger_runs_until(
     Some(wrote.filter(|wrote| Some(*wrote) > known)? + silence)
 }
 
-impl State {
-    /// `lastAppliedSpec`, `lastPromotedSpec`, and the ids if those are Flagger's hashes.
-    pub fn shown_revisions(&self) -> (Option<String>, Option<String>, Option<Revisions>) {
-        let legacy = self.flagger.clone().unwrap_or_default();
-        let hash = |of: Option<&RevisionId>, kept: &Option<(RevisionId, String)>| {
-            let kept = kept.as_ref().filter(|(id, _)| Some(id) == of);
-            kept.map(|(_, hash)| hash.clone())
-        };
-        let (latest, promoted) = (self.latest_id(), self.promoted.first());
-        let as_applied = hash(promoted, &legacy.applied).filter(|_| self.stage.is_idle());
-        let hashes = [
-            hash(latest, &legacy.applied).or(hash(latest, &legacy.promoted)),
-            as_applied.or(hash(promoted, &legacy.promoted)),
-        ];
-        let own = Revisions {
-            applied: latest.map(RevisionId::to_string),
-            promoted: promoted.map(RevisionId::to_string),
-        };
-        let is_aliased = hashes.iter().any(Option::is_some);
-        let [applied, promoted] = hashes;
-        (
-            applied.or(own.applied.clone()),
-            promoted.or(own.promoted.clone()),
-            is_aliased.then_some(own),
-        )
-    }
+/// `lastAppliedSpec`, `lastPromotedSpec`, and the ids if those are Flagger's hashes.
+pub fn shown_revisions(
+    legacy: Option<&Legacy>,
+    known: &workloads::Revisions,
+    is_idle: bool,
+) -> (Option<String>, Option<String>, Option<Revisions>) {
+    let legacy = legacy.cloned().unwrap_or_default();
+    let hash = |of: Option<&RevisionId>, kept: &Option<(RevisionId, String)>| {
+        let kept = kept.as_ref().filter(|(id, _)| Some(id) == of);
+        kept.map(|(_, hash)| hash.clone())
+    };
+    let (latest, promoted) = (known.latest_id(), known.promoted());
+    let as_applied = hash(promoted, &legacy.applied).filter(|_| is_idle);
+    let hashes = [
+        hash(latest, &legacy.applied).or(hash(latest, &legacy.promoted)),
+        as_applied.or(hash(promoted, &legacy.promoted)),
+    ];
+    let own = Revisions {
+        applied: latest.map(RevisionId::to_string),
+        promoted: promoted.map(RevisionId::to_string),
+    };
+    let is_aliased = hashes.iter().any(Option::is_some);
+    let [applied, promoted] = hashes;
+    (
+        applied.or(own.applied.clone()),
+        promoted.or(own.promoted.clone()),
+        is_aliased.then_some(own),
+    )
 }

@@ -7,8 +7,8 @@ mod resumption;
 
 use std::collections::BTreeMap;
 
-pub(super) use self::legacy::Legacy;
 pub use self::legacy::flagger_runs_until;
+pub(super) use self::legacy::{Legacy, shown_revisions};
 use super::Live;
 use crate::api::{CanaryStatus, Phase};
 use crate::plan::{self, Plan};

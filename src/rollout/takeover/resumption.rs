@@ -3,10 +3,14 @@
 use super::{Finding, Inheritance, Legacy, Situation, place};
 use crate::api::{CanaryStatus, Phase, Reason};
 use crate::plan::{self, HookKind, Plan};
-use crate::rollout::pass::{Pass, notice};
+use crate::rollout::context::Context;
+use crate::rollout::flow::Cause;
+use crate::rollout::memory::Stored;
+use crate::rollout::stage::{AnalysisStep, Stage, Step, Verdict};
 use crate::rollout::stages::{rolling, starting};
-use crate::rollout::state::{Analysis, Cause, Stage, State, Step, Verdict};
-use crate::rollout::{Decision, Ledger, Live, Memory, Observed, Spec};
+use crate::rollout::state::State;
+use crate::rollout::workloads::Workloads;
+use crate::rollout::{Decision, Ledger, Live, Memory, Notice, Observed, Spec, conclude};
 use crate::router::{Cookies, Routing};
 use crate::time::Timestamp;
 use crate::workload::Revision;
@@ -20,50 +24,42 @@ impl Inheritance {
         observed: &Observed,
         now: Timestamp,
     ) -> Decision {
-        let memory = Memory {
-            status: CanaryStatus {
-                attempt: self.status.attempt,
-                history: self.status.history.clone(),
-                ..CanaryStatus::default()
-            },
-            state: State::default(),
+        let kept = CanaryStatus {
+            attempt: self.status.attempt,
+            history: self.status.history.clone(),
+            ..CanaryStatus::default()
         };
+        let memory = Memory::of(kept, Stored::default());
         let (ledger, spec) = (Ledger::default(), Spec { plan, error: None });
-        let mut pass = Pass::new(spec, &memory, observed, &ledger, now);
-        self.take_in_primary(&mut pass, finding);
-        pass.state.stage = self.stage(&mut pass, finding);
+        let (mut cx, mut state, _) = Context::begin(spec, &memory, observed, &ledger, now);
+        self.take_in_primary(&mut cx, &mut state, finding);
+        let stage = self.stage(&mut cx, &mut state, finding);
         let status = &self.status;
-        let applied = (pass.state.latest_id().cloned())
+        let applied = (state.workloads.revisions().latest_id().cloned())
             .filter(|_| finding.situation != Situation::Waiting)
             .zip(status.last_applied_spec.clone());
         let promoted = Some(finding.primary.id.clone()).zip(status.last_promoted_spec.clone());
         let is_hash = |(_, hash): &(_, String)| !hash.is_empty() && !hash.starts_with("v1-");
-        pass.state.flagger = Some(Legacy {
+        state.flagger = Some(Legacy {
             applied: applied.filter(is_hash),
             promoted: promoted.filter(is_hash),
             wrote: self.wrote,
         });
         let message = format!("Took over from Flagger. {}", self.outlook(finding, plan));
-        let taken_over = notice(Reason::TakenOver, false, &message);
-        pass.notices.insert(0, taken_over);
+        cx.events
+            .insert(0, Notice::normal(Reason::TakenOver, &message));
         for warning in &plan.warnings {
-            pass.warn(Reason::SpecWarning, warning);
+            cx.emit_warning(Reason::SpecWarning, warning);
         }
-        pass.finish()
+        conclude(cx, state, stage)
     }
 
-    fn take_in_primary(&self, pass: &mut Pass, finding: &Finding) {
-        let (state, id) = (&mut pass.state, &finding.primary.id);
-        state.adopt(pass.plan);
-        state.primary_revision = Some(id.clone());
-        state.promoted = vec![id.clone()];
-        state.snapshots = vec![id.clone()];
-        state.primary_replicas = pass.seen.primary.replicas().unwrap_or(1);
-        state.baseline = state.primary_replicas;
-        state.latest = Some(finding.primary.clone());
+    fn take_in_primary(&self, cx: &mut Context, state: &mut State, finding: &Finding) {
+        state.adopt_spec(cx);
+        state.workloads = Workloads::inherited(cx, &finding.primary, self.target_runs);
         let routing = match finding.situation {
             Situation::Analysing(routing) | Situation::Promoting(routing) => routing,
-            Situation::PromotionFailed if !pass.plan.provider.kinds().is_empty() => Routing::CANARY,
+            Situation::PromotionFailed if !cx.plan.provider.kinds().is_empty() => Routing::CANARY,
             _ => Routing::PRIMARY,
         };
         if finding.situation != Situation::Initializing {
@@ -71,44 +67,46 @@ impl Inheritance {
                 .traffic
                 .inherit(routing, Cookies::of_flagger(&self.status));
         }
-        if !self.target_runs {
-            state.sizing.stop();
-        }
     }
 
-    /// A target that differs from `State::latest` is the next decision's new revision.
-    fn stage(&self, pass: &mut Pass, finding: &Finding) -> Stage {
+    /// A target that differs from the revision last acted on is the next decision's new revision.
+    fn stage(&self, cx: &mut Context, state: &mut State, finding: &Finding) -> Stage {
         let (live, is_unseen) = (self.live.as_ref(), self.is_unseen());
         let seen = live.filter(|_| !is_unseen).map(|live| &live.revision);
         match (finding.situation, live) {
             (Situation::Initializing, _) => Stage::Initializing { overdue: None },
             (Situation::Unseen, _) if self.status.phase == Some(Phase::Failed) => {
-                pass.state.latest = None;
-                self.rest(pass.plan)
+                state.workloads.inherit_latest(None);
+                self.rest(cx.plan)
             }
             (Situation::Failed | Situation::PromotionFailed, _) => {
-                pass.state.exposed = self.target_runs;
+                if self.target_runs {
+                    state.analysis.begin_exposure(cx.now);
+                }
                 let is_reverted = self.status.last_applied_spec == self.status.last_promoted_spec
                     && seen == Some(&finding.primary);
-                pass.state.latest = seen.filter(|_| !is_reverted).cloned();
-                self.rest(pass.plan)
+                state
+                    .workloads
+                    .inherit_latest(seen.filter(|_| !is_reverted).cloned());
+                self.rest(cx.plan)
             }
-            (Situation::Waiting, Some(live)) => self.resume(pass, live, Step::Confirming),
+            (Situation::Waiting, Some(live)) => self.resume(cx, state, live, Step::Confirming),
             (Situation::Analysing(_), Some(live)) if is_unseen => {
-                pass.state.exposed = true;
+                state.analysis.begin_exposure(cx.now);
                 if live.revision == finding.primary {
                     // That the target is back at this revision ends the rollout.
-                    return self.resume_unknown(pass);
+                    return self.resume_unknown(cx, state);
                 }
                 // Pods that started with other config would pass for this revision's.
-                starting::begin(pass, live, true)
+                starting::begin(cx, state, live, true)
             }
             (Situation::Analysing(routing), Some(live)) => {
-                let step = self.analysis(pass, routing);
-                self.resume(pass, live, step)
+                let step = self.analysis(cx, state, routing);
+                self.resume(cx, state, live, step)
             }
             (Situation::Promoting(_) | Situation::Finalising, _) => {
-                (pass.state.exposed, pass.state.rewriting) = (true, true);
+                state.analysis.begin_exposure(cx.now);
+                state.workloads.inherit_rewrite();
                 let step = match finding.situation {
                     Situation::Promoting(routing) => Step::Promoting {
                         weight: routing.weight(),
@@ -121,9 +119,9 @@ impl Inheritance {
                     revision: finding.primary.clone(),
                     ..self.primary.clone()
                 };
-                self.resume(pass, &written, step)
+                self.resume(cx, state, &written, step)
             }
-            _ => self.rest(pass.plan),
+            _ => self.rest(cx.plan),
         }
     }
 
@@ -146,28 +144,33 @@ impl Inheritance {
     }
 
     /// For a rollout whose revision the target no longer holds.
-    fn resume_unknown(&self, pass: &mut Pass) -> Stage {
+    fn resume_unknown(&self, cx: &mut Context, state: &mut State) -> Stage {
         let gone = Live {
             revision: Revision::new("unknown".into(), [].into()),
             images: Vec::new(),
             missing_config: None,
         };
-        self.resume(pass, &gone, Step::Clearing)
+        self.resume(cx, state, &gone, Step::Clearing)
     }
 
     /// Deadlines count from now.
-    fn resume(&self, pass: &mut Pass, live: &Live, step: Step) -> Stage {
-        let passed = std::mem::take(&mut pass.state.passed);
-        pass.state.latest = Some(live.revision.clone());
-        let rollout = starting::attempt(pass, &live.revision, &live.images, step);
-        pass.state.passed = passed;
+    fn resume(&self, cx: &mut Context, state: &mut State, live: &Live, step: Step) -> Stage {
+        state.workloads.inherit_latest(Some(live.revision.clone()));
+        let rollout = starting::attempt(cx, state, &live.revision, &live.images, step);
+        if matches!(rollout.step, Step::Analysing(_)) && self.is_at_gate() {
+            for hook in cx.plan.hooks_of(HookKind::ConfirmTrafficIncrease) {
+                state.analysis.approve(hook.kind, &hook.name);
+            }
+        }
         if !matches!(rollout.step, Step::Confirming | Step::Clearing) {
-            pass.status.failed_checks = self.status.failed_checks.max(0);
+            state
+                .analysis
+                .inherit_failed_checks(self.status.failed_checks);
         }
         if matches!(rollout.step, Step::Preparing) && !self.target_runs {
-            pass.resize(pass.state.baseline);
+            state.workloads.match_primary_size(cx);
         }
-        let (failed, threshold) = (pass.status.failed_checks, pass.plan.threshold);
+        let (failed, threshold) = (state.analysis.failed_checks(), cx.plan.threshold);
         if failed < threshold.into() || rollout.step.is_written() {
             return Stage::Rolling(rollout);
         }
@@ -175,26 +178,29 @@ impl Inheritance {
             "Flagger had counted {failed} failed checks of {threshold}. Fix the cause, and push a \
              new revision."
         );
-        rolling::fail(pass, &rollout, Cause::new(Reason::ChecksFailed, message))
+        rolling::fail(
+            cx,
+            state,
+            &rollout,
+            Cause::new(Reason::ChecksFailed, message),
+        )
     }
 
-    fn analysis(&self, pass: &mut Pass, routing: Routing) -> Step {
-        let is_at_gate = self.status.phase == Some(Phase::WaitingPromotion);
-        let place = place(pass.plan, routing, self.status.iterations, is_at_gate);
+    fn is_at_gate(&self) -> bool {
+        self.status.phase == Some(Phase::WaitingPromotion)
+    }
+
+    fn analysis(&self, cx: &mut Context, state: &mut State, routing: Routing) -> Step {
+        let is_at_gate = self.is_at_gate();
+        let place = place(cx.plan, routing, self.status.iterations, is_at_gate);
         if place == plan::Step::START || !self.target_runs {
             return Step::Preparing;
         }
-        pass.state.exposed = true;
+        state.analysis.begin_exposure(cx.now);
         let gate = (is_at_gate && !place.is_switch()).then_some(HookKind::ConfirmPromotion);
-        let earlier = pass.plan.hooks_of(HookKind::ConfirmTrafficIncrease);
-        let passed = earlier.filter(|_| is_at_gate);
-        pass.state.passed = passed.map(|hook| (hook.kind, hook.name.clone())).collect();
-        Step::Analysing(Analysis {
-            weight: place.weight,
-            iteration: place.iteration,
-            round: pass.state.fresh_scope(),
+        Step::Analysing(AnalysisStep {
             gate,
-            ..Analysis::default()
+            ..AnalysisStep::new(place, cx.calls.fresh_scope())
         })
     }
 }

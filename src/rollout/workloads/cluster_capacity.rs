@@ -4,20 +4,22 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Workloads;
 use crate::api::{OnUnschedulable, ProblemReason, Reason};
 use crate::rollout::Action;
-use crate::rollout::deadlines::wait::{Pause, Wait};
-use crate::rollout::pass::{Flow, Pass};
+use crate::rollout::context::Context;
+use crate::rollout::deadlines::{Pause, Wait};
+use crate::rollout::flow::Flow;
 use crate::workload::diagnosis::Shortage;
-use crate::workload::{Role, Side};
+use crate::workload::{RevisionId, Role, Side};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct ClusterCapacity {
-    /// While there is one, `State::primary_replicas` is the size to return to.
+    /// While there is one, `Primary::replicas` is the size to return to.
     loan: Option<Loan>,
     /// The primary's last pod was taken, so it may cost downtime to bring it back.
-    pub emptied: bool,
+    emptied: bool,
     /// The canary stops before the promoted primary is ready, not after.
     pub canary_yields: bool,
 }
@@ -46,86 +48,101 @@ impl ClusterCapacity {
         matches!(self.loan, Some(Loan::Due))
     }
 
-    pub fn repay(&mut self) {
-        self.loan = self.loan.map(|_| Loan::Due);
-        self.canary_yields = false;
-    }
-
     /// For replicas that something else has taken.
     pub fn owe(&mut self) {
         self.loan = Some(Loan::Due);
     }
-
-    /// Lets a primary whose last pod was taken start one.
-    pub fn restart_primary(&mut self) {
-        if self.kept() == Some(0) {
-            self.loan = Some(Loan::Keeping(1));
-        }
-    }
 }
 
-impl Pass<'_> {
-    pub fn take_in_room(&mut self) {
-        let (primary, full) = (&self.seen.primary, self.state.primary_replicas);
-        let room = &mut self.state.room;
+impl Workloads {
+    /// Begins to give the primary the replicas back that it has lent, if any.
+    pub fn repay_loan(&mut self) {
+        let capacity = &mut self.cluster_capacity;
+        capacity.loan = capacity.loan.map(|_| Loan::Due);
+        capacity.canary_yields = false;
+    }
+
+    pub fn is_repaying_loan(&self) -> bool {
+        self.cluster_capacity.is_repaying()
+    }
+
+    /// Whether the canary stops before the promoted primary is ready, to free capacity for it.
+    pub fn canary_yields(&self) -> bool {
+        self.cluster_capacity.canary_yields
+    }
+
+    /// Lets a primary whose last pod was taken start one.
+    pub fn restart_emptied_primary(&mut self) {
+        if self.cluster_capacity.kept() == Some(0) {
+            self.cluster_capacity.loan = Some(Loan::Keeping(1));
+        }
+    }
+
+    /// Lets this revision take the place of every pod of the primary.
+    pub fn force(&mut self, revision: RevisionId) {
+        self.forced = Some(revision);
+    }
+
+    pub(super) fn take_in_repayment(&mut self, cx: &mut Context) {
+        let (primary, full) = (&cx.seen.primary, self.primary.replicas);
+        let capacity = &mut self.cluster_capacity;
         // A missing primary is rebuilt at its full size.
         let is_repaid =
-            room.is_repaying() && (primary.replicas() >= Some(full) || primary.is_missing());
-        room.loan.take_if(|_| is_repaid);
-        room.emptied &= room.has_loan() || !primary.is_serving();
+            capacity.is_repaying() && (primary.replicas() >= Some(full) || primary.is_missing());
+        capacity.loan.take_if(|_| is_repaid);
+        capacity.emptied &= capacity.has_loan() || !primary.is_serving();
         if is_repaid {
-            let message = format!("{} is scaled back to {full}.", self.plan.primary_name());
-            self.tell(Reason::RoomReturned, message);
+            let message = format!("{} is scaled back to {full}.", cx.plan.primary_name());
+            cx.emit(Reason::RoomReturned, message);
         }
     }
 
     /// The write that brings the primary to the size that a loan gives it.
-    pub fn loan_action(&self) -> Option<Action> {
-        let goal = match self.state.room.loan? {
+    pub(super) fn loan_action(&self, cx: &Context) -> Option<Action> {
+        let goal = match self.cluster_capacity.loan? {
             Loan::Keeping(replicas) => replicas,
-            Loan::Due => self.state.primary_replicas,
+            Loan::Due => self.primary.replicas,
         };
-        (self.seen.primary.found()?.desired != goal).then_some(Action::ScalePrimary(goal))
+        (cx.seen.primary.found()?.desired != goal).then_some(Action::ScalePrimary(goal))
     }
 
-    pub fn await_repayment(&mut self) -> Flow {
-        self.state.room.repay();
-        let repaid = (!self.state.room.has_loan()).then_some(());
-        self.require(
+    pub fn await_repayment(&mut self, cx: &mut Context) -> Flow {
+        self.repay_loan();
+        let repaid = (!self.cluster_capacity.has_loan()).then_some(());
+        cx.require(
             Wait::PrimaryPods,
             repaid.ok_or("it is getting its replicas back".into()),
         )
     }
 
-    pub fn make_room_for_canary(&mut self) {
-        let Some((target, primary)) = self.seen.target.found().zip(self.seen.primary.found())
-        else {
+    pub(super) fn make_room_for_canary(&mut self, cx: &mut Context) {
+        let Some((target, primary)) = cx.seen.target.found().zip(cx.seen.primary.found()) else {
             return;
         };
-        let Some(unplaced) = self.due_for_room(Role::Canary) else {
+        let Some(unplaced) = self.due_for_room(cx, Role::Canary) else {
             return;
         };
         let placed = target.updated.saturating_sub(unplaced);
         // Its autoscaler would undo anything smaller.
-        let smallest = self.seen.scaler.found().map_or(1, |range| range.min);
+        let smallest = cx.seen.scaler.found().map_or(1, |range| range.min);
         if primary.desired > 1 {
-            self.lend(primary.desired - 1);
+            self.lend(cx, primary.desired - 1);
         } else if target.is_current() && (smallest..target.desired).contains(&placed) {
-            self.shrink_canary(placed);
-        } else if primary.desired == 1 && self.may_have_downtime() {
-            self.lend(0);
+            self.shrink_canary(cx, placed);
+        } else if primary.desired == 1 && self.may_have_downtime(cx) {
+            self.lend(cx, 0);
         }
     }
 
     /// For a primary that has been given a revision. The moves come in the order of their harm.
-    pub fn make_room_for_primary(&mut self) {
-        if self.primary_is_written() && self.seen.primary.is_stopped() {
-            self.state.room.restart_primary();
+    pub(super) fn make_room_for_primary(&mut self, cx: &mut Context) {
+        if self.primary_is_written(cx) && cx.seen.primary.is_stopped() {
+            self.restart_emptied_primary();
         }
-        let Some(primary) = self.seen.primary.found() else {
+        let Some(primary) = cx.seen.primary.found() else {
             return;
         };
-        let Some(unplaced) = self.due_for_room(Role::Primary) else {
+        let Some(unplaced) = self.due_for_room(cx, Role::Primary) else {
             return;
         };
         let fewer = match primary.is_current() {
@@ -134,53 +151,57 @@ impl Pass<'_> {
             false => primary.desired.saturating_sub(1).max(1),
         };
         let keeps_a_pod = primary.is_current() || !primary.strategy.stops_all(fewer);
-        match self.seen.target.replicas() {
-            _ if fewer < primary.desired && keeps_a_pod => self.lend(fewer),
-            Some(_) if self.primary_serves() => {
-                self.await_scheduler_anew();
-                self.state.room.canary_yields = true;
+        match cx.seen.target.replicas() {
+            _ if fewer < primary.desired && keeps_a_pod => self.lend(cx, fewer),
+            Some(_) if self.primary_serves(cx) => {
+                await_scheduler_anew(cx);
+                self.cluster_capacity.canary_yields = true;
             }
-            Some(canary @ 2..) => self.shrink_canary(canary - 1),
-            Some(_) => self.evict_canary(),
-            None if !primary.is_current() && self.may_have_downtime() => self.lend(0),
+            Some(canary @ 2..) => self.shrink_canary(cx, canary - 1),
+            Some(_) => self.evict_canary(cx),
+            None if !primary.is_current() && self.may_have_downtime(cx) => self.lend(cx, 0),
             None => {}
         }
     }
 
     /// Stops a canary that holds the room without which the primary cannot serve at all.
-    pub fn evict_canary(&mut self) {
-        let target = &self.seen.target;
+    pub fn evict_canary(&mut self, cx: &mut Context) {
+        let target = &cx.seen.target;
         let is_in_the_way = target.replicas().is_some()
-            && self.primary_is_written()
-            && self.seen.primary.is_down()
-            && self.unplaced(Role::Primary).is_some();
-        if is_in_the_way && (target.is_down() || self.may_have_downtime()) {
-            self.state.sizing.stop();
-            self.act(Action::ScaleTarget(0));
+            && self.primary_is_written(cx)
+            && cx.seen.primary.is_down()
+            && self.unplaced(cx, Role::Primary).is_some();
+        if is_in_the_way && (target.is_down() || self.may_have_downtime(cx)) {
+            self.stop_canary(cx);
         }
     }
 
     /// Whether a primary whose last pod was taken is on its way back.
-    pub fn primary_is_returning(&self) -> bool {
-        self.state.room.emptied && !self.primary_serves() && !self.has_other_trouble(Role::Primary)
+    pub fn primary_is_returning(&self, cx: &Context) -> bool {
+        self.cluster_capacity.emptied
+            && !self.primary_serves(cx)
+            && !self.has_other_trouble(cx, Role::Primary)
     }
 
-    fn policy(&self) -> OnUnschedulable {
-        let state = &self.state;
-        let mut current = state.latest_id().into_iter().chain(&state.primary_revision);
-        match current.any(|id| Some(id) == state.forced.as_ref()) {
+    fn policy(&self, cx: &Context) -> OnUnschedulable {
+        let mut current = self
+            .revisions
+            .latest_id()
+            .into_iter()
+            .chain(self.primary_revision());
+        match current.any(|id| Some(id) == self.forced.as_ref()) {
             true => OnUnschedulable::Replace,
-            false => self.plan.on_unschedulable,
+            false => cx.plan.on_unschedulable,
         }
     }
 
-    pub fn may_have_downtime(&self) -> bool {
-        self.state.room.emptied || self.policy() == OnUnschedulable::Replace
+    pub(super) fn may_have_downtime(&self, cx: &Context) -> bool {
+        self.cluster_capacity.emptied || self.policy(cx) == OnUnschedulable::Replace
     }
 
-    fn has_other_trouble(&self, role: Role) -> bool {
+    fn has_other_trouble(&self, cx: &Context, role: Role) -> bool {
         let mut troubles = self
-            .diagnosis(role)
+            .diagnosis(cx, role)
             .into_iter()
             .flat_map(|found| &found.troubles);
         troubles.any(|(trouble, _)| {
@@ -189,36 +210,32 @@ impl Pass<'_> {
     }
 
     /// The pods that lack nothing but room that this Canary can free.
-    fn unplaced(&self, role: Role) -> Option<u32> {
-        let (pods, shortage) = self.diagnosis(role)?.shortage()?;
-        (self.can_ease(role, shortage) && !self.has_other_trouble(role)).then_some(pods)
+    fn unplaced(&self, cx: &Context, role: Role) -> Option<u32> {
+        let (pods, shortage) = self.diagnosis(cx, role)?.shortage()?;
+        (self.can_ease(cx, role, shortage) && !self.has_other_trouble(cx, role)).then_some(pods)
     }
 
-    fn can_ease(&self, role: Role, shortage: &Shortage) -> bool {
-        let both = self.seen.primary.found().zip(self.side(role).found());
-        both.filter(|_| self.plan.is_scalable())
+    fn can_ease(&self, cx: &Context, role: Role, shortage: &Shortage) -> bool {
+        let both = cx.seen.primary.found().zip(cx.side(role).found());
+        both.filter(|_| cx.plan.is_scalable())
             .is_some_and(|(primary, side)| {
                 shortage.is_eased_by(&primary.resources, &side.resources)
             })
     }
 
     /// The pods without room, once the scheduler has had its turn since room was last freed.
-    fn due_for_room(&mut self, role: Role) -> Option<u32> {
-        let may_move = self.policy() != OnUnschedulable::Wait || self.state.room.emptied;
-        let unplaced = self.unplaced(role).filter(|_| may_move);
-        if unplaced.is_none() || !self.nothing_moves() {
-            self.await_scheduler_anew();
+    fn due_for_room(&self, cx: &mut Context, role: Role) -> Option<u32> {
+        let may_move = self.policy(cx) != OnUnschedulable::Wait || self.cluster_capacity.emptied;
+        let unplaced = self.unplaced(cx, role).filter(|_| may_move);
+        if unplaced.is_none() || !self.nothing_moves(cx) {
+            await_scheduler_anew(cx);
             return None;
         }
-        self.pause(Pause::Scheduler).ok().and(unplaced)
+        cx.pause(Pause::Scheduler).ok().and(unplaced)
     }
 
-    fn await_scheduler_anew(&mut self) {
-        self.state.clocks.forget_pause(Pause::Scheduler);
-    }
-
-    fn nothing_moves(&mut self) -> bool {
-        let sides: Vec<&Side> = [&self.seen.target, &self.seen.primary]
+    fn nothing_moves(&self, cx: &mut Context) -> bool {
+        let sides: Vec<&Side> = [&cx.seen.target, &cx.seen.primary]
             .iter()
             .filter_map(|side| side.found())
             .collect();
@@ -226,56 +243,61 @@ impl Pass<'_> {
             .iter()
             .filter_map(|side| side.diagnosis.as_ref()?.vacating_until)
             .max();
-        vacated.inspect(|at| self.wake_at(*at));
-        vacated <= Some(self.now)
+        vacated.inspect(|at| cx.wake_at(*at));
+        vacated <= Some(cx.now)
             && sides.iter().all(|side| side.observed)
-            && self.loan_action().is_none()
-            && self.state.sizing.goal().is_none()
+            && self.loan_action(cx).is_none()
+            && self.sizing.goal().is_none()
     }
 
-    fn lend(&mut self, kept: u32) {
-        self.await_scheduler_anew();
-        self.state.room.loan = Some(Loan::Keeping(kept));
-        self.state.room.emptied |= kept == 0;
-        let (primary, full) = (self.plan.primary_name(), self.state.primary_replicas);
+    fn lend(&mut self, cx: &mut Context, kept: u32) {
+        await_scheduler_anew(cx);
+        self.cluster_capacity.loan = Some(Loan::Keeping(kept));
+        self.cluster_capacity.emptied |= kept == 0;
+        let (primary, full) = (cx.plan.primary_name(), self.primary.replicas);
         let message = match kept {
             0 => format!(
                 "Stopping the last pod of {primary} to make room. This means downtime until a new pod is ready."
             ),
             _ => format!("Scaling {primary} to {kept} of its {full} replicas to make room."),
         };
-        self.warn(Reason::RoomBorrowed, message);
+        cx.emit_warning(Reason::RoomBorrowed, message);
     }
 
-    fn shrink_canary(&mut self, replicas: u32) {
-        self.await_scheduler_anew();
-        self.depart_from_size(replicas);
+    fn shrink_canary(&mut self, cx: &mut Context, replicas: u32) {
+        await_scheduler_anew(cx);
+        self.depart_from_size(cx, replicas);
         let message = format!(
             "Scaling {} to {replicas}, for lack of room.",
-            self.plan.target
+            cx.plan.target
         );
-        self.warn(Reason::RoomBorrowed, message);
+        cx.emit_warning(Reason::RoomBorrowed, message);
     }
 
     /// What status says while the primary has lent replicas.
-    pub fn loan_note(&self) -> Option<String> {
-        let (primary, full) = (self.plan.primary_name(), self.state.primary_replicas);
-        if self.state.room.emptied && self.seen.primary.is_down() && self.seen.target.is_down() {
+    pub fn loan_note(&self, cx: &Context) -> Option<String> {
+        let (primary, full) = (cx.plan.primary_name(), self.primary.replicas);
+        if self.cluster_capacity.emptied && cx.seen.primary.is_down() && cx.seen.target.is_down() {
             return Some(format!(
                 "Downtime: {primary} gave up its last pod, and no new one is ready."
             ));
         }
-        let kept = self.state.room.kept().filter(|kept| *kept < full)?;
+        let kept = self.cluster_capacity.kept().filter(|kept| *kept < full)?;
         Some(format!(
             "{primary} runs {kept} of its {full} replicas, to make room."
         ))
     }
 
     /// What a person can do about a shortage, beside changing the cluster or the pod.
-    pub fn room_choices(&self, role: Role, shortage: &Shortage) -> Option<&'static str> {
-        let is_adopted = !self.state.promoted.is_empty();
-        match self.policy() {
-            _ if !is_adopted || !self.can_ease(role, shortage) => None,
+    pub(super) fn capacity_choices(
+        &self,
+        cx: &Context,
+        role: Role,
+        shortage: &Shortage,
+    ) -> Option<&'static str> {
+        let is_adopted = !self.revisions.promoted.is_empty();
+        match self.policy(cx) {
+            _ if !is_adopted || !self.can_ease(cx, role, shortage) => None,
             OnUnschedulable::Wait => Some(
                 "Or set spec.onUnschedulable to borrow, which takes replicas from the primary, or to \
                  replace, which may take its last and means downtime (`serin force` does so once).",
@@ -286,4 +308,9 @@ impl Pass<'_> {
             OnUnschedulable::Replace => None,
         }
     }
+}
+
+/// The scheduler gets another turn before more capacity is freed.
+fn await_scheduler_anew(cx: &mut Context) {
+    cx.clocks.forget_pause(Pause::Scheduler);
 }

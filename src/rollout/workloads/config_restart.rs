@@ -5,8 +5,10 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::Workloads;
 use crate::rollout::Action;
-use crate::rollout::pass::{Flow, Pass};
+use crate::rollout::context::Context;
+use crate::rollout::flow::Flow;
 use crate::time::Timestamp;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -23,34 +25,43 @@ pub enum ConfigRestart {
     },
 }
 
-impl Pass<'_> {
-    pub fn renew_pods(&mut self) -> Flow {
-        let Some(renewal) = self.state.renewal else {
+impl Workloads {
+    /// The pods are restarted once the start gates have opened.
+    pub fn schedule_config_restart(&mut self) {
+        self.config_restart = Some(ConfigRestart::Due);
+    }
+
+    pub fn needs_target_pods(&self) -> bool {
+        (self.config_restart).is_some_and(|restart| restart != ConfigRestart::Due)
+    }
+
+    pub fn restart_for_config(&mut self, cx: &mut Context) -> Flow {
+        let Some(restart) = self.config_restart else {
             return Ok(());
         };
-        let progress = self.replace_old_pods(renewal);
-        self.require_canary(progress)?;
-        self.state.renewal = None;
-        self.state.leftovers.clear();
+        let progress = self.replace_old_pods(cx, restart);
+        self.require_canary(cx, progress)?;
+        self.config_restart = None;
+        self.old_pods.clear();
         Ok(())
     }
 
-    fn replace_old_pods(&mut self, renewal: ConfigRestart) -> Result<(), String> {
-        if renewal == ConfigRestart::Due {
-            self.state.renewal = Some(ConfigRestart::Listing);
+    fn replace_old_pods(&mut self, cx: &mut Context, restart: ConfigRestart) -> Result<(), String> {
+        if restart == ConfigRestart::Due {
+            self.config_restart = Some(ConfigRestart::Listing);
         }
-        let pods = self
+        let pods = cx
             .seen
             .target_pods
             .as_ref()
             .ok_or("its pods are being listed")?;
         let pods = pods.as_ref().map_err(String::clone)?;
-        let ConfigRestart::Replacing { newest_old, size } = renewal else {
+        let ConfigRestart::Replacing { newest_old, size } = restart else {
             let newest_old = pods.iter().map(|pod| pod.created).max().unwrap_or_default();
-            let size = (self.asked_replicas().max(self.state.sizing.goal())).unwrap_or(1);
-            self.state.renewal = Some(ConfigRestart::Replacing { newest_old, size });
-            if self.plan.is_scalable() {
-                self.depart_from_size(size.saturating_add(1));
+            let size = (self.asked_replicas(cx).max(self.sizing.goal())).unwrap_or(1);
+            self.config_restart = Some(ConfigRestart::Replacing { newest_old, size });
+            if cx.plan.is_scalable() {
+                self.depart_from_size(cx, size.saturating_add(1));
             }
             return Err("its pods hold the old config".into());
         };
@@ -59,22 +70,22 @@ impl Pass<'_> {
             return Ok(());
         };
         let ready = pods.iter().filter(|pod| pod.ready).count();
-        let can_spare = if self.plan.is_scalable() {
+        let can_spare = if cx.plan.is_scalable() {
             // As in a default rolling update, a quarter may be unavailable.
-            // After an earlier renewal, even the extra pod may be old.
+            // After an earlier restart, even the extra pod may be old.
             let has_successor = new.iter().any(|pod| pod.ready) || old.len() > size as usize;
             ready > (size - size / 4) as usize && has_successor
         } else {
             // A node has no second pod, so they go one at a time.
-            let nodes = self.seen.target.replicas().unwrap_or(size) as usize;
-            ready >= nodes && (ready > 1 || self.primary_serves() || self.may_have_downtime())
+            let nodes = cx.seen.target.replicas().unwrap_or(size) as usize;
+            ready >= nodes && (ready > 1 || self.primary_serves(cx) || self.may_have_downtime(cx))
         };
         if can_spare || !next.ready {
-            self.act(Action::DeletePod {
+            cx.act(Action::DeletePod {
                 name: next.name.clone(),
                 uid: next.uid.clone(),
             });
-        } else if !self.plan.is_scalable() && self.seen.target.replicas() == Some(1) {
+        } else if !cx.plan.is_scalable() && cx.seen.target.replicas() == Some(1) {
             return Err(
                 "its only pod holds the old config; `serin force` replaces it, with downtime"
                     .into(),

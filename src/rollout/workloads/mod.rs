@@ -1,9 +1,102 @@
-//! The target and the primary.
+//! The target and the primary: which revision each runs, at what size, and whether it is ready.
 
-pub mod cluster_capacity;
-pub mod config_restart;
-pub mod maintain;
-pub mod old_pods;
-pub mod primary_capacity;
-pub mod readiness;
-pub mod sizing;
+mod cluster_capacity;
+mod config_restart;
+mod old_pods;
+mod primary;
+mod primary_capacity;
+mod problems;
+mod readiness;
+mod revisions;
+mod scaler;
+mod sizing;
+mod snapshots;
+
+use serde::{Deserialize, Serialize};
+
+use self::cluster_capacity::ClusterCapacity;
+use self::config_restart::ConfigRestart;
+use self::old_pods::OldPods;
+use self::primary::Primary;
+use self::primary_capacity::PrimaryCapacity;
+pub use self::problems::{describe_problem, earlier_problems};
+pub use self::revisions::Revisions;
+use self::scaler::PrimaryScaler;
+use self::sizing::Sizing;
+use super::Action;
+use super::context::Context;
+use crate::workload::{Revision, RevisionId};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Workloads {
+    #[serde(flatten)]
+    revisions: Revisions,
+    #[serde(flatten)]
+    primary: Primary,
+    #[serde(flatten)]
+    primary_capacity: PrimaryCapacity,
+    #[serde(flatten)]
+    scaler: PrimaryScaler,
+    #[serde(flatten)]
+    sizing: Sizing,
+    #[serde(rename = "room")]
+    cluster_capacity: ClusterCapacity,
+    /// The revision for which `force` has allowed downtime.
+    forced: Option<RevisionId>,
+    #[serde(rename = "leftovers")]
+    old_pods: OldPods,
+    #[serde(rename = "renewal")]
+    config_restart: Option<ConfigRestart>,
+}
+
+impl Workloads {
+    /// Starts from a primary that another controller wrote with this revision.
+    pub fn inherited(cx: &Context, revision: &Revision, target_runs: bool) -> Self {
+        let mut workloads = Self {
+            revisions: Revisions::inherited(revision),
+            ..Self::default()
+        };
+        workloads.primary.revision = Some(revision.id.clone());
+        workloads.primary.replicas = cx.seen.primary.replicas().unwrap_or(1);
+        workloads.primary_capacity.baseline = workloads.primary.replicas;
+        if !target_runs {
+            workloads.sizing.stop();
+        }
+        workloads
+    }
+
+    pub fn revisions(&self) -> &Revisions {
+        &self.revisions
+    }
+
+    pub fn take_in_observations(&mut self, cx: &mut Context, canary_has_traffic: bool) {
+        self.take_in_size(cx);
+        self.take_in_repayment(cx);
+        self.take_in_primary_capacity(cx, canary_has_traffic);
+        self.take_in_primary_replicas(cx);
+    }
+
+    /// A new attempt inherits nothing from the one before, but a `force` of the same revision.
+    pub fn begin_attempt(&mut self, revision: &RevisionId) {
+        self.stop_preparing_canary();
+        self.cluster_capacity.canary_yields = false;
+        self.forced.take_if(|forced| forced != revision);
+    }
+
+    /// Gives up scaling the canary and restarting its pods. It keeps those that it has.
+    pub fn stop_preparing_canary(&mut self) {
+        self.sizing.drop_goal();
+        self.config_restart = None;
+    }
+
+    /// Asks for the sizes that the two sides have yet to be seen at.
+    pub fn maintain_sizes(&self, cx: &mut Context) {
+        // First, so that the finalizer is not released before a loan is repaid.
+        let loan = self.loan_action(cx);
+        cx.effects.actions.splice(..0, loan);
+        if let Some(replicas) = cx.seen.target.found().and(self.sizing.goal()) {
+            cx.act(Action::ScaleTarget(replicas));
+        }
+    }
+}

@@ -6,6 +6,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
+use super::Workloads;
 use crate::digest;
 use crate::workload::Revision;
 
@@ -42,16 +43,28 @@ impl OldPods {
         self.0.clear();
     }
 
-    pub fn have_other_config(&self, revision: &Revision) -> bool {
-        let config = Digests::of(revision).config;
-        self.0.iter().any(|earlier| earlier.config != config)
-    }
-
     /// Whether Kubernetes would take some with other config for pods of `revision`.
     pub fn pass_for(&self, revision: &Revision) -> bool {
         let Digests { template, config } = Digests::of(revision);
         self.0
             .iter()
             .any(|earlier| earlier.template == template && earlier.config != config)
+    }
+}
+
+impl Workloads {
+    pub fn forget_old_pods(&mut self) {
+        self.old_pods.clear();
+    }
+
+    /// Whether the target may have pods that started with other config than this revision's.
+    pub fn may_have_other_config(&self, revision: &Revision) -> bool {
+        let config = Digests::of(revision).config;
+        (self.old_pods.0.iter()).any(|earlier| earlier.config != config)
+    }
+
+    /// Whether Kubernetes would take some of those for the candidate's pods, and leave them running.
+    pub fn has_stale_pods(&self) -> bool {
+        (self.revisions.latest()).is_some_and(|latest| self.old_pods.pass_for(latest))
     }
 }

@@ -2,48 +2,67 @@
 //!
 //! Its autoscaler is held up meanwhile, so this is for a scale-down that beat the hold.
 
-use crate::rollout::deadlines::wait::Wait;
-use crate::rollout::pass::{Flow, Halt, Pass};
+use serde::{Deserialize, Serialize};
 
-impl Pass<'_> {
+use super::Workloads;
+use crate::rollout::context::Context;
+use crate::rollout::deadlines::Wait;
+use crate::rollout::flow::{Flow, Halt};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct PrimaryCapacity {
+    /// The primary had shrunk, and is getting the pods for its traffic's return.
+    regrowing: bool,
+    /// The primary's replicas when it last carried all traffic.
+    pub baseline: u32,
+    /// Its generation then, while only an autoscaler has cause to change that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    baseline_generation: Option<i64>,
+}
+
+impl Workloads {
     /// Before the canary takes any of the primary's load.
-    pub fn note_baseline(&mut self) {
-        let scaled = (self.seen.primary.found()).filter(|_| self.plan.autoscaler.is_some());
-        self.state.baseline = self.state.primary_replicas.max(1);
-        self.state.baseline_generation = scaled.map(|primary| primary.generation);
+    pub(super) fn note_baseline(&mut self, cx: &Context) {
+        let scaled = (cx.seen.primary.found()).filter(|_| cx.plan.autoscaler.is_some());
+        self.primary_capacity.baseline = self.primary.replicas.max(1);
+        self.primary_capacity.baseline_generation = scaled.map(|primary| primary.generation);
     }
 
-    pub fn take_in_capacity(&mut self) {
-        let is_split = self.state.traffic.reaches_canary() && !self.seen.deleting;
+    pub(super) fn take_in_primary_capacity(&mut self, cx: &Context, canary_has_traffic: bool) {
+        let is_split = canary_has_traffic && !cx.seen.deleting;
         // Not ended by readiness: a Deployment counts a pod that it has just deleted for a moment.
-        self.state.regrowing &= is_split;
-        if self.state.rewriting {
-            self.state.baseline_generation = None;
+        self.primary_capacity.regrowing &= is_split;
+        if self.primary.rewriting {
+            self.primary_capacity.baseline_generation = None;
         }
-        let scaler = self.seen.scaler.found().zip(self.plan.autoscaler.as_ref());
-        let Some(((range, planned), primary)) = scaler.zip(self.seen.primary.found()) else {
+        let scaler = cx.seen.scaler.found().zip(cx.plan.autoscaler.as_ref());
+        let Some(((range, planned), primary)) = scaler.zip(cx.seen.primary.found()) else {
             return;
         };
-        let needed = self.state.baseline.min(range.of_primary(planned).max);
-        if !is_split || self.state.room.has_loan() {
+        let needed = self
+            .primary_capacity
+            .baseline
+            .min(range.of_primary(planned).max);
+        if !is_split || self.cluster_capacity.has_loan() {
             return;
         }
         if primary.desired < needed {
-            (self.state.primary_replicas, self.state.regrowing) = (needed, true);
-            self.state.room.owe();
+            (self.primary.replicas, self.primary_capacity.regrowing) = (needed, true);
+            self.cluster_capacity.owe();
         }
         // The held autoscaler may have restored the count before it was seen to drop.
-        let then = self.state.baseline_generation;
+        let then = self.primary_capacity.baseline_generation;
         let was_scaled = then.is_some_and(|then| then < primary.generation);
-        self.state.regrowing |= was_scaled && (1..needed).contains(&primary.ready);
+        self.primary_capacity.regrowing |= was_scaled && (1..needed).contains(&primary.ready);
     }
 
     /// Keeps the traffic where it is until then. Running out of time only ends the wait.
-    pub fn await_capacity(&mut self) -> Flow {
-        if self.state.regrowing && self.seen.target.is_serving() {
-            match self.await_primary(Wait::Capacity) {
+    pub fn await_primary_capacity(&mut self, cx: &mut Context) -> Flow {
+        if self.primary_capacity.regrowing && cx.seen.target.is_serving() {
+            match self.await_primary(cx, Wait::Capacity) {
                 Err(Halt::Pending) => return Err(Halt::Pending),
-                _ => self.state.regrowing = false,
+                _ => self.primary_capacity.regrowing = false,
             }
         }
         Ok(())

@@ -2,7 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::rollout::pass::Pass;
+use super::Workloads;
+use crate::rollout::Action;
+use crate::rollout::context::Context;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -15,7 +17,7 @@ pub struct Sizing {
     /// The target was sized for a weight. That outlasts an autoscaler that is removed.
     is_share: bool,
     /// The size that Serin chose last, unless the target is the user's to size.
-    pub pinned: Option<u32>,
+    pinned: Option<u32>,
 }
 
 /// A size that Serin chose for its own ends, and that promotion must not hand on to the primary.
@@ -40,9 +42,46 @@ impl Sizing {
     }
 }
 
-impl Pass<'_> {
-    pub fn take_in_size(&mut self) {
-        let (Some(target), sizing) = (self.seen.target.found(), &mut self.state.sizing) else {
+impl Workloads {
+    /// What the target's own autoscaler must not undo.
+    pub fn pinned_canary_size(&self) -> Option<u32> {
+        self.sizing.pinned
+    }
+
+    /// Scales the canary up for its first step. `requested` came with its revision.
+    pub fn start_canary(&mut self, cx: &Context, requested: Option<u32>) {
+        self.note_baseline(cx);
+        let first_load = (cx.plan.steps.first()).map_or(0, |step| cx.plan.strategy.load(*step));
+        let requested = self.asked_replicas(cx).or(requested);
+        let size = self.scaled_size(cx, first_load).or(requested);
+        self.resize(cx, size.unwrap_or(self.primary_capacity.baseline));
+    }
+
+    /// Scales the target up to the primary's size.
+    pub fn match_primary_size(&mut self, cx: &Context) {
+        self.resize(cx, self.primary.replicas);
+    }
+
+    /// The target's size is its user's to choose again.
+    pub fn release_size(&mut self) {
+        self.sizing.pinned = None;
+    }
+
+    /// Stops scaling the canary up.
+    pub fn cancel_resize(&mut self) {
+        self.sizing.drop_goal();
+    }
+
+    /// Asks for the canary to have no pods, and to stay that way.
+    pub fn stop_canary(&mut self, cx: &mut Context) {
+        self.sizing.stop();
+        if cx.seen.target.replicas().is_some() {
+            cx.act(Action::ScaleTarget(0));
+        }
+    }
+
+    pub(super) fn take_in_size(&mut self, cx: &Context) {
+        let (Some(target), sizing) = (cx.seen.target.found(), &mut self.sizing) else {
             return;
         };
         sizing.resize.take_if(|goal| target.desired >= *goal);
@@ -56,58 +95,58 @@ impl Pass<'_> {
     }
 
     /// The target's replicas as its user wants them, if any.
-    pub fn asked_replicas(&self) -> Option<u32> {
-        let departure = self.state.sizing.departure;
+    pub(super) fn asked_replicas(&self, cx: &Context) -> Option<u32> {
+        let departure = self.sizing.departure;
         departure
             .map(|departure| departure.from)
-            .or(self.seen.target.replicas())
+            .or(cx.seen.target.replicas())
     }
 
     /// The same, unless they are an autoscaler's or a share of the primary's.
-    pub fn own_replicas(&self) -> Option<u32> {
-        let is_own = self.plan.autoscaler.is_none() && !self.state.sizing.is_share;
-        self.asked_replicas().filter(|_| is_own)
+    pub fn own_replicas(&self, cx: &Context) -> Option<u32> {
+        let is_own = cx.plan.autoscaler.is_none() && !self.sizing.is_share;
+        self.asked_replicas(cx).filter(|_| is_own)
     }
 
     /// Asks for the replicas that `weight` percent of the load takes. Without an autoscaler the
     /// canary has its full size from the start.
-    pub fn size_canary(&mut self, weight: u8) {
-        if let Some(replicas) = self.scaled_size(weight) {
-            self.resize(replicas);
+    pub fn size_canary(&mut self, cx: &Context, weight: u8) {
+        if let Some(replicas) = self.scaled_size(cx, weight) {
+            self.resize(cx, replicas);
         }
     }
 
-    pub fn scaled_size(&mut self, weight: u8) -> Option<u32> {
-        let Some(range) = self.seen.scaler.found() else {
-            let is_unscaled = self.state.sizing.is_share && self.plan.autoscaler.is_none();
-            return is_unscaled.then_some(self.state.baseline);
+    pub(super) fn scaled_size(&mut self, cx: &Context, weight: u8) -> Option<u32> {
+        let Some(range) = cx.seen.scaler.found() else {
+            let is_unscaled = self.sizing.is_share && cx.plan.autoscaler.is_none();
+            return is_unscaled.then_some(self.primary_capacity.baseline);
         };
-        self.state.sizing.is_share = true;
-        let weight = if self.primary_is_out() { 100 } else { weight };
-        let share = (u64::from(self.state.baseline) * u64::from(weight)).div_ceil(100);
+        self.sizing.is_share = true;
+        let weight = if self.primary_is_out(cx) { 100 } else { weight };
+        let share = (u64::from(self.primary_capacity.baseline) * u64::from(weight)).div_ceil(100);
         Some(range.fit(u32::try_from(share).unwrap_or(u32::MAX)))
     }
 
     /// Scales the target up to `replicas`, never down.
-    pub fn resize(&mut self, replicas: u32) {
-        let replicas = if self.plan.is_scalable() {
+    pub(super) fn resize(&mut self, cx: &Context, replicas: u32) {
+        let replicas = if cx.plan.is_scalable() {
             replicas.max(1)
         } else {
             1
         };
-        let sizing = &mut self.state.sizing;
+        let sizing = &mut self.sizing;
         sizing.drop_goal();
-        sizing.pinned = Some(replicas).max(self.seen.target.replicas());
-        sizing.resize = Some(replicas).filter(|_| self.seen.target.replicas() < Some(replicas));
+        sizing.pinned = Some(replicas).max(cx.seen.target.replicas());
+        sizing.resize = Some(replicas).filter(|_| cx.seen.target.replicas() < Some(replicas));
     }
 
     /// Scales a running target up or down, and remembers the size that its user wants.
-    pub fn depart_from_size(&mut self, to: u32) {
-        let from = self.asked_replicas().max(self.state.sizing.resize);
+    pub(super) fn depart_from_size(&mut self, cx: &Context, to: u32) {
+        let from = self.asked_replicas(cx).max(self.sizing.resize);
         let departure = from.map(|from| Departure { from, to });
-        self.resize(to);
-        let sizing = &mut self.state.sizing;
-        sizing.shrink = Some(to).filter(|_| self.seen.target.replicas() > Some(to));
+        self.resize(cx, to);
+        let sizing = &mut self.sizing;
+        sizing.shrink = Some(to).filter(|_| cx.seen.target.replicas() > Some(to));
         (sizing.departure, sizing.pinned) = (departure, Some(to));
     }
 }

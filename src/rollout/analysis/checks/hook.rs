@@ -1,0 +1,54 @@
+//! A `pre-rollout` or `rollout` hook as a check.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Finding, Round};
+use crate::api::Reason;
+use crate::messages::Answer;
+use crate::plan::{Hook, HookKind};
+use crate::rollout::context::Context;
+
+/// The `pre-rollout` hooks and the gates that this step has passed. None of them is asked again.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct PassedHooks(Vec<(HookKind, String)>);
+
+impl PassedHooks {
+    pub fn contains(&self, hook: &Hook) -> bool {
+        (self.0.iter()).any(|(kind, name)| *kind == hook.kind && *name == hook.name)
+    }
+
+    pub fn add(&mut self, kind: HookKind, name: &str) {
+        self.0.push((kind, name.into()));
+    }
+
+    pub fn clear(&mut self) {
+        self.0.clear();
+    }
+
+    pub(super) fn examine(&mut self, cx: &mut Context, hook: &Hook, round: Round) -> Finding {
+        if hook.kind != HookKind::PreRollout {
+            return ask(cx, hook, round);
+        }
+        if self.contains(hook) {
+            return Finding::Passed;
+        }
+        if !round.in_place && !cx.calls.has_asked(round.scope, hook) {
+            return Finding::Running;
+        }
+        let finding = ask(cx, hook, round);
+        if finding == Finding::Passed {
+            self.add(hook.kind, &hook.name);
+            let message = format!("The pre-rollout hook \"{}\" passed.", hook.name);
+            cx.emit(Reason::HookPassed, message);
+        }
+        finding
+    }
+}
+
+fn ask(cx: &mut Context, hook: &Hook, round: Round) -> Finding {
+    match cx.calls.ask(round.scope, hook, None) {
+        None => Finding::Running,
+        Some(Answer::Passed) => Finding::Passed,
+        Some(answer) => Finding::Failed(format!("{} hook \"{}\": {answer}", hook.kind, hook.name)),
+    }
+}

@@ -1,0 +1,70 @@
+//! What a hook is sent.
+
+use super::{Call, CallKey, Request};
+use crate::api::{CanaryStatus, Phase};
+use crate::messages::Payload;
+use crate::plan::{Hook, HookKind, Plan};
+use crate::rollout::Notice;
+use crate::time::Timestamp;
+
+/// A hook call whose payload is completed once the decision's status is known.
+pub struct HookCall {
+    pub key: CallKey,
+    pub hook: Hook,
+    /// A gate's own. Other hooks are told the rollout's bound.
+    pub deadline: Option<Timestamp>,
+    /// The verdict that a `post-rollout` hook is about, which status may have moved on from.
+    pub about: Option<CanaryStatus>,
+}
+
+impl HookCall {
+    pub fn complete(self, plan: &Plan, status: &CanaryStatus) -> Call {
+        let mut payload = payload(plan, &self.hook, self.about.as_ref().unwrap_or(status));
+        payload.deadline = self.deadline.or(payload.deadline);
+        // Flagger's hooks see WaitingPromotion only if they are `rollback` hooks.
+        if payload.phase == Phase::WaitingPromotion && self.hook.kind != HookKind::Rollback {
+            payload.phase = Phase::Progressing;
+        }
+        Call {
+            key: self.key,
+            request: Request::Hook(self.hook, payload),
+        }
+    }
+}
+
+fn payload(plan: &Plan, hook: &Hook, status: &CanaryStatus) -> Payload {
+    Payload {
+        name: plan.name.clone(),
+        namespace: plan.namespace.clone(),
+        phase: status.phase.unwrap_or(Phase::Unset),
+        checksum: status.applied_revision().unwrap_or_default().into(),
+        metadata: hook.metadata.clone(),
+        weight: u8::try_from(status.canary_weight).unwrap_or_default(),
+        reason: status.reason,
+        deadline: status.ends_by,
+    }
+}
+
+impl Notice {
+    pub fn event_type(&self) -> &'static str {
+        if self.is_warning { "Warning" } else { "Normal" }
+    }
+
+    /// What an `event` hook is sent for this Event.
+    pub fn payload(
+        &self,
+        plan: &Plan,
+        hook: &Hook,
+        status: &CanaryStatus,
+        at: Timestamp,
+    ) -> Payload {
+        let mut payload = payload(plan, hook, status);
+        payload.reason = Some(self.reason);
+        payload.metadata.extend([
+            ("eventMessage".into(), self.message.clone()),
+            ("eventType".into(), self.event_type().into()),
+            ("timestamp".into(), (at.as_micros() / 1000).to_string()),
+        ]);
+        payload
+    }
+}

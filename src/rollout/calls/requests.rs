@@ -1,0 +1,173 @@
+//! The calls that one reconcile asks for, and the results that it finds in the ledger.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use super::ledger::{Callee, Entry};
+use super::payload::HookCall;
+use super::{Call, CallKey, CallResult, Ledger, Request, Scope, Scopes};
+use crate::api::CanaryStatus;
+use crate::messages::{Answer, Message, Reading};
+use crate::plan::{Hook, Metric, Plan, Subscription};
+use crate::time::Timestamp;
+
+pub struct Calls<'a> {
+    ledger: &'a Ledger,
+    scopes: Scopes,
+    hooks: Vec<HookCall>,
+    /// Queries and alerts.
+    others: Vec<Call>,
+    awaited: BTreeSet<CallKey>,
+}
+
+impl<'a> Calls<'a> {
+    pub fn new(ledger: &'a Ledger, scopes: Scopes) -> Self {
+        Self {
+            ledger,
+            scopes,
+            hooks: Vec::new(),
+            others: Vec::new(),
+            awaited: BTreeSet::new(),
+        }
+    }
+
+    pub fn fresh_scope(&mut self) -> Scope {
+        self.scopes.fresh()
+    }
+
+    pub fn scopes(&self) -> Scopes {
+        self.scopes
+    }
+
+    pub fn withdraw_requests(&mut self) {
+        *self = Self::new(self.ledger, self.scopes);
+    }
+
+    /// The calls to start, and the keys of all that still matter.
+    pub fn into_requests(
+        self,
+        plan: &Plan,
+        status: &CanaryStatus,
+    ) -> (Vec<Call>, BTreeSet<CallKey>) {
+        let hooks = self
+            .hooks
+            .into_iter()
+            .map(|call| call.complete(plan, status));
+        (hooks.chain(self.others).collect(), self.awaited)
+    }
+
+    /// Calls a hook once in this scope. `None` until it has answered.
+    pub fn ask(
+        &mut self,
+        scope: Scope,
+        hook: &Hook,
+        about: Option<CanaryStatus>,
+    ) -> Option<&'a Answer> {
+        let key = hook_key(scope, hook);
+        if self.await_call(&key).is_none() {
+            self.start_hook(key, hook, None, about);
+        }
+        self.answer(scope, hook).map(|(_, answer)| answer)
+    }
+
+    pub fn has_asked(&self, scope: Scope, hook: &Hook) -> bool {
+        self.ledger.0.contains_key(&hook_key(scope, hook))
+    }
+
+    /// The answer to the latest call, and when it came. `None` while a call runs.
+    pub fn answer(&self, scope: Scope, hook: &Hook) -> Option<(Timestamp, &'a Answer)> {
+        match &self.ledger.0.get(&hook_key(scope, hook))?.ended {
+            Some((at, CallResult::Hook(answer))) => Some((*at, answer)),
+            _ => None,
+        }
+    }
+
+    /// Calls a hook now, then every interval, and once more just before `deadline`. Gives the time
+    /// of the next call, if that is still ahead.
+    #[must_use]
+    pub fn poll(
+        &mut self,
+        scope: Scope,
+        hook: &Hook,
+        deadline: Option<Timestamp>,
+        interval: Duration,
+        now: Timestamp,
+    ) -> Option<Timestamp> {
+        const LAST_CALL_LEAD: Duration = Duration::from_secs(1);
+        let key = hook_key(scope, hook);
+        let due = match self.await_call(&key) {
+            None => now,
+            Some(Entry { ended: None, .. }) => return None,
+            // The clock was set back.
+            Some(&Entry { started, .. }) if started > now => now,
+            Some(&Entry { started, .. }) => {
+                let regular = started + interval;
+                let last = deadline.map(|deadline| deadline - LAST_CALL_LEAD);
+                last.filter(|last| *last > started)
+                    .map_or(regular, |last| last.min(regular))
+            }
+        };
+        if due <= now {
+            self.start_hook(key, hook, deadline, None);
+        }
+        (due > now).then_some(due)
+    }
+
+    /// Queries a metric once in this scope. `None` until the backend has answered.
+    pub fn query(&mut self, scope: Scope, metric: &Metric) -> Option<&'a Reading> {
+        let key = CallKey(scope, Callee::Metric(metric.name.clone()));
+        match self.once(key, || Request::Metric(metric.clone()))? {
+            CallResult::Metric(reading) => Some(reading),
+            CallResult::Hook(_) => None,
+        }
+    }
+
+    /// Posts an alert once in this scope. `None` until the chat has answered.
+    pub fn post(&mut self, scope: Scope, to: &Subscription, alert: &Message) -> Option<&'a Answer> {
+        let request = || Request::Alert(to.receiver.clone(), alert.clone());
+        match self.once(CallKey(scope, Callee::Receiver), request)? {
+            CallResult::Hook(answer) => Some(answer),
+            CallResult::Metric(_) => None,
+        }
+    }
+
+    fn once(&mut self, key: CallKey, request: impl Fn() -> Request) -> Option<&'a CallResult> {
+        let Some(entry) = self.await_call(&key) else {
+            let request = request();
+            self.others.push(Call { key, request });
+            return None;
+        };
+        entry.ended.as_ref().map(|(_, result)| result)
+    }
+
+    /// The time since the first call in this scope began.
+    pub fn time_in(&self, scope: Scope, now: Timestamp) -> Duration {
+        let calls = self.ledger.0.iter().filter(|(key, _)| key.0 == scope);
+        let first = calls.map(|(_, entry)| entry.started).min();
+        first.map(|at| now.since(at)).unwrap_or_default()
+    }
+
+    fn await_call(&mut self, key: &CallKey) -> Option<&'a Entry> {
+        self.awaited.insert(key.clone());
+        self.ledger.0.get(key)
+    }
+
+    fn start_hook(
+        &mut self,
+        key: CallKey,
+        hook: &Hook,
+        deadline: Option<Timestamp>,
+        about: Option<CanaryStatus>,
+    ) {
+        self.hooks.push(HookCall {
+            key,
+            hook: hook.clone(),
+            deadline,
+            about,
+        });
+    }
+}
+
+fn hook_key(scope: Scope, hook: &Hook) -> CallKey {
+    CallKey(scope, Callee::Hook(hook.kind, hook.name.clone()))
+}

@@ -1,0 +1,148 @@
+//! A Canary's whole memory, as stored in `status.state`. Later versions must keep reading it.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::analysis::proceeds_at_deadline;
+use super::calls::Scopes;
+use super::deadlines::Clocks;
+use super::stage::Stage;
+use super::state::State;
+use crate::api::{AutoscalerKind, CanaryStatus};
+use crate::json;
+use crate::plan::{Plan, Routing, SpecError};
+use crate::router::Cookies;
+use crate::time::Timestamp;
+use crate::workload::RevisionId;
+
+const VERSION: u32 = 1;
+
+/// A stored status, with its state decoded.
+#[derive(Clone, Debug, Default)]
+pub struct Memory {
+    pub(super) status: CanaryStatus,
+    pub(super) stored: Stored,
+}
+
+/// The layout of `status.state`. The parts are flattened, so moving a field between them changes
+/// no stored key.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default)]
+pub(super) struct Stored {
+    pub stage: Stage,
+    pub clocks: Clocks,
+    pub scopes: Scopes,
+    #[serde(flatten)]
+    pub state: State,
+}
+
+/// Why Serin leaves a Canary alone.
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+pub enum NotManaged {
+    /// It is to be taken over, through [`super::Inheritance`].
+    #[error("Flagger initialized this Canary, and Serin has yet to take it over.")]
+    FlaggersStatus,
+    #[error(
+        "status.state was edited, or written by a newer version of Serin. Run that version, or \
+         clear the status to have Serin adopt the running primary."
+    )]
+    UnreadableState,
+}
+
+impl Stored {
+    /// Without nulls, which not every API server would give back.
+    pub fn encode(&self) -> Value {
+        let mut stored = json::without(serde_json::json!(self), Value::is_null);
+        if let Some(members) = stored.as_object_mut() {
+            members.insert("version".into(), VERSION.into());
+        }
+        stored
+    }
+}
+
+impl Memory {
+    pub fn load(status: CanaryStatus) -> Result<Self, NotManaged> {
+        let is_new = (status.last_applied_spec.as_deref()).is_none_or(str::is_empty);
+        let stored = match &status.state {
+            Some(stored) if stored["version"] == VERSION => {
+                Stored::deserialize(stored).map_err(|_| NotManaged::UnreadableState)?
+            }
+            Some(_) => return Err(NotManaged::UnreadableState),
+            None if is_new => Stored::default(),
+            None => return Err(NotManaged::FlaggersStatus),
+        };
+        Ok(Self::of(status, stored))
+    }
+
+    pub(super) fn of(status: CanaryStatus, mut stored: Stored) -> Self {
+        stored.state.read_public_fields(&status);
+        Self { status, stored }
+    }
+
+    pub fn status(&self) -> &CanaryStatus {
+        &self.status
+    }
+
+    pub fn routing(&self) -> Option<Routing> {
+        self.stored.state.traffic.wanted()
+    }
+
+    pub fn cookies(&self) -> Cookies {
+        self.stored.state.traffic.cookies()
+    }
+
+    pub fn snapshots(&self) -> &[RevisionId] {
+        self.stored.state.workloads.revisions().snapshots()
+    }
+
+    /// Whether [`super::Observed::target_pods`] is wanted.
+    pub fn needs_target_pods(&self) -> bool {
+        self.stored.state.workloads.needs_target_pods()
+    }
+
+    /// The snapshots that keep the last valid spec, the likelier one first.
+    pub fn spec_keepers(&self) -> impl Iterator<Item = &RevisionId> {
+        self.stored.state.workloads.revisions().current()
+    }
+
+    /// The primary's autoscaler, if the plan no longer has it.
+    pub fn former_scaler(&self, plan: &Plan) -> Option<(AutoscalerKind, &str)> {
+        self.stored.state.workloads.former_scaler(plan)
+    }
+
+    /// The revision that the primary is to run.
+    pub fn primary_revision(&self) -> Option<&RevisionId> {
+        self.stored.state.workloads.primary_revision()
+    }
+
+    pub fn canary_has_traffic(&self) -> bool {
+        self.stored.state.traffic.reaches_canary()
+    }
+
+    /// When an earlier attempt's canary last served.
+    pub fn exposed_until(&self) -> Option<Timestamp> {
+        self.stored.state.analysis.exposure().until()
+    }
+
+    pub fn is_idle(&self) -> bool {
+        self.stored.stage.is_idle()
+    }
+
+    /// Refuses an edit that would abandon objects that carry traffic.
+    pub fn admit(&self, plan: &Plan) -> Result<(), SpecError> {
+        match self.routing() {
+            Some(_) => self.stored.state.spec.admit(plan, &self.stored.stage),
+            None => Ok(()),
+        }
+    }
+
+    /// Takes in that the clock has jumped forward. A deadline may then expire early, but no pause
+    /// is cut short, and no gate proceeds sooner.
+    pub fn after_clock_step(mut self, step: Duration, plan: &Plan) -> Self {
+        (self.stored.clocks).outlast_step(step, |wait| proceeds_at_deadline(plan, wait));
+        self.stored.state.analysis.outlast_clock_step(step);
+        self
+    }
+}

@@ -1,0 +1,160 @@
+//! Where a Canary is in its life. Only `stages`, `commands` and `takeover` are given it to change.
+
+use serde::{Deserialize, Serialize};
+
+use super::analysis::Rounds;
+use super::calls::Scope;
+use super::flow::Cause;
+use crate::api::{Changes, Phase};
+use crate::plan::{self, HookKind};
+use crate::time::Timestamp;
+use crate::workload::RevisionId;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Stage {
+    Initializing {
+        overdue: Option<Cause>,
+    },
+    Resting(Verdict),
+    Rolling(Rollout),
+    /// Cleaning up after a verdict. `stuck` is the wait that expired on the way.
+    Unwinding {
+        verdict: Verdict,
+        stuck: Option<Cause>,
+    },
+    Terminating(Termination),
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Verdict {
+    pub phase: Phase,
+    pub cause: Cause,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Rollout {
+    pub revision: RevisionId,
+    pub images: Vec<String>,
+    #[serde(default)]
+    pub changes: Changes,
+    #[serde(default)]
+    pub course: Course,
+    pub started: Timestamp,
+    pub ends_by: Timestamp,
+    pub scope: Scope,
+    /// The replicas that came with the revision, before Serin scaled the target.
+    pub replicas: Option<u32>,
+    pub step: Step,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Course {
+    #[default]
+    Planned,
+    /// After `promote`: no more gates or checks.
+    #[serde(rename = "hastened")]
+    SkippingAnalysis,
+    /// Back to an earlier promoted revision, with no canary.
+    Undo,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Step {
+    /// Getting rid of the pods of an earlier revision.
+    Clearing,
+    /// At the `confirm-rollout` gates.
+    Confirming,
+    /// Starting the canary's pods.
+    Preparing,
+    Analysing(AnalysisStep),
+    /// Giving the canary all traffic, before a rewrite that stops the primary.
+    HandingOver,
+    /// The primary is written. Once it is ready, traffic is `returning` from `weight`.
+    Promoting {
+        weight: u8,
+        /// The weight is of the requests that meet `analysis.match`.
+        #[serde(default)]
+        matched: bool,
+        returning: bool,
+    },
+    Finalising,
+}
+
+/// The progress within one [`plan::Step`].
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct AnalysisStep {
+    pub weight: u8,
+    pub iteration: u32,
+    #[serde(flatten)]
+    pub rounds: Rounds,
+    /// The gates that the step has reached.
+    pub gate: Option<HookKind>,
+    /// The canary lost its pods, and gets no traffic until it is ready again.
+    pub lost: bool,
+    /// The canary has been sized for the next step.
+    pub sized: bool,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Termination {
+    HandingBack,
+    Dismantling,
+    /// Releasing the finalizer with the primary in place, for this reason.
+    Leaving(String),
+}
+
+impl Default for Stage {
+    fn default() -> Self {
+        Self::Initializing { overdue: None }
+    }
+}
+
+impl Stage {
+    /// Whether no rollout's traffic is in Serin's hands.
+    pub fn is_idle(&self) -> bool {
+        matches!(self, Self::Initializing { .. } | Self::Resting(_))
+    }
+}
+
+impl Step {
+    /// The place under analysis.
+    pub fn place(&self) -> plan::Step {
+        match self {
+            Self::Analysing(analysis) => analysis.place(),
+            _ => plan::Step::START,
+        }
+    }
+
+    /// Once the primary is written, only its own trouble stops the promotion.
+    pub fn is_written(&self) -> bool {
+        matches!(self, Self::Promoting { .. } | Self::Finalising)
+    }
+}
+
+impl AnalysisStep {
+    pub fn new(place: plan::Step, first_round: Scope) -> Self {
+        Self {
+            weight: place.weight,
+            iteration: place.iteration,
+            rounds: Rounds::from(first_round),
+            ..Self::default()
+        }
+    }
+
+    pub fn is_start(&self) -> bool {
+        self.place() == plan::Step::START
+    }
+
+    pub fn place(&self) -> plan::Step {
+        plan::Step {
+            weight: self.weight,
+            iteration: self.iteration,
+        }
+    }
+}

@@ -1,0 +1,53 @@
+//! What follows from the state in every stage: the route, the finalizer, snapshots, the primary and
+//! the sizes of both sides.
+
+use crate::plan::Routing;
+use crate::rollout::context::Context;
+use crate::rollout::stage::{Stage, Termination};
+use crate::rollout::state::State;
+use crate::rollout::{Action, Desired};
+
+pub fn run(cx: &mut Context, state: &mut State, stage: &Stage) {
+    if !may_write(cx, state, stage) {
+        return;
+    }
+    let State {
+        traffic, workloads, ..
+    } = state;
+    let is_terminating = matches!(stage, Stage::Terminating(_));
+    let is_resting = matches!(stage, Stage::Resting(_));
+    let is_split = traffic.reaches_canary() && !is_terminating;
+    cx.effects.desired = Some(Desired {
+        routing: traffic.wanted(),
+        cookies: traffic.cookies(),
+        held_replicas: workloads.held_replicas(cx.plan, is_split, is_resting),
+        canary_size: workloads.pinned_canary_size(),
+    });
+    if !is_terminating {
+        maintain_finalizer(cx);
+        workloads.take_snapshots(cx, is_resting);
+        workloads.maintain_primary(cx, traffic.in_effect() == Routing::CANARY);
+        workloads.drop_snapshots(cx, is_resting);
+        workloads.drop_former_scaler(cx);
+    }
+    workloads.maintain_sizes(cx);
+}
+
+/// An invalid spec must not change what serves. Only the very spec that made it may keep it up.
+fn may_write(cx: &Context, state: &State, stage: &Stage) -> bool {
+    match stage {
+        Stage::Terminating(Termination::Dismantling) => false,
+        _ if cx.spec_error.is_none() => true,
+        Stage::Initializing { .. } => false,
+        Stage::Resting(_) => state.spec.is_that_of(cx.plan),
+        Stage::Rolling(_) | Stage::Unwinding { .. } | Stage::Terminating(_) => true,
+    }
+}
+
+fn maintain_finalizer(cx: &mut Context) {
+    match (cx.plan.revert_on_deletion, cx.seen.has_finalizer) {
+        (true, false) => cx.act(Action::AddFinalizer),
+        (false, true) => cx.act(Action::RemoveFinalizer),
+        _ => {}
+    }
+}

@@ -1,0 +1,41 @@
+//! Taking the canary out of service, which initialization and every end of a rollout share.
+
+use crate::api::TargetKind;
+use crate::plan::Routing;
+use crate::rollout::context::Context;
+use crate::rollout::deadlines::Wait;
+use crate::rollout::flow::Flow;
+use crate::rollout::state::State;
+use crate::workload::Role;
+
+/// Withdraws the canary's traffic, drains it and stops its pods. While the primary cannot serve,
+/// the canary is left running and `without_primary` is spent.
+pub fn retire_canary(cx: &mut Context, state: &mut State, without_primary: Wait) -> Flow {
+    state.steer(cx, Routing::PRIMARY);
+    if !cx.seen.target.is_stopped() && !state.workloads.primary_serves(cx) {
+        let missing = Err(format!("{} has no ready pod", cx.plan.primary_name()));
+        return (state.workloads).require_pods(cx, without_primary, Role::Primary, missing);
+    }
+    stop_canary(cx, state)
+}
+
+/// For a canary whose traffic is withdrawn.
+pub fn stop_canary(cx: &mut Context, state: &mut State) -> Flow {
+    state.workloads.cancel_resize();
+    if cx.seen.target.is_stopped() {
+        state.workloads.stop_canary(cx);
+        state.traffic.await_route(cx)?;
+    } else if cx.plan.target_kind == TargetKind::Service {
+        state.traffic.await_drain(cx)?;
+    } else {
+        state.traffic.await_drain(cx)?;
+        state.workloads.stop_canary(cx);
+        let left = cx
+            .target()
+            .and_then(|target| Err(format!("{} left", target.total)));
+        return cx.require(Wait::CanaryStop, left);
+    }
+    state.workloads.forget_old_pods();
+    state.analysis.end_exposure(cx.now);
+    Ok(())
+}

@@ -1,0 +1,166 @@
+//! `status.reason` and `status.message`: why the Canary is where it is.
+
+use crate::api::Reason;
+use crate::plan::SpecError;
+use crate::rollout::context::Context;
+use crate::rollout::deadlines::{Pause, Wait};
+use crate::rollout::decision::MAX_MESSAGE_BYTES;
+use crate::rollout::flow::Cause;
+use crate::rollout::stage::{Rollout, Stage, Step, Termination};
+use crate::rollout::state::State;
+use crate::rollout::{Observed, Route};
+use crate::text::excerpt;
+use crate::workload::Side;
+
+pub fn invalid_spec(error: &SpecError) -> Cause {
+    Cause::new(
+        Reason::InvalidSpec,
+        excerpt(&format!("{error}."), MAX_MESSAGE_BYTES),
+    )
+}
+
+pub fn of(cx: &Context, state: &State, stage: &Stage) -> Cause {
+    if let Some(since) = state.commands.suspended_since() {
+        let share = state.traffic.in_effect();
+        let (reason, remedy) = match cx.plan.suspend {
+            true => (Reason::Suspended, "Unset spec.suspend"),
+            false => (Reason::Paused, "Run `serin resume`"),
+        };
+        let message = format!(
+            "{reason} since {since}: no clock runs, nothing is checked, and the canary keeps \
+             {share}. {remedy} to go on."
+        );
+        return Cause::new(reason, message);
+    }
+    if let Some(error) = cx.spec_error.filter(|_| stage.is_idle()) {
+        return invalid_spec(error);
+    }
+    let noted = |cause: &Cause, note: Option<String>| match note {
+        Some(note) => Cause::new(cause.reason, format!("{} {note}", cause.message)),
+        None => cause.clone(),
+    };
+    match stage {
+        Stage::Initializing {
+            overdue: Some(cause),
+        } => cause.clone(),
+        Stage::Initializing { .. } => Cause {
+            reason: Reason::Initializing,
+            ..wait_or_drain(cx)
+        },
+        Stage::Resting(verdict) => noted(
+            &verdict.cause,
+            trouble_at_rest(cx, state).map(|trouble| format!("Now {trouble}.")),
+        ),
+        Stage::Unwinding { verdict, stuck } => {
+            let stuck = stuck.as_ref().map(|stuck| &stuck.message);
+            noted(
+                &verdict.cause,
+                stuck.map(|stuck| format!("Both sides are left running. {stuck}")),
+            )
+        }
+        Stage::Rolling(rollout) => activity(cx, state, rollout),
+        Stage::Terminating(Termination::Leaving(why)) => Cause::new(Reason::Terminating, why),
+        Stage::Terminating(_) => Cause {
+            reason: Reason::Terminating,
+            ..wait_or_drain(cx)
+        },
+    }
+}
+
+fn trouble_at_rest(cx: &Context, state: &State) -> Option<String> {
+    let Observed {
+        route, write_error, ..
+    } = cx.seen;
+    let route = match route {
+        Route::Unavailable(why) => Some(why.clone()),
+        Route::Accepted(_) | Route::Pending(_) => None,
+    };
+    let primary = cx.primary().and_then(|primary| {
+        let name = cx.plan.primary_name();
+        primary
+            .is_serving()
+            .then_some(())
+            .ok_or(format!("{name} has no ready pod"))
+    });
+    write_error
+        .clone()
+        .or(route)
+        .or(primary.err())
+        .or(state.workloads.revisions().live(cx).err())
+        .or_else(|| idle_pods(cx, state))
+}
+
+/// Scaling the target down again would only start a fight with whoever applies it.
+fn idle_pods(cx: &Context, state: &State) -> Option<String> {
+    let is_idle = |side: &&Side| side.desired > 0 && !state.traffic.reaches_canary();
+    let target = cx.seen.target.found().filter(is_idle)?;
+    Some(format!(
+        "{} has pods that get no traffic, because {} set its spec.replicas; leave that field out of \
+         its manifest",
+        cx.plan.target,
+        excerpt(target.replicas_writer.as_ref()?, 100)
+    ))
+}
+
+fn activity(cx: &Context, state: &State, rollout: &Rollout) -> Cause {
+    let next = cx
+        .clocks
+        .pause(Pause::Interval)
+        .and_then(|clock| clock.deadline());
+    let next = next.map(|at| format!(" Next at {at}.")).unwrap_or_default();
+    let (share, failed) = (state.traffic.in_effect(), state.analysis.failed_checks());
+
+    match &rollout.step {
+        _ if cx.clocks.running().next().is_some() => wait_or_drain(cx),
+        Step::Analysing(analysis) => {
+            let tally = format!(
+                "{failed} of {} checks have failed.{next}",
+                cx.plan.threshold
+            );
+            match state.analysis.settling(&analysis.rounds) {
+                Some(metric) => Cause::new(
+                    Reason::WaitingForMetrics,
+                    format!("Holding at {share} for {metric}."),
+                ),
+                None if analysis.is_start() => Cause::new(
+                    Reason::WaitingForHook,
+                    format!("Running the pre-rollout hooks; {tally}"),
+                ),
+                None => {
+                    let (reached, planned) = (analysis.iteration, cx.plan.strategy.iterations);
+                    let count = ((1..=planned).contains(&reached))
+                        .then(|| format!(", iteration {reached} of {planned}"));
+                    let count = count.unwrap_or_default();
+                    Cause::new(
+                        Reason::Analysing,
+                        format!("Analysing with {share}{count}; {tally}"),
+                    )
+                }
+            }
+        }
+        Step::Promoting { .. } => Cause::new(
+            Reason::Promoting,
+            format!(
+                "Returning the canary's {}% to the primary in steps.{next}",
+                share.weight()
+            ),
+        ),
+        _ => wait_or_drain(cx),
+    }
+}
+
+fn wait_or_drain(cx: &Context) -> Cause {
+    let clocks = &cx.clocks;
+    if let Some((clock, deadline)) = clocks.nearest() {
+        let message = format!("Waiting until {deadline} for {}.", clock.awaited(cx.plan));
+        return Cause::new(Wait::reason_while_waiting(&clock.subject), message);
+    }
+    let end = clocks
+        .pause(Pause::Drain)
+        .and_then(|clock| clock.deadline());
+    let end = end.map(|at| format!(" until {at}")).unwrap_or_default();
+    Cause::new(
+        Reason::Draining,
+        format!("Letting requests in flight finish{end}."),
+    )
+}

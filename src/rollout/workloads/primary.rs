@@ -1,0 +1,180 @@
+//! Which revision the primary is to run, and writing that into it without stopping the service.
+
+use serde::{Deserialize, Serialize};
+
+use super::Workloads;
+use crate::rollout::context::Context;
+use crate::rollout::deadlines::Wait;
+use crate::rollout::flow::Flow;
+use crate::rollout::{Action, Live};
+use crate::workload::{RevisionId, Side};
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Primary {
+    /// What it is to run.
+    #[serde(rename = "primaryRevision")]
+    pub revision: Option<RevisionId>,
+    /// What it is written or rebuilt with.
+    #[serde(rename = "primaryReplicas")]
+    pub replicas: u32,
+    /// It may have pods of the template before `revision`.
+    pub rewriting: bool,
+    /// It is on its way back to the promoted revision.
+    restoring: bool,
+    /// No canary covers for it, so a rewrite must start new pods before it stops old ones.
+    must_surge: bool,
+}
+
+impl Workloads {
+    pub fn primary_revision(&self) -> Option<&RevisionId> {
+        self.primary.revision.as_ref()
+    }
+
+    pub(super) fn take_in_primary_replicas(&mut self, cx: &Context) {
+        let is_own_size = self.primary_is_written(cx) && !self.cluster_capacity.has_loan();
+        if let Some(replicas) = cx.seen.primary.replicas().filter(|_| is_own_size) {
+            self.primary.replicas = replicas;
+        }
+    }
+
+    /// During initialization, the primary follows the target until it `has_taken_over`. One that
+    /// served before this Canary had a status, as after a backup is restored, keeps its revision,
+    /// because the target's may be one that failed. Returns whether it leaves one for another.
+    pub fn follow_target(&mut self, cx: &Context, live: &Live, has_taken_over: bool) -> bool {
+        let (seen, promoted) = (&cx.seen.primary, &mut self.revisions.promoted);
+        if self.primary.revision.is_none() && seen.is_serving() {
+            self.primary.revision = seen.found().and_then(|primary| primary.revision.clone());
+            promoted.extend(self.primary.revision.clone());
+        }
+        if seen.is_down() {
+            promoted.clear();
+        }
+        let follows = promoted.is_empty() && !has_taken_over;
+        let mut left = None;
+        if follows && self.primary_revision() != Some(&live.revision.id) {
+            left = self.primary.revision.replace(live.revision.id.clone());
+            self.primary.replicas = cx.seen.target.replicas().unwrap_or(self.primary.replicas);
+        }
+        let is_adopted = self.primary_revision() == Some(&live.revision.id);
+        self.revisions.latest = is_adopted.then(|| live.revision.clone());
+        left.is_some()
+    }
+
+    /// Says whether a canary is there to serve while the primary is next rewritten.
+    pub fn set_covered_by_canary(&mut self, is_covered: bool) {
+        self.primary.must_surge = !is_covered;
+    }
+
+    /// The primary is to run the candidate, at the size that came with it.
+    pub fn promote_latest(&mut self, cx: &Context) {
+        self.primary.replicas = self.own_replicas(cx).unwrap_or(self.primary.replicas);
+        self.primary.revision = self.revisions.latest_id().cloned();
+    }
+
+    /// For a takeover of a promotion that Flagger has written.
+    pub fn inherit_rewrite(&mut self) {
+        self.primary.rewriting = true;
+    }
+
+    /// The primary is to run an earlier revision, with no canary beside it.
+    pub fn begin_undo(&mut self, earlier: &RevisionId) {
+        self.primary.revision = Some(earlier.clone());
+        self.primary_capacity.baseline = self.primary.replicas.max(1);
+        self.set_covered_by_canary(false);
+        self.restart_emptied_primary();
+    }
+
+    /// Whether the primary was given a revision that was not promoted in the end.
+    pub fn needs_restore(&self) -> bool {
+        self.primary_revision() != self.revisions.promoted()
+    }
+
+    pub fn begin_restore(&mut self) {
+        self.primary.revision = self.revisions.promoted().cloned();
+        self.primary.replicas = self.primary_capacity.baseline;
+        self.primary.restoring = true;
+    }
+
+    pub fn is_restoring(&self) -> bool {
+        self.primary.restoring
+    }
+
+    pub fn await_restore(&mut self, cx: &mut Context) -> Flow {
+        if self.primary.restoring {
+            self.await_primary(cx, Wait::Restore)?;
+            self.end_restore(cx);
+        }
+        Ok(())
+    }
+
+    pub fn end_restore(&mut self, cx: &mut Context) {
+        self.primary.restoring = false;
+        cx.clocks.forget(&Wait::Restore);
+    }
+
+    /// Asks for the write that gives the primary its revision, once that is safe.
+    pub fn maintain_primary(&mut self, cx: &mut Context, canary_has_all_traffic: bool) {
+        let Some(revision) = self.primary.revision.clone() else {
+            return;
+        };
+        self.primary.rewriting = self.primary_is_rewriting(cx);
+        let (primary, promoted) = (&cx.seen.primary, self.revisions.promoted());
+        let differs =
+            primary.is_missing() || primary.found().is_some() && !self.primary_is_written(cx);
+        // The canary may have died since the rewrite was decided on.
+        let is_covered =
+            promoted.is_none() || canary_has_all_traffic && cx.seen.target.is_serving();
+        let is_safe = is_covered || !primary.is_serving() || !self.rewrite_stops_primary(cx);
+        // If config of the promoted revision is lost for good, its pods may still run, or will say so.
+        let is_usable = (cx.seen.snapshot(&revision)).is_some_and(|stored| {
+            stored.complete || promoted == Some(&revision) && !stored.mendable
+        });
+        if differs && is_safe && is_usable {
+            let is_autoscaled = cx.plan.autoscaler.is_some() && primary.replicas().is_some();
+            let own = (!is_autoscaled).then_some(self.primary.replicas.max(1));
+            cx.act(Action::WritePrimary {
+                revision,
+                replicas: self.cluster_capacity.kept().or(own),
+                surge: self.primary.must_surge && self.strategy_stops_primary(cx),
+            });
+        }
+    }
+
+    pub fn primary_is_written(&self, cx: &Context) -> bool {
+        let primary = cx.seen.primary.found();
+        primary.is_some_and(|primary| primary.revision == self.primary.revision)
+    }
+
+    /// Whether writing a template into the primary may stop all its pods.
+    pub fn rewrite_stops_primary(&self, cx: &Context) -> bool {
+        !self.primary.must_surge && self.strategy_stops_primary(cx)
+    }
+
+    pub(super) fn strategy_stops_primary(&self, cx: &Context) -> bool {
+        let Some(primary) = cx.seen.primary.found() else {
+            return false;
+        };
+        // The rewrite brings the target's strategy, and may bring its replicas.
+        let target = cx.seen.target.found().unwrap_or(primary);
+        let asked = self.asked_replicas(cx).unwrap_or(0);
+        let kept = self.cluster_capacity.kept().map_or(0, |kept| kept.max(1));
+        let counts = [primary.desired, self.primary.replicas, asked, kept];
+        (counts.into_iter()).any(|replicas| replicas > 0 && target.strategy.stops_all(replicas))
+    }
+
+    /// Down, or about to be: the pods that are ready are those that a rewrite is stopping.
+    pub fn primary_is_out(&self, cx: &Context) -> bool {
+        cx.seen.primary.is_down() || self.primary_is_rewriting(cx) && self.rewrite_stops_primary(cx)
+    }
+
+    /// A primary that is only being scaled is not current either, but keeps its pods.
+    pub(super) fn primary_is_rewriting(&self, cx: &Context) -> bool {
+        let is_current = cx.seen.primary.found().is_some_and(Side::is_current);
+        !self.primary_is_written(cx) || self.primary.rewriting && !is_current
+    }
+
+    pub fn primary_serves(&self, cx: &Context) -> bool {
+        cx.seen.primary.is_serving() && !self.primary_is_out(cx)
+    }
+}
