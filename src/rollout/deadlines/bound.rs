@@ -7,9 +7,11 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::Serialize;
+use strum::VariantArray;
 
+use super::wait::WaitKind;
 use crate::api::OnNoData;
-use crate::plan::{self, Hook, HookKind, Plan};
+use crate::plan::{self, Check, HookKind, Plan};
 use crate::rollout::METRIC_CALL_LIMIT;
 use crate::rollout::context::Context;
 use crate::rollout::stage::Step;
@@ -40,12 +42,12 @@ pub struct Bound(BTreeMap<Term, Duration>);
 impl Bound {
     /// Of a rollout that starts from rest.
     pub fn of(plan: &Plan) -> Self {
-        from_step(plan, &Step::Confirming, 0)
+        Ahead::from_step(plan, &Step::Confirming, 0).bound(plan)
     }
 
     /// Of a rollout that must first get rid of another's pods.
     pub fn after_another(plan: &Plan) -> Self {
-        from_step(plan, &Step::Clearing, 0)
+        Ahead::from_step(plan, &Step::Clearing, 0).bound(plan)
     }
 
     pub fn total(&self) -> Duration {
@@ -71,118 +73,171 @@ impl Term {
 
 /// The most time from now, in `step`, to the verdict.
 pub fn remaining(cx: &Context, step: &Step, failed_checks: i64, is_restoring: bool) -> Duration {
-    let restores = is_restoring && matches!(step, Step::Clearing);
-    let bound = sum([
-        from_step(cx.plan, step, failed_checks),
-        pods(cx.plan).times(restores.into()),
-    ]);
-    let extended = bound.total().saturating_add(cx.clocks.extensions());
+    let mut ahead = Ahead::from_step(cx.plan, step, failed_checks);
+    ahead.restores = ahead.clearings.min(is_restoring.into());
+    let extended = (ahead.bound(cx.plan).total()).saturating_add(cx.clocks.extensions());
     extended.saturating_sub(cx.clocks.spent(cx.now))
-}
-
-fn from_step(plan: &Plan, step: &Step, failed_checks: i64) -> Bound {
-    let retiring = || sum([moving_traffic(plan), pods(plan)]);
-    let promotion = |weight| sum([pods(plan), returning(plan, weight), retiring()]);
-    // The primary may be down or stop for its rewrite, so the handover always counts.
-    let from_handover = || sum([pods(plan), moving_traffic(plan), promotion(100)]);
-    let from = |place| sum([analysis(plan, place, failed_checks), from_handover()]);
-    let from_start = || from(plan::Step::START);
-    let regrowing = || pods(plan).times(plan.autoscaler.is_some().into());
-    let confirming = || gates(plan, HookKind::ConfirmRollout);
-    match step {
-        Step::Clearing => sum([regrowing(), retiring(), confirming(), from_start()]),
-        Step::Confirming => sum([confirming(), from_start()]),
-        Step::Preparing => from_start(),
-        Step::Analysing(step) => from(step.place()),
-        Step::HandingOver => from_handover(),
-        Step::Promoting { weight, .. } => promotion(*weight),
-        Step::Finalising => promotion(0),
-    }
 }
 
 pub fn longest_round(plan: &Plan) -> Duration {
     round(plan).total()
 }
 
-/// `rollout` hooks run one after another, then all queries together.
+/// How often each part of a rollout can still come. The promotion always does, once.
+#[derive(Default)]
+struct Ahead {
+    clearings: u32,
+    restores: u32,
+    start_gates: u32,
+    /// One until the last step has been passed.
+    analyses: u32,
+    /// The step in which the `pre-rollout` hooks run.
+    first_steps: u32,
+    checked_steps: u32,
+    /// Rounds that are run again because a check failed.
+    repeats: u32,
+    handovers: u32,
+    /// Of `stepWeightPromotion`.
+    returning_steps: u32,
+}
+
+impl Ahead {
+    fn from_step(plan: &Plan, step: &Step, failed_checks: i64) -> Self {
+        let returning = |weight: u8| Self {
+            returning_steps: (plan.promotion_step).map_or(0, |step| weight.div_ceil(step).into()),
+            ..Self::default()
+        };
+        // The primary may be down or stop for its rewrite, so the handover always counts.
+        let from_handover = || Self {
+            handovers: 1,
+            ..returning(100)
+        };
+        let failed_checks = u32::try_from(failed_checks).unwrap_or(u32::MAX);
+        let tolerated_failures = (plan.threshold - 1).saturating_sub(failed_checks);
+        let from = |place| {
+            let is_first = place == plan::Step::START;
+            let later = u32::try_from(plan.steps_after(place).len()).unwrap_or(u32::MAX);
+            Self {
+                analyses: 1,
+                first_steps: is_first.into(),
+                checked_steps: later.saturating_add((!is_first).into()),
+                // A failure that was already counted still has its repeat ahead.
+                repeats: tolerated_failures.saturating_add(failed_checks.min(1)),
+                ..from_handover()
+            }
+        };
+        let from_start_gates = || Self {
+            start_gates: 1,
+            ..from(plan::Step::START)
+        };
+        match step {
+            Step::Clearing => Self {
+                clearings: 1,
+                ..from_start_gates()
+            },
+            Step::Confirming => from_start_gates(),
+            Step::Preparing => from(plan::Step::START),
+            Step::Analysing(step) => from(step.place()),
+            Step::HandingOver => from_handover(),
+            Step::Promoting { weight, .. } => returning(*weight),
+            Step::Finalising => returning(0),
+        }
+    }
+
+    fn steps(&self) -> u32 {
+        self.first_steps.saturating_add(self.checked_steps)
+    }
+
+    /// How often all traffic moves to one side, and the other is drained.
+    fn drained_moves(&self) -> u32 {
+        self.clearings + self.handovers + 1
+    }
+
+    fn route_changes(&self) -> u32 {
+        (self.steps()).saturating_add(self.drained_moves() + self.returning_steps)
+    }
+
+    fn bound(&self, plan: &Plan) -> Bound {
+        let waits = WaitKind::VARIANTS
+            .iter()
+            .map(|kind| self.waits(plan, *kind));
+        sum(waits.chain([self.pauses_and_calls(plan)]))
+    }
+
+    /// All the budgets of one kind of wait. There is no default, so that a new kind of wait does
+    /// not compile without its term.
+    fn waits(&self, plan: &Plan, kind: WaitKind) -> Bound {
+        let budgets = |term: Term, count| term.takes(plan.progress_deadline).times(count);
+        let has_metrics = !plan.metrics.is_empty();
+        match kind {
+            WaitKind::Gate => sum([
+                gates(plan, HookKind::ConfirmRollout).times(self.start_gates),
+                gates(plan, HookKind::ConfirmTrafficIncrease).times(self.steps()),
+                gates(plan, HookKind::ConfirmPromotion).times(self.analyses),
+            ]),
+            WaitKind::CanaryPods => {
+                budgets(Term::Pods, self.steps().saturating_add(self.handovers))
+            }
+            WaitKind::CanaryStop => budgets(Term::Pods, self.clearings + 1),
+            WaitKind::PrimaryPods => budgets(Term::Pods, 1),
+            WaitKind::Restore => budgets(Term::Pods, self.restores),
+            WaitKind::Capacity => {
+                budgets(Term::Pods, self.clearings).times(plan.autoscaler.is_some().into())
+            }
+            WaitKind::Route => budgets(Term::Route, self.route_changes()),
+            WaitKind::Data => no_data(plan).times(self.checked_steps),
+            WaitKind::MetricsBackend => {
+                budgets(Term::MetricsBackend, self.checked_steps).times(has_metrics.into())
+            }
+            // These come before and after all rollouts.
+            WaitKind::Initialization | WaitKind::Finalizer => Bound::default(),
+        }
+    }
+
+    fn pauses_and_calls(&self, plan: &Plan) -> Bound {
+        let cycle = || sum([interval(plan), round(plan)]);
+        let pre_rollout = || checks(plan.checks_before_traffic());
+        let repeated_hooks = sum([interval(plan), pre_rollout(), latency()]);
+        let repeat = std::cmp::max_by_key(repeated_hooks, cycle(), Bound::total);
+        let longest_window = plan.metrics.iter().map(|metric| metric.window).max();
+        let settling = longest_window.map(|window| sum([Term::Window.takes(window), cycle()]));
+        sum([
+            pre_rollout().times(self.first_steps),
+            cycle().times(self.checked_steps),
+            repeat.times(self.repeats),
+            settling.unwrap_or_default().times(self.analyses),
+            interval(plan).times(self.returning_steps),
+            // A drain that is interrupted is charged to a budget, but for the last.
+            Term::Drains
+                .takes(plan.drain)
+                .times(2 * self.drained_moves()),
+            latency().times(self.route_changes()),
+        ])
+    }
+}
+
 fn round(plan: &Plan) -> Bound {
-    let queries = plan.metrics.first().map(|_| METRIC_CALL_LIMIT);
-    sum([
-        calls(plan, HookKind::Rollout),
-        Term::Calls.takes(queries.unwrap_or_default()),
-        latency(),
-    ])
+    sum([checks(plan.checks_of_step()), latency()])
 }
 
-/// The step at `place`, and all later ones.
-fn analysis(plan: &Plan, place: plan::Step, failed_checks: i64) -> Bound {
-    let any_step = || {
-        let gates = gates(plan, HookKind::ConfirmTrafficIncrease);
-        sum([pods(plan), route(plan), gates, latency()])
+/// They run one after another.
+fn checks(checks: Vec<Check>) -> Bound {
+    let longest = |check| match check {
+        Check::Hook(hook) => hook.longest_call(),
+        Check::Metrics([]) => Duration::ZERO,
+        Check::Metrics(_) => METRIC_CALL_LIMIT,
     };
-    let cycle = || sum([interval(plan), round(plan)]);
-    let pre_rollout = || calls(plan, HookKind::PreRollout);
-    let checked_step = || sum([any_step(), cycle(), unknowns(plan)]);
-
-    let present = if place == plan::Step::START {
-        sum([any_step(), pre_rollout()])
-    } else {
-        checked_step()
-    };
-    let later = u32::try_from(plan.steps_after(place).len()).unwrap_or(u32::MAX);
-    let failed_checks = u32::try_from(failed_checks).unwrap_or(u32::MAX);
-    let tolerated_failures = (plan.threshold - 1).saturating_sub(failed_checks);
-    // A failure that was already counted still has its repeat ahead.
-    let repeats = tolerated_failures.saturating_add(failed_checks.min(1));
-    let repeated_hooks = sum([interval(plan), pre_rollout(), latency()]);
-    let repeat = std::cmp::max_by_key(repeated_hooks, cycle(), Bound::total);
-    let longest_window = plan.metrics.iter().map(|metric| metric.window).max();
-    let settling = longest_window.map(|window| sum([Term::Window.takes(window), cycle()]));
-    sum([
-        present,
-        checked_step().times(later),
-        repeat.times(repeats),
-        settling.unwrap_or_default(),
-        gates(plan, HookKind::ConfirmPromotion),
-    ])
+    sum((checks.into_iter()).map(|check| Term::Calls.takes(longest(check))))
 }
 
-/// A step's waits for metrics that are neither good nor bad.
-fn unknowns(plan: &Plan) -> Bound {
-    let awaiting_data = (plan.metrics.iter())
-        .filter(|metric| metric.on_no_data == OnNoData::Wait)
-        .map(|metric| Term::NoData.takes(metric.no_data_limit));
-    let outage = (plan.metrics.first()).map(|_| Term::MetricsBackend.takes(plan.progress_deadline));
-    sum(awaiting_data.chain(outage))
-}
-
-fn returning(plan: &Plan, weight: u8) -> Bound {
-    let steps = plan.promotion_step.map_or(0, |step| weight.div_ceil(step));
-    sum([route(plan), interval(plan), latency()]).times(steps.into())
-}
-
-/// A route and its drain. A drain that is interrupted is charged to a budget, but for the last.
-fn moving_traffic(plan: &Plan) -> Bound {
-    let drains = Term::Drains.takes(plan.drain).times(2);
-    sum([route(plan), drains, latency()])
+fn no_data(plan: &Plan) -> Bound {
+    let waiting = (plan.metrics.iter()).filter(|metric| metric.on_no_data == OnNoData::Wait);
+    sum(waiting.map(|metric| Term::NoData.takes(metric.no_data_limit)))
 }
 
 fn gates(plan: &Plan, kind: HookKind) -> Bound {
     let gates = plan.hooks_of(kind).filter_map(|hook| hook.gate);
     sum(gates.map(|gate| Term::Gates.takes(gate.limit)))
-}
-
-fn calls(plan: &Plan, kind: HookKind) -> Bound {
-    let calls = plan.hooks_of(kind).map(Hook::longest_call);
-    sum(calls.map(|call| Term::Calls.takes(call)))
-}
-
-fn pods(plan: &Plan) -> Bound {
-    Term::Pods.takes(plan.progress_deadline)
-}
-
-fn route(plan: &Plan) -> Bound {
-    Term::Route.takes(plan.progress_deadline)
 }
 
 fn interval(plan: &Plan) -> Bound {

@@ -3,11 +3,13 @@
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use strum::{EnumDiscriminants, VariantArray};
 
 use crate::api::Reason;
 use crate::plan::{HookKind, Plan};
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, EnumDiscriminants)]
+#[strum_discriminants(name(WaitKind), derive(VariantArray))]
 #[serde(rename_all = "camelCase")]
 pub enum Wait {
     Gate(HookKind, String),

@@ -34,14 +34,11 @@ pub fn run(
     let pods = state.workloads.await_canary(cx);
     analysis.lost &= pods.is_err();
     let is_withdrawn = analysis.lost || state.workloads.revisions().target_has_changed(cx);
-    state.steer(
-        cx,
-        if is_withdrawn {
-            Routing::PRIMARY
-        } else {
-            routing
-        },
-    );
+    let planned = match is_withdrawn {
+        true => Routing::PRIMARY,
+        false => routing,
+    };
+    state.steer(cx, planned);
     if course == Course::SkippingAnalysis {
         analysis.gate = None;
         return pods.map(|()| promoting::begin(cx, state, routing));
