@@ -1313,6 +1313,9 @@ spec:
                           description: How that container last exited.
                           format: int32
                           type: integer
+                        forceHelps:
+                          description: True if the pods lack only capacity that `serin force` would free.
+                          type: boolean
                         message:
                           description: What Kubernetes or the container said, and what to do about it.
                           type: string
@@ -1605,6 +1608,9 @@ spec:
                           description: How that container last exited.
                           format: int32
                           type: integer
+                        forceHelps:
+                          description: True if the pods lack only capacity that `serin force` would free.
+                          type: boolean
                         message:
                           description: What Kubernetes or the container said, and what to do about it.
                           type: string
@@ -1763,6 +1769,19 @@ spec:
               sessionAffinityCookie:
                 description: The cookie that pins clients to the canary.
                 type: string
+              specError:
+                description: The field that is wrong, while the reason is InvalidSpec.
+                properties:
+                  field:
+                    description: The path from the object's root, such as `spec.analysis.webhooks[1].url`.
+                    type: string
+                  problem:
+                    description: What is wrong, then the remedy.
+                    type: string
+                required:
+                - field
+                - problem
+                type: object
               state:
                 description: "The controller's memory: its stage, every time budget and every stored approval. Do not edit it or depend on its layout."
                 type: object

@@ -23,6 +23,9 @@ pub struct Problem {
     /// How many pods have it, or could not be created.
     #[serde(default)]
     pub pods: u32,
+    /// True if the pods lack only capacity that `serin force` would free.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub force_helps: bool,
 }
 
 /// In the order of telling: a cause comes before what may follow from it.

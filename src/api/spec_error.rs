@@ -1,9 +1,12 @@
 //! What is wrong with a field of a spec.
 
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
 use crate::text::excerpt;
 
 /// Why a Canary, a MetricTemplate or an AlertProvider cannot be used.
-#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema, thiserror::Error)]
 #[error("{field}: {problem}")]
 pub struct SpecError {
     /// The path from the object's root, such as `spec.analysis.webhooks[1].url`.
@@ -13,6 +16,11 @@ pub struct SpecError {
 }
 
 impl SpecError {
+    /// Cut to the size that status has room for.
+    pub(crate) fn for_status(&self) -> Self {
+        Self::new(&self.field, excerpt(&self.problem, 1000))
+    }
+
     pub fn new(field: impl AsRef<str>, problem: impl Into<String>) -> Self {
         Self {
             // A path can hold the user's map keys.

@@ -6,6 +6,7 @@ use std::fmt;
 use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
+use super::spec_error::SpecError;
 use super::{CommandAnswer, PastRollout, Problem, Refresh, RolloutStatus};
 use crate::time::Timestamp;
 
@@ -23,6 +24,9 @@ pub struct CanaryStatus {
     /// The cause of the present state, and what to do about it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
+    /// The field that is wrong, while the reason is InvalidSpec.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub spec_error: Option<SpecError>,
     /// The percentage of traffic that the accepted route sends to the canary.
     #[serde(default)]
     pub canary_weight: i64,

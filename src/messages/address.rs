@@ -2,6 +2,8 @@
 
 use url::Url;
 
+pub(super) const NO_URL: &str = "must be an http or https URL; correct it";
+
 /// The error completes a sentence that begins with the name of the field.
 pub fn parse_url(text: &str) -> Result<Url, String> {
     match Url::parse(text) {
@@ -13,6 +15,9 @@ pub fn parse_url(text: &str) -> Result<Url, String> {
 
 /// The error begins with `field`, and leaves the text out, since the URL is the credential.
 pub fn web_url(field: &str, text: Option<&str>) -> Result<Url, String> {
-    text.and_then(|text| parse_url(text).ok())
-        .ok_or(format!("{field} must be an http or https URL; correct it"))
+    usable_url(text).ok_or(format!("{field} {NO_URL}"))
+}
+
+pub(super) fn usable_url(text: Option<&str>) -> Option<Url> {
+    parse_url(text?).ok()
 }

@@ -4,7 +4,9 @@ use std::fmt;
 
 use url::Url;
 
-use super::{SecretData, web_url};
+use super::SecretData;
+use super::address::{NO_URL, usable_url};
+use crate::api::spec_error::SpecError;
 use crate::api::{AlertProviderSpec, AlertProviderType, Severity, non_empty};
 use crate::text::excerpt;
 
@@ -44,23 +46,29 @@ impl Chat {
         spec: &AlertProviderSpec,
         secret: Option<&SecretData>,
     ) -> Result<Self, String> {
+        Self::validated(spec, secret).map_err(|error| error.to_string())
+    }
+
+    /// The same, with the field apart from its problem.
+    pub(crate) fn validated(
+        spec: &AlertProviderSpec,
+        secret: Option<&SecretData>,
+    ) -> Result<Self, SpecError> {
         let value = |key| Some(String::from_utf8_lossy(secret?.get(key)?).trim().to_owned());
+        let url_in = |field, text| usable_url(text).ok_or(SpecError::new(field, NO_URL));
         let url = match &spec.secret_ref {
-            None => web_url("spec.address:", non_empty(&spec.address))?,
+            None => url_in("spec.address", non_empty(&spec.address))?,
             Some(reference) => {
-                let field = format!("spec.secretRef: Secret {}", excerpt(&reference.name, 253));
-                if secret.is_none() {
-                    return Err(format!(
-                        "{field} is missing; create it beside the AlertProvider"
-                    ));
-                }
-                web_url(
-                    &format!("{field}'s key address"),
-                    value("address").as_deref(),
-                )?
+                let name = excerpt(&reference.name, 253);
+                let problem = match secret {
+                    None => format!("Secret {name} is missing; create it beside the AlertProvider"),
+                    Some(_) => format!("Secret {name}'s key address {NO_URL}"),
+                };
+                usable_url(value("address").as_deref())
+                    .ok_or(SpecError::new("spec.secretRef", problem))?
             }
         };
-        let proxy = non_empty(&spec.proxy).map(|proxy| web_url("spec.proxy:", Some(proxy)));
+        let proxy = non_empty(&spec.proxy).map(|proxy| url_in("spec.proxy", Some(proxy)));
         Ok(Self {
             kind: spec.kind,
             url,

@@ -6,12 +6,15 @@ use std::fmt;
 use http::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use url::Url;
 
+use crate::api::spec_error::SpecError;
 use crate::api::{MetricProviderType as Provider, MetricTemplateSpec};
 use crate::messages::{SecretData, basic, parse_url, sensitive};
 use crate::text::excerpt;
 
-const BAD_ADDRESS: &str =
-    "spec.provider.address: must be an http or https URL, like http://prometheus:9090";
+fn bad_address() -> SpecError {
+    let problem = "must be an http or https URL, like http://prometheus:9090";
+    SpecError::new("spec.provider.address", problem)
+}
 
 #[derive(Clone, PartialEq)]
 pub struct Backend {
@@ -65,6 +68,11 @@ impl Backend {
 
     /// Checks all of the template that does not depend on its Secret.
     pub fn without_secret(spec: &MetricTemplateSpec) -> Result<Self, String> {
+        Self::validated(spec).map_err(|error| error.to_string())
+    }
+
+    /// The same, with the field apart from its problem.
+    pub(crate) fn validated(spec: &MetricTemplateSpec) -> Result<Self, SpecError> {
         let (provider, kind) = (&spec.provider, spec.provider.kind);
         let (usual_address, needs_secret) = match kind {
             Provider::Datadog => (Some("https://api.datadoghq.com"), true),
@@ -79,16 +87,15 @@ impl Backend {
             }
         };
         if needs_secret && provider.secret_ref.is_none() {
-            return Err(format!(
-                "spec.provider.secretRef: is missing; name a Secret with the credentials for {kind}"
-            ));
+            let problem = format!("is missing; name a Secret with the credentials for {kind}");
+            return Err(SpecError::new("spec.provider.secretRef", problem));
         }
         let written = provider.address.as_deref().filter(|text| !text.is_empty());
         let address = match written.or(usual_address) {
             None if kind == Provider::ExternalMetrics => None,
             text => Some(
                 text.and_then(|text| parse_url(text).ok())
-                    .ok_or(BAD_ADDRESS)?,
+                    .ok_or_else(bad_address)?,
             ),
         };
         Ok(Self {
@@ -110,7 +117,10 @@ impl Backend {
 
     /// `path` goes below the address's own, and may have a query.
     pub(crate) fn url(&self, path: &str) -> Result<Url, String> {
-        let mut url = self.address.clone().ok_or(BAD_ADDRESS)?;
+        let mut url = self
+            .address
+            .clone()
+            .ok_or_else(|| bad_address().to_string())?;
         let (path, query) = path.split_once('?').unwrap_or((path, ""));
         url.set_path(&format!("{}{path}", url.path().trim_end_matches('/')));
         if !query.is_empty() {
@@ -166,24 +176,25 @@ impl Backend {
     }
 }
 
-pub(crate) fn unsupported(kind: Provider) -> String {
-    format!(
-        "spec.provider.type: {kind} is not supported; use prometheus, datadog, newrelic, graphite, \
+pub(crate) fn unsupported(kind: Provider) -> SpecError {
+    let problem = format!(
+        "{kind} is not supported; use prometheus, datadog, newrelic, graphite, \
          dynatrace, influxdb or externalmetrics, or ask it from a rollout webhook"
-    )
+    );
+    SpecError::new("spec.provider.type", problem)
 }
 
-fn headers(written: &BTreeMap<String, Vec<String>>) -> Result<HeaderMap, String> {
+fn headers(written: &BTreeMap<String, Vec<String>>) -> Result<HeaderMap, SpecError> {
     // Far below the size at which a `HeaderMap` panics.
     const MAX_VALUES: usize = 64;
     if written.values().flatten().count() > MAX_VALUES {
-        return Err(format!(
-            "spec.provider.headers: has too many values; keep at most {MAX_VALUES}"
-        ));
+        let problem = format!("has too many values; keep at most {MAX_VALUES}");
+        return Err(SpecError::new("spec.provider.headers", problem));
     }
     let mut headers = HeaderMap::new();
     for (name, values) in written {
-        let refuse = |problem| format!("spec.provider.headers.{}: {problem}", excerpt(name, 100));
+        let field = format!("spec.provider.headers.{}", excerpt(name, 100));
+        let refuse = |problem: &str| SpecError::new(&field, problem);
         let name = HeaderName::try_from(name)
             .map_err(|_| refuse("is not a header name; use letters, digits and dashes"))?;
         for value in values {

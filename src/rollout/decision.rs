@@ -3,8 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use serde_json::{Value, json};
-
+use super::status::outline;
 use super::{Call, CallKey};
 use crate::api::{AutoscalerKind, CanaryStatus, Phase, Reason};
 use crate::router::{Cookies, Routing};
@@ -40,7 +39,7 @@ impl Decision {
     /// Whether its status differs from `before` only in counts and wording. A thousand pods change
     /// those a thousand times, so storing it may be put off.
     pub fn changes_only_details(&self, before: &CanaryStatus) -> bool {
-        self.notices.is_empty() && outline(json!(self.status)) == outline(json!(before))
+        self.notices.is_empty() && outline(&self.status) == outline(before)
     }
 
     /// Whether it fails a rollout, or moves on because the deadline in `before` has come.
@@ -63,21 +62,6 @@ impl Decision {
             round_took: None,
             needs_fresh_read: false,
         }
-    }
-}
-
-fn outline(value: Value) -> Value {
-    const COUNTS: [&str; 5] = ["desired", "updated", "ready", "available", "pods"];
-    const WORDING: [&str; 3] = ["message", "lastAnswer", "lastTransitionTime"];
-    match value {
-        Value::Object(members) => (members.into_iter())
-            .filter(|(name, _)| {
-                !COUNTS.contains(&name.as_str()) && !WORDING.contains(&name.as_str())
-            })
-            .map(|(name, member)| (name, outline(member)))
-            .collect(),
-        Value::Array(items) => items.into_iter().map(outline).collect(),
-        other => other,
     }
 }
 

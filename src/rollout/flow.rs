@@ -2,12 +2,17 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::api::Reason;
+use crate::api::{ProblemReason, Reason};
+use crate::workload::Role;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Cause {
     pub reason: Reason,
     pub message: String,
+    /// The pod problems that `message` describes, so that status does not repeat them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub quoted_problems: Vec<(Role, ProblemReason)>,
 }
 
 impl Cause {
@@ -15,7 +20,18 @@ impl Cause {
         Self {
             reason,
             message: message.into(),
+            quoted_problems: Vec::new(),
         }
+    }
+
+    /// For a message that holds the message of `inner`.
+    pub fn quoting(mut self, inner: &Self) -> Self {
+        self.quoted_problems.extend(&inner.quoted_problems);
+        self
+    }
+
+    pub fn forget_wording(&mut self) {
+        *self = Self::new(self.reason, "");
     }
 }
 

@@ -5,10 +5,10 @@ use serde::{Deserialize, Serialize};
 use super::analysis::Rounds;
 use super::calls::Scope;
 use super::flow::Cause;
-use crate::api::{Changes, Phase};
+use crate::api::{Changes, Phase, ProblemReason};
 use crate::plan::{self, HookKind};
 use crate::time::Timestamp;
-use crate::workload::RevisionId;
+use crate::workload::{RevisionId, Role};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -106,7 +106,16 @@ pub enum Termination {
     HandingBack,
     Dismantling,
     /// Releasing the finalizer with the primary in place, for this reason.
-    Leaving(String),
+    Leaving(LastWord),
+}
+
+/// A [`Cause`] of which only the message is stored, since the Canary is about to go.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct LastWord {
+    pub message: String,
+    #[serde(skip)]
+    pub quoted_problems: Vec<(Role, ProblemReason)>,
 }
 
 impl Default for Stage {
@@ -116,6 +125,19 @@ impl Default for Stage {
 }
 
 impl Stage {
+    pub fn forget_wording(&mut self) {
+        let (first, second) = match self {
+            Self::Initializing { overdue } => (overdue.as_mut(), None),
+            Self::Resting(verdict) => (Some(&mut verdict.cause), None),
+            Self::Unwinding { verdict, stuck } => (Some(&mut verdict.cause), stuck.as_mut()),
+            Self::Rolling(_) | Self::Terminating(_) => (None, None),
+        };
+        first
+            .into_iter()
+            .chain(second)
+            .for_each(Cause::forget_wording);
+    }
+
     /// Whether no rollout's traffic is in Serin's hands.
     pub fn is_idle(&self) -> bool {
         matches!(self, Self::Initializing { .. } | Self::Resting(_))

@@ -94,7 +94,7 @@ impl State {
     pub fn announce_failure(&mut self, cx: &mut Context, cause: &Cause) {
         cx.emit_warning(cause.reason, &cause.message);
         let mut message = vec![cause.message.clone()];
-        message.extend(self.workloads.untold_problems(cx, &cause.message));
+        message.extend(self.workloads.unquoted_problems(cx, cause));
         self.alert(
             cx,
             Severity::Error,

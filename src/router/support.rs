@@ -117,7 +117,7 @@ impl Router {
     }
 
     /// Names the fields that have no effect.
-    pub fn warning(&self, service: &ServiceSpec) -> Option<String> {
+    pub fn warning(&self, service: &ServiceSpec) -> Option<SpecError> {
         let Support { route, reads, .. } = self.support;
         let mut ignored = other_fields(service, &[SHARED_FIELDS, reads].concat());
         ignored.extend_from_slice(&self.support.ignored);
@@ -125,9 +125,9 @@ impl Router {
         ignored.dedup();
         (!ignored.is_empty()).then(|| {
             let fields = ignored.join(", ");
-            format!(
-                "spec.service: these fields have no effect on {route} and can be removed: {fields}"
-            )
+            let problem =
+                format!("these fields have no effect on {route} and can be removed: {fields}");
+            SpecError::new("spec.service", problem)
         })
     }
 }

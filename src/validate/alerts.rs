@@ -1,5 +1,6 @@
 //! `analysis.alerts`.
 
+use super::Warning;
 use super::values::{UniqueNames, at_most, reference};
 use crate::api::{CanarySpec, Severity};
 use crate::plan::{Receiver, Settings, SpecError, Subscription};
@@ -33,9 +34,9 @@ pub fn planned(
     Ok(subscriptions)
 }
 
-pub fn warnings(subscriptions: &[Subscription]) -> Vec<String> {
+pub fn warnings(subscriptions: &[Subscription]) -> Vec<Warning> {
     let silent = subscriptions.iter().enumerate();
     let silent = silent.filter(|(_, subscription)| subscription.least == Severity::Unset);
     let problem = "is unset, so nothing is sent; set info, warn or error";
-    (silent.map(|(index, _)| format!("{FIELD}[{index}].severity: {problem}"))).collect()
+    (silent.map(|(index, _)| Warning::new(format!("{FIELD}[{index}].severity"), problem))).collect()
 }

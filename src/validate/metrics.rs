@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use url::Url;
 
+use super::Warning;
 use super::values::{self, UniqueNames};
 use crate::api::{CanarySpec, MetricCheck, non_empty};
 use crate::plan::{
@@ -21,13 +22,14 @@ const DEFAULT_WINDOW: Duration = Duration::from_secs(60);
 const SCRAPE_ALLOWANCE: Duration = Duration::from_secs(120);
 
 impl Metric {
-    pub(super) fn warning(&self) -> Option<String> {
+    pub(super) fn warning(&self) -> Option<Warning> {
         let Bounds { min, max } = self.bounds;
         let is_rate = Builtin::named(&self.name) == Some(Builtin::SuccessRate);
         let min = min.filter(|min| !is_rate || *min > 0.0);
         min.or(max).is_none().then(|| {
             let name = &self.name;
-            format!("{FIELD}: any value of \"{name}\" passes; set thresholdRange.min or .max")
+            let problem = format!("any value of \"{name}\" passes; set thresholdRange.min or .max");
+            Warning::new(FIELD, problem)
         })
     }
 }

@@ -30,6 +30,9 @@ const SHORTEST_INTERVAL: Duration = Duration::from_secs(1);
 const LONGEST_DEFAULT_DRAIN: Duration = Duration::from_secs(30);
 const DEFAULT_PROGRESS_DEADLINE_SECONDS: i64 = 600;
 
+/// A setting that is valid, but probably does not do what its author meant.
+pub type Warning = SpecError;
+
 impl Plan {
     pub fn new(
         namespace: &str,
@@ -37,6 +40,16 @@ impl Plan {
         spec: &CanarySpec,
         settings: &Settings,
     ) -> Result<Self, SpecError> {
+        Self::with_warnings(namespace, name, spec, settings).map(|(plan, _)| plan)
+    }
+
+    /// Also gives [`Self::warnings`], each with its field.
+    pub(crate) fn with_warnings(
+        namespace: &str,
+        name: &str,
+        spec: &CanarySpec,
+        settings: &Settings,
+    ) -> Result<(Self, Vec<Warning>), SpecError> {
         let (provider, mesh) = provider(spec, settings)?;
         if settings.no_cross_namespace_refs {
             confinement::check(namespace, spec)?;
@@ -53,6 +66,7 @@ impl Plan {
         let interval = interval(spec)?;
         let drain = duration("spec.analysis.drain", &analysis.drain)?;
         let threshold = analysis.threshold.unwrap_or(1).max(1);
+        let mut warnings = Vec::from_iter(router.warning(&service));
         let mut plan = Self {
             name: name.into(),
             namespace: namespace.into(),
@@ -65,7 +79,7 @@ impl Plan {
             provider,
             router_options: settings.routers.clone(),
             mesh: mesh.map(str::to_owned),
-            warnings: Vec::from_iter(router.warning(&service)),
+            warnings: Vec::new(),
             service,
             source: source::planned(namespace, spec, provider)?,
             autoscaler: workload::planned_autoscaler(spec)?,
@@ -96,27 +110,28 @@ impl Plan {
         };
         if !plan.skip_analysis {
             plan.metrics = metrics::planned(&plan, spec, settings)?;
-            plan.warnings.extend(strategy_warnings);
+            warnings.extend(strategy_warnings);
             let unused = steps::drop_unused(&mut plan, &router);
-            plan.warnings.extend(unused);
-            plan.warnings.extend(plan.analysis_warnings());
+            warnings.extend(unused);
+            warnings.extend(plan.analysis_warnings());
         }
-        plan.warnings.extend(service::name_warning(&plan.apex));
-        plan.warnings.extend(source::warnings(spec, provider));
-        plan.warnings.extend(workload::warnings(&plan, spec));
-        plan.warnings.extend(alerts::warnings(&plan.alerts));
-        Ok(plan)
+        warnings.extend(service::name_warning(&plan.apex));
+        warnings.extend(source::warnings(spec, provider));
+        warnings.extend(workload::warnings(&plan, spec));
+        warnings.extend(alerts::warnings(&plan.alerts));
+        plan.warnings = warnings.iter().map(Warning::to_string).collect();
+        Ok((plan, warnings))
     }
 
-    fn analysis_warnings(&self) -> Vec<String> {
+    fn analysis_warnings(&self) -> Vec<Warning> {
         let mut warnings: Vec<_> = self.metrics.iter().filter_map(Metric::warning).collect();
         let judges = |hook: &Hook| matches!(hook.kind, HookKind::PreRollout | HookKind::Rollout);
         if self.metrics.is_empty() && !self.hooks.iter().any(judges) {
-            warnings.push(
-                "spec.analysis: no checks are configured, so any revision whose pods get ready \
-                 passes; add metrics or a rollout webhook"
-                    .into(),
-            );
+            warnings.push(Warning::new(
+                "spec.analysis",
+                "no checks are configured, so any revision whose pods get ready \
+                 passes; add metrics or a rollout webhook",
+            ));
         }
         warnings
     }

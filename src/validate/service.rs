@@ -2,6 +2,7 @@
 
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
+use super::Warning;
 use super::values::{LONGEST_LABEL, is_label, label, within};
 use crate::api::{CanarySpec, ServiceSpec};
 use crate::plan::SpecError;
@@ -71,10 +72,9 @@ pub fn apex(service: &ServiceSpec, target: &str) -> Result<String, SpecError> {
 }
 
 /// Whether such a name is valid depends on the cluster's version and feature gates.
-pub fn name_warning(apex: &str) -> Option<String> {
-    apex.starts_with(|c: char| c.is_ascii_digit()).then(|| {
-        "spec.service.name: most clusters refuse a Service name that starts with a digit; \
-         set one that starts with a letter"
-            .into()
-    })
+pub fn name_warning(apex: &str) -> Option<Warning> {
+    let problem = "most clusters refuse a Service name that starts with a digit; \
+                   set one that starts with a letter";
+    (apex.starts_with(|c: char| c.is_ascii_digit()))
+        .then(|| Warning::new("spec.service.name", problem))
 }

@@ -1,5 +1,6 @@
 //! `ingressRef`, `routeRef` and `upstreamRef`: the user's object that a router builds on.
 
+use super::Warning;
 use super::values::{LONGEST_LABEL, copied_name, label};
 use crate::api::{CanarySpec, non_empty};
 use crate::plan::{Provider, SourceField, SourceRef, SpecError};
@@ -40,16 +41,15 @@ pub fn planned(
 }
 
 /// One for each reference that the provider does not read.
-pub fn warnings(spec: &CanarySpec, provider: Provider) -> impl Iterator<Item = String> {
+pub fn warnings(spec: &CanarySpec, provider: Provider) -> impl Iterator<Item = Warning> {
     let read = provider.source().map(|(field, _)| field);
     let is_unread =
         move |field: &SourceField| Some(*field) != read && field.name_in(spec).is_some();
     let unread = SourceField::ALL.into_iter().filter(is_unread);
     unread.map(move |field| {
-        let path = field.path();
-        format!(
-            "{path}: has no effect on the route of {provider}; remove it, unless a query uses it"
-        )
+        let problem =
+            format!("has no effect on the route of {provider}; remove it, unless a query uses it");
+        Warning::new(field.path(), problem)
     })
 }
 

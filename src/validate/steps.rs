@@ -1,5 +1,6 @@
 //! The list of steps, from `stepWeight`, `stepWeights` or `iterations`.
 
+use super::Warning;
 use super::values::{at_most, within};
 use crate::api::{Analysis, CanarySpec, MAX_STEPS};
 use crate::plan::{HookKind, Plan, SpecError, Step, Strategy};
@@ -36,16 +37,17 @@ pub fn planned(
 }
 
 /// Takes out what the steps give no occasion for, with a warning each.
-pub fn drop_unused(plan: &mut Plan, router: &Router) -> Vec<String> {
+pub fn drop_unused(plan: &mut Plan, router: &Router) -> Vec<Warning> {
     let mut warnings = Vec::new();
     let iterates = plan.strategy.iterations > 0;
     let is_idle_gate = |kind| iterates && kind == HookKind::ConfirmTrafficIncrease;
     for hook in plan.hooks.extract_if(.., |hook| is_idle_gate(hook.kind)) {
-        warnings.push(format!(
-            "spec.analysis.webhooks: \"{}\" is never called, as iterations increase no weight; \
+        let problem = format!(
+            "\"{}\" is never called, as iterations increase no weight; \
              make it confirm-promotion",
             hook.name
-        ));
+        );
+        warnings.push(Warning::new("spec.analysis.webhooks", problem));
     }
     let needed = if plan.strategy.matches.is_empty() {
         Feature::Weights
@@ -57,10 +59,11 @@ pub fn drop_unused(plan: &mut Plan, router: &Router) -> Vec<String> {
         .take_if(|_| !router.has(needed))
         .is_some()
     {
-        warnings.push(format!(
-            "spec.analysis.stepWeightPromotion: has no effect, as {} cannot {needed}; remove it",
+        let problem = format!(
+            "has no effect, as {} cannot {needed}; remove it",
             router.provider
-        ));
+        );
+        warnings.push(Warning::new("spec.analysis.stepWeightPromotion", problem));
     }
     warnings
 }

@@ -1,7 +1,7 @@
 //! The strategy, and whether the router can express it.
 
 use super::values::within;
-use super::{affinity, matches};
+use super::{Warning, affinity, matches};
 use crate::api::{Analysis, ServiceSpec};
 use crate::plan::{Mirror, SpecError, Strategy};
 use crate::router::{Feature, Router};
@@ -15,7 +15,7 @@ pub fn planned(
     analysis: &Analysis,
     service: &ServiceSpec,
     router: &Router,
-) -> Result<(Strategy, Vec<String>), SpecError> {
+) -> Result<(Strategy, Vec<Warning>), SpecError> {
     let mut strategy = Strategy {
         iterations: iterations(analysis, router)?,
         matches: matches::planned(&analysis.matches, router)?,
@@ -54,10 +54,10 @@ fn mirror(analysis: &Analysis, router: &Router) -> Result<Option<Mirror>, SpecEr
 }
 
 /// None of these can send the canary a request that the user has kept from it.
-fn drop_unused(strategy: &mut Strategy, analysis: &Analysis, router: &Router) -> Vec<String> {
+fn drop_unused(strategy: &mut Strategy, analysis: &Analysis, router: &Router) -> Vec<Warning> {
     let mut warnings = Vec::new();
     let mut warn_if = |is_so: bool, field: &str, problem: &str| {
-        warnings.extend(is_so.then(|| format!("spec.analysis.{field}: {problem}")));
+        warnings.extend(is_so.then(|| Warning::new(format!("spec.analysis.{field}"), problem)));
     };
     let (iterates, is_ab_test) = (strategy.iterations > 0, strategy.is_ab_test());
     if analysis.iterations > Some(0) {

@@ -1,6 +1,6 @@
 //! The target's kind, its autoscaler, and the fields that mean nothing for that kind.
 
-use super::values;
+use super::{Warning, values};
 use crate::api::{AutoscalerRef, CanarySpec, OnUnschedulable, TargetKind, non_empty};
 use crate::plan::{Autoscaler, Plan, SpecError};
 
@@ -39,7 +39,7 @@ fn autoscaler(reference: &AutoscalerRef) -> Result<Autoscaler, SpecError> {
     })
 }
 
-pub fn warnings(plan: &Plan, spec: &CanarySpec) -> Vec<String> {
+pub fn warnings(plan: &Plan, spec: &CanarySpec) -> Vec<Warning> {
     let (kind, scaler) = (plan.target_kind, spec.autoscaler_ref.as_ref());
     let is_service = kind == TargetKind::Service;
     let is_renamed = non_empty(&plan.service.name).is_some_and(|name| name != plan.target);
@@ -53,18 +53,22 @@ pub fn warnings(plan: &Plan, spec: &CanarySpec) -> Vec<String> {
         ("service.name", is_renamed && is_service),
     ];
     let unused = unused.into_iter().filter(|(_, is_unused)| *is_unused);
+    let problem = format!("has no effect on a {kind} target; remove it");
     let mut warnings: Vec<_> = unused
-        .map(|(field, _)| format!("spec.{field}: has no effect on a {kind} target; remove it"))
+        .map(|(field, _)| Warning::new(format!("spec.{field}"), &problem))
         .collect();
     if scaler.is_some_and(|scaler| !scaler.primary_scaler_queries.is_empty()) && !plan.has_keda() {
-        warnings.push("spec.autoscalerRef.primaryScalerQueries: has an effect only on a ScaledObject; remove it".into());
+        warnings.push(Warning::new(
+            "spec.autoscalerRef.primaryScalerQueries",
+            "has an effect only on a ScaledObject; remove it",
+        ));
     }
     if is_service && plan.provider.kinds().is_empty() {
-        warnings.push(
-            "spec.provider: has no route, so an edit of the target Service reaches its clients \
-             before any check; choose a provider with one"
-                .into(),
-        );
+        warnings.push(Warning::new(
+            "spec.provider",
+            "has no route, so an edit of the target Service reaches its clients \
+             before any check; choose a provider with one",
+        ));
     }
     warnings
 }

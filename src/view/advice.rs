@@ -75,9 +75,8 @@ fn suggestions(canary: &StoredCanary, now: Timestamp, program: &'static str) -> 
         format!("extend {name} -n {namespace} --by 30m"),
         "take more time",
     );
-    // The controller knows whether freeing room would help, and whether it may already.
-    let lacks_room = problems(canary).any(|(_, problem)| problem.message.contains("serin force"));
-    let force = lacks_room.then(|| serin("force", "make room, with downtime"));
+    let force_helps = problems(canary).any(|(_, problem)| problem.force_helps);
+    let force = force_helps.then(|| serin("force", "make room, with downtime"));
     if status.reason.is_none() || !overdue(canary, now).is_zero() {
         let arguments = "get pods -A -l app.kubernetes.io/name=serin".into();
         return vec![("kubectl", arguments, "is it running?")];

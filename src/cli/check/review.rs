@@ -3,8 +3,8 @@
 use std::panic;
 use std::time::Duration;
 
-use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 
 use super::references::{self, Reference};
 use crate::api::{
@@ -83,15 +83,17 @@ pub struct Review {
 pub fn canary(manifest: &Manifest, settings: &Settings) -> Review {
     let mut remarks = shape(manifest);
     let planned = plan::decode_spec(manifest.spec()).and_then(|spec| {
-        let plan = Plan::new(&manifest.namespace, &manifest.name, &spec, settings)?;
+        let (plan, warnings) =
+            Plan::with_warnings(&manifest.namespace, &manifest.name, &spec, settings)?;
+        remarks.extend(
+            warnings
+                .into_iter()
+                .map(|it| Remark::warning(&it.field, it.problem)),
+        );
         Ok((plan, spec))
     });
     let references = match &planned {
         Ok((plan, spec)) => {
-            remarks.extend(plan.warnings.iter().map(|warning| {
-                let (field, problem) = warning.split_once(": ").unwrap_or(("spec", warning));
-                Remark::warning(field, problem)
-            }));
             remarks.extend(no_metrics(plan));
             remarks.extend(short_gates(plan));
             remarks.extend(inline_queries(plan, spec));
@@ -114,7 +116,9 @@ pub fn controllers_refusal(canary: &Manifest) -> Option<Remark> {
     let status = &canary.object["status"];
     let is_refused = status["reason"] == Reason::InvalidSpec.to_string();
     let message = status["message"].as_str().filter(|_| is_refused)?;
-    Some(named_error(message))
+    // Version 0.1 of the controller gives only the message.
+    let error = SpecError::deserialize(&status["specError"]);
+    Some(error.map_or_else(|_| Remark::error("spec", message), Remark::from))
 }
 
 /// A template that `is_used` has been rendered for its Canaries, with their variables.
@@ -204,22 +208,15 @@ fn inline_queries(plan: &Plan, spec: &CanarySpec) -> Vec<Remark> {
 }
 
 fn unusable_chat(spec: &AlertProviderSpec) -> Option<Remark> {
-    let problem = Chat::from_provider(spec, None).err();
-    Some(named_error(&problem.filter(|_| spec.secret_ref.is_none())?))
-}
-
-/// For a problem that begins with its field.
-fn named_error(problem: &str) -> Remark {
-    let (field, problem) = problem.split_once(": ").unwrap_or(("spec", problem));
-    Remark::error(field, problem)
+    let error = Chat::validated(spec, None).err();
+    error
+        .filter(|_| spec.secret_ref.is_none())
+        .map(Remark::from)
 }
 
 fn unused_template(spec: &MetricTemplateSpec) -> Option<Remark> {
-    if let Err(problem) = Backend::without_secret(spec) {
-        return Some(Remark {
-            severity: Severity::Warning,
-            ..named_error(&problem)
-        });
+    if let Err(error) = Backend::validated(spec) {
+        return Some(Remark::warning(&error.field, error.problem));
     }
     let name = || "name".to_owned();
     let context = Context {

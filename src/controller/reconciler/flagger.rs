@@ -6,7 +6,6 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use super::{Reconciler, Sleep};
-use crate::api::Reason;
 use crate::controller::client::Result;
 use crate::controller::observe::Subject;
 use crate::controller::takeover;
@@ -49,8 +48,7 @@ impl Reconciler {
                 "Flagger has written to this Canary since Serin did, so it is still running. Stop \
                  Flagger. If it writes no more, Serin takes over at {until}."
             );
-            self.stand_back(canary, body, Reason::NotManaged, message)
-                .await?;
+            self.stand_back(canary, body, message, None).await?;
             return Ok(Break(Some(until.since(now))));
         }
         // Flagger was still initializing it. Serin labels a primary as it creates it.
@@ -67,7 +65,7 @@ impl Reconciler {
                 plan.primary_name()
             );
             return self
-                .stand_back(canary, body, Reason::NotManaged, message)
+                .stand_back(canary, body, message, None)
                 .await
                 .map(Break);
         }
@@ -80,8 +78,7 @@ impl Reconciler {
             Ok(None) => Ok(Continue(())),
             Err(error) => {
                 let message = format!("Serin cannot take over from Flagger yet: {error}.");
-                self.stand_back(canary, body, Reason::NotManaged, message)
-                    .await?;
+                self.stand_back(canary, body, message, None).await?;
                 Err(error)
             }
         }

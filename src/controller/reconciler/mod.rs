@@ -30,7 +30,7 @@ use super::clock::Reading;
 use super::leader::Term;
 use super::observe::{Reader, Subject, observe};
 use super::task::Task;
-use crate::api::{CanaryStatus, Reason};
+use crate::api::CanaryStatus;
 use crate::object::Kind;
 use crate::plan::SpecError;
 use crate::rollout::{self, Action, Decision, Desired, Memory, NotManaged, Spec};
@@ -179,9 +179,7 @@ impl Reconciler {
             Ok(memory) => (memory, false),
             Err(NotManaged::FlaggersStatus) => (Memory::default(), true),
             Err(why) => {
-                return self
-                    .stand_back(canary, body, Reason::NotManaged, why.to_string())
-                    .await;
+                return self.stand_back(canary, body, why.to_string(), None).await;
             }
         };
         self.reader.is_patient = memory.is_idle() && !is_flaggers;
@@ -194,9 +192,7 @@ impl Reconciler {
             Planned::Usable(_, Some(error)) | Planned::Unusable(error) if is_flaggers => {
                 let message =
                     format!("{error}. Until then, Serin does not take over from Flagger.");
-                return self
-                    .stand_back(canary, body, Reason::InvalidSpec, message)
-                    .await;
+                return self.stand_back(canary, body, message, Some(&error)).await;
             }
             Planned::Usable(plan, error) => (plan, error),
             Planned::Unusable(error) => return self.refuse(canary, body, &memory, &error).await,

@@ -16,7 +16,7 @@ use crate::controller::calls::Calls;
 use crate::controller::calls::outbound_call::Caller;
 use crate::controller::client::{Result, setting};
 use crate::controller::crds;
-use crate::plan::{HookKind, Plan};
+use crate::plan::{HookKind, Plan, SpecError};
 use crate::rollout::{Decision, Memory, Notice};
 use crate::text::excerpt;
 
@@ -113,9 +113,10 @@ impl Reconciler {
         &mut self,
         canary: &Summary,
         body: &CanaryBody,
-        reason: Reason,
         message: String,
+        spec_error: Option<&SpecError>,
     ) -> Result<Sleep> {
+        let reason = spec_error.map_or(Reason::NotManaged, |_| Reason::InvalidSpec);
         let (shared, message) = (Arc::clone(&self.reader.shared), excerpt(&message, 1000));
         self.calls = Calls::default();
         self.reader.drop_unread();
@@ -123,7 +124,8 @@ impl Reconciler {
             return Ok(None);
         }
         if body.status["message"] != message {
-            let status = json!({ "reason": reason, "message": message });
+            let spec_error = spec_error.map(SpecError::for_status);
+            let status = json!({ "reason": reason, "message": message, "specError": spec_error });
             let patch =
                 json!({ "metadata": { "resourceVersion": canary.version }, "status": status });
             shared

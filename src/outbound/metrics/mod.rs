@@ -45,6 +45,6 @@ pub async fn query(client: &Client, backend: &Backend, query: &str, period: Peri
         Provider::Graphite => graphite::query(client, backend, query, period).await,
         Provider::InfluxDb => influxdb::query(client, backend, query, period).await,
         Provider::NewRelic => new_relic::query(client, backend, query, period).await,
-        other => Err(backend::unsupported(other)),
+        other => Err(backend::unsupported(other).to_string()),
     })
 }

@@ -73,15 +73,17 @@ impl Analysis {
     }
 
     /// Counts a failed check, and fails on the deciding one.
-    pub fn fail_check(&mut self, cx: &mut Context, why: &str) -> Flow {
+    pub fn fail_check(&mut self, cx: &mut Context, why: &Cause) -> Flow {
         self.failed_checks = self.failed_checks.saturating_add(1);
         let (failed, threshold) = (self.failed_checks, cx.plan.threshold);
-        let message = format!("Failed check {failed} of {threshold}: {why}.");
+        let message = format!("Failed check {failed} of {threshold}: {}.", why.message);
         if failed < threshold.into() {
             cx.emit_warning(Reason::CheckFailed, message);
             return Ok(());
         }
         let message = format!("{message} Fix the cause, and push a new revision.");
-        Err(Halt::Failed(Cause::new(Reason::ChecksFailed, message)))
+        Err(Halt::Failed(
+            Cause::new(Reason::ChecksFailed, message).quoting(why),
+        ))
     }
 }

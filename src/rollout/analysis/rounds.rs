@@ -6,10 +6,11 @@ use serde::{Deserialize, Serialize};
 
 use super::Analysis;
 use super::checks::{Evidence, Finding, Round, Unknown};
+use crate::api::Reason;
 use crate::rollout::calls::Scope;
 use crate::rollout::context::Context;
 use crate::rollout::deadlines::{Pause, bound};
-use crate::rollout::flow::{Flow, Halt, all};
+use crate::rollout::flow::{Cause, Flow, Halt, all};
 
 /// The rounds of one step.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -96,7 +97,9 @@ impl Analysis {
                 Finding::Unknown => {
                     rounds.end(cx, RoundResult::Unknown, Some(self.retry_pause(cx)))
                 }
-                Finding::Failed(why) => self.fail_round(cx, rounds, &why)?,
+                Finding::Failed(why) => {
+                    self.fail_round(cx, rounds, &Cause::new(Reason::CheckFailed, why))?
+                }
             }
         }
         match rounds.latest {
@@ -106,7 +109,7 @@ impl Analysis {
         }
     }
 
-    pub fn fail_round(&mut self, cx: &mut Context, rounds: &mut Rounds, why: &str) -> Flow {
+    pub fn fail_round(&mut self, cx: &mut Context, rounds: &mut Rounds, why: &Cause) -> Flow {
         rounds.end(cx, RoundResult::Failed, Some(cx.plan.interval));
         self.fail_check(cx, why)
     }

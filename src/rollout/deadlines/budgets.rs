@@ -188,6 +188,10 @@ impl Clocks {
         self.budgets.retain(|clock| clock.subject != *wait);
     }
 
+    pub fn forget_answers(&mut self) {
+        (self.budgets.iter_mut()).for_each(|clock| clock.last_answer = None);
+    }
+
     pub fn forget_pause(&mut self, pause: Pause) {
         self.pauses.retain(|clock| clock.subject != pause);
     }

@@ -1,10 +1,11 @@
 //! One step of the analysis: hold a routing, check it, pass the gates, and size for the next.
 
 use super::promoting;
+use crate::api::Reason;
 use crate::plan::{self, HookKind};
 use crate::rollout::analysis::StepProgress;
 use crate::rollout::context::Context;
-use crate::rollout::flow::{Flow, Halt, all};
+use crate::rollout::flow::{Cause, Flow, Halt, all};
 use crate::rollout::stage::{AnalysisStep, Course, Step};
 use crate::rollout::state::State;
 use crate::router::Routing;
@@ -83,13 +84,13 @@ pub fn has_just_lost_pods(cx: &Context, state: &State) -> bool {
     cx.seen.target.is_down() && state.traffic.present().reaches_canary()
 }
 
-pub fn lost_pods(cx: &Context, state: &State) -> String {
-    let problem = state
-        .workloads
-        .first_problem(cx, Role::Canary)
-        .map(|problem| format!(". {problem}"));
-    let problem = problem.as_deref().unwrap_or_default().trim_end_matches('.');
-    format!("the canary lost all its ready pods{problem}")
+pub fn lost_pods(cx: &Context, state: &State) -> Cause {
+    const LOST: &str = "the canary lost all its ready pods";
+    let Some(problem) = state.workloads.first_problem(cx, Role::Canary) else {
+        return Cause::new(Reason::CheckFailed, LOST);
+    };
+    let message = format!("{LOST}. {}", problem.message.trim_end_matches('.'));
+    Cause::new(Reason::CheckFailed, message).quoting(&problem)
 }
 
 /// `decides` marks the last step before the revision gets all traffic.

@@ -5,7 +5,7 @@ use crate::rollout::Action;
 use crate::rollout::context::Context;
 use crate::rollout::deadlines::Wait;
 use crate::rollout::flow::{Cause, Flow, Halt};
-use crate::rollout::stage::{Stage, Termination};
+use crate::rollout::stage::{LastWord, Stage, Termination};
 use crate::rollout::state::State;
 use crate::router::Routing;
 
@@ -26,7 +26,8 @@ pub fn begin(cx: &mut Context, state: &mut State) -> Stage {
         // The target never stopped serving.
         Stage::Terminating(Termination::Dismantling)
     } else {
-        leave(cx, state, "It was never initialized.")
+        let why = Cause::new(Reason::CleanupIncomplete, "It was never initialized.");
+        leave(cx, state, why)
     }
 }
 
@@ -53,7 +54,7 @@ pub fn run(cx: &mut Context, state: &mut State, termination: &Termination) -> Op
             Some(Stage::Terminating(Termination::Dismantling))
         }
         Err(Halt::Pending) => None,
-        Err(Halt::Failed(cause)) => Some(leave(cx, state, &cause.message)),
+        Err(Halt::Failed(cause)) => Some(leave(cx, state, cause)),
     }
 }
 
@@ -85,7 +86,7 @@ fn hand_back(cx: &mut Context, state: &mut State) -> Flow {
     state.traffic.await_drain(cx)
 }
 
-fn leave(cx: &mut Context, state: &mut State, why: &str) -> Stage {
+fn leave(cx: &mut Context, state: &mut State, why: Cause) -> Stage {
     state.workloads.cancel_resize();
     state.begin_step(cx);
     let target_serves =
@@ -95,8 +96,12 @@ fn leave(cx: &mut Context, state: &mut State, why: &str) -> Stage {
     }
     let primary = cx.plan.primary_name();
     let message = format!(
-        "{why} Releasing the Canary, and leaving {primary}, its Services and the route in place."
+        "{} Releasing the Canary, and leaving {primary}, its Services and the route in place.",
+        why.message
     );
     cx.emit_warning(Reason::CleanupIncomplete, &message);
-    Stage::Terminating(Termination::Leaving(message))
+    Stage::Terminating(Termination::Leaving(LastWord {
+        message,
+        quoted_problems: why.quoted_problems,
+    }))
 }

@@ -47,7 +47,11 @@ pub fn run(
         Err(Halt::Failed(cause)) => {
             state.workloads.repay_loan();
             if stuck.is_none() {
-                state.announce_failure(cx, &Cause::new(Reason::CleanupIncomplete, &cause.message));
+                let incomplete = Cause {
+                    reason: Reason::CleanupIncomplete,
+                    ..cause.clone()
+                };
+                state.announce_failure(cx, &incomplete);
             }
             *stuck = Some(cause);
         }

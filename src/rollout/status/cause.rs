@@ -35,9 +35,9 @@ pub fn of(cx: &Context, state: &State, stage: &Stage) -> Cause {
     if let Some(error) = cx.spec_error.filter(|_| stage.is_idle()) {
         return invalid_spec(error);
     }
-    let noted = |cause: &Cause, note: Option<String>| match note {
-        Some(note) => Cause::new(cause.reason, format!("{} {note}", cause.message)),
-        None => cause.clone(),
+    let noted = |cause: &Cause, note: String| Cause {
+        message: format!("{} {note}", cause.message),
+        ..cause.clone()
     };
     match stage {
         Stage::Initializing {
@@ -47,19 +47,23 @@ pub fn of(cx: &Context, state: &State, stage: &Stage) -> Cause {
             reason: Reason::Initializing,
             ..wait_or_drain(cx)
         },
-        Stage::Resting(verdict) => noted(
-            &verdict.cause,
-            trouble_at_rest(cx, state).map(|trouble| format!("Now {trouble}.")),
-        ),
-        Stage::Unwinding { verdict, stuck } => {
-            let stuck = stuck.as_ref().map(|stuck| &stuck.message);
-            noted(
-                &verdict.cause,
-                stuck.map(|stuck| format!("Both sides are left running. {stuck}")),
-            )
+        Stage::Resting(verdict) => match trouble_at_rest(cx, state) {
+            Some(trouble) => noted(&verdict.cause, format!("Now {trouble}.")),
+            None => verdict.cause.clone(),
+        },
+        Stage::Unwinding {
+            verdict,
+            stuck: Some(stuck),
+        } => {
+            let note = format!("Both sides are left running. {}", stuck.message);
+            noted(&verdict.cause, note).quoting(stuck)
         }
+        Stage::Unwinding { verdict, .. } => verdict.cause.clone(),
         Stage::Rolling(rollout) => activity(cx, state, rollout),
-        Stage::Terminating(Termination::Leaving(why)) => Cause::new(Reason::Terminating, why),
+        Stage::Terminating(Termination::Leaving(why)) => Cause {
+            quoted_problems: why.quoted_problems.clone(),
+            ..Cause::new(Reason::Terminating, &why.message)
+        },
         Stage::Terminating(_) => Cause {
             reason: Reason::Terminating,
             ..wait_or_drain(cx)

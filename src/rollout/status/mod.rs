@@ -2,6 +2,7 @@
 
 mod cause;
 mod conditions;
+mod outline;
 mod problems;
 pub mod progress;
 mod report;
@@ -9,6 +10,7 @@ mod report;
 use serde::{Deserialize, Serialize};
 
 pub use self::cause::invalid_spec;
+pub use self::outline::outline;
 use self::problems::Emitted;
 pub use self::report::{announce_invalid_spec, refuse, report};
 use super::flow::Cause;

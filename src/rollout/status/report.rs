@@ -18,13 +18,30 @@ use crate::workload::{RevisionId, Role};
 
 /// During a rollout, its failure reports an invalid spec. At rest, this does.
 pub fn announce_invalid_spec(cx: &mut Context, state: &mut State, stage: &Stage) {
-    if cx.spec_error.is_none() || !stage.is_idle() {
-        return;
+    let is_shown = stage.is_idle() && state.commands.suspended_since().is_none();
+    if let Some(error) = cx
+        .spec_error
+        .filter(|it| is_shown && is_news(it, cx.before))
+    {
+        state.announce_failure(cx, &invalid_spec(error));
     }
-    let cause = cause::of(cx, state, stage);
-    let is_told = (cx.before.message.as_ref()).is_some_and(|told| told.starts_with(&cause.message));
-    if cause.reason == Reason::InvalidSpec && !is_told {
-        state.announce_failure(cx, &cause);
+}
+
+/// A status that version 0.1 stored has no `specError`. Its error has had its Event.
+fn is_news(error: &SpecError, before: &CanaryStatus) -> bool {
+    before.reason != Some(Reason::InvalidSpec)
+        || (before.spec_error.as_ref()).is_some_and(|old| *old != error.for_status())
+}
+
+/// The error that the message is about. While a rollout unwinds, that is the one that ended it.
+fn shown_spec_error(cx: &Context, stage: &Stage) -> Option<SpecError> {
+    let (present, earlier) = (
+        cx.spec_error.map(SpecError::for_status),
+        cx.before.spec_error.clone(),
+    );
+    match stage.is_idle() {
+        true => present.or(earlier),
+        false => earlier.or(present),
     }
 }
 
@@ -52,6 +69,7 @@ pub fn report(cx: &mut Context, state: &State, stage: &Stage) -> CanaryStatus {
     let primary_revision = (cx.seen.primary.found()).and_then(|side| side.revision.as_ref());
     let canary_revision = known.live(cx).ok().map(|live| &live.revision.id);
     let mut status = CanaryStatus {
+        spec_error: shown_spec_error(cx, stage).filter(|_| cause.reason == Reason::InvalidSpec),
         canary_weight: state.traffic.reported_weight(plan).into(),
         iterations: rollout.map_or(0, |rollout| progress::iterations(cx, rollout)),
         session_affinity_cookie: cookies.of_canary(plan).map(|c| c.to_string()),
@@ -94,7 +112,7 @@ pub fn report(cx: &mut Context, state: &State, stage: &Stage) -> CanaryStatus {
 
 fn cause_with_notes(cx: &Context, state: &State, stage: &Stage) -> Cause {
     let cause = cause::of(cx, state, stage);
-    let problems = state.workloads.untold_problems(cx, &cause.message);
+    let problems = state.workloads.unquoted_problems(cx, &cause);
     let notes = state.workloads.loan_note(cx).into_iter().chain(problems);
     let message = notes.fold(cause.message, |message, note| format!("{message} {note}"));
     Cause::new(cause.reason, excerpt(&message, MAX_MESSAGE_BYTES))
@@ -110,13 +128,14 @@ pub fn refuse(
     now: Timestamp,
 ) -> Decision {
     let (before, cause) = (&memory.status, invalid_spec(error));
-    let is_news = before.message.as_ref() != Some(&cause.message);
-    let notices = is_news.then(|| Notice::warning(cause.reason, &cause.message));
+    let notices = (before.message.as_ref() != Some(&cause.message))
+        .then(|| Notice::warning(cause.reason, &cause.message));
     let phase = match &memory.stored.stage {
         Stage::Resting(verdict) => verdict.phase,
         _ => Phase::Failed,
     };
     let mut status = CanaryStatus {
+        spec_error: Some(error.for_status()),
         waiting: None,
         ends_by: None,
         rollout: None,

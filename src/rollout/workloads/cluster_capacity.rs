@@ -288,7 +288,8 @@ impl Workloads {
         ))
     }
 
-    /// What a person can do about a shortage, beside changing the cluster or the pod.
+    /// What a person can do about a shortage, beside changing the cluster or the pod. `None` if
+    /// `serin force` would not help.
     pub(super) fn capacity_choices(
         &self,
         cx: &Context,

@@ -1,13 +1,13 @@
 //! What is wrong with either side's pods, in words for status, Events and verdicts.
 
 use super::Workloads;
-use crate::api::{Problem, ProblemReason};
+use crate::api::{Problem, ProblemReason, Reason};
 use crate::plan::Plan;
 use crate::rollout::context::Context;
 use crate::rollout::deadlines::Wait;
 use crate::rollout::flow::{Cause, Flow, Halt};
 use crate::workload::Role;
-use crate::workload::diagnosis::{Diagnosis, Trouble};
+use crate::workload::diagnosis::{Advice, Diagnosis, Trouble};
 
 impl Workloads {
     /// `None` while the side's pods are not of the revision that it is meant to run.
@@ -41,44 +41,45 @@ impl Workloads {
         }
         let diagnosis = self.diagnosis(cx, role);
         let problems = diagnosis
-            .map(|found| found.problems(earlier, |trouble| self.advice(cx, role, trouble)));
+            .map(|found| found.advised_problems(earlier, |trouble| self.advice(cx, role, trouble)));
         problems.unwrap_or_default()
     }
 
-    fn advice(&self, cx: &Context, role: Role, trouble: &Trouble) -> String {
+    fn advice(&self, cx: &Context, role: Role, trouble: &Trouble) -> Advice {
         let mut sentences = vec![trouble.finding.as_str()];
         if trouble.reason == ProblemReason::Unschedulable && old_version_serves(cx, role) {
             sentences.push("The old version still serves.");
         }
         sentences.push(trouble.remedy());
-        sentences.extend(
-            trouble
-                .shortage
-                .as_ref()
-                .and_then(|short| self.capacity_choices(cx, role, short)),
-        );
-        sentences.join(" ")
+        let shortage = trouble.shortage.as_ref();
+        let choices = shortage.and_then(|shortage| self.capacity_choices(cx, role, shortage));
+        sentences.extend(choices);
+        Advice {
+            message: sentences.join(" "),
+            force_helps: choices.is_some(),
+        }
     }
 
     /// The side's first problem, as sentences.
-    pub fn first_problem(&self, cx: &Context, role: Role) -> Option<String> {
-        Some(describe_problem(
-            cx.plan,
-            role,
-            self.problems(cx, role).first()?,
-        ))
+    pub fn first_problem(&self, cx: &Context, role: Role) -> Option<Cause> {
+        let first = self.problems(cx, role).into_iter().next()?;
+        Some(Cause {
+            quoted_problems: vec![(role, first.reason)],
+            ..Cause::new(Reason::PodProblem, describe_problem(cx.plan, role, &first))
+        })
     }
 
-    /// The first problem of each side, unless `message` tells of it already.
-    pub fn untold_problems(&self, cx: &Context, message: &str) -> Vec<String> {
-        let untold = |role| {
-            let first = self.problems(cx, role).into_iter().next()?;
-            let is_told = message.contains(&headline(cx.plan, role, first.reason));
-            (!is_told).then(|| describe_problem(cx.plan, role, &first))
-        };
-        [Role::Canary, Role::Primary]
-            .into_iter()
-            .filter_map(untold)
+    /// The first problem of each side, unless `cause` quotes it already.
+    pub fn unquoted_problems(&self, cx: &Context, cause: &Cause) -> Vec<String> {
+        let sides = [Role::Canary, Role::Primary].into_iter();
+        (sides.filter_map(|role| self.first_problem(cx, role)))
+            .filter(|problem| {
+                !problem
+                    .quoted_problems
+                    .iter()
+                    .any(|key| cause.quoted_problems.contains(key))
+            })
+            .map(|problem| problem.message)
             .collect()
     }
 
@@ -95,7 +96,9 @@ impl Workloads {
         match (halted, clock) {
             (Err(Halt::Failed(cause)), Some(clock)) => {
                 Err(Halt::Failed(match self.first_problem(cx, role) {
-                    Some(problem) => clock.gave_up(&wait.awaited(cx.plan), &problem),
+                    Some(problem) => {
+                        (clock.gave_up(&wait.awaited(cx.plan), &problem.message)).quoting(&problem)
+                    }
                     None => cause,
                 }))
             }
@@ -112,10 +115,13 @@ impl Workloads {
         };
         let (headline, advice) = (
             headline(cx.plan, role, trouble.reason),
-            self.advice(cx, role, trouble),
+            self.advice(cx, role, trouble).message,
         );
         let message = format!("Gave up at once, as failFast asks. {headline} {advice}");
-        Err(Halt::Failed(Cause::new(wait.reason_at_expiry(), message)))
+        Err(Halt::Failed(Cause {
+            quoted_problems: vec![(role, trouble.reason)],
+            ..Cause::new(wait.reason_at_expiry(), message)
+        }))
     }
 }
 

@@ -35,6 +35,12 @@ pub struct PodAge {
     pub ready: bool,
 }
 
+/// What status says of a trouble.
+pub(crate) struct Advice {
+    pub message: String,
+    pub force_helps: bool,
+}
+
 impl Diagnosis {
     /// Groups the troubles by reason, container and exit code. Pods word one cause differently, so
     /// a group keeps its `earlier` message while any pod still says that.
@@ -42,6 +48,17 @@ impl Diagnosis {
         &self,
         earlier: &[Problem],
         message: impl Fn(&Trouble) -> String,
+    ) -> Vec<Problem> {
+        self.advised_problems(earlier, |trouble| Advice {
+            message: message(trouble),
+            force_helps: false,
+        })
+    }
+
+    pub(crate) fn advised_problems(
+        &self,
+        earlier: &[Problem],
+        advise: impl Fn(&Trouble) -> Advice,
     ) -> Vec<Problem> {
         let mut troubles: Vec<_> = self.troubles.iter().collect();
         troubles.sort_by_key(|(trouble, _)| (trouble.key(), &trouble.finding));
@@ -52,11 +69,16 @@ impl Diagnosis {
             };
             let told = group.iter().find(|(trouble, _)| is_told(trouble));
             let (trouble, _) = told.or(group.first())?;
+            let Advice {
+                message,
+                force_helps,
+            } = advise(trouble);
             Some(Problem {
                 reason: trouble.reason,
                 container: trouble.container.clone(),
                 exit_code: trouble.exit_code,
-                message: message(trouble),
+                message,
+                force_helps,
                 pods: group
                     .iter()
                     .fold(0, |sum, (_, pods)| pods.saturating_add(sum)),

@@ -1,0 +1,36 @@
+//! Which parts of a status are mere details: pod counts, and the wording of what has not changed.
+
+use serde::Deserialize;
+
+use crate::api::CanaryStatus;
+use crate::rollout::memory::Stored;
+
+/// The status without its details.
+pub fn outline(status: &CanaryStatus) -> CanaryStatus {
+    let mut status = status.clone();
+    (status.message, status.last_transition_time) = (None, None);
+    for condition in &mut status.conditions {
+        (condition.message, condition.last_transition_time) = (None, None);
+    }
+    for check in &mut status.checks {
+        check.message = None;
+    }
+    if let Some(waiting) = &mut status.waiting {
+        waiting.last_answer = None;
+    }
+    if let Some(gate) = status.rollout.as_mut().and_then(|it| it.gate.as_mut()) {
+        gate.last_answer = None;
+    }
+    for side in status.primary.iter_mut().chain(&mut status.canary) {
+        (side.desired, side.updated, side.ready, side.available) = (0, 0, 0, 0);
+        for problem in &mut side.problems {
+            (problem.message, problem.pods, problem.force_helps) = Default::default();
+        }
+    }
+    if let Some(Ok(mut stored)) = status.state.as_ref().map(Stored::deserialize) {
+        stored.stage.forget_wording();
+        stored.clocks.forget_answers();
+        status.state = Some(stored.encode());
+    }
+    status
+}
