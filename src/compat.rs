@@ -1,5 +1,6 @@
 //! The paths under which version 0.1 exported what now lives in `messages`, `query` and `outbound`.
-//! Nothing in this crate imports them.
+//! Its functions report Serin's own trouble as if it were the endpoint's. The controller uses none
+//! of this.
 
 /// Chat alerts.
 pub mod alerts {
@@ -9,7 +10,24 @@ pub mod alerts {
 /// Webhook calls.
 pub mod hooks {
     pub use crate::messages::{Answer, Endpoint, Payload, SECRET_READ_LIMIT};
-    pub use crate::outbound::hooks::{Credentials, call, call_with};
+    pub use crate::outbound::hooks::Credentials;
+    use crate::outbound::{hooks, http::Client};
+
+    /// Calls a hook, with its retries, within [`Endpoint::longest_call`]. Dropping it ends the call.
+    pub async fn call(client: &Client, endpoint: &Endpoint, payload: &Payload) -> Answer {
+        call_with(client, endpoint, payload, &Credentials::default()).await
+    }
+
+    /// The same, with what the Secret of [`Endpoint::secret`] holds.
+    pub async fn call_with(
+        client: &Client,
+        endpoint: &Endpoint,
+        payload: &Payload,
+        credentials: &Credentials,
+    ) -> Answer {
+        let answer = hooks::call(client, endpoint, payload, credentials).await;
+        answer.unwrap_or_else(Answer::from)
+    }
 }
 
 /// The HTTP client that hooks, queries and alerts go through.
@@ -23,8 +41,15 @@ pub mod http {
 /// Metric queries.
 pub mod metrics {
     pub use crate::messages::Reading;
-    pub use crate::outbound::metrics::{QUERY_TIMEOUT, query};
+    pub use crate::outbound::metrics::QUERY_TIMEOUT;
+    use crate::outbound::{http::Client, metrics};
     pub use crate::query::{Backend, Period, builtin, check_query, promql, template};
+
+    /// Asks a backend that has an address.
+    pub async fn query(client: &Client, backend: &Backend, query: &str, period: Period) -> Reading {
+        let reading = metrics::query(client, backend, query, period).await;
+        reading.unwrap_or_else(Reading::from)
+    }
 
     /// Kubernetes' External Metrics API.
     pub mod external {
@@ -34,7 +59,14 @@ pub mod metrics {
 
     /// Prometheus, and servers that speak its API.
     pub mod prometheus {
-        pub use crate::outbound::metrics::prometheus::query;
+        use crate::messages::Reading;
+        use crate::outbound::http::Client;
+        use crate::outbound::metrics::{prometheus, reading};
         pub use crate::query::Backend;
+
+        /// Asks once, within [`super::QUERY_TIMEOUT`].
+        pub async fn query(client: &Client, backend: &Backend, query: &str) -> Reading {
+            reading(prometheus::query(client, backend, query).await).unwrap_or_else(Reading::from)
+        }
     }
 }

@@ -6,6 +6,7 @@ mod alert;
 mod hook;
 mod reading;
 mod secret;
+mod trouble;
 
 pub use self::address::{parse_url, web_url};
 pub use self::alert::{Chat, Message};
@@ -14,3 +15,4 @@ pub use self::hook::{
 };
 pub use self::reading::Reading;
 pub use self::secret::{SecretData, basic, sensitive};
+pub use self::trouble::OwnTrouble;

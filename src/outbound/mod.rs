@@ -2,6 +2,9 @@
 //! queries and alerts. All go through the one bounded client in `http`.
 
 pub mod alerts;
+mod error;
 pub mod hooks;
 pub mod http;
 pub mod metrics;
+
+pub use self::error::CallError;

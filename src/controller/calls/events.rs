@@ -108,6 +108,7 @@ async fn deliver(
     while let Some(call) = queue.recv().await {
         let (hook, payload) = &*call;
         let answer = Box::pin(leadership.while_leading(outbound.hook(hook, payload))).await;
+        let answer = answer.map(|answer| answer.unwrap_or_else(Answer::from));
         if let Some(answer) = answer.filter(|answer| *answer != Answer::Passed) {
             warn!(hook = hook.name, %answer, "an event hook failed");
         }

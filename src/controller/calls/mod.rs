@@ -43,7 +43,7 @@ impl Calls {
         let task = Task::spawn(async move {
             let call = shared.outbound.perform(&caller, request);
             if let Some(result) = shared.leadership.during(term, call).await {
-                ledger.lock().end(&own_key, result, shared.clock.now());
+                ledger.lock().record(&own_key, result, shared.clock.now());
                 wake.notify_one();
             }
         });

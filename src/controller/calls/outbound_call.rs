@@ -14,9 +14,10 @@ use crate::controller::client::{Kube, bounded};
 use crate::controller::clock::Clock;
 use crate::controller::telemetry::Telemetry;
 use crate::messages::{
-    Answer, Chat, Endpoint, Message, Payload, Reading, SECRET_READ_LIMIT, SecretData,
+    Answer, Chat, Endpoint, Message, OwnTrouble, Payload, Reading, SECRET_READ_LIMIT, SecretData,
 };
 use crate::object::Kind;
+use crate::outbound::CallError;
 use crate::outbound::hooks::{self, Credentials};
 use crate::outbound::http::{self, MAX_BODY_BYTES};
 use crate::outbound::metrics::{self, external};
@@ -48,40 +49,49 @@ pub struct Caller {
 }
 
 impl Outbound {
-    pub async fn perform(&self, caller: &Caller, request: Request) -> CallResult {
+    pub async fn perform(
+        &self,
+        caller: &Caller,
+        request: Request,
+    ) -> Result<CallResult, OwnTrouble> {
         let http = self.http.for_namespace(&caller.namespace);
         match request {
-            Request::Hook(hook, payload) => CallResult::Hook(self.hook(&hook, &payload).await),
+            Request::Hook(hook, payload) => self.hook(&hook, &payload).await.map(CallResult::Hook),
             Request::Metric(metric) => {
-                let too_slow = |_| Err(format!("no answer in {}", human(METRIC_CALL_LIMIT)));
+                let too_slow = |_| Err(format!("no answer in {}", human(METRIC_CALL_LIMIT)).into());
                 let reading = timeout(METRIC_CALL_LIMIT, self.read(&http, caller, metric)).await;
                 let reading = reading.unwrap_or_else(too_slow);
-                CallResult::Metric(reading.unwrap_or_else(Reading::Unavailable))
+                reading
+                    .or_else(CallError::into_reading)
+                    .map(CallResult::Metric)
             }
             Request::Alert(receiver, message) => {
-                let answer = self.alert(&http, receiver, message).await;
-                let answer = answer.unwrap_or_else(Answer::Unreachable);
-                self.telemetry.alerted(&answer);
-                CallResult::Hook(answer)
+                let answer = match self.chat(receiver).await {
+                    Ok(chat) => chat.deliver(&http, &self.with_cluster(message)).await,
+                    Err(error) => error.into_answer(),
+                };
+                self.telemetry.alerted(&counted(&answer));
+                answer.map(CallResult::Hook)
             }
         }
     }
 
-    pub async fn hook(&self, hook: &Hook, payload: &Payload) -> Answer {
+    pub async fn hook(&self, hook: &Hook, payload: &Payload) -> Result<Answer, OwnTrouble> {
         let Some(endpoint) = &hook.endpoint else {
-            return Answer::Unreachable("it has no url".into());
+            return Ok(Answer::Unreachable("it has no url".into()));
         };
         let (began, http) = (Instant::now(), self.http.for_namespace(&payload.namespace));
         let credentials = self.credentials(endpoint, &payload.namespace);
-        let too_slow = |_| Err("its Secret could not be read in time".into());
+        let too_slow = |_| Err(CallError::own("its Secret could not be read in time"));
         let answer = match timeout(SECRET_READ_LIMIT, credentials)
             .await
             .unwrap_or_else(too_slow)
         {
-            Ok(credentials) => hooks::call_with(&http, endpoint, payload, &credentials).await,
-            Err(why) => Answer::Unreachable(why),
+            Ok(credentials) => hooks::call(&http, endpoint, payload, &credentials).await,
+            Err(error) => error.into_answer(),
         };
-        self.telemetry.called(hook.kind, &answer, began.elapsed());
+        self.telemetry
+            .called(hook.kind, &counted(&answer), began.elapsed());
         answer
     }
 
@@ -89,7 +99,7 @@ impl Outbound {
         &self,
         endpoint: &Endpoint,
         namespace: &str,
-    ) -> Result<Credentials, String> {
+    ) -> Result<Credentials, CallError> {
         let Some(name) = &endpoint.secret else {
             return Ok(Credentials::default());
         };
@@ -100,7 +110,7 @@ impl Outbound {
             }
             Some(secret) => Credentials::from_secret(&data(secret)),
         };
-        credentials.map_err(|problem| format!("secretRef: Secret {name} {problem}"))
+        credentials.map_err(|problem| format!("secretRef: Secret {name} {problem}").into())
     }
 
     async fn read(
@@ -108,7 +118,7 @@ impl Outbound {
         http: &http::Client,
         caller: &Caller,
         metric: Metric,
-    ) -> Result<Reading, String> {
+    ) -> Result<Reading, CallError> {
         let (backend, query) = match metric.source {
             MetricSource::Query { server, query } => (Backend::at(server), query),
             MetricSource::Template {
@@ -118,7 +128,8 @@ impl Outbound {
             } => {
                 let key = Key::new(Kind::METRIC_TEMPLATE, &namespace, &name);
                 let resolved = self.resolve(&key, context).await;
-                resolved.map_err(|why| format!("MetricTemplate {namespace}/{name}: {why}"))?
+                resolved
+                    .map_err(|error| error.about(&format!("MetricTemplate {namespace}/{name}")))?
             }
         };
         let period = Period {
@@ -128,13 +139,14 @@ impl Outbound {
         };
         let began = Instant::now();
         let reading = match backend.is_the_cluster() {
-            true => (self.ask_cluster(&backend, &query, period).await)
-                .unwrap_or_else(Reading::Unavailable),
+            true => {
+                (self.ask_cluster(&backend, &query, period).await).or_else(CallError::into_reading)
+            }
             false => metrics::query(http, &backend, &query, period).await,
         };
         self.telemetry
-            .queried(backend.kind(), &reading, began.elapsed());
-        Ok(reading)
+            .queried(backend.kind(), &counted(&reading), began.elapsed());
+        reading.map_err(CallError::Own)
     }
 
     async fn ask_cluster(
@@ -142,7 +154,7 @@ impl Outbound {
         backend: &Backend,
         query: &str,
         period: Period,
-    ) -> Result<Reading, String> {
+    ) -> Result<Reading, CallError> {
         let request = external::cluster_request(backend, query)?;
         let client = match request.headers().is_empty() {
             true => self.kube.client(),
@@ -156,58 +168,48 @@ impl Outbound {
         };
         let body = bounded(|| "read the external metric".into(), answer).await;
         match body.map_err(|error| error.to_string())? {
-            body if body.len() > MAX_BODY_BYTES => Err(http::Failure::TooLarge.to_string()),
+            body if body.len() > MAX_BODY_BYTES => Err(http::Failure::TooLarge.into()),
             body => Ok(external::cluster_reading(body, period)),
         }
     }
 
-    async fn resolve(&self, key: &Key, context: Context) -> Result<(Backend, String), String> {
+    async fn resolve(&self, key: &Key, context: Context) -> Result<(Backend, String), CallError> {
         let spec: MetricTemplateSpec = self.spec(key, "templateRef").await?;
         let secret = self.secret_data(key, &spec.provider.secret_ref).await?;
         let backend = Backend::from_template(&spec, secret.as_ref())?;
         let query = tokio::task::spawn_blocking(move || template::render(&spec.query, &context));
-        let query = query.await.map_err(|error| error.to_string())?;
+        let query = query.await.map_err(CallError::own)?;
         Ok((
             backend,
             query.map_err(|error| format!("spec.query: {error}"))?,
         ))
     }
 
-    async fn alert(
-        &self,
-        http: &http::Client,
-        to: Receiver,
-        mut message: Message,
-    ) -> Result<Answer, String> {
-        let chat = match to {
-            Receiver::Global => self.chat.clone().ok_or("no chat is set")?,
-            Receiver::Provider { namespace, name } => {
-                let key = Key::new(Kind::ALERT_PROVIDER, &namespace, &name);
-                let chat = self.chat_of(&key).await;
-                chat.map_err(|why| format!("AlertProvider {namespace}/{name}: {why}"))?
-            }
+    async fn chat(&self, to: Receiver) -> Result<Chat, CallError> {
+        let Receiver::Provider { namespace, name } = to else {
+            return Ok(self.chat.clone().ok_or("no chat is set")?);
         };
+        let key = Key::new(Kind::ALERT_PROVIDER, &namespace, &name);
+        let chat = self.chat_of(&key).await;
+        chat.map_err(|error| error.about(&format!("AlertProvider {namespace}/{name}")))
+    }
+
+    fn with_cluster(&self, mut message: Message) -> Message {
         let cluster = self.cluster_name.clone().map(|name| ("Cluster", name));
         message.fields.splice(..0, cluster);
-        Ok(chat.post(http, &message).await)
+        message
     }
 
-    async fn chat_of(&self, key: &Key) -> Result<Chat, String> {
+    async fn chat_of(&self, key: &Key) -> Result<Chat, CallError> {
         let spec: AlertProviderSpec = self.spec(key, "providerRef").await?;
-        Chat::from_provider(
-            &spec,
-            self.secret_data(key, &spec.secret_ref).await?.as_ref(),
-        )
+        let secret = self.secret_data(key, &spec.secret_ref).await?;
+        Ok(Chat::from_provider(&spec, secret.as_ref())?)
     }
 
-    async fn spec<T: DeserializeOwned>(&self, key: &Key, field: &str) -> Result<T, String> {
-        let object = self
-            .kube
-            .get(key)
-            .await
-            .map_err(|error| error.to_string())?;
+    async fn spec<T: DeserializeOwned>(&self, key: &Key, field: &str) -> Result<T, CallError> {
+        let object = self.kube.get(key).await.map_err(CallError::own)?;
         let object = object.ok_or(format!("it does not exist; create it, or correct {field}"))?;
-        T::deserialize(&object.data["spec"]).map_err(|error| format!("spec: {error}"))
+        T::deserialize(&object.data["spec"]).map_err(|error| format!("spec: {error}").into())
     }
 
     /// Of the Secret that the object at `key` names.
@@ -215,23 +217,28 @@ impl Outbound {
         &self,
         key: &Key,
         named: &Option<SecretRef>,
-    ) -> Result<Option<SecretData>, String> {
+    ) -> Result<Option<SecretData>, CallError> {
         match named {
             Some(named) => Ok(self.secret(&key.namespace, &named.name).await?.map(data)),
             None => Ok(None),
         }
     }
 
-    async fn secret(&self, namespace: &str, name: &str) -> Result<Option<Secret>, String> {
+    async fn secret(&self, namespace: &str, name: &str) -> Result<Option<Secret>, CallError> {
         let secret = self
             .kube
             .get_as(&Key::new(Kind::SECRET, namespace, name))
             .await;
-        secret.map_err(|error| error.to_string())
+        secret.map_err(CallError::own)
     }
 }
 
 fn data(secret: Secret) -> SecretData {
     let entries = secret.data.into_iter().flatten();
     entries.map(|(name, value)| (name, value.0)).collect()
+}
+
+/// Serin's own metrics count its own trouble as a call without an answer.
+fn counted<T: Clone + From<OwnTrouble>>(result: &Result<T, OwnTrouble>) -> T {
+    result.clone().unwrap_or_else(T::from)
 }

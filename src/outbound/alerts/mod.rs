@@ -10,19 +10,32 @@ use reqwest::Method;
 use reqwest::header::AUTHORIZATION;
 use url::Url;
 
+use super::CallError;
 use super::http::{Client, Failure, Purpose, Reply, Terms};
 use crate::api::AlertProviderType;
-use crate::messages::{Answer, Chat, Message, sensitive};
+use crate::messages::{Answer, Chat, Message, OwnTrouble, sensitive};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 
 impl Chat {
     /// Posts once.
     pub async fn post(&self, client: &Client, message: &Message) -> Answer {
+        let answer = self.deliver(client, message).await;
+        answer.unwrap_or_else(Answer::from)
+    }
+
+    /// The same, with Serin's own trouble apart from the chat's.
+    pub(crate) async fn deliver(
+        &self,
+        client: &Client,
+        message: &Message,
+    ) -> Result<Answer, OwnTrouble> {
         match self.send(client, message).await {
-            Ok(reply) if reply.status.is_success() && !is_slacks_refusal(&reply) => Answer::Passed,
-            Ok(reply) => reply.refusal(),
-            Err(failure) => Answer::Unreachable(failure.to_string()),
+            Ok(reply) if reply.status.is_success() && !is_slacks_refusal(&reply) => {
+                Ok(Answer::Passed)
+            }
+            Ok(reply) => Ok(reply.refusal()),
+            Err(failure) => CallError::from(failure).into_answer(),
         }
     }
 

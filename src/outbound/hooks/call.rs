@@ -5,21 +5,17 @@ use reqwest::header::CONTENT_TYPE;
 
 use super::Credentials;
 use super::retry::{self, Attempt, Retry};
-use crate::messages::{Answer, Endpoint, Payload};
+use crate::messages::{Answer, Endpoint, OwnTrouble, Payload};
+use crate::outbound::CallError;
 use crate::outbound::http::{Client, Failure, Purpose, Reply, Terms};
 
 /// Calls a hook, with its retries, within [`Endpoint::longest_call`]. Dropping it ends the call.
-pub async fn call(client: &Client, endpoint: &Endpoint, payload: &Payload) -> Answer {
-    call_with(client, endpoint, payload, &Credentials::default()).await
-}
-
-/// The same, with what the Secret of [`Endpoint::secret`] holds.
-pub async fn call_with(
+pub async fn call(
     client: &Client,
     endpoint: &Endpoint,
     payload: &Payload,
     credentials: &Credentials,
-) -> Answer {
+) -> Result<Answer, OwnTrouble> {
     let body = serde_json::to_vec(payload).unwrap_or_default();
     let terms = Terms {
         limit: endpoint.timeout,
@@ -50,12 +46,15 @@ fn answered(reply: &Reply) -> Attempt {
     } else {
         Retry::Never
     };
-    Attempt { answer, retry }
+    Attempt {
+        answer: Ok(answer),
+        retry,
+    }
 }
 
 fn failed(failure: Failure) -> Attempt {
     Attempt {
-        answer: Answer::Unreachable(failure.to_string()),
+        answer: CallError::from(failure).into_answer(),
         retry: if failure.is_worth_retrying() {
             Retry::AfterBackoff
         } else {

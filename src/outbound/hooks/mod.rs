@@ -6,5 +6,5 @@ mod retry;
 #[cfg(test)]
 mod tests;
 
-pub use self::call::{call, call_with};
+pub use self::call::call;
 pub use self::credentials::Credentials;

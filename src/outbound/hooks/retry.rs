@@ -5,14 +5,14 @@ use std::time::Duration;
 use chrono::DateTime;
 use reqwest::header::RETRY_AFTER;
 
-use crate::messages::{Answer, LONGEST_RETRY_PAUSE};
+use crate::messages::{Answer, LONGEST_RETRY_PAUSE, OwnTrouble};
 use crate::outbound::http::Reply;
 use crate::time::Timestamp;
 
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 
 pub(super) struct Attempt {
-    pub answer: Answer,
+    pub answer: Result<Answer, OwnTrouble>,
     pub retry: Retry,
 }
 
@@ -43,7 +43,10 @@ fn parse_retry_after(value: &str, now: Timestamp) -> Option<Duration> {
     })
 }
 
-pub(super) async fn run<F>(retries: u32, mut attempt: impl FnMut() -> F) -> Answer
+pub(super) async fn run<F>(
+    retries: u32,
+    mut attempt: impl FnMut() -> F,
+) -> Result<Answer, OwnTrouble>
 where
     F: Future<Output = Attempt>,
 {
@@ -74,10 +77,11 @@ mod tests {
         let mut seconds = Vec::new();
         run(retries, || {
             seconds.push(start.elapsed().as_secs());
-            let answer = Answer::Unreachable("gone".into());
+            let answer = Ok(Answer::Unreachable("gone".into()));
             std::future::ready(Attempt { answer, retry })
         })
-        .await;
+        .await
+        .unwrap();
         seconds.push(start.elapsed().as_secs());
         seconds
     }

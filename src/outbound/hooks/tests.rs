@@ -6,11 +6,14 @@ use url::Url;
 
 use super::*;
 use crate::api::{Phase, Reason};
-use crate::messages::{Answer, Endpoint, Payload};
+use crate::compat::hooks::{call, call_with};
+use crate::messages::{Answer, Endpoint, OwnTrouble, Payload};
 use crate::outbound::http::test_server::{
     Act, PATIENT, Server, client, closed_port, redirect, reply,
 };
 use crate::time::Timestamp;
+
+const CALLS_PER_SERVER: usize = 256;
 
 fn endpoint(url: &Url, retries: u32) -> Endpoint {
     Endpoint {
@@ -241,4 +244,21 @@ fn a_secret_that_would_authenticate_nothing_is_refused() {
         let problem = credentials(&[entry]).err().unwrap();
         assert!(problem.contains(expected), "{problem}");
     }
+}
+
+#[tokio::test]
+async fn a_call_beyond_the_limit_is_serins_own_trouble_and_a_dead_hook_is_not() {
+    let (client, credentials, payload) = (client(), Credentials::default(), payload());
+    let ask = async |url| super::call(&client, &endpoint(url, 0), &payload, &credentials).await;
+    let (_held, gone) = closed_port();
+    assert_eq!(
+        ask(&gone).await,
+        Ok(Answer::Unreachable("connection refused".into()))
+    );
+
+    let server = Server::start(vec![Act::Hang; CALLS_PER_SERVER]).await;
+    let calls = (0..=CALLS_PER_SERVER).map(|_| Box::pin(ask(&server.url)));
+    let (first_to_end, ..) = futures::future::select_all(calls).await;
+    let cause = "not called: the controller already has 256 calls to this server under way";
+    assert_eq!(first_to_end, Err(OwnTrouble(cause.into())));
 }

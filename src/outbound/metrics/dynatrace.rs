@@ -4,6 +4,7 @@ use serde::Deserialize;
 
 use super::Values;
 use super::reply::{Number, decode, failed};
+use crate::outbound::CallError;
 use crate::outbound::http::{Client, Reply};
 use crate::query::{Backend, Period};
 
@@ -51,13 +52,14 @@ pub async fn query(client: &Client, backend: &Backend, query: &str, period: Peri
             return Ok(values);
         }
     }
-    Err(format!(
-        "partial answer: it has over {MAX_PAGES} pages; merge its series with splitBy()"
-    ))
+    Err(
+        format!("partial answer: it has over {MAX_PAGES} pages; merge its series with splitBy()")
+            .into(),
+    )
 }
 
 /// Gives the key of the next page.
-pub fn read(reply: &Reply, values: &mut Vec<f64>) -> Result<Option<String>, String> {
+pub fn read(reply: &Reply, values: &mut Vec<f64>) -> Result<Option<String>, CallError> {
     let page: Page = decode(reply, "Dynatrace")?;
     for metric in page.result {
         let ratios = [metric.data_point_count_ratio, metric.dimension_count_ratio];

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use serde::Deserialize;
 
-use super::Values;
 use super::reply::{decode, malformed};
+use super::{Values, reading};
 use crate::messages::Reading;
 use crate::outbound::http::{Client, Reply};
 use crate::query::external::path;
@@ -49,7 +49,7 @@ pub fn cluster_request(backend: &Backend, query: &str) -> Result<http::Request<V
 
 /// Reads the body of the answer to [`cluster_request`].
 pub fn cluster_reading(body: Vec<u8>, period: Period) -> Reading {
-    read(&Reply::of(body), period).into()
+    reading(read(&Reply::of(body), period)).unwrap_or_else(Reading::from)
 }
 
 pub(super) fn read(reply: &Reply, period: Period) -> Values {

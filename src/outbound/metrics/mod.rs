@@ -14,37 +14,41 @@ mod tests;
 
 use std::time::Duration;
 
+use super::CallError;
 use super::http::Client;
 use crate::api::MetricProviderType as Provider;
-use crate::messages::Reading;
+use crate::messages::{OwnTrouble, Reading};
 use crate::query::{Backend, Period, backend};
 
 /// Bounds one query, body included.
 pub const QUERY_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// A value for each series, or why the answer cannot be trusted.
-type Values = Result<Vec<f64>, String>;
+type Values = Result<Vec<f64>, CallError>;
 
-impl From<Values> for Reading {
-    fn from(values: Values) -> Self {
-        match values {
-            Ok(values) if values.is_empty() => Self::NoData,
-            Ok(values) => Self::Values(values),
-            Err(cause) => Self::Unavailable(cause),
-        }
+pub fn reading(values: Values) -> Result<Reading, OwnTrouble> {
+    match values {
+        Ok(values) if values.is_empty() => Ok(Reading::NoData),
+        Ok(values) => Ok(Reading::Values(values)),
+        Err(error) => error.into_reading(),
     }
 }
 
 /// Asks a backend that has an address.
-pub async fn query(client: &Client, backend: &Backend, query: &str, period: Period) -> Reading {
-    Reading::from(match backend.kind {
-        Provider::Prometheus => return prometheus::query(client, backend, query).await,
+pub async fn query(
+    client: &Client,
+    backend: &Backend,
+    query: &str,
+    period: Period,
+) -> Result<Reading, OwnTrouble> {
+    reading(match backend.kind {
+        Provider::Prometheus => prometheus::query(client, backend, query).await,
         Provider::Datadog => datadog::query(client, backend, query, period).await,
         Provider::Dynatrace => dynatrace::query(client, backend, query, period).await,
         Provider::ExternalMetrics => external::query(client, backend, query, period).await,
         Provider::Graphite => graphite::query(client, backend, query, period).await,
         Provider::InfluxDb => influxdb::query(client, backend, query, period).await,
         Provider::NewRelic => new_relic::query(client, backend, query, period).await,
-        other => Err(backend::unsupported(other).to_string()),
+        other => Err(backend::unsupported(other).to_string().into()),
     })
 }

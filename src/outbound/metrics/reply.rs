@@ -6,6 +6,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::messages::describe_refusal;
+use crate::outbound::CallError;
 use crate::outbound::http::Reply;
 
 /// Where Prometheus and New Relic, Dynatrace, Datadog, and InfluxDB and Kubernetes say what failed.
@@ -45,15 +46,15 @@ pub(super) fn require_success(reply: &Reply) -> Result<(), String> {
     })
 }
 
-pub(super) fn decode<T: DeserializeOwned>(reply: &Reply, provider: &str) -> Result<T, String> {
+pub(super) fn decode<T: DeserializeOwned>(reply: &Reply, provider: &str) -> Result<T, CallError> {
     require_success(reply)?;
     serde_json::from_slice(&reply.body).map_err(|_| malformed(provider))
 }
 
-pub(super) fn malformed(provider: &str) -> String {
-    format!("the answer is not a query result of {provider}; check the address")
+pub(super) fn malformed(provider: &str) -> CallError {
+    format!("the answer is not a query result of {provider}; check the address").into()
 }
 
-pub(super) fn failed(reply: &Reply, said: &str) -> String {
-    format!("the query failed: {}", reply.quote(said))
+pub(super) fn failed(reply: &Reply, said: &str) -> CallError {
+    format!("the query failed: {}", reply.quote(said)).into()
 }

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use reqwest::{Method, RequestBuilder};
 
+use crate::outbound::CallError;
 use crate::outbound::http::{Client, Purpose, Reply, Terms};
 use crate::query::Backend;
 
@@ -24,14 +25,13 @@ impl Backend {
         client: &Client,
         request: RequestBuilder,
         limit: Duration,
-    ) -> Result<Reply, String> {
+    ) -> Result<Reply, CallError> {
         let terms = Terms {
             limit,
             purpose: Purpose::Query,
             skip_tls_verification: self.skip_tls_verification,
         };
-        let reply = client.exchange(request, terms).await;
-        reply.map_err(|failure| failure.to_string())
+        Ok(client.exchange(request, terms).await?)
     }
 
     pub(super) async fn get(
@@ -39,7 +39,7 @@ impl Backend {
         client: &Client,
         path: &str,
         parameters: &[(&str, &str)],
-    ) -> Result<Reply, String> {
+    ) -> Result<Reply, CallError> {
         let request = self.request(client, Method::GET, path)?.query(parameters);
         self.send(client, request, super::QUERY_TIMEOUT).await
     }

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::*;
+use crate::compat::metrics::query;
 use crate::outbound::http::MAX_BODY_BYTES;
 use crate::outbound::http::test_server::{Act, Request, Server, client, reply, reply_with};
 use crate::query::check_query;

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::messages::{Answer, Message, Payload, Reading};
+use crate::messages::{Answer, Message, OwnTrouble, Payload, Reading};
 use crate::plan::{Hook, HookKind, Metric, Receiver};
 use crate::time::Timestamp;
 
@@ -66,7 +66,7 @@ pub struct Ledger(pub(super) BTreeMap<CallKey, Entry>);
 #[derive(Clone, Debug)]
 pub(super) struct Entry {
     pub started: Timestamp,
-    pub ended: Option<(Timestamp, CallResult)>,
+    pub ended: Option<(Timestamp, Result<CallResult, OwnTrouble>)>,
 }
 
 impl Ledger {
@@ -79,6 +79,16 @@ impl Ledger {
     }
 
     pub fn end(&mut self, key: &CallKey, result: CallResult, now: Timestamp) {
+        self.record(key, Ok(result), now);
+    }
+
+    /// Ends a call with what its endpoint did, or with the trouble that kept Serin from finding out.
+    pub(crate) fn record(
+        &mut self,
+        key: &CallKey,
+        result: Result<CallResult, OwnTrouble>,
+        now: Timestamp,
+    ) {
         if let Some(entry) = self.0.get_mut(key) {
             entry.ended = Some((now, result));
         }

@@ -7,7 +7,7 @@ use super::ledger::{Callee, Entry};
 use super::payload::HookCall;
 use super::{Call, CallKey, CallResult, Ledger, Request, Scope, Scopes};
 use crate::api::CanaryStatus;
-use crate::messages::{Answer, Message, Reading};
+use crate::messages::{Answer, Message, OwnTrouble, Reading};
 use crate::plan::{Hook, Metric, Plan, Subscription};
 use crate::time::Timestamp;
 
@@ -62,7 +62,7 @@ impl<'a> Calls<'a> {
         scope: Scope,
         hook: &Hook,
         about: Option<CanaryStatus>,
-    ) -> Option<&'a Answer> {
+    ) -> Option<Answer> {
         let key = hook_key(scope, hook);
         if self.await_call(&key).is_none() {
             self.start_hook(key, hook, None, about);
@@ -75,11 +75,9 @@ impl<'a> Calls<'a> {
     }
 
     /// The answer to the latest call, and when it came. `None` while a call runs.
-    pub fn answer(&self, scope: Scope, hook: &Hook) -> Option<(Timestamp, &'a Answer)> {
-        match &self.ledger.0.get(&hook_key(scope, hook))?.ended {
-            Some((at, CallResult::Hook(answer))) => Some((*at, answer)),
-            _ => None,
-        }
+    pub fn answer(&self, scope: Scope, hook: &Hook) -> Option<(Timestamp, Answer)> {
+        let (at, result) = self.ledger.0.get(&hook_key(scope, hook))?.ended.as_ref()?;
+        Some((*at, answer_in(result)?))
     }
 
     /// Calls a hook now, then every interval, and once more just before `deadline`. Gives the time
@@ -114,24 +112,26 @@ impl<'a> Calls<'a> {
     }
 
     /// Queries a metric once in this scope. `None` until the backend has answered.
-    pub fn query(&mut self, scope: Scope, metric: &Metric) -> Option<&'a Reading> {
+    pub fn query(&mut self, scope: Scope, metric: &Metric) -> Option<Reading> {
         let key = CallKey(scope, Callee::Metric(metric.name.clone()));
         match self.once(key, || Request::Metric(metric.clone()))? {
-            CallResult::Metric(reading) => Some(reading),
-            CallResult::Hook(_) => None,
+            Ok(CallResult::Metric(reading)) => Some(reading.clone()),
+            Ok(CallResult::Hook(_)) => None,
+            Err(trouble) => Some(trouble.clone().into()),
         }
     }
 
     /// Posts an alert once in this scope. `None` until the chat has answered.
-    pub fn post(&mut self, scope: Scope, to: &Subscription, alert: &Message) -> Option<&'a Answer> {
+    pub fn post(&mut self, scope: Scope, to: &Subscription, alert: &Message) -> Option<Answer> {
         let request = || Request::Alert(to.receiver.clone(), alert.clone());
-        match self.once(CallKey(scope, Callee::Receiver), request)? {
-            CallResult::Hook(answer) => Some(answer),
-            CallResult::Metric(_) => None,
-        }
+        answer_in(self.once(CallKey(scope, Callee::Receiver), request)?)
     }
 
-    fn once(&mut self, key: CallKey, request: impl Fn() -> Request) -> Option<&'a CallResult> {
+    fn once(
+        &mut self,
+        key: CallKey,
+        request: impl Fn() -> Request,
+    ) -> Option<&'a Result<CallResult, OwnTrouble>> {
         let Some(entry) = self.await_call(&key) else {
             let request = request();
             self.others.push(Call { key, request });
@@ -170,4 +170,12 @@ impl<'a> Calls<'a> {
 
 fn hook_key(scope: Scope, hook: &Hook) -> CallKey {
     CallKey(scope, Callee::Hook(hook.kind, hook.name.clone()))
+}
+
+fn answer_in(result: &Result<CallResult, OwnTrouble>) -> Option<Answer> {
+    match result {
+        Ok(CallResult::Hook(answer)) => Some(answer.clone()),
+        Ok(CallResult::Metric(_)) => None,
+        Err(trouble) => Some(trouble.clone().into()),
+    }
 }

@@ -3,6 +3,7 @@
 use serde::Deserialize;
 use serde::de::IgnoredAny;
 
+use crate::outbound::CallError;
 use crate::outbound::http::Reply;
 use crate::outbound::metrics::Values;
 use crate::outbound::metrics::reply::{failed, require_success};
@@ -41,7 +42,7 @@ pub fn read(reply: &Reply) -> Values {
 }
 
 /// Only a successful and complete answer has one.
-fn result_type(reply: &Reply) -> Result<String, String> {
+fn result_type(reply: &Reply) -> Result<String, CallError> {
     require_success(reply)?;
     let envelope: Envelope = serde_json::from_slice(&reply.body).map_err(|_| MALFORMED)?;
     if envelope.status != "success" {
@@ -52,7 +53,7 @@ fn result_type(reply: &Reply) -> Result<String, String> {
     }
     let mut warnings = envelope.warnings.iter().flatten();
     if let Some(warning) = warnings.find(|warning| !is_about_the_query(warning)) {
-        return Err(format!("partial answer: {}", reply.quote(warning)));
+        return Err(format!("partial answer: {}", reply.quote(warning)).into());
     }
     Ok(envelope.data.ok_or(MALFORMED)?.result_type)
 }

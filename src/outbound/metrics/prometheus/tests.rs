@@ -3,6 +3,8 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::*;
+use crate::compat::metrics::prometheus::query;
+use crate::messages::Reading;
 use crate::outbound::http::test_server::{
     Act, Request, Server, client, closed_port, redirect, reply,
 };

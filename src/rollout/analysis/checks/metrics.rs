@@ -72,7 +72,7 @@ impl Readings {
 fn read(cx: &mut Context, metric: &Metric, round: Round) -> Option<api::Check> {
     let row = match round.exposure.settles_at(metric, cx.now) {
         Some(until) => judge::settling(metric, until),
-        None => judge::reading(metric, cx.calls.query(round.scope, metric)?),
+        None => judge::reading(metric, &cx.calls.query(round.scope, metric)?),
     };
     Some(judge::with_trend(row, &cx.before.checks))
 }
