@@ -43,7 +43,7 @@ pub mod metrics {
     pub use crate::messages::Reading;
     pub use crate::outbound::metrics::QUERY_TIMEOUT;
     use crate::outbound::{http::Client, metrics};
-    pub use crate::query::{Backend, Period, builtin, check_query, promql, template};
+    pub use crate::query::{Backend, Period, builtin, check_query, template};
 
     /// Asks a backend that has an address.
     pub async fn query(client: &Client, backend: &Backend, query: &str, period: Period) -> Reading {
@@ -55,6 +55,12 @@ pub mod metrics {
     pub mod external {
         pub use crate::outbound::metrics::external::{cluster_reading, cluster_request};
         pub use crate::query::external::path;
+    }
+
+    /// Label selectors in which names stay text.
+    pub mod promql {
+        pub use crate::query::promql::{Labels, literal};
+        pub use crate::workload::kinds::pod_pattern;
     }
 
     /// Prometheus, and servers that speak its API.

@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use kube::api::DynamicObject;
+use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use crate::api::{AutoscalerKind, TargetKind};
+use crate::api::AutoscalerKind;
 use crate::json;
 
 /// A kind of Kubernetes object.
@@ -61,6 +63,8 @@ impl Kind {
     pub const SERVICE: Self = Self::new("", "v1", "Service", "services");
     pub const CONFIG_MAP: Self = Self::new("", "v1", "ConfigMap", "configmaps");
     pub const SECRET: Self = Self::new("", "v1", "Secret", "secrets");
+    pub(crate) const POD: Self = Self::new("", "v1", "Pod", "pods");
+    pub(crate) const REPLICA_SET: Self = Self::new("apps", "v1", "ReplicaSet", "replicasets");
     pub const EVENT: Self = Self::new("", "v1", "Event", "events");
     pub const AUTOSCALER: Self = Self::new(
         "autoscaling",
@@ -88,16 +92,6 @@ impl Kind {
         match self.group {
             "" => self.version.into(),
             group => format!("{group}/{}", self.version),
-        }
-    }
-}
-
-impl From<TargetKind> for Kind {
-    fn from(kind: TargetKind) -> Self {
-        match kind {
-            TargetKind::DaemonSet => Self::DAEMON_SET,
-            TargetKind::Deployment => Self::DEPLOYMENT,
-            TargetKind::Service => Self::SERVICE,
         }
     }
 }
@@ -184,6 +178,12 @@ pub const GITOPS_OPT_OUT: [(&str, &str); 2] = [
     ("kustomize.toolkit.fluxcd.io/reconcile", "disabled"),
     ("helm.toolkit.fluxcd.io/driftDetection", "disabled"),
 ];
+
+pub(crate) fn decode<T: DeserializeOwned>(object: &DynamicObject) -> Result<T, String> {
+    // Through text, which is faster than through a second tree.
+    let decoded = serde_json::to_vec(object).and_then(|text| serde_json::from_slice(&text));
+    decoded.map_err(|error| error.to_string())
+}
 
 #[cfg(test)]
 mod tests {

@@ -2,6 +2,7 @@
 //! [`Plan::new`] makes one.
 
 mod alerts;
+mod autoscaler;
 mod checks;
 pub(crate) mod conventions;
 mod durations;
@@ -13,13 +14,13 @@ pub(crate) mod settings;
 mod source;
 mod steps;
 mod strategy;
-mod workload;
 
 use std::time::Duration;
 
 use serde_json::Value;
 
 pub use self::alerts::{Receiver, Subscription};
+pub use self::autoscaler::Autoscaler;
 pub(crate) use self::checks::Check;
 pub(crate) use self::conventions::Conventions;
 pub use self::durations::parse_duration;
@@ -34,7 +35,6 @@ pub use self::settings::Settings;
 pub use self::source::{SourceField, SourceRef};
 pub use self::steps::Step;
 pub use self::strategy::{Affinity, Mirror, Strategy};
-pub use self::workload::Autoscaler;
 pub use crate::api::spec_error::SpecError;
 use crate::api::{CanarySpec, OnUnschedulable, ServiceSpec, TargetKind};
 use crate::json;

@@ -1,7 +1,6 @@
 //! The PromQL behind `request-success-rate` and `request-duration`.
 
-use super::promql::{Labels, pod_pattern};
-use crate::api::TargetKind;
+use super::promql::Labels;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Builtin {
@@ -78,20 +77,6 @@ impl Series {
         )
     }
 
-    /// The histogram that a workload's pods export themselves.
-    pub fn application(namespace: &str, kind: TargetKind, name: &str) -> Self {
-        let scope = Labels::default()
-            .equal("kubernetes_namespace", namespace)
-            .matching("kubernetes_pod_name", &pod_pattern(kind, name));
-        let latency = Latency::BucketsSeconds("http_request_duration_seconds_bucket");
-        Self::by_status(
-            scope,
-            "http_request_duration_seconds_count",
-            "status",
-            latency,
-        )
-    }
-
     /// Without requests in the window, the answer is empty or NaN.
     pub fn query(&self, builtin: Builtin, window: &str) -> String {
         let rate = |name: &str, labels: &Labels| match &self.unless {
@@ -120,25 +105,5 @@ impl Series {
                 format!("1000 * sum({time}) / sum({count})")
             }
         }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn knows_flaggers_two_names() {
-        let found = ["request-success-rate", "request-duration", "latency"].map(Builtin::named);
-        let expected = [Some(Builtin::SuccessRate), Some(Builtin::Duration), None];
-        assert_eq!(found, expected);
-    }
-
-    #[test]
-    fn names_stay_text() {
-        let query = Series::application("a\"}\n", TargetKind::Deployment, r"v1.2|\")
-            .query(Builtin::Duration, "1m");
-        let scope = r#"_namespace="a\"}\n",kubernetes_pod_name=~"v1\\.2\\|\\\\-["#;
-        assert!(query.contains(scope), "{query}");
     }
 }

@@ -6,7 +6,8 @@ use super::desired::Backend;
 use super::{Desired, Driver, Kind, Rendered, Support, copy, once_written};
 use crate::plan::{Plan, SourceField};
 use crate::query::builtin::{Latency, Series};
-use crate::query::promql::{Labels, literal, pod_pattern};
+use crate::query::promql::{Labels, literal};
+use crate::workload::kinds::pod_pattern;
 
 pub(super) const DRIVER: Driver = Driver {
     kinds: &[ROUTE],

@@ -3,6 +3,7 @@
 //! Each provider is one file with a [`Driver`], and is registered in `provider.rs`.
 
 mod apisix;
+mod application;
 mod contour;
 mod cookies;
 mod copy;

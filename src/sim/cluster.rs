@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::json;
 
 use super::{Deployment, Role, World};
-use crate::api::{CanaryStatus, Command, Requests, TargetKind, Verb};
+use crate::api::{CanaryStatus, Command, Requests, Verb};
 use crate::plan::{Plan, SpecError};
 use crate::rollout::{Action, Decision, Live, Memory, Observed, Route, Seen, StoredSnapshot};
 use crate::router::Routing;
@@ -388,11 +388,7 @@ impl Cluster {
         };
         let (kind, nodes) = (self.target.as_ref())
             .map_or_else(Default::default, |target| (target.kind, target.nodes));
-        let nodes = if kind == TargetKind::DaemonSet {
-            nodes
-        } else {
-            1
-        };
+        let nodes = if kind.has_replicas() { 1 } else { nodes };
         let new =
             || Deployment::new(Role::Primary, release, nodes, Strategy::default()).of_kind(kind);
         let primary = self.primary.get_or_insert_with(new);

@@ -9,6 +9,7 @@ use crate::api::TargetKind;
 use crate::time::Timestamp;
 pub use crate::workload::Role;
 use crate::workload::diagnosis::{Diagnosis, PodAge, Trouble};
+use crate::workload::kinds::Scaling;
 use crate::workload::{Side, Strategy};
 
 /// How long Kubernetes takes to notice a new spec.
@@ -68,18 +69,16 @@ impl Deployment {
     pub(super) fn of_kind(mut self, kind: TargetKind) -> Self {
         self.kind = kind;
         self.scale(self.replicas);
-        if kind == TargetKind::DaemonSet {
-            self.strategy = self.strategy.by_node();
-        }
+        self.strategy = (kind.pods().complete_strategy)(self.strategy);
         self
     }
 
     pub fn scale(&mut self, replicas: u32) {
-        let replicas = match self.kind {
-            TargetKind::Deployment => replicas,
-            TargetKind::DaemonSet if replicas == 0 && self.role == Role::Canary => 0,
-            TargetKind::DaemonSet => self.nodes,
-            TargetKind::Service => 1,
+        let replicas = match self.kind.driver().scaling {
+            Scaling::Replicas => replicas,
+            Scaling::Switch(_) if replicas == 0 && self.role == Role::Canary => 0,
+            Scaling::Switch(_) => self.nodes,
+            Scaling::Fixed => 1,
         };
         self.note_write(replicas != self.replicas);
         self.replicas = replicas;
@@ -97,7 +96,7 @@ impl Deployment {
 
     /// Makes every pod unready, for good if `until` is `None`.
     pub fn break_pods(&mut self, until: Option<Timestamp>) {
-        let is_watched = self.kind != TargetKind::Service;
+        let is_watched = self.kind.runs_pods();
         for pod in self.pods.iter_mut().filter(|_| is_watched) {
             let would_recover = pod.ready || pod.ready_at.is_some();
             (pod.ready, pod.ready_at) = (false, until.filter(|_| would_recover));
@@ -114,7 +113,7 @@ impl Deployment {
 
     fn is_current(&self, release: Release) -> bool {
         match self.role {
-            _ if self.kind == TargetKind::Service => release == self.release,
+            _ if !self.kind.runs_pods() => release == self.release,
             Role::Canary => release.template == self.release.template,
             Role::Primary => release == self.release,
         }
@@ -172,7 +171,7 @@ impl Deployment {
     /// `room` is how many of its pods the cluster can hold. Whether anything changed.
     pub(super) fn settle(&mut self, world: &impl World, room: u32, now: Timestamp) -> bool {
         let before = (self.observed, self.pods.clone());
-        if self.kind == TargetKind::Service {
+        if !self.kind.runs_pods() {
             self.observed = true;
             self.replace_pods(now);
             self.pods.retain(|pod| pod.release == self.release);

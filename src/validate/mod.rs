@@ -17,7 +17,7 @@ mod workload;
 
 use std::time::Duration;
 
-use crate::api::{CanarySpec, TargetKind, non_empty};
+use crate::api::{CanarySpec, non_empty};
 use crate::plan::{
     Hook, HookKind, LONGEST_DURATION, Metric, Plan, Provider, Settings, SpecError, duration,
 };
@@ -70,9 +70,9 @@ impl Plan {
         let mut plan = Self {
             name: name.into(),
             namespace: namespace.into(),
-            apex: match spec.target_ref.kind {
-                TargetKind::Service => target.clone(),
-                _ => service::apex(&service, &target)?,
+            apex: match spec.target_ref.kind.runs_pods() {
+                true => service::apex(&service, &target)?,
+                false => target.clone(),
             },
             target,
             target_kind: spec.target_ref.kind,

@@ -1,12 +1,12 @@
 //! The target's kind, its autoscaler, and the fields that mean nothing for that kind.
 
 use super::{Warning, values};
-use crate::api::{AutoscalerRef, CanarySpec, OnUnschedulable, TargetKind, non_empty};
+use crate::api::{AutoscalerRef, CanarySpec, OnUnschedulable, non_empty};
 use crate::plan::{Autoscaler, Plan, SpecError};
 
 pub fn planned_autoscaler(spec: &CanarySpec) -> Result<Option<Autoscaler>, SpecError> {
     let reference = spec.autoscaler_ref.as_ref();
-    let reference = reference.filter(|_| spec.target_ref.kind == TargetKind::Deployment);
+    let reference = reference.filter(|_| spec.target_ref.kind.has_replicas());
     reference.map(autoscaler).transpose()
 }
 
@@ -41,7 +41,7 @@ fn autoscaler(reference: &AutoscalerRef) -> Result<Autoscaler, SpecError> {
 
 pub fn warnings(plan: &Plan, spec: &CanarySpec) -> Vec<Warning> {
     let (kind, scaler) = (plan.target_kind, spec.autoscaler_ref.as_ref());
-    let is_service = kind == TargetKind::Service;
+    let is_apex = !kind.runs_pods();
     let is_renamed = non_empty(&plan.service.name).is_some_and(|name| name != plan.target);
     let unused = [
         ("autoscalerRef", scaler.is_some() && !plan.is_scalable()),
@@ -49,8 +49,8 @@ pub fn warnings(plan: &Plan, spec: &CanarySpec) -> Vec<Warning> {
             "onUnschedulable",
             plan.on_unschedulable != OnUnschedulable::Wait && !plan.is_scalable(),
         ),
-        ("failFast", plan.fail_fast && is_service),
-        ("service.name", is_renamed && is_service),
+        ("failFast", plan.fail_fast && is_apex),
+        ("service.name", is_renamed && is_apex),
     ];
     let unused = unused.into_iter().filter(|(_, is_unused)| *is_unused);
     let problem = format!("has no effect on a {kind} target; remove it");
@@ -63,7 +63,7 @@ pub fn warnings(plan: &Plan, spec: &CanarySpec) -> Vec<Warning> {
             "has an effect only on a ScaledObject; remove it",
         ));
     }
-    if is_service && plan.provider.kinds().is_empty() {
+    if is_apex && plan.provider.kinds().is_empty() {
         warnings.push(Warning::new(
             "spec.provider",
             "has no route, so an edit of the target Service reaches its clients \

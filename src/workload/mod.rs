@@ -5,16 +5,17 @@ pub mod autoscaler;
 pub mod config;
 pub mod diagnosis;
 mod keda;
+pub(crate) mod kinds;
 mod owner;
 mod pod_set;
 mod revision;
 mod selector;
-pub mod service_target;
 pub mod services;
 mod side;
 mod snapshot;
 mod template;
 
+pub use self::kinds::service as service_target;
 pub use self::owner::{OWNER_LABEL, Owner};
 pub use self::pod_set::{PodSet, Workload};
 pub use self::revision::{REVISION_KEY, Revision, RevisionId};

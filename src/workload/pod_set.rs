@@ -1,19 +1,19 @@
-//! Reading a Deployment or a DaemonSet, and writing a snapshot into the primary's.
+//! Reading a workload that runs pods, and writing a snapshot into the primary's.
 
 use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
+use kube::api::DynamicObject;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
 use super::config::ConfigRef;
-use super::template::SCALE_TO_ZERO;
 use super::{
     ContainerPort, Conventions, Owner, PodTemplate, REVISION_KEY, Selector, Side, Snapshot,
     Strategy,
 };
 use crate::api::TargetKind;
-use crate::object::unclaimed;
+use crate::object::{decode, unclaimed};
 
 /// What the primary takes from the live target. None of it is part of a revision.
 const SETTINGS: [&str; 5] = [
@@ -23,10 +23,8 @@ const SETTINGS: [&str; 5] = [
     "strategy",
     "updateStrategy",
 ];
-/// On a DaemonSet. Its pods have the same number in a label.
-const TEMPLATE_GENERATION: &str = "deprecated.daemonset.template.generation";
 
-/// A Deployment or a DaemonSet. It keeps the fields that this program does not know.
+/// A workload that runs pods, of any kind. It keeps the fields that this program does not know.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct PodSet {
@@ -35,39 +33,23 @@ pub struct PodSet {
     pub kind: TargetKind,
     #[serde(skip)]
     pub conventions: Conventions,
-    metadata: ObjectMeta,
-    spec: Spec,
+    pub(super) metadata: ObjectMeta,
+    pub(super) spec: Spec,
     #[serde(skip_serializing)]
-    status: Status,
+    pub(super) status: Value,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-struct Spec {
+pub(super) struct Spec {
     #[serde(skip_serializing_if = "Option::is_none")]
-    replicas: Option<u32>,
+    pub replicas: Option<u32>,
     selector: LabelSelector,
-    template: PodTemplate,
+    pub template: PodTemplate,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     paused: bool,
     #[serde(flatten)]
     other: Map<String, Value>,
-}
-
-#[derive(Clone, Debug, Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Status {
-    observed_generation: Option<i64>,
-    replicas: u32,
-    #[serde(alias = "updatedNumberScheduled")]
-    updated_replicas: u32,
-    #[serde(alias = "numberReady")]
-    ready_replicas: u32,
-    #[serde(alias = "numberAvailable")]
-    available_replicas: u32,
-    desired_number_scheduled: u32,
-    current_number_scheduled: u32,
-    number_misscheduled: u32,
 }
 
 /// What is worth keeping in memory of a target or a primary.
@@ -78,32 +60,26 @@ pub struct Workload {
     pub ports: Vec<ContainerPort>,
     /// Each config in use, and whether a pod needs it to start.
     pub configs: BTreeMap<ConfigRef, bool>,
-    /// What tells the pods of its present template: that template's digest, or a DaemonSet's count.
+    /// What tells the pods of its present template: for most kinds, that template's digest.
     pub pod_mark: String,
 }
 
 impl PodSet {
-    /// Without the selector that stops a DaemonSet, which is no part of a revision.
+    pub(crate) fn decode(
+        kind: TargetKind,
+        object: &DynamicObject,
+        conventions: &Conventions,
+    ) -> Result<Self, String> {
+        Ok(Self {
+            kind,
+            conventions: conventions.clone(),
+            ..decode(object)?
+        })
+    }
+
+    /// Without what Serin has put there to scale it, which is no part of a revision.
     pub fn template(&self) -> PodTemplate {
-        match self.kind {
-            TargetKind::DaemonSet => self.spec.template.clone().started(),
-            _ => self.spec.template.clone(),
-        }
-    }
-
-    /// The merge patch that stops or starts a DaemonSet's pods.
-    pub fn daemon_switch(runs: bool) -> Value {
-        let selector = json!({ SCALE_TO_ZERO: (!runs).then_some("true") });
-        json!({ "spec": { "template": { "spec": { "nodeSelector": selector } } } })
-    }
-
-    fn desired(&self) -> u32 {
-        match self.kind {
-            TargetKind::DaemonSet if self.spec.template.is_stopped() => 0,
-            // One that no node suits is not ready, which is not the same as stopped.
-            TargetKind::DaemonSet => self.status.desired_number_scheduled.max(1),
-            _ => self.spec.replicas.unwrap_or(1),
-        }
+        (self.kind.pods().unscaled)(self.spec.template.clone())
     }
 
     fn strategy(&self) -> Result<Strategy, String> {
@@ -114,10 +90,7 @@ impl PodSet {
             );
         }
         let strategy = Strategy::deserialize(written).unwrap_or_default();
-        Ok(match self.kind {
-            TargetKind::DaemonSet => strategy.by_node(),
-            _ => strategy,
-        })
+        Ok((self.kind.pods().complete_strategy)(strategy))
     }
 
     /// Who set the replicas last, unless that was done through `/scale`, as Serin and autoscalers do.
@@ -141,12 +114,10 @@ impl PodSet {
         } = self;
         let revision = (metadata.labels.as_ref()).and_then(|labels| labels.get(REVISION_KEY));
         let template = self.template().digest();
-        let annotations = metadata.annotations.as_ref();
-        let generation = annotations.and_then(|all| all.get(TEMPLATE_GENERATION));
-        let generation = generation.filter(|_| self.kind == TargetKind::DaemonSet);
-        let on_nodes = (status.current_number_scheduled).saturating_add(status.number_misscheduled);
+        let pods = self.kind.pods();
+        let counts = (pods.counts)(self);
         Ok(Workload {
-            pod_mark: generation.unwrap_or(&template).clone(),
+            pod_mark: (pods.pod_mark)(self).unwrap_or_else(|| template.clone()),
             side: Side {
                 template,
                 revision: revision.cloned().map(Into::into),
@@ -156,12 +127,12 @@ impl PodSet {
                 replicas_writer: self.replicas_writer(),
                 paused: spec.paused,
                 generation: metadata.generation.unwrap_or(0),
-                observed: status.observed_generation >= metadata.generation,
-                desired: self.desired(),
-                total: status.replicas.max(on_nodes),
-                updated: status.updated_replicas,
-                ready: status.ready_replicas,
-                available: status.available_replicas,
+                observed: status["observedGeneration"].as_i64() >= metadata.generation,
+                desired: counts.desired,
+                total: counts.total,
+                updated: counts.updated,
+                ready: counts.ready,
+                available: counts.available,
                 diagnosis: None,
             },
             selector: Selector::by(&self.conventions, spec.selector.clone())?,
@@ -216,7 +187,7 @@ impl PodSet {
         labels.insert(selector.key, selector.value);
         labels.insert(REVISION_KEY.into(), snapshot.revision.id.to_string());
         self.spec.template = snapshot.primary_template(&owner.name);
-        let replicas = replicas.filter(|_| self.kind == TargetKind::Deployment);
+        let replicas = replicas.filter(|_| self.kind.has_replicas());
         self.spec.replicas = replicas.or(self.spec.replicas);
         if let Some(target) = target {
             for name in SETTINGS {
@@ -236,8 +207,11 @@ impl PodSet {
 
 #[cfg(test)]
 mod tests {
+    use serde_json::json;
+
     use super::*;
     use crate::workload::Revision;
+    use crate::workload::template::SCALE_TO_ZERO;
 
     fn target() -> PodSet {
         let own_kind = json!({ "labelSelector": { "matchLabels": { "app": "store" } } });

@@ -121,10 +121,7 @@ struct RollingUpdate {
 impl Strategy {
     /// Where the spec of this kind has it.
     pub fn field(kind: TargetKind) -> &'static str {
-        match kind {
-            TargetKind::DaemonSet => "updateStrategy",
-            TargetKind::Deployment | TargetKind::Service => "strategy",
-        }
+        kind.pods().strategy_field
     }
 
     pub const RECREATE: Self = Self {

@@ -9,13 +9,13 @@ use kube::api::Patch;
 use serde_json::json;
 
 use super::FINALIZER;
-use super::cache::pods;
 use super::cache::summary::{self, Body};
 use super::client::{Error, Kube, Result};
 use super::observe::{Reader, Subject, network};
-use crate::api::{AutoscalerKind, TargetKind};
+use crate::api::AutoscalerKind;
 use crate::object::Kind;
 use crate::rollout::{Action, Desired, Notice, Seen};
+use crate::workload::kinds::Scaling;
 use crate::workload::{OWNER_LABEL, PodSet, RevisionId, Snapshot, autoscaler};
 
 /// Writes are independent, so that one that fails does not keep traffic from being withdrawn.
@@ -110,7 +110,7 @@ impl<'a> Writer<'a> {
         let snapshots = snapshots.map(|revision| (Kind::SNAPSHOT, self.snapshot_name(revision)));
         let plan = self.subject.plan;
         let primary = (plan.target_kind.into(), plan.primary_name());
-        let primary = Some(primary).filter(|_| plan.target_kind != TargetKind::Service);
+        let primary = Some(primary).filter(|_| plan.target_kind.runs_pods());
         primary.into_iter().chain(snapshots).collect()
     }
 
@@ -159,21 +159,25 @@ impl<'a> Writer<'a> {
             Action::ScaleTarget(replicas) => {
                 let plan = self.subject.plan;
                 let key = self.reader.key(plan.target_kind.into(), &plan.target);
-                if plan.is_scalable() {
-                    return self.kube.scale(&key, *replicas).await;
+                match plan.target_kind.driver().scaling {
+                    Scaling::Replicas => self.kube.scale(&key, *replicas).await,
+                    Scaling::Switch(switch) => {
+                        let patch = Patch::Merge(switch(*replicas > 0));
+                        self.kube.patch(&key, &patch).await.map(drop)
+                    }
+                    Scaling::Fixed => Ok(()),
                 }
-                let switch = Patch::Merge(PodSet::daemon_switch(*replicas > 0));
-                self.kube.patch(&key, &switch).await.map(drop)
             }
             Action::ScalePrimary(replicas) => {
+                let plan = self.subject.plan;
                 let key = self
                     .reader
-                    .key(Kind::DEPLOYMENT, &self.subject.plan.primary_name());
+                    .key(plan.target_kind.into(), &plan.primary_name());
                 self.kube.scale(&key, *replicas).await
             }
             Action::DeletePod { name, uid } => {
                 self.kube
-                    .delete(&self.reader.key(pods::POD, name), uid)
+                    .delete(&self.reader.key(Kind::POD, name), uid)
                     .await
             }
             Action::Dismantle => self.dismantle().await,
@@ -188,7 +192,7 @@ impl<'a> Writer<'a> {
     ) -> Result {
         let &Subject { plan, owner, .. } = self.subject;
         let kind = plan.target_kind;
-        if kind == TargetKind::Service {
+        if !kind.runs_pods() {
             // It is among the Services, which follow from the state.
             return Ok(());
         }

@@ -5,15 +5,14 @@ use std::collections::BTreeMap;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::ResourceExt;
 
-use crate::api::TargetKind;
 use crate::controller::cache::summary;
 use crate::controller::client::{MANAGER, Result};
 use crate::controller::observe::{Reader, Subject};
 use crate::object::Kind;
 use crate::workload::config::{Checksums, Config, ConfigRef};
+use crate::workload::kinds::Holding;
 use crate::workload::{
     Revision, RevisionId, SPEC_ANNOTATION, SPEC_FINGERPRINT_ANNOTATION, Snapshot, Workload,
-    service_target,
 };
 
 /// Each tracked config with its checksum.
@@ -22,19 +21,20 @@ type Contents = BTreeMap<ConfigRef, (String, Config)>;
 /// Reads afresh. If that finds another revision, the cache now has it too, and says so.
 pub async fn take(reader: &Reader, subject: &Subject<'_>, id: &RevisionId) -> Result {
     let plan = subject.plan;
-    if plan.target_kind == TargetKind::Service {
-        return take_service(reader, subject, &plan.target, id).await;
-    }
-    let Some(target) = reader.pod_set(plan.target_kind, &plan.target).await? else {
+    let Some(target) = reader.holding(plan.target_kind, &plan.target).await? else {
         return Ok(());
     };
-    let workload = target.workload()?;
+    let Holding {
+        template,
+        workload,
+        is_verbatim,
+    } = target?;
     let contents = contents(reader, &workload).await?;
     let snapshot = Snapshot {
         revision: Revision::new(workload.side.template, checksums(&contents)),
         selector: workload.selector,
-        template: target.template(),
-        verbatim: false,
+        template,
+        verbatim: is_verbatim,
         inherited: false,
     };
     if snapshot.revision.id != *id {
@@ -45,12 +45,9 @@ pub async fn take(reader: &Reader, subject: &Subject<'_>, id: &RevisionId) -> Re
 
 pub async fn mend(reader: &Reader, subject: &Subject<'_>, id: &RevisionId) -> Result {
     let &Subject { plan, owner, .. } = subject;
-    if plan.target_kind == TargetKind::Service {
-        return take_service(reader, subject, &plan.primary_name(), id).await;
-    }
-    let target = reader.pod_set(plan.target_kind, &plan.target).await?;
-    let mut contents = match target.and_then(|target| target.workload().ok()) {
-        Some(target) => contents(reader, &target).await?,
+    let target = reader.holding(plan.target_kind, &plan.target).await?;
+    let mut contents = match target.and_then(|target| target.ok()) {
+        Some(target) => contents(reader, &target.workload).await?,
         None => Contents::new(),
     };
     if let Some(stored) = reader
@@ -60,12 +57,14 @@ pub async fn mend(reader: &Reader, subject: &Subject<'_>, id: &RevisionId) -> Re
         return store(reader, subject, &summary::snapshot(&stored)?, contents).await;
     }
     let Some(primary) = reader
-        .pod_set(plan.target_kind, &plan.primary_name())
+        .holding(plan.target_kind, &plan.primary_name())
         .await?
     else {
         return Ok(());
     };
-    let workload = primary.workload()?;
+    let Holding {
+        template, workload, ..
+    } = primary?;
     if workload.side.revision.as_ref() != Some(id) {
         return Ok(());
     }
@@ -81,26 +80,11 @@ pub async fn mend(reader: &Reader, subject: &Subject<'_>, id: &RevisionId) -> Re
             configs: checksums(&contents),
         },
         selector: workload.selector,
-        template: primary.template(),
+        template,
         verbatim: true,
         inherited: false,
     };
     store(reader, subject, &snapshot, contents).await
-}
-
-async fn take_service(
-    reader: &Reader,
-    subject: &Subject<'_>,
-    name: &str,
-    id: &RevisionId,
-) -> Result {
-    let service = reader.get(Kind::SERVICE, name).await?;
-    match service.map(|service| service_target::snapshot(&service.data["spec"])) {
-        Some(held) if held.revision.id == *id => {
-            store(reader, subject, &held, Contents::new()).await
-        }
-        _ => Ok(()),
-    }
 }
 
 async fn contents(reader: &Reader, target: &Workload) -> Result<Contents> {

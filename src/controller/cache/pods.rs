@@ -18,8 +18,9 @@ use super::raw_object::RawObject;
 use super::{Cache, Key};
 use crate::object::Kind;
 use crate::time::Timestamp;
+use crate::workload::PodTemplate;
 use crate::workload::diagnosis::{Diagnosis, Pod, Trouble, Warnings};
-use crate::workload::{PodTemplate, TEMPLATE_HASH_LABEL};
+use crate::workload::kinds::{self, Maker, controller};
 
 /// Past this many entries, only those of workloads that a Canary reads are added.
 const MAX_UNREAD: usize = 2_000;
@@ -28,21 +29,10 @@ const MAX_WARNED_PODS: u64 = 5_000;
 /// A pod that outstays its grace period by this much is stuck, and is not waited for.
 const EXIT_PATIENCE: Duration = Duration::from_secs(10);
 
-pub const POD: Kind = Kind {
-    kind: "Pod",
-    plural: "pods",
-    ..Kind::SERVICE
-};
-pub const REPLICA_SET: Kind = Kind {
-    kind: "ReplicaSet",
-    plural: "replicasets",
-    ..Kind::DEPLOYMENT
-};
-
 /// Each kind with the field selector of its watch.
 pub const WATCHED: [(Kind, &str); 3] = [
-    (POD, "status.phase!=Succeeded,status.phase!=Failed"),
-    (REPLICA_SET, ""),
+    (Kind::POD, "status.phase!=Succeeded,status.phase!=Failed"),
+    (Kind::REPLICA_SET, ""),
     (Kind::EVENT, "type=Warning,involvedObject.kind=Pod"),
 ];
 
@@ -76,16 +66,6 @@ enum Entry {
     },
     /// By when it should be gone.
     Terminating(Timestamp),
-}
-
-#[derive(PartialEq)]
-enum Maker {
-    /// Its uid.
-    ReplicaSet(String),
-    DaemonSet {
-        uid: String,
-        generation: String,
-    },
 }
 
 impl Pods {
@@ -139,10 +119,10 @@ impl Pods {
         };
         let made_current = |maker: &Maker| match maker {
             Maker::ReplicaSet(set) => is_current(entries.get(set)),
-            Maker::DaemonSet {
-                uid: set,
-                generation,
-            } => set == uid && generation == mark,
+            Maker::Workload {
+                uid: maker,
+                mark: then,
+            } => maker == uid && then == mark,
         };
         for entry in entries.values() {
             match entry {
@@ -177,7 +157,7 @@ impl Index {
         if let Some(unlisted) = self.unlisted.get_mut(watch) {
             unlisted.remove(&uid);
         }
-        let entry = if watch.0 == POD {
+        let entry = if watch.0 == Kind::POD {
             self.pod(&uid, object)
         } else {
             set(object)
@@ -215,7 +195,9 @@ impl Index {
 
     /// The workload and the entry, for a pod that is worth one.
     fn pod(&mut self, uid: &str, object: &DynamicObject) -> Option<(Key, Entry)> {
-        let (workload, maker) = workload_of(object).zip(maker(object))?;
+        let (workload, Some(maker)) = workload_of(object)? else {
+            return None;
+        };
         if let Some(deadline) = &object.metadata.deletion_timestamp {
             let deadline = Timestamp::from(deadline);
             return Some((workload, Entry::Terminating(deadline + EXIT_PATIENCE)));
@@ -269,21 +251,14 @@ impl Index {
 impl Entry {
     fn kind(&self) -> Kind {
         match self {
-            Self::Set { .. } => REPLICA_SET,
-            Self::Unready { .. } | Self::Terminating(_) => POD,
+            Self::Set { .. } => Kind::REPLICA_SET,
+            Self::Unready { .. } | Self::Terminating(_) => Kind::POD,
         }
     }
 }
 
 fn diagnose(pod: &Pod, warnings: &Warnings) -> Vec<Arc<Trouble>> {
     pod.troubles(warnings).into_iter().map(Arc::new).collect()
-}
-
-/// The name and uid of the object's controller, if that is of this kind.
-fn controller(object: &DynamicObject, kind: Kind) -> Option<(&str, &str)> {
-    let mut owners = object.owner_references().iter();
-    let owner = owners.find(|owner| owner.controller == Some(true) && owner.kind == kind.kind)?;
-    Some((&owner.name, &owner.uid))
 }
 
 fn neighbour(object: &DynamicObject, kind: Kind, name: &str) -> Key {
@@ -293,31 +268,10 @@ fn neighbour(object: &DynamicObject, kind: Kind, name: &str) -> Key {
     }
 }
 
-/// The Deployment or DaemonSet that a pod belongs to.
-pub fn workload_of(pod: &DynamicObject) -> Option<Key> {
-    if let Some((name, _)) = controller(pod, Kind::DAEMON_SET) {
-        return Some(neighbour(pod, Kind::DAEMON_SET, name));
-    }
-    let (set, _) = controller(pod, REPLICA_SET)?;
-    let deployment = set.strip_suffix(pod.labels().get(TEMPLATE_HASH_LABEL)?)?;
-    Some(neighbour(
-        pod,
-        Kind::DEPLOYMENT,
-        deployment.strip_suffix('-')?,
-    ))
-}
-
-/// `None` for a pod that was only adopted, and so says nothing about its controller's template.
-fn maker(pod: &DynamicObject) -> Option<Maker> {
-    let (name, uid) = controller(pod, REPLICA_SET).or(controller(pod, Kind::DAEMON_SET))?;
-    let is_own = pod.metadata.generate_name.as_ref()?.strip_suffix('-') == Some(name);
-    is_own.then(|| match pod.labels().get("pod-template-generation") {
-        Some(generation) => Maker::DaemonSet {
-            uid: uid.into(),
-            generation: generation.clone(),
-        },
-        None => Maker::ReplicaSet(uid.into()),
-    })
+/// The workload that a pod belongs to, and what made it.
+pub fn workload_of(pod: &DynamicObject) -> Option<(Key, Option<Maker>)> {
+    let (kind, origin) = kinds::origin_of(pod)?;
+    Some((neighbour(pod, kind, &origin.workload), origin.maker))
 }
 
 fn set(object: &DynamicObject) -> Option<(Key, Entry)> {

@@ -6,18 +6,17 @@ use std::sync::Arc;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::ResourceExt;
 use kube::api::DynamicObject;
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::api::{Requests, TargetKind};
 use crate::controller::FINALIZER;
 use crate::controller::client::{MANAGER, ownership};
-use crate::object::Kind;
+use crate::object::{Kind, decode};
 use crate::time::Timestamp;
 use crate::workload::config::Config;
 use crate::workload::{
-    Conventions, OWNER_LABEL, Owner, PodSet, REVISION_KEY, Revision, RevisionId,
+    Conventions, OWNER_LABEL, Owner, REVISION_KEY, Revision, RevisionId,
     SPEC_FINGERPRINT_ANNOTATION, Snapshot, Workload, service_target,
 };
 
@@ -183,11 +182,10 @@ impl Summary {
 
 fn body(kind: Kind, object: &DynamicObject, conventions: &Conventions) -> Result<Body, String> {
     let part = |name| object.data[name].clone();
-    let workload = |kind| {
-        Ok::<_, String>(Body::Workload(
-            pod_set(kind, object, conventions)?.workload()?.into(),
-        ))
-    };
+    if let Some(kind) = TargetKind::running_pods_as(kind) {
+        let workload = kind.read(object, conventions)?.workload;
+        return Ok(Body::Workload(workload.into()));
+    }
     Ok(match kind {
         Kind::CANARY => Body::Canary(CanaryBody {
             annotations: annotations(object),
@@ -195,8 +193,7 @@ fn body(kind: Kind, object: &DynamicObject, conventions: &Conventions) -> Result
             status: part("status"),
             finalizers: object.finalizers().to_vec(),
         }),
-        Kind::DEPLOYMENT => workload(TargetKind::Deployment)?,
-        Kind::DAEMON_SET => workload(TargetKind::DaemonSet)?,
+
         Kind::CONFIG_MAP | Kind::SECRET => Body::Config(decode::<Config>(object)?.checksum()),
         Kind::SNAPSHOT => {
             let snapshot = snapshot(object)?;
@@ -222,22 +219,6 @@ fn annotations(object: &DynamicObject) -> BTreeMap<String, String> {
     let mut annotations = object.annotations().clone();
     annotations.remove(LAST_APPLIED);
     annotations
-}
-
-pub fn decode<T: DeserializeOwned>(object: &DynamicObject) -> Result<T, String> {
-    // Through text, which is faster than through a second tree.
-    let decoded = serde_json::to_vec(object).and_then(|text| serde_json::from_slice(&text));
-    decoded.map_err(|error| error.to_string())
-}
-
-pub fn pod_set(
-    kind: TargetKind,
-    object: &DynamicObject,
-    conventions: &Conventions,
-) -> Result<PodSet, String> {
-    let mut set: PodSet = decode(object)?;
-    (set.kind, set.conventions) = (kind, conventions.clone());
-    Ok(set)
 }
 
 pub fn snapshot(object: &DynamicObject) -> Result<Snapshot, String> {

@@ -16,14 +16,14 @@ use super::Key;
 use super::pods::{self, Pods};
 use super::raw_object::RawObject;
 use super::target_owners::TargetOwners;
+use crate::api::TargetKind;
 use crate::controller::client::{Kube, bounded};
 use crate::controller::scope::Scope;
 use crate::controller::task::Task;
 use crate::object::Kind;
 
-const BUILT_IN_KINDS: [Kind; 7] = [
-    Kind::DEPLOYMENT,
-    Kind::DAEMON_SET,
+/// Beside the kinds of workload.
+const BUILT_IN_KINDS: [Kind; 5] = [
     Kind::SNAPSHOT,
     Kind::SERVICE,
     Kind::CONFIG_MAP,
@@ -77,7 +77,7 @@ impl Watches {
 
     /// Starts the watches that every Canary needs, but that on the Canaries.
     pub fn start_built_in(self: &Arc<Self>) {
-        BUILT_IN_KINDS.into_iter().for_each(|kind| self.start(kind));
+        built_in_kinds().for_each(|kind| self.start(kind));
         for (kind, fields) in pods::WATCHED {
             self.spawn(kind, move |watches, namespace| async move {
                 let config = watcher::Config {
@@ -187,7 +187,7 @@ impl Watches {
 
     fn start(self: &Arc<Self>, kind: Kind) {
         self.spawn(kind, move |watches, namespace| async move {
-            if [Kind::DEPLOYMENT, Kind::DAEMON_SET].contains(&kind) {
+            if TargetKind::running_pods_as(kind).is_some() {
                 // The Canaries tell which of these are worth keeping.
                 watches.await_list(Kind::CANARY).await;
             }
@@ -319,6 +319,12 @@ impl Watches {
 }
 
 fn needed_kinds() -> impl Iterator<Item = Kind> {
-    let own = [Kind::CANARY].into_iter().chain(BUILT_IN_KINDS);
+    let own = [Kind::CANARY].into_iter().chain(built_in_kinds());
     own.chain(pods::WATCHED.map(|(kind, _)| kind))
+}
+
+fn built_in_kinds() -> impl Iterator<Item = Kind> {
+    TargetKind::all_that_run_pods()
+        .map(Kind::from)
+        .chain(BUILT_IN_KINDS)
 }

@@ -18,9 +18,8 @@ use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use self::priority::{RequestKind, RequestQueue};
-use super::cache::summary::decode;
 use super::cache::{Cache, Key};
-use crate::object::Kind;
+use crate::object::{Kind, decode};
 use crate::router::Provider;
 use crate::text::excerpt;
 use crate::time::human;

@@ -11,7 +11,6 @@ use tokio::time::{sleep, timeout};
 use tracing::warn;
 
 use super::{Reader, Subject};
-use crate::api::TargetKind;
 use crate::router::Routing;
 use crate::workload::Workload;
 
@@ -39,7 +38,7 @@ pub async fn await_receiver(reader: &mut Reader, subject: &Subject<'_>, routing:
     } else {
         return;
     };
-    let has_pods = plan.target_kind != TargetKind::Service;
+    let has_pods = plan.target_kind.runs_pods();
     let Some(workload) = workload
         .found()
         .filter(|it| has_pods && it.side.is_serving())

@@ -3,7 +3,6 @@
 use super::generated::{Generated, read_unclaimed};
 use super::route_objects::RouteObjects;
 use super::{Reader, Subject, service_copies};
-use crate::api::TargetKind;
 use crate::object::Kind;
 use crate::rollout::{Route, Seen};
 use crate::router::{self, Cookies, Routing};
@@ -62,9 +61,7 @@ pub async fn read(
         (Role::Apex, behind_apex),
     ] {
         let service = match workload {
-            _ if plan.target_kind == TargetKind::Service => {
-                service_copies::of(reader, subject, role).await
-            }
+            _ if !plan.target_kind.runs_pods() => service_copies::of(reader, subject, role).await,
             Some(workload) => Some(service(reader, subject, role, workload).await),
             None => None,
         };

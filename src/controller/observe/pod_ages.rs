@@ -7,6 +7,7 @@ use serde::Deserialize;
 use super::Reader;
 use crate::controller::cache::pods;
 use crate::controller::client::bounded;
+use crate::object::Kind;
 use crate::plan::Plan;
 use crate::time::Timestamp;
 use crate::workload::Workload;
@@ -21,7 +22,7 @@ pub async fn list(
     let selector = kube::core::Selector::try_from(target.selector.whole.clone());
     let selector = selector.map_err(|error| error.to_string())?;
     let params = ListParams::default().labels_from(&selector).limit(MAX_PODS);
-    let api: Api<DynamicObject> = reader.shared.kube.api(pods::POD, Some(&plan.namespace));
+    let api: Api<DynamicObject> = reader.shared.kube.api(Kind::POD, Some(&plan.namespace));
     let listed = bounded(
         || format!("list the pods of {}", plan.target),
         api.list(&params),
@@ -41,7 +42,7 @@ pub async fn list(
     }
     let key = reader.key(plan.target_kind.into(), &plan.target);
     let age = |pod: &DynamicObject| {
-        let is_own = pods::workload_of(pod)? == key && pod.metadata.deletion_timestamp.is_none();
+        let is_own = pods::workload_of(pod)?.0 == key && pod.metadata.deletion_timestamp.is_none();
         let has_ended = ["Failed", "Succeeded"]
             .iter()
             .any(|phase| pod.data["status"]["phase"] == *phase);

@@ -4,17 +4,18 @@ use std::sync::Arc;
 
 use super::Reader;
 use crate::api::TargetKind;
-use crate::controller::cache::summary::{self, Body, Summary};
+use crate::controller::cache::summary::{Body, Summary};
 use crate::controller::client::Result;
 use crate::object::Kind;
 use crate::plan::Plan;
 use crate::rollout::Seen;
+use crate::workload::kinds::Holding;
 use crate::workload::{Owner, PodSet, Side, Workload, service_target};
 
 impl Reader {
     pub async fn target(&mut self, plan: &Plan) -> Seen<Workload> {
         let target = self.read(plan.target_kind.into(), &plan.target).await;
-        if plan.target_kind != TargetKind::Service {
+        if plan.target_kind.runs_pods() {
             return target.and_then(workload);
         }
         let copy = self.read(Kind::SERVICE, &plan.canary_service()).await;
@@ -28,7 +29,7 @@ impl Reader {
     pub async fn primary(&mut self, plan: &Plan, owner: &Owner) -> Seen<Workload> {
         let (kind, name) = (plan.target_kind, plan.primary_name());
         let primary = self.read_own(kind.into(), &name, owner).await;
-        if kind != TargetKind::Service {
+        if kind.runs_pods() {
             return primary.and_then(workload);
         }
         let revision = primary.found().and_then(|copy| copy.plain()?.revision());
@@ -41,8 +42,18 @@ impl Reader {
     pub async fn pod_set(&self, kind: TargetKind, name: &str) -> Result<Option<PodSet>> {
         let object = self.get(kind.into(), name).await?;
         let set =
-            object.map(|object| summary::pod_set(kind, &object, &self.shared.settings.workloads));
+            object.map(|object| PodSet::decode(kind, &object, &self.shared.settings.workloads));
         Ok(set.transpose()?)
+    }
+
+    /// What the target or the primary holds, from the API server. The inner error rules it out.
+    pub async fn holding(
+        &self,
+        kind: TargetKind,
+        name: &str,
+    ) -> Result<Option<std::result::Result<Holding, String>>> {
+        let object = self.get(kind.into(), name).await?;
+        Ok(object.map(|object| kind.read(&object, &self.shared.settings.workloads)))
     }
 
     /// Makes the next reads of both workloads and of the target's config go to the API server.

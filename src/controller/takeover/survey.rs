@@ -6,9 +6,9 @@ use kube::ResourceExt;
 use kube::api::{DynamicObject, ListParams};
 use serde::Deserialize;
 
-use crate::api::{CanaryStatus, Phase, TargetKind};
-use crate::controller::cache::summary::{self, CanaryBody, Summary};
-use crate::controller::cache::{Key, pods};
+use crate::api::{CanaryStatus, Phase};
+use crate::controller::cache::Key;
+use crate::controller::cache::summary::{CanaryBody, Summary};
 use crate::controller::client::{Kube, Result, bounded, ownership};
 use crate::controller::observe::route_objects;
 use crate::object::Kind;
@@ -17,7 +17,8 @@ use crate::rollout::{Inheritance, Live};
 use crate::router::{self, Cookies, Routing, Source};
 use crate::time::Timestamp;
 use crate::workload::config::{Checksums, Config, ConfigRef};
-use crate::workload::{PodTemplate, Revision, Snapshot, Workload, service_target};
+use crate::workload::kinds::Holding;
+use crate::workload::{PodTemplate, Revision, Snapshot, Workload};
 
 const MAX_EARLIER_TEMPLATES: u32 = 200;
 
@@ -41,6 +42,7 @@ struct Side {
     object: DynamicObject,
     template: PodTemplate,
     workload: Workload,
+    is_verbatim: bool,
 }
 
 /// `None` if there is no primary to take over.
@@ -123,21 +125,17 @@ impl Surveyor<'_> {
         let Some(object) = self.kube.get(&self.key(kind.into(), name)).await? else {
             return Ok(None);
         };
-        let (template, workload) = if kind == TargetKind::Service {
-            let spec = &object.data["spec"];
-            let workload = service_target::workload(spec, None, true);
-            (service_target::snapshot(spec).template, workload)
-        } else {
-            let set = summary::pod_set(kind, &object, &self.kube.cache.conventions)?;
-            let workload = set
-                .workload()
-                .map_err(|why| format!("{kind} {name}: {why}"))?;
-            (set.template(), workload)
-        };
+        let holding = kind.read(&object, &self.kube.cache.conventions);
+        let Holding {
+            template,
+            workload,
+            is_verbatim,
+        } = holding.map_err(|why| format!("{kind} {name}: {why}"))?;
         Ok(Some(Side {
             object,
             template,
             workload,
+            is_verbatim,
         }))
     }
 
@@ -165,10 +163,7 @@ impl Surveyor<'_> {
         live: Option<&Live>,
     ) -> Result<(Live, Vec<Key>)> {
         let written_by_serin = primary.template.revision();
-        let Some((target, live)) = target
-            .zip(live)
-            .filter(|_| self.plan.target_kind != TargetKind::Service)
-        else {
+        let Some((target, live)) = target.zip(live).filter(|_| !primary.is_verbatim) else {
             return Ok((held(&primary.template, Checksums::new()), Vec::new()));
         };
         if let Some(id) = written_by_serin {
@@ -206,32 +201,23 @@ impl Surveyor<'_> {
 
     /// Each of the two signs can be later than the change, but not earlier.
     async fn template_changed(&self, target: &Side) -> Result<Option<Timestamp>> {
-        let is_service = self.plan.target_kind == TargetKind::Service;
-        let part = if is_service {
-            "/f:spec"
-        } else {
-            "/f:spec/f:template"
-        };
+        let driver = self.plan.target_kind.driver();
         let written = ownership::last_write(&target.object, |entry| {
             let mut fields = entry.fields_v1.iter();
             entry.manager.as_deref() != Some(ownership::FLAGGER)
-                && fields.any(|fields| fields.0.pointer(part).is_some())
+                && fields.any(|fields| fields.0.pointer(driver.revision_field).is_some())
         });
         let side = &target.workload.side;
         let mut recorded = None;
-        if !is_service && side.observed && !side.paused {
-            recorded = self.template_recorded(target).await?;
+        if let Some(pods) = driver.pods.filter(|_| side.observed && !side.paused) {
+            recorded = self.template_recorded(target, pods.history).await?;
         }
         Ok(written.into_iter().chain(recorded).min())
     }
 
     /// When the ReplicaSet or ControllerRevision of the present template was made. `None` if an
     /// older one was taken up again.
-    async fn template_recorded(&self, target: &Side) -> Result<Option<Timestamp>> {
-        let kind = match self.plan.target_kind {
-            TargetKind::DaemonSet => Kind::SNAPSHOT,
-            _ => pods::REPLICA_SET,
-        };
+    async fn template_recorded(&self, target: &Side, kind: Kind) -> Result<Option<Timestamp>> {
         let selector = kube::core::Selector::try_from(target.workload.selector.whole.clone());
         let selector = selector.map_err(|error| error.to_string())?;
         let params = ListParams::default()

@@ -1,12 +1,12 @@
 //! Taking the canary out of service, which initialization and every end of a rollout share.
 
-use crate::api::TargetKind;
 use crate::plan::Routing;
 use crate::rollout::context::Context;
 use crate::rollout::deadlines::Wait;
 use crate::rollout::flow::Flow;
 use crate::rollout::state::State;
 use crate::workload::Role;
+use crate::workload::kinds::Scaling;
 
 /// Withdraws the canary's traffic, drains it and stops its pods. While the primary cannot serve,
 /// the canary is left running and `without_primary` is spent.
@@ -25,7 +25,7 @@ pub fn stop_canary(cx: &mut Context, state: &mut State) -> Flow {
     if cx.seen.target.is_stopped() {
         state.workloads.stop_canary(cx);
         state.traffic.await_route(cx)?;
-    } else if cx.plan.target_kind == TargetKind::Service {
+    } else if matches!(cx.plan.target_kind.driver().scaling, Scaling::Fixed) {
         state.traffic.await_drain(cx)?;
     } else {
         state.traffic.await_drain(cx)?;

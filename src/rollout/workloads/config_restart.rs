@@ -1,7 +1,7 @@
 //! New pods for a change of config alone, while the canary is all that serves.
 //!
 //! Such a canary may not be scaled to zero, and Serin never edits its template. So it gets one more
-//! replica, unless it is a DaemonSet, and its old pods are deleted as new ones get ready.
+//! replica, if its kind has replicas, and its old pods are deleted as new ones get ready.
 
 use serde::{Deserialize, Serialize};
 

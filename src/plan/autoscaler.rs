@@ -1,9 +1,9 @@
-//! What a plan knows of the target and its autoscaler.
+//! The target's autoscaler.
 
 use std::collections::BTreeMap;
 
 use super::Plan;
-use crate::api::{AutoscalerKind, TargetKind};
+use crate::api::AutoscalerKind;
 
 /// The target's autoscaler, and how the primary's copy differs.
 #[derive(Clone, Debug, PartialEq)]
@@ -17,11 +17,6 @@ pub struct Autoscaler {
 }
 
 impl Plan {
-    /// Whether its sides have a number of replicas that Serin can choose.
-    pub fn is_scalable(&self) -> bool {
-        self.target_kind == TargetKind::Deployment
-    }
-
     pub fn has_keda(&self) -> bool {
         (self.autoscaler.as_ref()).is_some_and(|scaler| scaler.kind == AutoscalerKind::ScaledObject)
     }

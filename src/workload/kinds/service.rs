@@ -7,8 +7,19 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{PodTemplate, REVISION_KEY, Revision, RevisionId, Selector, Side, Snapshot, Workload};
+use super::{Driver, Holding, Scaling};
 use crate::object::{Kind, Object, unclaimed};
+use crate::workload::{
+    PodTemplate, REVISION_KEY, Revision, RevisionId, Selector, Side, Snapshot, Workload,
+};
+
+pub(super) const DRIVER: Driver = Driver {
+    resource: Kind::SERVICE,
+    scaling: Scaling::Fixed,
+    read: |_, service, _| Ok(holding(&service.data["spec"])),
+    revision_field: "/f:spec",
+    pods: None,
+};
 
 /// What the cluster allots to one Service, and what exposes it. A copy is only reached from within.
 const OWN_FIELDS: [&str; 11] = [
@@ -50,6 +61,15 @@ pub fn snapshot(spec: &Value) -> Snapshot {
         template,
         verbatim: true,
         inherited: false,
+    }
+}
+
+fn holding(spec: &Value) -> Holding {
+    let held = snapshot(spec);
+    Holding {
+        workload: workload(spec, Some(held.revision.id), true),
+        template: held.template,
+        is_verbatim: held.verbatim,
     }
 }
 

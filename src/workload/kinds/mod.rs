@@ -1,0 +1,188 @@
+//! The kinds of workload that a Canary can release. Each is one file with a [`Driver`]. Other code
+//! asks the driver, and never which kind it has.
+
+mod daemon_set;
+mod deployment;
+pub mod service;
+
+use kube::ResourceExt;
+use kube::api::DynamicObject;
+use serde_json::Value;
+use strum::VariantArray;
+
+use super::{PodSet, PodTemplate, Strategy, Workload};
+use crate::api::TargetKind;
+use crate::object::Kind;
+use crate::plan::{Conventions, Plan};
+use crate::query::promql::literal;
+
+/// Everything that is particular to one kind of workload.
+pub struct Driver {
+    pub resource: Kind,
+    pub scaling: Scaling,
+    /// Reads a target or a primary. The error names the field that rules it out, and the remedy.
+    read: fn(TargetKind, &DynamicObject, &Conventions) -> Result<Holding, String>,
+    /// The part of the object that makes a revision, as `managedFields` names it.
+    pub revision_field: &'static str,
+    /// `None` for a kind that only leads to pods of the user's. The target then is the apex
+    /// Service, and both sides are copies of it that are kept in place like any other Service.
+    pub pods: Option<&'static Pods>,
+}
+
+/// How Serin changes the size of a workload.
+#[derive(Clone, Copy)]
+pub enum Scaling {
+    /// To any number of replicas, through the `scale` subresource.
+    Replicas,
+    /// To all of its pods or to none, by the merge patch that this gives.
+    Switch(fn(runs: bool) -> Value),
+    /// Not at all.
+    Fixed,
+}
+
+/// How a kind runs its pods.
+pub struct Pods {
+    /// The field of its spec that says how pods are replaced.
+    pub strategy_field: &'static str,
+    /// Adds the kind's defaults to what that field says.
+    pub complete_strategy: fn(Strategy) -> Strategy,
+    /// Takes out of a template what Serin has put there to scale the workload.
+    pub unscaled: fn(PodTemplate) -> PodTemplate,
+    pub counts: fn(&PodSet) -> Counts,
+    /// What marks the pods of the present template, if that is not the template's digest.
+    pub pod_mark: fn(&PodSet) -> Option<String>,
+    /// `None` for a pod that no workload of this kind controls.
+    pub origin: fn(&DynamicObject) -> Option<PodOrigin>,
+    /// The kind of object in which Kubernetes records each of its templates.
+    pub history: Kind,
+    /// A pattern for what follows `<workload>-` in the names of this workload's pods.
+    name_suffix: fn(workload: &str) -> &'static str,
+}
+
+/// A workload's pods, as [`super::Side`] counts them.
+pub struct Counts {
+    pub desired: u32,
+    pub total: u32,
+    pub updated: u32,
+    pub ready: u32,
+    pub available: u32,
+}
+
+/// What a target or a primary holds.
+pub struct Holding {
+    pub template: PodTemplate,
+    pub workload: Workload,
+    /// The primary takes this template as it is, with no labels or config of its own.
+    pub is_verbatim: bool,
+}
+
+pub struct PodOrigin {
+    /// The name of the workload that the pod belongs to.
+    pub workload: String,
+    /// `None` for a pod that was only adopted, and so says nothing about any template.
+    pub maker: Option<Maker>,
+}
+
+#[derive(PartialEq)]
+pub enum Maker {
+    /// The uid of a ReplicaSet, whose template says which revision the pod runs.
+    ReplicaSet(String),
+    /// The workload itself, with the [`Workload::pod_mark`] that it had then.
+    Workload { uid: String, mark: String },
+}
+
+impl TargetKind {
+    pub(crate) fn driver(self) -> &'static Driver {
+        match self {
+            Self::DaemonSet => &daemon_set::DRIVER,
+            Self::Deployment => &deployment::DRIVER,
+            Self::Service => &service::DRIVER,
+        }
+    }
+
+    pub(crate) fn read(
+        self,
+        object: &DynamicObject,
+        conventions: &Conventions,
+    ) -> Result<Holding, String> {
+        (self.driver().read)(self, object, conventions)
+    }
+
+    /// The pods behind a kind that runs none are taken to be a Deployment's.
+    pub(crate) fn pods(self) -> &'static Pods {
+        self.driver().pods.unwrap_or(&deployment::PODS)
+    }
+
+    pub(crate) fn runs_pods(self) -> bool {
+        self.driver().pods.is_some()
+    }
+
+    pub(crate) fn has_replicas(self) -> bool {
+        matches!(self.driver().scaling, Scaling::Replicas)
+    }
+
+    pub(crate) fn all_that_run_pods() -> impl Iterator<Item = Self> {
+        (Self::VARIANTS.iter().copied()).filter(|kind| kind.runs_pods())
+    }
+
+    /// `None` unless objects of this kind run pods that Serin can release.
+    pub(crate) fn running_pods_as(resource: Kind) -> Option<Self> {
+        Self::all_that_run_pods().find(|kind| kind.driver().resource == resource)
+    }
+}
+
+impl From<TargetKind> for Kind {
+    fn from(kind: TargetKind) -> Self {
+        kind.driver().resource
+    }
+}
+
+impl Plan {
+    /// Whether its sides have a number of replicas that Serin can choose.
+    pub fn is_scalable(&self) -> bool {
+        self.target_kind.has_replicas()
+    }
+}
+
+impl PodSet {
+    /// The merge patch that stops or starts a DaemonSet's pods.
+    pub fn daemon_switch(runs: bool) -> Value {
+        daemon_set::switch(runs)
+    }
+}
+
+/// A regular expression that matches the names of this workload's pods, and no others.
+pub fn pod_pattern(kind: TargetKind, name: &str) -> String {
+    format!("{}-{}", literal(name), (kind.pods().name_suffix)(name))
+}
+
+/// The kind of workload that a pod belongs to, and which.
+pub fn origin_of(pod: &DynamicObject) -> Option<(Kind, PodOrigin)> {
+    TargetKind::all_that_run_pods().find_map(|kind| Some((kind.into(), (kind.pods().origin)(pod)?)))
+}
+
+/// The name and uid of the object's controller, if that is of this kind.
+pub fn controller(object: &DynamicObject, kind: Kind) -> Option<(&str, &str)> {
+    let mut owners = object.owner_references().iter();
+    let owner = owners.find(|owner| owner.controller == Some(true) && owner.kind == kind.kind)?;
+    Some((&owner.name, &owner.uid))
+}
+
+/// Whether the controller of this name created the pod, and did not just adopt it.
+fn is_made_by(pod: &DynamicObject, controller: &str) -> bool {
+    let prefix = pod.metadata.generate_name.as_ref();
+    prefix.and_then(|prefix| prefix.strip_suffix('-')) == Some(controller)
+}
+
+fn read_pod_set(
+    kind: TargetKind,
+    object: &DynamicObject,
+    conventions: &Conventions,
+) -> Result<Holding, String> {
+    let set = PodSet::decode(kind, object, conventions)?;
+    Ok(Holding {
+        workload: set.workload()?,
+        template: set.template(),
+        is_verbatim: false,
+    })
+}
