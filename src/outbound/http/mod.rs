@@ -15,7 +15,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use reqwest::header::HeaderMap;
-use reqwest::{Method, RequestBuilder, Response, StatusCode};
+use reqwest::{Method, Request, RequestBuilder, Response, StatusCode};
 use tokio::time::timeout;
 use url::Url;
 
@@ -122,13 +122,28 @@ impl Client {
         request: RequestBuilder,
         terms: Terms,
     ) -> Result<Reply, Failure> {
+        let send =
+            |client: reqwest::Client, request| async move { Ok(client.execute(request).await?) };
+        self.exchange_through(send, request, terms).await
+    }
+
+    /// The same, for a library that sends the request itself. `send` gets a client that keeps to the
+    /// allowed destinations. The limits, the redirects and the body are dealt with here.
+    pub(crate) async fn exchange_through<F: Future<Output = Result<Response, Failure>>>(
+        &self,
+        send: impl FnOnce(reqwest::Client, Request) -> F,
+        request: RequestBuilder,
+        terms: Terms,
+    ) -> Result<Reply, Failure> {
         let request = request.build()?;
         let secrets = Secrets::of(&request, terms.purpose == Purpose::Webhook);
         let mut begun = None;
         let finished = timeout(terms.limit, async {
             let _permits = self.limits.admit(request.url(), &self.namespace).await?;
             let verifies = !terms.skip_tls_verification;
-            let mut response = redirect::send(&self.transport, request, verifies).await?;
+            let client = self.transport.client_for(request.url(), verifies).await?;
+            let first = send(client.clone(), redirect::copy(&request)?).await?;
+            let mut response = redirect::follow(&self.transport, request, first, verifies).await?;
             let reply = begun.insert(Reply {
                 status: response.status(),
                 headers: std::mem::take(response.headers_mut()),

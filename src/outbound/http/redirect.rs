@@ -9,14 +9,14 @@ use super::{Failure, Transport};
 
 const MAX_REDIRECTS: usize = 10;
 
-/// Sends `request` and follows its redirects.
-pub(super) async fn send(
+/// Follows the redirects that begin with `response`, which is the answer to `request`.
+pub(super) async fn follow(
     transport: &Transport,
     mut request: Request,
+    mut response: Response,
     verifies: bool,
 ) -> Result<Response, Failure> {
-    for _ in 0..=MAX_REDIRECTS {
-        let response = transport.send(&request, verifies).await?;
+    for _ in 0..MAX_REDIRECTS {
         let Some(next) = destination(&response)? else {
             return Ok(response);
         };
@@ -24,8 +24,17 @@ pub(super) async fn send(
             drop_credentials(&mut request);
         }
         *request.url_mut() = next;
+        let client = transport.client_for(request.url(), verifies).await?;
+        response = client.execute(copy(&request)?).await?;
     }
-    Err(Failure::TooManyRedirects)
+    match destination(&response)? {
+        Some(_) => Err(Failure::TooManyRedirects),
+        None => Ok(response),
+    }
+}
+
+pub(super) fn copy(request: &Request) -> Result<Request, Failure> {
+    request.try_clone().ok_or(Failure::BadUrl)
 }
 
 /// Other redirects would continue as `GET`, and a login page that answers 200 would open a gate.

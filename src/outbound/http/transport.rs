@@ -6,7 +6,7 @@ use std::sync::Arc;
 use hyper_util::client::proxy::matcher::Matcher;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::redirect::Policy;
-use reqwest::{Certificate, ClientBuilder, Proxy, Request, Response};
+use reqwest::{Certificate, ClientBuilder, Proxy};
 use tokio::net::lookup_host;
 use url::{Host, Url};
 
@@ -78,14 +78,13 @@ impl Transport {
         &self.guard.destinations
     }
 
-    pub async fn send(&self, request: &Request, verifies: bool) -> Result<Response, Failure> {
-        self.admit(request.url()).await?;
-        let copy = request.try_clone().ok_or(Failure::BadUrl)?;
-        let client = match verifies {
+    /// The client that may send to this URL.
+    pub async fn client_for(&self, url: &Url, verifies: bool) -> Result<&reqwest::Client, Failure> {
+        self.admit(url).await?;
+        Ok(match verifies {
             true => &self.verifying,
             false => &self.unverifying,
-        };
-        Ok(client.execute(copy).await?)
+        })
     }
 
     /// Checks what the resolver will not: an address, and a name that a proxy resolves.

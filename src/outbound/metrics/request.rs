@@ -26,12 +26,15 @@ impl Backend {
         request: RequestBuilder,
         limit: Duration,
     ) -> Result<Reply, CallError> {
-        let terms = Terms {
+        Ok(client.exchange(request, self.terms(limit)).await?)
+    }
+
+    pub(super) fn terms(&self, limit: Duration) -> Terms {
+        Terms {
             limit,
             purpose: Purpose::Query,
             skip_tls_verification: self.skip_tls_verification,
-        };
-        Ok(client.exchange(request, terms).await?)
+        }
     }
 
     pub(super) async fn get(

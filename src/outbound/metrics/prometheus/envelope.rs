@@ -1,48 +1,57 @@
 //! Tells values from no data from an answer that cannot be trusted.
 
+use prometheus_http_query::response::Data;
 use serde::Deserialize;
 use serde::de::IgnoredAny;
+use serde_json::value::RawValue;
 
 use crate::outbound::CallError;
 use crate::outbound::http::Reply;
 use crate::outbound::metrics::Values;
 use crate::outbound::metrics::reply::{failed, require_success};
 
-/// All but the result, whose shape depends on `data.resultType`.
+const MALFORMED: &str = "the answer is not a Prometheus query result; check the address";
+const RANGE: &str = "the query gives a range; wrap it in a function such as avg_over_time";
+
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]
-struct Envelope {
+struct Envelope<'a> {
     status: String,
     error: Option<String>,
     warnings: Option<Vec<String>>,
     /// VictoriaMetrics' mark for an answer that lacks some storage nodes.
     is_partial: Option<bool>,
-    data: Option<Shape>,
+    #[serde(borrow)]
+    data: Option<&'a RawValue>,
+}
+
+/// The valid results that [`Data`] cannot hold.
+#[derive(Deserialize)]
+#[serde(tag = "resultType", content = "result", rename_all = "lowercase")]
+enum OtherData {
+    /// Go writes an empty list as null.
+    Vector(Option<Vec<OtherSeries>>),
+    Matrix(IgnoredAny),
+    String(IgnoredAny),
 }
 
 #[derive(Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Shape {
-    result_type: String,
+struct OtherSeries {
+    histogram: Option<IgnoredAny>,
 }
-
-/// A time and a value. The value is text because JSON has no NaN.
-type Sample = (IgnoredAny, String);
-
-#[derive(Deserialize)]
-struct Series {
-    /// Absent from a native histogram.
-    value: Option<Sample>,
-}
-
-const MALFORMED: &str = "the answer is not a Prometheus query result; check the address";
 
 pub fn read(reply: &Reply) -> Values {
-    Ok(values(&result_type(reply)?, &reply.body)?)
+    let data = complete_data(reply)?.get();
+    match serde_json::from_str(data) {
+        Ok(Data::Scalar(sample)) => Ok(vec![sample.value()]),
+        Ok(Data::Vector(series)) => Ok(series.iter().map(|it| it.sample().value()).collect()),
+        Ok(Data::Matrix(_)) => Err(RANGE.into()),
+        Err(_) => Ok(read_other(data)?),
+    }
 }
 
-/// Only a successful and complete answer has one.
-fn result_type(reply: &Reply) -> Result<String, CallError> {
+/// Only a successful and complete answer has any.
+fn complete_data(reply: &Reply) -> Result<&RawValue, CallError> {
     require_success(reply)?;
     let envelope: Envelope = serde_json::from_slice(&reply.body).map_err(|_| MALFORMED)?;
     if envelope.status != "success" {
@@ -55,7 +64,7 @@ fn result_type(reply: &Reply) -> Result<String, CallError> {
     if let Some(warning) = warnings.find(|warning| !is_about_the_query(warning)) {
         return Err(format!("partial answer: {}", reply.quote(warning)).into());
     }
-    Ok(envelope.data.ok_or(MALFORMED)?.result_type)
+    Ok(envelope.data.ok_or(MALFORMED)?)
 }
 
 /// The engine labels its own remarks. Any other warning is from storage, and means missing data.
@@ -63,36 +72,14 @@ fn is_about_the_query(warning: &str) -> bool {
     warning.starts_with("PromQL info") || warning.starts_with("PromQL warning")
 }
 
-fn values(result_type: &str, body: &[u8]) -> Result<Vec<f64>, &'static str> {
-    const HISTOGRAM: &str = "the query gives a histogram; wrap it in histogram_quantile";
-    match result_type {
-        "scalar" => Ok(vec![number(result(body)?)?]),
-        // Go writes an empty list as null.
-        "vector" => result::<Option<Vec<Series>>>(body)?
-            .into_iter()
-            .flatten()
-            .map(|series| number(series.value.ok_or(HISTOGRAM)?))
-            .collect(),
-        "matrix" => Err("the query gives a range; wrap it in a function such as avg_over_time"),
-        "string" => Err("the query gives a string; make it give a number"),
-        _ => Err(MALFORMED),
-    }
-}
-
-/// A second pass, which skips the labels. A tagged enum would first buffer the whole result.
-fn result<'a, T: Deserialize<'a>>(body: &'a [u8]) -> Result<T, &'static str> {
-    #[derive(Deserialize)]
-    struct Body<T> {
-        data: Data<T>,
-    }
-    #[derive(Deserialize)]
-    struct Data<T> {
-        result: T,
-    }
-    let body: Body<T> = serde_json::from_slice(body).map_err(|_| MALFORMED)?;
-    Ok(body.data.result)
-}
-
-fn number((_, text): Sample) -> Result<f64, &'static str> {
-    text.parse().map_err(|_| MALFORMED)
+fn read_other(data: &str) -> Result<Vec<f64>, &'static str> {
+    Err(match serde_json::from_str(data).map_err(|_| MALFORMED)? {
+        OtherData::Vector(None) => return Ok(Vec::new()),
+        OtherData::Vector(Some(series)) if series.iter().any(|it| it.histogram.is_some()) => {
+            "the query gives a histogram; wrap it in histogram_quantile"
+        }
+        OtherData::Vector(Some(_)) => MALFORMED,
+        OtherData::Matrix(_) => RANGE,
+        OtherData::String(_) => "the query gives a string; make it give a number",
+    })
 }

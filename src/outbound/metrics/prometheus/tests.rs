@@ -6,7 +6,7 @@ use super::*;
 use crate::compat::metrics::prometheus::query;
 use crate::messages::Reading;
 use crate::outbound::http::test_server::{
-    Act, Request, Server, client, closed_port, redirect, reply,
+    Act, Request, Server, client, client_for, closed_port, redirect, reply,
 };
 
 fn success(result_type: &str, result: Value) -> Value {
@@ -123,6 +123,39 @@ async fn sends_the_query_as_written_below_the_path_prefix() {
         let expected = expected.map(|(name, value)| (name.into(), value.into()));
         assert_eq!(asked.query_pairs().collect::<Vec<_>>(), expected);
     }
+}
+
+#[tokio::test]
+async fn keeps_the_parameters_and_the_login_of_its_address() {
+    for prefix in ["", "/prom"] {
+        let server = Server::start([ok(vector(&["1"]))]).await;
+        let mut address = server.url.join(&format!("{prefix}?tenant=a")).unwrap();
+        address.set_username("bot").unwrap();
+        address.set_password(Some("pass")).unwrap();
+        assert_eq!(
+            ask_up(Backend::at(address)).await,
+            Reading::Values(vec![1.0])
+        );
+        let request = server.requests().remove(0);
+        let start = format!("{prefix}/api/v1/query?tenant=a&query=up");
+        assert!(request.target.starts_with(&start), "{}", request.target);
+        assert_eq!(request.header("authorization"), ["Basic Ym90OnBhc3M="]);
+    }
+}
+
+#[tokio::test]
+async fn a_server_outside_the_allow_list_is_not_asked() {
+    let server = Server::start([ok(vector(&["1"]))]).await;
+    let mut by_name = server.url.clone();
+    by_name.set_host(Some("localhost")).unwrap();
+    for address in [server.url.clone(), by_name] {
+        let reading = query(&client_for("example.com"), &Backend::at(address), "up").await;
+        assert_eq!(
+            reading,
+            Reading::Unavailable(Failure::NotAllowed.to_string())
+        );
+    }
+    assert!(server.requests().is_empty());
 }
 
 fn backend(changes: Value, secret: Option<&[(&str, &str)]>) -> Result<Backend, String> {
