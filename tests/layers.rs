@@ -25,7 +25,8 @@ const LAYERS: &[&[&str]] = &[
     &["messages"],
     &["object"],
     &["api"],
-    &["digest", "json", "text", "time"],
+    &["digest"],
+    &["json", "text", "time"],
 ];
 /// This module's row, and every row below it, does no I/O.
 const HIGHEST_PURE: &str = "sim";

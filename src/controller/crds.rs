@@ -3,11 +3,12 @@
 use std::time::Duration;
 
 use anyhow::{Context, bail};
+use backon::{ConstantBuilder, Retryable};
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use kube::api::{Api, Patch, PatchParams};
 use kube::{Client, ResourceExt};
 use serde_json::{Value, json};
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 
 use super::client::{MANAGER, bounded};
 use crate::api;
@@ -30,7 +31,7 @@ pub async fn apply(client: &Client) -> anyhow::Result<()> {
             crds.patch(&name, &params, &Patch::Apply(&crd)),
         )
         .await?;
-        patiently(async || {
+        patiently(|| async {
             let live = bounded(|| format!("read {name}"), crds.get(&name)).await?;
             let mut conditions = live
                 .status
@@ -57,7 +58,7 @@ pub(super) async fn check(client: &Client) -> anyhow::Result<()> {
             .find(|crd| crd.spec.names.kind == Kind::CANARY.kind)
     );
     let ours = &ours["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
-    patiently(async || {
+    patiently(|| async {
         let request = http::Request::get(&path).body(Vec::new())?;
         let document = match bounded(
             || "read the Canary schema".into(),
@@ -78,14 +79,14 @@ pub(super) async fn check(client: &Client) -> anyhow::Result<()> {
     .await
 }
 
-async fn patiently(mut attempt: impl AsyncFnMut() -> anyhow::Result<()>) -> anyhow::Result<()> {
+async fn patiently<F: Future<Output = anyhow::Result<()>>>(
+    attempt: impl FnMut() -> F,
+) -> anyhow::Result<()> {
     let deadline = Instant::now() + PATIENCE;
-    loop {
-        match attempt().await {
-            Err(_) if Instant::now() < deadline => sleep(Duration::from_millis(500)).await,
-            result => return result,
-        }
-    }
+    let pauses = ConstantBuilder::new()
+        .with_delay(Duration::from_millis(500))
+        .without_max_times();
+    (attempt.retry(pauses).when(|_| Instant::now() < deadline)).await
 }
 
 /// The path of a field of `ours` that `installed` has no room for.

@@ -1,17 +1,9 @@
 //! A background task that ends with its handle.
 
-use tokio::task::AbortHandle;
+use tokio_util::task::AbortOnDropHandle;
 
-pub struct Task(AbortHandle);
+pub type Task = AbortOnDropHandle<()>;
 
-impl Task {
-    pub fn spawn(work: impl Future<Output = ()> + Send + 'static) -> Self {
-        Self(tokio::spawn(work).abort_handle())
-    }
-}
-
-impl Drop for Task {
-    fn drop(&mut self) {
-        self.0.abort();
-    }
+pub fn spawn(work: impl Future<Output = ()> + Send + 'static) -> Task {
+    Task::new(tokio::spawn(work))
 }

@@ -4,6 +4,7 @@ use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use backon::{BackoffBuilder, ExponentialBuilder};
 use futures::StreamExt;
 use futures::stream::BoxStream;
 use kube::runtime::watcher::{self, Event};
@@ -19,7 +20,7 @@ use super::target_owners::TargetOwners;
 use crate::api::TargetKind;
 use crate::controller::client::{Kube, bounded};
 use crate::controller::scope::Scope;
-use crate::controller::task::Task;
+use crate::controller::task::{self, Task};
 use crate::object::Kind;
 
 /// Beside the kinds of workload.
@@ -200,7 +201,7 @@ impl Watches {
     where
         F: Future<Output = ()> + Send + 'static,
     {
-        let spawn = |namespace| Task::spawn(watch(Arc::clone(self), namespace));
+        let spawn = |namespace| task::spawn(watch(Arc::clone(self), namespace));
         let tasks = self.parts(kind).into_iter().map(spawn).collect();
         self.running.lock().insert(kind, tasks);
     }
@@ -242,7 +243,11 @@ impl Watches {
         take: &mut impl FnMut(Event<RawObject>),
     ) {
         let [shortest, longest] = RETRY_PAUSES;
-        let mut pause = shortest;
+        let backoff = ExponentialBuilder::new()
+            .with_min_delay(shortest)
+            .with_max_delay(longest)
+            .without_max_times();
+        let mut pauses = backoff.build();
         while let Some(event) = events.next().await {
             match event {
                 // This comes before each try of a list, and so is no sign of health.
@@ -253,19 +258,19 @@ impl Watches {
                     if is_listed {
                         self.note_list(kind, |lists| lists.awaited.remove(namespace));
                     }
-                    pause = shortest;
+                    pauses = backoff.build();
                     // A page has many objects, and deadlines share this thread.
                     tokio::task::coop::consume_budget().await;
                 }
                 Err(error) => {
                     warn!(kind = kind.kind, %error, "the watch failed; retrying");
+                    let pause = pauses.next().unwrap_or(longest);
                     if pause == longest {
                         self.note_list(kind, |lists| {
                             !std::mem::replace(&mut lists.has_failed, true)
                         });
                     }
                     sleep(pause).await;
-                    pause = longest.min(pause * 2);
                 }
             }
         }
@@ -311,7 +316,7 @@ impl Watches {
     /// Drops what was kept from the first list, and that no Canary has come to read.
     fn sweep_later(&self, kind: Kind) -> Task {
         let cache = Arc::clone(&self.kube.cache);
-        Task::spawn(async move {
+        task::spawn(async move {
             sleep(LIST_PATIENCE).await;
             cache.drop_unread(kind);
         })

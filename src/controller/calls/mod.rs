@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use self::outbound_call::Caller;
 use super::leader::Term;
 use super::observe::Reader;
-use super::task::Task;
+use super::task::{self, Task};
 use crate::rollout::{Call, CallKey, Ledger};
 
 #[derive(Default)]
@@ -40,7 +40,7 @@ impl Calls {
         let (shared, wake) = (Arc::clone(&reader.shared), Arc::clone(&reader.wake));
         let (ledger, own_key) = (Arc::clone(&self.ledger), key.clone());
         ledger.lock().start(key.clone(), shared.clock.now());
-        let task = Task::spawn(async move {
+        let task = task::spawn(async move {
             let call = shared.outbound.perform(&caller, request);
             if let Some(result) = shared.leadership.during(term, call).await {
                 ledger.lock().record(&own_key, result, shared.clock.now());

@@ -29,7 +29,7 @@ use super::client::priority::with_urgency;
 use super::clock::Reading;
 use super::leader::Term;
 use super::observe::{Reader, Subject, observe};
-use super::task::Task;
+use super::task::{self, Task};
 use crate::api::CanaryStatus;
 use crate::object::Kind;
 use crate::plan::SpecError;
@@ -91,7 +91,7 @@ fn start(shared: &Arc<Shared>, canary: &DynamicObject) -> Task {
         has_been_ours: false,
         is_standing_back: false,
     });
-    Task::spawn(reconciler.run())
+    task::spawn(reconciler.run())
 }
 
 impl Reconciler {

@@ -4,7 +4,6 @@ use hmac::{Hmac, Mac};
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName};
 use sha2::Sha256;
 
-use crate::digest::hex;
 use crate::messages::{SecretData, sensitive};
 
 const TOKEN_KEY: &str = "token";
@@ -55,7 +54,7 @@ impl Credentials {
     pub(super) fn headers_for(&self, body: &[u8]) -> HeaderMap {
         let signature = self.signer.clone().and_then(|signer| {
             let code = signer.chain_update(body).finalize().into_bytes();
-            sensitive("sha256=", hex(&code).as_bytes())
+            sensitive("sha256=", hex::encode(code).as_bytes())
         });
         let mut headers = self.headers.clone();
         headers.extend(signature.map(|signature| (SIGNATURE, signature)));

@@ -1,8 +1,11 @@
 //! When a hook is tried again.
 
+use std::convert::Infallible;
 use std::time::Duration;
 
+use backon::{ExponentialBuilder, Retryable};
 use chrono::DateTime;
+use futures::FutureExt;
 use reqwest::header::RETRY_AFTER;
 
 use crate::messages::{Answer, LONGEST_RETRY_PAUSE, OwnTrouble};
@@ -50,18 +53,19 @@ pub(super) async fn run<F>(
 where
     F: Future<Output = Attempt>,
 {
-    let mut backoff = SHORTEST_PAUSE;
-    for _ in 0..retries {
-        let Attempt { answer, retry } = attempt().await;
-        let pause = match retry {
-            Retry::Never => return answer,
-            Retry::AfterBackoff => backoff,
-            Retry::After(asked) => asked,
-        };
-        tokio::time::sleep(pause.clamp(SHORTEST_PAUSE, LONGEST_RETRY_PAUSE)).await;
-        backoff = backoff.saturating_mul(2);
-    }
-    attempt().await.answer
+    let backoff = ExponentialBuilder::new()
+        .with_min_delay(SHORTEST_PAUSE)
+        .with_max_delay(LONGEST_RETRY_PAUSE)
+        .with_max_times(retries as usize);
+    let pause = |last: &Attempt, backoff: Option<Duration>| match last.retry {
+        Retry::Never => None,
+        Retry::AfterBackoff => backoff,
+        Retry::After(asked) => backoff.and(Some(asked.clamp(SHORTEST_PAUSE, LONGEST_RETRY_PAUSE))),
+    };
+    // Each attempt counts as an error, so that `pause` alone decides whether another follows.
+    let attempts = || attempt().map(Err::<Infallible, _>);
+    let Err(last) = attempts.retry(backoff).adjust(pause).await;
+    last.answer
 }
 
 #[cfg(test)]
