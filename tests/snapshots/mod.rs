@@ -1,6 +1,4 @@
-//! Compares output with the files in this folder. `UPDATE_SNAPSHOTS=1` writes them instead.
-
-use std::fs;
+//! Compares what a command prints with the files in this folder. `INSTA_UPDATE=always` rewrites them.
 
 #[track_caller]
 pub fn assert_snapshot(name: &str, text: &str) {
@@ -8,15 +6,8 @@ pub fn assert_snapshot(name: &str, text: &str) {
         let is_command = line.starts_with("$ ");
         assert!(is_command || line.chars().count() <= 80, "too wide: {line}");
     }
-    let path = format!("{}/tests/snapshots/{name}.txt", env!("CARGO_MANIFEST_DIR"));
-    if std::env::var_os("UPDATE_SNAPSHOTS").is_some() {
-        return fs::write(path, text).unwrap();
-    }
-    let stored = fs::read_to_string(path).unwrap_or_default();
-    let differing = text.lines().zip(stored.lines()).find(|(a, b)| a != b);
-    assert!(
-        text == stored,
-        "{name} has changed, first at {differing:#?}. If that is meant, run with \
-         UPDATE_SNAPSHOTS=1 and review the diff. It is now:\n{text}"
+    insta::with_settings!(
+        { snapshot_path => ".", prepend_module_to_snapshot => false, omit_expression => true },
+        { insta::assert_snapshot!(name, text) }
     );
 }

@@ -38,14 +38,10 @@ async fn each_format_is_as_recorded() {
     for kind in KINDS {
         let (path, body) = posted(kind, &failure("a < b")).await;
         let text = format!("POST {path}\n{body:#}\n").replace('\u{200b}', "\\u200b");
-        let file = format!(
-            "{}/tests/snapshots/alert-{kind}.txt",
-            env!("CARGO_MANIFEST_DIR")
+        insta::with_settings!(
+            { prepend_module_to_snapshot => false, omit_expression => true },
+            { insta::assert_snapshot!(kind, text) }
         );
-        if std::env::var_os("UPDATE_SNAPSHOTS").is_some() {
-            std::fs::write(&file, &text).unwrap();
-        }
-        assert_eq!(text, std::fs::read_to_string(file).unwrap(), "{kind}");
     }
 }
 
