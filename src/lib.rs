@@ -1,4 +1,19 @@
 //! Progressive canary delivery for Kubernetes. `docs/architecture.md` maps the modules.
+//!
+//! # What the library is for
+//!
+//! | To | Use |
+//! |---|---|
+//! | Read and write Canaries, MetricTemplates and AlertProviders | [`api`] |
+//! | Validate a Canary, and see what it will do | [`plan::Plan::new`], [`rollout::Bound`], [`router::render`] |
+//! | Play a rollout on a virtual cluster | [`sim`], or [`rollout::decide`] itself |
+//! | Run the controller, or the whole command line, in your own program | [`controller::run`], [`cli::main`] |
+//!
+//! Whatever these take or return is exported with them, from [`object`], [`time`] and [`workload`].
+//!
+//! Version 0.1 also exported its inner parts: [`alerts`], [`digest`], [`hooks`], [`http`],
+//! [`metrics`], [`text`], and more of the modules above. Those keep their paths and signatures, but
+//! do not grow. New code is private unless one of the four uses needs it.
 
 pub mod api;
 pub mod cli;

@@ -146,3 +146,15 @@ impl Memory {
         self
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_key_of_version_1_is_read_and_stored_again() {
+        let text = include_str!("../../tests/fixtures/state-1-every-key.json");
+        let released: Value = serde_json::from_str(text).unwrap();
+        assert_eq!(Stored::deserialize(&released).unwrap().encode(), released);
+    }
+}

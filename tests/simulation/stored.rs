@@ -26,6 +26,26 @@ fn a_status_of_format_1_goes_on_to_its_stored_deadline() {
 }
 
 #[test]
+fn an_invalid_spec_that_the_first_release_reported_is_not_announced_again() {
+    let mut story = Story::initialized(json!({}));
+    story.edit(&json!({ "analysis": { "interval": "5min" } }));
+    story.settle();
+    let error = story.sim.change().canary.status.spec_error.take().unwrap();
+    assert_eq!(error.field, "spec.analysis.interval");
+    story.crash(secs(1));
+    story.settle();
+    assert_eq!(story.told(Reason::InvalidSpec).len(), 1);
+    assert_eq!(story.status().spec_error, Some(error));
+
+    story.edit(&json!({ "analysis": { "drain": "5min" } }));
+    story.settle();
+    assert_eq!(story.told(Reason::InvalidSpec).len(), 2);
+    story.edit(&json!({}));
+    story.settle();
+    assert_eq!(story.status().spec_error, None);
+}
+
+#[test]
 fn a_status_that_another_program_wrote_is_told_apart() {
     let load = |status| Memory::load(serde_json::from_value(status).unwrap()).err();
     assert_eq!(

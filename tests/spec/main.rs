@@ -3,6 +3,7 @@
 
 mod acceptance;
 mod examples;
+mod exports;
 mod plans;
 mod promql;
 mod recorded;
