@@ -81,6 +81,8 @@ pub struct Gateway {
     pub effective_since: Timestamp,
     pub delay: Duration,
     pub is_down: bool,
+    /// Why the route can be neither read nor written, as when its CRD is not installed.
+    pub unavailable: Option<String>,
     written_at: Timestamp,
 }
 
@@ -123,6 +125,21 @@ impl Canary {
 impl Gateway {
     pub fn write(&mut self, routing: Routing, now: Timestamp) {
         (self.written, self.written_at) = (Some(routing), now);
+    }
+
+    fn observe(&self, wanted: Option<Routing>) -> Route {
+        if let Some(why) = &self.unavailable {
+            return Route::Unavailable(why.clone());
+        }
+        match wanted.filter(|wanted| self.written == Some(*wanted)) {
+            None => Route::Pending(None),
+            Some(wanted) if self.effective == Some(wanted) => Route::Accepted(wanted),
+            Some(_) => Route::Pending(Some("the gateway has not seen the latest route yet".into())),
+        }
+    }
+
+    fn needs_write(&self, routing: Routing) -> bool {
+        self.unavailable.is_none() && self.written != Some(routing)
     }
 
     fn accepts_at(&self) -> Option<Timestamp> {
@@ -267,16 +284,7 @@ impl Cluster {
             },
             target_pods: None,
             live: self.live(),
-            route: match memory
-                .routing()
-                .filter(|wanted| self.gateway.written == Some(*wanted))
-            {
-                None => Route::Pending(None),
-                Some(wanted) if self.gateway.effective == Some(wanted) => Route::Accepted(wanted),
-                Some(_) => {
-                    Route::Pending(Some("the gateway has not seen the latest route yet".into()))
-                }
-            },
+            route: self.gateway.observe(memory.routing()),
             scaler: if has_scaler {
                 Seen::Found(self.scaler)
             } else {
@@ -306,7 +314,7 @@ impl Cluster {
 
     pub(super) fn pending_writes(&self, decision: &Decision) -> Vec<Write> {
         let routing = decision.desired.and_then(|desired| desired.routing);
-        let route = routing.filter(|routing| self.gateway.written != Some(*routing));
+        let route = routing.filter(|routing| self.gateway.needs_write(*routing));
         let held = decision.desired.map(|desired| desired.held_replicas);
         let hold = held.filter(|held| *held != self.held_replicas);
         let actions = decision.actions.iter().cloned().map(Write::Action);

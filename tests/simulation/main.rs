@@ -12,6 +12,7 @@ mod properties;
 mod recovery;
 mod revisions;
 mod room;
+mod routes;
 mod screens;
 #[path = "../snapshots/mod.rs"]
 mod snapshots;

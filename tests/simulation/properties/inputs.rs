@@ -97,6 +97,7 @@ pub enum Event {
     DeleteRoute,
     DeleteScaler,
     GatewayDown(bool),
+    RouteUnavailable(bool),
     ResetRoute(u8),
     ConfigUnreadable(bool),
     PrimaryUnreadable(bool),
@@ -246,6 +247,10 @@ impl Event {
             }
             Self::DeleteScaler => story.sim.change().held_replicas = None,
             Self::GatewayDown(down) => story.sim.change().gateway.is_down = down,
+            Self::RouteUnavailable(is) => {
+                story.sim.change().gateway.unavailable =
+                    is.then(|| "its kind is not installed".into());
+            }
             Self::ResetRoute(canary) => {
                 let gateway = &mut story.sim.change().gateway;
                 if gateway.written.is_some() {
@@ -446,6 +451,7 @@ fn cluster_event() -> impl Strategy<Value = Event> {
             Event::DeleteScaler,
         ]),
         3 => prop::bool::weighted(0.3).prop_map(Event::GatewayDown),
+        2 => prop::bool::weighted(0.4).prop_map(Event::RouteUnavailable),
         1 => select(&[0, 50, 100][..]).prop_map(Event::ResetRoute),
         2 => prop::bool::weighted(0.4).prop_map(Event::ConfigUnreadable),
     ]

@@ -1,0 +1,65 @@
+//! A route that can be neither read nor written.
+
+use serde_json::json;
+use serin::api::{Phase, Reason};
+use serin::workload::Strategy;
+
+use crate::story::{Story, V1, V2, secs};
+
+const NO_KIND: &str = "the cluster has no HTTPRoute";
+
+fn set_unavailable(story: &mut Story, is_unavailable: bool) {
+    story.sim.change().gateway.unavailable = is_unavailable.then(|| NO_KIND.into());
+}
+
+fn target_replicas(story: &Story) -> u32 {
+    story.sim.cluster().target.as_ref().unwrap().replicas
+}
+
+#[test]
+fn initialization_leaves_the_target_alone_until_it_is_available() {
+    let mut story = Story::new(&json!({}), 2, Strategy::default());
+    let began = story.sim.now();
+    set_unavailable(&mut story, true);
+    story.run_to(Phase::Failed);
+    assert_eq!(story.sim.now().since(began), secs(60));
+    assert_eq!(story.status().reason, Some(Reason::InitializationTimedOut));
+    assert!(story.message().contains(NO_KIND), "{}", story.message());
+    assert!(story.sim.cluster().primary.is_none());
+    assert_eq!(target_replicas(&story), 2);
+
+    set_unavailable(&mut story, false);
+    story.ends(Phase::Initialized, Reason::Initialized, V1);
+}
+
+#[test]
+fn a_rollout_fails_at_its_deadline_and_keeps_the_pods_that_still_get_traffic() {
+    let mut story = Story::initialized(json!({}));
+    story.push(V2);
+    story.run_to_weight(20);
+    let began = story.sim.now();
+    set_unavailable(&mut story, true);
+    story.settle();
+    let rollout = story.last_rollout();
+    assert_eq!(rollout.reason, Reason::RouteNotAccepted);
+    assert_eq!(rollout.end.since(began), secs(60));
+    assert!(rollout.message.contains(NO_KIND), "{}", rollout.message);
+    assert_eq!(
+        (story.status().canary_weight, target_replicas(&story)),
+        (20, 2)
+    );
+
+    set_unavailable(&mut story, false);
+    story.ends(Phase::Failed, Reason::RouteNotAccepted, V1);
+}
+
+#[test]
+fn at_rest_status_names_it_until_it_is_back() {
+    let mut story = Story::initialized(json!({}));
+    for is_unavailable in [true, false] {
+        set_unavailable(&mut story, is_unavailable);
+        story.settle();
+        assert_eq!(story.status().phase, Some(Phase::Initialized));
+        assert_eq!(story.message().contains(NO_KIND), is_unavailable);
+    }
+}
