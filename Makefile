@@ -1,8 +1,18 @@
 # docs/development.md describes these targets.
-.PHONY: demo demo-cluster test test-all lint test-local test-cluster test-install bench soak crds
-.NOTPARALLEL:
+.PHONY: demo demo-cluster check test test-all lint build lab-programs test-local test-providers \
+  test-cluster test-install check-beside-cluster bench soak crds
 
 LAB := tests/lab/lab
+# The last release. The upgrade test hands rollouts from it to the program under test.
+RELEASE := cbee1c2
+TARGET := $(or $(CARGO_TARGET_DIR),$(CURDIR)/target)
+RELEASED := $(TARGET)/release-$(RELEASE)/bin/serin
+TOGETHER := $(MAKE) --no-print-directory --jobs=2 --output-sync=target
+
+# $(call with_lab,WHAT,COMMAND) skips the command where the lab cannot run, except in CI.
+with_lab = if $(LAB) check; then $(2); \
+  elif [ "$$CI" = true ]; then echo 'FAILED: with CI=true $(1) must run.'; exit 1; \
+  else echo 'SKIPPED: $(1) did not run.'; fi
 
 demo:
 	@for scenario in healthy metric-breach gate-closed; do \
@@ -12,27 +22,48 @@ demo:
 demo-cluster:
 	@tests/cluster/run demo:: --ignored --nocapture --quiet
 
-test: lint test-local test-cluster
+check: lint test-local test-providers
+
+# The cluster tests mostly wait, so everything else runs beside them.
+test:
+	cargo fmt --check
+	@$(TOGETHER) build lab-programs
+	@$(TOGETHER) test-cluster check-beside-cluster
+
+# Clippy comes last, because it keeps the build folder locked, and yields the processor.
+check-beside-cluster:
+	@$(MAKE) --no-print-directory --jobs=1 test-providers test-local
+	@nice $(MAKE) --no-print-directory lint
 
 test-all: export SERIN_PROPTEST_CASES ?= 4000
 test-all: export SERIN_FUZZ_CASES ?= 50000
-test-all: SLOW := --include-ignored
-test-all: test test-install
+test-all: export SERIN_PREVIOUS ?= $(RELEASED)
+test-all: export SLOW := --include-ignored
+test-all: $(RELEASED) test test-install
+
+$(RELEASED):
+	cargo install --debug --locked --git file://$(CURDIR) --rev $(RELEASE) \
+	  --target-dir $(TARGET)/install --root $(TARGET)/release-$(RELEASE) serin
 
 lint:
 	cargo fmt --check
-	cargo clippy --locked --all-targets -- -D warnings
-	cargo clippy --locked --test cluster -- -D warnings
+	cargo clippy --locked --all-targets --test '*' -- -D warnings
 
-test-local:
+build:
+	cargo build --locked --bins --examples --tests --test '*'
+
+lab-programs:
 	@if $(LAB) check 2>/dev/null; then $(LAB) install; fi
-	if promtool=$$($(LAB) tool promtool 2>/dev/null); then export SERIN_PROMTOOL="$$promtool" SERIN_SERVERS="$${promtool%/*}"; fi; \
-	cargo test --locked -- $(SLOW)
+
+test-local: lab-programs
+	SERIN_PROMTOOL=$$($(LAB) tool promtool 2>/dev/null) cargo test --locked -- $(SLOW)
+
+test-providers: lab-programs
+	@$(call with_lab,the tests against metrics servers,\
+	  SERIN_SERVERS=$$(dirname "$$($(LAB) tool promtool)") cargo test --locked --test providers)
 
 test-cluster:
-	@if $(LAB) check; then tests/cluster/run '' $(SLOW); \
-	elif [ "$$CI" = true ]; then echo 'FAILED: with CI=true the cluster tests must run.'; exit 1; \
-	else echo 'SKIPPED: the cluster tests did not run.'; fi
+	@$(call with_lab,the cluster tests,tests/cluster/run '' $(SLOW))
 
 test-install:
 	tests/install.sh

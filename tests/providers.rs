@@ -1,7 +1,8 @@
 //! Metric providers against their real servers, which each test starts on loopback.
-//! `make test` unpacks those, and names their folder in `SERIN_SERVERS`.
+//! `make check` unpacks those, and names their folder in `SERIN_SERVERS`. A plain `cargo test`
+//! leaves this file out.
 
-#![allow(clippy::unwrap_used, clippy::panic)]
+#![allow(clippy::expect_used, clippy::unwrap_used, clippy::panic)]
 
 use std::net::TcpListener;
 use std::path::{Path, PathBuf};
@@ -24,24 +25,22 @@ struct Server {
 }
 
 impl Server {
-    fn new(provider: &'static str) -> Option<Self> {
-        let Some(programs) = std::env::var_os("SERIN_SERVERS") else {
-            eprintln!("SKIPPED: SERIN_SERVERS is not set");
-            return None;
-        };
+    fn new(provider: &'static str) -> Self {
+        let programs = std::env::var_os("SERIN_SERVERS")
+            .expect("SERIN_SERVERS is not set; run `make test-providers`");
         let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
         let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join(provider);
         let _ = std::fs::remove_dir_all(&folder);
         std::fs::create_dir_all(&folder).unwrap();
         let free = TcpListener::bind("127.0.0.1:0").unwrap();
-        Some(Self {
+        Self {
             provider,
             address: free.local_addr().unwrap().to_string(),
             folder,
             programs: programs.into(),
             client: Client::new().unwrap(),
             process: None,
-        })
+        }
     }
 
     fn command(&self, line: &str) -> Command {
@@ -99,9 +98,7 @@ fn seconds_ago(seconds: i64) -> i64 {
 
 #[tokio::test]
 async fn victoria_metrics() {
-    let Some(mut server) = Server::new("prometheus") else {
-        return;
-    };
+    let mut server = Server::new("prometheus");
     let line = format!(
         "victoria-metrics -storageDataPath=data -search.maxUniqueTimeseries=3 -httpListenAddr={}",
         server.address
@@ -143,9 +140,7 @@ async fn victoria_metrics() {
 
 #[tokio::test]
 async fn graphite() {
-    let Some(mut server) = Server::new("graphite") else {
-        return;
-    };
+    let mut server = Server::new("graphite");
     let settings = "import os\nHERE = os.getcwd()\nSECRET_KEY = 'for-tests'\nTIME_ZONE = 'UTC'\n\
         GRAPHITE_ROOT = CONF_DIR = STORAGE_DIR = WHISPER_DIR = LOG_DIR = HERE\nCARBONLINK_HOSTS = []\n\
         DATABASES = {'default': {'ENGINE': 'django.db.backends.sqlite3', 'NAME': HERE + '/db'}}\n";

@@ -11,8 +11,7 @@ const QUERY: &str = r#"100
 
 #[tokio::test]
 async fn the_reported_canary_fails_two_minutes_after_reaching_its_gate() {
-    install_shared_controller();
-    let ns = Namespace::named("testnamespace").await;
+    let ns = Namespace::named("testnamespace").await.into_managed();
     let approvals = Endpoint::new(Reply::Refuse).await;
     let load_tester = Endpoint::new(Reply::Approve).await;
     let canary = include_str!("../fixtures/stuck-promotion.yaml")

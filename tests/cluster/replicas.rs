@@ -123,7 +123,10 @@ async fn upgrading_the_highly_available_chart_in_mid_rollout_changes_nothing() {
 #[ignore = "needs SERIN_PREVIOUS, the path of an earlier release's binary"]
 async fn an_earlier_release_hands_on_its_rollouts() {
     let ns = Namespace::unmanaged().await;
-    let previous = std::env::var("SERIN_PREVIOUS").unwrap_or(SERIN.into());
+    let previous = std::env::var("SERIN_PREVIOUS")
+        .expect("SERIN_PREVIOUS is not set; `make test-all` builds the release for it");
+    let is_another = std::fs::read(&previous).unwrap() != std::fs::read(SERIN).unwrap();
+    assert!(is_another, "SERIN_PREVIOUS is the program under test");
     let old = Process::of(
         std::process::Command::new(previous),
         &format!("--namespace={}", ns.name),

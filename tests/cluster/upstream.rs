@@ -137,8 +137,9 @@ whole_lives! {
 #[ignore = "slow"]
 async fn gateway_api_in_both_versions() {
     for version in ["v1", "v1beta1"] {
-        let ns = Namespace::named(&format!("upstream-gateway-api-{version}")).await;
-        install_shared_controller();
+        let ns = Namespace::named(&format!("upstream-gateway-api-{version}"))
+            .await
+            .into_managed();
         let changes = json!({ "provider": format!("gatewayapi:{version}") });
         whole_life(&ns, changes, "shop", "/spec/rules/0/backendRefs/1/weight").await;
     }
@@ -195,7 +196,7 @@ async fn kuma() {
 async fn kuma_keeps_a_name_to_the_namespace_that_had_it_first() {
     let (ns, other) = (
         Namespace::managed().await,
-        Namespace::named("kuma-latecomer").await,
+        Namespace::named("kuma-latecomer").await.into_managed(),
     );
     let changes = merged(routed_by("kuma"), json!({ "revertOnDeletion": true }));
     let route = async || ns.get_as(route_kind("kuma"), "cart").await;

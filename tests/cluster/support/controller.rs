@@ -1,7 +1,7 @@
 //! Serin, installed by Helm.
 //!
 //! Most tests share one controller, which watches every namespace. A test that stops or configures
-//! the controller installs its own, and `tests/cluster/run` starts those before the shared one.
+//! the controller installs its own, and a label keeps the shared one away from its Canaries.
 
 use std::io::{Seek, SeekFrom};
 use std::sync::LazyLock;
@@ -9,11 +9,17 @@ use std::sync::LazyLock;
 use super::*;
 
 pub const SHARED_NAMESPACE: &str = "serin-system";
+pub const OWN_CONTROLLER_LABEL: &str = "has-own-controller";
 pub const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/charts/serin");
 
 pub fn install_shared_controller() {
-    static INSTALLED: LazyLock<Result<String, String>> =
-        LazyLock::new(|| helm_upgrade(SHARED_NAMESPACE, &["--create-namespace", "--wait"]));
+    static INSTALLED: LazyLock<Result<String, String>> = LazyLock::new(|| {
+        let selector = format!("--set=selector=!{OWN_CONTROLLER_LABEL}");
+        helm_upgrade(
+            SHARED_NAMESPACE,
+            &[&selector, "--create-namespace", "--wait"],
+        )
+    });
     INSTALLED.as_ref().unwrap();
 }
 

@@ -82,6 +82,7 @@ impl<'a> Legacy<'a> {
                 }
                 _ => {}
             }
+            self.namespace.label_for_its_controller(object);
         }
         objects
     }

@@ -40,13 +40,26 @@ const KINDS: &[(&str, &str, &str)] = &[
 pub struct Namespace {
     pub name: String,
     client: Client,
+    is_managed: bool,
 }
 
 impl Namespace {
     /// A namespace that the shared controller manages.
     pub async fn managed() -> Self {
+        Self::unmanaged().await.into_managed()
+    }
+
+    pub fn into_managed(mut self) -> Self {
         install_shared_controller();
-        Self::unmanaged().await
+        self.is_managed = true;
+        self
+    }
+
+    /// Keeps the shared controller away from a Canary that is for the test's own.
+    pub fn label_for_its_controller(&self, object: &mut Value) {
+        if object["kind"] == "Canary" && !self.is_managed {
+            object["metadata"]["labels"][OWN_CONTROLLER_LABEL] = json!("true");
+        }
     }
 
     /// A namespace for a test that brings its own [`Controller`].
@@ -63,7 +76,11 @@ impl Namespace {
         let all = Api::<DynamicObject>::all_with(client.clone(), &resource("Namespace"));
         all.create(&Default::default(), &object).await.unwrap();
         let name = name.to_owned();
-        Self { name, client }
+        Self {
+            name,
+            client,
+            is_managed: false,
+        }
     }
 
     pub fn api(&self, kind: &str) -> Api<DynamicObject> {
@@ -74,7 +91,9 @@ impl Namespace {
     pub async fn try_create(&self, kind: &str, name: &str, body: Value) -> Result<(), String> {
         let version = resource(kind).api_version;
         let head = json!({ "apiVersion": version, "kind": kind, "metadata": { "name": name } });
-        let object = serde_json::from_value(merged(body, head)).unwrap();
+        let mut object = merged(body, head);
+        self.label_for_its_controller(&mut object);
+        let object = serde_json::from_value(object).unwrap();
         let created = self.api(kind).create(&Default::default(), &object).await;
         created.map(drop).map_err(|error| error.to_string())
     }
