@@ -45,6 +45,12 @@ pub mod metrics {
     use crate::outbound::{http::Client, metrics};
     pub use crate::query::{Backend, Period, builtin, check_query, template};
 
+    impl From<Result<Vec<f64>, String>> for Reading {
+        fn from(values: Result<Vec<f64>, String>) -> Self {
+            metrics::reading(values.map_err(Into::into)).unwrap_or_else(Self::from)
+        }
+    }
+
     /// Asks a backend that has an address.
     pub async fn query(client: &Client, backend: &Backend, query: &str, period: Period) -> Reading {
         let reading = metrics::query(client, backend, query, period).await;
