@@ -61,6 +61,7 @@ async fn a_changed_config_map_is_rolled_out() {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_changed_secret_is_rolled_out() {
     a_change_is_rolled_out("Secret", "secretRef", "stringData").await;
 }

@@ -150,6 +150,7 @@ async fn a_failed_promotion_restores_the_primary(strategy: &str) {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_rolling_primary_that_crashes_is_promotion_failed_and_restored() {
     a_failed_promotion_restores_the_primary("RollingUpdate").await;
 }

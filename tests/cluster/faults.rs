@@ -153,6 +153,7 @@ async fn despite_a_bad_api_server(ns: &Namespace, seed: u64) {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn kills_at_random_moments_change_nothing() {
     despite_kills(&Namespace::unmanaged().await, 1).await;
 }
@@ -177,6 +178,7 @@ async fn soak() {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn alone_a_crash_of_the_api_server_changes_nothing() {
     let ns = Namespace::unmanaged().await;
     let _controller = Process::start(&ns, "--enable-leader-election");

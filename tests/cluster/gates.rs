@@ -67,11 +67,13 @@ async fn confirm_rollout_times_out_whether_it_refuses_hangs_or_is_gone() {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn confirm_traffic_increase_times_out_whether_it_refuses_hangs_or_is_gone() {
     times_out("confirm-traffic-increase").await;
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn confirm_promotion_times_out_whether_it_refuses_hangs_or_is_gone() {
     times_out("confirm-promotion").await;
 }

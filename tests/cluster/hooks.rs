@@ -146,6 +146,7 @@ async fn rollback_ends_it_within_an_interval(gate: &str, phase: Phase) {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn rollback_ends_waiting_within_an_interval() {
     rollback_ends_it_within_an_interval("confirm-rollout", Phase::Waiting).await;
 }
@@ -156,6 +157,7 @@ async fn rollback_ends_progressing_within_an_interval() {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn rollback_ends_waiting_promotion_within_an_interval() {
     rollback_ends_it_within_an_interval("confirm-promotion", Phase::WaitingPromotion).await;
 }

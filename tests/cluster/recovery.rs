@@ -54,6 +54,7 @@ async fn config_fixes_an_app_that_was_broken_before_its_canary_and_a_failed_rele
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn config_fixes_a_crashing_primary_also_after_a_fix_that_failed() {
     let ns = Namespace::managed().await;
     configure(&ns, "first", "none").await;

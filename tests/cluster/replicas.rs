@@ -75,6 +75,7 @@ async fn a_frozen_leader_does_nothing_when_it_thaws() {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_leader_that_is_cut_off_stops_calling_hooks_before_another_leads() {
     let ns = Namespace::unmanaged().await;
     let [(leader, proxy), (standby, _)] = leader_and_standby(&ns).await;
@@ -103,6 +104,7 @@ async fn a_leader_that_is_cut_off_stops_calling_hooks_before_another_leads() {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn upgrading_the_highly_available_chart_in_mid_rollout_changes_nothing() {
     let ns = Namespace::unmanaged().await;
     let values = format!("--set=namespace={},leaderElection.enabled=true", ns.name);

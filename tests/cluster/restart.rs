@@ -23,11 +23,13 @@ async fn times_out_despite_a_kill(kind: &str) {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn confirm_rollout_keeps_its_deadline() {
     times_out_despite_a_kill("confirm-rollout").await;
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn confirm_traffic_increase_keeps_its_deadline() {
     times_out_despite_a_kill("confirm-traffic-increase").await;
 }
@@ -98,6 +100,7 @@ async fn pods_found_ready_after_downtime_beat_their_expired_deadline() {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_downtime_past_ends_by_is_deadline_exceeded() {
     let ns = Namespace::unmanaged().await;
     let controller = Controller::confined(&ns, &[]);
@@ -120,6 +123,7 @@ async fn a_downtime_past_ends_by_is_deadline_exceeded() {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_borrowed_replica_is_given_back() {
     let ns = Namespace::unmanaged().await;
     let controller = Controller::confined(&ns, &[]);

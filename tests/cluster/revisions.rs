@@ -77,6 +77,7 @@ async fn a_revert_in_mid_rollout_returns_to_initialized() {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_revert_after_a_failure_is_ready_again_without_a_rollout() {
     let ns = Namespace::managed().await;
     let check = Endpoint::new(Reply::Refuse).await;

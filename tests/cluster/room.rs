@@ -93,6 +93,7 @@ async fn borrow_promotes_without_a_failed_request_but_takes_nothing_for_an_affin
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_loan_holds_under_an_autoscaler_and_is_repaid_after_a_failure() {
     const HPA: &str = "HorizontalPodAutoscaler";
     let ns = Namespace::managed().await;

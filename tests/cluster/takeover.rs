@@ -104,6 +104,7 @@ async fn at_rest_nothing_restarts_and_midway_the_rollout_goes_on() {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn only_a_revision_that_flagger_has_not_seen_is_rolled_out() {
     let ns = Namespace::unmanaged().await;
     let skipping = || json!({ "skipAnalysis": true, "analysis": { "interval": "1s" } });

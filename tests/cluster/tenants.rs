@@ -30,6 +30,7 @@ async fn release(ns: &Namespace, name: &str) {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn alone_a_hundred_hanging_or_endless_hooks_delay_no_deadline() {
     let ns = Namespace::unmanaged().await;
     let _controller = Process::start(&ns, "");

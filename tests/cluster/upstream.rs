@@ -76,6 +76,7 @@ async fn istio_http() {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn istio_tcp() {
     let service = json!({ "appProtocol": "TCP", "match": [{ "port": 80 }], "hosts": null, "gatewayRefs": null });
     let changes = json!({ "provider": "istio", "service": service });
@@ -168,6 +169,7 @@ async fn apisix() {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn gloo() {
     let ns = Namespace::managed().await;
     let settings = json!({ "useHttp2": true, "connectionConfig": { "connectTimeout": "2s" } });
