@@ -9,7 +9,8 @@ use crate::rollout::stage::{Stage, Verdict};
 use crate::rollout::state::State;
 
 pub fn run(cx: &mut Context, state: &mut State, verdict: &Verdict) -> Option<Stage> {
-    if verdict.cause.reason == Reason::FailedInFlagger && cx.seen.target.replicas().is_some() {
+    let is_in_use = cx.seen.target.replicas().is_some() || state.traffic.reaches_canary();
+    if verdict.cause.reason == Reason::FailedInFlagger && is_in_use {
         // Flagger leaves the canary serving after a failed promotion. It does while it can.
         state.steer(cx, state.traffic.present());
     }
