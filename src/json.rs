@@ -40,3 +40,55 @@ pub fn is_set(value: &Value) -> bool {
         Value::Object(members) => members.values().any(is_set),
     }
 }
+
+/// JSON as Go writes it. The API server writes a ControllerRevision's data again in this form with
+/// every patch, and refuses the patch if that changes a byte.
+pub fn as_go_writes(value: &Value) -> String {
+    escaping(value, |c| {
+        matches!(c, '<' | '>' | '&' | '\u{2028}' | '\u{2029}')
+    })
+}
+
+/// JSON that means the same when it is read as YAML, as the body of a server-side apply is. YAML
+/// takes some of these characters for line breaks, and refuses the others.
+pub fn safe_as_yaml(value: &Value) -> String {
+    escaping(value, |c| {
+        matches!(
+            c,
+            '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}'
+        )
+    })
+}
+
+/// `must_escape` may pick only characters that JSON has no use for outside its strings.
+fn escaping(value: &Value, must_escape: fn(char) -> bool) -> String {
+    let mut text = String::new();
+    for c in value.to_string().chars() {
+        match must_escape(c) {
+            true => text += &format!("\\u{:04x}", u32::from(c)),
+            false => text.push(c),
+        }
+    }
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn escapes_keep_the_meaning() {
+        let value = json!({ "b<": "a > b && \u{85}\u{2028}\\", "a": "é😀" });
+        let (go, yaml) = (as_go_writes(&value), safe_as_yaml(&value));
+        assert_eq!(
+            go,
+            "{\"a\":\"é😀\",\"b\\u003c\":\"a \\u003e b \\u0026\\u0026 \u{85}\\u2028\\\\\"}"
+        );
+        assert_eq!(yaml, r#"{"a":"é😀","b<":"a > b && \u0085\u2028\\"}"#);
+        for text in [go, yaml] {
+            assert_eq!(serde_json::from_str::<Value>(&text).unwrap(), value);
+        }
+    }
+}

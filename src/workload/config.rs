@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::Conventions;
-use crate::digest;
 use crate::object::Kind;
+use crate::{digest, json};
 
 const TRACKING_ANNOTATION: &str = "flagger.app/config-tracking";
 const TRACKED_SECRET_TYPES: [&str; 4] = [
@@ -115,13 +115,7 @@ impl Config {
         if opted_out || other_type {
             return None;
         }
-        let mut text = json!(self.data).to_string();
-        for escaped_by_go in ['<', '>', '&', '\u{2028}', '\u{2029}'] {
-            text = text.replace(
-                escaped_by_go,
-                &format!("\\u{:04x}", u32::from(escaped_by_go)),
-            );
-        }
+        let mut text = json::as_go_writes(&json!(self.data));
         if let Some(binary) = binary {
             text += &json!(binary).to_string();
         }

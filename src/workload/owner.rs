@@ -7,7 +7,7 @@ use crate::object::Kind;
 use crate::plan::Plan;
 
 pub const OWNER_LABEL: &str = "serin.flagger.app/canary";
-const LONGEST_LABEL_VALUE: usize = 63;
+pub(super) const LONGEST_LABEL_VALUE: usize = 63;
 
 /// A Canary, as the maker of objects.
 #[derive(Clone, Debug)]
@@ -44,6 +44,14 @@ impl Owner {
             controller: Some(true),
             block_owner_deletion: Some(true),
         }
+    }
+
+    /// Gives an existing object the marks of [`Self::metadata`].
+    pub(crate) fn mark(&self, metadata: &mut ObjectMeta) {
+        (metadata.labels.get_or_insert_default()).insert(OWNER_LABEL.into(), self.label_value());
+        let owners = metadata.owner_references.get_or_insert_default();
+        owners.retain(|owner| owner.uid != self.uid);
+        owners.extend(self.collects_garbage.then(|| self.reference()));
     }
 
     /// The metadata of an object that this Canary creates.

@@ -6,6 +6,8 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde::{Deserialize, Serialize};
 
 use super::Conventions;
+use super::owner::LONGEST_LABEL_VALUE;
+use crate::digest;
 
 /// A workload's whole selector. The primary's differs from the target's in one label.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -67,7 +69,16 @@ impl Selector {
         }
     }
 
+    /// A value too long for the suffix loses its end, and a hash keeps it apart from similar ones.
     pub(super) fn primary_value(&self) -> String {
-        format!("{}-primary", self.value)
+        let whole = format!("{}-primary", self.value);
+        if whole.len() <= LONGEST_LABEL_VALUE {
+            return whole;
+        }
+        let suffix = format!("-{:.8}-primary", digest::of_bytes(self.value.as_bytes()));
+        let kept = self
+            .value
+            .floor_char_boundary(LONGEST_LABEL_VALUE - suffix.len());
+        format!("{}{suffix}", &self.value[..kept])
     }
 }

@@ -73,10 +73,10 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch, delete]
-  # Snapshots of revisions.
+  # Snapshots of revisions. Some that version 0.1 stored cannot be patched, only updated.
   - apiGroups: [apps]
     resources: [controllerrevisions]
-    verbs: [get, list, watch, create, patch, delete]
+    verbs: [get, list, watch, create, update, patch, delete]
   # Tracked config, the primary's copies of it, and the credentials of metrics, alerts and hooks.
   # Some clusters ask for delete before an object's owners may change, here and on the kinds below.
   - apiGroups: [""]

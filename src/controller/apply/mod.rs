@@ -100,8 +100,12 @@ impl<'a> Writer<'a> {
             let metadata =
                 json!({ "labels": { OWNER_LABEL: label }, "ownerReferences": [reference] });
             let patch = Patch::Strategic(json!({ "metadata": metadata }));
-            let patched = self.kube.patch(&self.reader.key(kind, &name), &patch).await;
-            self.note(patched.map(drop));
+            let key = self.reader.key(kind, &name);
+            let patched = self
+                .kube
+                .patch_metadata(&key, &patch, |metadata| owner.mark(metadata))
+                .await;
+            self.note(patched);
         }
     }
 
@@ -134,11 +138,7 @@ impl<'a> Writer<'a> {
                 snapshots::mend(self.reader, self.subject, revision).await
             }
             Action::RecordSpec(revision) => {
-                let key = self
-                    .reader
-                    .key(Kind::SNAPSHOT, &self.snapshot_name(revision));
-                let patch = json!({ "metadata": { "annotations": snapshots::spec_annotations(self.subject) } });
-                self.kube.patch(&key, &Patch::Merge(patch)).await.map(drop)
+                snapshots::record_spec(self.reader, self.subject, revision).await
             }
             Action::DropSnapshot(revision) => {
                 self.delete_own(Kind::SNAPSHOT, &self.snapshot_name(revision))

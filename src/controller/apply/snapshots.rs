@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::ResourceExt;
+use kube::api::Patch;
+use serde_json::json;
 
 use crate::controller::cache::summary;
 use crate::controller::client::{MANAGER, Result};
@@ -149,7 +151,21 @@ pub async fn create(
     })
 }
 
-pub fn spec_annotations(subject: &Subject<'_>) -> BTreeMap<String, String> {
+pub async fn record_spec(reader: &Reader, subject: &Subject<'_>, id: &RevisionId) -> Result {
+    let key = reader.key(Kind::SNAPSHOT, &Snapshot::name(&subject.owner.name, id));
+    let annotations = spec_annotations(subject);
+    let patch = Patch::Merge(json!({ "metadata": { "annotations": annotations } }));
+    let kube = &reader.shared.kube;
+    kube.patch_metadata(&key, &patch, |metadata| {
+        metadata
+            .annotations
+            .get_or_insert_default()
+            .extend(annotations)
+    })
+    .await
+}
+
+fn spec_annotations(subject: &Subject<'_>) -> BTreeMap<String, String> {
     BTreeMap::from([
         (SPEC_ANNOTATION.into(), subject.body.spec.to_string()),
         (

@@ -7,6 +7,7 @@ pub mod priority;
 use std::sync::Arc;
 use std::time::Duration;
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::Resource;
 use kube::api::{
     Api, ApiResource, DeleteParams, DynamicObject, Patch, PatchParams, PostParams, Preconditions,
@@ -14,11 +15,13 @@ use kube::api::{
 use kube::core::DynamicResourceScope;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use serde_json::value::RawValue;
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use self::priority::{RequestKind, RequestQueue};
 use super::cache::{Cache, Key};
+use crate::json;
 use crate::object::{Kind, decode};
 use crate::router::Provider;
 use crate::text::excerpt;
@@ -142,13 +145,19 @@ impl Kube {
     }
 
     pub async fn create(&self, key: &Key, object: &impl Serialize) -> Result<DynamicObject> {
-        let (api, object) = (self.api_of(key), typed(key, object)?);
-        self.write("create", key, api.create(&post_params(), &object))
-            .await
+        let body = json::as_go_writes(&typed(key, object)?).into_bytes();
+        let request = async {
+            let collection = kube::core::Request::new(self.api_of(key).resource_url());
+            let request = collection.create(&post_params(), body);
+            let request = request.map_err(kube::Error::BuildRequest)?;
+            self.client_for(key.kind).request(request).await
+        };
+        self.write("create", key, request).await
     }
 
     pub async fn replace(&self, key: &Key, object: &impl Serialize) -> Result<DynamicObject> {
-        let (api, object) = (self.api_of(key), typed(key, object)?);
+        let object = serde_json::from_value(typed(key, object)?);
+        let (api, object) = (self.api_of(key), object.map_err(unencodable(key))?);
         self.write(
             "update",
             key,
@@ -165,7 +174,8 @@ impl Kube {
         object: &impl Serialize,
     ) -> Result<DynamicObject> {
         let (api, params) = (self.api_of(key), PatchParams::apply(manager).force());
-        let patch = Patch::Apply(typed(key, object)?);
+        let body = RawValue::from_string(json::safe_as_yaml(&typed(key, object)?));
+        let patch = Patch::Apply(body.map_err(unencodable(key))?);
         self.write("write", key, api.patch(&key.name, &params, &patch))
             .await
     }
@@ -174,6 +184,25 @@ impl Kube {
         let api = self.api_of(key);
         self.write("update", key, api.patch(&key.name, &patch_params(), patch))
             .await
+    }
+
+    /// Patches an object's metadata. `edit` must make the same change, for a snapshot that version 0.1
+    /// stored with characters that Go escapes: the API server refuses every patch of those, but takes
+    /// an update that repeats their data as it is.
+    pub async fn patch_metadata(
+        &self,
+        key: &Key,
+        patch: &Patch<Value>,
+        edit: impl FnOnce(&mut ObjectMeta),
+    ) -> Result {
+        match self.patch(key, patch).await {
+            Err(refusal) if refusal.is_invalid() && key.kind == Kind::SNAPSHOT => {
+                let mut object = self.get(key).await?.ok_or(refusal)?;
+                edit(&mut object.metadata);
+                self.replace(key, &object).await.map(drop)
+            }
+            patched => patched.map(drop),
+        }
     }
 
     pub async fn patch_status(&self, key: &Key, patch: &Patch<Value>) -> Result<DynamicObject> {
@@ -259,16 +288,17 @@ pub fn setting<'a>(values: impl IntoIterator<Item = (&'a str, Value)>) -> Result
     Ok(Patch::Json(operations.map_err(|error| error.to_string())?))
 }
 
-fn typed(key: &Key, object: &impl Serialize) -> Result<DynamicObject> {
-    let encode = || {
-        let mut value = serde_json::to_value(object)?;
-        if let Some(members) = value.as_object_mut() {
-            members.insert("apiVersion".into(), key.kind.api_version().into());
-            members.insert("kind".into(), key.kind.kind.into());
-        }
-        serde_json::from_value(value)
-    };
-    Ok(encode().map_err(|error| format!("cannot encode {key}: {error}"))?)
+fn typed(key: &Key, object: &impl Serialize) -> Result<Value> {
+    let mut value = serde_json::to_value(object).map_err(unencodable(key))?;
+    if let Some(members) = value.as_object_mut() {
+        members.insert("apiVersion".into(), key.kind.api_version().into());
+        members.insert("kind".into(), key.kind.kind.into());
+    }
+    Ok(value)
+}
+
+fn unencodable(key: &Key) -> impl Fn(serde_json::Error) -> Error {
+    move |error| format!("cannot encode {key}: {error}").into()
 }
 
 fn post_params() -> PostParams {
