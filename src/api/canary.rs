@@ -157,8 +157,8 @@ pub enum AutoscalerKind {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ScalerReplicas {
-    /// The fewest replicas of the primary.
-    #[schemars(range(min = 1))]
+    /// The fewest replicas of the primary. Only a ScaledObject can have 0.
+    #[schemars(range(min = 0))]
     pub min_replicas: Option<i64>,
     /// The most replicas of the primary.
     #[schemars(range(min = 1))]

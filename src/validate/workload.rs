@@ -1,7 +1,7 @@
 //! The target's kind, its autoscaler, and the fields that mean nothing for that kind.
 
 use super::{Warning, values};
-use crate::api::{AutoscalerRef, CanarySpec, OnUnschedulable, non_empty};
+use crate::api::{AutoscalerKind, AutoscalerRef, CanarySpec, OnUnschedulable, non_empty};
 use crate::plan::{Autoscaler, Plan, SpecError};
 
 pub fn planned_autoscaler(spec: &CanarySpec) -> Result<Option<Autoscaler>, SpecError> {
@@ -16,14 +16,16 @@ fn autoscaler(reference: &AutoscalerRef) -> Result<Autoscaler, SpecError> {
         .primary_scaler_replicas
         .clone()
         .unwrap_or_default();
-    let bound = |name: &str, count: Option<i64>| {
-        let range = 1..=i32::MAX.unsigned_abs();
+    let bound = |name: &str, count: Option<i64>, least| {
+        let range = least..=i32::MAX.unsigned_abs();
         count
             .map(|count| values::within(&format!("{FIELD}.{name}"), count, range))
             .transpose()
     };
-    let primary_min = bound("minReplicas", replicas.min_replicas)?;
-    let primary_max = bound("maxReplicas", replicas.max_replicas)?;
+    // Only KEDA can scale a workload to zero and back.
+    let fewest = u32::from(reference.kind != AutoscalerKind::ScaledObject);
+    let primary_min = bound("minReplicas", replicas.min_replicas, fewest)?;
+    let primary_max = bound("maxReplicas", replicas.max_replicas, 1)?;
     if primary_max.is_some() && primary_min > primary_max {
         return Err(SpecError::new(
             FIELD,

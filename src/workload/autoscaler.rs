@@ -73,10 +73,11 @@ pub fn for_primary(
 ) -> Object {
     let range = Range::of(autoscaler.kind, source.spec).of_primary(autoscaler);
     let mut spec = source.spec.as_object().cloned().unwrap_or_default();
-    let mut annotations = BTreeMap::new();
+    let (mut labels, mut annotations) = (unclaimed(source.labels), BTreeMap::new());
     if autoscaler.kind == AutoscalerKind::ScaledObject {
         keda::retarget(&mut spec, plan, autoscaler);
         keda::bound(&mut spec, autoscaler, range, held);
+        labels = keda::labels(source.labels);
         annotations = keda::annotations(source.annotations, held);
     } else {
         let (min, max) = match held {
@@ -94,7 +95,7 @@ pub fn for_primary(
     Object {
         kind: autoscaler.kind.into(),
         name: primary_name(&autoscaler.name),
-        labels: unclaimed(source.labels),
+        labels,
         annotations,
         spec: spec.into(),
         mesh: None,

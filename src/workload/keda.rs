@@ -16,6 +16,7 @@ pub(super) const MIN: &str = "minReplicaCount";
 pub(super) const MAX: &str = "maxReplicaCount";
 pub(super) const DEFAULT_MAX: u32 = 100;
 const IDLE: &str = "idleReplicaCount";
+const NAME_LABEL: &str = "scaledobject.keda.sh/name";
 
 type Members = Map<String, Value>;
 
@@ -62,13 +63,63 @@ pub(super) fn retarget(spec: &mut Members, plan: &Plan, autoscaler: &Autoscaler)
     }
 }
 
+/// The labels of the copy. KEDA keeps one of them equal to each object's own name.
+pub(super) fn labels(source: &BTreeMap<String, String>) -> BTreeMap<String, String> {
+    let mut labels = unclaimed(source);
+    labels.remove(NAME_LABEL);
+    labels
+}
+
+/// Puts the primary's name wherever a value in the query names the target. The names of metrics
+/// and labels stay, and so does a namespace that is named like the target.
 fn about_primary(query: &str, target: &str) -> String {
-    let mut parts = query.split(target);
-    let first = parts.next().unwrap_or_default().to_owned();
-    parts.fold(first, |done, part| {
-        let rest = (part.strip_prefix("-canary")).or(part.strip_prefix("-primary"));
-        format!("{done}{target}-primary{}", rest.unwrap_or(part))
-    })
+    let is_name = |c: char| c.is_ascii_alphanumeric() || c == '_';
+    let (mut rewritten, mut copied) = (String::new(), 0);
+    for (start, _) in query.match_indices(target) {
+        let (before, after) = (&query[..start], &query[start + target.len()..]);
+        let side = ["-canary", "-primary"]
+            .into_iter()
+            .find(|side| after.starts_with(side));
+        let side = side.unwrap_or_default();
+        let is_whole =
+            !before.ends_with(|c| is_name(c) || c == '-') && ends_name(&after[side.len()..]);
+        let is_workload = label_of_value(before)
+            .is_some_and(|label| !label.ends_with("namespace") && label != "__name__");
+        if start >= copied && is_whole && is_workload {
+            rewritten += &format!("{}{target}-primary", &query[copied..start]);
+            copied = start + target.len() + side.len();
+        }
+    }
+    rewritten + &query[copied..]
+}
+
+/// Whether the name ends where `rest` begins. A pattern for pod names may follow it.
+fn ends_name(rest: &str) -> bool {
+    let rest = rest.strip_prefix('-').unwrap_or(rest);
+    !rest.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_')
+}
+
+/// The label whose value is being written at the end of `start`, if one is. It takes `label="`,
+/// as in PromQL and NRQL, and `label:`, as in Datadog's queries.
+fn label_of_value(start: &str) -> Option<&str> {
+    let mut open = None;
+    for (at, c) in start
+        .char_indices()
+        .filter(|(at, _)| !start[..*at].ends_with('\\'))
+    {
+        open = match open {
+            None if matches!(c, '"' | '\'' | '`') => Some((at, c)),
+            Some((_, quote)) if quote == c => None,
+            unchanged => unchanged,
+        };
+    }
+    let head = match open {
+        Some((at, _)) => start[..at].trim_end_matches([' ', '=', '~', '!']),
+        None if start.rfind('{') > start.rfind('}') => start.strip_suffix(':')?,
+        None => return None,
+    };
+    head.rsplit(|c: char| !c.is_ascii_alphanumeric() && c != '_')
+        .next()
 }
 
 /// A bound that nothing asks for stays unset, as KEDA's default minimum is zero.
@@ -103,6 +154,35 @@ mod tests {
             ),
             r#"a{x="shop-primary"} + b{x="shop-primary"} + c{x="shop-primary"}"#
         );
+    }
+
+    #[test]
+    fn only_values_that_name_the_workload_change() {
+        for (query, expected) in [
+            (
+                r#"app_requests_total{namespace="apps",app="app"}"#,
+                r#"app_requests_total{namespace="apps",app="app-primary"}"#,
+            ),
+            (
+                r#"a{namespace = "app",exported_namespace=~'app',b='app'}"#,
+                r#"a{namespace = "app",exported_namespace=~'app',b='app-primary'}"#,
+            ),
+            (
+                r#"a{pod=~"app-[0-9a-z]+-.*",job="prod/app"}"#,
+                r#"a{pod=~"app-primary-[0-9a-z]+-.*",job="prod/app-primary"}"#,
+            ),
+            (
+                r#"a{b=~"app|app-canary",c="my-app",d="app-db"}"#,
+                r#"a{b=~"app-primary|app-primary",c="my-app",d="app-db"}"#,
+            ),
+            ("sum by (app) (app:rate5m)", "sum by (app) (app:rate5m)"),
+            (
+                "sum:app.hits{kube_namespace:app,service:app}",
+                "sum:app.hits{kube_namespace:app,service:app-primary}",
+            ),
+        ] {
+            assert_eq!(about_primary(query, "app"), expected);
+        }
     }
 
     #[test]

@@ -1,5 +1,8 @@
 //! What each kind of target makes of the spec.
 
+use serde_json::json;
+use serin::workload::autoscaler::{Hold, Source, for_primary};
+
 use crate::support::try_plan;
 
 #[test]
@@ -17,4 +20,28 @@ fn a_field_without_effect_on_the_targets_kind_warns() {
         let warnings = try_plan(&fields).unwrap().warnings;
         assert!(warnings.iter().any(|found| found.starts_with(warning)), "{warnings:?}");
     }
+}
+
+#[test]
+fn only_keda_may_scale_the_primary_to_zero() {
+    let with = |kind: &str| {
+        try_plan(&format!(
+            "autoscalerRef: {{apiVersion: v, kind: {kind}, name: a, primaryScalerReplicas: {{minReplicas: 0}}}}"
+        ))
+    };
+    let refusal = with("HorizontalPodAutoscaler").unwrap_err();
+    assert!(refusal.field.ends_with("minReplicas"), "{refusal}");
+
+    let plan = with("ScaledObject").unwrap();
+    let labels = [("scaledobject.keda.sh/name", "a"), ("team", "web")]
+        .map(|(key, value)| (key.into(), value.into()));
+    let source = Source {
+        labels: &labels.into(),
+        annotations: &[].into(),
+        spec: &json!({ "minReplicaCount": 2 }),
+    };
+    let copy = |held| for_primary(&plan, plan.autoscaler.as_ref().unwrap(), &source, held);
+    assert_eq!(copy(None).spec["minReplicaCount"], 0);
+    assert_eq!(copy(Some(Hold::AtLeast(1))).spec["minReplicaCount"], 1);
+    assert_eq!(json!(copy(None).labels), json!({ "team": "web" }));
 }

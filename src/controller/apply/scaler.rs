@@ -24,7 +24,12 @@ pub async fn of_primary(
         annotations: &source.annotations,
         spec: &source.spec,
     };
-    let object = autoscaler::for_primary(plan, planned, &source, held);
+    let mut object = autoscaler::for_primary(plan, planned, &source, held);
+    // The copy of a ScaledObject has all of them already, but for those that pause it.
+    if !plan.has_keda() {
+        let conventions = &reader.shared.settings.workloads;
+        object.annotations = conventions.copied(&Some(source.annotations.clone()));
+    }
     let live = read_unclaimed(reader, object.kind, &object.name, owner).await;
     Some(Generated::new(reader, object, live))
 }

@@ -182,7 +182,11 @@ impl Ahead {
             WaitKind::PrimaryPods => budgets(Term::Pods, 1),
             WaitKind::Restore => budgets(Term::Pods, self.restores),
             WaitKind::Capacity => {
-                budgets(Term::Pods, self.clearings).times(plan.autoscaler.is_some().into())
+                let regrowths = self.clearings * u32::from(plan.autoscaler.is_some());
+                budgets(
+                    Term::Pods,
+                    regrowths + self.start_gates * u32::from(plan.has_keda()),
+                )
             }
             WaitKind::Route => budgets(Term::Route, self.route_changes()),
             WaitKind::Data => no_data(plan).times(self.checked_steps),

@@ -90,6 +90,7 @@ pub fn confirm(cx: &mut Context, state: &mut State, rollout: &Rollout) -> Flow<S
     if rollout.course == Course::Planned {
         state.await_gates(cx, HookKind::ConfirmRollout)?;
     }
+    state.workloads.await_idle_primary(cx)?;
     state.begin_step(cx);
     state.workloads.start_canary(cx, rollout.replicas);
     Ok(Step::Preparing)

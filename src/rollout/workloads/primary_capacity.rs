@@ -8,6 +8,7 @@ use super::Workloads;
 use crate::rollout::context::Context;
 use crate::rollout::deadlines::Wait;
 use crate::rollout::flow::{Flow, Halt};
+use crate::workload::Role;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -55,6 +56,23 @@ impl Workloads {
         let then = self.primary_capacity.baseline_generation;
         let was_scaled = then.is_some_and(|then| then < primary.generation);
         self.primary_capacity.regrowing |= was_scaled && (1..needed).contains(&primary.ready);
+    }
+
+    /// A primary that KEDA has scaled to zero is not dead, so the canary must not start first and be
+    /// given all traffic. Its ScaledObject is held at one replica meanwhile. Running out of time only
+    /// ends the wait.
+    pub fn await_idle_primary(&self, cx: &mut Context) -> Flow {
+        let is_idle = cx.plan.has_keda()
+            && cx
+                .seen
+                .primary
+                .found()
+                .is_some_and(|primary| !primary.is_serving())
+            && self.problems(cx, Role::Primary).is_empty();
+        match is_idle.then(|| self.await_primary(cx, Wait::Capacity)) {
+            Some(Err(Halt::Pending)) => Err(Halt::Pending),
+            _ => Ok(()),
+        }
     }
 
     /// Keeps the traffic where it is until then. Running out of time only ends the wait.
