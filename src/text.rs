@@ -16,6 +16,19 @@ pub fn excerpt(untrusted: &str, max_bytes: usize) -> String {
     line
 }
 
+/// An error with each of its causes, but for those that it quotes already.
+pub(crate) fn with_causes(error: &dyn std::error::Error) -> String {
+    let causes = std::iter::successors(error.source(), |cause| cause.source());
+    causes
+        .map(ToString::to_string)
+        .fold(error.to_string(), |text, cause| {
+            match text.contains(&cause) {
+                true => text,
+                false => format!("{text}: {cause}"),
+            }
+        })
+}
+
 /// The start of a user's value, in quotation marks.
 pub(crate) fn quoted(text: &str) -> String {
     format!("\"{}\"", excerpt(text, 80))

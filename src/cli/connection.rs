@@ -8,6 +8,7 @@ use clap::Args;
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use kube::{Client, Config};
 
+use crate::text::with_causes;
 use crate::view::Invocation;
 
 #[derive(Args)]
@@ -81,8 +82,12 @@ impl Connection {
 }
 
 pub fn client_of(config: Config) -> anyhow::Result<Client> {
-    Client::try_from(config)
-        .map_err(|error| anyhow!("cannot set up the Kubernetes client: {error}"))
+    Client::try_from(config).map_err(|error| {
+        anyhow!(
+            "cannot set up the Kubernetes client: {}",
+            with_causes(&error)
+        )
+    })
 }
 
 pub async fn from_file(flag: &str, path: &Path, context: Option<String>) -> anyhow::Result<Config> {
@@ -103,7 +108,7 @@ fn in_context(context: Option<String>) -> KubeConfigOptions {
 
 /// These errors quote their causes, which a chain would repeat.
 fn flat(error: KubeconfigError) -> anyhow::Error {
-    anyhow!("{error}")
+    anyhow!(with_causes(&error))
 }
 
 /// Names go into request paths and selectors as they are.

@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod check;
+mod connection;
 mod files;
 mod simulate;
 #[path = "../snapshots/mod.rs"]

@@ -20,7 +20,16 @@ async fn answers_its_probes_logs_json_and_exits_cleanly_during_a_call() {
     app.release(2).await;
     hook.called(1).await;
     let log = controller.log();
-    assert_mentions(&log, "shop");
+    let about = |line: &str| {
+        serde_json::from_str::<Value>(line)
+            .ok()
+            .filter(|entry| entry["reason"] == "RolloutStarted")
+    };
+    let started = log.lines().find_map(about).unwrap();
+    assert_eq!(
+        [&started["namespace"], &started["canary"]],
+        [ns.name.as_str(), "shop"]
+    );
     for line in log.lines() {
         let entry: Value = serde_json::from_str(line).expect(line);
         assert!(entry["level"].is_string(), "{line}");

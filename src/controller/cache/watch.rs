@@ -22,6 +22,7 @@ use crate::controller::client::{Kube, bounded};
 use crate::controller::scope::Scope;
 use crate::controller::task::{self, Task};
 use crate::object::Kind;
+use crate::text::with_causes;
 
 /// Beside the kinds of workload.
 const BUILT_IN_KINDS: [Kind; 5] = [
@@ -216,7 +217,7 @@ impl Watches {
         self.running.lock().clear();
     }
 
-    /// Runs for ever.
+    /// Runs for ever. After a panic it lists everything anew.
     async fn watch(
         &self,
         kind: Kind,
@@ -231,7 +232,10 @@ impl Watches {
         loop {
             let events = watcher::watcher(api.clone(), config.clone());
             let events = events.take_until(self.restarts.notified()).boxed();
-            self.drain(kind, namespace, events, &mut take).await;
+            let drained = task::survive("watch", self.drain(kind, namespace, events, &mut take));
+            if drained.await.is_none() {
+                sleep(RETRY_PAUSES[1]).await;
+            }
         }
     }
 
@@ -263,7 +267,8 @@ impl Watches {
                     tokio::task::coop::consume_budget().await;
                 }
                 Err(error) => {
-                    warn!(kind = kind.kind, %error, "the watch failed; retrying");
+                    let error = with_causes(&error);
+                    warn!(kind = kind.kind, error, "the watch failed; retrying");
                     let pause = pauses.next().unwrap_or(longest);
                     if pause == longest {
                         self.note_list(kind, |lists| {

@@ -14,6 +14,7 @@ use crate::controller::Shared;
 use crate::controller::cache::Key;
 use crate::controller::client::{Kube, MANAGER};
 use crate::controller::leader::Leadership;
+use crate::controller::task;
 use crate::messages::{Answer, Payload};
 use crate::object::Kind;
 use crate::plan::Hook;
@@ -34,9 +35,11 @@ impl Recorder {
         let post = move |(key, event): (Key, Value)| {
             let (kube, leadership) = (kube.clone(), Arc::clone(&leadership));
             async move {
-                if let Some(Err(error)) = leadership.while_leading(kube.create(&key, &event)).await
-                {
-                    warn!(namespace = key.namespace, %error, "dropped an Event");
+                let created =
+                    task::survive("event", leadership.while_leading(kube.create(&key, &event)));
+                if let Some(Err(error)) = created.await.flatten() {
+                    let canary = event["involvedObject"]["name"].as_str();
+                    warn!(namespace = key.namespace, canary, %error, "dropped an Event");
                 }
             }
         };
@@ -73,7 +76,11 @@ impl Recorder {
             name,
         };
         if self.0.try_send((key, event)).is_err() {
-            warn!("dropped an Event: too many are waiting");
+            warn!(
+                namespace = canary.namespace,
+                canary = canary.name,
+                "dropped an Event: too many are waiting"
+            );
         }
     }
 }
@@ -94,8 +101,18 @@ impl HookQueue {
             tokio::spawn(deliver(outbound, leadership, queue).in_current_span());
             sender
         });
-        if sender.try_send(Box::new((hook, payload))).is_err() {
-            warn!("dropped a call to an event hook: too many are waiting");
+        if let Err(refused) = sender.try_send(Box::new((hook, payload))) {
+            let (
+                _,
+                Payload {
+                    namespace, name, ..
+                },
+            ) = *refused.into_inner();
+            warn!(
+                namespace,
+                canary = name,
+                "dropped a call to an event hook: too many are waiting"
+            );
         }
     }
 }
@@ -107,10 +124,12 @@ async fn deliver(
 ) {
     while let Some(call) = queue.recv().await {
         let (hook, payload) = &*call;
-        let answer = Box::pin(leadership.while_leading(outbound.hook(hook, payload))).await;
+        let call = Box::pin(leadership.while_leading(outbound.hook(hook, payload)));
+        let answer = task::survive("event", call).await.flatten();
         let answer = answer.map(|answer| answer.unwrap_or_else(Answer::from));
         if let Some(answer) = answer.filter(|answer| *answer != Answer::Passed) {
-            warn!(hook = hook.name, %answer, "an event hook failed");
+            let (namespace, canary) = (&payload.namespace, &payload.name);
+            warn!(namespace, canary, hook = hook.name, %answer, "an event hook failed");
         }
     }
 }

@@ -12,6 +12,7 @@ use self::outbound_call::Caller;
 use super::leader::Term;
 use super::observe::Reader;
 use super::task::{self, Task};
+use crate::messages::OwnTrouble;
 use crate::rollout::{Call, CallKey, Ledger};
 
 #[derive(Default)]
@@ -41,8 +42,9 @@ impl Calls {
         let (ledger, own_key) = (Arc::clone(&self.ledger), key.clone());
         ledger.lock().start(key.clone(), shared.clock.now());
         let task = task::spawn(async move {
-            let call = shared.outbound.perform(&caller, request);
+            let call = task::survive("call", shared.outbound.perform(&caller, request));
             if let Some(result) = shared.leadership.during(term, call).await {
+                let result = result.unwrap_or_else(|| Err(OwnTrouble("the call panicked".into())));
                 ledger.lock().record(&own_key, result, shared.clock.now());
                 wake.notify_one();
             }

@@ -24,7 +24,7 @@ use super::cache::{Cache, Key};
 use crate::json;
 use crate::object::{Kind, decode};
 use crate::router::Provider;
-use crate::text::excerpt;
+use crate::text::{excerpt, with_causes};
 use crate::time::human;
 use crate::workload::Conventions;
 
@@ -74,7 +74,7 @@ pub async fn bounded<T>(
     let (code, cause) = match timeout(REQUEST_LIMIT, request).await {
         Ok(Ok(answer)) => return Ok(answer),
         Ok(Err(kube::Error::Api(status))) => (Some(status.code), status.message),
-        Ok(Err(error)) => (None, error.to_string()),
+        Ok(Err(error)) => (None, with_causes(&error)),
         Err(_) => (
             None,
             format!("no answer from the API server in {}", human(REQUEST_LIMIT)),

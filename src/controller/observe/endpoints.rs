@@ -12,6 +12,7 @@ use tracing::warn;
 
 use super::{Reader, Subject};
 use crate::router::Routing;
+use crate::text::with_causes;
 use crate::workload::Workload;
 
 /// After this the Deployment's word stands, so that a withdrawal is never held up for long.
@@ -46,11 +47,21 @@ pub async fn await_receiver(reader: &mut Reader, subject: &Subject<'_>, routing:
         return;
     };
     let client = reader.shared.kube.client();
-    let waiting = ready_endpoint(client, &plan.namespace, &service, workload);
+    let (namespace, canary) = (&plan.namespace, &plan.name);
+    let waiting = ready_endpoint(client, namespace, &service, workload);
     match timeout(PATIENCE, waiting).await {
         Ok(Ok(())) => {}
-        Ok(Err(error)) => warn!(service, %error, "cannot list endpoints; routing anyway"),
-        Err(_) => warn!(service, "no ready endpoint is listed; routing anyway"),
+        Ok(Err(error)) => {
+            let error = with_causes(&error);
+            warn!(
+                namespace,
+                canary, service, error, "cannot list endpoints; routing anyway"
+            )
+        }
+        Err(_) => warn!(
+            namespace,
+            canary, service, "no ready endpoint is listed; routing anyway"
+        ),
     }
 }
 

@@ -99,23 +99,24 @@ impl Reconciler {
         let mut failures = Backoff::default();
         loop {
             // Boxed, so that a Canary at rest does not hold their memory.
-            let sleep = match Box::pin(self.take_turn()).await {
-                Ok(sleep) => sleep,
-                Err(error) => {
-                    let Key {
-                        namespace, name, ..
-                    } = &self.key;
-                    if error.is_conflict() || error.is_not_found() {
-                        debug!(namespace, name, %error, "the Canary has changed");
-                    } else {
-                        warn!(namespace, name, %error, "retrying");
+            let turn = task::survive("reconcile", Box::pin(self.take_turn())).await;
+            let sleep =
+                match turn.unwrap_or_else(|| Err("the reconcile panicked".to_owned().into())) {
+                    Ok(sleep) => sleep,
+                    Err(error) => {
+                        let (namespace, canary) = (&self.key.namespace, &self.key.name);
+                        if error.is_conflict() || error.is_not_found() {
+                            debug!(namespace, canary, %error, "the Canary has changed");
+                        } else {
+                            // Version 0.1 gave the Canary as `name`.
+                            warn!(namespace, canary, name = canary, %error, "retrying");
+                        }
+                        failures.tried((), !error.is_conflict(), Instant::now());
+                        let pause = failures.pause(&(), Instant::now()).unwrap_or_default();
+                        tokio::time::sleep(pause).await;
+                        continue;
                     }
-                    failures.tried((), !error.is_conflict(), Instant::now());
-                    let pause = failures.pause(&(), Instant::now()).unwrap_or_default();
-                    tokio::time::sleep(pause).await;
-                    continue;
-                }
-            };
+                };
             let poll = self.reader.must_poll.then_some(POLL_INTERVAL);
             match sleep.into_iter().chain(poll).min() {
                 Some(sleep) => drop(timeout(sleep, self.reader.wake.notified()).await),
@@ -136,7 +137,7 @@ impl Reconciler {
         let span = error_span!(
             "canary",
             namespace = self.key.namespace,
-            name = self.key.name
+            canary = self.key.name
         );
         let (term, began) = (self.term, Instant::now());
         let reconcile = Box::pin(self.reconcile().instrument(span));
@@ -288,7 +289,8 @@ impl Reconciler {
                 .filter(|error| !error.is_conflict())
                 .map(|error| error.to_string());
             if let Some(error) = error.as_ref().filter(|_| error != self.write_error) {
-                warn!(error, "a write failed; retrying");
+                let (namespace, canary) = (&self.key.namespace, &self.key.name);
+                warn!(namespace, canary, error, "a write failed; retrying");
             }
             if outcome.tried || error != self.write_error {
                 retry = Some(Duration::ZERO);

@@ -88,10 +88,11 @@ impl Reconciler {
         let shared = &self.reader.shared;
         for event in events {
             let (reason, message) = (event.reason, &event.message);
+            let (namespace, canary) = (&self.key.namespace, &self.key.name);
             if event.is_warning {
-                warn!(%reason, "{message}");
+                warn!(namespace, canary, %reason, "{message}");
             } else {
-                info!(%reason, "{message}");
+                info!(namespace, canary, %reason, "{message}");
             }
             // The time names the Event, so no two may share one.
             let at = shared

@@ -56,6 +56,11 @@ impl Telemetry {
         let version = ("version", env!("CARGO_PKG_VERSION").into());
         info.get_or_create(&vec![version, ("mesh_provider", mesh_provider.into())])
             .set(1);
+        registry.register(
+            "serin_task_panics",
+            "Panics, after each of which the task went on",
+            super::task::PANICS.clone(),
+        );
         let calls = || Histograms::new_with_constructor(|| Histogram::new(CALL_BUCKETS));
         let rollouts = Histograms::new_with_constructor(|| Histogram::new(ROLLOUT_BUCKETS));
         let short = || Histogram::new(SHORT_BUCKETS);
