@@ -10,6 +10,9 @@ use super::{NamespacedRef, SecretRef, StringMatch};
 /// Go's duration syntax, without a sign.
 const DURATION: &str = r"^(([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|µs|ms|s|m|h))+$";
 
+/// The same, or a whole number with one of Graphite's units.
+const WINDOW: &str = r"^((([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|µs|ms|s|m|h))+|[0-9]+(sec|seconds?|min|minutes?|hours?|d|days?))$";
+
 /// The most entries in `stepWeights`. The bound also keeps the admission rule cheap.
 pub const MAX_STEPS: usize = 100;
 
@@ -108,8 +111,9 @@ pub struct MetricCheck {
     /// The name shown in status. request-success-rate (percent) and request-duration (milliseconds)
     /// also select a built-in query.
     pub name: String,
-    /// The window that the query looks back over. Defaults to 1m.
-    #[schemars(pattern(DURATION))]
+    /// The window that the query looks back over. Defaults to 1m. Graphite's spelling, such as
+    /// 1min, is taken too.
+    #[schemars(pattern(WINDOW))]
     pub interval: Option<String>,
     /// The values that pass, both ends included.
     pub threshold_range: Option<ThresholdRange>,

@@ -138,6 +138,11 @@ pub(super) fn admission_rules() -> Value {
             "the rollout has no steps; set stepWeight to 1 or more, or set stepWeights or iterations",
         ),
         rule(
+            "stepWeight",
+            "self.analysis.?stepWeight.orValue(0) <= 0 || !has(self.analysis.stepWeights)",
+            "cannot be combined with stepWeights; remove one of them",
+        ),
+        rule(
             "maxWeight",
             "has(self.analysis.stepWeights) || self.analysis.?maxWeight.orValue(0) <= 100",
             "a weight over 100 is never reached; set maxWeight to 100 or less",

@@ -22,3 +22,16 @@ pub fn parameters(query: &str) -> Result<Vec<(String, String)>, String> {
     parameters.push(("format".into(), "json".into()));
     Ok(parameters)
 }
+
+/// A window such as `1min`, in Go's syntax. `None` unless it has a unit that only Graphite has.
+pub fn in_go_syntax(window: &str) -> Option<String> {
+    let (count, unit) = window.split_at(window.find(|c: char| !c.is_ascii_digit())?);
+    let count: u64 = count.parse().ok()?;
+    Some(match unit {
+        "sec" | "second" | "seconds" => format!("{count}s"),
+        "min" | "minute" | "minutes" => format!("{count}m"),
+        "hour" | "hours" => format!("{count}h"),
+        "d" | "day" | "days" => format!("{}h", count.saturating_mul(24)),
+        _ => return None,
+    })
+}

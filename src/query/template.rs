@@ -104,6 +104,8 @@ thread_local! {
     static CONTEXT: RefCell<Context> = RefCell::default();
 }
 
+const KNOWN_FUNCTIONS: &str = "the functions are name, namespace, target, service, ingress, route, interval and variables.NAME";
+
 const FUNCTIONS: [(&str, Func); 10] = [
     ("name", |args| text(args, |c| &c.name)),
     ("namespace", |args| text(args, |c| &c.namespace)),
@@ -129,6 +131,14 @@ fn execute(source: &str, context: &Context) -> Result<String, Error> {
     );
     template.add_funcs(&FUNCTIONS);
     template.parse(source).map_err(|error| match error {
+        // The engine has no type for this case.
+        ParseError::WithContext(at, problem) if problem.contains("not defined") => {
+            Error::Invalid(format!(
+                "line {}: {} ({KNOWN_FUNCTIONS})",
+                at.line,
+                excerpt(&problem, 100)
+            ))
+        }
         ParseError::WithContext(at, problem) => invalid(format!("line {}: {problem}", at.line)),
         other => invalid(other.to_string()),
     })?;

@@ -7,7 +7,7 @@ use super::{Desired, Driver, Kind, Rendered, Support, copy, once_written};
 use crate::plan::{Plan, SourceField};
 use crate::query::builtin::{Latency, Series};
 use crate::query::promql::{Labels, literal};
-use crate::workload::kinds::pod_pattern;
+use crate::workload::kinds::{has_own_pod_names, pod_pattern};
 
 pub(super) const DRIVER: Driver = Driver {
     kinds: &[ROUTE],
@@ -68,7 +68,10 @@ fn series(plan: &Plan) -> Series {
     let route = literal(&format!("{}_{source}-{canary}_", plan.namespace));
     let scope = Labels::default().matching("route", &format!("{route}.+"));
     let nearby = || Labels::default().equal("namespace", &plan.namespace);
-    let pods = nearby().matching("pod", &pod_pattern(plan.target_kind, &plan.primary_name()));
+    // A pattern that also matched the canary's pods would leave nothing to count.
+    let pattern = has_own_pod_names(&plan.target)
+        .then(|| pod_pattern(plan.target_kind, &plan.primary_name()));
+    let pods = nearby().matching("pod", &pattern.unwrap_or_default());
     let service = nearby().equal("service", &plan.primary_service());
     let addresses = |info: &str, labels: Labels, address: &str| {
         let labels = labels.matching(address, ".+");

@@ -107,10 +107,20 @@ pub fn apex_leads_to_target(plan: &Plan, routing: Routing) -> bool {
 
 /// The series behind the built-in metrics. On a Linkerd mesh they are Linkerd's, whatever routes.
 pub(crate) fn series(plan: &Plan, mesh_provider: &str) -> Series {
-    let source = if mesh_provider.contains("linkerd") {
-        Provider::Linkerd
-    } else {
-        plan.provider
-    };
-    (source.driver().series)(plan)
+    (series_source(plan, mesh_provider).driver().series)(plan)
+}
+
+pub(crate) fn tells_sides_by_pod_name(plan: &Plan, mesh_provider: &str) -> bool {
+    use Provider::{Apisix, GatewayApiV1, GatewayApiV1beta1, Kubernetes};
+    matches!(
+        series_source(plan, mesh_provider),
+        Apisix | GatewayApiV1 | GatewayApiV1beta1 | Kubernetes
+    )
+}
+
+fn series_source(plan: &Plan, mesh_provider: &str) -> Provider {
+    match mesh_provider.contains("linkerd") {
+        true => Provider::Linkerd,
+        false => plan.provider,
+    }
 }

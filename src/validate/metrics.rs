@@ -12,8 +12,10 @@ use crate::plan::{
     positive_duration,
 };
 use crate::query::builtin::{Builtin, Series};
+use crate::query::graphite;
 use crate::query::template::{self, Context};
 use crate::router;
+use crate::workload::kinds::has_own_pod_names;
 
 const FIELD: &str = "spec.analysis.metrics";
 const MAX_METRICS: usize = 50;
@@ -34,6 +36,17 @@ impl Metric {
     }
 }
 
+/// For built-in metrics that tell the canary from the primary by the names of their pods.
+pub fn pod_name_warning(plan: &Plan, settings: &Settings) -> Option<Warning> {
+    let has_builtin = (plan.metrics.iter()).any(|metric| Builtin::named(&metric.name).is_some());
+    let is_blind = has_builtin
+        && !has_own_pod_names(&plan.target)
+        && router::tells_sides_by_pod_name(plan, &settings.mesh_provider);
+    let problem = "is so long that Kubernetes gives the pods of both sides the same names, so the built-in metrics \
+        count the primary's requests too; use a MetricTemplate that selects by label, or a name of at most 56 characters";
+    is_blind.then(|| Warning::new("spec.targetRef.name", problem))
+}
+
 /// Reads everything of `plan` but its metrics.
 pub fn planned(
     plan: &Plan,
@@ -50,8 +63,12 @@ pub fn planned(
     let mut metrics = Vec::new();
     for (index, check) in spec.analysis.metrics.iter().enumerate() {
         let field = format!("{FIELD}[{index}]");
-        let window = positive_duration(&format!("{field}.interval"), &check.interval)?
-            .unwrap_or(DEFAULT_WINDOW);
+        let interval = check
+            .interval
+            .as_ref()
+            .map(|text| graphite::in_go_syntax(text).unwrap_or(text.clone()));
+        let window =
+            positive_duration(&format!("{field}.interval"), &interval)?.unwrap_or(DEFAULT_WINDOW);
         let own_limit =
             positive_duration(&format!("{field}.noDataDeadline"), &check.no_data_deadline)?;
         let no_data_limit = own_limit
@@ -142,6 +159,13 @@ fn sources(
     if let Some(reference) = &check.template_ref {
         let field = format!("{field}.templateRef");
         let (namespace, name) = values::reference(&field, reference, &plan.namespace)?;
+        // Graphite needs its own spelling of the window, and has no use for PromQL's.
+        let as_written =
+            (check.interval.clone()).filter(|text| graphite::in_go_syntax(text).is_some());
+        let context = Context {
+            interval: as_written.unwrap_or(context.interval),
+            ..context
+        };
         sources.push(MetricSource::Template {
             namespace,
             name,

@@ -114,6 +114,7 @@ impl Plan {
             let unused = steps::drop_unused(&mut plan, &router);
             warnings.extend(unused);
             warnings.extend(plan.analysis_warnings());
+            warnings.extend(metrics::pod_name_warning(&plan, settings));
         }
         warnings.extend(service::name_warning(&plan.apex));
         warnings.extend(source::warnings(spec, provider));

@@ -120,3 +120,39 @@ fn the_worst_case_is_the_sum_of_its_terms_and_the_controllers_own_bound() {
     let timeline = serin(&["simulate", "-"], EXAMPLE);
     assert_has(stdout(&timeline), &format!("ended within {bound}."));
 }
+
+fn findings(file: &str) -> String {
+    let output = serin(&["check", "-"], file);
+    assert_eq!(output.status.code(), Some(1), "{file}");
+    stdout(&output)
+        .split_whitespace()
+        .collect::<Vec<_>>()
+        .join(" ")
+}
+
+#[test]
+fn a_manifest_for_another_tool_or_version_gets_the_whole_remedy() {
+    let from_argo = findings(&EXAMPLE.replace("{{ interval }}", "{{ args.interval }}"));
+    assert_has(&from_argo, "args");
+    assert_has(&from_argo, "the functions are name, namespace, target");
+    let renamed = EXAMPLE.replace("  analysis:", "  canaryAnalysis:");
+    assert_has(&findings(&renamed), "rename it to analysis");
+    let old = findings(&renamed.replace("v1beta1", "v1alpha3"));
+    assert_has(
+        &old,
+        "set flagger.app/v1beta1, and rename spec.canaryAnalysis to spec.analysis",
+    );
+}
+
+#[test]
+fn an_invisible_character_is_named_wherever_it_stands() {
+    for (typed, pasted, name) in [
+        ("threshold: 2", "threshold:\u{a0}2", "no-break space"),
+        ("threshold: 2", "threshold\u{a0}: 2", "no-break space"),
+        ("  analysis:", "  analysis:\u{a0}", "no-break space"),
+        ("threshold: 2", "threshold:\u{202f}2", "U+202F"),
+        ("threshold: 2", "\u{200b}threshold: 2", "zero-width space"),
+    ] {
+        assert_has(&findings(&EXAMPLE.replace(typed, pasted)), name);
+    }
+}

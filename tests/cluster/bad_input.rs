@@ -21,6 +21,10 @@ async fn admission_refuses_it_and_names_the_field() {
             "must start above 0 and rise",
         ),
         (
+            analysis(json!({ "stepWeights": [20, 40] })),
+            "cannot be combined with stepWeights",
+        ),
+        (
             analysis(json!({ "maxWeight": 150 })),
             "set maxWeight to 100 or less",
         ),

@@ -4,6 +4,7 @@
 mod acceptance;
 mod examples;
 mod exports;
+mod metrics;
 mod plans;
 mod promql;
 mod recorded;

@@ -129,7 +129,10 @@ pub fn other(manifest: &Manifest, is_used: bool) -> Vec<Remark> {
         return vec![Remark::error("kind", problem)];
     }
     if manifest.api_version() != version {
-        let problem = format!("is not served; set {version}");
+        let mut problem = format!("is not served; set {version}");
+        if manifest.spec().get("canaryAnalysis").is_some() {
+            problem += ", and rename spec.canaryAnalysis to spec.analysis";
+        }
         return vec![Remark::error("apiVersion", problem)];
     }
     let mut remarks = shape(manifest);

@@ -7,6 +7,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::{Value, json};
 
 use super::Manifest;
+use super::yaml::invisible_name;
 use crate::api;
 use crate::plan::SpecError;
 
@@ -81,7 +82,11 @@ fn remedy(key: &str, schema: &Value, outer: &Value) -> String {
         .filter(|(likeness, _)| *likeness >= CLOSE_ENOUGH)
         .max_by(|(a, _), (b, _)| a.total_cmp(b));
     let parent = siblings().find(|(_, inner)| has_key(inner));
+    if let Some(name) = key.chars().find_map(invisible_name) {
+        return format!("it has a {name}, so retype it");
+    }
     match (nearest, parent) {
+        _ if key == "canaryAnalysis" => "rename it to analysis".into(),
         (Some((_, name)), _) => format!("did you mean {name}?"),
         (None, Some((name, _))) => format!("indent it under {name}"),
         _ if has_key(outer) => "it belongs one level further out".into(),

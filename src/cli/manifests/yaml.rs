@@ -58,9 +58,23 @@ fn explain(error: &Error, text: &str) -> String {
 /// These fail far from their cause, or with one that nobody can see.
 fn hint(text: &str) -> Option<String> {
     let first = |is_cause: fn(&str) -> bool| text.lines().position(is_cause).map(|index| index + 1);
-    let pasted = first(|line| line.contains('\u{a0}'))
-        .map(|line| format!("; line {line} has a no-break space, so retype it"));
+    let invisible =
+        |(line, number): (&str, usize)| Some((number, line.chars().find_map(invisible_name)?));
+    let pasted = (text.lines().zip(1..).find_map(invisible))
+        .map(|(line, name)| format!("; line {line} has a {name}, so retype it"));
     let template = first(|line| line.contains("{{") && line.contains(".Values"))
         .map(|line| format!("; line {line} is a Helm template, so pipe in `helm template`"));
     pasted.or(template)
+}
+
+/// For the characters that web pages and word processors put where a space was typed.
+pub fn invisible_name(c: char) -> Option<String> {
+    match c {
+        '\u{a0}' => Some("no-break space".into()),
+        '\u{200b}' | '\u{2060}' => Some("zero-width space".into()),
+        _ if c.is_whitespace() && !c.is_ascii() => {
+            Some(format!("Unicode space (U+{:04X})", u32::from(c)))
+        }
+        _ => None,
+    }
 }

@@ -136,7 +136,7 @@ impl Wait {
             Self::Data(_) => {
                 "Check the query and that the canary gets requests, or set the metric's onNoData."
             }
-            Self::MetricsBackend => "Check the backend's address, credentials and health.",
+            Self::MetricsBackend => "Mend what that answer names, and run `serin retry`.",
             Self::Capacity | Self::Finalizer => "",
         }
     }

@@ -151,9 +151,25 @@ impl PodSet {
     }
 }
 
-/// A regular expression that matches the names of this workload's pods, and no others.
+/// Kubernetes cuts the start of a pod's name to this, and adds five random characters.
+const LONGEST_POD_PREFIX: usize = 58;
+
+/// Whether the names of this workload's pods differ from those of its primary's.
+pub fn has_own_pod_names(name: &str) -> bool {
+    name.len() + "-".len() < LONGEST_POD_PREFIX
+}
+
+/// A regular expression that matches the names of this workload's pods. It matches no others,
+/// unless the workload's name is too long for that.
 pub fn pod_pattern(kind: TargetKind, name: &str) -> String {
-    format!("{}-{}", literal(name), (kind.pods().name_suffix)(name))
+    if has_own_pod_names(name) {
+        return format!("{}-{}", literal(name), (kind.pods().name_suffix)(name));
+    }
+    let prefix = format!("{name}-");
+    format!(
+        "{}[0-9a-z]{{5}}",
+        literal(&format!("{prefix:.LONGEST_POD_PREFIX$}"))
+    )
 }
 
 /// The kind of workload that a pod belongs to, and which.

@@ -18,6 +18,7 @@ const RANGE: &str = "the query gives a range; wrap it in a function such as avg_
 struct Envelope<'a> {
     status: String,
     error: Option<String>,
+    error_type: Option<String>,
     warnings: Option<Vec<String>>,
     /// VictoriaMetrics' mark for an answer that lacks some storage nodes.
     is_partial: Option<bool>,
@@ -52,8 +53,13 @@ pub fn read(reply: &Reply) -> Values {
 
 /// Only a successful and complete answer has any.
 fn complete_data(reply: &Reply) -> Result<&RawValue, CallError> {
-    require_success(reply)?;
-    let envelope: Envelope = serde_json::from_slice(&reply.body).map_err(|_| MALFORMED)?;
+    let envelope = serde_json::from_slice::<Envelope>(&reply.body);
+    let is_wrong = (envelope.as_ref()).is_ok_and(|it| it.error_type.as_deref() == Some("bad_data"));
+    require_success(reply).map_err(|refusal| match is_wrong {
+        true => format!("the query is wrong, so correct it: {refusal}"),
+        false => refusal,
+    })?;
+    let envelope = envelope.map_err(|_| MALFORMED)?;
     if envelope.status != "success" {
         return Err(failed(reply, &envelope.error.ok_or(MALFORMED)?));
     }
