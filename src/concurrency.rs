@@ -32,6 +32,13 @@ impl ConcurrencyLimit {
         }
     }
 
+    pub fn try_take(&self, key: &str) -> Option<Permit> {
+        let permit = self.semaphore(key).try_acquire_owned().ok()?;
+        Some(Permit {
+            _permit: Some(permit),
+        })
+    }
+
     fn semaphore(&self, key: &str) -> Arc<Semaphore> {
         let mut in_use = self.in_use.lock();
         if let Some(known) = in_use.get(key).and_then(Weak::upgrade) {

@@ -173,6 +173,7 @@ pub enum Reason {
     RouteNotAccepted,
     NoData,
     MetricsUnavailable,
+    HookNotCalled,
     PromotionFailed,
     DeadlineExceeded,
     RollbackRequested,

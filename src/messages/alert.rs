@@ -73,7 +73,10 @@ impl Chat {
             kind: spec.kind,
             url,
             token: value("token").filter(|_| spec.kind == AlertProviderType::Slack),
-            channel: Some(non_empty(&spec.channel).unwrap_or("general").into()),
+            // Rocket.Chat refuses any channel, unless its integration may override its own.
+            channel: (non_empty(&spec.channel))
+                .or((spec.kind != AlertProviderType::Rocket).then_some("general"))
+                .map(String::from),
             username: non_empty(&spec.username).unwrap_or("flagger").into(),
             proxy: proxy.transpose()?,
         })

@@ -19,6 +19,7 @@ pub use self::cluster::{Canary, Cluster, Gateway, Release, Write};
 pub use self::deployment::{Deployment, Pod, Role};
 pub use self::world::{Healthy, World, refusal};
 use crate::api::CanaryStatus;
+use crate::messages::OwnTrouble;
 use crate::rollout::{
     self, Action, Call, CallKey, CallResult, Decision, Ledger, Memory, Observed, Request, Spec,
     decide,
@@ -285,6 +286,16 @@ impl<W: World> Simulation<W> {
     }
 
     fn start(&mut self, call: &Call) {
+        self.process.ledger.start(call.key.clone(), self.now);
+        if let Request::Hook(hook, _) = &call.request
+            && let Some(why) = self.world.own_trouble(hook)
+        {
+            self.process
+                .ledger
+                .record(&call.key, Err(OwnTrouble(why)), self.now);
+            self.process.is_idle = false;
+            return;
+        }
         let (latency, result) = match &call.request {
             Request::Hook(hook, payload) => {
                 let (latency, answer) = self.world.hook(hook, payload, &self.cluster);
@@ -302,7 +313,6 @@ impl<W: World> Simulation<W> {
                 )
             }
         };
-        self.process.ledger.start(call.key.clone(), self.now);
         (self.process.running).insert(call.key.clone(), (self.now + latency, call.clone(), result));
     }
 }

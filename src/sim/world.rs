@@ -28,6 +28,11 @@ pub trait World {
         (Duration::ZERO, answer)
     }
 
+    /// Why Serin itself cannot call this hook, as when its Secret cannot be read.
+    fn own_trouble(&self, _hook: &Hook) -> Option<String> {
+        None
+    }
+
     fn alert(&self, _message: &Message) -> (Duration, Answer) {
         (Duration::ZERO, Answer::Passed)
     }

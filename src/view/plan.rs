@@ -110,6 +110,7 @@ fn meaning(term: Term) -> &'static str {
         Term::Gates => "gates (each hook's deadline or timeout)",
         Term::Pods => "pods getting ready (progressDeadlineSeconds)",
         Term::Route => "routes being accepted (progressDeadlineSeconds)",
+        Term::UncalledHooks => "hooks that Serin itself cannot call (progressDeadlineSeconds)",
         Term::MetricsBackend => "an outage of the metrics backend (progressDeadlineSeconds)",
         Term::NoData => "metrics without data (noDataDeadline)",
         Term::Intervals => "intervals, with those that failed checks repeat",

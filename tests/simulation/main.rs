@@ -7,6 +7,7 @@ mod clock;
 mod commands;
 mod deadlines;
 mod lifecycle;
+mod own_trouble;
 mod problems;
 mod properties;
 mod recovery;

@@ -19,6 +19,9 @@ pub enum Reply {
     SlowYes(u64),
     Hangs,
     Gone,
+    /// Serin's own trouble keeps it from making the call.
+    Uncalled,
+    RateLimited,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -70,7 +73,7 @@ impl World for Script {
         let timed_out = (Duration::MAX, Answer::Unreachable("no answer".into()));
         match self.hooks.get(&hook.kind).copied().unwrap_or(usual) {
             Reply::Yes => (Duration::ZERO, Answer::Passed),
-            Reply::No => (Duration::ZERO, refusal()),
+            Reply::No | Reply::Uncalled | Reply::RateLimited => (Duration::ZERO, refusal()),
             Reply::SlowYes(seconds)
                 if seconds <= hook.endpoint.as_ref().unwrap().timeout.as_secs() =>
             {
@@ -84,10 +87,22 @@ impl World for Script {
         }
     }
 
+    fn own_trouble(&self, hook: &Hook) -> Option<String> {
+        (self.hooks.get(&hook.kind) == Some(&Reply::Uncalled))
+            .then(|| "cannot read its Secret".into())
+    }
+
     fn alert(&self, _: &Message) -> (Duration, Answer) {
         match self.chat {
             None | Some(Reply::Yes) => (Duration::ZERO, Answer::Passed),
             Some(Reply::No) => (Duration::ZERO, refusal()),
+            Some(Reply::RateLimited) => (
+                Duration::ZERO,
+                Answer::Refused {
+                    status: 429,
+                    body: String::new(),
+                },
+            ),
             Some(_) => (
                 Duration::from_secs(5),
                 Answer::Unreachable("no answer".into()),

@@ -44,6 +44,7 @@ pub struct Outbound {
 #[derive(Clone)]
 pub struct Caller {
     pub namespace: String,
+    pub canary: String,
     /// See [`Period::not_before`].
     pub not_before: Option<Timestamp>,
 }
@@ -54,7 +55,7 @@ impl Outbound {
         caller: &Caller,
         request: Request,
     ) -> Result<CallResult, OwnTrouble> {
-        let http = self.http.for_namespace(&caller.namespace);
+        let http = self.http.for_canary(&caller.namespace, &caller.canary);
         match request {
             Request::Hook(hook, payload) => self.hook(&hook, &payload).await.map(CallResult::Hook),
             Request::Metric(metric) => {
@@ -80,7 +81,10 @@ impl Outbound {
         let Some(endpoint) = &hook.endpoint else {
             return Ok(Answer::Unreachable("it has no url".into()));
         };
-        let (began, http) = (Instant::now(), self.http.for_namespace(&payload.namespace));
+        let (began, http) = (
+            Instant::now(),
+            self.http.for_canary(&payload.namespace, &payload.name),
+        );
         let credentials = self.credentials(endpoint, &payload.namespace);
         let too_slow = |_| Err(CallError::own("its Secret could not be read in time"));
         let answer = match timeout(SECRET_READ_LIMIT, credentials)

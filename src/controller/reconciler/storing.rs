@@ -75,6 +75,7 @@ impl Reconciler {
         self.calls.retain(&decision.awaited);
         let caller = Caller {
             namespace: self.key.namespace.clone(),
+            canary: self.key.name.clone(),
             not_before: memory.exposed_until(),
         };
         for call in std::mem::take(&mut decision.calls) {

@@ -18,7 +18,7 @@ use crate::messages::{Answer, Chat, Message, OwnTrouble, sensitive};
 const TIMEOUT: Duration = Duration::from_secs(5);
 
 impl Chat {
-    /// Posts once.
+    /// Posts once, when it is this receiver's turn.
     pub async fn post(&self, client: &Client, message: &Message) -> Answer {
         let answer = self.deliver(client, message).await;
         answer.unwrap_or_else(Answer::from)
@@ -30,11 +30,24 @@ impl Chat {
         client: &Client,
         message: &Message,
     ) -> Result<Answer, OwnTrouble> {
+        let crowded = || {
+            OwnTrouble("not posted: a minute's worth of alerts is waiting for this receiver".into())
+        };
+        client
+            .pacing
+            .await_turn(&self.url)
+            .await
+            .ok_or_else(crowded)?;
         match self.send(client, message).await {
             Ok(reply) if reply.status.is_success() && !is_slacks_refusal(&reply) => {
                 Ok(Answer::Passed)
             }
-            Ok(reply) => Ok(reply.refusal()),
+            Ok(reply) => {
+                if let Some(pause) = reply.retry_after() {
+                    client.pacing.hold_back(&self.url, pause);
+                }
+                Ok(reply.refusal())
+            }
             Err(failure) => CallError::from(failure).into_answer(),
         }
     }

@@ -4,13 +4,10 @@ use std::convert::Infallible;
 use std::time::Duration;
 
 use backon::{ExponentialBuilder, Retryable};
-use chrono::DateTime;
 use futures::FutureExt;
-use reqwest::header::RETRY_AFTER;
 
 use crate::messages::{Answer, LONGEST_RETRY_PAUSE, OwnTrouble};
 use crate::outbound::http::Reply;
-use crate::time::Timestamp;
 
 const SHORTEST_PAUSE: Duration = Duration::from_secs(1);
 
@@ -29,21 +26,8 @@ pub(super) enum Retry {
 impl Retry {
     /// For a transient refusal. `Retry-After` counts on 429 and 503.
     pub fn asked_by(reply: &Reply) -> Self {
-        reply
-            .headers
-            .get(RETRY_AFTER)
-            .filter(|_| matches!(reply.status.as_u16(), 429 | 503))
-            .and_then(|value| parse_retry_after(value.to_str().ok()?, Timestamp::now()))
-            .map_or(Self::AfterBackoff, Self::After)
+        reply.retry_after().map_or(Self::AfterBackoff, Self::After)
     }
-}
-
-/// Seconds, or a date.
-fn parse_retry_after(value: &str, now: Timestamp) -> Option<Duration> {
-    value.parse().map(Duration::from_secs).ok().or_else(|| {
-        let date = DateTime::parse_from_rfc2822(value).ok()?;
-        Some(Timestamp::from_micros(date.timestamp_micros()).since(now))
-    })
 }
 
 pub(super) async fn run<F>(
@@ -71,6 +55,7 @@ where
 #[cfg(test)]
 mod tests {
     use reqwest::StatusCode;
+    use reqwest::header::RETRY_AFTER;
     use tokio::time::Instant;
 
     use super::*;
@@ -103,21 +88,6 @@ mod tests {
         for (asked, given) in [(0, 1), (12, 12), (u64::MAX, 30)] {
             let seconds = timeline(1, Retry::After(Duration::from_secs(asked))).await;
             assert_eq!(seconds, [0, given, given]);
-        }
-    }
-
-    #[test]
-    fn retry_after_is_seconds_or_a_date() {
-        let now = Timestamp::from_micros(1_700_000_000_000_000);
-        for (value, seconds) in [
-            ("7", Some(7)),
-            ("Tue, 14 Nov 2023 22:13:29 GMT", Some(9)),
-            ("Tue, 14 Nov 2023 22:00:00 GMT", Some(0)),
-            ("-1", None),
-            ("soon", None),
-        ] {
-            let expected = seconds.map(Duration::from_secs);
-            assert_eq!(parse_retry_after(value, now), expected, "{value}");
         }
     }
 

@@ -14,6 +14,7 @@ use crate::outbound::http::test_server::{
 use crate::time::Timestamp;
 
 const CALLS_PER_SERVER: usize = 256;
+const RESERVED_PER_CANARY: usize = 2;
 
 fn endpoint(url: &Url, retries: u32) -> Endpoint {
     Endpoint {
@@ -256,8 +257,9 @@ async fn a_call_beyond_the_limit_is_serins_own_trouble_and_a_dead_hook_is_not() 
         Ok(Answer::Unreachable("connection refused".into()))
     );
 
-    let server = Server::start(vec![Act::Hang; CALLS_PER_SERVER]).await;
-    let calls = (0..=CALLS_PER_SERVER).map(|_| Box::pin(ask(&server.url)));
+    let most = CALLS_PER_SERVER + RESERVED_PER_CANARY;
+    let server = Server::start(vec![Act::Hang; most]).await;
+    let calls = (0..=most).map(|_| Box::pin(ask(&server.url)));
     let (first_to_end, ..) = futures::future::select_all(calls).await;
     let cause = "not called: the controller already has 256 calls to this server under way";
     assert_eq!(first_to_end, Err(OwnTrouble(cause.into())));

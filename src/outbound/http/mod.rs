@@ -3,6 +3,7 @@
 mod destinations;
 mod failure;
 mod limits;
+mod pacing;
 mod redirect;
 mod secrets;
 #[cfg(test)]
@@ -14,18 +15,20 @@ mod transport;
 use std::sync::Arc;
 use std::time::Duration;
 
-use reqwest::header::HeaderMap;
+use reqwest::header::{HeaderMap, RETRY_AFTER};
 use reqwest::{Method, Request, RequestBuilder, Response, StatusCode};
 use tokio::time::timeout;
 use url::Url;
 
 pub use self::destinations::{Allowed, Destinations};
 pub use self::failure::Failure;
-use self::limits::{Holding, Limits};
+use self::limits::{Caller, Holding, Limits};
+use self::pacing::Pacing;
 use self::secrets::Secrets;
 use self::transport::{Transport, Via};
 use crate::messages::Answer;
 use crate::text::excerpt;
+use crate::time::Timestamp;
 
 pub const MAX_BODY_BYTES: usize = 4 * 1024 * 1024;
 const MAX_QUOTE_BYTES: usize = 300;
@@ -41,7 +44,8 @@ pub struct Error(#[from] reqwest::Error);
 pub struct Client {
     transport: Arc<Transport>,
     limits: Arc<Limits>,
-    namespace: Arc<str>,
+    caller: Arc<Caller>,
+    pub(crate) pacing: Arc<Pacing>,
 }
 
 /// How one exchange is made.
@@ -84,14 +88,24 @@ impl Client {
         Ok(Self {
             transport: Transport::new(destinations.into(), via)?.into(),
             limits: Arc::default(),
-            namespace: "".into(),
+            caller: Arc::default(),
+            pacing: Arc::default(),
         })
     }
 
     /// Its calls count against this namespace's share.
     pub fn for_namespace(&self, namespace: &str) -> Self {
-        Self {
+        self.for_canary(namespace, "")
+    }
+
+    /// Its calls count against this Canary's share, and its namespace's.
+    pub(crate) fn for_canary(&self, namespace: &str, canary: &str) -> Self {
+        let caller = Caller {
             namespace: namespace.into(),
+            canary: canary.into(),
+        };
+        Self {
+            caller: caller.into(),
             ..self.clone()
         }
     }
@@ -139,7 +153,10 @@ impl Client {
         let secrets = Secrets::of(&request, terms.purpose == Purpose::Webhook);
         let mut begun = None;
         let finished = timeout(terms.limit, async {
-            let _permits = self.limits.admit(request.url(), &self.namespace).await?;
+            let _permits = self
+                .limits
+                .admit(request.url(), &self.caller, terms.limit)
+                .await?;
             let verifies = !terms.skip_tls_verification;
             let client = self.transport.client_for(request.url(), verifies).await?;
             let first = send(client.clone(), redirect::copy(&request)?).await?;
@@ -194,6 +211,15 @@ impl Reply {
             body: body.into(),
             ..Self::default()
         }
+    }
+
+    /// How long a 429 or a 503 asks the client to stay away.
+    pub fn retry_after(&self) -> Option<Duration> {
+        let value = self
+            .headers
+            .get(RETRY_AFTER)
+            .filter(|_| matches!(self.status.as_u16(), 429 | 503));
+        pacing::parse_retry_after(value?.to_str().ok()?, Timestamp::now())
     }
 
     /// The server's words, fit for status.

@@ -130,33 +130,23 @@ impl Analysis {
             in_place: step.in_place,
             exposure: &self.exposure,
         };
-        (checks.into_iter())
-            .map(|check| self.evidence.examine(cx, check, round))
-            .find(|finding| *finding != Finding::Passed)
-            .unwrap_or(Finding::Passed)
+        self.evidence.examine(cx, checks, round)
     }
 
     /// An interval, or less where a wait would otherwise expire without another try.
     fn retry_pause(&self, cx: &Context) -> Duration {
         const TRIES: u32 = 3;
         const SHORTEST: Duration = Duration::from_millis(500);
-        let unknowns = self.unknowns(cx).into_iter();
+        let unknowns = self.evidence.unknowns().into_iter();
         let retries = unknowns.filter_map(|unknown| Some(unknown.wait.limit(cx.plan)? / TRIES));
         let checks = cx.plan.checks_of_step().into_iter();
         let ready = checks.filter_map(|check| Evidence::ready_in(cx, check, &self.exposure));
         (retries.chain(ready).fold(cx.plan.interval, Duration::min)).max(SHORTEST)
     }
 
-    fn unknowns(&self, cx: &Context) -> Vec<Unknown> {
-        let checks = cx.plan.checks_of_step().into_iter();
-        checks
-            .flat_map(|check| self.evidence.unknowns(check))
-            .collect()
-    }
-
     fn await_unknowns(&self, cx: &mut Context) -> Flow {
         let mut waits = vec![Err(Halt::Pending)];
-        for Unknown { wait, answer } in self.unknowns(cx) {
+        for Unknown { wait, answer } in self.evidence.unknowns() {
             if cx.clocks.budget(&wait).is_none() {
                 let (awaited, answer) =
                     (wait.awaited(cx.plan), answer.as_deref().unwrap_or_default());

@@ -18,6 +18,9 @@ use crate::workload::RevisionId;
 
 const MAX_OWED: usize = 8;
 const MAX_TRIES: u32 = 5;
+/// A post that a rate limit put off is no try, but it is not repeated for ever either.
+const MAX_POSTPONEMENTS: u32 = 60;
+const POSTPONEMENT: Duration = Duration::from_secs(10);
 const FIRST_PAUSE: Duration = Duration::from_secs(2);
 /// A gate that opens within this time was never shut.
 const FIRST_ANSWER_WAIT: Duration = Duration::from_secs(2);
@@ -49,6 +52,8 @@ struct Delivery {
     /// The name of a subscription.
     to: String,
     failed_tries: u32,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    postponements: Option<u32>,
     not_before: Option<Timestamp>,
     scope: Scope,
 }
@@ -133,6 +138,7 @@ impl Notifications {
             .map(|to| Delivery {
                 to: to.name.clone(),
                 failed_tries: 0,
+                postponements: None,
                 not_before: None,
                 scope: cx.calls.fresh_scope(),
             })
@@ -180,22 +186,29 @@ impl Delivery {
             cx.wake_at(due);
             return false;
         }
-        match cx.calls.post(self.scope, subscription, message) {
-            None => false,
-            Some(Answer::Passed) => true,
-            Some(answer) if answer.is_transient() && self.failed_tries + 1 < MAX_TRIES => {
-                let due = cx.now + FIRST_PAUSE * (1 << self.failed_tries);
-                (self.not_before, self.scope) = (Some(due), cx.calls.fresh_scope());
-                self.failed_tries += 1;
-                cx.wake_at(due);
-                false
+        let Some(result) = cx.calls.post(self.scope, subscription, message) else {
+            return false;
+        };
+        let is_put_off = matches!(result, Err(_) | Ok(Answer::Refused { status: 429, .. }));
+        let pause = match result.unwrap_or_else(Answer::from) {
+            Answer::Passed => return true,
+            _ if is_put_off && self.postponements < Some(MAX_POSTPONEMENTS) => {
+                *self.postponements.get_or_insert(0) += 1;
+                POSTPONEMENT
             }
-            Some(answer) => {
+            answer if answer.is_transient() && self.failed_tries + 1 < MAX_TRIES => {
+                self.failed_tries += 1;
+                FIRST_PAUSE * (1 << (self.failed_tries - 1))
+            }
+            answer => {
                 let message = format!("Gave up an alert to \"{}\": {answer}.", self.to);
                 cx.emit_warning(Reason::AlertFailed, message);
-                true
+                return true;
             }
-        }
+        };
+        (self.not_before, self.scope) = (Some(cx.now + pause), cx.calls.fresh_scope());
+        cx.wake_at(cx.now + pause);
+        false
     }
 }
 

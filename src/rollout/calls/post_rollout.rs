@@ -70,6 +70,7 @@ impl PostRollout {
                 let Some(answer) = cx.calls.ask(self.scope, hook, Some(self.as_status())) else {
                     return false;
                 };
+                let answer = answer.unwrap_or_else(Answer::from);
                 self.scope = cx.calls.fresh_scope();
                 if answer.is_transient() && self.failed_tries + 1 < MAX_TRIES {
                     self.failed_tries += 1;

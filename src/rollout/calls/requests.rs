@@ -62,12 +62,12 @@ impl<'a> Calls<'a> {
         scope: Scope,
         hook: &Hook,
         about: Option<CanaryStatus>,
-    ) -> Option<Answer> {
+    ) -> Option<Result<Answer, OwnTrouble>> {
         let key = hook_key(scope, hook);
         if self.await_call(&key).is_none() {
-            self.start_hook(key, hook, None, about);
+            self.start_hook(key.clone(), hook, None, about);
         }
-        self.answer(scope, hook).map(|(_, answer)| answer)
+        answer_in(&self.ledger.0.get(&key)?.ended.as_ref()?.1)
     }
 
     pub fn has_asked(&self, scope: Scope, hook: &Hook) -> bool {
@@ -77,7 +77,7 @@ impl<'a> Calls<'a> {
     /// The answer to the latest call, and when it came. `None` while a call runs.
     pub fn answer(&self, scope: Scope, hook: &Hook) -> Option<(Timestamp, Answer)> {
         let (at, result) = self.ledger.0.get(&hook_key(scope, hook))?.ended.as_ref()?;
-        Some((*at, answer_in(result)?))
+        Some((*at, answer_in(result)?.unwrap_or_else(Answer::from)))
     }
 
     /// Calls a hook now, then every interval, and once more just before `deadline`. Gives the time
@@ -122,7 +122,12 @@ impl<'a> Calls<'a> {
     }
 
     /// Posts an alert once in this scope. `None` until the chat has answered.
-    pub fn post(&mut self, scope: Scope, to: &Subscription, alert: &Message) -> Option<Answer> {
+    pub fn post(
+        &mut self,
+        scope: Scope,
+        to: &Subscription,
+        alert: &Message,
+    ) -> Option<Result<Answer, OwnTrouble>> {
         let request = || Request::Alert(to.receiver.clone(), alert.clone());
         answer_in(self.once(CallKey(scope, Callee::Receiver), request)?)
     }
@@ -172,10 +177,10 @@ fn hook_key(scope: Scope, hook: &Hook) -> CallKey {
     CallKey(scope, Callee::Hook(hook.kind, hook.name.clone()))
 }
 
-fn answer_in(result: &Result<CallResult, OwnTrouble>) -> Option<Answer> {
+fn answer_in(result: &Result<CallResult, OwnTrouble>) -> Option<Result<Answer, OwnTrouble>> {
     match result {
-        Ok(CallResult::Hook(answer)) => Some(answer.clone()),
+        Ok(CallResult::Hook(answer)) => Some(Ok(answer.clone())),
         Ok(CallResult::Metric(_)) => None,
-        Err(trouble) => Some(trouble.clone().into()),
+        Err(trouble) => Some(Err(trouble.clone())),
     }
 }

@@ -33,6 +33,7 @@ pub enum Term {
     Window,
     Drains,
     Latency,
+    UncalledHooks,
 }
 
 /// A length of time, and what makes it up.
@@ -192,6 +193,15 @@ impl Ahead {
             WaitKind::Data => no_data(plan).times(self.checked_steps),
             WaitKind::MetricsBackend => {
                 budgets(Term::MetricsBackend, self.checked_steps).times(has_metrics.into())
+            }
+            WaitKind::HookCall => {
+                let steps_with =
+                    |kind, steps: u32| steps * u32::from(plan.hooks_of(kind).next().is_some());
+                let first = steps_with(HookKind::PreRollout, self.first_steps);
+                budgets(
+                    Term::UncalledHooks,
+                    first.saturating_add(steps_with(HookKind::Rollout, self.checked_steps)),
+                )
             }
             // These come before and after all rollouts.
             WaitKind::Initialization | WaitKind::Finalizer => Bound::default(),

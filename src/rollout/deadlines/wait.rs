@@ -19,6 +19,8 @@ pub enum Wait {
     Route,
     Data(String),
     MetricsBackend,
+    /// For Serin itself to be able to call a hook.
+    HookCall,
     PrimaryPods,
     Restore,
     Capacity,
@@ -71,6 +73,7 @@ impl Wait {
             Self::CanaryStop => "canary-scale-down",
             Self::Route => "route",
             Self::MetricsBackend => "metrics-backend",
+            Self::HookCall => "hook-call",
             Self::PrimaryPods => "primary-pods",
             Self::Restore => "primary-restore",
             Self::Capacity => "primary-capacity",
@@ -89,6 +92,7 @@ impl Wait {
             | Self::Restore
             | Self::Capacity => Reason::WaitingForPods,
             Self::Route => Reason::WaitingForRoute,
+            Self::HookCall => Reason::WaitingForHook,
             Self::Data(_) | Self::MetricsBackend => Reason::WaitingForMetrics,
             Self::Finalizer => Reason::Terminating,
         }
@@ -102,6 +106,7 @@ impl Wait {
             Self::Route => Reason::RouteNotAccepted,
             Self::Data(_) => Reason::NoData,
             Self::MetricsBackend => Reason::MetricsUnavailable,
+            Self::HookCall => Reason::HookNotCalled,
             Self::PrimaryPods | Self::Restore | Self::Capacity => Reason::PromotionFailed,
             Self::Finalizer => Reason::CleanupIncomplete,
         }
@@ -118,6 +123,7 @@ impl Wait {
             Self::Route => format!("the route {} to be accepted", plan.apex),
             Self::Data(name) => format!("the metric \"{name}\" to have data"),
             Self::MetricsBackend => "the metrics backend to answer".into(),
+            Self::HookCall => "Serin to be able to call a hook".into(),
             Self::PrimaryPods => format!("the pods of {primary} to be ready"),
             Self::Restore => format!("{primary} to run the promoted revision again"),
             Self::Capacity => format!("{primary} to have the pods for all the traffic again"),
@@ -137,6 +143,9 @@ impl Wait {
                 "Check the query and that the canary gets requests, or set the metric's onNoData."
             }
             Self::MetricsBackend => "Mend what that answer names, and run `serin retry`.",
+            Self::HookCall => {
+                "This says nothing about the release. Mend the cause, and run `serin retry`."
+            }
             Self::Capacity | Self::Finalizer => "",
         }
     }

@@ -369,7 +369,15 @@ fn release() -> impl Strategy<Value = Release> {
 }
 
 fn hook_reply() -> impl Strategy<Value = (HookKind, Reply)> {
-    let plain = select(&[Reply::Yes, Reply::No, Reply::Hangs, Reply::Gone][..]);
+    let plain = select(
+        &[
+            Reply::Yes,
+            Reply::No,
+            Reply::Hangs,
+            Reply::Gone,
+            Reply::Uncalled,
+        ][..],
+    );
     let reply = prop_oneof![4 => plain, 1 => (1..30_u64).prop_map(Reply::SlowYes)];
     (select([&GATES[..], &OTHER_HOOKS].concat()), reply)
 }
@@ -461,7 +469,7 @@ fn any_event() -> impl Strategy<Value = Event> {
     prop_oneof![
         60 => cluster_event(),
         8 => hook_reply().prop_map(|(kind, reply)| Event::Hook(kind, reply)),
-        3 => select(&[Reply::Yes, Reply::No, Reply::Hangs][..]).prop_map(Event::Chat),
+        3 => select(&[Reply::Yes, Reply::No, Reply::Hangs, Reply::RateLimited][..]).prop_map(Event::Chat),
         1 => Just(Event::Metrics(Backend::Hangs)),
         1 => Just(Event::Delete),
         3 => prop::bool::weighted(0.3).prop_map(Event::PrimaryUnreadable),

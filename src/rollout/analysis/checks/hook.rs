@@ -7,6 +7,9 @@ use crate::api::Reason;
 use crate::messages::Answer;
 use crate::plan::{Hook, HookKind};
 use crate::rollout::context::Context;
+use crate::text::excerpt;
+
+const MAX_TROUBLE_BYTES: usize = 400;
 
 /// The `pre-rollout` hooks and the gates that this step has passed. None of them is asked again.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -25,9 +28,16 @@ impl PassedHooks {
         self.0.clear();
     }
 
-    pub(super) fn examine(&mut self, cx: &mut Context, hook: &Hook, round: Round) -> Finding {
+    /// `uncalled` is set if Serin could not make the call.
+    pub(super) fn examine(
+        &mut self,
+        cx: &mut Context,
+        hook: &Hook,
+        round: Round,
+        uncalled: &mut Option<String>,
+    ) -> Finding {
         if hook.kind != HookKind::PreRollout {
-            return ask(cx, hook, round);
+            return ask(cx, hook, round, uncalled);
         }
         if self.contains(hook) {
             return Finding::Passed;
@@ -35,7 +45,7 @@ impl PassedHooks {
         if !round.in_place && !cx.calls.has_asked(round.scope, hook) {
             return Finding::Running;
         }
-        let finding = ask(cx, hook, round);
+        let finding = ask(cx, hook, round, uncalled);
         if finding == Finding::Passed {
             self.add(hook.kind, &hook.name);
             let message = format!("The pre-rollout hook \"{}\" passed.", hook.name);
@@ -45,10 +55,15 @@ impl PassedHooks {
     }
 }
 
-fn ask(cx: &mut Context, hook: &Hook, round: Round) -> Finding {
+fn ask(cx: &mut Context, hook: &Hook, round: Round, uncalled: &mut Option<String>) -> Finding {
+    let name = format!("{} hook \"{}\"", hook.kind, hook.name);
     match cx.calls.ask(round.scope, hook, None) {
         None => Finding::Running,
-        Some(Answer::Passed) => Finding::Passed,
-        Some(answer) => Finding::Failed(format!("{} hook \"{}\": {answer}", hook.kind, hook.name)),
+        Some(Ok(Answer::Passed)) => Finding::Passed,
+        Some(Ok(answer)) => Finding::Failed(format!("{name}: {answer}")),
+        Some(Err(trouble)) => {
+            *uncalled = Some(excerpt(&format!("{name}: {trouble}"), MAX_TROUBLE_BYTES));
+            Finding::Unknown
+        }
     }
 }

@@ -21,6 +21,9 @@ use crate::rollout::deadlines::Wait;
 pub struct Evidence {
     #[serde(rename = "passed")]
     pub hooks: PassedHooks,
+    /// Why Serin could not call a hook, if that is what ended the latest round.
+    #[serde(rename = "uncalledHook")]
+    uncalled_hook: Option<String>,
     /// Stored as `status.checks`.
     #[serde(skip)]
     pub metrics: Readings,
@@ -52,18 +55,29 @@ pub struct Unknown {
 }
 
 impl Evidence {
-    /// Starts the check or takes in its result.
-    pub fn examine(&mut self, cx: &mut Context, check: Check, round: Round) -> Finding {
-        match check {
-            Check::Hook(hook) => self.hooks.examine(cx, hook, round),
+    /// Runs the checks in order, up to the first that does not pass.
+    pub fn examine(&mut self, cx: &mut Context, checks: Vec<Check>, round: Round) -> Finding {
+        let mut uncalled = None;
+        let mut findings = checks.into_iter().map(|check| match check {
+            Check::Hook(hook) => self.hooks.examine(cx, hook, round, &mut uncalled),
             Check::Metrics(metrics) => self.metrics.examine(cx, metrics, round),
+        });
+        let finding = findings.find(|finding| *finding != Finding::Passed);
+        if finding != Some(Finding::Running) {
+            self.uncalled_hook = uncalled;
         }
+        finding.unwrap_or(Finding::Passed)
     }
 
-    pub fn unknowns(&self, check: Check) -> Vec<Unknown> {
-        match check {
-            Check::Hook(_) => Vec::new(),
-            Check::Metrics(_) => self.metrics.unknowns(),
+    /// What the latest round lacked.
+    pub fn unknowns(&self) -> Vec<Unknown> {
+        match &self.uncalled_hook {
+            // The round ended before it came to the metrics.
+            Some(why) => vec![Unknown {
+                wait: Wait::HookCall,
+                answer: Some(why.clone()),
+            }],
+            None => self.metrics.unknowns(),
         }
     }
 
