@@ -194,8 +194,11 @@ spec:
                       description: A metric and its bounds.
                       properties:
                         interval:
-                          description: The window that the query looks back over. Defaults to 1m.
-                          pattern: ^(([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|µs|ms|s|m|h))+$
+                          description: >-
+                            The window that the query looks back over. Defaults to 1m. Graphite's spelling,
+                            such as 1min, is taken too.
+                          pattern: >-
+                            ^((([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|µs|ms|s|m|h))+|[0-9]+(sec|seconds?|min|minutes?|hours?|d|days?))$
                           type: string
                         name:
                           description: >-
@@ -445,9 +448,9 @@ spec:
                         minimum: 1.0
                         type: integer
                       minReplicas:
-                        description: The fewest replicas of the primary.
+                        description: The fewest replicas of the primary. Only a ScaledObject can have 0.
                         format: int64
-                        minimum: 1.0
+                        minimum: 0.0
                         type: integer
                     type: object
                 required:
@@ -1262,6 +1265,12 @@ spec:
                 || self.analysis.?iterations.orValue(0) > 0 ||
                 self.analysis.?stepWeight.orValue(0) > 0 || has(self.analysis.stepWeights) || has(self.analysis.iterations) &&
                 !has(self.analysis.stepWeight)
+            - fieldPath: .analysis.stepWeight
+              message: cannot be combined with stepWeights; remove one of them
+              rule: >-
+                self.?skipAnalysis.orValue(false) || self.?provider.orValue('') == 'kubernetes'
+                || self.analysis.?iterations.orValue(0) > 0 ||
+                self.analysis.?stepWeight.orValue(0) <= 0 || !has(self.analysis.stepWeights)
             - fieldPath: .analysis.maxWeight
               message: a weight over 100 is never reached; set maxWeight to 100 or less
               rule: >-
@@ -1765,6 +1774,27 @@ spec:
                 - start
                 - step
                 - threshold
+                type: object
+              route:
+                description: Whether the route works, as far as Serin can see.
+                properties:
+                  message:
+                    description: The same as a sentence, with what to do.
+                    type: string
+                  reason:
+                    description: >-
+                      Why it does not work or is unknown, or what is wrong although it works, as one
+                      stable word.
+                    type: string
+                  state:
+                    description: Working, NotWorking, or Unknown where the router does not tell.
+                    enum:
+                    - Working
+                    - NotWorking
+                    - Unknown
+                    type: string
+                required:
+                - state
                 type: object
               sessionAffinityCookie:
                 description: The cookie that pins clients to the canary.

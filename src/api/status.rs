@@ -7,7 +7,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
 use super::spec_error::SpecError;
-use super::{CommandAnswer, PastRollout, Problem, Refresh, RolloutStatus};
+use super::{CommandAnswer, PastRollout, Problem, Refresh, RolloutStatus, RouteStatus};
 use crate::time::Timestamp;
 
 /// The progress and outcome of the Canary's rollouts.
@@ -54,6 +54,9 @@ pub struct CanaryStatus {
     /// The target workload, which runs the revision under analysis.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub canary: Option<SideStatus>,
+    /// Whether the route works, as far as Serin can see.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub route: Option<RouteStatus>,
     /// The latest result of each metric.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub checks: Vec<Check>,
@@ -198,6 +201,7 @@ pub enum Reason {
     Paused,
     Terminating,
     NotManaged,
+    RouteNotWorking,
     // Only in Events.
     RolloutStarted,
     WeightChanged,
@@ -218,6 +222,7 @@ pub enum Reason {
     CommandRefused,
     AlertFailed,
     TakenOver,
+    RouteWarning,
 }
 
 /// The wait with the nearest deadline.

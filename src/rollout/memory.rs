@@ -130,6 +130,11 @@ impl Memory {
         self.stored.stage.is_idle()
     }
 
+    /// Whether this very spec carries the traffic already.
+    pub(crate) fn runs(&self, plan: &Plan) -> bool {
+        self.routing().is_some() && self.stored.state.spec.is_that_of(plan)
+    }
+
     /// Refuses an edit that would abandon objects that carry traffic.
     pub fn admit(&self, plan: &Plan) -> Result<(), SpecError> {
         match self.routing() {

@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 
-use crate::api::Requests;
-use crate::router::Routing;
+use crate::api::{Requests, RouteStatus};
+use crate::router::{Health, Routing};
 use crate::workload::autoscaler::Range;
 use crate::workload::config::ConfigRef;
 use crate::workload::diagnosis::PodAge;
@@ -23,6 +23,8 @@ pub struct Observed {
     /// What the target holds now, or why that cannot be told.
     pub live: Result<Live, String>,
     pub route: Route,
+    /// Whether the route works. `None` while there is no news of its latest version.
+    pub route_status: Option<RouteStatus>,
     /// The target's autoscaler.
     pub scaler: Seen<Range>,
     /// Whether the primary still has the copy named by [`super::Memory::former_scaler`].
@@ -34,6 +36,11 @@ pub struct Observed {
 }
 
 impl Observed {
+    /// Why the route does not work, if it is known not to.
+    pub(super) fn route_fault(&self) -> Option<&str> {
+        self.route_status.as_ref()?.fault()
+    }
+
     pub(super) fn snapshot(&self, revision: &RevisionId) -> Option<&StoredSnapshot> {
         self.snapshots.get(revision).and_then(Seen::found)
     }
@@ -113,6 +120,29 @@ pub enum Route {
     Pending(Option<String>),
     /// They cannot be written: a kind is not installed, or an object is another Canary's.
     Unavailable(String),
+}
+
+impl Route {
+    /// With [`Observed::route_status`]. Without a `routing`, Serin has yet to take the traffic over,
+    /// and does not begin to on a route that is known not to work.
+    pub(crate) fn of(routing: Option<Routing>, health: Health) -> (Self, Option<RouteStatus>) {
+        let acceptance = health.acceptance();
+        let status = match health {
+            Health::Known(status) => Some(status),
+            Health::Awaited(_) => None,
+        };
+        let route = match (
+            routing,
+            acceptance,
+            status.as_ref().and_then(RouteStatus::fault),
+        ) {
+            (None, _, Some(fault)) => Self::Unavailable(fault.into()),
+            (None, _, None) => Self::Pending(None),
+            (Some(routing), Ok(()), _) => Self::Accepted(routing),
+            (Some(_), Err(why), _) => Self::Pending(why),
+        };
+        (route, status)
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

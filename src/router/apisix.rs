@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::desired::Backend;
-use super::{Desired, Driver, Kind, Rendered, Support, copy, once_written};
+use super::{Desired, Driver, Inspector, Kind, Rendered, Support, copy};
 use crate::plan::{Plan, SourceField};
 use crate::query::builtin::{Latency, Series};
 use crate::query::promql::{Labels, literal};
@@ -14,7 +14,7 @@ pub(super) const DRIVER: Driver = Driver {
     source: Some((SourceField::Route, ROUTE)),
     check: |_| Ok(Support::weights_only("an APISIX route")),
     render,
-    acceptance: once_written,
+    inspector: Inspector::BLIND,
     series,
 };
 

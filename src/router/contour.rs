@@ -3,8 +3,11 @@
 use serde_json::{Value, json};
 
 use super::desired::Backend;
-use super::{Desired, Driver, Feature, Kind, Rendered, Support, other_fields};
-use crate::api::{Retries, RouteMatch, ServiceSpec, non_empty};
+use super::{
+    Desired, Driver, Feature, Health, Inspection, Inspector, Kind, Progress, Rendered, Support,
+    other_fields,
+};
+use crate::api::{Retries, RouteMatch, RouteReason, RouteStatus, ServiceSpec, non_empty};
 use crate::plan::{Plan, SpecError, duration};
 use crate::query::builtin::Series;
 use crate::query::promql::Labels;
@@ -15,7 +18,10 @@ pub(super) const DRIVER: Driver = Driver {
     source: None,
     check,
     render,
-    acceptance,
+    inspector: Inspector {
+        health,
+        ..Inspector::BLIND
+    },
     series,
 };
 
@@ -127,21 +133,37 @@ fn retry_policy(retries: &Retries) -> Value {
 }
 
 /// A proxy that no root includes is not valid either: its weights would move no traffic.
-fn acceptance(_: &Plan, generation: i64, status: &Value) -> Result<(), String> {
+fn health(inspection: &Inspection) -> Health {
+    let Progress::Written { generation, status } = inspection.progress else {
+        return Health::Awaited(None);
+    };
     let mut conditions = status["conditions"].as_array().into_iter().flatten();
     let Some(valid) = conditions.find(|condition| condition["type"] == "Valid") else {
-        return Ok(());
+        // The first is the default in Contour's CRD.
+        return match status["currentStatus"] == "NotReconciled" {
+            true => Health::of(
+                RouteReason::Pending,
+                "no Contour has taken the HTTPProxy; check that one runs, and that --ingress-class is its class",
+            ),
+            false => Health::of(
+                RouteReason::NotReported,
+                "Serin cannot see whether requests arrive, because Contour reports nothing on the HTTPProxy",
+            ),
+        };
     };
     let seen = valid["observedGeneration"].as_i64();
     if seen.is_some_and(|seen| seen < generation) {
-        return Err("Contour has not seen the latest HTTPProxy yet".into());
+        return Health::Awaited(Some("Contour has not seen the latest HTTPProxy yet".into()));
     }
     if valid["status"] == "True" {
-        return Ok(());
+        return Health::Known(RouteStatus::WORKING);
     }
     let report = (valid["errors"][0]["message"].as_str()).or(valid["message"].as_str());
     let report = excerpt(report.unwrap_or("it gives no reason"), 300);
-    Err(format!("Contour has not accepted the HTTPProxy: {report}"))
+    Health::of(
+        RouteReason::Refused,
+        format!("Contour has not accepted the HTTPProxy: {report}"),
+    )
 }
 
 fn series(plan: &Plan) -> Series {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::rules::Rule;
-use super::{Desired, Driver, Feature, Kind, Object, Rendered, Routing, Support, once_written};
+use super::{Desired, Driver, Feature, Inspector, Kind, Object, Rendered, Routing, Support};
 use crate::api::RouteMatch;
 use crate::plan::{Plan, SourceField};
 use crate::query::builtin::Series;
@@ -25,7 +25,7 @@ pub(super) const DRIVER: Driver = Driver {
         })
     },
     render,
-    acceptance: once_written,
+    inspector: Inspector::BLIND,
     series,
 };
 

@@ -5,9 +5,7 @@ use serde_json::{Value, json};
 
 use super::desired::Backend;
 use super::rules::{self, Rule, SET_COOKIE};
-use super::{
-    Desired, Driver, Feature, Kind, Object, Rendered, Support, once_written, other_fields,
-};
+use super::{Desired, Driver, Feature, Inspector, Kind, Object, Rendered, Support, other_fields};
 use crate::api::{HeaderEdits, RouteMatch, ServiceSpec, non_empty};
 use crate::json::without;
 use crate::plan::{Plan, SpecError, duration};
@@ -19,7 +17,7 @@ pub(super) const DRIVER: Driver = Driver {
     source: None,
     check,
     render,
-    acceptance: once_written,
+    inspector: Inspector::BLIND,
     series,
 };
 

@@ -1,6 +1,6 @@
 //! `kubernetes`: no route. Clients call the apex Service, and tests call the canary's.
 
-use super::{Driver, Rendered, Support, once_written};
+use super::{Driver, Inspector, Rendered, Support};
 use crate::query::builtin::Series;
 
 pub(super) const DRIVER: Driver = Driver {
@@ -13,6 +13,6 @@ pub(super) const DRIVER: Driver = Driver {
         })
     },
     render: |_| Rendered::default(),
-    acceptance: once_written,
+    inspector: Inspector::BLIND,
     series: |plan| Series::application(&plan.namespace, plan.target_kind, &plan.target),
 };

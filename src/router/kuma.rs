@@ -1,18 +1,33 @@
 //! `kuma`: a TrafficRoute, which belongs to no namespace.
 
+use std::collections::BTreeMap;
+
+use kube::ResourceExt;
+use kube::api::DynamicObject;
 use serde_json::json;
 
-use super::{Desired, Driver, Kind, Object, Rendered, Support, once_written};
-use crate::plan::Plan;
+use super::{Desired, Driver, Environment, Inspector, Kind, Object, Rendered, Support};
+use crate::plan::{Plan, SpecError};
 use crate::query::builtin::Series;
 use crate::query::promql::{Labels, literal};
+use crate::text::excerpt;
 
 pub(super) const DRIVER: Driver = Driver {
     kinds: &[ROUTE],
     source: None,
     check: |_| Ok(Support::weights_only("a Kuma TrafficRoute")),
     render,
-    acceptance: once_written,
+    inspector: Inspector {
+        refusal,
+        topics: |plan, environment| {
+            vec![
+                catch_all_topic(mesh(&environment.annotations)),
+                name_topic(&plan.apex),
+            ]
+        },
+        topics_of: Some(|route| (topics_of(route), Vec::new())),
+        ..Inspector::BLIND
+    },
     series,
 };
 
@@ -21,6 +36,7 @@ const ROUTE: Kind = Kind {
     ..Kind::new("kuma.io", "v1alpha1", "TrafficRoute", "trafficroutes")
 };
 const SERVICE_TAG: &str = "kuma.io/service";
+const DEFAULT_MESH: &str = "default";
 const MESH_ANNOTATION: &str = "kuma.io/mesh";
 
 fn render(desired: &Desired) -> Rendered {
@@ -37,12 +53,54 @@ fn render(desired: &Desired) -> Rendered {
         "destinations": [{ "match": tags(&plan.apex) }],
         "conf": { "split": split },
     });
-    let mesh = desired.surroundings.annotations.get(MESH_ANNOTATION);
-    let mesh = mesh.filter(|mesh| !mesh.is_empty());
+
     Rendered::of([Object {
-        mesh: Some(mesh.map_or("default", String::as_str).into()),
+        mesh: Some(mesh(&desired.surroundings.annotations).into()),
         ..desired.apex_object(ROUTE, spec)
     }])
+}
+
+fn mesh(annotations: &BTreeMap<String, String>) -> &str {
+    let mesh = annotations
+        .get(MESH_ANNOTATION)
+        .filter(|mesh| !mesh.is_empty());
+    mesh.map_or(DEFAULT_MESH, String::as_str)
+}
+
+fn catch_all_topic(mesh: &str) -> String {
+    format!("mesh:{mesh}")
+}
+
+fn name_topic(name: &str) -> String {
+    format!("name:{name}")
+}
+
+fn topics_of(route: &DynamicObject) -> Vec<String> {
+    let takes_all = |side: &str| {
+        let mut selectors = route.data["spec"][side].as_array().into_iter().flatten();
+        selectors.any(|selector| selector["match"] == json!({ SERVICE_TAG: "*" }))
+    };
+    let mesh = route.data["mesh"].as_str().unwrap_or(DEFAULT_MESH);
+    let catch_all =
+        (takes_all("sources") && takes_all("destinations")).then(|| catch_all_topic(mesh));
+    catch_all
+        .into_iter()
+        .chain([name_topic(&route.name_any())])
+        .collect()
+}
+
+/// Since Kuma 2.6, a mesh's first TrafficRoute leaves all calls that no TrafficRoute matches without
+/// a route. Where the Canary's own exists already, writing it changes nothing about that.
+fn refusal(_: &Plan, environment: &Environment) -> Option<SpecError> {
+    let (mesh, found) = (mesh(&environment.annotations), &environment.neighbours);
+    (!found.is_empty() && found.values().all(Vec::is_empty)).then(|| {
+        let problem = format!(
+            "mesh {} has no TrafficRoute from * to *, so one for this Canary would cut the calls between \
+             other services; create that route, or use gatewayapi:v1 with the Service as the parent",
+            excerpt(mesh, 100)
+        );
+        SpecError::new("spec.provider", problem)
+    })
 }
 
 /// A sidecar is labelled with the first of its inbound ports, which need not be `service.port`.

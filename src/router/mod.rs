@@ -10,6 +10,7 @@ mod copy;
 mod desired;
 mod gateway_api;
 mod gloo;
+mod health;
 mod istio;
 mod kubernetes;
 mod kuma;
@@ -27,6 +28,9 @@ use serde_json::Value;
 pub use self::cookies::{Cookies, Token};
 use self::desired::Desired;
 pub use self::desired::{Source, Surroundings};
+pub(crate) use self::gateway_api::{gateway_kinds, resolved_parents};
+use self::health::Inspector;
+pub(crate) use self::health::{Environment, Health, Inspection, Neighbour, Parent, Progress};
 pub use self::recognition::{carrier, recognize};
 pub(crate) use self::support::{Feature, Router};
 use self::support::{Support, other_fields};
@@ -75,14 +79,9 @@ struct Driver {
     /// Refuses what the router cannot express, and says what it makes of the rest.
     check: fn(&ServiceSpec) -> Result<Support, SpecError>,
     render: fn(&Desired) -> Rendered,
-    acceptance: fn(&Plan, i64, &Value) -> Result<(), String>,
+    inspector: Inspector,
     /// Where Prometheus has the canary's requests.
     series: fn(&Plan) -> Series,
-}
-
-/// For a router that does not report whether its proxies have a route. The drain covers the delay.
-fn once_written(_: &Plan, _: i64, _: &Value) -> Result<(), String> {
-    Ok(())
 }
 
 pub fn render(plan: &Plan, routing: Routing, surroundings: &Surroundings) -> Rendered {
@@ -94,15 +93,26 @@ pub fn render(plan: &Plan, routing: Routing, surroundings: &Surroundings) -> Ren
 }
 
 /// Whether the gateway has accepted this generation of a live object, or else what it reports.
-/// An object without status counts as accepted.
+/// This goes by the object alone, so one without status counts as accepted.
 pub fn acceptance(plan: &Plan, generation: i64, status: &Value) -> Result<(), String> {
-    (plan.provider.driver().acceptance)(plan, generation, status)
+    let inspection = Inspection {
+        plan,
+        environment: &Environment::default(),
+        progress: Progress::Written { generation, status },
+        has_empty_side: true,
+    };
+    inspection
+        .health()
+        .acceptance()
+        .map_err(Option::unwrap_or_default)
 }
 
-/// Whether the apex Service selects the target's pods. Without a route, that is the only way to
-/// give them the traffic.
+/// Whether the apex Service must select the target's pods. Without a route, that is the only way to
+/// give them the traffic. And ingress-nginx answers 503 when the apex Service has no pods, before it
+/// looks at the canary's weight.
 pub fn apex_leads_to_target(plan: &Plan, routing: Routing) -> bool {
-    routing == Routing::Released || routing == Routing::CANARY && plan.provider.kinds().is_empty()
+    let needs_apex = plan.provider.kinds().is_empty() || plan.provider == Provider::Nginx;
+    routing == Routing::Released || routing == Routing::CANARY && needs_apex
 }
 
 /// The series behind the built-in metrics. On a Linkerd mesh they are Linkerd's, whatever routes.

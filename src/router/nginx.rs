@@ -2,7 +2,7 @@
 
 use super::copy::{self, INGRESS};
 use super::desired::opt_out_of_gitops;
-use super::{Desired, Driver, Feature, Provider, Rendered, Routing, Support, once_written};
+use super::{Desired, Driver, Feature, Inspector, Provider, Rendered, Routing, Support};
 use crate::api::ServiceSpec;
 use crate::plan::{Plan, SourceField, SpecError, Strategy};
 use crate::query::builtin::{Latency, Series};
@@ -19,7 +19,10 @@ pub(super) const DRIVER: Driver = Driver {
         })
     },
     render,
-    acceptance: once_written,
+    inspector: Inspector {
+        refusal: |plan, _| dropped_value(plan),
+        ..Inspector::BLIND
+    },
     series,
 };
 
@@ -56,6 +59,30 @@ fn limits(provider: Provider, _: &ServiceSpec, strategy: &Strategy) -> Result<()
         taken.push(cookie.is_some());
     }
     Ok(())
+}
+
+/// ingress-nginx validates the values of annotations, and drops one that has any other character.
+fn dropped_value(plan: &Plan) -> Option<SpecError> {
+    const IN_TEXT: &str = "-._~/: ";
+    const IN_REGEX: &str = r"-._~/:^$[](){}*+?|&=\";
+    let stray = |text: Option<&str>, allowed: &str| {
+        text?
+            .chars()
+            .find(|c| !c.is_ascii_alphanumeric() && !allowed.contains(*c))
+    };
+    let mut entries = plan.strategy.matches.iter().enumerate();
+    entries.find_map(|(index, entry)| {
+        entry.headers.iter().find_map(|(name, condition)| {
+            let character = stray(Some(name), IN_TEXT)
+                .or(stray(condition.exact.as_deref(), IN_TEXT))
+                .or(stray(condition.regex.as_deref(), IN_REGEX))?;
+            let problem = format!(
+                "ingress-nginx drops a value with {character:?}, so no request would reach the canary; \
+                 use a regex with a dot in its place"
+            );
+            Some(SpecError::new(format!("spec.analysis.match[{index}].headers.{name}"), problem))
+        })
+    })
 }
 
 fn render(desired: &Desired) -> Rendered {

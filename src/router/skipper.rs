@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::copy::{self, INGRESS};
 use super::desired::Backend;
-use super::{Desired, Driver, Rendered, Support, once_written};
+use super::{Desired, Driver, Inspector, Rendered, Support};
 use crate::plan::{Plan, SourceField};
 use crate::query::builtin::{Latency, Series};
 use crate::query::promql::Labels;
@@ -16,7 +16,7 @@ pub(super) const DRIVER: Driver = Driver {
     source: Some((SourceField::Ingress, INGRESS)),
     check: |_| Ok(Support::weights_only("a Skipper Ingress")),
     render,
-    acceptance: once_written,
+    inspector: Inspector::BLIND,
     series,
 };
 

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Desired, Driver, Kind, Object, Rendered, Routing, Support, istio, once_written};
+use super::{Desired, Driver, Inspector, Kind, Object, Rendered, Routing, Support, istio};
 use crate::api::ServiceSpec;
 use crate::plan::{Plan, SpecError};
 use crate::query::builtin::{Latency, Series};
@@ -13,7 +13,7 @@ pub(super) const V1ALPHA1: Driver = Driver {
     source: None,
     check,
     render,
-    acceptance: once_written,
+    inspector: Inspector::BLIND,
     series: istio::series,
 };
 pub(super) const V1ALPHA2: Driver = Driver {

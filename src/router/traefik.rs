@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use super::{Desired, Driver, Kind, Rendered, Support, once_written};
+use super::{Desired, Driver, Inspector, Kind, Rendered, Support};
 use crate::plan::Plan;
 use crate::query::builtin::{Latency, Series};
 use crate::query::promql::Labels;
@@ -12,7 +12,7 @@ pub(super) const DRIVER: Driver = Driver {
     source: None,
     check: |_| Ok(Support::weights_only("a TraefikService")),
     render,
-    acceptance: once_written,
+    inspector: Inspector::BLIND,
     series,
 };
 

@@ -2,14 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
-use std::time::Duration;
 
 use serde_json::json;
 
-use super::{Deployment, Role, World};
+use super::{Deployment, Gateway, Role, World};
 use crate::api::{CanaryStatus, Command, Requests, Verb};
 use crate::plan::{Plan, SpecError};
-use crate::rollout::{Action, Decision, Live, Memory, Observed, Route, Seen, StoredSnapshot};
+use crate::rollout::{Action, Decision, Live, Memory, Observed, Seen, StoredSnapshot};
 use crate::router::Routing;
 use crate::time::Timestamp;
 use crate::workload::autoscaler::{Hold, Range};
@@ -73,19 +72,6 @@ pub struct Canary {
     generation: i64,
 }
 
-#[derive(Clone, Debug, Default)]
-pub struct Gateway {
-    pub written: Option<Routing>,
-    /// Where requests go. Before any route, to the target.
-    pub effective: Option<Routing>,
-    pub effective_since: Timestamp,
-    pub delay: Duration,
-    pub is_down: bool,
-    /// Why the route can be neither read nor written, as when its CRD is not installed.
-    pub unavailable: Option<String>,
-    written_at: Timestamp,
-}
-
 #[derive(Clone, Debug, PartialEq)]
 pub enum Write {
     Status,
@@ -119,31 +105,6 @@ impl Canary {
 
     pub(super) fn version(&self) -> (i64, bool, &Requests) {
         (self.generation, self.deleting, &self.requests)
-    }
-}
-
-impl Gateway {
-    pub fn write(&mut self, routing: Routing, now: Timestamp) {
-        (self.written, self.written_at) = (Some(routing), now);
-    }
-
-    fn observe(&self, wanted: Option<Routing>) -> Route {
-        if let Some(why) = &self.unavailable {
-            return Route::Unavailable(why.clone());
-        }
-        match wanted.filter(|wanted| self.written == Some(*wanted)) {
-            None => Route::Pending(None),
-            Some(wanted) if self.effective == Some(wanted) => Route::Accepted(wanted),
-            Some(_) => Route::Pending(Some("the gateway has not seen the latest route yet".into())),
-        }
-    }
-
-    fn needs_write(&self, routing: Routing) -> bool {
-        self.unavailable.is_none() && self.written != Some(routing)
-    }
-
-    fn accepts_at(&self) -> Option<Timestamp> {
-        (!self.is_down && self.written != self.effective).then(|| self.written_at + self.delay)
     }
 }
 
@@ -272,6 +233,7 @@ impl Cluster {
         let has_scaler = self
             .plan(memory)
             .is_ok_and(|(plan, _)| plan.autoscaler.is_some());
+        let (route, route_status) = self.gateway.observe(memory.routing());
         Observed {
             generation: self.canary.generation,
             deleting: self.canary.deleting,
@@ -284,7 +246,8 @@ impl Cluster {
             },
             target_pods: None,
             live: self.live(),
-            route: self.gateway.observe(memory.routing()),
+            route,
+            route_status,
             scaler: if has_scaler {
                 Seen::Found(self.scaler)
             } else {

@@ -5,6 +5,7 @@
 
 mod cluster;
 mod deployment;
+mod gateway;
 pub mod scenario;
 pub mod timeline;
 mod world;
@@ -15,8 +16,9 @@ use std::time::Duration;
 use serde::Deserialize;
 use serde_json::json;
 
-pub use self::cluster::{Canary, Cluster, Gateway, Release, Write};
+pub use self::cluster::{Canary, Cluster, Release, Write};
 pub use self::deployment::{Deployment, Pod, Role};
+pub use self::gateway::{Conduct, Gateway};
 pub use self::world::{Healthy, World, refusal};
 use crate::api::CanaryStatus;
 use crate::messages::OwnTrouble;

@@ -21,7 +21,7 @@ use crate::api::{CanarySpec, non_empty};
 use crate::plan::{
     Hook, HookKind, LONGEST_DURATION, Metric, Plan, Provider, Settings, SpecError, duration,
 };
-use crate::router::Router;
+use crate::router::{Environment, Router};
 use crate::text::quoted;
 use crate::{digest, json};
 
@@ -45,6 +45,19 @@ impl Plan {
 
     /// Also gives [`Self::warnings`], each with its field.
     pub(crate) fn with_warnings(
+        namespace: &str,
+        name: &str,
+        spec: &CanarySpec,
+        settings: &Settings,
+    ) -> Result<(Self, Vec<Warning>), SpecError> {
+        let (plan, warnings) = Self::tolerated(namespace, name, spec, settings)?;
+        Environment::default()
+            .refusal(&plan)
+            .map_or(Ok((plan, warnings)), Err)
+    }
+
+    /// The same without [`Environment::refusal`], which must not stop a spec that is in use.
+    pub(crate) fn tolerated(
         namespace: &str,
         name: &str,
         spec: &CanarySpec,

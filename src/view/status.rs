@@ -9,7 +9,8 @@ use super::style::{brief, count, pad};
 use super::urgency::{is_down, problems};
 use super::{Invocation, Style, Tone, Urgency, advice, changes, checks, overdue};
 use crate::api::{
-    CanaryRequests, CanaryStatus, ConditionType, Phase, Problem, Reason, RolloutStatus, SideStatus,
+    CanaryRequests, CanaryStatus, ConditionType, Phase, Problem, Reason, RolloutStatus, RouteState,
+    SideStatus,
 };
 use crate::time::Timestamp;
 
@@ -32,6 +33,7 @@ pub fn status(
         screen.images(),
         screen.steps(),
         screen.traffic(),
+        screen.route(),
         screen.pods(),
         screen.checks(),
         screen.waiting(),
@@ -171,6 +173,24 @@ impl Screen<'_> {
             (Some(CanaryRequests::Copies), _) => "primary 100%, with copies to the canary".into(),
         };
         self.row("Traffic", [split])
+    }
+
+    /// Says nothing of a route that simply works.
+    fn route(&self) -> String {
+        let line = self.status.route.iter().filter_map(|route| {
+            let (tone, state) = match route.state {
+                RouteState::Working => (Tone::Warning, "working"),
+                RouteState::NotWorking => (Tone::Bad, "not working"),
+                RouteState::Unknown if route.warning().is_some() => (Tone::Warning, "unknown"),
+                RouteState::Unknown => (Tone::Faint, "unknown"),
+            };
+            Some(format!(
+                "{}: {}",
+                self.style.paint(tone, state),
+                route.message.as_ref()?
+            ))
+        });
+        self.row("Route", line)
     }
 
     fn bar(&self, part: usize, whole: usize, tone: Tone) -> String {

@@ -31,12 +31,14 @@ impl Urgency {
         });
         if is_unmanaged
             || is_down(canary)
+            || status.route.iter().any(|route| route.fault().is_some())
             || canary.is(ConditionType::Stalled)
             || !overdue(canary, now).is_zero()
         {
             Self::Broken
         } else if is_troubled
             || canary.is_held()
+            || status.route.iter().any(|route| route.warning().is_some())
             || status.reason == Some(Reason::Undone)
             || problems(canary).next().is_some()
         {

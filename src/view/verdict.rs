@@ -61,7 +61,11 @@ impl Awaited {
         }
         let never_started = status.phase == Some(Phase::Failed) && status.attempt == 0;
         let as_it_stands = |outcome| self.fate(outcome, status.reason, canary.message());
-        if status.reason == Some(Reason::InvalidSpec) || never_started && !canary.is_held() {
+        let is_blocked = match status.reason {
+            Some(Reason::RouteNotWorking) => is_taken_up,
+            reason => reason == Some(Reason::InvalidSpec),
+        };
+        if is_blocked || never_started && !canary.is_held() {
             Some(as_it_stands(Fate::Failed))
         } else if status.phase == Some(Phase::Initializing) {
             None

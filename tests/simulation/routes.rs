@@ -1,7 +1,8 @@
-//! A route that can be neither read nor written.
+//! A route that can be neither read nor written, or that moves no request.
 
 use serde_json::json;
-use serin::api::{Phase, Reason};
+use serin::api::{Phase, Reason, RouteState, Verb};
+use serin::sim::Conduct;
 use serin::workload::Strategy;
 
 use crate::story::{Story, V1, V2, secs};
@@ -62,4 +63,82 @@ fn at_rest_status_names_it_until_it_is_back() {
         assert_eq!(story.status().phase, Some(Phase::Initialized));
         assert_eq!(story.message().contains(NO_KIND), is_unavailable);
     }
+}
+
+const IDLE_ROUTES: [Conduct; 3] = [Conduct::Ignores, Conduct::Refuses, Conduct::Outranked];
+
+#[test]
+fn the_users_workload_is_not_scaled_down_behind_a_route_that_moves_nothing() {
+    for conduct in IDLE_ROUTES {
+        let mut story = Story::new(&json!({}), 2, Strategy::default());
+        story.sim.change().gateway.conduct = conduct;
+        story.settle();
+        assert_eq!(
+            (story.status().phase, target_replicas(&story)),
+            (Some(Phase::Failed), 2)
+        );
+        let route = story.status().route.clone().unwrap();
+        assert!(
+            story.message().contains(&route.message.unwrap()),
+            "{}",
+            story.message()
+        );
+
+        story.sim.change().gateway.conduct = Conduct::Reports;
+        story.ends(Phase::Initialized, Reason::Initialized, V1);
+    }
+}
+
+#[test]
+fn nothing_is_promoted_on_weights_that_move_nothing() {
+    for conduct in IDLE_ROUTES {
+        let mut story = Story::initialized(json!({}));
+        story.sim.change().gateway.conduct = conduct;
+        story.push(V2);
+        story.settle();
+        assert_eq!(
+            (story.last_rollout().reason, story.weights()),
+            (Reason::RouteNotAccepted, vec![0])
+        );
+        story.sim.change().gateway.conduct = Conduct::Reports;
+        story.ends(Phase::Failed, Reason::RouteNotAccepted, V1);
+    }
+}
+
+#[test]
+fn the_promote_command_does_not_get_past_a_route_that_is_outranked() {
+    let mut story = Story::initialized(json!({}));
+    story.push(V2);
+    story.run_to_weight(20);
+    story.sim.change().gateway.conduct = Conduct::Outranked;
+    assert!(story.command(Verb::Promote).accepted);
+    story.settle();
+    assert_eq!(story.last_rollout().reason, Reason::RouteNotAccepted);
+    assert!(story.told(Reason::Promoting).is_empty());
+}
+
+#[test]
+fn a_route_that_breaks_at_rest_is_the_reason_until_it_is_mended() {
+    let mut story = Story::initialized(json!({}));
+    story.sim.change().gateway.conduct = Conduct::Refuses;
+    story.ends(Phase::Initialized, Reason::RouteNotWorking, V1);
+    assert!(!story.message().contains("serves"), "{}", story.message());
+    assert_eq!(story.told(Reason::RouteNotWorking).len(), 1);
+    story.sim.change().gateway.conduct = Conduct::Reports;
+    story.ends(Phase::Initialized, Reason::Initialized, V1);
+}
+
+#[test]
+fn a_gateway_that_writes_no_status_goes_on_with_one_warning() {
+    let mut story = Story::new(&json!({}), 2, Strategy::default());
+    story.sim.change().gateway.conduct = Conduct::Silent;
+    story.settle();
+    assert!(!story.message().contains("serves"), "{}", story.message());
+    story.push(V2);
+    story.ends(Phase::Succeeded, Reason::Promoted, V2);
+    assert_eq!(
+        story.status().route.as_ref().unwrap().state,
+        RouteState::Unknown
+    );
+    assert_eq!(story.told(Reason::RouteWarning).len(), 1);
 }

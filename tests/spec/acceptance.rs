@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use serin::router;
 
-use crate::support::{gateway, istio, plan, provider, yaml};
+use crate::support::{gateway, istio, plan, provider, try_plan, yaml};
 
 const GENERATION: i64 = 7;
 const OURS: &str = "{name: public}";
@@ -105,10 +105,85 @@ fn istio_gives_no_verdict() {
 fn contour_must_find_the_latest_proxy_valid() {
     let judge = |status: &str| judge(&provider("contour", ""), &yaml(status));
     let valid = |fields: &str| judge(&format!("conditions: [{{type: Valid, {fields}}}]"));
-    assert_eq!(judge("currentStatus: NotReconciled"), Ok(()));
+    assert!(
+        judge("currentStatus: NotReconciled")
+            .unwrap_err()
+            .contains("--ingress-class")
+    );
     assert_eq!(valid("status: 'True', observedGeneration: 7"), Ok(()));
     let stale = valid("status: 'True', observedGeneration: 6").unwrap_err();
     assert!(stale.contains("has not seen"), "{stale}");
     let orphaned = valid("status: 'False', message: see errors, errors: [{message: no root}]");
     assert!(orphaned.unwrap_err().ends_with(": no root"));
+}
+
+#[test]
+fn a_refused_backend_or_a_dropped_rule_counts_but_a_side_without_pods_does_not() {
+    let judge = |service: &str, condition: &str| {
+        let conditions = [ACCEPTED, condition].map(|fields| yaml(&format!("{{{fields}}}")));
+        judge(
+            &gateway(service),
+            &json!({ "parents": [{ "parentRef": yaml(OURS), "conditions": conditions }] }),
+        )
+    };
+    let unresolved =
+        |reason: &str| format!("type: ResolvedRefs, status: 'False', reason: {reason}");
+    for reason in ["RefNotPermitted", "UnsupportedValue", "InvalidKind"] {
+        assert!(judge("", &unresolved(reason)).unwrap_err().contains(reason));
+    }
+    assert!(
+        judge("", "type: PartiallyInvalid, status: 'True'")
+            .unwrap_err()
+            .contains("dropped a rule")
+    );
+    let mirror = "mirror: [{backendRef: {name: shop-copy, port: 80}}]";
+    assert_eq!(
+        judge(
+            mirror,
+            &unresolved("BackendNotFound, message: no prod/shop-canary")
+        ),
+        Ok(())
+    );
+    assert!(
+        judge(
+            mirror,
+            &unresolved("BackendNotFound, message: no prod/shop-copy")
+        )
+        .is_err()
+    );
+    assert_eq!(
+        judge("", &unresolved("RefNotPermitted, observedGeneration: 6")),
+        Ok(())
+    );
+}
+
+#[test]
+fn nginx_needs_pods_behind_the_apex_and_plain_values() {
+    let nginx = provider("nginx", "");
+    assert!(router::apex_leads_to_target(
+        &plan(&nginx),
+        router::Routing::CANARY
+    ));
+    assert!(!router::apex_leads_to_target(
+        &plan(&nginx),
+        router::Routing::Split { canary: 99 }
+    ));
+    let matching = |condition: &str| {
+        try_plan(&format!(
+            "{nginx}, analysis: {{iterations: 1, match: [{{headers: {{x-user: {{{condition}}}}}}}]}}"
+        ))
+    };
+    for dropped in [
+        "exact: a@b.test",
+        "regex: 'Mozilla/5 .*'",
+        "regex: 'a{1,2}'",
+    ] {
+        assert_eq!(
+            matching(dropped).unwrap_err().field,
+            "spec.analysis.match[0].headers.x-user"
+        );
+    }
+    for kept in ["exact: beta tester", "regex: '^(a|b).+test$'"] {
+        matching(kept).unwrap();
+    }
 }

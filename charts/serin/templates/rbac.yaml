@@ -100,6 +100,10 @@ rules:
   - apiGroups: [gateway.networking.k8s.io]
     resources: [httproutes]
     verbs: [get, list, watch, create, patch, delete]
+  # To name a Gateway that is missing, and to refuse a filter that its class lacks.
+  - apiGroups: [gateway.networking.k8s.io]
+    resources: [gateways{{ if not $namespace }}, gatewayclasses{{ end }}]
+    verbs: [get, list, watch]
   - apiGroups: [networking.istio.io]
     resources: [virtualservices, destinationrules]
     verbs: [get, list, watch, create, patch, delete]

@@ -1,10 +1,15 @@
 //! Finds what a Canary refers to: among the manifests, or else in the cluster.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
 
+use kube::ResourceExt;
+use kube::api::DynamicObject;
+use serde::Deserialize;
 use serde_json::Value;
 
 use super::references::{Found, Key};
+use super::route::{self, Neighbours};
 use crate::cli::cluster::{Error, Objects};
 use crate::cli::connection::is_name;
 use crate::cli::manifests::Manifest;
@@ -18,6 +23,9 @@ pub struct Lookup<'a> {
     given: HashMap<[&'a str; 3], &'a Manifest>,
     pub client: Option<kube::Client>,
     fetched: HashMap<Key, Found>,
+    objects: HashMap<Key, Option<DynamicObject>>,
+    /// By kind, and by the namespace that was asked about.
+    neighbours: HashMap<(Kind, String), Option<Arc<Neighbours>>>,
 }
 
 impl<'a> Lookup<'a> {
@@ -27,6 +35,8 @@ impl<'a> Lookup<'a> {
             given: keyed.collect(),
             client,
             fetched: HashMap::new(),
+            objects: HashMap::new(),
+            neighbours: HashMap::new(),
         }
     }
 
@@ -45,6 +55,110 @@ impl<'a> Lookup<'a> {
         let found = fetch(client, key).await?;
         self.fetched.insert(key.clone(), found.clone());
         Ok(found)
+    }
+
+    /// The whole object, from the cluster or else from the manifests. `None` if neither shows it.
+    pub async fn object(
+        &mut self,
+        kind: Kind,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<DynamicObject>, Error> {
+        let key = Key {
+            kind,
+            namespace: namespace.into(),
+            name: Some(name.into()),
+        };
+        if let Some(known) = self.objects.get(&key) {
+            return Ok(known.clone());
+        }
+        let mut object = self
+            .given
+            .get(&[kind.kind, namespace, name])
+            .and_then(|it| as_object(it));
+        if let Some(client) = (self.client.clone())
+            .filter(|_| object.is_none() && is_name(name) && is_name(namespace))
+        {
+            object = if_readable(Objects::new(client, kind, Some(namespace)).get(name).await)?;
+        }
+        self.objects.insert(key, object.clone());
+        Ok(object)
+    }
+
+    /// The objects of a kind as they would be after the manifests are applied: in all namespaces, or
+    /// at least in this one. `None` if the user may not list them.
+    pub async fn all(
+        &self,
+        kind: Kind,
+        namespace: &str,
+    ) -> Result<Option<Vec<DynamicObject>>, Error> {
+        let mut live = Some(Vec::new());
+        if let Some(client) = &self.client {
+            let list = async |namespace| {
+                if_readable(
+                    Objects::new(client.clone(), kind, namespace)
+                        .list(None)
+                        .await,
+                )
+            };
+            live = match list(None).await? {
+                None if is_name(namespace) => list(Some(namespace)).await?,
+                everywhere => everywhere,
+            };
+        }
+        let place = |object: &DynamicObject| {
+            (
+                object.namespace().filter(|_| kind.is_namespaced),
+                object.name_any(),
+            )
+        };
+        Ok(live.map(|live| {
+            let mut all =
+                BTreeMap::from_iter(live.into_iter().map(|object| (place(&object), object)));
+            let given = self.given.values().filter(|it| it.kind() == kind.kind);
+            for object in given.filter_map(|manifest| as_object(manifest)) {
+                let applied = all.entry(place(&object)).or_insert_with(|| object.clone());
+                applied.data["spec"] = object.data["spec"].clone();
+            }
+            all.into_values().collect()
+        }))
+    }
+
+    pub async fn neighbours(
+        &mut self,
+        kind: Kind,
+        namespace: &str,
+    ) -> Result<Option<Arc<Neighbours>>, Error> {
+        // Without a cluster, the answer is the same for every namespace.
+        let key = (
+            kind,
+            if self.client.is_some() {
+                namespace.into()
+            } else {
+                String::new()
+            },
+        );
+        if !self.neighbours.contains_key(&key) {
+            let routes = self.all(kind, namespace).await?;
+            self.neighbours.insert(
+                key.clone(),
+                routes.map(|routes| route::index(kind, &routes).into()),
+            );
+        }
+        Ok(self.neighbours.get(&key).cloned().flatten())
+    }
+}
+
+fn as_object(manifest: &Manifest) -> Option<DynamicObject> {
+    let mut object = DynamicObject::deserialize(&manifest.object).ok()?;
+    object.metadata.namespace = Some(manifest.namespace.clone());
+    Some(object)
+}
+
+fn if_readable<T>(answer: Result<T, Error>) -> Result<Option<T>, Error> {
+    match answer {
+        Err(Error::NotFound { .. } | Error::NoCrd(_) | Error::Forbidden(_)) => Ok(None),
+        answer => answer.map(Some),
     }
 }
 

@@ -5,6 +5,7 @@ mod lookup;
 mod references;
 mod report;
 mod review;
+mod route;
 mod switch;
 
 use std::collections::HashSet;
@@ -106,6 +107,9 @@ async fn judge(
                 remarks.extend(secret.judge(&lookup.find(&secret.key).await?, settings));
             }
             used.insert(reference.key);
+        }
+        if let Some((plan, _)) = &planned {
+            remarks.extend(route::remarks(lookup, canary, plan, *origin == Origin::Cluster).await?);
         }
         if *origin == Origin::Cluster && !remarks.iter().any(Remark::is_error) {
             remarks.extend(review::controllers_refusal(canary));

@@ -8,6 +8,7 @@ use crate::api::CanarySpec;
 use crate::object::Kind;
 use crate::plan::{Metric, MetricSource, Plan, Receiver, Settings};
 use crate::query::template;
+use crate::router;
 use crate::workload::Selector;
 
 const GATEWAY: Kind = Kind {
@@ -131,7 +132,29 @@ pub fn of(plan: &Plan, spec: &CanarySpec) -> Vec<Reference> {
             Some(&hook.secret_ref.as_ref()?.name),
         ))
     });
+    let mirrors = plan
+        .service
+        .mirror
+        .iter()
+        .enumerate()
+        .filter_map(|(index, mirror)| {
+            let to = mirror
+                .backend_ref
+                .as_ref()
+                .filter(|to| to.kind.iter().all(|kind| kind == "Service"));
+            let (to, field) = (
+                router::gateway_kinds(plan).and(to)?,
+                format!("service.mirror[{index}].backendRef.name"),
+            );
+            Some(reference(
+                &field,
+                Kind::SERVICE,
+                to.namespace.as_deref(),
+                Some(&to.name),
+            ))
+        });
     all.chain(gateways)
+        .chain(mirrors)
         .chain(templates)
         .chain(receivers)
         .chain(secrets)

@@ -24,7 +24,9 @@ pub async fn write_network(
     events: &mut Vec<Notice>,
 ) -> Vec<client::Result> {
     let network = network::read(reader, subject, routing, cookies).await;
-    let Network { services, route } = &network;
+    let Network {
+        services, route, ..
+    } = &network;
     let (mut unchecked, mut results) = (routing, Vec::new());
     for generated in services.iter().chain(&route.wanted) {
         if !generated.needs_writing(subject.owner) {
@@ -49,7 +51,9 @@ pub async fn write_network(
     // After a release, what is left goes with the primary, once the drain is over.
     let is_replaced = routing != Some(Routing::Released)
         && route.fault.is_none()
-        && network.is_in_effect(subject);
+        && !route.former.is_empty()
+        && (network.health(reader, subject, routing).await)
+            .is_ok_and(|health| health.acceptance().is_ok());
     let former = route.former.iter().filter(|_| is_replaced);
     for Obsolete { kind, name, live } in route.unwanted.iter().chain(former) {
         let key = reader.key(*kind, name);

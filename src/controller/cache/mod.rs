@@ -6,6 +6,7 @@
 mod known_names;
 pub mod pods;
 pub mod raw_object;
+pub mod related;
 pub mod summary;
 pub mod target_owners;
 pub mod watch;

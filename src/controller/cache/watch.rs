@@ -16,8 +16,10 @@ use tracing::warn;
 use super::Key;
 use super::pods::{self, Pods};
 use super::raw_object::RawObject;
+use super::related::Related;
 use super::target_owners::TargetOwners;
 use crate::api::TargetKind;
+use crate::controller::client::access::{Access, Reach};
 use crate::controller::client::{Kube, bounded};
 use crate::controller::scope::Scope;
 use crate::controller::task::{self, Task};
@@ -46,8 +48,12 @@ const PAGE_SIZE: u32 = 200;
 pub struct Watches {
     pub pods: Pods,
     pub target_owners: TargetOwners,
+    pub related: Related,
     pub scope: Scope,
     kube: Kube,
+    access: Access,
+    /// The kinds that are watched in all namespaces, whatever the scope.
+    unscoped: Mutex<HashSet<Kind>>,
     running: Mutex<HashMap<Kind, Vec<Task>>>,
     lists: watch::Sender<HashMap<Kind, Lists>>,
     restarts: Notify,
@@ -66,6 +72,9 @@ impl Watches {
         let watches = Self {
             pods: Pods::default(),
             target_owners: TargetOwners::default(),
+            related: Related::default(),
+            access: Access::default(),
+            unscoped: Mutex::default(),
             scope,
             kube,
             running: Mutex::default(),
@@ -95,7 +104,8 @@ impl Watches {
 
     /// The namespace of each watch of this kind. An empty one is the whole cluster.
     pub fn parts(&self, kind: Kind) -> Vec<String> {
-        match self.scope.covers_all() || !kind.is_namespaced {
+        match self.scope.covers_all() || !kind.is_namespaced || self.unscoped.lock().contains(&kind)
+        {
             true => vec![String::new()],
             false => self.scope.namespaces.iter().cloned().collect(),
         }
@@ -107,7 +117,7 @@ impl Watches {
         });
     }
 
-    fn is_listed(&self, kind: Kind) -> bool {
+    pub fn is_listed(&self, kind: Kind) -> bool {
         (self.lists.borrow().get(&kind)).is_some_and(|lists| lists.awaited.is_empty())
     }
 
@@ -149,6 +159,19 @@ impl Watches {
     /// `change` says whether it changed anything.
     fn note_list(&self, kind: Kind, change: impl FnOnce(&mut Lists) -> bool) -> bool {
         (self.lists).send_if_modified(|lists| change(lists.entry(kind).or_default()))
+    }
+
+    /// Whether the controller may read a kind that it can do without, in this namespace.
+    pub async fn may_read(&self, kind: Kind, namespace: &str) -> Result<bool, String> {
+        let reach = self.access.reach(&self.kube, &self.scope, kind).await;
+        Ok(match reach.map_err(|error| error.to_string())? {
+            Reach::Cluster => {
+                self.unscoped.lock().insert(kind);
+                true
+            }
+            Reach::Scope => self.scope.covers(namespace),
+            Reach::Nowhere => false,
+        })
     }
 
     /// Watches a kind, or says why it cannot be.
@@ -194,7 +217,9 @@ impl Watches {
                 watches.await_list(Kind::CANARY).await;
             }
             let config = watcher::Config::default();
-            watches.follow(kind, &namespace, config, |_| {}).await;
+            let relate =
+                |event: &_| (watches.related).take(kind, &namespace, event, &watches.kube.cache);
+            watches.follow(kind, &namespace, config, relate).await;
         });
     }
 

@@ -1,5 +1,6 @@
 //! Requests to the API server. Each is bounded in time, and tells the cache what it learnt.
 
+pub mod access;
 pub mod backoff;
 pub mod ownership;
 pub mod priority;
@@ -21,6 +22,7 @@ use tokio::time::timeout;
 
 use self::priority::{RequestKind, RequestQueue};
 use super::cache::{Cache, Key};
+use crate::api::GATEWAY_GROUP;
 use crate::json;
 use crate::object::{Kind, decode};
 use crate::router::Provider;
@@ -44,6 +46,10 @@ pub struct Error {
 impl Error {
     pub fn is_conflict(&self) -> bool {
         self.code == Some(409)
+    }
+
+    pub fn is_forbidden(&self) -> bool {
+        self.code == Some(403)
     }
 
     pub fn is_not_found(&self) -> bool {
@@ -110,7 +116,8 @@ impl Kube {
     /// As in Flagger, an Ingress stays with its workload.
     pub fn is_remote(&self, kind: Kind) -> bool {
         let is_routed = |provider: &Provider| provider.kinds().contains(&kind);
-        self.mesh.is_some() && kind.kind != "Ingress" && Provider::ALL.iter().any(is_routed)
+        let is_routers = || kind.group == GATEWAY_GROUP || Provider::ALL.iter().any(is_routed);
+        self.mesh.is_some() && kind.kind != "Ingress" && is_routers()
     }
 
     pub fn client_for(&self, kind: Kind) -> &kube::Client {

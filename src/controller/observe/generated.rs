@@ -9,10 +9,10 @@ use serde_json::json;
 use super::Reader;
 use crate::controller::cache::summary::{PlainBody, Summary};
 use crate::object::{Kind, Object};
-use crate::plan::Plan;
+
+use crate::digest;
 use crate::rollout::Seen;
 use crate::workload::Owner;
-use crate::{digest, router};
 
 /// The digest of what was last applied. It tells when a field has been dropped from the spec.
 const APPLIED_ANNOTATION: &str = "serin.flagger.app/applied";
@@ -80,14 +80,12 @@ impl Generated {
     }
 
     /// A route's metadata counts, as an Ingress has its weights there. A Service's does not.
-    pub fn in_effect(&self, plan: &Plan, owner: &Owner) -> Result<(), Option<String>> {
-        let live = self.live.found().ok_or(None)?;
-        let body = live.plain().ok_or(None)?;
-        match self.object.kind {
-            Kind::SERVICE if self.object.is_met_by(&body.spec) => Ok(()),
-            _ if self.needs_writing(owner) => Err(None),
-            _ => router::acceptance(plan, live.generation, &body.status).map_err(Some),
-        }
+    pub fn is_written(&self, owner: &Owner) -> bool {
+        let Some(body) = self.live.found().and_then(|live| live.plain()) else {
+            return false;
+        };
+        self.object.kind == Kind::SERVICE && self.object.is_met_by(&body.spec)
+            || !self.needs_writing(owner)
     }
 
     pub fn metadata(&self, owner: &Owner) -> ObjectMeta {

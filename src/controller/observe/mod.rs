@@ -1,6 +1,7 @@
 //! Reads what a decision needs, through the cache. Nothing in this folder writes.
 
 pub mod endpoints;
+pub mod environment;
 pub mod generated;
 pub mod network;
 mod pod_ages;
@@ -70,6 +71,7 @@ pub async fn observe(
         None => None,
     };
     let primary = reader.primary(plan, owner).await;
+    let (route, route_status) = Box::pin(network::route(reader, subject)).await;
     Observed {
         generation: subject.canary.generation,
         deleting: subject.canary.deleting,
@@ -79,7 +81,8 @@ pub async fn observe(
         primary: primary.and_then(|primary| reader.diagnosed(plan, &plan.primary_name(), primary)),
         target_pods,
         live,
-        route: network::route(reader, subject).await,
+        route,
+        route_status,
         scaler,
         has_former_scaler: match former_scaler {
             Seen::Found(scaler) => scaler.is_made_for(owner),

@@ -1,26 +1,85 @@
 //! The Services and route objects that follow from the state, and whether they are in effect.
 
+use serde_json::Value;
+
 use super::generated::{Generated, read_unclaimed};
 use super::route_objects::RouteObjects;
-use super::{Reader, Subject, service_copies};
+use super::{Reader, Subject, environment, service_copies};
+use crate::api::RouteStatus;
 use crate::object::Kind;
 use crate::rollout::{Route, Seen};
-use crate::router::{self, Cookies, Routing};
+use crate::router::{self, Cookies, Environment, Health, Inspection, Progress, Routing};
 use crate::workload::Workload;
 use crate::workload::services::{self, Backing, Origin, Role};
 
 pub struct Network {
     pub services: Vec<Generated>,
     pub route: RouteObjects,
+    has_empty_side: bool,
 }
 
 impl Network {
-    /// Whether every object is written, and the route is accepted.
-    pub fn is_in_effect(&self, subject: &Subject<'_>) -> bool {
-        matches!(
-            progress(subject, &self.services, &self.route),
-            Ok(Progress::Done)
-        )
+    /// The error is why some object cannot be read or written.
+    fn is_written(&self, subject: &Subject<'_>) -> Result<bool, String> {
+        let all = || self.services.iter().chain(&self.route.wanted);
+        let unreadable = all().rev().find_map(|generated| match &generated.live {
+            Seen::Unknown(why) => Some(why),
+            Seen::Found(_) | Seen::Missing => None,
+        });
+        match self.route.unknown.as_ref().or(unreadable) {
+            Some(why) => Err(why.clone()),
+            None => {
+                Ok(self.route.unwanted.is_empty() && all().all(|it| it.is_written(subject.owner)))
+            }
+        }
+    }
+
+    /// Of the route for `routing`, which is `None` until Serin has taken the traffic over.
+    pub async fn health(
+        &self,
+        reader: &mut Reader,
+        subject: &Subject<'_>,
+        routing: Option<Routing>,
+    ) -> Result<Health, String> {
+        let carrier = self
+            .route
+            .wanted
+            .last()
+            .and_then(|carrier| carrier.live.found());
+        let written = Progress::Written {
+            generation: carrier.map_or(0, |live| live.generation),
+            status: carrier
+                .and_then(|live| live.plain())
+                .map_or(&Value::Null, |body| &body.status),
+        };
+        let progress = match (routing, self.is_written(subject)?) {
+            (None, _) => Progress::Planned,
+            (Some(_), false) => Progress::Writing,
+            (Some(_), true) => written,
+        };
+        let environment = match routing {
+            // Nothing around the route is a reason to keep the traffic from the user's workload.
+            Some(Routing::Released) => Ok(Environment::default()),
+            _ => environment::read(reader, subject.plan, &subject.body.annotations).await,
+        };
+        let inspect = |environment: &Environment| {
+            Inspection {
+                plan: subject.plan,
+                environment,
+                progress,
+                has_empty_side: self.has_empty_side,
+            }
+            .health()
+        };
+        match environment {
+            Ok(environment) => Ok(inspect(&environment)),
+            // A rollback must not wait for a read that could only hold it up.
+            Err(_) if routing == Some(Routing::PRIMARY) && subject.memory.canary_has_traffic() => {
+                Ok(inspect(&Environment::default()))
+            }
+            Err(why) if routing.is_none() => Err(why),
+            Err(why) => Ok(Health::Awaited(Some(why))),
+        }
     }
 }
 
@@ -72,7 +131,14 @@ pub async fn read(
             services.push(service);
         }
     }
-    Network { services, route }
+    let serves = |side: Option<&Workload>| side.is_some_and(|it| it.side.is_serving());
+    let has_pods =
+        plan.target_kind.runs_pods() && stand_in.is_none() && serves(target) && serves(primary);
+    Network {
+        services,
+        route,
+        has_empty_side: !has_pods,
+    }
 }
 
 async fn service(
@@ -122,50 +188,19 @@ pub async fn surplus_after_release(
         .collect()
 }
 
-pub async fn route(reader: &mut Reader, subject: &Subject<'_>) -> Route {
+/// With what status is to say of it, if there is news.
+pub async fn route(reader: &mut Reader, subject: &Subject<'_>) -> (Route, Option<RouteStatus>) {
     let routing = subject.memory.routing();
     // Before there is a routing, this finds out whether there can be one.
     let (assumed, cookies) = (routing.or(Some(Routing::PRIMARY)), subject.memory.cookies());
-    let Network { services, route } = read(reader, subject, assumed, cookies).await;
+    let network = read(reader, subject, assumed, cookies).await;
     // A rollout must be able to end, whatever has become of the user's source object.
     let is_withdrawing = routing == Some(Routing::PRIMARY) && !subject.memory.is_idle();
-    if let Some(fault) = route.fault.as_ref().filter(|_| !is_withdrawing) {
-        return Route::Unavailable(fault.clone());
+    if let Some(fault) = network.route.fault.as_ref().filter(|_| !is_withdrawing) {
+        return (Route::Unavailable(fault.clone()), None);
     }
-    match progress(subject, &services, &route) {
-        Ok(Progress::Done) => routing.map_or(Route::Pending(None), Route::Accepted),
-        Ok(Progress::Pending(why)) => Route::Pending(why),
-        Err(why) => Route::Unavailable(why),
+    match network.health(reader, subject, routing).await {
+        Ok(health) => Route::of(routing, health),
+        Err(why) => (Route::Unavailable(why), None),
     }
-}
-
-enum Progress {
-    Done,
-    /// With what the gateway says.
-    Pending(Option<String>),
-}
-
-/// The error is why some object cannot be read or written.
-fn progress(
-    subject: &Subject<'_>,
-    services: &[Generated],
-    route: &RouteObjects,
-) -> Result<Progress, String> {
-    if let Some(why) = &route.unknown {
-        return Err(why.clone());
-    }
-    let mut progress = if route.unwanted.is_empty() {
-        Progress::Done
-    } else {
-        Progress::Pending(None)
-    };
-    for generated in services.iter().chain(&route.wanted).rev() {
-        if let Seen::Unknown(why) = &generated.live {
-            return Err(why.clone());
-        }
-        if let Err(why) = generated.in_effect(subject.plan, subject.owner) {
-            progress = Progress::Pending(why);
-        }
-    }
-    Ok(progress)
 }

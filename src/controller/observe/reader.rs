@@ -1,16 +1,22 @@
 //! Reads objects through the cache, and subscribes a Canary to those that it has read.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use kube::api::DynamicObject;
 use tokio::sync::Notify;
+use tokio::time::timeout;
 
 use crate::controller::cache::Key;
 use crate::controller::cache::summary::{Body, Packed, Summary};
 use crate::controller::{Shared, client};
 use crate::object::Kind;
 use crate::rollout::Seen;
+use crate::router::Neighbour;
 use crate::workload::Owner;
+
+/// How long a Canary with a deadline waits for a first list.
+const LIST_WAIT: Duration = Duration::from_secs(1);
 
 /// One Canary's view of the cache. A change to anything that it last read wakes it.
 pub struct Reader {
@@ -97,6 +103,45 @@ impl Reader {
             ..self.key(kind, name)
         })
         .await
+    }
+
+    /// For a kind that the controller can do without. `None` if it may not read the object.
+    pub async fn read_if_allowed(&mut self, key: Key) -> Option<Seen<Arc<Summary>>> {
+        match Box::pin(self.shared.watches.may_read(key.kind, &key.namespace)).await {
+            Ok(true) => Some(self.read_key(key).await),
+            Ok(false) => None,
+            Err(why) => {
+                self.must_poll = true;
+                Some(Seen::Unknown(why))
+            }
+        }
+    }
+
+    /// The objects of this kind that are kept under `topic`.
+    pub async fn related(
+        &mut self,
+        kind: Kind,
+        topic: &Key,
+    ) -> Result<Vec<Arc<Neighbour>>, String> {
+        self.subscribe(topic);
+        if !self.shared.watches.is_listed(kind) {
+            let listed = Box::pin(self.await_list(kind)).await;
+            self.must_poll |= listed.is_err();
+            listed?;
+        }
+        Ok(self.shared.watches.related.under(topic))
+    }
+
+    async fn await_list(&self, kind: Kind) -> Result<(), String> {
+        let watches = &self.shared.watches;
+        watches.ensure(kind).await?;
+        let limit = if self.is_patient {
+            Duration::MAX
+        } else {
+            LIST_WAIT
+        };
+        let _ = timeout(limit, watches.await_list(kind)).await;
+        (watches.is_listed(kind).then_some(())).ok_or(format!("{} are not listed yet", kind.plural))
     }
 
     async fn read_key(&mut self, key: Key) -> Seen<Arc<Summary>> {

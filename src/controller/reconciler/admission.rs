@@ -1,6 +1,8 @@
 //! Refuses a valid spec that this controller, or this cluster, cannot run.
 
-use crate::controller::observe::Reader;
+use std::collections::BTreeMap;
+
+use crate::controller::observe::{Reader, environment};
 use crate::object::Kind;
 use crate::plan::{Plan, SpecError};
 use crate::workload::Owner;
@@ -63,4 +65,15 @@ pub fn admit_route(reader: &Reader, plan: &Plan) -> Result<(), SpecError> {
         )),
         _ => Ok(()),
     }
+}
+
+/// Refuses a new spec that this cluster's router cannot serve. If the cluster cannot be read, the
+/// route is not taken over either, and status warns of the spec later.
+pub async fn refusal(
+    reader: &mut Reader,
+    plan: &Plan,
+    annotations: &BTreeMap<String, String>,
+) -> Option<SpecError> {
+    let environment = Box::pin(environment::read(reader, plan, annotations)).await;
+    environment.unwrap_or_default().refusal(plan)
 }

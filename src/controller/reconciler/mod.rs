@@ -184,7 +184,7 @@ impl Reconciler {
             }
         };
         self.reader.is_patient = memory.is_idle() && !is_flaggers;
-        let present = (self.uid.as_str(), canary.generation, &body.spec);
+        let present = (self.uid.as_str(), canary.generation, body);
         let (plan, error) = match self
             .specs
             .plan(&mut self.reader, &self.key, present, &memory)

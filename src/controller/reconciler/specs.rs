@@ -8,6 +8,7 @@ use serde_json::Value;
 
 use super::admission;
 use crate::controller::cache::Key;
+use crate::controller::cache::summary::CanaryBody;
 use crate::controller::client;
 use crate::controller::observe::Reader;
 use crate::object::Kind;
@@ -34,9 +35,10 @@ impl Specs {
         &mut self,
         reader: &mut Reader,
         canary: &Key,
-        (uid, generation, spec): (&str, i64, &Value),
+        (uid, generation, body): (&str, i64, &CanaryBody),
         memory: &Memory,
     ) -> client::Result<Planned> {
+        let spec = &body.spec;
         let present = match self.present.take() {
             Some((known, present)) if known == generation => present,
             _ => {
@@ -45,10 +47,17 @@ impl Specs {
             }
         };
         self.present = Some((generation, present.clone()));
+        let refusal = match &present {
+            Ok(plan) if !memory.runs(plan) => {
+                admission::refusal(reader, plan, &body.annotations).await
+            }
+            _ => None,
+        };
         let admitted = async {
             let plan = present?;
             memory.admit(&plan)?;
             admission::admit_route(reader, &plan)?;
+            refusal.map_or(Ok(()), Err)?;
             if memory.routing().is_none() {
                 admission::admit_target(reader, &plan, &Owner::of(&plan, uid)).await?;
             }
@@ -136,12 +145,13 @@ async fn recover(
 async fn parse(canary: &Key, spec: Value, settings: Settings) -> Result<Arc<Plan>, SpecError> {
     let canary = canary.clone();
     let parse = move || {
-        Plan::new(
+        Plan::tolerated(
             &canary.namespace,
             &canary.name,
             &plan::decode_spec(&spec)?,
             &settings,
         )
+        .map(|(plan, _)| plan)
     };
     off_the_runtime(parse).await.map(Arc::new)
 }

@@ -42,6 +42,9 @@ pub fn run(
     state.steer(cx, planned);
     if course == Course::SkippingAnalysis {
         analysis.gate = None;
+        if cx.seen.route_fault().is_some() {
+            state.traffic.await_route(cx)?;
+        }
         return pods.map(|()| promoting::begin(cx, state, routing));
     }
     let route = state.traffic.await_route(cx);

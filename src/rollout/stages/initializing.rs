@@ -9,6 +9,7 @@ use crate::rollout::deadlines::Wait;
 use crate::rollout::flow::{Cause, Flow, Halt};
 use crate::rollout::stage::{Stage, Verdict};
 use crate::rollout::state::State;
+use crate::rollout::status::ready_message;
 use crate::rollout::{Live, Route, Seen};
 
 pub fn run(cx: &mut Context, state: &mut State, overdue: &mut Option<Cause>) -> Option<Stage> {
@@ -62,9 +63,7 @@ fn prerequisites<'a>(cx: &Context<'a>, state: &State) -> Result<&'a Live, String
 fn finish(cx: &mut Context, state: &mut State) -> Stage {
     state.workloads.record_adoption();
     state.begin_step(cx);
-    let (primary, target) = (cx.plan.primary_name(), &cx.plan.target);
-    let message = format!("{primary} serves all traffic. Change {target} to start a rollout.");
-    let cause = Cause::new(Reason::Initialized, message);
+    let cause = Cause::new(Reason::Initialized, ready_message(cx));
     state.announce_milestone(cx, &cause);
     Stage::Resting(Verdict {
         phase: Phase::Initialized,

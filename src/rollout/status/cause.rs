@@ -1,6 +1,6 @@
 //! `status.reason` and `status.message`: why the Canary is where it is.
 
-use crate::api::Reason;
+use crate::api::{Phase, Reason, RouteReason, RouteStatus};
 use crate::plan::SpecError;
 use crate::rollout::context::Context;
 use crate::rollout::deadlines::{Pause, Wait};
@@ -39,6 +39,7 @@ pub fn of(cx: &Context, state: &State, stage: &Stage) -> Cause {
         message: format!("{} {note}", cause.message),
         ..cause.clone()
     };
+    let route = super::route::last_seen(cx, state).unwrap_or(RouteStatus::WORKING);
     match stage {
         Stage::Initializing {
             overdue: Some(cause),
@@ -47,9 +48,20 @@ pub fn of(cx: &Context, state: &State, stage: &Stage) -> Cause {
             reason: Reason::Initializing,
             ..wait_or_drain(cx)
         },
-        Stage::Resting(verdict) => match trouble_at_rest(cx, state) {
+        Stage::Resting(verdict) | Stage::Unwinding { verdict, .. }
+            if verdict.phase != Phase::Failed
+                && let Some(fault) = route.fault() =>
+        {
+            let message = format!(
+                "The route does not work, so a new revision would not be promoted: {fault}."
+            );
+            Cause::new(Reason::RouteNotWorking, message)
+        }
+        Stage::Resting(verdict) => match trouble_at_rest(cx, state, &route) {
             Some(trouble) => noted(&verdict.cause, format!("Now {trouble}.")),
-            None => verdict.cause.clone(),
+            None => (route.warning()).map_or(verdict.cause.clone(), |warning| {
+                noted(&verdict.cause, format!("{warning}."))
+            }),
         },
         Stage::Unwinding {
             verdict,
@@ -71,13 +83,15 @@ pub fn of(cx: &Context, state: &State, stage: &Stage) -> Cause {
     }
 }
 
-fn trouble_at_rest(cx: &Context, state: &State) -> Option<String> {
+fn trouble_at_rest(cx: &Context, state: &State, seen: &RouteStatus) -> Option<String> {
     let Observed {
         route, write_error, ..
     } = cx.seen;
     let route = match route {
         Route::Unavailable(why) => Some(why.clone()),
-        Route::Accepted(_) | Route::Pending(_) => None,
+        // It is not known to work, and nothing waits for it that would say so.
+        _ if seen.reason == Some(RouteReason::Pending) => seen.message.clone(),
+        Route::Accepted(_) | Route::Pending(_) => seen.fault().map(String::from),
     };
     let primary = cx.primary().and_then(|primary| {
         let name = cx.plan.primary_name();

@@ -37,7 +37,8 @@ pub fn conclude(
     now: Timestamp,
 ) {
     let is_promoted = matches!(phase, Phase::Initialized | Phase::Succeeded);
-    let is_stalled = phase == Phase::Failed || cause.reason == Reason::InvalidSpec;
+    let is_stalled = phase == Phase::Failed
+        || matches!(cause.reason, Reason::InvalidSpec | Reason::RouteNotWorking);
     let promoted = match phase {
         Phase::Failed => ConditionStatus::False,
         _ if is_promoted => ConditionStatus::True,

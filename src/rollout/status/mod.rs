@@ -6,6 +6,7 @@ mod outline;
 mod problems;
 pub mod progress;
 mod report;
+mod route;
 
 use serde::{Deserialize, Serialize};
 
@@ -13,6 +14,7 @@ pub use self::cause::invalid_spec;
 pub use self::outline::outline;
 use self::problems::Emitted;
 pub use self::report::{announce_invalid_spec, refuse, report};
+pub use self::route::ready_message;
 use super::flow::Cause;
 use super::stage::Rollout;
 use crate::api::{CanaryStatus, Outcome, PastRollout};

@@ -2,7 +2,7 @@
 
 use super::cause::{self, invalid_spec};
 use super::conditions::{conclude, phase};
-use super::progress;
+use super::{progress, route};
 use crate::api::{CanaryStatus, Phase, Reason, Requests, SideStatus, Waiting};
 use crate::plan::SpecError;
 use crate::rollout::context::Context;
@@ -51,6 +51,8 @@ pub fn report(cx: &mut Context, state: &State, stage: &Stage) -> CanaryStatus {
     if cause.reason == Reason::Suspended && cx.before.reason != Some(cause.reason) {
         cx.emit_warning(cause.reason, &cause.message);
     }
+    let route = route::last_seen(cx, state);
+    route.iter().for_each(|seen| route::announce(cx, seen));
     let is_running = state.commands.suspended_since().is_none();
     let (is_working, rollout) = match stage {
         Stage::Initializing { .. } => (phase == Phase::Initializing, None),
@@ -76,6 +78,7 @@ pub fn report(cx: &mut Context, state: &State, stage: &Stage) -> CanaryStatus {
         previous_session_affinity_cookie: cookies.expired(plan).map(|c| c.to_string()),
         primary_session_affinity_cookie: cookies.of_primary(plan).map(|c| c.to_string()),
         waiting: waiting(cx),
+        route,
         ends_by: rollout.filter(|_| is_running).map(|it| it.ends_by),
         rollout: rollout.map(|rollout| progress::status(cx, state, rollout)),
         primary: side(

@@ -9,6 +9,7 @@ use crate::rollout::memory::Stored;
 use crate::rollout::stage::{AnalysisStep, Stage, Step, Verdict};
 use crate::rollout::stages::{rolling, starting};
 use crate::rollout::state::State;
+use crate::rollout::status::ready_message;
 use crate::rollout::workloads::Workloads;
 use crate::rollout::{Decision, Ledger, Live, Memory, Notice, Observed, Spec, conclude};
 use crate::router::{Cookies, Routing};
@@ -77,7 +78,7 @@ impl Inheritance {
             (Situation::Initializing, _) => Stage::Initializing { overdue: None },
             (Situation::Unseen, _) if self.status.phase == Some(Phase::Failed) => {
                 state.workloads.inherit_latest(None);
-                self.rest(cx.plan)
+                self.rest(cx)
             }
             (Situation::Failed | Situation::PromotionFailed, _) => {
                 if self.target_runs {
@@ -88,7 +89,7 @@ impl Inheritance {
                 state
                     .workloads
                     .inherit_latest(seen.filter(|_| !is_reverted).cloned());
-                self.rest(cx.plan)
+                self.rest(cx)
             }
             (Situation::Waiting, Some(live)) => self.resume(cx, state, live, Step::Confirming),
             (Situation::Analysing(_), Some(live)) if is_unseen => {
@@ -121,13 +122,12 @@ impl Inheritance {
                 };
                 self.resume(cx, state, &written, step)
             }
-            _ => self.rest(cx.plan),
+            _ => self.rest(cx),
         }
     }
 
-    fn rest(&self, plan: &Plan) -> Stage {
-        let (primary, target) = (plan.primary_name(), &plan.target);
-        let serves = format!("{primary} serves all traffic. Change {target} to start a rollout.");
+    fn rest(&self, cx: &Context) -> Stage {
+        let (target, serves) = (&cx.plan.target, ready_message(cx));
         let (phase, cause) = match self.status.phase {
             Some(Phase::Failed) => {
                 let what = match self.status.canary_weight {

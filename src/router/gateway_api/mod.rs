@@ -1,18 +1,22 @@
 //! `gatewayapi:v1` and `gatewayapi:v1beta1`: an HTTPRoute.
 
-mod acceptance;
 mod check;
+mod features;
+mod parents;
+mod precedence;
+mod reports;
 
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
+pub use self::parents::{gateway_kinds, resolved_parents};
 use super::desired::Backend;
 use super::rules::{self, Rule, SET_COOKIE};
-use super::{Desired, Driver, Kind, Rendered};
+use super::{Desired, Driver, Health, Inspection, Inspector, Kind, Progress, Rendered};
 use crate::api::{
     BackendRef, CorsPolicy, GATEWAY_GROUP, GatewayRef, HeaderOperations, Rewrite, RouteMatch,
-    ServiceSpec, StringMatch, non_empty,
+    RouteState, ServiceSpec, StringMatch, non_empty,
 };
 use crate::json::without;
 use crate::plan::{Plan, parse_duration};
@@ -23,7 +27,12 @@ pub(super) const V1: Driver = Driver {
     source: None,
     check: check::check,
     render: |desired| render(desired, &desired.plan.service),
-    acceptance: acceptance::acceptance,
+    inspector: Inspector {
+        health,
+        refusal: features::refusal,
+        topics: |plan, _| precedence::topics(plan),
+        topics_of: Some(precedence::topics_of),
+    },
     series: |plan| Series::application(&plan.namespace, plan.target_kind, &plan.target),
 };
 pub(super) const V1BETA1: Driver = Driver {
@@ -51,6 +60,32 @@ fn as_of_v1beta1(service: &ServiceSpec) -> ServiceSpec {
         backend_timeout: None,
         cors_policy: None,
         ..service.clone()
+    }
+}
+
+/// What is wrong around the route comes first, because no gateway reports that.
+fn health(inspection: &Inspection) -> Health {
+    let rivalry = precedence::rivalry(inspection.plan, inspection.environment);
+    let outranked = rivalry
+        .clone()
+        .filter(|status| status.state == RouteState::NotWorking);
+    if let Some(obstacle) = parents::obstacle(inspection).or(outranked) {
+        return Health::Known(obstacle);
+    }
+    let reported = match inspection.progress {
+        Progress::Written { generation, status } => reports::judge(inspection, generation, status),
+        Progress::Planned | Progress::Writing => Health::Awaited(None),
+    };
+    match (reported, rivalry) {
+        (Health::Known(status), Some(bypassed)) if status.reason.is_none() => {
+            Health::Known(bypassed)
+        }
+        (Health::Awaited(_), Some(bypassed))
+            if matches!(inspection.progress, Progress::Planned) =>
+        {
+            Health::Known(bypassed)
+        }
+        (reported, _) => reported,
     }
 }
 
@@ -87,11 +122,17 @@ fn matches_per_rule(service: &ServiceSpec) -> usize {
     }
 }
 
-fn http_rules(plan: &Plan, service: &ServiceSpec, rule: &Rule) -> Vec<Value> {
-    let mut entries = rules::narrowed(&service.matches, &rule.matches);
+/// The matches of a rule that has these further conditions.
+fn entries(service: &ServiceSpec, further: &[RouteMatch]) -> Vec<RouteMatch> {
+    let mut entries = rules::narrowed(&service.matches, further);
     if entries.is_empty() {
         entries.push(RouteMatch::default());
     }
+    entries
+}
+
+fn http_rules(plan: &Plan, service: &ServiceSpec, rule: &Rule) -> Vec<Value> {
+    let entries = entries(service, &rule.matches);
     let mut filters = filters(service, rule);
     filters.extend(rule.mirrors.then(|| canary_mirror(plan)));
     let backends: Vec<_> = rule
@@ -235,4 +276,8 @@ fn cors_filter(cors: &CorsPolicy) -> Value {
             "maxAge": seconds.unwrap_or(DEFAULT_CORS_MAX_AGE_SECONDS),
         },
     })
+}
+
+fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
 }

@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use serin::api::{Command, Phase, TargetKind, Verb};
 use serin::plan::HookKind;
 use serin::router::Routing;
-use serin::sim::{Release, Role};
+use serin::sim::{Conduct, Release, Role};
 use serin::workload::Strategy as Update;
 
 use super::flagger::{Remains, remains};
@@ -24,6 +24,15 @@ const OTHER_HOOKS: [HookKind; 4] = [
     HookKind::Rollout,
     HookKind::PostRollout,
     HookKind::Rollback,
+];
+const CONDUCTS: [Conduct; 7] = [
+    Conduct::Reports,
+    Conduct::Reports,
+    Conduct::Reports,
+    Conduct::Silent,
+    Conduct::Ignores,
+    Conduct::Refuses,
+    Conduct::Outranked,
 ];
 const VERBS: [Verb; 10] = [
     Verb::Approve,
@@ -98,6 +107,7 @@ pub enum Event {
     DeleteScaler,
     GatewayDown(bool),
     RouteUnavailable(bool),
+    Gateway(Conduct),
     ResetRoute(u8),
     ConfigUnreadable(bool),
     PrimaryUnreadable(bool),
@@ -251,6 +261,7 @@ impl Event {
                 story.sim.change().gateway.unavailable =
                     is.then(|| "its kind is not installed".into());
             }
+            Self::Gateway(conduct) => story.sim.change().gateway.conduct = conduct,
             Self::ResetRoute(canary) => {
                 let gateway = &mut story.sim.change().gateway;
                 if gateway.written.is_some() {
@@ -441,28 +452,29 @@ fn cluster_event() -> impl Strategy<Value = Event> {
         ][..],
     );
     prop_oneof![
-        16 => release().prop_map(Event::Push),
-        12 => select(&VERBS[..]).prop_map(Event::Command),
-        2 => spec().prop_map(Event::Edit),
-        1 => Just(Event::InvalidEdit),
-        3 => prop::bool::weighted(0.3).prop_map(Event::Suspend),
-        4 => backend.prop_map(Event::Metrics),
-        8 => (role, option::weighted(0.8, 1..30_u64)).prop_map(|(role, seconds)| Event::BreakPods(role, seconds)),
-        2 => (0..4_u32).prop_map(Event::ScaleTarget),
-        1 => (0..4_u32).prop_map(Event::ScalePrimary),
-        6 => select(vec![
-            Event::DeletePrimary,
-            Event::CorruptPrimary,
-            Event::DeleteSnapshots,
-            Event::DeleteConfigCopies,
-            Event::DeleteRoute,
-            Event::DeleteScaler,
-        ]),
-        3 => prop::bool::weighted(0.3).prop_map(Event::GatewayDown),
-        2 => prop::bool::weighted(0.4).prop_map(Event::RouteUnavailable),
-        1 => select(&[0, 50, 100][..]).prop_map(Event::ResetRoute),
-        2 => prop::bool::weighted(0.4).prop_map(Event::ConfigUnreadable),
-    ]
+            16 => release().prop_map(Event::Push),
+            12 => select(&VERBS[..]).prop_map(Event::Command),
+            2 => spec().prop_map(Event::Edit),
+            1 => Just(Event::InvalidEdit),
+            3 => prop::bool::weighted(0.3).prop_map(Event::Suspend),
+            4 => backend.prop_map(Event::Metrics),
+            8 => (role, option::weighted(0.8, 1..30_u64)).prop_map(|(role, seconds)| Event::BreakPods(role, seconds)),
+            2 => (0..4_u32).prop_map(Event::ScaleTarget),
+            1 => (0..4_u32).prop_map(Event::ScalePrimary),
+            6 => select(vec![
+                Event::DeletePrimary,
+                Event::CorruptPrimary,
+                Event::DeleteSnapshots,
+                Event::DeleteConfigCopies,
+                Event::DeleteRoute,
+                Event::DeleteScaler,
+            ]),
+            3 => prop::bool::weighted(0.3).prop_map(Event::GatewayDown),
+            2 => prop::bool::weighted(0.4).prop_map(Event::RouteUnavailable),
+            3 => select(&CONDUCTS[..]).prop_map(Event::Gateway),
+    1 => select(&[0, 50, 100][..]).prop_map(Event::ResetRoute),
+            2 => prop::bool::weighted(0.4).prop_map(Event::ConfigUnreadable),
+        ]
 }
 
 fn any_event() -> impl Strategy<Value = Event> {

@@ -71,7 +71,7 @@ fn heal(story: &mut Story, setup: &Setup) {
     story.sim.world = Script::default();
     let cluster = story.sim.change();
     cluster.room = u32::MAX;
-    cluster.gateway.unavailable = None;
+    (cluster.gateway.unavailable, cluster.gateway.conduct) = Default::default();
     (cluster.gateway.is_down, cluster.gateway.delay) = (false, secs(0));
     (
         cluster.config_is_unreadable,

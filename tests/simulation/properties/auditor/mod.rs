@@ -23,6 +23,7 @@ macro_rules! promise {
 
 mod timing;
 mod traffic;
+mod truth;
 mod verdicts;
 
 #[derive(Default)]
@@ -140,6 +141,7 @@ impl Auditor {
         self.promotes_only_what_was_analysed(turn, sim);
         self.unknown_is_neither_good_nor_bad(turn);
         self.idle_is_free(turn);
+        truth::status_says_what_was_seen(turn, sim.cluster());
         if turn.decision.status.attempt != turn.before.attempt {
             self.attempt = Attempt {
                 plan: sim.cluster().canary.spec.clone().ok(),

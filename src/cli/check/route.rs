@@ -1,0 +1,189 @@
+//! Whether a Canary's route would work, or does: the controller's own judgement, beforehand.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use kube::ResourceExt;
+use kube::api::DynamicObject;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::lookup::Lookup;
+use super::review::Remark;
+use crate::api::{BackendRef, GATEWAY_GROUP, RouteReason, RouteStatus};
+use crate::cli::cluster::Error;
+use crate::cli::manifests::Manifest;
+use crate::object::Kind;
+use crate::plan::Plan;
+use crate::router::{self, Environment, Health, Inspection, Neighbour, Parent, Progress};
+
+const GRANT: Kind = Kind::new(
+    GATEWAY_GROUP,
+    "v1beta1",
+    "ReferenceGrant",
+    "referencegrants",
+);
+
+/// `is_live` says that the manifest is the cluster's, so that its route's status is about it.
+pub async fn remarks(
+    lookup: &mut Lookup<'_>,
+    canary: &Manifest,
+    plan: &Plan,
+    is_live: bool,
+) -> Result<Vec<Remark>, Error> {
+    let environment = environment(lookup, canary, plan).await?;
+    if let Some(refusal) = environment.refusal(plan) {
+        return Ok(vec![refusal.into()]);
+    }
+    let mut carrier = None;
+    if let Some(kind) = plan
+        .provider
+        .kinds()
+        .last()
+        .filter(|_| is_live && canary.object["status"]["lastPromotedSpec"].is_string())
+    {
+        carrier = lookup.object(*kind, &plan.namespace, &plan.apex).await?;
+    }
+    let progress = carrier
+        .as_ref()
+        .map_or(Progress::Planned, |live| Progress::Written {
+            generation: live.metadata.generation.unwrap_or_default(),
+            status: &live.data["status"],
+        });
+    let inspection = Inspection {
+        plan,
+        environment: &environment,
+        progress,
+        has_empty_side: true,
+    };
+    let mut remarks = match inspection.health() {
+        Health::Known(status) => Vec::from_iter(remark(&status)),
+        Health::Awaited(_) => Vec::new(),
+    };
+    let mirrors = plan.service.mirror.iter().enumerate();
+    for (index, mirror) in mirrors.filter(|_| router::gateway_kinds(plan).is_some()) {
+        if let Some(backend) = &mirror.backend_ref {
+            remarks.extend(ungranted(lookup, plan, index, backend).await?);
+        }
+    }
+    Ok(remarks)
+}
+
+fn remark(status: &RouteStatus) -> Option<Remark> {
+    let (reason, message) = (status.reason?, status.message.as_ref()?);
+    let field = match reason {
+        RouteReason::NeverReported => return None,
+        RouteReason::MissingParent => "spec.service.gatewayRefs",
+        RouteReason::Outranked | RouteReason::Bypassed => "spec.service.hosts",
+        _ => "spec.service",
+    };
+    Some(match status.fault() {
+        Some(_) => Remark::error(field, message),
+        None => Remark::warning(field, message),
+    })
+}
+
+async fn environment(
+    lookup: &mut Lookup<'_>,
+    canary: &Manifest,
+    plan: &Plan,
+) -> Result<Environment, Error> {
+    let annotations = BTreeMap::deserialize(&canary.object["metadata"]["annotations"]);
+    let mut environment = Environment {
+        annotations: annotations.unwrap_or_default(),
+        ..Environment::default()
+    };
+    if let Some([kind, class_kind]) = router::gateway_kinds(plan) {
+        for reference in router::resolved_parents(plan) {
+            let gateway = match reference.gateway() {
+                Some((namespace, name)) => lookup.object(kind, namespace, name).await?,
+                None => None,
+            };
+            // One that is missing has its remark from `references`.
+            let Some(DynamicObject { data: gateway, .. }) = gateway else {
+                environment.parents.push(Parent::Hidden);
+                continue;
+            };
+            let class = gateway["spec"]["gatewayClassName"]
+                .as_str()
+                .unwrap_or_default();
+            let class = lookup.object(class_kind, &plan.namespace, class).await?;
+            environment.parents.push(Parent::Found {
+                spec: gateway["spec"].clone(),
+                status: gateway["status"].clone(),
+                class_status: class
+                    .map(|class| class.data["status"].clone())
+                    .unwrap_or_default(),
+            });
+        }
+    }
+    // Only the cluster can tell that a cluster-scoped object is missing.
+    let wanted = (environment.wanted(plan))
+        .filter(|(kind, _)| kind.is_namespaced || lookup.client.is_some());
+    if let Some((kind, topics)) = wanted
+        && let Some(index) = lookup.neighbours(kind, &plan.namespace).await?
+    {
+        let under = |topic: String| {
+            (
+                topic.clone(),
+                index.get(&topic).cloned().unwrap_or_default(),
+            )
+        };
+        environment.neighbours = topics.into_iter().map(under).collect();
+    }
+    Ok(environment)
+}
+
+/// Routes by topic.
+pub type Neighbours = BTreeMap<String, Vec<Arc<Neighbour>>>;
+
+pub fn index(kind: Kind, routes: &[DynamicObject]) -> Neighbours {
+    let mut index = Neighbours::new();
+    for (topics, route) in routes.iter().filter_map(|route| Neighbour::of(kind, route)) {
+        let route = Arc::new(route);
+        for topic in topics {
+            index.entry(topic).or_default().push(Arc::clone(&route));
+        }
+    }
+    index
+}
+
+/// A backend in another namespace needs that namespace's consent.
+async fn ungranted(
+    lookup: &Lookup<'_>,
+    plan: &Plan,
+    index: usize,
+    backend: &BackendRef,
+) -> Result<Option<Remark>, Error> {
+    let elsewhere = backend
+        .namespace
+        .as_ref()
+        .filter(|to| **to != plan.namespace && lookup.client.is_some());
+    let Some(namespace) = elsewhere else {
+        return Ok(None);
+    };
+    let lists = |list: &Value, is_it: &dyn Fn(&Value) -> bool| {
+        list.as_array().into_iter().flatten().any(is_it)
+    };
+    let allows = |grant: &DynamicObject| {
+        let (spec, kind) = (
+            &grant.data["spec"],
+            backend.kind.as_deref().unwrap_or("Service"),
+        );
+        grant.namespace().as_ref() == Some(namespace)
+            && lists(&spec["from"], &|from| {
+                from["kind"] == "HTTPRoute" && from["namespace"] == plan.namespace
+            })
+            && lists(&spec["to"], &|to| {
+                to["kind"] == kind && (to["name"].is_null() || to["name"] == backend.name)
+            })
+    };
+    let grants = lookup.all(GRANT, namespace).await?;
+    Ok(grants.filter(|grants| !grants.iter().any(allows)).map(|_| {
+        let problem = format!(
+            "no ReferenceGrant in {namespace} lets HTTPRoutes of {} refer to {}; create one",
+            plan.namespace, backend.name
+        );
+        Remark::error(&format!("spec.service.mirror[{index}].backendRef"), problem)
+    }))
+}

@@ -1,0 +1,139 @@
+//! Objects that bear on a Canary although it does not name them: routes that compete with its own,
+//! and autoscalers of its workloads. Each is kept under the keys by which a Canary asks for it.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use kube::ResourceExt;
+use kube::api::DynamicObject;
+use kube::runtime::watcher::Event;
+use parking_lot::Mutex;
+
+use super::raw_object::RawObject;
+use super::{Cache, Key};
+use crate::api::TargetKind;
+use crate::object::Kind;
+use crate::router::Neighbour;
+
+#[derive(Default)]
+pub struct Related(Mutex<Index>);
+
+#[derive(Default)]
+struct Index {
+    entries: HashMap<Key, Entry>,
+    /// The objects under each topic.
+    topics: HashMap<Key, Vec<Arc<Neighbour>>>,
+    /// By kind and watched namespace, what a list under way has yet to show.
+    unlisted: HashMap<(Kind, String), HashSet<Key>>,
+}
+
+#[derive(PartialEq)]
+struct Entry {
+    topics: HashSet<Key>,
+    object: Arc<Neighbour>,
+}
+
+/// A router's topic. An autoscaler's is the key of the workload that it scales.
+pub fn topic(kind: Kind, words: String) -> Key {
+    Key {
+        kind,
+        namespace: String::new(),
+        name: words,
+    }
+}
+
+impl Related {
+    pub fn under(&self, topic: &Key) -> Vec<Arc<Neighbour>> {
+        self.0.lock().topics.get(topic).cloned().unwrap_or_default()
+    }
+
+    /// `watched` is the namespace of the watch, and is empty for all.
+    pub fn take(&self, kind: Kind, watched: &str, event: &Event<RawObject>, cache: &Cache) {
+        if kind != Kind::AUTOSCALER && !Neighbour::can_be(kind) {
+            return;
+        }
+        let watch = (kind, watched.to_owned());
+        let changed = match event {
+            Event::Apply(object) | Event::InitApply(object) => {
+                let (key, entry) = (
+                    Key::of(kind, object),
+                    object.whole().and_then(|whole| entry(kind, &whole)),
+                );
+                let mut index = self.0.lock();
+                index.unlisted.get_mut(&watch).map(|keys| keys.remove(&key));
+                index.set(key, entry)
+            }
+            Event::Delete(object) => self.0.lock().set(Key::of(kind, object), None),
+            Event::Init => {
+                let mut index = self.0.lock();
+                let is_watched = |key: &&Key| {
+                    key.kind == kind && (watched.is_empty() || key.namespace == watched)
+                };
+                let known = index.entries.keys().filter(is_watched).cloned().collect();
+                index.unlisted.insert(watch, known);
+                Vec::new()
+            }
+            Event::InitDone => {
+                let mut index = self.0.lock();
+                let gone = index.unlisted.remove(&watch).unwrap_or_default();
+                gone.into_iter()
+                    .flat_map(|key| index.set(key, None))
+                    .collect()
+            }
+        };
+        changed.iter().for_each(|topic| cache.wake(topic));
+    }
+}
+
+impl Index {
+    /// Gives the topics that have changed.
+    fn set(&mut self, key: Key, entry: Option<Entry>) -> Vec<Key> {
+        if self.entries.get(&key) == entry.as_ref() {
+            return Vec::new();
+        }
+        let mut changed = Vec::new();
+        if let Some(old) = self.entries.remove(&key) {
+            for topic in old.topics {
+                let objects = self.topics.entry(topic.clone()).or_default();
+                objects.retain(|object| !Arc::ptr_eq(object, &old.object));
+                if objects.is_empty() {
+                    self.topics.remove(&topic);
+                }
+                changed.push(topic);
+            }
+        }
+        if let Some(new) = entry {
+            for topic in &new.topics {
+                let objects = self.topics.entry(topic.clone()).or_default();
+                objects.push(Arc::clone(&new.object));
+                // So that a restart names the same rival.
+                objects.sort_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
+                changed.push(topic.clone());
+            }
+            self.entries.insert(key, new);
+        }
+        changed
+    }
+}
+
+fn entry(kind: Kind, object: &DynamicObject) -> Option<Entry> {
+    if kind != Kind::AUTOSCALER {
+        let (topics, route) = Neighbour::of(kind, object)?;
+        return Some(Entry {
+            topics: topics.into_iter().map(|words| topic(kind, words)).collect(),
+            object: route.into(),
+        });
+    }
+    let (scaled, namespace) = (&object.data["spec"]["scaleTargetRef"], object.namespace()?);
+    let workload = (TargetKind::all_that_run_pods().map(Kind::from))
+        .find(|kind| scaled["kind"] == kind.kind)?;
+    Some(Entry {
+        topics: [Key::new(workload, &namespace, scaled["name"].as_str()?)].into(),
+        object: Arc::new(Neighbour {
+            namespace,
+            name: object.name_any(),
+            created: None,
+            parents: Vec::new(),
+        }),
+    })
+}

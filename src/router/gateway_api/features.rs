@@ -1,0 +1,84 @@
+//! Filters are optional in Gateway API, and a gateway may accept a route with one that it lacks and
+//! then answer every request with 500. Its GatewayClass lists those that it has.
+
+use super::items;
+use super::parents::resolved_parents;
+use crate::api::non_empty;
+use crate::plan::{Plan, Provider, SpecError};
+use crate::router::{Environment, Parent};
+
+/// On a Canary: the features that its gateway has without listing them, separated by commas.
+const ASSUMED_ANNOTATION: &str = "serin.flagger.app/assume-features";
+
+pub fn refusal(plan: &Plan, environment: &Environment) -> Option<SpecError> {
+    let assumed = environment.annotations.get(ASSUMED_ANNOTATION);
+    let assumed = || {
+        assumed
+            .into_iter()
+            .flat_map(|list| list.split(',').map(str::trim))
+    };
+    let mut parents = resolved_parents(plan).into_iter().zip(&environment.parents);
+    parents.find_map(|(reference, parent)| {
+        let Parent::Found { class_status, .. } = parent else {
+            return None;
+        };
+        let listed = Some(items(&class_status["supportedFeatures"])).filter(|list| !list.is_empty())?;
+        // Before Gateway API 1.2, the list held bare names.
+        let has = |feature: &str| listed.iter().any(|entry| entry["name"] == feature || entry == feature) || assumed().any(|it| it == feature);
+        let (field, feature) = needed(plan).find(|(_, feature)| !has(feature))?;
+        let problem = format!(
+            "needs {feature}, which the GatewayClass of {} does not list, so requests could get 500; remove it, \
+             or annotate the Canary with {ASSUMED_ANNOTATION}={feature} if the gateway has it all the same",
+            reference.shown()
+        );
+        Some(SpecError::new(format!("spec.{field}"), problem))
+    })
+}
+
+/// Each field of the spec that becomes an optional filter, with that filter's feature.
+fn needed(plan: &Plan) -> impl Iterator<Item = (&'static str, &'static str)> {
+    let (service, mirror) = (&plan.service, plan.strategy.mirror);
+    let mirrors = service.mirror.iter().flat_map(|to| &to.backend_ref).count();
+    let has_cors = service.cors_policy.is_some() && plan.provider == Provider::GatewayApiV1;
+    let is_sampled = mirror
+        .and_then(|to| to.percent)
+        .is_some_and(|percent| percent < 100);
+    let rewrite = service.rewrite.clone().unwrap_or_default();
+    let edits_response = (service.headers.as_ref()).is_some_and(|edits| edits.response.is_some());
+    [
+        (has_cors, "service.corsPolicy", "HTTPRouteCORS"),
+        (mirrors > 0, "service.mirror", "HTTPRouteRequestMirror"),
+        (
+            mirror.is_some(),
+            "analysis.mirror",
+            "HTTPRouteRequestMirror",
+        ),
+        (
+            mirrors + mirror.iter().count() > 1,
+            "service.mirror",
+            "HTTPRouteRequestMultipleMirrors",
+        ),
+        (
+            is_sampled,
+            "analysis.mirrorWeight",
+            "HTTPRouteRequestPercentageMirror",
+        ),
+        (
+            non_empty(&rewrite.uri).is_some(),
+            "service.rewrite.uri",
+            "HTTPRoutePathRewrite",
+        ),
+        (
+            non_empty(&rewrite.authority).is_some(),
+            "service.rewrite.authority",
+            "HTTPRouteHostRewrite",
+        ),
+        (
+            edits_response,
+            "service.headers.response",
+            "HTTPRouteResponseHeaderModification",
+        ),
+    ]
+    .into_iter()
+    .filter_map(|(is_needed, field, feature)| is_needed.then_some((field, feature)))
+}

@@ -1,0 +1,64 @@
+//! Status says what was seen, not what was written.
+
+use serin::api::{ConditionStatus, ConditionType, Reason, RouteState};
+use serin::sim::{Cluster, Conduct, Turn};
+
+use super::told;
+
+pub fn status_says_what_was_seen(turn: &Turn, cluster: &Cluster) {
+    let (status, gateway) = (&turn.decision.status, &cluster.gateway);
+    if turn.is_stale {
+        return;
+    }
+    let claims = [
+        Reason::Initialized,
+        Reason::Promoted,
+        Reason::Undone,
+        Reason::RolledBack,
+        Reason::WeightChanged,
+    ];
+    let claim = claims.into_iter().find(|claim| told(turn, *claim));
+    // A promotion that a newer revision follows ends once the primary is ready, and leaves the route to that one.
+    let is_overtaken = told(turn, Reason::RolloutStarted);
+    promise!(
+        8,
+        gateway.follows_route() || claim.is_none() || is_overtaken,
+        turn,
+        "{claim:?} on a route that moves no request"
+    );
+
+    let Some(seen) = turn
+        .observed
+        .route_status
+        .as_ref()
+        .filter(|_| status.reason != Some(Reason::InvalidSpec))
+    else {
+        return;
+    };
+    let expected = match gateway.conduct {
+        Conduct::Reports => RouteState::Working,
+        Conduct::Silent | Conduct::Ignores => RouteState::Unknown,
+        Conduct::Refuses | Conduct::Outranked => RouteState::NotWorking,
+    };
+    promise!(
+        8,
+        status.route.as_ref().map(|route| route.state) == Some(expected),
+        turn,
+        "the route is not {expected:?} in status"
+    );
+    let is_ready = (status.conditions.iter())
+        .any(|it| it.kind == ConditionType::Ready && it.status == ConditionStatus::True);
+    let is_held = matches!(status.reason, Some(Reason::Suspended | Reason::Paused));
+    promise!(
+        8,
+        seen.fault().is_none() || !is_ready || is_held,
+        turn,
+        "Ready behind a route that does not work"
+    );
+    promise!(
+        8,
+        seen.fault().is_none() || !told(turn, Reason::Promoting),
+        turn,
+        "promotes behind a route that does not work"
+    );
+}
