@@ -223,6 +223,7 @@ pub enum Reason {
     AlertFailed,
     TakenOver,
     RouteWarning,
+    SelectorKept,
 }
 
 /// The wait with the nearest deadline.

@@ -9,8 +9,8 @@ use crate::api::{AutoscalerKind, CanaryStatus, Phase, Reason};
 use crate::router::{Cookies, Routing};
 use crate::text::excerpt;
 use crate::time::Timestamp;
-use crate::workload::RevisionId;
 use crate::workload::autoscaler::Hold;
+use crate::workload::{RestorePoint, RevisionId};
 
 /// Below the limit on an Event's message.
 pub const MAX_MESSAGE_BYTES: usize = 1000;
@@ -88,6 +88,8 @@ pub enum Action {
     /// Keep the present spec with this snapshot.
     RecordSpec(RevisionId),
     DropSnapshot(RevisionId),
+    /// Annotate the Canary with this.
+    KeepRestorePoint(RestorePoint),
     /// Delete the primary's autoscaler of this name, and let go of the target's.
     DropScaler(AutoscalerKind, String),
     /// Create or rewrite the primary from a snapshot. Without `replicas` it keeps its own. With

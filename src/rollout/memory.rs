@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -13,9 +14,9 @@ use super::state::State;
 use crate::api::{AutoscalerKind, CanaryStatus};
 use crate::json;
 use crate::plan::{Plan, Routing, SpecError};
-use crate::router::Cookies;
+use crate::router::{self, Cookies};
 use crate::time::Timestamp;
-use crate::workload::RevisionId;
+use crate::workload::{Ports, RevisionId};
 
 const VERSION: u32 = 1;
 
@@ -115,6 +116,17 @@ impl Memory {
     /// The revision that the primary is to run.
     pub fn primary_revision(&self) -> Option<&RevisionId> {
         self.stored.state.workloads.primary_revision()
+    }
+
+    /// Whether the apex Service is to select the target's pods under this routing.
+    pub(crate) fn apex_leads_to_target(&self, plan: &Plan, routing: Routing) -> bool {
+        let stands_in = routing == Routing::CANARY && self.stored.state.traffic.canary_stands_in();
+        stands_in || router::apex_leads_to_target(plan, routing)
+    }
+
+    /// Where a Service reaches pods with these ports.
+    pub(crate) fn target_port(&self, plan: &Plan, ports: &Ports) -> IntOrString {
+        self.stored.state.workloads.target_port(plan, ports)
     }
 
     pub fn canary_has_traffic(&self) -> bool {

@@ -8,7 +8,7 @@ use crate::router::{Health, Routing};
 use crate::workload::autoscaler::Range;
 use crate::workload::config::ConfigRef;
 use crate::workload::diagnosis::PodAge;
-use crate::workload::{Revision, RevisionId, Side};
+use crate::workload::{Ports, RestorePoint, Revision, RevisionId, Side};
 
 #[derive(Clone, Debug)]
 pub struct Observed {
@@ -31,6 +31,10 @@ pub struct Observed {
     pub has_former_scaler: bool,
     /// Those of [`super::Memory::snapshots`].
     pub snapshots: BTreeMap<RevisionId, Seen<StoredSnapshot>>,
+    /// The one on the Canary.
+    pub restore_point: Option<RestorePoint>,
+    /// Its copy on the primary's Service, for a Canary that came back from Git and not from a backup.
+    pub restore_point_of_service: Option<RestorePoint>,
     /// Why the last attempt to change the cluster failed.
     pub write_error: Option<String>,
 }
@@ -149,9 +153,10 @@ impl Route {
 pub struct StoredSnapshot {
     pub revision: Revision,
     pub images: Vec<String>,
+    pub ports: Ports,
     /// Whether every config copy that it names exists.
     pub complete: bool,
-    /// Whether a copy that is missing can be made again from the target's present config.
+    /// Whether a copy has only lost its owner, or can be made again from the target's present config.
     pub mendable: bool,
     /// Of the spec that it keeps.
     pub spec_fingerprint: String,

@@ -23,6 +23,12 @@ pub struct Traffic {
     /// `wanted` has been in effect for a whole drain.
     drained: bool,
     cookies: Cookies,
+    /// The canary has all traffic because the primary cannot serve, so the apex Service leads to it too.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    canary_stands_in: bool,
+    /// That began in this reconcile, so the route that was observed is not the one wanted.
+    #[serde(skip)]
+    is_unobserved: bool,
 }
 
 impl Traffic {
@@ -102,6 +108,20 @@ impl Traffic {
             planned
         };
         self.route(cx, routing);
+        if workloads.primary_is_out(cx) {
+            self.let_canary_stand_in();
+        }
+    }
+
+    /// If the canary is to have all traffic, that includes the requests to the apex Service.
+    pub fn let_canary_stand_in(&mut self) {
+        if self.wanted == Some(Routing::CANARY) && !self.canary_stands_in {
+            (self.canary_stands_in, self.is_unobserved, self.drained) = (true, true, false);
+        }
+    }
+
+    pub fn canary_stands_in(&self) -> bool {
+        self.canary_stands_in
     }
 
     /// What the canary has now, unless its pods are those of a revision that was not analysed.
@@ -115,6 +135,7 @@ impl Traffic {
 
     pub fn route(&mut self, cx: &Context, routing: Routing) {
         self.drained &= self.wanted == Some(routing);
+        self.canary_stands_in &= routing == Routing::CANARY;
         self.wanted = Some(routing);
         self.issue_cookies(cx, routing);
     }
@@ -135,7 +156,9 @@ impl Traffic {
 
     pub fn route_acceptance(&self, cx: &Context) -> Result<(), String> {
         match &cx.seen.route {
-            Route::Accepted(routing) if Some(*routing) == self.wanted => Ok(()),
+            Route::Accepted(routing) if Some(*routing) == self.wanted && !self.is_unobserved => {
+                Ok(())
+            }
             Route::Pending(Some(why)) | Route::Unavailable(why) => Err(why.clone()),
             Route::Accepted(_) | Route::Pending(None) => Err("it is not written yet".into()),
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 
-use super::{Deployment, Gateway, Role, World};
+use super::{Deployment, Gateway, Role, Services, World};
 use crate::api::{CanaryStatus, Command, Requests, Verb};
 use crate::plan::{Plan, SpecError};
 use crate::rollout::{Action, Decision, Live, Memory, Observed, Seen, StoredSnapshot};
@@ -13,7 +13,7 @@ use crate::router::Routing;
 use crate::time::Timestamp;
 use crate::workload::autoscaler::{Hold, Range};
 use crate::workload::config::ConfigRef;
-use crate::workload::{Revision, RevisionId, Strategy};
+use crate::workload::{RestorePoint, Revision, RevisionId, Side, Strategy};
 
 /// A version of the pod template, and one of its ConfigMap.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -47,6 +47,9 @@ pub struct Cluster {
     pub target: Option<Deployment>,
     pub primary: Option<Deployment>,
     pub gateway: Gateway,
+    pub services: Services,
+    /// The port that the pods of each template declare and listen on.
+    pub ports: BTreeMap<u32, i32>,
     /// The target's autoscaler, if the plan names one. It scales nothing by itself.
     pub scaler: Range,
     pub held_replicas: Option<Hold>,
@@ -68,6 +71,7 @@ pub struct Canary {
     pub status: CanaryStatus,
     pub deleting: bool,
     pub has_finalizer: bool,
+    pub restore_point: Option<RestorePoint>,
     requests: Requests,
     generation: i64,
 }
@@ -75,6 +79,7 @@ pub struct Canary {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Write {
     Status,
+    Services(Services),
     Route(Routing),
     Hold(Option<Hold>),
     Action(Action),
@@ -119,12 +124,15 @@ impl Cluster {
                 status: CanaryStatus::default(),
                 deleting: false,
                 has_finalizer: false,
+                restore_point: None,
                 requests: Requests::default(),
                 generation: 1,
             },
             target: Some(target),
             primary: None,
             gateway: Gateway::default(),
+            services: Services::default(),
+            ports: BTreeMap::new(),
             scaler: Range { min: 1, max: 10 },
             held_replicas: None,
             room: u32::MAX,
@@ -212,10 +220,12 @@ impl Cluster {
     }
 
     pub(super) fn observe(&self, memory: &Memory, write_error: Option<String>) -> Observed {
-        let side = |deployment: &Option<Deployment>| {
-            deployment
-                .as_ref()
-                .map_or(Seen::Missing, |found| Seen::Found(found.side()))
+        let side = |deployment: &Option<Deployment>| match deployment {
+            Some(found) => Seen::Found(Side {
+                ports: self.ports_of(found.release),
+                ..found.side()
+            }),
+            None => Seen::Missing,
         };
         let snapshot = |id: &RevisionId| {
             let stored = self
@@ -224,6 +234,7 @@ impl Cluster {
                 .map(|(release, plan)| StoredSnapshot {
                     revision: release.revision(),
                     images: release.images(),
+                    ports: self.ports_of(*release),
                     complete: !self.lost_copies.contains(id),
                     mendable: self.lost_copies.contains(id) && self.has_config_of(*release),
                     spec_fingerprint: plan.fingerprint.clone(),
@@ -233,7 +244,10 @@ impl Cluster {
         let has_scaler = self
             .plan(memory)
             .is_ok_and(|(plan, _)| plan.autoscaler.is_some());
-        let (route, route_status) = self.gateway.observe(memory.routing());
+        let is_pending = self.due_services(memory).is_some();
+        let (route, route_status) = self
+            .gateway
+            .observe(memory.routing().filter(|_| !is_pending));
         Observed {
             generation: self.canary.generation,
             deleting: self.canary.deleting,
@@ -255,6 +269,8 @@ impl Cluster {
             },
             has_former_scaler: false,
             snapshots: memory.snapshots().iter().map(snapshot).collect(),
+            restore_point: self.canary.restore_point.clone(),
+            restore_point_of_service: None,
             write_error,
         }
     }
@@ -275,18 +291,25 @@ impl Cluster {
         })
     }
 
-    pub(super) fn pending_writes(&self, decision: &Decision) -> Vec<Write> {
+    pub(super) fn pending_writes(
+        &self,
+        decision: &Decision,
+        services: Option<Services>,
+    ) -> Vec<Write> {
         let routing = decision.desired.and_then(|desired| desired.routing);
         let route = routing.filter(|routing| self.gateway.needs_write(*routing));
         let held = decision.desired.map(|desired| desired.held_replicas);
         let hold = held.filter(|held| *held != self.held_replicas);
         let actions = decision.actions.iter().cloned().map(Write::Action);
-        route
-            .map(Write::Route)
-            .into_iter()
-            .chain(hold.map(Write::Hold))
-            .chain(actions)
-            .collect()
+        (decision
+            .desired
+            .and(services)
+            .map(Write::Services)
+            .into_iter())
+        .chain(route.map(Write::Route))
+        .chain(hold.map(Write::Hold))
+        .chain(actions)
+        .collect()
     }
 
     pub(super) fn write(&mut self, write: &Write, now: Timestamp) -> Result<(), String> {
@@ -294,8 +317,12 @@ impl Cluster {
             Write::Status => {}
             Write::Action(Action::AddFinalizer) => self.canary.has_finalizer = true,
             Write::Action(Action::RemoveFinalizer) => self.canary.has_finalizer = false,
+            Write::Action(Action::KeepRestorePoint(point)) => {
+                self.canary.restore_point = Some(point.clone())
+            }
             _ if self.refuses_writes => return Err("the API server refuses the write".into()),
             Write::Route(routing) => self.gateway.write(*routing, now),
+            Write::Services(services) => self.services = services.clone(),
             Write::Hold(replicas) => self.held_replicas = *replicas,
             Write::Action(Action::TakeSnapshot(id)) => {
                 let live = self.target.as_ref().map(|target| target.release);

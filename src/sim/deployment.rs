@@ -10,7 +10,7 @@ use crate::time::Timestamp;
 pub use crate::workload::Role;
 use crate::workload::diagnosis::{Diagnosis, PodAge, Trouble};
 use crate::workload::kinds::Scaling;
-use crate::workload::{Side, Strategy};
+use crate::workload::{Ports, Side, Strategy};
 
 /// How long Kubernetes takes to notice a new spec.
 const REACTION: Duration = Duration::from_millis(100);
@@ -28,6 +28,8 @@ pub struct Deployment {
     pub release: Release,
     pub strategy: Strategy,
     pub replicas: u32,
+    /// By an autoscaler that the Canary does not name.
+    pub is_autoscaled: bool,
     pub pods: Vec<Pod>,
     generation: i64,
     observed: bool,
@@ -58,6 +60,7 @@ impl Deployment {
             release,
             strategy,
             replicas,
+            is_autoscaled: false,
             pods: Vec::new(),
             generation: 1,
             observed: false,
@@ -131,7 +134,9 @@ impl Deployment {
             revision: (self.role == Role::Primary).then_some(revision.id),
             images: self.release.images(),
             resources: ["cpu".into()].into(),
+            ports: Ports::default(),
             strategy: self.strategy.clone(),
+            is_autoscaled: self.is_autoscaled,
             replicas_writer: None,
             paused: false,
             generation: self.generation,

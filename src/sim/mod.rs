@@ -7,6 +7,7 @@ mod cluster;
 mod deployment;
 mod gateway;
 pub mod scenario;
+mod services;
 pub mod timeline;
 mod world;
 
@@ -19,6 +20,7 @@ use serde_json::json;
 pub use self::cluster::{Canary, Cluster, Release, Write};
 pub use self::deployment::{Deployment, Pod, Role};
 pub use self::gateway::{Conduct, Gateway};
+pub use self::services::Services;
 pub use self::world::{Healthy, World, refusal};
 use crate::api::CanaryStatus;
 use crate::messages::OwnTrouble;
@@ -185,6 +187,7 @@ impl<W: World> Simulation<W> {
         observed.target_pods = (self.cluster.target.as_ref())
             .filter(|_| memory.needs_target_pods())
             .map(|target| Ok(target.ages()));
+        let services = view.due_services(&memory);
         let decision = match view.plan(&memory) {
             Ok((plan, error)) => {
                 let spec = Spec {
@@ -207,7 +210,7 @@ impl<W: World> Simulation<W> {
                 )
             }
         };
-        let pending = view.pending_writes(&decision);
+        let pending = view.pending_writes(&decision, services);
         let is_behind = view.target != self.cluster.target || view.primary != self.cluster.primary;
         if decision.needs_fresh_read && is_behind {
             let (view, _) = self.process.stale.as_mut()?;
@@ -273,10 +276,14 @@ impl<W: World> Simulation<W> {
             let now = &self.cluster;
             // A write brings what it touched up to date.
             match &write {
-                Write::Status | Write::Action(Action::AddFinalizer | Action::RemoveFinalizer) => {
+                Write::Status
+                | Write::Action(
+                    Action::AddFinalizer | Action::RemoveFinalizer | Action::KeepRestorePoint(_),
+                ) => {
                     view.canary = now.canary.clone();
                 }
                 Write::Route(_) => view.gateway = now.gateway.clone(),
+                Write::Services(_) => view.services = now.services.clone(),
                 Write::Hold(_) => view.held_replicas = now.held_replicas,
                 Write::Action(Action::ScaleTarget(_)) => view.target.clone_from(&now.target),
                 Write::Action(_) => *view = now.clone(),

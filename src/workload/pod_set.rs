@@ -123,7 +123,9 @@ impl PodSet {
                 revision: revision.cloned().map(Into::into),
                 images: spec.template.images(),
                 resources: spec.template.resources(),
+                ports: spec.template.shown_ports(),
                 strategy: self.strategy()?,
+                is_autoscaled: false,
                 replicas_writer: self.replicas_writer(),
                 paused: spec.paused,
                 generation: metadata.generation.unwrap_or(0),
@@ -164,6 +166,9 @@ impl PodSet {
     }
 
     /// Makes this primary run `snapshot`. Without `replicas` it keeps its own.
+    ///
+    /// Kubernetes lets no selector change, and deleting the primary would stop the service. So if the
+    /// target was made again with another selector, the primary's pods keep the labels that select them.
     pub fn run(
         &mut self,
         snapshot: &Snapshot,
@@ -186,7 +191,13 @@ impl PodSet {
         );
         labels.insert(selector.key, selector.value);
         labels.insert(REVISION_KEY.into(), snapshot.revision.id.to_string());
-        self.spec.template = snapshot.primary_template(&owner.name);
+        let before = std::mem::replace(
+            &mut self.spec.template,
+            snapshot.primary_template(&owner.name),
+        );
+        if self.spec.selector != selector.whole {
+            (self.spec.template).stay_selected(&self.spec.selector, &before);
+        }
         let replicas = replicas.filter(|_| self.kind.has_replicas());
         self.spec.replicas = replicas.or(self.spec.replicas);
         if let Some(target) = target {
@@ -197,6 +208,11 @@ impl PodSet {
                 };
             }
         }
+    }
+
+    /// The labels in which its pods differ from those of a primary made anew from `snapshot`.
+    pub(crate) fn kept_labels(&self, snapshot: &Snapshot, owner: &Owner) -> Vec<String> {
+        (self.spec.template).labels_unlike(&snapshot.primary_template(&owner.name))
     }
 
     pub fn surge(&mut self) {
@@ -297,6 +313,60 @@ mod tests {
         );
         let spreading = &pod["topologySpreadConstraints"][0]["labelSelector"];
         assert_eq!(spreading["matchLabels"]["app"], "store-primary");
+    }
+
+    #[test]
+    fn the_primarys_pods_stay_selected_however_the_targets_selector_changes() {
+        let owner = Owner {
+            name: "shop".into(),
+            uid: "1".into(),
+            collects_garbage: true,
+        };
+        let snapshot = |selector: Value, labels: Value| Snapshot {
+            revision: Revision::new(labels.to_string(), [].into()),
+            selector: Selector::new(LabelSelector::deserialize(selector).unwrap()).unwrap(),
+            template: PodTemplate::deserialize(json!({ "metadata": { "labels": labels } }))
+                .unwrap(),
+            verbatim: false,
+            inherited: false,
+        };
+        let not_beta = json!([{ "key": "beta", "operator": "DoesNotExist" }]);
+        let old = json!({ "app": "a", "version": "1" });
+        let first = snapshot(
+            json!({ "matchLabels": old, "matchExpressions": not_beta }),
+            old.clone(),
+        );
+        for (labels, kept) in [
+            (json!({ "app": "b", "version": "1" }), vec!["app"]),
+            (json!({ "app": "a", "version": "2" }), vec!["version"]),
+            (json!({ "name": "a" }), vec!["app", "version"]),
+            (
+                json!({ "app": "a", "version": "1", "beta": "yes" }),
+                vec!["beta"],
+            ),
+            (json!({ "app": "a", "version": "1", "tier": "web" }), vec![]),
+        ] {
+            let mut primary = PodSet::new_primary(
+                TargetKind::Deployment,
+                "a-primary".into(),
+                &owner,
+                &first,
+                None,
+            );
+            primary.run(&first, &owner, None, None);
+            let (selector, second) = (
+                primary.spec.selector.clone(),
+                snapshot(json!({ "matchLabels": labels }), labels),
+            );
+            primary.run(&second, &owner, None, None);
+            let pod = json!(primary.spec.template)["metadata"]["labels"].take();
+            assert_eq!(
+                json!([pod["app"], pod["version"], pod["beta"]]),
+                json!(["a-primary", "1", null])
+            );
+            assert_eq!(primary.spec.selector, selector);
+            assert_eq!(primary.kept_labels(&second, &owner), kept);
+        }
     }
 
     #[test]

@@ -53,20 +53,7 @@ impl Selector {
 
     /// Makes a selector that names the target's pods name the primary's instead.
     pub(super) fn redirect(&self, selector: &mut LabelSelector) {
-        self.rename(selector, &self.value, &self.primary_value());
-    }
-
-    pub(super) fn rename(&self, selector: &mut LabelSelector, from: &str, to: &str) {
-        let label = (selector.match_labels.as_mut()).and_then(|labels| labels.get_mut(&self.key));
-        let expressions = selector.match_expressions.iter_mut().flatten();
-        let listed = expressions
-            .filter(|expression| expression.key == self.key)
-            .flat_map(|expression| expression.values.iter_mut().flatten());
-        for value in label.into_iter().chain(listed) {
-            if value == from {
-                *value = to.into();
-            }
-        }
+        rename(selector, &self.key, &self.value, &self.primary_value());
     }
 
     /// A value too long for the suffix loses its end, and a hash keeps it apart from similar ones.
@@ -80,5 +67,19 @@ impl Selector {
             .value
             .floor_char_boundary(LONGEST_LABEL_VALUE - suffix.len());
         format!("{}{suffix}", &self.value[..kept])
+    }
+}
+
+/// Changes one value of one label, wherever the selector names it.
+pub(super) fn rename(selector: &mut LabelSelector, key: &str, from: &str, to: &str) {
+    let label = (selector.match_labels.as_mut()).and_then(|labels| labels.get_mut(key));
+    let expressions = selector.match_expressions.iter_mut().flatten();
+    let listed = expressions
+        .filter(|expression| expression.key == key)
+        .flat_map(|expression| expression.values.iter_mut().flatten());
+    for value in label.into_iter().chain(listed) {
+        if value == from {
+            *value = to.into();
+        }
     }
 }

@@ -45,6 +45,17 @@ pub enum Origin {
 }
 
 pub fn service(plan: &Plan, role: Role, backing: &Backing, origin: Origin) -> Object {
+    leading_to(&plan.target_port(), plan, role, backing, origin)
+}
+
+/// The same for pods that listen on `target`, which need not be the spec's port.
+pub(crate) fn leading_to(
+    target: &IntOrString,
+    plan: &Plan,
+    role: Role,
+    backing: &Backing,
+    origin: Origin,
+) -> Object {
     let (spec, name) = (&plan.service, role.name(plan));
     let custom = match role {
         Role::Apex => &spec.apex,
@@ -63,7 +74,7 @@ pub fn service(plan: &Plan, role: Role, backing: &Backing, origin: Origin) -> Ob
     };
     let spec = json!({
         "selector": backing.selector.labels(),
-        "ports": ports(spec, backing.ports),
+        "ports": ports(spec, target, backing.ports),
         "trafficDistribution": spec.traffic_distribution,
         // Kubernetes lets this be chosen once, and keeps it when it is left out later.
         "clusterIP": (spec.headless && origin == Origin::New).then_some("None"),
@@ -78,8 +89,11 @@ pub fn service(plan: &Plan, role: Role, backing: &Backing, origin: Origin) -> Ob
     }
 }
 
-fn ports(spec: &ServiceSpec, container_ports: &[ContainerPort]) -> Vec<Value> {
-    let target = (spec.target_port.clone()).unwrap_or(IntOrString::Int(spec.port));
+fn ports(
+    spec: &ServiceSpec,
+    target: &IntOrString,
+    container_ports: &[ContainerPort],
+) -> Vec<Value> {
     let mut ports = vec![json!({
         "name": spec.port_name.as_deref().unwrap_or("http"),
         "protocol": "TCP",
@@ -89,7 +103,7 @@ fn ports(spec: &ServiceSpec, container_ports: &[ContainerPort]) -> Vec<Value> {
     })];
     for port in container_ports.iter().filter(|_| spec.port_discovery) {
         let is_main = port.protocol == "TCP"
-            && match &target {
+            && match target {
                 IntOrString::Int(number) => *number == port.number,
                 IntOrString::String(name) => *name == port.name,
             };
@@ -133,7 +147,11 @@ mod tests {
             { "name": "envoy", "ports": [{ "containerPort": 9901 }] },
         ] } });
         let container_ports = PodTemplate::deserialize(template).unwrap().ports();
-        let found = ports(&ServiceSpec::deserialize(spec).unwrap(), &container_ports);
+        let found = ports(
+            &ServiceSpec::deserialize(spec).unwrap(),
+            &IntOrString::String("web".into()),
+            &container_ports,
+        );
         let found: Vec<_> = (found
             .iter()
             .map(|p| json!([p["name"], p["port"], p["protocol"]])))

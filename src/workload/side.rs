@@ -7,8 +7,8 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::RevisionId;
 use super::diagnosis::Diagnosis;
+use super::{Ports, RevisionId};
 use crate::api::TargetKind;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -27,7 +27,10 @@ pub struct Side {
     pub images: Vec<String>,
     /// The names of the resources that its pods reserve.
     pub resources: BTreeSet<String>,
+    pub ports: Ports,
     pub strategy: Strategy,
+    /// A HorizontalPodAutoscaler scales it, whether or not the Canary names one.
+    pub is_autoscaled: bool,
     /// The field manager that wrote `replicas` along with the rest of its manifest.
     pub replicas_writer: Option<String>,
     pub paused: bool,

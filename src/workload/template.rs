@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::config::ConfigRef;
-use super::{REVISION_KEY, RevisionId, Selector};
+use super::selector::rename;
+use super::{Ports, REVISION_KEY, RevisionId, Selector};
 use crate::digest;
 use crate::object::is_flux_key;
 
@@ -140,6 +141,10 @@ impl PodTemplate {
         found
     }
 
+    pub(crate) fn shown_ports(&self) -> Ports {
+        Ports::of(&self.spec)
+    }
+
     /// Each ConfigMap and Secret in use, and whether a pod needs it to start.
     pub fn configs(&self) -> BTreeMap<ConfigRef, bool> {
         let mut found = BTreeMap::new();
@@ -171,6 +176,32 @@ impl PodTemplate {
         });
         change_spreading(&mut spec, |spreading| selector.redirect(spreading));
         Self { metadata, spec }
+    }
+
+    /// Takes each label that `selector` looks at from `selected`, a template that meets it.
+    pub(super) fn stay_selected(&mut self, selector: &LabelSelector, selected: &Self) {
+        let expressions = selector.match_expressions.iter().flatten();
+        let keys = selector.match_labels.iter().flat_map(BTreeMap::keys);
+        for key in keys.chain(expressions.map(|expression| &expression.key)) {
+            let dropped = self.metadata.labels.remove(key);
+            let Some(kept) = selected.metadata.labels.get(key) else {
+                continue;
+            };
+            self.metadata.labels.insert(key.clone(), kept.clone());
+            if let Some(dropped) = dropped.filter(|dropped| dropped != kept) {
+                change_spreading(&mut self.spec, |spreading| {
+                    rename(spreading, key, &dropped, kept)
+                });
+            }
+        }
+    }
+
+    pub(super) fn labels_unlike(&self, other: &Self) -> Vec<String> {
+        let (own, others) = (&self.metadata.labels, &other.metadata.labels);
+        let keys = BTreeSet::from_iter(own.keys().chain(others.keys())).into_iter();
+        keys.filter(|key| own.get(*key) != others.get(*key))
+            .cloned()
+            .collect()
     }
 
     /// The revision that Serin wrote this primary's template from, if it did.
@@ -210,7 +241,12 @@ impl PodTemplate {
             }
         });
         change_spreading(&mut spec, |spreading| {
-            selector.rename(spreading, &selector.primary_value(), &selector.value);
+            rename(
+                spreading,
+                &selector.key,
+                &selector.primary_value(),
+                &selector.value,
+            );
         });
         (Self { metadata, spec }, copies)
     }

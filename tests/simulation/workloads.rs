@@ -4,6 +4,7 @@ use serde_json::json;
 use serin::api::{Phase, Reason, Verb};
 use serin::sim::Role;
 use serin::workload::Strategy;
+use serin::workload::autoscaler::Hold;
 
 use crate::story::{Story, V1, V2, V3, autoscaler, scaled_object, secs};
 use crate::world::Flaw;
@@ -126,4 +127,44 @@ fn removing_the_autoscaler_midway_does_not_give_the_primary_the_canarys_share() 
     story.edit(&json!({}));
     story.ends(Phase::Succeeded, Reason::Promoted, V2);
     assert_eq!(story.sim.cluster().primary.as_ref().unwrap().replicas, 8);
+}
+
+#[test]
+fn a_promotion_does_not_shrink_the_primary_where_an_unnamed_autoscaler_has_either_side() {
+    for scaled in [Role::Canary, Role::Primary] {
+        let mut story = Story::new(&json!({}), 3, Strategy::default()).settled();
+        story.sim.change().deployment(scaled).unwrap().is_autoscaled = true;
+        story.push(V2);
+        story.run_to_weight(20);
+        story
+            .sim
+            .change()
+            .deployment(Role::Canary)
+            .unwrap()
+            .scale(1);
+        story.ends(Phase::Succeeded, Reason::Promoted, V2);
+        assert_eq!(story.sim.cluster().primary.as_ref().unwrap().replicas, 3);
+    }
+}
+
+#[test]
+fn a_primary_that_keda_scaled_to_zero_starts_before_the_canary_does() {
+    let mut story = Story::initialized(json!({ "autoscalerRef": scaled_object() }));
+    story
+        .sim
+        .change()
+        .deployment(Role::Primary)
+        .unwrap()
+        .scale(0);
+    story.push(V2);
+    story.run_for(secs(20));
+    assert_eq!(story.sim.cluster().held_replicas, Some(Hold::AtLeast(1)));
+    story
+        .sim
+        .change()
+        .deployment(Role::Primary)
+        .unwrap()
+        .scale(1);
+    story.ends(Phase::Succeeded, Reason::Promoted, V2);
+    assert_eq!(story.weights(), [0, 20, 40, 0]);
 }

@@ -12,11 +12,13 @@ use super::FINALIZER;
 use super::cache::summary::{self, Body};
 use super::client::{Error, Kube, Result};
 use super::observe::{Reader, Subject, network};
-use crate::api::AutoscalerKind;
+use crate::api::{AutoscalerKind, Reason};
 use crate::object::Kind;
 use crate::rollout::{Action, Desired, Notice, Seen};
 use crate::workload::kinds::Scaling;
-use crate::workload::{OWNER_LABEL, PodSet, RevisionId, Snapshot, autoscaler};
+use crate::workload::{
+    OWNER_LABEL, PodSet, RESTORE_POINT_ANNOTATION, RevisionId, Snapshot, autoscaler,
+};
 
 /// Writes are independent, so that one that fails does not keep traffic from being withdrawn.
 pub struct Writer<'a> {
@@ -144,6 +146,12 @@ impl<'a> Writer<'a> {
                 self.delete_own(Kind::SNAPSHOT, &self.snapshot_name(revision))
                     .await
             }
+            Action::KeepRestorePoint(point) => {
+                let annotations = json!({ RESTORE_POINT_ANNOTATION: json!(point).to_string() });
+                let patch = Patch::Merge(json!({ "metadata": { "annotations": annotations } }));
+                let key = self.reader.key(Kind::CANARY, &self.subject.owner.name);
+                self.kube.patch(&key, &patch).await.map(drop)
+            }
             Action::DropScaler(kind, name) => {
                 let source = name.strip_suffix("-primary");
                 if let Some(source) = source.filter(|_| *kind == AutoscalerKind::ScaledObject) {
@@ -185,7 +193,7 @@ impl<'a> Writer<'a> {
     }
 
     async fn write_primary(
-        &self,
+        &mut self,
         revision: &RevisionId,
         replicas: Option<u32>,
         surge: bool,
@@ -219,11 +227,22 @@ impl<'a> Writer<'a> {
         if surge {
             primary.surge();
         }
-        if exists {
-            self.kube.replace(&key, &primary).await.map(drop)
-        } else {
-            self.kube.create(&key, &primary).await.map(drop)
+        match exists {
+            true => self.kube.replace(&key, &primary).await?,
+            false => self.kube.create(&key, &primary).await?,
+        };
+        let kept = primary.kept_labels(&snapshot, owner).join(", ");
+        if !kept.is_empty() {
+            let message = format!(
+                "The selector of {} has changed, and Kubernetes lets that of {} stay only as it is. Its pods keep \
+         their earlier values of these labels, so check what else selects them: {kept}.",
+                plan.target, key.name
+            );
+            self.outcome
+                .events
+                .push(Notice::warning(Reason::SelectorKept, &message));
         }
+        Ok(())
     }
 
     async fn dismantle(&mut self) -> Result {

@@ -7,8 +7,8 @@ use kube::ResourceExt;
 use kube::api::Patch;
 use serde_json::json;
 
-use crate::controller::cache::summary;
-use crate::controller::client::{MANAGER, Result};
+use crate::controller::cache::{Key, summary};
+use crate::controller::client::{Kube, MANAGER, Result};
 use crate::controller::observe::{Reader, Subject};
 use crate::object::Kind;
 use crate::workload::config::{Checksums, Config, ConfigRef};
@@ -110,21 +110,35 @@ async fn store(
     reader: &Reader,
     subject: &Subject<'_>,
     snapshot: &Snapshot,
-    contents: Contents,
+    mut contents: Contents,
 ) -> Result {
     let (kube, owner, revision) = (&reader.shared.kube, subject.owner, &snapshot.revision);
     let reference = create(reader, subject, snapshot).await?;
     // A manager per snapshot, so that each adds its own reference to a copy that they share.
     let manager = format!("{MANAGER}-{}", revision.id);
-    for (config, (checksum, content)) in contents {
-        if revision.configs.get(&config) == Some(&checksum) {
-            let name = config.copy_name(&owner.name, &checksum);
-            let key = reader.key(config.kind(), &name);
-            let copy = content.into_labelled_copy(name, reference.clone(), &kube.cache.conventions);
-            kube.apply(&key, &manager, &copy).await?;
+    for (config, name) in Snapshot::copies(&owner.name, revision) {
+        let key = reader.key(config.kind(), &name);
+        match contents.remove(&config) {
+            Some((checksum, content)) if revision.configs.get(&config) == Some(&checksum) => {
+                let copy =
+                    content.into_labelled_copy(name, reference.clone(), &kube.cache.conventions);
+                kube.apply(&key, &manager, &copy).await?;
+            }
+            _ if snapshot.inherited => {}
+            // A restore from a backup brings the copy back without its owner.
+            _ => add_owner(kube, &key, &reference).await?,
         }
     }
     Ok(())
+}
+
+/// Does nothing if the copy does not exist.
+pub async fn add_owner(kube: &Kube, copy: &Key, snapshot: &OwnerReference) -> Result {
+    let patch = Patch::Strategic(json!({ "metadata": { "ownerReferences": [snapshot] } }));
+    match kube.patch(copy, &patch).await {
+        Err(error) if !error.is_not_found() => Err(error),
+        _ => Ok(()),
+    }
 }
 
 /// Gives the reference by which it owns a copy.

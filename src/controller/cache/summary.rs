@@ -16,7 +16,7 @@ use crate::object::{Kind, decode};
 use crate::time::Timestamp;
 use crate::workload::config::Config;
 use crate::workload::{
-    Conventions, OWNER_LABEL, Owner, REVISION_KEY, Revision, RevisionId,
+    Conventions, OWNER_LABEL, Owner, Ports, REVISION_KEY, Revision, RevisionId,
     SPEC_FINGERPRINT_ANNOTATION, Snapshot, Workload, service_target,
 };
 
@@ -49,6 +49,7 @@ pub enum Body {
     Snapshot {
         revision: Revision,
         images: Vec<String>,
+        ports: Ports,
         spec_fingerprint: String,
         inherited: bool,
         /// Of a Service target, whose primary is written from it again and again.
@@ -200,6 +201,7 @@ fn body(kind: Kind, object: &DynamicObject, conventions: &Conventions) -> Result
             let fingerprint = object.annotations().get(SPEC_FINGERPRINT_ANNOTATION);
             Body::Snapshot {
                 images: snapshot.template.images(),
+                ports: snapshot.template.shown_ports(),
                 service_spec: service_target::spec_of(&snapshot).cloned(),
                 inherited: snapshot.inherited,
                 revision: snapshot.revision,

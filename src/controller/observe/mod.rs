@@ -19,7 +19,7 @@ use crate::plan::Plan;
 use crate::rollout::{Live, Memory, Observed, Seen, StoredSnapshot};
 use crate::workload::autoscaler::Range;
 use crate::workload::config::Checksums;
-use crate::workload::{Owner, Revision, RevisionId, Snapshot, Workload};
+use crate::workload::{Owner, RestorePoint, Revision, RevisionId, Snapshot, Workload};
 
 /// The Canary that a reconcile is about.
 pub struct Subject<'a> {
@@ -77,8 +77,8 @@ pub async fn observe(
         deleting: subject.canary.deleting,
         has_finalizer: subject.body.has_finalizer(),
         requests: subject.body.requests(),
-        target: target.and_then(|target| reader.diagnosed(plan, &plan.target, target)),
-        primary: primary.and_then(|primary| reader.diagnosed(plan, &plan.primary_name(), primary)),
+        target: reader.side(plan, &plan.target, target).await,
+        primary: reader.side(plan, &plan.primary_name(), primary).await,
         target_pods,
         live,
         route,
@@ -90,8 +90,22 @@ pub async fn observe(
             Seen::Unknown(_) => true,
         },
         snapshots,
+        restore_point: RestorePoint::among(&subject.body.annotations),
+        restore_point_of_service: restore_point_of_service(reader, subject).await,
         write_error,
     }
+}
+
+async fn restore_point_of_service(
+    reader: &mut Reader,
+    subject: &Subject<'_>,
+) -> Option<RestorePoint> {
+    let name = subject.plan.primary_service();
+    let service = reader.read_own(Kind::SERVICE, &name, subject.owner).await;
+    // One that an earlier Canary of this name owns is about to be collected.
+    let service =
+        (service.found()).filter(|it| it.owner_uids.iter().all(|uid| *uid == subject.owner.uid))?;
+    RestorePoint::among(&service.plain()?.annotations)
 }
 
 async fn live(reader: &mut Reader, target: &Workload) -> Result<Live, String> {
@@ -132,6 +146,7 @@ async fn snapshot(
     let Body::Snapshot {
         revision,
         images,
+        ports,
         spec_fingerprint,
         inherited,
         ..
@@ -146,11 +161,13 @@ async fn snapshot(
         let is_there = (copy.found()).is_some_and(|copy| copy.owner_uids.contains(&stored.uid));
         let source = live.and_then(|live| live.revision.configs.get(&config));
         complete &= is_there;
-        mendable |= !is_there && source == revision.configs.get(&config);
+        mendable |=
+            !is_there && (copy.found().is_some() || source == revision.configs.get(&config));
     }
     Seen::Found(StoredSnapshot {
         revision: revision.clone(),
         images: images.clone(),
+        ports: ports.clone(),
         complete,
         mendable,
         spec_fingerprint: spec_fingerprint.clone(),

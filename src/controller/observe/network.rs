@@ -8,9 +8,9 @@ use super::{Reader, Subject, environment, service_copies};
 use crate::api::RouteStatus;
 use crate::object::Kind;
 use crate::rollout::{Route, Seen};
-use crate::router::{self, Cookies, Environment, Health, Inspection, Progress, Routing};
-use crate::workload::Workload;
+use crate::router::{Cookies, Environment, Health, Inspection, Progress, Routing};
 use crate::workload::services::{self, Backing, Origin, Role};
+use crate::workload::{RESTORE_POINT_ANNOTATION, Workload};
 
 pub struct Network {
     pub services: Vec<Generated>,
@@ -102,7 +102,7 @@ pub async fn read(
     });
     let (target, primary) = (target.found(), primary.found().or(stand_in.as_ref()));
     let behind_apex = match routing {
-        Some(routing) if router::apex_leads_to_target(plan, routing) => target,
+        Some(routing) if subject.memory.apex_leads_to_target(plan, routing) => target,
         Some(_) => primary,
         None => None,
     };
@@ -127,6 +127,12 @@ pub async fn read(
         if let Some(mut service) = service {
             if role == Role::Primary {
                 route.list_on(&mut service.object);
+                let point = subject
+                    .body
+                    .annotations
+                    .get_key_value(RESTORE_POINT_ANNOTATION);
+                (service.object.annotations)
+                    .extend(point.map(|(key, text)| (key.clone(), text.clone())));
             }
             services.push(service);
         }
@@ -163,7 +169,10 @@ async fn service(
         selector: workload.selector.clone(),
         ports: &workload.ports,
     };
-    let object = services::service(subject.plan, role, &backing, origin);
+    let port = subject
+        .memory
+        .target_port(subject.plan, &workload.side.ports);
+    let object = services::leading_to(&port, subject.plan, role, &backing, origin);
     Generated::new(reader, object, live)
 }
 

@@ -68,12 +68,18 @@ impl Reader {
             .for_each(|key| self.shared.kube.cache.invalidate(&key));
     }
 
-    pub fn diagnosed(&mut self, plan: &Plan, name: &str, workload: Workload) -> Seen<Side> {
-        let (key, watches) = (
-            self.key(plan.target_kind.into(), name),
-            &self.shared.watches,
-        );
-        let mut side = workload.side;
+    /// Adds what other objects say of the target or the primary: its pods, and autoscalers.
+    pub async fn side(&mut self, plan: &Plan, name: &str, seen: Seen<Workload>) -> Seen<Side> {
+        let Seen::Found(workload) = seen else {
+            return seen.and_then(|_| Seen::Missing);
+        };
+        let (key, mut side) = (self.key(plan.target_kind.into(), name), workload.side);
+        if plan.is_scalable() {
+            // While that cannot be told, it is safer to leave its replicas alone.
+            side.is_autoscaled = !(self.related(Kind::AUTOSCALER, &key).await)
+                .is_ok_and(|scalers| scalers.is_empty());
+        }
+        let watches = &self.shared.watches;
         if !watches.have_pods() {
             self.must_poll = true;
         } else if let Some(set) = self.shared.kube.cache.lookup(&key).flatten() {

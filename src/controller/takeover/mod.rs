@@ -31,11 +31,7 @@ pub async fn run(reader: &mut Reader, subject: &Subject<'_>) -> Result<Option<De
     let keeper = snapshots::create(reader, subject, &snapshot).await?;
     // They must outlive the Canary if the primary does.
     for copy in found.copies.iter().filter(|_| !owner.collects_garbage) {
-        let patch = Patch::Strategic(json!({ "metadata": { "ownerReferences": [keeper] } }));
-        match kube.patch(copy, &patch).await {
-            Err(error) if !error.is_not_found() => return Err(error),
-            _ => {}
-        }
+        snapshots::add_owner(&kube, copy, &keeper).await?;
     }
     // Nothing else ties a cluster-scoped route to its Canary.
     if let Some(route) = found.route.filter(|route| !route.kind.is_namespaced) {

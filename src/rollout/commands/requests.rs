@@ -127,6 +127,9 @@ impl Answers {
         }
         self.last_serial = Some(command.serial);
         let revision = status.last_applied_spec.as_deref().unwrap_or_default();
+        if revision.is_empty() && !command.revision.is_empty() {
+            return Err("It is from before this Canary was created or restored.".into());
+        }
         if (command.revision.as_str(), command.attempt) != (revision, status.attempt) {
             return Err(format!(
                 "It is for attempt {} of revision {}, but this is attempt {} of {revision}.",

@@ -196,6 +196,11 @@ fn undo(cx: &mut Context, state: &mut State, stage: &mut Stage) -> Answer {
     let snapshot = snapshot.ok_or(format!(
         "The snapshot or config of revision {earlier} is gone; push that revision instead."
     ))?;
+    if state.workloads.would_move_port(cx, &snapshot.ports) {
+        return Err(format!(
+            "Revision {earlier} listens on another port, and without a canary that change would fail requests; push that revision instead."
+        ));
+    }
     *stage = undoing::begin(cx, state, snapshot);
     let (revision, images) = (&snapshot.revision.id, snapshot.images.join(", "));
     Ok(format!("Putting back revision {revision} ({images})."))

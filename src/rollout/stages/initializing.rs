@@ -1,6 +1,6 @@
 //! Adoption: the primary is made from the target, and takes its traffic once it is ready.
 
-use super::retiring;
+use super::{retiring, starting};
 use crate::api::{Phase, Reason};
 use crate::object::Kind;
 use crate::plan::Routing;
@@ -11,10 +11,17 @@ use crate::rollout::stage::{Stage, Verdict};
 use crate::rollout::state::State;
 use crate::rollout::status::ready_message;
 use crate::rollout::{Live, Route, Seen};
+use crate::workload::Rejection;
 
 pub fn run(cx: &mut Context, state: &mut State, overdue: &mut Option<Cause>) -> Option<Stage> {
     if cx.spec_error.is_some() {
         return None;
+    }
+    if let Ok(live) = state.workloads.revisions().live(cx)
+        && state.workloads.has_fix_for_restored_primary(cx, live)
+    {
+        state.workloads.record_adoption(cx);
+        return Some(starting::begin(cx, state, live, true));
     }
     match adopt(cx, state) {
         Ok(()) => return Some(finish(cx, state)),
@@ -44,7 +51,11 @@ fn adopt(cx: &mut Context, state: &mut State) -> Flow {
     if state.traffic.wanted().is_some() {
         state.steer(cx, Routing::PRIMARY);
     }
-    cx.require(Wait::Initialization, live)?;
+    let live = cx.require(Wait::Initialization, live)?;
+    cx.require(
+        Wait::Initialization,
+        state.workloads.has_promoted_revision(cx, live),
+    )?;
     state.workloads.await_primary(cx, Wait::Initialization)?;
     retiring::retire_canary(cx, state, Wait::Initialization)
 }
@@ -61,12 +72,32 @@ fn prerequisites<'a>(cx: &Context<'a>, state: &State) -> Result<&'a Live, String
 }
 
 fn finish(cx: &mut Context, state: &mut State) -> Stage {
-    state.workloads.record_adoption();
+    let rejection = state.workloads.record_adoption(cx);
     state.begin_step(cx);
+    if let Some(rejection) = rejection {
+        return Stage::Resting(verdict_before_restore(cx, rejection));
+    }
     let cause = Cause::new(Reason::Initialized, ready_message(cx));
     state.announce_milestone(cx, &cause);
     Stage::Resting(Verdict {
         phase: Phase::Initialized,
         cause,
     })
+}
+
+fn verdict_before_restore(cx: &mut Context, Rejection { revision, reason }: Rejection) -> Verdict {
+    let message = format!(
+        "{} holds revision {revision}, which ended with {reason} before the Canary was restored, so it is \
+         not rolled out again. Push a new revision, or run `serin retry`.",
+        cx.plan.target
+    );
+    cx.emit(Reason::Initialized, &message);
+    Verdict {
+        phase: if reason == Reason::Undone {
+            Phase::Succeeded
+        } else {
+            Phase::Failed
+        },
+        cause: Cause::new(reason, message),
+    }
 }

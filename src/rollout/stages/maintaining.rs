@@ -23,12 +23,22 @@ pub fn run(cx: &mut Context, state: &mut State, stage: &Stage) {
         held_replicas: workloads.held_replicas(cx.plan, is_split, is_resting),
         canary_size: workloads.pinned_canary_size(),
     });
+    if is_resting {
+        workloads.end_port_move();
+    }
     if !is_terminating {
         maintain_finalizer(cx);
         workloads.take_snapshots(cx, is_resting);
         workloads.maintain_primary(cx, traffic.in_effect() == Routing::CANARY);
         workloads.drop_snapshots(cx, is_resting);
         workloads.drop_former_scaler(cx);
+    }
+    match stage {
+        Stage::Resting(verdict) | Stage::Unwinding { verdict, .. } => {
+            workloads.maintain_restore_point(cx, Some(verdict.cause.reason))
+        }
+        Stage::Rolling(_) => workloads.maintain_restore_point(cx, None),
+        Stage::Initializing { .. } | Stage::Terminating(_) => {}
     }
     workloads.maintain_sizes(cx);
 }

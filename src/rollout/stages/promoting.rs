@@ -12,6 +12,7 @@ use crate::router::Routing;
 
 pub fn begin(cx: &mut Context, state: &mut State, analysed: Routing) -> Step {
     state.workloads.set_covered_by_canary(true);
+    state.workloads.note_port_move(cx);
     if state.workloads.rewrite_stops_primary(cx) || !state.workloads.primary_serves(cx) {
         state.begin_step(cx);
         state.workloads.size_canary(cx, 100);
@@ -35,6 +36,7 @@ pub fn hand_over(cx: &mut Context, state: &mut State) -> Flow<Step> {
             state.traffic.held(cx, state.workloads.revisions())
         },
     );
+    state.traffic.let_canary_stand_in();
     pods?;
     state.traffic.await_drain(cx)?;
     Ok(write_primary(cx, state, Routing::CANARY))

@@ -116,7 +116,9 @@ pub fn report(cx: &mut Context, state: &State, stage: &Stage) -> CanaryStatus {
 fn cause_with_notes(cx: &Context, state: &State, stage: &Stage) -> Cause {
     let cause = cause::of(cx, state, stage);
     let problems = state.workloads.unquoted_problems(cx, &cause);
-    let notes = state.workloads.loan_note(cx).into_iter().chain(problems);
+    let notes = (state.workloads.loan_note(cx).into_iter())
+        .chain(problems)
+        .chain(state.workloads.port_note(cx));
     let message = notes.fold(cause.message, |message, note| format!("{message} {note}"));
     Cause::new(cause.reason, excerpt(&message, MAX_MESSAGE_BYTES))
 }

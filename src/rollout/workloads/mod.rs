@@ -3,10 +3,12 @@
 mod cluster_capacity;
 mod config_restart;
 mod old_pods;
+mod ports;
 mod primary;
 mod primary_capacity;
 mod problems;
 mod readiness;
+mod restoration;
 mod revisions;
 mod scaler;
 mod sizing;
@@ -17,9 +19,11 @@ use serde::{Deserialize, Serialize};
 use self::cluster_capacity::ClusterCapacity;
 use self::config_restart::ConfigRestart;
 use self::old_pods::OldPods;
+use self::ports::TargetPorts;
 use self::primary::Primary;
 use self::primary_capacity::PrimaryCapacity;
 pub use self::problems::{describe_problem, earlier_problems};
+use self::restoration::Restoration;
 pub use self::revisions::Revisions;
 use self::scaler::PrimaryScaler;
 use self::sizing::Sizing;
@@ -48,6 +52,9 @@ pub struct Workloads {
     old_pods: OldPods,
     #[serde(rename = "renewal")]
     config_restart: Option<ConfigRestart>,
+    #[serde(flatten)]
+    ports: TargetPorts,
+    restoration: Option<Restoration>,
 }
 
 impl Workloads {
@@ -71,6 +78,7 @@ impl Workloads {
     }
 
     pub fn take_in_observations(&mut self, cx: &mut Context, canary_has_traffic: bool) {
+        self.take_in_port(cx.plan);
         self.take_in_size(cx);
         self.take_in_repayment(cx);
         self.take_in_primary_capacity(cx, canary_has_traffic);

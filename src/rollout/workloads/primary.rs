@@ -38,16 +38,12 @@ impl Workloads {
         }
     }
 
-    /// During initialization, the primary follows the target until it `has_taken_over`. One that
-    /// served before this Canary had a status, as after a backup is restored, keeps its revision,
-    /// because the target's may be one that failed. Returns whether it leaves one for another.
+    /// During initialization, the primary follows the target until it `has_taken_over`, unless a
+    /// revision is known to have been promoted. Returns whether it leaves one revision for another.
     pub fn follow_target(&mut self, cx: &Context, live: &Live, has_taken_over: bool) -> bool {
-        let (seen, promoted) = (&cx.seen.primary, &mut self.revisions.promoted);
-        if self.primary.revision.is_none() && seen.is_serving() {
-            self.primary.revision = seen.found().and_then(|primary| primary.revision.clone());
-            promoted.extend(self.primary.revision.clone());
-        }
-        if seen.is_down() {
+        self.recognize_restoration(cx, live);
+        let promoted = &mut self.revisions.promoted;
+        if cx.seen.primary.is_down() && self.restoration.is_none() {
             promoted.clear();
         }
         let follows = promoted.is_empty() && !has_taken_over;
@@ -131,7 +127,9 @@ impl Workloads {
             stored.complete || promoted == Some(&revision) && !stored.mendable
         });
         if differs && is_safe && is_usable {
-            let is_autoscaled = cx.plan.autoscaler.is_some() && primary.replicas().is_some();
+            let has_scaler = cx.plan.autoscaler.is_some()
+                || primary.found().is_some_and(|side| side.is_autoscaled);
+            let is_autoscaled = has_scaler && primary.replicas().is_some();
             let own = (!is_autoscaled).then_some(self.primary.replicas.max(1));
             cx.act(Action::WritePrimary {
                 revision,
@@ -146,9 +144,9 @@ impl Workloads {
         primary.is_some_and(|primary| primary.revision == self.primary.revision)
     }
 
-    /// Whether writing a template into the primary may stop all its pods.
+    /// Whether writing a template into the primary may leave it no pod that its Service reaches.
     pub fn rewrite_stops_primary(&self, cx: &Context) -> bool {
-        !self.primary.must_surge && self.strategy_stops_primary(cx)
+        !self.primary.must_surge && (self.ports.moves_port || self.strategy_stops_primary(cx))
     }
 
     pub(super) fn strategy_stops_primary(&self, cx: &Context) -> bool {

@@ -18,6 +18,7 @@ impl Workloads {
             if let Some(replicas) = self.sizing.goal() {
                 return Err(format!("it is being scaled to {replicas}"));
             }
+            self.canary_listens(cx)?;
             target.readiness(cx.plan.canary_ready_percent)?;
             let stored = cx.seen.snapshot(&live.revision.id);
             (stored.is_some_and(|snapshot| snapshot.complete))

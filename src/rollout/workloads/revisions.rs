@@ -7,7 +7,7 @@ use crate::rollout::Live;
 use crate::rollout::context::Context;
 use crate::workload::{Revision, RevisionId};
 
-const KEPT_PROMOTIONS: usize = 3;
+pub(super) const KEPT_PROMOTIONS: usize = 3;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -97,10 +97,6 @@ impl Workloads {
     /// For a takeover: the revision that Flagger last acted on, if that is known.
     pub fn inherit_latest(&mut self, revision: Option<Revision>) {
         self.revisions.latest = revision;
-    }
-
-    pub fn record_adoption(&mut self) {
-        self.revisions.promoted = Vec::from_iter(self.primary.revision.clone());
     }
 
     pub fn record_promotion(&mut self, revision: &RevisionId) {

@@ -105,7 +105,14 @@ impl Workloads {
     /// The same, unless they are an autoscaler's or a share of the primary's.
     pub fn own_replicas(&self, cx: &Context) -> Option<u32> {
         let is_own = cx.plan.autoscaler.is_none() && !self.sizing.is_share;
-        self.asked_replicas(cx).filter(|_| is_own)
+        // An autoscaler that the Canary does not name sizes the target for its share of the load.
+        let is_autoscaled = (cx.seen.target.found()).is_some_and(|side| side.is_autoscaled);
+        let least = if is_autoscaled {
+            self.primary.replicas
+        } else {
+            0
+        };
+        (self.asked_replicas(cx).filter(|_| is_own)).map(|replicas| replicas.max(least))
     }
 
     /// Asks for the replicas that `weight` percent of the load takes. Without an autoscaler the

@@ -99,6 +99,8 @@ pub enum Event {
     ScaleTarget(u32),
     ScalePrimary(u32),
     DeletePrimary,
+    /// As a change of its selector takes: it loses its pods.
+    RecreateTarget,
     /// Gives it a revision that was never pushed.
     CorruptPrimary,
     DeleteSnapshots,
@@ -236,6 +238,8 @@ impl Event {
                 let primary = story.sim.change().primary.iter_mut();
                 primary.for_each(|primary| primary.scale(replicas));
             }
+            Self::RecreateTarget => (story.sim.change().target.iter_mut())
+                .for_each(|target| target.pods.retain(|_| target.kind == TargetKind::Service)),
             Self::DeletePrimary => story.sim.change().primary = None,
             Self::CorruptPrimary => {
                 let stranger = Release {
@@ -452,29 +456,30 @@ fn cluster_event() -> impl Strategy<Value = Event> {
         ][..],
     );
     prop_oneof![
-            16 => release().prop_map(Event::Push),
-            12 => select(&VERBS[..]).prop_map(Event::Command),
-            2 => spec().prop_map(Event::Edit),
-            1 => Just(Event::InvalidEdit),
-            3 => prop::bool::weighted(0.3).prop_map(Event::Suspend),
-            4 => backend.prop_map(Event::Metrics),
-            8 => (role, option::weighted(0.8, 1..30_u64)).prop_map(|(role, seconds)| Event::BreakPods(role, seconds)),
-            2 => (0..4_u32).prop_map(Event::ScaleTarget),
-            1 => (0..4_u32).prop_map(Event::ScalePrimary),
-            6 => select(vec![
-                Event::DeletePrimary,
-                Event::CorruptPrimary,
-                Event::DeleteSnapshots,
-                Event::DeleteConfigCopies,
-                Event::DeleteRoute,
-                Event::DeleteScaler,
-            ]),
-            3 => prop::bool::weighted(0.3).prop_map(Event::GatewayDown),
-            2 => prop::bool::weighted(0.4).prop_map(Event::RouteUnavailable),
-            3 => select(&CONDUCTS[..]).prop_map(Event::Gateway),
-    1 => select(&[0, 50, 100][..]).prop_map(Event::ResetRoute),
-            2 => prop::bool::weighted(0.4).prop_map(Event::ConfigUnreadable),
-        ]
+                16 => release().prop_map(Event::Push),
+                12 => select(&VERBS[..]).prop_map(Event::Command),
+                2 => spec().prop_map(Event::Edit),
+                1 => Just(Event::InvalidEdit),
+                3 => prop::bool::weighted(0.3).prop_map(Event::Suspend),
+                4 => backend.prop_map(Event::Metrics),
+                8 => (role, option::weighted(0.8, 1..30_u64)).prop_map(|(role, seconds)| Event::BreakPods(role, seconds)),
+                2 => (0..4_u32).prop_map(Event::ScaleTarget),
+                1 => (0..4_u32).prop_map(Event::ScalePrimary),
+                6 => select(vec![
+                    Event::DeletePrimary,
+    Event::RecreateTarget,
+                    Event::CorruptPrimary,
+                    Event::DeleteSnapshots,
+                    Event::DeleteConfigCopies,
+                    Event::DeleteRoute,
+                    Event::DeleteScaler,
+                ]),
+                3 => prop::bool::weighted(0.3).prop_map(Event::GatewayDown),
+                2 => prop::bool::weighted(0.4).prop_map(Event::RouteUnavailable),
+                3 => select(&CONDUCTS[..]).prop_map(Event::Gateway),
+        1 => select(&[0, 50, 100][..]).prop_map(Event::ResetRoute),
+                2 => prop::bool::weighted(0.4).prop_map(Event::ConfigUnreadable),
+            ]
 }
 
 fn any_event() -> impl Strategy<Value = Event> {

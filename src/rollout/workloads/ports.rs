@@ -1,0 +1,94 @@
+//! A release that moves the port. The Canary and the target are edited in either order, and each
+//! side's Service stays on the port that its own pods show.
+
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+use serde::{Deserialize, Serialize};
+
+use super::Workloads;
+use crate::plan::Plan;
+use crate::rollout::context::Context;
+use crate::workload::{Ports, Role};
+
+/// One for each kept promotion, and one for a release that failed.
+const KEPT_PORTS: usize = 4;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct TargetPorts {
+    /// The values that `targetPort` has had, newest first.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub target_ports: Vec<IntOrString>,
+    /// The primary is rewritten from one port to another. Its Service can lead to only one, so it
+    /// cannot serve meanwhile.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub moves_port: bool,
+}
+
+impl Workloads {
+    pub fn target_port(&self, plan: &Plan, ports: &Ports) -> IntOrString {
+        ports.choose(plan, &self.ports.target_ports)
+    }
+
+    fn port_of(&self, cx: &Context, role: Role) -> Option<IntOrString> {
+        Some(self.target_port(cx.plan, &cx.side(role).found()?.ports))
+    }
+
+    pub(super) fn take_in_port(&mut self, plan: &Plan) {
+        let (present, known) = (plan.target_port(), &mut self.ports.target_ports);
+        // Until the primary has served, an edit is a correction.
+        known.retain(|port| *port != present && !self.revisions.promoted.is_empty());
+        known.insert(0, present);
+        known.truncate(KEPT_PORTS);
+    }
+
+    /// Whether pods with these ports listen elsewhere than the primary's.
+    pub fn would_move_port(&self, cx: &Context, ports: &Ports) -> bool {
+        (self.port_of(cx, Role::Primary))
+            .is_some_and(|port| port != self.target_port(cx.plan, ports))
+    }
+
+    /// Before the primary is given the target's revision.
+    pub fn note_port_move(&mut self, cx: &Context) {
+        let target = cx.seen.target.found();
+        self.ports.moves_port =
+            target.is_some_and(|target| self.would_move_port(cx, &target.ports));
+    }
+
+    pub fn end_port_move(&mut self) {
+        self.ports.moves_port = false;
+    }
+
+    /// Pods that have left the primary's port for one that the Canary does not name are ready, and
+    /// would answer no request.
+    pub(super) fn canary_listens(&self, cx: &Context) -> Result<(), String> {
+        let Some((target, primary)) = cx.seen.target.found().zip(cx.seen.primary.found()) else {
+            return Ok(());
+        };
+        let [port, primarys] = [target, primary].map(|side| self.target_port(cx.plan, &side.ports));
+        let is_declared =
+            primary.ports.declared.contains(&primarys) && !target.ports.declared.is_empty();
+        match is_declared && !target.ports.has(&port) {
+            true => Err(format!(
+                "its pods do not declare port {}; set spec.service.targetPort to theirs",
+                shown(&port)
+            )),
+            false => Ok(()),
+        }
+    }
+
+    /// What status says while the primary's Service is not on the spec's port.
+    pub fn port_note(&self, cx: &Context) -> Option<String> {
+        let wanted = cx.plan.target_port();
+        let kept = self
+            .port_of(cx, Role::Primary)
+            .filter(|port| *port != wanted)?;
+        let (primary, kept, wanted) = (cx.plan.primary_name(), shown(&kept), shown(&wanted));
+        Some(format!(
+            "{primary} is reached on port {kept} until it runs a revision that declares port {wanted}."
+        ))
+    }
+}
+
+fn shown(port: &IntOrString) -> String {
+    serde_json::json!(port).to_string()
+}

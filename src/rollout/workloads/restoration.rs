@@ -1,0 +1,131 @@
+//! A Canary without status, whose objects show that it had one: after a restore from a backup. The
+//! target may hold a revision that failed, so the primary must not simply be made from it.
+
+use serde::{Deserialize, Serialize};
+
+use super::Workloads;
+use super::revisions::KEPT_PROMOTIONS;
+use crate::api::Reason;
+use crate::rollout::context::Context;
+use crate::rollout::{Action, Live};
+use crate::workload::{RESTORE_POINT_ANNOTATION, Rejection, RestorePoint, RevisionId};
+
+/// Kept until the Canary is initialized.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Restoration {
+    /// What the target held when it came back.
+    held: RevisionId,
+    rejected: Option<Rejection>,
+}
+
+impl Workloads {
+    /// Learns what was promoted from whichever object is back first.
+    pub(super) fn recognize_restoration(&mut self, cx: &Context, live: &Live) {
+        let point = (cx.seen.restore_point.as_ref()).or(cx.seen.restore_point_of_service.as_ref());
+        if point.is_none() && cx.seen.primary.is_missing() {
+            // They were an earlier Canary's and have been collected, or a person has given up on them.
+            self.restoration = None;
+        }
+        if self.primary.revision.is_some() {
+            return;
+        }
+        let RestorePoint {
+            mut promoted,
+            rejected,
+            replicas,
+            target_ports,
+        } = point.cloned().unwrap_or_default();
+        // The backup may have caught a promotion under way, or one that had just failed.
+        let running = cx
+            .seen
+            .primary
+            .found()
+            .and_then(|side| side.revision.clone());
+        if let Some(running) = running.filter(|id| rejected.iter().all(|it| it.revision != *id)) {
+            promoted.retain(|id| *id != running);
+            promoted.insert(0, running);
+        }
+        promoted.truncate(KEPT_PROMOTIONS);
+        let Some(revision) = promoted.first().cloned() else {
+            return;
+        };
+        self.revisions.promoted = promoted;
+        self.primary.revision = Some(revision);
+        self.primary.replicas = cx.seen.primary.replicas().unwrap_or(replicas).max(1);
+        self.primary_capacity.baseline = self.primary.replicas;
+        self.set_covered_by_canary(false);
+        self.ports.target_ports.extend(target_ports);
+        self.restoration = Some(Restoration {
+            held: live.revision.id.clone(),
+            rejected,
+        });
+    }
+
+    /// The error says what a restored Canary waits for, if nothing is there to make the primary from.
+    pub fn has_promoted_revision(&self, cx: &Context, live: &Live) -> Result<(), String> {
+        let is_lost = |id: &&RevisionId| {
+            cx.seen.primary.is_missing()
+                && cx.seen.snapshot(id).is_none()
+                && **id != live.revision.id
+        };
+        match self
+            .restoration
+            .as_ref()
+            .and(self.revisions.promoted())
+            .filter(is_lost)
+        {
+            None => Ok(()),
+            Some(id) => Err(format!(
+                "revision {id} was promoted, and the target holds another; restore the primary or its \
+                 snapshot, push a new revision, or remove the annotation {RESTORE_POINT_ANNOTATION} from \
+                 the Canary and from Service {} to adopt the target as it is",
+                cx.plan.primary_service()
+            )),
+        }
+    }
+
+    /// Whether a revision was pushed since the restore. A primary that is down must not block it.
+    pub fn has_fix_for_restored_primary(&self, cx: &Context, live: &Live) -> bool {
+        let is_pushed = (self.restoration.iter()).any(|it| it.held != live.revision.id);
+        is_pushed && cx.seen.primary.is_down() && !self.revisions.is_promoted(live)
+    }
+
+    /// Ends the initialization. Gives the reason, if the target's revision was rejected before the restore.
+    pub fn record_adoption(&mut self, cx: &Context) -> Option<Rejection> {
+        let Some(restoration) = self.restoration.take() else {
+            self.revisions.promoted = Vec::from_iter(self.primary.revision.clone());
+            return None;
+        };
+        let live = self.revisions.live(cx).ok()?;
+        let is_held =
+            |it: &Rejection| it.revision == live.revision.id && !self.revisions.is_promoted(live);
+        let rejection = restoration.rejected.filter(is_held)?;
+        self.revisions.latest = Some(live.revision.clone());
+        Some(rejection)
+    }
+
+    /// `verdict` is the reason for which the last rollout ended, unless one is running.
+    pub fn maintain_restore_point(&self, cx: &mut Context, verdict: Option<Reason>) {
+        let unpromoted =
+            (self.revisions.latest_id()).filter(|id| Some(*id) != self.revisions.promoted());
+        // A revision that an invalid spec ended was never judged.
+        let rejected = unpromoted.zip(verdict.filter(|reason| *reason != Reason::InvalidSpec));
+        let stored = cx.seen.restore_point.as_ref();
+        let point = RestorePoint {
+            promoted: self.revisions.promoted.clone(),
+            rejected: rejected.map(|(id, reason)| Rejection {
+                revision: id.clone(),
+                reason,
+            }),
+            // An autoscaler must not cause a write at rest.
+            replicas: stored.map_or(0, |stored| stored.replicas),
+            target_ports: self.ports.target_ports.clone(),
+        };
+        if stored != Some(&point) {
+            cx.act(Action::KeepRestorePoint(RestorePoint {
+                replicas: self.primary.replicas,
+                ..point
+            }));
+        }
+    }
+}

@@ -1,0 +1,39 @@
+//! The ports that pods listen on, and the three Services that lead to them.
+
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
+
+use super::{Cluster, Deployment, Release};
+use crate::rollout::Memory;
+use crate::workload::Ports;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Services {
+    pub primary_port: Option<IntOrString>,
+    pub canary_port: Option<IntOrString>,
+    pub apex_leads_to_target: bool,
+}
+
+impl Cluster {
+    pub(super) fn ports_of(&self, release: Release) -> Ports {
+        let port = self.ports.get(&release.template).copied();
+        Ports {
+            declared: Vec::from_iter(port.map(IntOrString::Int)),
+            probed: Vec::new(),
+        }
+    }
+
+    /// What the Services should be, if they are not. Without [`Self::ports`] they are not played.
+    pub(super) fn due_services(&self, memory: &Memory) -> Option<Services> {
+        let (plan, _) = (!self.ports.is_empty()).then(|| self.plan(memory).ok())??;
+        let port = |side: &Option<Deployment>| {
+            Some(memory.target_port(&plan, &self.ports_of(side.as_ref()?.release)))
+        };
+        let wanted = Services {
+            primary_port: port(&self.primary),
+            canary_port: port(&self.target),
+            apex_leads_to_target: (memory.routing())
+                .is_none_or(|routing| memory.apex_leads_to_target(&plan, routing)),
+        };
+        (wanted != self.services).then_some(wanted)
+    }
+}
