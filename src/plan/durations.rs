@@ -6,6 +6,7 @@ use super::SpecError;
 use crate::api::non_empty;
 use crate::text::quoted;
 
+pub const DEFAULT_PROGRESS_DEADLINE: Duration = Duration::from_secs(600);
 /// Ten years.
 pub const LONGEST_DURATION: Duration = Duration::from_hours(10 * 365 * 24);
 

@@ -24,7 +24,9 @@ pub use self::autoscaler::Autoscaler;
 pub(crate) use self::checks::Check;
 pub(crate) use self::conventions::Conventions;
 pub use self::durations::parse_duration;
-pub(crate) use self::durations::{LONGEST_DURATION, duration, positive_duration};
+pub(crate) use self::durations::{
+    DEFAULT_PROGRESS_DEADLINE, LONGEST_DURATION, duration, positive_duration,
+};
 pub(crate) use self::hooks::webhook_field;
 pub use self::hooks::{Gate, Hook, HookKind, LimitSource};
 pub use self::metrics::{Bounds, Metric, MetricSource};

@@ -3,6 +3,7 @@
 //! Each stage is a list of conditions that reads from top to bottom. A condition that does not
 //! hold yet halts the list through `Context::wait`, which is also what sets its deadline.
 
+mod abandonment;
 mod analysis;
 mod calls;
 mod commands;
@@ -21,6 +22,7 @@ mod takeover;
 mod traffic;
 mod workloads;
 
+pub(crate) use self::abandonment::Abandonment;
 pub use self::calls::{Call, CallKey, CallResult, Ledger, METRIC_CALL_LIMIT, Request};
 use self::context::Context;
 pub use self::deadlines::bound::{Bound, Term};

@@ -25,8 +25,8 @@ pub use self::world::{Healthy, World, refusal};
 use crate::api::CanaryStatus;
 use crate::messages::OwnTrouble;
 use crate::rollout::{
-    self, Action, Call, CallKey, CallResult, Decision, Ledger, Memory, Observed, Request, Spec,
-    decide,
+    self, Abandonment, Action, Call, CallKey, CallResult, Decision, Ledger, Memory, Observed,
+    Request, Spec, decide,
 };
 use crate::time::Timestamp;
 
@@ -41,6 +41,8 @@ pub struct Simulation<W> {
     cluster: Cluster,
     process: Process,
     down_until: Timestamp,
+    /// When the controller first found a Canary deleted that it does not manage.
+    deleted: Option<Timestamp>,
 }
 
 /// What a crash loses.
@@ -80,6 +82,7 @@ impl<W: World> Simulation<W> {
             cluster,
             process: Process::default(),
             down_until: now,
+            deleted: None,
         }
     }
 
@@ -181,7 +184,10 @@ impl<W: World> Simulation<W> {
             .as_ref()
             .map_or(&self.cluster, |(view, _)| view);
         let before = view.canary.status.clone();
-        let memory = Memory::load(before.clone()).ok()?;
+        let Ok(memory) = Memory::load(before.clone()) else {
+            self.abandon();
+            return None;
+        };
         let mut observed = view.observe(&memory, self.process.write_error.clone());
         // Pods are listed, not watched.
         observed.target_pods = (self.cluster.target.as_ref())
@@ -238,6 +244,22 @@ impl<W: World> Simulation<W> {
             self.crash(Duration::ZERO);
         }
         Some(turn)
+    }
+
+    /// All that is done for a Canary that is not managed.
+    fn abandon(&mut self) {
+        let canary = &mut self.cluster.canary;
+        if !canary.deleting {
+            return;
+        }
+        let limit = canary
+            .spec
+            .as_ref()
+            .ok()
+            .map(|plan| plan.progress_deadline.as_secs());
+        let due = Abandonment::of(*self.deleted.get_or_insert(self.now), limit).due;
+        canary.has_finalizer &= self.now < due;
+        self.process.wake_at = canary.has_finalizer.then_some(due);
     }
 
     /// `None` if the controller is killed on the way.

@@ -19,7 +19,8 @@ use std::time::Duration;
 
 use crate::api::{CanarySpec, non_empty};
 use crate::plan::{
-    Hook, HookKind, LONGEST_DURATION, Metric, Plan, Provider, Settings, SpecError, duration,
+    DEFAULT_PROGRESS_DEADLINE, Hook, HookKind, LONGEST_DURATION, Metric, Plan, Provider, Settings,
+    SpecError, duration,
 };
 use crate::router::{Environment, Router};
 use crate::text::quoted;
@@ -28,7 +29,6 @@ use crate::{digest, json};
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(60);
 const SHORTEST_INTERVAL: Duration = Duration::from_secs(1);
 const LONGEST_DEFAULT_DRAIN: Duration = Duration::from_secs(30);
-const DEFAULT_PROGRESS_DEADLINE_SECONDS: i64 = 600;
 
 /// A setting that is valid, but probably does not do what its author meant.
 pub type Warning = SpecError;
@@ -180,9 +180,9 @@ fn interval(spec: &CanarySpec) -> Result<Duration, SpecError> {
 }
 
 fn progress_deadline(spec: &CanarySpec) -> Result<Duration, SpecError> {
-    let seconds = spec
-        .progress_deadline_seconds
-        .unwrap_or(DEFAULT_PROGRESS_DEADLINE_SECONDS);
+    let Some(seconds) = spec.progress_deadline_seconds else {
+        return Ok(DEFAULT_PROGRESS_DEADLINE);
+    };
     let range = 1..=LONGEST_DURATION.as_secs();
     values::within("spec.progressDeadlineSeconds", seconds, range).map(Duration::from_secs)
 }

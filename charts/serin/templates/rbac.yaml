@@ -38,10 +38,11 @@ rules:
   {{- if and $elects $namespace (eq $namespace $.Values.namespace) }}
   {{- include "serin.leaseRule" $ }}
   {{- end }}
-  # Patch adds and removes the finalizer.
+  # Patch sets the finalizer and the restore point. Delete only changes a deletion that is under
+  # way, so that what serves is not collected with a Canary that Serin could not take over.
   - apiGroups: [flagger.app]
     resources: [canaries]
-    verbs: [get, list, watch, patch]
+    verbs: [get, list, watch, patch, delete]
   - apiGroups: [flagger.app]
     resources: [canaries/status]
     verbs: [patch]

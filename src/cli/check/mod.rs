@@ -100,9 +100,13 @@ async fn judge(
             references,
             planned,
         } = review::canary(canary, settings);
+        let is_switching = *origin == Origin::Cluster && switch::is_flaggers(canary);
         for reference in references {
             let found = lookup.find(&reference.key).await?;
             remarks.extend(reference.judge(&found, settings));
+            if is_switching && let Some((field, address)) = reference.metrics_address(&found) {
+                remarks.extend(switch::short_address(field, address));
+            }
             if let Some(secret) = reference.credentials(&found) {
                 remarks.extend(secret.judge(&lookup.find(&secret.key).await?, settings));
             }
@@ -113,15 +117,16 @@ async fn judge(
         }
         if *origin == Origin::Cluster && !remarks.iter().any(Remark::is_error) {
             remarks.extend(review::controllers_refusal(canary));
+            remarks.extend(switch::way_back(canary));
         }
         if let Some((client, (plan, _))) = lookup.client.as_ref().zip(planned)
-            && *origin == Origin::Cluster
-            && switch::is_flaggers(canary)
+            && is_switching
         {
             let changes = switch::remarks(client, canary, &plan, settings).await;
             remarks
                 .retain(|old| old.is_error() || changes.iter().all(|new| new.field != old.field));
             remarks.extend(changes);
+            remarks.extend(switch::short_metrics_server(&plan));
         }
         report.add(origin, canary, remarks);
     }

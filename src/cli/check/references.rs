@@ -170,6 +170,14 @@ impl Reference {
         }
     }
 
+    /// The Canary's field and the server's address, if this is a MetricTemplate.
+    pub fn metrics_address<'a>(&'a self, found: &'a Found) -> Option<(&'a str, &'a str)> {
+        let Found::Spec(spec) = found else {
+            return None;
+        };
+        Some((&self.field, spec["provider"]["address"].as_str()?))
+    }
+
     /// The Secret that a MetricTemplate or an AlertProvider names in turn.
     pub fn credentials(&self, found: &Found) -> Option<Self> {
         let holder = match (self.key.kind, found) {

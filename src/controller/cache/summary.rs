@@ -69,6 +69,7 @@ pub struct CanaryBody {
     pub spec: Value,
     pub status: Value,
     pub finalizers: Vec<String>,
+    pub deleted: Option<Timestamp>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -193,6 +194,7 @@ fn body(kind: Kind, object: &DynamicObject, conventions: &Conventions) -> Result
             spec: part("spec"),
             status: part("status"),
             finalizers: object.finalizers().to_vec(),
+            deleted: (object.metadata.deletion_timestamp.as_ref()).map(Timestamp::from),
         }),
 
         Kind::CONFIG_MAP | Kind::SECRET => Body::Config(decode::<Config>(object)?.checksum()),

@@ -239,7 +239,16 @@ impl Kube {
 
     /// Deletes the object with this `uid`, and not one that has since taken its name.
     pub async fn delete(&self, key: &Key, uid: &str) -> Result {
-        let params = DeleteParams::background().preconditions(Preconditions {
+        self.delete_by(DeleteParams::background(), key, uid).await
+    }
+
+    /// The same, but what the object owns stays. This also changes a deletion that is under way.
+    pub async fn orphan(&self, key: &Key, uid: &str) -> Result {
+        self.delete_by(DeleteParams::orphan(), key, uid).await
+    }
+
+    async fn delete_by(&self, params: DeleteParams, key: &Key, uid: &str) -> Result {
+        let params = params.preconditions(Preconditions {
             uid: Some(uid.into()),
             resource_version: None,
         });

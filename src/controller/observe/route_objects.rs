@@ -116,7 +116,7 @@ fn entry(kind: Kind, name: &str) -> String {
     format!("{}/{}/{name}", kind.api_version(), kind.kind)
 }
 
-async fn listed(reader: &mut Reader, plan: &Plan) -> Vec<(Kind, String)> {
+pub async fn listed(reader: &mut Reader, plan: &Plan) -> Vec<(Kind, String)> {
     let service = reader.read(Kind::SERVICE, &plan.primary_service()).await;
     let list = service
         .found()

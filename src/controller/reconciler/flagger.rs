@@ -7,8 +7,10 @@ use serde::Deserialize;
 
 use super::{Reconciler, Sleep};
 use crate::controller::client::Result;
-use crate::controller::observe::Subject;
+use crate::controller::observe::{Reader, Subject, route_objects};
 use crate::controller::takeover;
+use crate::object::Kind;
+use crate::plan::Plan;
 use crate::rollout::flagger_runs_until;
 use crate::time::Timestamp;
 
@@ -42,11 +44,22 @@ impl Reconciler {
         let we_wrote = primary.and_then(|primary| primary.serin_wrote);
         let is_contested = self.has_been_ours || we_wrote.is_some() && we_wrote < wrote;
         let now = self.reader.shared.clock.now();
-        let until = flagger_runs_until(memory, wrote, plan.interval);
-        if let Some(until) = until.filter(|until| is_contested && now < *until) {
+        let mut writes = Vec::from_iter(
+            wrote
+                .filter(|_| is_contested)
+                .map(|at| (at, "this Canary".into())),
+        );
+        if has_state {
+            writes.extend(rewritten_by_flagger(&mut self.reader, plan).await);
+        }
+        let silence =
+            |(at, what)| Some((flagger_runs_until(memory, Some(at), plan.interval)?, what));
+        if let Some((until, what)) =
+            (writes.into_iter().filter_map(silence).max()).filter(|(until, _)| now < *until)
+        {
             let message = format!(
-                "Flagger has written to this Canary since Serin did, so it is still running. Stop \
-                 Flagger. If it writes no more, Serin takes over at {until}."
+                "Flagger has written to {what} since Serin did, so it is still running. Stop \
+     Flagger. If it writes no more, Serin takes over at {until}."
             );
             self.stand_back(canary, body, message, None).await?;
             return Ok(Break(Some(until.since(now))));
@@ -83,4 +96,26 @@ impl Reconciler {
             }
         }
     }
+}
+
+/// The Services and route objects that Flagger has written after Serin, each with when. At rest,
+/// Flagger leaves status alone and goes on repairing these.
+async fn rewritten_by_flagger(reader: &mut Reader, plan: &Plan) -> Vec<(Timestamp, String)> {
+    let services = [
+        plan.apex.clone(),
+        plan.primary_service(),
+        plan.canary_service(),
+    ];
+    let mut objects = route_objects::listed(reader, plan).await;
+    objects.extend(services.map(|name| (Kind::SERVICE, name)));
+    let mut writes = Vec::new();
+    for (kind, name) in objects {
+        let live = reader.read(kind, &name).await;
+        let times = live
+            .found()
+            .and_then(|live| live.flagger_wrote.zip(live.serin_wrote));
+        let later = times.filter(|(flaggers, ours)| flaggers >= ours);
+        writes.extend(later.map(|(at, _)| (at, format!("{} {name}", kind.kind))));
+    }
+    writes
 }

@@ -1,6 +1,7 @@
 //! One task per Canary: observe, decide, store the status, and only then act.
 
 mod admission;
+mod deletion;
 mod flagger;
 mod specs;
 mod storing;
@@ -140,7 +141,14 @@ impl Reconciler {
             canary = self.key.name
         );
         let (term, began) = (self.term, Instant::now());
-        let reconcile = Box::pin(self.reconcile().instrument(span));
+        let reconcile = async {
+            let reconciled = self.reconcile().await;
+            match term {
+                Some(_) => Box::pin(self.finish_deletion(reconciled)).await,
+                None => reconciled,
+            }
+        };
+        let reconcile = Box::pin(reconcile.instrument(span));
         let result = match term {
             Some(term) => shared
                 .leadership

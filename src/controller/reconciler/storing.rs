@@ -9,7 +9,7 @@ use serde_json::json;
 use tokio::time::Instant;
 use tracing::{info, warn};
 
-use super::{Reconciler, Sleep};
+use super::{Reconciler, Sleep, deletion};
 use crate::api::{CanaryStatus, Reason};
 use crate::controller::cache::summary::{CanaryBody, Summary};
 use crate::controller::calls::Calls;
@@ -119,7 +119,13 @@ impl Reconciler {
         spec_error: Option<&SpecError>,
     ) -> Result<Sleep> {
         let reason = spec_error.map_or(Reason::NotManaged, |_| Reason::InvalidSpec);
-        let (shared, message) = (Arc::clone(&self.reader.shared), excerpt(&message, 1000));
+        let outlook = deletion::abandonment(body)
+            .map(|it| it.outlook())
+            .unwrap_or_default();
+        let (shared, message) = (
+            Arc::clone(&self.reader.shared),
+            excerpt(&format!("{outlook} {message}"), 1000),
+        );
         self.calls = Calls::default();
         self.reader.drop_unread();
         if self.term.is_none() {
@@ -134,7 +140,7 @@ impl Reconciler {
                 .kube
                 .patch_status(&self.key, &Patch::Merge(patch))
                 .await?;
-            if !std::mem::replace(&mut self.is_standing_back, true) {
+            if !self.is_standing_back {
                 let event = Notice {
                     reason,
                     is_warning: true,
@@ -143,6 +149,7 @@ impl Reconciler {
                 self.emit(None, &CanaryStatus::default(), &[event]);
             }
         }
+        self.is_standing_back = true;
         let status = CanaryStatus {
             phase: Deserialize::deserialize(&body.status["phase"]).ok(),
             reason: Some(reason),

@@ -10,7 +10,7 @@ use crate::rollout::decision::MAX_MESSAGE_BYTES;
 use crate::rollout::flow::Cause;
 use crate::rollout::stage::Stage;
 use crate::rollout::state::State;
-use crate::rollout::takeover::shown_revisions;
+use crate::rollout::takeover::{shown_checksums, shown_revisions};
 use crate::rollout::{Action, Decision, Memory, Notice, Seen, commands};
 use crate::text::excerpt;
 use crate::time::Timestamp;
@@ -92,12 +92,7 @@ pub fn report(cx: &mut Context, state: &State, stage: &Stage) -> CanaryStatus {
         last_applied_spec,
         last_promoted_spec,
         revisions,
-        tracked_configs: known.latest().map(|latest| {
-            let configs = latest.configs.iter();
-            configs
-                .map(|(config, sum)| (config.to_string(), sum.clone()))
-                .collect()
-        }),
+        tracked_configs: shown_checksums(state.flagger.as_ref(), known),
         observed_generation: Some(cx.seen.generation),
         ..CanaryStatus::default()
     };

@@ -1,5 +1,6 @@
 //! What is kept of Flagger after a takeover: its hashes, and when it last wrote.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -19,6 +20,9 @@ pub struct Legacy {
     /// Flagger's hashes stay in status as long as their revisions do.
     pub(super) applied: Option<(RevisionId, String)>,
     pub(super) promoted: Option<(RevisionId, String)>,
+    /// Flagger's checksums of one revision's config. They leave out `binaryData`, and it would take
+    /// Serin's for a change.
+    pub(super) checksums: Option<(RevisionId, BTreeMap<String, String>)>,
     /// Its last write before the takeover.
     pub(super) wrote: Option<Timestamp>,
 }
@@ -67,4 +71,17 @@ pub fn shown_revisions(
         promoted.or(own.promoted.clone()),
         is_aliased.then_some(own),
     )
+}
+
+/// `trackedConfigs`.
+pub fn shown_checksums(
+    legacy: Option<&Legacy>,
+    known: &workloads::Revisions,
+) -> Option<BTreeMap<String, String>> {
+    let latest = known.latest()?;
+    let own = (latest.configs.iter()).map(|(config, sum)| (config.to_string(), sum.clone()));
+    Some(match legacy.and_then(|legacy| legacy.checksums.as_ref()) {
+        Some((revision, flaggers)) if *revision == latest.id => flaggers.clone(),
+        _ => own.collect(),
+    })
 }

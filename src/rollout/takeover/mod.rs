@@ -8,7 +8,7 @@ mod resumption;
 use std::collections::BTreeMap;
 
 pub use self::legacy::flagger_runs_until;
-pub(super) use self::legacy::{Legacy, shown_revisions};
+pub(super) use self::legacy::{Legacy, shown_checksums, shown_revisions};
 use super::Live;
 use crate::api::{CanaryStatus, Phase};
 use crate::plan::{self, Plan};

@@ -44,6 +44,9 @@ impl Inheritance {
         state.flagger = Some(Legacy {
             applied: applied.filter(is_hash),
             promoted: promoted.filter(is_hash),
+            checksums: (self.live.as_ref())
+                .filter(|_| !self.checksums.is_empty())
+                .map(|live| (live.revision.id.clone(), self.checksums.clone())),
             wrote: self.wrote,
         });
         let message = format!("Took over from Flagger. {}", self.outlook(finding, plan));

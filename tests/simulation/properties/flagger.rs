@@ -1,5 +1,7 @@
 //! A Canary as Flagger might have left it, and its takeover.
 
+use std::collections::BTreeMap;
+
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use serin::api::{CanaryStatus, Phase};
@@ -54,6 +56,10 @@ fn live(release: Release) -> Live {
     }
 }
 
+fn flaggers_checksums() -> BTreeMap<String, String> {
+    [("configmap/logo".into(), "74234e98afe7498f".into())].into()
+}
+
 impl Remains {
     /// For a story that has just been initialized, which gives it the objects.
     pub fn take_over(&self, story: &mut Story) {
@@ -68,6 +74,12 @@ impl Remains {
         let kept = (cluster.primary.as_ref().unwrap().release, plan);
         cluster.snapshots = [(finding.primary.id, kept)].into();
         cluster.canary.status = decision.status;
+        // The way back to Flagger needs its own checksums, which leave out `binaryData`.
+        let shown = cluster.canary.status.tracked_configs.as_ref();
+        assert!(
+            self.has_unseen_push || shown == Some(&flaggers_checksums()),
+            "{shown:?}"
+        );
         story.auditor = Auditor::default();
         story.auditor.crashed();
         if self.has_unseen_push {
@@ -119,7 +131,7 @@ impl Remains {
             wrote: Some(now),
             live: Some(live(held)),
             changed: Some(now + secs(self.has_unseen_push.into())),
-            checksums: [].into(),
+            checksums: flaggers_checksums(),
             target_runs,
             primary: live(primary),
             routing: Some(routing),

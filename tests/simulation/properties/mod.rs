@@ -131,6 +131,29 @@ proptest! {
         }
     }
 
+    /// Also in the midst of any fault, and for a status that Serin does not manage.
+    #[test]
+    fn every_deletion_ends(
+        setup in inputs::setup(),
+        events in inputs::any_history(),
+        foreign_status in prop::option::weighted(0.3, prop::sample::select(vec![json!({ "lastAppliedSpec": "9d9db6988" }), json!({ "state": { "version": 2 } })])),
+    ) {
+        let mut story = play(&setup, &events, false);
+        let canary = &mut story.sim.change().canary;
+        if canary.is_gone() {
+            return Ok(());
+        }
+        (canary.deleting, canary.has_finalizer) = (true, true);
+        if let Some(status) = foreign_status {
+            canary.status = serde_json::from_value(status).unwrap();
+            story.auditor = Auditor::default();
+            story.crash(secs(0));
+        }
+        // The longest downtime, and the longest deadline for each of two waits.
+        story.run_for(secs(5000 + 2 * 600));
+        assert!(story.sim.cluster().canary.is_gone(), "{:#?}", story.status());
+    }
+
     /// Promise 5. Calls here answer at once and always alike, so that their timing cannot differ.
     #[test]
     fn a_crash_after_every_write_changes_nothing(
