@@ -157,7 +157,7 @@ async fn runs_restricted_and_uninstalls_all_but_the_crds_and_what_serves() {
         "patch crds",
         "create pods",
         "create rolebindings",
-        "delete canaries",
+        "create canaries",
         "get pods",
     ] {
         assert!(!may(action), "{action}");
@@ -266,4 +266,31 @@ async fn waits_for_a_routers_missing_crd_while_the_target_serves() {
     );
     traffic.until_primary_serves(1).await;
     traffic.assert_none_failed();
+}
+
+#[test]
+fn the_migration_guides_dry_run_keeps_gates_open_and_catches_a_value_that_cannot_work() {
+    let folder = lab_file("files/migration");
+    std::fs::create_dir_all(&folder).unwrap();
+    let guide = documented("migrating.md", "Try the install").replace("charts/serin", CHART);
+    let (_, dry_run) = guide.split_once("> values.yaml\n").unwrap();
+    let try_with = |values: &str| {
+        std::fs::write(folder.join("values.yaml"), values).unwrap();
+        let script = format!(
+            "cd {}\n{}",
+            folder.display(),
+            dry_run.replace("serin-system", "migration")
+        );
+        run("sh", &["-ec", &script])
+    };
+    let manifests = try_with("meshProvider: istio").unwrap();
+    assert_mentions(&manifests, "--gate-timeout-per-request");
+    assert_mentions(
+        &manifests,
+        "--metrics-server=http://prometheus.flagger-system:9090",
+    );
+    assert_mentions(
+        &try_with("meshProvider: envoy").unwrap_err(),
+        "meshProvider",
+    );
 }

@@ -7,6 +7,7 @@
 // Tests start in the order of their names, and this one takes seven minutes.
 mod abandoned_gate;
 mod adoption;
+mod awkward;
 mod bad_input;
 mod bench;
 mod chart;
@@ -23,6 +24,7 @@ mod hooks;
 mod kinds;
 mod metrics;
 mod monitoring;
+mod moves;
 mod pipelines;
 mod problems;
 mod process;
@@ -30,8 +32,10 @@ mod recovery;
 mod release;
 mod replicas;
 mod restart;
+mod restores;
 mod revisions;
 mod room;
+mod route_health;
 mod routers;
 mod scalers;
 mod strategies;

@@ -194,3 +194,25 @@ async fn an_external_metric_is_read_as_the_controller_or_with_the_templates_toke
     app.release(3).await;
     says(&app, "Unauthorized").await;
 }
+
+#[tokio::test]
+#[ignore = "slow"]
+async fn a_builtin_has_data_for_a_name_that_kubernetes_cuts_and_a_wrong_query_is_called_so() {
+    let ns = Namespace::managed().await;
+    let changes = json!({ "service": { "name": "shop", "hosts": [host(&ns, "shop")] }, "analysis": { "metrics": [success_rate()] } });
+    let app = App::start_from(&ns, deployment(&"a".repeat(57)), changes).await;
+    let _traffic = Traffic::through_gateway(&host(&ns, "shop")).await;
+    app.release(2).await;
+    app.ends(Reason::Promoted).await;
+
+    let wrong = json!({ "name": "errors", "query": "sum(up", "interval": "1s", "threshold": 1 });
+    app.edit(merged(
+        short_deadline(),
+        json!({ "analysis": { "metrics": [wrong] } }),
+    ))
+    .await;
+    app.release(3).await;
+    let message = app.ends(Reason::MetricsUnavailable).await.message;
+    assert_mentions(&message, "the query is wrong");
+    assert!(!message.contains("address"), "{message}");
+}

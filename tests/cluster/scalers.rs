@@ -102,3 +102,23 @@ async fn replicas_that_git_applies_again_start_no_rollout_and_no_fight() {
     assert_eq!(versions().await, before);
     assert!(app.status().history.is_empty());
 }
+
+#[tokio::test]
+async fn a_promotion_does_not_shrink_a_primary_that_has_an_autoscaler_of_the_users() {
+    const HPA: &str = "HorizontalPodAutoscaler";
+    let ns = Namespace::managed().await;
+    ns.create(HPA, "for-primary", autoscaler("shop-primary", 2, 4))
+        .await;
+    let target = merged(deployment("shop"), json!({ "spec": { "replicas": 2 } }));
+    let app = App::start_from(&ns, target, manual_gate()).await;
+    app.release(2).await;
+    app.at_gate("confirm-promotion").await;
+    ns.kubectl("scale deployment shop --replicas=1").unwrap();
+    ns.serin("approve shop").succeeds().await;
+    app.ends(Reason::Promoted).await;
+    let sizes = app
+        .statuses()
+        .into_iter()
+        .filter_map(|status| Some(status.primary?.desired));
+    assert_eq!(sizes.min(), Some(2));
+}

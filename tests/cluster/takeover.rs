@@ -3,6 +3,7 @@
 use futures::future::join_all;
 use serin::api::CanaryStatus;
 
+use crate::commands::manual_gate;
 use crate::support::*;
 
 const LONG_AGO: &str = "2020-01-01T00:00:00Z";
@@ -261,6 +262,87 @@ async fn stands_back_while_flagger_writes_and_goes_on_once_it_is_silent() {
     assert!(status.rollout.unwrap().start.since(last_write) >= seconds(28));
     assert_eq!(status.canary_weight, 40);
     app.ends(Reason::Promoted).await;
+}
+
+#[tokio::test]
+async fn stands_back_from_a_flagger_that_rewrites_only_the_route() {
+    let ns = Namespace::unmanaged().await;
+    let legacy = Legacy::serving(&ns, "shop", json!({})).initialized().await;
+    let (app, _controller) = (legacy.app().await, Process::start(&ns, ""));
+    let route = async || ns.get("HTTPRoute", "shop").await;
+    eventually("the route to be Serin's", async || {
+        route().await["metadata"]["annotations"]["serin.flagger.app/applied"].is_string()
+    })
+    .await;
+    sleep_until(Timestamp::now() + seconds(1)).await;
+    legacy.set_weight(30).await;
+    assert_mentions(
+        &app.reason(Reason::NotManaged).await.message.unwrap(),
+        "written to HTTPRoute shop",
+    );
+    assert_eq!(app.route_weights().await, [70, 30]);
+    app.reason(Reason::Initialized).await;
+    eventually("the weights", async || {
+        app.route_weights().await == [100, 0]
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_canary_that_cannot_be_taken_over_is_released_at_its_deadline_and_its_primary_stays() {
+    let ns = Namespace::unmanaged().await;
+    let unsupported =
+        json!({ "provider": "appmesh", "revertOnDeletion": true, "progressDeadlineSeconds": 5 });
+    let legacy = Legacy::serving(&ns, "shop", unsupported)
+        .initialized()
+        .await;
+    let finalizer = json!({ "metadata": { "finalizers": ["finalizer.flagger.app"] } });
+    ns.patch("Canary", "shop", finalizer).await;
+    let (app, _controller) = (legacy.app().await, Controller::confined(&ns, &[]));
+    app.reason(Reason::InvalidSpec).await;
+    let (traffic, pods) = (app.traffic().await, legacy.primary_pods().await);
+
+    ns.delete("Canary", "shop").await;
+    says(&app, "It is being deleted, and is released at").await;
+    ns.until_gone("Canary", "shop").await;
+    app.event(Reason::CleanupIncomplete).await;
+    assert!(app.primary().await["metadata"]["ownerReferences"].is_null());
+    traffic.until_primary_serves(1).await;
+    traffic.assert_none_failed();
+    assert_eq!(legacy.primary_pods().await, pods);
+}
+
+#[tokio::test]
+#[ignore = "slow"]
+async fn check_names_what_the_switch_and_the_way_back_would_upset() {
+    let ns = Namespace::unmanaged().await;
+    let gated = merged(
+        manual_gate(),
+        json!({ "analysis": { "metrics": [success_rate()] } }),
+    );
+    let legacy = Legacy::serving(&ns, "shop", gated).initialized().await;
+    let helm = json!({ "metadata": { "annotations": { "meta.helm.sh/release-name": "shop" } } });
+    ns.patch("Canary", "shop", helm).await;
+    let before = ns.serin("check --cluster").succeeds().await;
+    assert_mentions(&before, "write it as prometheus.NAMESPACE");
+    assert_mentions(&before, "--wait=legacy");
+
+    let (app, _controller) = (legacy.app().await, Process::start(&ns, ""));
+    settled(&ns, &app).await;
+    assert!(
+        !ns.serin("check --cluster")
+            .succeeds()
+            .await
+            .contains("go back")
+    );
+    app.release(2).await;
+    app.phase(Phase::Progressing).await;
+    ns.serin("abort shop").succeeds().await;
+    app.ends(Reason::Aborted).await;
+    assert_mentions(
+        &ns.serin("check --cluster").succeeds().await,
+        "before you go back to Flagger",
+    );
 }
 
 async fn assert_recordings_are_taken_over_unchanged(cases: &[&str], file: &str) {

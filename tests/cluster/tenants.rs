@@ -73,6 +73,24 @@ async fn alone_a_hundred_hanging_or_endless_hooks_delay_no_deadline() {
 }
 
 #[tokio::test]
+async fn a_hook_whose_secret_cannot_be_read_holds_the_weight_and_fails_no_check() {
+    let (ns, proxy) = (Namespace::unmanaged().await, Proxy::new(1).await);
+    let _controller = Process::start(&ns, &proxy.flag());
+    ns.create("Secret", "login", json!({ "stringData": { "token": "a" } }))
+        .await;
+    let check = Endpoint::new(Reply::Approve).await;
+    let hook = check.hook_with("rollout", json!({ "secretRef": { "name": "login" } }));
+    let app = start(&ns, "shop", json!({ "threshold": 1, "webhooks": [hook] })).await;
+    proxy.set(Fault::Failing("secrets/login"));
+    release(&ns, "shop").await;
+    says(&app, "cannot read Secret login").await;
+    assert!(check.calls().is_empty());
+    proxy.set(Fault::None);
+    app.ends(Reason::Promoted).await;
+    assert_eq!(app.status().failed_checks, 0);
+}
+
+#[tokio::test]
 async fn a_hook_outside_the_allow_list_is_not_called() {
     let ns = Namespace::unmanaged().await;
     let _controller = Process::start(&ns, "--allowed-destinations=127.0.0.1,*.example.com");
@@ -125,7 +143,15 @@ async fn flaggers_flags_and_variables_work() {
         "metadata": { "labels": { "team": "a", "other": "b" } },
         "spec": { "selector": { "matchLabels": tier }, "template": { "metadata": { "labels": tier } } },
     });
-    let app = App::start_from(&ns, merged(deployment("shop"), labels), json!({})).await;
+    const HPA: &str = "HorizontalPodAutoscaler";
+    let annotations = json!({ "metadata": { "annotations": labels["metadata"]["labels"] } });
+    ns.create(HPA, "shop", merged(autoscaler("shop", 1, 2), annotations))
+        .await;
+    let scaled =
+        json!({ "autoscalerRef": { "apiVersion": "autoscaling/v2", "kind": HPA, "name": "shop" } });
+    let app = App::start_from(&ns, merged(deployment("shop"), labels), scaled).await;
+    let copied = ns.get(HPA, "shop-primary").await["metadata"]["annotations"].take();
+    assert_eq!(json!([copied["team"], copied["other"]]), json!(["a", null]));
 
     let labels = app.primary().await["metadata"]["labels"].take();
     assert_eq!(

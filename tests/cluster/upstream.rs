@@ -111,6 +111,80 @@ async fn gateway_api_with_matches_filters_and_timeouts() {
     assert_eq!(rule["timeouts"]["request"], "10s");
 }
 
+/// If that is the provider, finds each generation of the HTTPProxy valid until the test ends.
+fn play_contour(ns: &Namespace, changes: &Value) {
+    if changes["provider"] != "contour" {
+        return;
+    }
+    let proxies = ns.api("HTTPProxy");
+    tokio::spawn(async move {
+        loop {
+            if let Ok(proxy) = proxies.get("shop").await {
+                let valid = json!({
+                    "type": "Valid", "status": "True", "reason": "Valid", "message": "Valid HTTPProxy",
+                    "observedGeneration": proxy.metadata.generation, "lastTransitionTime": "2020-01-01T00:00:00Z",
+                });
+                let status = json!({ "currentStatus": "valid", "conditions": [valid] });
+                if proxy.data["status"]["conditions"] != status["conditions"] {
+                    let patch = kube::api::Patch::Merge(json!({ "status": status }));
+                    let _ = proxies
+                        .patch_status("shop", &Default::default(), &patch)
+                        .await;
+                }
+            }
+            tokio::time::sleep(seconds(1) / 2).await;
+        }
+    });
+}
+
+#[tokio::test]
+#[ignore = "slow"]
+async fn a_proxy_that_no_contour_takes_leaves_the_target_running() {
+    let ns = Namespace::managed().await;
+    ns.create("Deployment", "shop", deployment("shop")).await;
+    let app = App::canary(&ns, "shop", routed_by("contour")).await;
+    assert_mentions(&app.route(RouteReason::Pending).await, "--ingress-class");
+    app.edit(json!({ "progressDeadlineSeconds": 3 })).await;
+    app.reason(Reason::RouteNotAccepted).await;
+    assert_eq!(ns.replicas("shop").await, 1);
+}
+
+/// The route without which Kuma's first TrafficRoute cuts all other calls of this mesh.
+fn create_catch_all(mesh: &str) {
+    let all = json!([{ "match": { "kuma.io/service": "*" } }]);
+    let route = json!({
+        "apiVersion": "kuma.io/v1alpha1", "kind": "TrafficRoute", "mesh": mesh,
+        "metadata": { "name": format!("route-all-{mesh}") },
+        "spec": { "sources": all, "destinations": all, "conf": { "destination": { "kuma.io/service": "*" } } },
+    });
+    let file = lab_file(&format!("catch-all-{}.json", unused_port()));
+    std::fs::write(&file, route.to_string()).unwrap();
+    kubectl(&format!("apply --server-side -f {}", file.display())).unwrap();
+}
+
+#[tokio::test]
+#[ignore = "slow"]
+async fn kuma_is_refused_until_the_mesh_has_a_catch_all_route() {
+    let ns = Namespace::managed().await;
+    kubectl("delete trafficroutes.kuma.io route-all-fresh till --ignore-not-found").unwrap();
+    ns.create("Deployment", "till", deployment("till")).await;
+    let app = App::watch(&ns, "till").await;
+    let spec = merged(canary_spec(&ns, "till"), routed_by("kuma"));
+    ns.create(
+        "Canary",
+        "till",
+        json!({ "metadata": { "annotations": { "kuma.io/mesh": "fresh" } }, "spec": spec }),
+    )
+    .await;
+    assert_mentions(
+        &app.reason(Reason::InvalidSpec).await.message.unwrap(),
+        "mesh fresh has no TrafficRoute",
+    );
+    assert!(ns.get_as(route_kind("kuma"), "till").await.is_null());
+    create_catch_all("fresh");
+    app.initialized().await;
+}
+
 /// Each row has a test, its provider, and where its route has the canary's weight.
 macro_rules! whole_lives {
     ($($test:ident $provider:literal $weight:literal,)*) => {$(
@@ -118,6 +192,7 @@ macro_rules! whole_lives {
         #[ignore = "slow"]
         async fn $test() {
             let ns = Namespace::managed().await;
+            play_contour(&ns, &routed_by($provider));
             whole_life(&ns, routed_by($provider), "shop", $weight).await;
         }
     )*};
@@ -190,6 +265,7 @@ async fn gloo() {
 #[ignore = "slow"]
 async fn kuma() {
     let ns = Namespace::managed().await;
+    create_catch_all("default");
     whole_life(&ns, routed_by("kuma"), "shop", "/spec/conf/split/1/weight").await;
 }
 
@@ -200,6 +276,7 @@ async fn kuma_keeps_a_name_to_the_namespace_that_had_it_first() {
         Namespace::managed().await,
         Namespace::named("kuma-latecomer").await.into_managed(),
     );
+    create_catch_all("default");
     let changes = merged(routed_by("kuma"), json!({ "revertOnDeletion": true }));
     let route = async || ns.get_as(route_kind("kuma"), "cart").await;
     App::start_from(&ns, deployment("cart"), changes.clone()).await;
@@ -223,6 +300,8 @@ async fn kuma_keeps_a_name_to_the_namespace_that_had_it_first() {
 async fn promotes_and_rolls_back(changes: Value, analysis: Value, midway: &str) {
     let ns = Namespace::managed().await;
     let kind = route_kind(changes["provider"].as_str().unwrap());
+    silent_gateway(&ns).await;
+    play_contour(&ns, &changes);
     let (gate, stop) = (
         Endpoint::new(Reply::Refuse).await,
         Endpoint::new(Reply::Refuse).await,
@@ -248,9 +327,9 @@ async fn promotes_and_rolls_back(changes: Value, analysis: Value, midway: &str) 
     assert_reconcile_writes_no_route(&app, &ns, kind, "shop").await;
 }
 
-/// No gateway has this parent, so none judges the route.
-fn unattached(service: Value) -> Value {
-    let parent = json!({ "gatewayRefs": [{ "name": "absent" }] });
+/// The lab's gateway has no mirroring, and its own way with cookies.
+fn unjudged(service: Value) -> Value {
+    let parent = json!({ "gatewayRefs": [{ "name": "silent" }] });
     json!({ "provider": "gatewayapi:v1", "service": merged(parent, service) })
 }
 
@@ -290,6 +369,6 @@ strategies! {
     gloo_matches        routed_by("gloo"),       two_matches(),                    "eu-.*";
     istio_cookies       routed_by("istio"),      merged(two_matches(), cookies()), "Set-Cookie";
     istio_mirror        routed_by("istio"),      mirrored(),                       "mirrorPercentage";
-    gateway_api_cookies unattached(rewritten()), merged(two_matches(), cookies()), "Set-Cookie";
-    gateway_api_mirror  unattached(json!({})),   mirrored(),                       "percent";
+    gateway_api_cookies unjudged(rewritten()), merged(two_matches(), cookies()), "Set-Cookie";
+    gateway_api_mirror  unjudged(json!({})),   mirrored(),                       "percent";
 }

@@ -249,6 +249,16 @@ impl<'a> App<'a> {
         find(&status).unwrap()
     }
 
+    /// Waits until `status.route` has this reason, and gives its message.
+    pub async fn route(&self, reason: RouteReason) -> String {
+        let has_it =
+            |status: &CanaryStatus| status.route.iter().any(|it| it.reason == Some(reason));
+        let status = self
+            .until(&format!("the route to be {reason:?}"), has_it)
+            .await;
+        status.route.unwrap().message.unwrap()
+    }
+
     /// Waits until nothing is left to do.
     pub async fn at_rest(&self) -> CanaryStatus {
         let resting = |s: &_| !is(s, ConditionType::Reconciling);

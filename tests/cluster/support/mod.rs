@@ -18,7 +18,9 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 
 pub use serde_json::{Value, json};
-pub use serin::api::{ConditionType, Outcome, Phase, ProblemReason, Reason};
+pub use serin::api::{
+    ConditionType, Outcome, Phase, ProblemReason, Reason, RouteReason, RouteState,
+};
 pub use serin::time::Timestamp;
 
 pub use self::app::*;

@@ -33,6 +33,7 @@ const KINDS: &[(&str, &str, &str)] = &[
     ("gloo.solo.io", "v1", "Upstream"),
     ("keda.sh", "v1alpha1", "ScaledObject"),
     ("networking.k8s.io", "v1", "Ingress"),
+    ("projectcontour.io", "v1", "HTTPProxy"),
     ("traefik.io", "v1alpha1", "IngressRoute TraefikService"),
 ];
 

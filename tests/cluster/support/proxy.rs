@@ -32,6 +32,8 @@ pub enum Fault {
     Silence,
     /// Writes to this resource are not answered.
     Hanging(&'static str),
+    /// Requests for this resource get 500.
+    Failing(&'static str),
 }
 
 struct Shared {
@@ -78,12 +80,13 @@ impl Proxy {
         self.shared.fault.send_replace(fault);
     }
 
-    /// The method and path of each request that arrived after `since`, but for the Lease's.
+    /// The method and path of each request that arrived after `since`, but for the Lease's and for
+    /// questions about permissions.
     pub fn requests(&self, since: Timestamp) -> Vec<String> {
         let requests = self.shared.requests.lock();
-        let later = requests
-            .iter()
-            .filter(|(at, line)| *at > since && !line.contains("/leases"));
+        let later = requests.iter().filter(|(at, line)| {
+            *at > since && !line.contains("/leases") && !line.contains("accessreviews")
+        });
         later.map(|(_, line)| line.clone()).collect()
     }
 
@@ -125,6 +128,9 @@ async fn answer(
         Fault::Conflicts if is_hit && is_write => return refusal(409, "Conflict"),
         Fault::Outage => return refusal(502, "BadGateway"),
         Fault::Silence => std::future::pending().await,
+        Fault::Failing(resource) if uri.path().contains(resource) => {
+            return refusal(500, "InternalError");
+        }
         Fault::Hanging(resource) if is_write && uri.path().contains(resource) => {
             std::future::pending().await
         }

@@ -107,3 +107,15 @@ fn route_writes(ns: &Namespace, kind: Kind, name: &str) -> usize {
         .filter(|line| line.contains(&path) && is_route(line))
         .count()
 }
+
+/// A Gateway that no controller runs, and the changes to [`canary_spec`] that make it the parent.
+pub async fn silent_gateway(ns: &Namespace) -> Value {
+    let listeners = json!([{ "name": "web", "protocol": "HTTP", "port": 80 }]);
+    ns.create(
+        "Gateway",
+        "silent",
+        json!({ "spec": { "gatewayClassName": "silent", "listeners": listeners } }),
+    )
+    .await;
+    json!({ "provider": "gatewayapi:v1", "service": { "gatewayRefs": [{ "name": "silent" }] } })
+}
