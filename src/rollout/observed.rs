@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 
-use crate::api::{Requests, RouteStatus};
+use crate::api::{Requests, RouteReason, RouteStatus};
 use crate::router::{Health, Routing};
 use crate::workload::autoscaler::Range;
 use crate::workload::config::ConfigRef;
@@ -135,11 +135,12 @@ impl Route {
             Health::Known(status) => Some(status),
             Health::Awaited(_) => None,
         };
-        let route = match (
-            routing,
-            acceptance,
-            status.as_ref().and_then(RouteStatus::fault),
-        ) {
+        // A route that would be outranked is written all the same. It takes no request until the user
+        // removes the older rule, and must be there at that moment.
+        let obstacle = (status.as_ref())
+            .filter(|status| status.reason != Some(RouteReason::Outranked))
+            .and_then(RouteStatus::fault);
+        let route = match (routing, acceptance, obstacle) {
             (None, _, Some(fault)) => Self::Unavailable(fault.into()),
             (None, _, None) => Self::Pending(None),
             (Some(routing), Ok(()), _) => Self::Accepted(routing),

@@ -38,11 +38,17 @@ impl Reconciler {
             return reconciled.map(|sleep| sleep.into_iter().chain([left]).min());
         }
         // What Flagger made is owned by the Canary, and would be collected with it.
-        match self.reader.shared.kube.orphan(&self.key, &self.uid).await {
-            Err(error) if !error.is_forbidden() => return Err(error),
-            _ => apply::set_finalizer(&mut self.reader, &self.key.name, false).await?,
-        }
+        let orphaned = self.reader.shared.kube.orphan(&self.key, &self.uid).await;
+        orphaned.or_else(|error| {
+            if error.is_forbidden() {
+                Ok(())
+            } else {
+                Err(error)
+            }
+        })?;
+        // First, because this task ends with the Canary.
         self.emit(None, &CanaryStatus::default(), &[abandonment.event()]);
+        apply::set_finalizer(&mut self.reader, &self.key.name, false).await?;
         Ok(None)
     }
 }

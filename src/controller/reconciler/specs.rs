@@ -48,7 +48,7 @@ impl Specs {
         };
         self.present = Some((generation, present.clone()));
         let refusal = match &present {
-            Ok(plan) if !memory.runs(plan) => {
+            Ok(plan) if !memory.runs(plan) && admission::admit_route(reader, plan).is_ok() => {
                 admission::refusal(reader, plan, &body.annotations).await
             }
             _ => None,

@@ -54,7 +54,11 @@ pub fn run(cx: &mut Context, state: &mut State, termination: &Termination) -> Op
             Some(Stage::Terminating(Termination::Dismantling))
         }
         Err(Halt::Pending) => None,
-        Err(Halt::Failed(cause)) => Some(leave(cx, state, cause)),
+        Err(Halt::Failed(cause)) => {
+            // This is final, and the promoted revision may have been put back a moment ago.
+            cx.needs_fresh_read = true;
+            Some(leave(cx, state, cause))
+        }
     }
 }
 

@@ -182,8 +182,8 @@ pub fn rivalry(plan: &Plan, environment: &Environment) -> Option<RouteStatus> {
             claim.host
         };
         format!(
-            "HTTPRoute {}/{} has the same match for {host} and {outcome}; remove that rule, or give the Canary other hosts",
-            route.namespace, route.name
+            "HTTPRoute {}/{} has the same match for {host} and {outcome}; remove that rule once HTTPRoute {} exists, or give the Canary other hosts",
+            route.namespace, route.name, plan.apex
         )
     };
     if let Some((claim, route)) = claims
