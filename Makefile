@@ -1,6 +1,6 @@
 # docs/development.md describes these targets.
-.PHONY: demo demo-cluster check test test-all lint build lab-programs test-local test-providers \
-  test-cluster test-install check-beside-cluster bench soak crds
+.PHONY: demo demo-cluster check test test-all lint build lab-programs test-local test-properties \
+  test-providers test-cluster test-install check-beside-cluster bench soak crds
 
 LAB := tests/lab/lab
 # The last release. The upgrade test hands rollouts from it to the program under test.
@@ -22,18 +22,20 @@ demo:
 demo-cluster:
 	@tests/cluster/run demo:: --ignored --nocapture --quiet
 
-check: lint test-local test-providers
+check: lint test-local test-properties test-providers
 
-# The cluster tests mostly wait, so everything else runs beside them.
+# The cluster tests mostly wait, so the light checks run beside them. The property tests take every
+# core for minutes, which would make the cluster tests miss their deadlines.
 test:
 	cargo fmt --check
 	@$(TOGETHER) build lab-programs
 	@$(TOGETHER) test-cluster check-beside-cluster
+	@$(MAKE) --no-print-directory test-properties
 
 # Clippy comes last, because it keeps the build folder locked, and yields the processor.
 check-beside-cluster:
 	@$(MAKE) --no-print-directory --jobs=1 test-providers test-local
-	@nice $(MAKE) --no-print-directory lint
+	@nice -n 19 $(MAKE) --no-print-directory lint
 
 test-all: export SERIN_PROPTEST_CASES ?= 4000
 test-all: export SERIN_FUZZ_CASES ?= 50000
@@ -56,7 +58,10 @@ lab-programs:
 	@if $(LAB) check 2>/dev/null; then $(LAB) install; fi
 
 test-local: lab-programs
-	SERIN_PROMTOOL=$$($(LAB) tool promtool 2>/dev/null) cargo test --locked -- $(SLOW)
+	SERIN_PROMTOOL=$$($(LAB) tool promtool 2>/dev/null) cargo test --locked -- --skip properties:: $(SLOW)
+
+test-properties:
+	cargo test --locked --tests properties:: -- $(SLOW)
 
 test-providers: lab-programs
 	@$(call with_lab,the tests against metrics servers,\

@@ -199,7 +199,7 @@ async fn copies_are_exact_no_write_is_refused_and_rest_is_silent() {
 
 #[tokio::test]
 #[ignore = "slow"]
-async fn with_more_seeds() {
+async fn alone_with_more_seeds() {
     for seeds in [2..5, 5..8] {
         join_all(seeds.map(whole_life)).await;
     }
