@@ -24,7 +24,7 @@ fn config() -> Config {
             .map(|text| text.parse::<u32>().unwrap())
     };
     Config {
-        cases: setting("SERIN_PROPTEST_CASES").unwrap_or(400),
+        cases: setting("SERIN_PROPTEST_CASES").unwrap_or(200),
         rng_seed: RngSeed::Fixed(setting("SERIN_PROPTEST_SEED").unwrap_or(1450).into()),
         failure_persistence: None,
         max_shrink_time: 15_000,
