@@ -60,7 +60,10 @@ fn assert_idle(story: &mut Story) {
 /// Whatever was borrowed, the primary comes to rest at a size that a person chose.
 fn assert_no_loan_is_left(story: &Story, sizes: &[u32]) {
     let (status, cluster) = (story.status(), story.sim.cluster());
-    if !matches!(status.reason, Some(Reason::Suspended | Reason::Paused)) {
+    // Kubernetes collects the primary of such a Canary, which the virtual cluster does not.
+    let is_collected = cluster.canary.is_gone()
+        && (cluster.canary.spec.as_ref()).is_ok_and(|plan| !plan.revert_on_deletion);
+    if !is_collected && !matches!(status.reason, Some(Reason::Suspended | Reason::Paused)) {
         let replicas = cluster.primary.as_ref().map(|primary| primary.replicas);
         let is_whole = replicas.is_none_or(|replicas| sizes.contains(&replicas));
         assert!(is_whole, "the primary has {replicas:?}: {status:#?}");
