@@ -71,7 +71,7 @@ impl Remains {
         let finding = inheritance.finding(&plan);
         let decision = inheritance.adopt(&finding, &plan, &observed(story), story.sim.now());
         let cluster = story.sim.change();
-        let kept = (cluster.primary.as_ref().unwrap().release, plan);
+        let kept = (cluster.primary.as_ref().unwrap().release, plan.clone());
         cluster.snapshots = [(finding.primary.id, kept)].into();
         cluster.canary.status = decision.status;
         // The way back to Flagger needs its own checksums, which leave out `binaryData`.
@@ -81,6 +81,7 @@ impl Remains {
             "{shown:?}"
         );
         story.auditor = Auditor::default();
+        story.auditor.note_hooks(&plan);
         story.auditor.crashed();
         if self.has_unseen_push {
             story.auditor.lost_status();

@@ -95,6 +95,10 @@ impl Auditor {
             release != previous && applied != Some(&previous.revision().id.to_string());
     }
 
+    pub fn note_hooks(&mut self, plan: &Plan) {
+        self.has_post_rollout_hooks |= plan.hooks_of(HookKind::PostRollout).next().is_some();
+    }
+
     pub fn crashed(&mut self) {
         self.attempt.had_downtime = true;
     }
@@ -126,7 +130,7 @@ impl Auditor {
             );
         if let Ok(plan) = &sim.cluster().canary.spec {
             self.allows_downtime |= plan.on_unschedulable == OnUnschedulable::Replace;
-            self.has_post_rollout_hooks |= plan.hooks_of(HookKind::PostRollout).next().is_some();
+            self.note_hooks(plan);
             self.shortest_drain = Some(
                 self.shortest_drain
                     .map_or(plan.drain, |drain| drain.min(plan.drain)),
