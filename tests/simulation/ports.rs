@@ -6,8 +6,8 @@ use serin::api::{Phase, Reason, Verb};
 use serin::sim::{Cluster, Deployment};
 use serin::workload::Strategy;
 
+use crate::room::OUTCOMES;
 use crate::story::{Story, V1, V2, secs};
-use crate::world::Flaw;
 
 fn on_port(port: i32) -> Value {
     json!({ "service": { "port": 80, "targetPort": port } })
@@ -50,23 +50,7 @@ fn run_and_watch(story: &mut Story, seconds: u64) {
 
 #[test]
 fn no_request_is_lost_whichever_is_edited_first_and_however_the_rollout_ends() {
-    let ends = [
-        (None, Phase::Succeeded, Reason::Promoted, V2),
-        (Some(Flaw::Errors), Phase::Failed, Reason::ChecksFailed, V1),
-        (
-            Some(Flaw::Crashes),
-            Phase::Failed,
-            Reason::CanaryNotReady,
-            V1,
-        ),
-        (
-            Some(Flaw::CrashesAsPrimary),
-            Phase::Failed,
-            Reason::PromotionFailed,
-            V1,
-        ),
-    ];
-    for (flaw, phase, reason, release) in ends {
+    for (flaw, phase, reason, release) in OUTCOMES {
         for variant in 0..8 {
             let [canary_first, recreates, crashes] = [1, 2, 4].map(|bit| variant & bit > 0);
             let mut story = initialized(if recreates {

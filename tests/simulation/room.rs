@@ -10,7 +10,7 @@ use crate::story::{Story, V1, V2, V3, autoscaler, secs};
 use crate::world::Flaw;
 
 /// A flaw of the new release, and how its rollout ends.
-const OUTCOMES: [(Option<Flaw>, Phase, Reason, Release); 4] = [
+pub const OUTCOMES: [(Option<Flaw>, Phase, Reason, Release); 4] = [
     (None, Phase::Succeeded, Reason::Promoted, V2),
     (Some(Flaw::Errors), Phase::Failed, Reason::ChecksFailed, V1),
     (
