@@ -80,8 +80,10 @@ serviceAccount:
   name: ""
   annotations: {}
 
+# The controller uses almost no processor time. But on a busy node the request is its share, and with
+# a small one it acts on deadlines seconds late.
 resources:
-  requests: { cpu: 10m, memory: 32Mi }
+  requests: { cpu: 100m, memory: 32Mi }
   limits: { memory: 512Mi }
 
 securityContext:

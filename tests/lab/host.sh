@@ -105,8 +105,12 @@ make_cgroups() {
     for file in cpuset.cpus cpuset.mems; do
       [[ ! -e $parent/$file ]] || cat "$parent/$file" >"$group/$file"
     done
-    # By default a group weighs as much as one process, and this one holds a cluster.
-    [[ ! -e $group/cpu.shares ]] || echo 8192 >"$group/cpu.shares"
+    # By default a group weighs as much as one thread. This one holds a cluster, and k8s.io all its
+    # pods, which would otherwise stall for seconds whenever the kubelet starts a few more.
+    if [[ -e $group/cpu.shares ]]; then
+      mkdir "$group/k8s.io"
+      echo 8192 | tee "$group"/{.,k8s.io}/cpu.shares >/dev/null
+    fi
   done
 }
 

@@ -12,12 +12,16 @@ pub const SHARED_NAMESPACE: &str = "serin-system";
 pub const OWN_CONTROLLER_LABEL: &str = "has-own-controller";
 pub const CHART: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/charts/serin");
 
+/// Together the controllers request less than half of two cores, because `room` needs the other half.
+const BUSY: &str = "--set=resources.requests.cpu=300m";
+const QUIET: &str = "--set=resources.requests.cpu=50m";
+
 pub fn install_shared_controller() {
     static INSTALLED: LazyLock<Result<String, String>> = LazyLock::new(|| {
         let selector = format!("--set=selector=!{OWN_CONTROLLER_LABEL}");
         helm_upgrade(
             SHARED_NAMESPACE,
-            &[&selector, "--create-namespace", "--wait"],
+            &[&selector, BUSY, "--create-namespace", "--wait"],
         )
     });
     INSTALLED.as_ref().unwrap();
@@ -28,7 +32,7 @@ fn helm_upgrade(namespace: &str, options: &[&str]) -> Result<String, String> {
     let metrics = format!("--set=metricsServer={PROMETHEUS}");
     let release = ["upgrade", "--install", "serin", CHART, "-n", namespace];
     let image = "--set=image.repository=lab.invalid/serin,image.tag=dev";
-    let settings = [image, &metrics, "--timeout=2m"];
+    let settings = [image, &metrics, QUIET, "--timeout=2m"];
     run("helm", &[&release, &settings[..], options].concat())
 }
 
