@@ -56,7 +56,10 @@ async fn a_crash_is_told_from_its_first_exit_and_is_the_cause_at_the_deadline() 
         &app.expires(Reason::CanaryNotReady).await.message,
         "database",
     );
-    assert_eq!(app.events(Reason::PodProblem).await.len(), 1);
+    // A busy kubelet may also see the probe fail before it sees the exit, which is another problem.
+    let events = app.events(Reason::PodProblem).await;
+    let is_crash = |event: &&Value| event["message"].as_str().unwrap().starts_with("CrashLoop");
+    assert_eq!(events.iter().filter(is_crash).count(), 1);
 }
 
 #[tokio::test]
