@@ -49,7 +49,7 @@ $(RELEASED):
 
 lint:
 	cargo fmt --check
-	cargo clippy --locked --all-targets --test '*' -- -D warnings
+	cargo clippy --quiet --locked --all-targets --test '*' -- -D warnings
 
 build:
 	cargo build --locked --bins --examples --tests --test '*'
