@@ -189,6 +189,11 @@ impl Setup {
     pub fn with_instant_calls(mut self) -> Self {
         self.hooks
             .retain(|(_, reply)| !matches!(reply, Reply::SlowYes(_) | Reply::Hangs));
+        // A Service has no pods to start, so with skipAnalysis its rollout takes no time at all. It
+        // does not wait for a rollback hook, and even an instant answer may come too late.
+        if self.subject.kind == TargetKind::Service {
+            self.hooks.retain(|(kind, _)| *kind != HookKind::Rollback);
+        }
         self
     }
 }
@@ -456,30 +461,30 @@ fn cluster_event() -> impl Strategy<Value = Event> {
         ][..],
     );
     prop_oneof![
-                16 => release().prop_map(Event::Push),
-                12 => select(&VERBS[..]).prop_map(Event::Command),
-                2 => spec().prop_map(Event::Edit),
-                1 => Just(Event::InvalidEdit),
-                3 => prop::bool::weighted(0.3).prop_map(Event::Suspend),
-                4 => backend.prop_map(Event::Metrics),
-                8 => (role, option::weighted(0.8, 1..30_u64)).prop_map(|(role, seconds)| Event::BreakPods(role, seconds)),
-                2 => (0..4_u32).prop_map(Event::ScaleTarget),
-                1 => (0..4_u32).prop_map(Event::ScalePrimary),
-                6 => select(vec![
-                    Event::DeletePrimary,
-    Event::RecreateTarget,
-                    Event::CorruptPrimary,
-                    Event::DeleteSnapshots,
-                    Event::DeleteConfigCopies,
-                    Event::DeleteRoute,
-                    Event::DeleteScaler,
-                ]),
-                3 => prop::bool::weighted(0.3).prop_map(Event::GatewayDown),
-                2 => prop::bool::weighted(0.4).prop_map(Event::RouteUnavailable),
-                3 => select(&CONDUCTS[..]).prop_map(Event::Gateway),
+        16 => release().prop_map(Event::Push),
+        12 => select(&VERBS[..]).prop_map(Event::Command),
+        2 => spec().prop_map(Event::Edit),
+        1 => Just(Event::InvalidEdit),
+        3 => prop::bool::weighted(0.3).prop_map(Event::Suspend),
+        4 => backend.prop_map(Event::Metrics),
+        8 => (role, option::weighted(0.8, 1..30_u64)).prop_map(|(role, seconds)| Event::BreakPods(role, seconds)),
+        2 => (0..4_u32).prop_map(Event::ScaleTarget),
+        1 => (0..4_u32).prop_map(Event::ScalePrimary),
+        6 => select(vec![
+            Event::DeletePrimary,
+            Event::RecreateTarget,
+            Event::CorruptPrimary,
+            Event::DeleteSnapshots,
+            Event::DeleteConfigCopies,
+            Event::DeleteRoute,
+            Event::DeleteScaler,
+        ]),
+        3 => prop::bool::weighted(0.3).prop_map(Event::GatewayDown),
+        2 => prop::bool::weighted(0.4).prop_map(Event::RouteUnavailable),
+        3 => select(&CONDUCTS[..]).prop_map(Event::Gateway),
         1 => select(&[0, 50, 100][..]).prop_map(Event::ResetRoute),
-                2 => prop::bool::weighted(0.4).prop_map(Event::ConfigUnreadable),
-            ]
+        2 => prop::bool::weighted(0.4).prop_map(Event::ConfigUnreadable),
+    ]
 }
 
 fn any_event() -> impl Strategy<Value = Event> {
