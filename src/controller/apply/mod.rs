@@ -234,8 +234,9 @@ impl<'a> Writer<'a> {
         let kept = primary.kept_labels(&snapshot, owner).join(", ");
         if !kept.is_empty() {
             let message = format!(
-                "The selector of {} has changed, and Kubernetes lets that of {} stay only as it is. Its pods keep \
-         their earlier values of these labels, so check what else selects them: {kept}.",
+                "The selector of {} has changed, but Kubernetes does not allow the selector of {} to \
+                 change. Its pods therefore keep their earlier values of these labels: {kept}. Check \
+                 that whatever selects them still does.",
                 plan.target, key.name
             );
             self.outcome
