@@ -23,8 +23,13 @@ pub struct ServiceSpec {
     /// The name of the apex Service, which clients call. The other two Services have -primary and
     /// -canary appended. Defaults to the target's name.
     pub name: Option<String>,
-    /// The port of the Services.
+    /// The port of the Services that the generated route leads to. Defaults to the first of ports.
+    #[serde(default)]
     pub port: i32,
+    /// More ports for the Services.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 100))]
+    pub ports: Vec<ServicePort>,
     /// The name of that port. Defaults to http.
     pub port_name: Option<String>,
     /// The container port, by number or name. Defaults to port.
@@ -53,7 +58,9 @@ pub struct ServiceSpec {
     /// Makes the Istio VirtualService a delegate of another. Excludes hosts and gateways.
     #[serde(default)]
     pub delegation: bool,
-    /// The parents of the HTTPRoute. Gateway API needs at least one.
+    /// The kind of route that Gateway API gets. Defaults to HTTPRoute.
+    pub route_kind: Option<RouteKind>,
+    /// The parents of that route. Gateway API needs at least one, unless the Canary has routeRefs.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32))]
     pub gateway_refs: Vec<GatewayRef>,
@@ -89,6 +96,46 @@ pub struct ServiceSpec {
     pub canary: Option<CustomMetadata>,
     /// Keys on the generated Services that belong to other controllers.
     pub unmanaged_metadata: Option<UnmanagedMetadata>,
+}
+
+/// A port of the Services.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ServicePort {
+    /// The port's name. Defaults to its protocol and number, such as tcp-9090.
+    pub name: Option<String>,
+    /// The port that clients call.
+    pub port: i32,
+    /// The container port, by number or name. Defaults to port.
+    pub target_port: Option<IntOrString>,
+    /// TCP, UDP or SCTP. Defaults to TCP.
+    pub protocol: Option<PortProtocol>,
+    /// The application protocol of the port.
+    pub app_protocol: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum PortProtocol {
+    #[default]
+    Tcp,
+    Udp,
+    Sctp,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum RouteKind {
+    #[default]
+    #[serde(rename = "HTTPRoute")]
+    Http,
+    #[serde(rename = "GRPCRoute")]
+    Grpc,
+}
+
+impl std::fmt::Display for RouteKind {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.serialize(f)
+    }
 }
 
 /// Metadata for a generated object.

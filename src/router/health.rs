@@ -8,7 +8,8 @@ use kube::ResourceExt;
 use kube::api::DynamicObject;
 use serde_json::Value;
 
-use super::{Kind, Provider};
+use super::Kind;
+use super::provider::all_drivers;
 use crate::api::{GatewayRef, RouteReason, RouteState, RouteStatus};
 use crate::plan::{Plan, SpecError};
 use crate::time::Timestamp;
@@ -129,7 +130,7 @@ impl Health {
 
 impl Inspection<'_> {
     pub fn health(&self) -> Health {
-        let health = (self.plan.provider.driver().inspector.health)(self);
+        let health = (self.plan.driver().inspector.health)(self);
         match (health.acceptance(), self.environment.refusal(self.plan)) {
             (Ok(()), Some(refusal)) => Health::of(RouteReason::Unsupported, refusal.to_string()),
             _ => health,
@@ -141,12 +142,12 @@ impl Environment {
     /// Version 0.1 refused none of this, and a spec that runs may well work. So the controller
     /// applies this only to a new spec, and [`Inspection::health`] warns of it otherwise.
     pub fn refusal(&self, plan: &Plan) -> Option<SpecError> {
-        (plan.provider.driver().inspector.refusal)(plan, self)
+        (plan.driver().inspector.refusal)(plan, self)
     }
 
     /// The kind of [`Self::neighbours`] and the topics to fill it for, if the router needs them.
     pub fn wanted(&self, plan: &Plan) -> Option<(Kind, Vec<String>)> {
-        let driver = plan.provider.driver();
+        let driver = plan.driver();
         let kind = driver.inspector.topics_of.and(driver.kinds.last())?;
         Some((*kind, (driver.inspector.topics)(plan, self)))
     }
@@ -180,8 +181,7 @@ impl Neighbour {
 }
 
 fn topics_of(kind: Kind) -> Option<TopicsOf> {
-    let mut drivers = Provider::ALL.iter().map(|provider| provider.driver());
-    drivers
+    all_drivers()
         .find(|driver| driver.kinds.last() == Some(&kind))?
         .inspector
         .topics_of

@@ -206,7 +206,8 @@ fn destinations(service: &ServiceSpec, backends: &[Backend]) -> Vec<Value> {
 fn destination(service: &ServiceSpec, host: &str) -> Value {
     // A sidecar keeps the port that was called; a gateway must be told which of several to use.
     let via_gateway = service.delegation || service.gateways.first().is_some_and(|g| g != MESH);
-    let port = (service.port_discovery && via_gateway).then(|| json!({ "number": service.port }));
+    let has_several = service.port_discovery || !service.ports.is_empty();
+    let port = (has_several && via_gateway).then(|| json!({ "number": service.port }));
     json!({ "host": host, "port": port })
 }
 

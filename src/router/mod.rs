@@ -31,6 +31,7 @@ pub use self::desired::{Source, Surroundings};
 pub(crate) use self::gateway_api::{gateway_kinds, resolved_parents};
 use self::health::Inspector;
 pub(crate) use self::health::{Environment, Health, Inspection, Neighbour, Parent, Progress};
+pub(crate) use self::provider::all_route_kinds;
 pub use self::recognition::{carrier, recognize};
 pub(crate) use self::support::{Feature, Router};
 use self::support::{Support, other_fields};
@@ -85,7 +86,7 @@ struct Driver {
 }
 
 pub fn render(plan: &Plan, routing: Routing, surroundings: &Surroundings) -> Rendered {
-    (plan.provider.driver().render)(&Desired {
+    (plan.driver().render)(&Desired {
         plan,
         routing,
         surroundings,

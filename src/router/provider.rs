@@ -4,9 +4,47 @@ use super::{
     Driver, Kind, Provider, apisix, contour, gateway_api, gloo, istio, kubernetes, kuma, nginx,
     skipper, smi, traefik,
 };
-use crate::plan::SourceField;
+use crate::api::{RouteKind, ServiceSpec};
+use crate::plan::{Plan, SourceField};
+
+/// Beside those that a provider's name alone selects.
+const VARIANTS: [&Driver; 1] = [&gateway_api::GRPC];
+
+pub(super) fn all_drivers() -> impl Iterator<Item = &'static Driver> {
+    Provider::ALL
+        .iter()
+        .map(|provider| provider.driver())
+        .chain(VARIANTS)
+}
+
+/// Every kind that some route is made of.
+pub fn all_route_kinds() -> impl Iterator<Item = Kind> {
+    all_drivers().flat_map(|driver| driver.kinds).copied()
+}
+
+impl Plan {
+    pub(super) fn driver(&self) -> &'static Driver {
+        self.provider.driver_for(&self.service)
+    }
+
+    /// The kinds that its route is made of.
+    pub(crate) fn route_kinds(&self) -> &'static [Kind] {
+        self.driver().kinds
+    }
+}
 
 impl Provider {
+    pub(crate) fn is_gateway_api(self) -> bool {
+        matches!(self, Self::GatewayApiV1 | Self::GatewayApiV1beta1)
+    }
+
+    pub(super) fn driver_for(self, service: &ServiceSpec) -> &'static Driver {
+        match service.route_kind {
+            Some(RouteKind::Grpc) if self.is_gateway_api() => &gateway_api::GRPC,
+            _ => self.driver(),
+        }
+    }
+
     pub(super) fn driver(self) -> &'static Driver {
         match self {
             Self::Apisix => &apisix::DRIVER,

@@ -14,6 +14,7 @@ use crate::plan::{SpecError, Strategy};
 const SHARED_FIELDS: &[&str] = &[
     "name",
     "port",
+    "ports",
     "portName",
     "targetPort",
     "appProtocol",
@@ -94,7 +95,7 @@ pub struct Router {
 impl Router {
     /// Refuses a `spec.service` that the provider cannot route.
     pub fn new(provider: Provider, service: &ServiceSpec) -> Result<Self, SpecError> {
-        let support = (provider.driver().check)(service)?;
+        let support = (provider.driver_for(service).check)(service)?;
         Ok(Self { provider, support })
     }
 

@@ -11,6 +11,8 @@ use crate::json;
 use crate::object::{GITOPS_OPT_OUT, Kind, Object};
 use crate::plan::Plan;
 
+pub(crate) const DEFAULT_PORT_NAME: &str = "http";
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Role {
     Apex,
@@ -95,12 +97,23 @@ fn ports(
     container_ports: &[ContainerPort],
 ) -> Vec<Value> {
     let mut ports = vec![json!({
-        "name": spec.port_name.as_deref().unwrap_or("http"),
+        "name": spec.port_name.as_deref().unwrap_or(DEFAULT_PORT_NAME),
         "protocol": "TCP",
         "port": spec.port,
         "targetPort": target,
         "appProtocol": spec.app_protocol,
     })];
+    ports.extend(spec.ports.iter().map(|port| {
+        let protocol = port.protocol.unwrap_or_default();
+        let unnamed = || format!("{protocol:?}-{}", port.port).to_lowercase();
+        json!({
+            "name": port.name.clone().unwrap_or_else(unnamed),
+            "protocol": protocol,
+            "port": port.port,
+            "targetPort": port.target_port.clone().unwrap_or(IntOrString::Int(port.port)),
+            "appProtocol": port.app_protocol,
+        })
+    }));
     for port in container_ports.iter().filter(|_| spec.port_discovery) {
         let is_main = port.protocol == "TCP"
             && match target {

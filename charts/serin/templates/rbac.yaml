@@ -99,7 +99,7 @@ rules:
     verbs: [get, list, watch, create, patch, delete]
   # Routes. A kind is watched only once a Canary needs it.
   - apiGroups: [gateway.networking.k8s.io]
-    resources: [httproutes]
+    resources: [httproutes, grpcroutes]
     verbs: [get, list, watch, create, patch, delete]
   # To name a Gateway that is missing, and to refuse a filter that its class lacks.
   - apiGroups: [gateway.networking.k8s.io]

@@ -69,8 +69,7 @@ pub fn of(plan: &Plan, spec: &CanarySpec) -> Vec<Reference> {
             Some(&scaler.name),
         )
     });
-    let routes =
-        (plan.provider.kinds().iter()).map(|kind| reference("provider", *kind, None, None));
+    let routes = (plan.route_kinds().iter()).map(|kind| reference("provider", *kind, None, None));
     let parents = plan.service.gateway_refs.iter().enumerate();
     let gateways = parents
         .filter(|(_, parent)| {

@@ -37,8 +37,7 @@ pub async fn remarks(
     }
     let mut carrier = None;
     if let Some(kind) = plan
-        .provider
-        .kinds()
+        .route_kinds()
         .last()
         .filter(|_| is_live && canary.object["status"]["lastPromotedSpec"].is_string())
     {

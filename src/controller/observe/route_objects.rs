@@ -12,7 +12,7 @@ use crate::controller::cache::summary::{CanaryBody, PlainBody, Summary};
 use crate::object::{Kind, Object};
 use crate::plan::Plan;
 use crate::rollout::Seen;
-use crate::router::{self, Cookies, Provider, Rendered, Routing, Source, Surroundings};
+use crate::router::{self, Cookies, Rendered, Routing, Source, Surroundings};
 use crate::workload::Workload;
 
 const LIST_ANNOTATION: &str = "serin.flagger.app/routes";
@@ -122,8 +122,8 @@ pub async fn listed(reader: &mut Reader, plan: &Plan) -> Vec<(Kind, String)> {
         .found()
         .and_then(|service| service.plain()?.annotations.get(LIST_ANNOTATION));
     let parse = |text: &str| {
-        let mut kinds = Provider::ALL.iter().flat_map(|provider| provider.kinds());
-        kinds.find_map(|kind| Some((*kind, text.strip_prefix(&entry(*kind, ""))?.to_owned())))
+        router::all_route_kinds()
+            .find_map(|kind| Some((kind, text.strip_prefix(&entry(kind, ""))?.to_owned())))
     };
     let entries = list.into_iter().flat_map(|list| list.split(','));
     entries.take(LONGEST_LIST).filter_map(parse).collect()

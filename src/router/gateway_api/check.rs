@@ -11,6 +11,7 @@ use crate::plan::{SpecError, Strategy, duration};
 use crate::router::{Feature, Provider, Support, other_fields, rules};
 
 const V1BETA1_FIELDS: &[&str] = &[
+    "routeKind",
     "gatewayRefs",
     "hosts",
     "match",
@@ -19,6 +20,7 @@ const V1BETA1_FIELDS: &[&str] = &[
     "mirror",
 ];
 const FIELDS: &[&str] = &[
+    "routeKind",
     "gatewayRefs",
     "hosts",
     "match",
@@ -52,13 +54,17 @@ const FEATURES: &[Feature] = &[
 const MOST_RULES: usize = 16;
 const MOST_MATCHES: usize = 128;
 
-pub fn check(service: &ServiceSpec) -> Result<Support, SpecError> {
-    if service.gateway_refs.is_empty() {
-        return Err(SpecError::new(
-            "spec.service.gatewayRefs",
-            "an HTTPRoute needs a parent; list at least one Gateway",
-        ));
+pub fn require_parent(service: &ServiceSpec) -> Result<(), SpecError> {
+    if !service.gateway_refs.is_empty() {
+        return Ok(());
     }
+    let kind = service.route_kind.unwrap_or_default();
+    let problem = format!("the generated {kind} needs a parent; list at least one Gateway");
+    Err(SpecError::new("spec.service.gatewayRefs", problem))
+}
+
+pub fn check(service: &ServiceSpec) -> Result<Support, SpecError> {
+    require_parent(service)?;
     for (index, entry) in service.matches.iter().enumerate() {
         check_match(&format!("spec.service.match[{index}]"), entry)?;
     }
@@ -101,7 +107,11 @@ pub fn check_v1beta1(service: &ServiceSpec) -> Result<Support, SpecError> {
 }
 
 /// The route is largest in mid-rollout, which is too late for the API server to refuse it.
-fn limits(provider: Provider, service: &ServiceSpec, strategy: &Strategy) -> Result<(), SpecError> {
+pub fn limits(
+    provider: Provider,
+    service: &ServiceSpec,
+    strategy: &Strategy,
+) -> Result<(), SpecError> {
     rules::check_overlaps(provider, service, strategy)?;
     let cookies =
         (strategy.affinity.as_ref()).map_or(0, |names| 1 + names.primary_name.iter().count());

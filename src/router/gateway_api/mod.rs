@@ -2,6 +2,7 @@
 
 mod check;
 mod features;
+mod grpc;
 mod parents;
 mod precedence;
 mod reports;
@@ -10,6 +11,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
+pub(super) use self::grpc::GRPC;
 pub use self::parents::{gateway_kinds, resolved_parents};
 use super::desired::Backend;
 use super::rules::{self, Rule, SET_COOKIE};
@@ -90,15 +92,19 @@ fn health(inspection: &Inspection) -> Health {
 }
 
 fn render(desired: &Desired, service: &ServiceSpec) -> Rendered {
-    let parents: Vec<_> = service.gateway_refs.iter().map(with_defaults).collect();
-    let rules: Vec<_> = desired
-        .rules()
+    let rules = desired.rules();
+    let rules = rules
         .iter()
-        .flat_map(|rule| http_rules(desired.plan, service, rule))
-        .collect();
+        .flat_map(|rule| http_rules(desired.plan, service, rule));
+    route_with(desired, rules.collect())
+}
+
+fn route_with(desired: &Desired, rules: Vec<Value>) -> Rendered {
+    let service = &desired.plan.service;
+    let parents: Vec<_> = service.gateway_refs.iter().map(with_defaults).collect();
     let spec = json!({ "parentRefs": parents, "hostnames": service.hosts, "rules": rules });
     let spec = without(spec, |value| value.as_array().is_some_and(Vec::is_empty));
-    Rendered::of([desired.apex_object(desired.plan.provider.kinds()[0], spec)])
+    Rendered::of([desired.apex_object(desired.plan.route_kinds()[0], spec)])
 }
 
 fn with_defaults(parent: &GatewayRef) -> GatewayRef {

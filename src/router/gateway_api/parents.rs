@@ -12,8 +12,7 @@ use crate::text::excerpt;
 /// Gateway and GatewayClass, in the version of the plan's route. `None` for other routers.
 pub fn gateway_kinds(plan: &Plan) -> Option<[Kind; 2]> {
     let route = plan
-        .provider
-        .kinds()
+        .route_kinds()
         .first()
         .filter(|kind| kind.group == GATEWAY_GROUP)?;
     let kind = |kind, plural| Kind::new(GATEWAY_GROUP, route.version, kind, plural);

@@ -1,4 +1,4 @@
-//! Other HTTPRoutes that take the requests which the Canary's is meant to divide.
+//! Other routes that take the requests which the Canary's is meant to divide.
 //!
 //! Of two routes with the same parent, host and match, the older one gets every request, and no
 //! gateway says so in either's status.
@@ -10,8 +10,8 @@ use serde_json::{Value, json};
 
 use super::parents::{resolved, resolved_parents};
 use super::reports::Entry;
-use super::{PATH_PREFIX, entries, items, route_match};
-use crate::api::{GatewayRef, RouteReason, RouteStatus};
+use super::{PATH_PREFIX, entries, grpc, items, route_match};
+use crate::api::{GatewayRef, RouteKind, RouteReason, RouteStatus};
 use crate::digest;
 use crate::plan::Plan;
 use crate::router::{Environment, Neighbour, Parent};
@@ -83,10 +83,14 @@ fn normalized(entry: &Value) -> Value {
 /// Of the requests that are divided between the two sides.
 fn own_claims(plan: &Plan) -> Vec<Claim<'_>> {
     let matches = entries(&plan.service, &plan.strategy.matches);
+    let render = match plan.service.route_kind.unwrap_or_default() {
+        RouteKind::Http => route_match,
+        RouteKind::Grpc => grpc::route_match,
+    };
     claims(
         &resolved_parents(plan),
         &plan.service.hosts,
-        &Vec::from_iter(matches.iter().map(route_match)),
+        &Vec::from_iter(matches.iter().map(render)),
     )
 }
 
@@ -140,6 +144,7 @@ pub fn topics_of(route: &DynamicObject) -> (Vec<String>, Vec<GatewayRef>) {
 /// `Outranked` if other routes take every request that is to be divided, and `Bypassed` if they may
 /// take some.
 pub fn rivalry(plan: &Plan, environment: &Environment) -> Option<RouteStatus> {
+    let kind = plan.service.route_kind.unwrap_or_default();
     let is_own =
         |route: &&Neighbour| (&route.namespace, &route.name) == (&plan.namespace, &plan.apex);
     let mut all = environment
@@ -182,7 +187,7 @@ pub fn rivalry(plan: &Plan, environment: &Environment) -> Option<RouteStatus> {
             claim.host
         };
         format!(
-            "HTTPRoute {}/{} has the same match for {host} and {outcome}; remove that rule once HTTPRoute {} exists, or give the Canary other hosts",
+            "{kind} {}/{} has the same match for {host} and {outcome}; remove that rule once {kind} {} exists, or give the Canary other hosts",
             route.namespace, route.name, plan.apex
         )
     };
@@ -211,7 +216,7 @@ pub fn rivalry(plan: &Plan, environment: &Environment) -> Option<RouteStatus> {
     });
     let direct = environment.under(&apex_topic(plan)).find(|route| !is_own(route)).map(|route| {
         format!(
-            "HTTPRoute {}/{} leads straight to Service {}, so its requests never reach the canary; move its hosts to spec.service.hosts if they should",
+            "{kind} {}/{} leads straight to Service {}, so its requests never reach the canary; move its hosts to spec.service.hosts if they should",
             route.namespace, route.name, plan.apex
         )
     });
