@@ -29,6 +29,34 @@ fn remove(value: &mut Value, unwanted: fn(&Value) -> bool) {
     }
 }
 
+/// The elements of a list. Anything else has none.
+pub fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// Sets a member of an object, or removes it if `member` is null.
+pub fn set(object: &mut Value, key: &str, member: Value) {
+    match (object.as_object_mut(), member) {
+        (Some(members), Value::Null) => drop(members.remove(key)),
+        (Some(members), member) => drop(members.insert(key.into(), member)),
+        (None, _) => {}
+    }
+}
+
+/// The JSON merge patch that turns `from` into `to`.
+pub fn merge_patch(from: &Value, to: &Value) -> Value {
+    let (Some(old), Some(new)) = (from.as_object(), to.as_object()) else {
+        return to.clone();
+    };
+    let changed = old
+        .keys()
+        .chain(new.keys())
+        .filter(|key| from[*key] != to[*key]);
+    changed
+        .map(|key| (key.clone(), merge_patch(&from[key], &to[key])))
+        .collect()
+}
+
 /// Whether the value holds anything but nulls, zeros, `false` and empty texts.
 pub fn is_set(value: &Value) -> bool {
     match value {

@@ -15,6 +15,7 @@
 //! [`metrics`], [`text`], and more of the modules above. Those keep their paths and signatures, but
 //! do not grow. New code is private unless one of the four uses needs it.
 
+mod adoption;
 pub mod api;
 pub mod cli;
 mod compat;

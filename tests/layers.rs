@@ -17,7 +17,7 @@ const LAYERS: &[&[&str]] = &[
     &["concurrency"],
     &["sim", "view"],
     &["rollout"],
-    &["validate"],
+    &["validate", "adoption"],
     &["router"],
     &["workload"],
     &["plan"],

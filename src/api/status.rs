@@ -7,7 +7,7 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
 use super::spec_error::SpecError;
-use super::{CommandAnswer, PastRollout, Problem, Refresh, RolloutStatus, RouteStatus};
+use super::{CommandAnswer, Loss, PastRollout, Problem, Refresh, RolloutStatus, RouteStatus};
 use crate::time::Timestamp;
 
 /// The progress and outcome of the Canary's rollouts.
@@ -57,6 +57,9 @@ pub struct CanaryStatus {
     /// Whether the route works, as far as Serin can see.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub route: Option<RouteStatus>,
+    /// Up to ten objects of the user's that this Canary would harm, or does.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub losses: Vec<Loss>,
     /// The latest result of each metric.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub checks: Vec<Check>,
@@ -202,6 +205,7 @@ pub enum Reason {
     Terminating,
     NotManaged,
     RouteNotWorking,
+    AdoptionBlocked,
     // Only in Events.
     RolloutStarted,
     WeightChanged,
@@ -224,6 +228,7 @@ pub enum Reason {
     TakenOver,
     RouteWarning,
     SelectorKept,
+    LosesPods,
 }
 
 /// The wait with the nearest deadline.

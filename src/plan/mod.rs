@@ -104,6 +104,15 @@ impl Plan {
         format!("{}-canary", self.apex)
     }
 
+    /// The names of the Services that Serin keeps in place.
+    pub(crate) fn services(&self) -> Vec<String> {
+        vec![
+            self.canary_service(),
+            self.primary_service(),
+            self.apex.clone(),
+        ]
+    }
+
     /// Empty without a source.
     pub fn source_name(&self) -> &str {
         self.source.as_ref().map_or("", |source| &source.name)

@@ -4,6 +4,7 @@
 //! hold yet halts the list through `Context::wait`, which is also what sets its deadline.
 
 mod abandonment;
+mod adoption;
 mod analysis;
 mod calls;
 mod commands;
@@ -28,7 +29,7 @@ use self::context::Context;
 pub use self::deadlines::bound::{Bound, Term};
 pub use self::decision::{Action, Decision, Desired, Notice};
 pub use self::memory::{Memory, NotManaged};
-pub use self::observed::{Live, Observed, Route, Seen, StoredSnapshot};
+pub use self::observed::{Live, Observed, Route, Seen, StoredSnapshot, Survey};
 use self::stage::{Stage, Step};
 use self::state::State;
 pub use self::status::refuse;

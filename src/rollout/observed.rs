@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 
-use crate::api::{Requests, RouteReason, RouteStatus};
+use crate::api::{Loss, Requests, RouteReason, RouteStatus};
 use crate::router::{Health, Routing};
 use crate::workload::autoscaler::Range;
 use crate::workload::config::ConfigRef;
@@ -25,6 +25,9 @@ pub struct Observed {
     pub route: Route,
     /// Whether the route works. `None` while there is no news of its latest version.
     pub route_status: Option<RouteStatus>,
+    pub survey: Survey,
+    /// The target was created before the Canary.
+    pub target_is_older: bool,
     /// The target's autoscaler.
     pub scaler: Seen<Range>,
     /// Whether the primary still has the copy named by [`super::Memory::former_scaler`].
@@ -48,6 +51,17 @@ impl Observed {
     pub(super) fn snapshot(&self, revision: &RevisionId) -> Option<&StoredSnapshot> {
         self.snapshots.get(revision).and_then(Seen::found)
     }
+}
+
+/// What the Canary does to the objects around its app.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Survey {
+    /// With the losses that the user has not accepted. Those that `block` do so for an app that runs.
+    Done(Vec<Loss>),
+    /// A rollout has no time for it, so the last one stands.
+    Skipped,
+    /// Why it cannot be told.
+    Unknown(String),
 }
 
 /// The result of a read. One that failed says nothing about the object.

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::adoption::Adoption;
 use super::analysis::Analysis;
 use super::calls::Notifications;
 use super::commands::Commands;
@@ -26,6 +27,8 @@ pub struct State {
     #[serde(flatten)]
     pub spec: LastValidSpec,
     #[serde(flatten)]
+    pub adoption: Adoption,
+    #[serde(flatten)]
     pub workloads: Workloads,
     pub traffic: Traffic,
     #[serde(flatten)]
@@ -43,12 +46,14 @@ pub struct State {
 impl State {
     /// What users read, such as the history, is stored in status itself and not in `status.state`.
     pub fn read_public_fields(&mut self, status: &CanaryStatus) {
+        self.adoption.read_from(status);
         self.analysis.read_from(status);
         self.commands.read_from(status);
         self.record.read_from(status);
     }
 
     pub fn write_public_fields(&self, status: &mut CanaryStatus) {
+        self.adoption.write_to(status);
         self.analysis.write_to(status);
         self.commands.write_to(status);
         self.record.write_to(status);
@@ -58,6 +63,9 @@ impl State {
         cx.clocks.cap_pauses(cx.now);
         self.analysis.take_in_clock(cx.now);
         self.traffic.take_in_route(cx);
+        let has_begun = self.workloads.primary_revision().is_some();
+        self.adoption
+            .take_in_survey(cx, has_begun, self.traffic.wanted().is_some());
         (self.workloads).take_in_observations(cx, self.traffic.reaches_canary());
     }
 

@@ -6,9 +6,9 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::{Deployment, Gateway, Role, Services, World};
-use crate::api::{CanaryStatus, Command, Requests, Verb};
+use crate::api::{CanaryStatus, Command, Loss, Requests, Verb};
 use crate::plan::{Plan, SpecError};
-use crate::rollout::{Action, Decision, Live, Memory, Observed, Seen, StoredSnapshot};
+use crate::rollout::{Action, Decision, Live, Memory, Observed, Seen, StoredSnapshot, Survey};
 use crate::router::Routing;
 use crate::time::Timestamp;
 use crate::workload::autoscaler::{Hold, Range};
@@ -59,6 +59,10 @@ pub struct Cluster {
     pub snapshots: BTreeMap<RevisionId, (Release, Arc<Plan>)>,
     /// The snapshots whose config copy is gone.
     pub lost_copies: BTreeSet<RevisionId>,
+    /// What the Canary does to the objects around the app.
+    pub losses: Vec<Loss>,
+    /// The app served before it had its Canary.
+    pub target_is_older: bool,
     pub config_is_unreadable: bool,
     pub primary_is_unreadable: bool,
     /// Everything but the Canary is read-only, as under a broken admission webhook.
@@ -138,6 +142,8 @@ impl Cluster {
             room: u32::MAX,
             lost_copies: BTreeSet::new(),
             snapshots: BTreeMap::new(),
+            losses: Vec::new(),
+            target_is_older: false,
             config_is_unreadable: false,
             primary_is_unreadable: false,
             refuses_writes: false,
@@ -262,6 +268,8 @@ impl Cluster {
             live: self.live(),
             route,
             route_status,
+            survey: Survey::Done(self.losses.clone()),
+            target_is_older: self.target_is_older,
             scaler: if has_scaler {
                 Seen::Found(self.scaler)
             } else {

@@ -39,6 +39,7 @@ impl Urgency {
         } else if is_troubled
             || canary.is_held()
             || status.route.iter().any(|route| route.warning().is_some())
+            || !status.losses.is_empty()
             || status.reason == Some(Reason::Undone)
             || problems(canary).next().is_some()
         {

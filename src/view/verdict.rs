@@ -63,7 +63,7 @@ impl Awaited {
         let as_it_stands = |outcome| self.fate(outcome, status.reason, canary.message());
         let is_blocked = match status.reason {
             Some(Reason::RouteNotWorking) => is_taken_up,
-            reason => reason == Some(Reason::InvalidSpec),
+            reason => matches!(reason, Some(Reason::InvalidSpec | Reason::AdoptionBlocked)),
         };
         if is_blocked || never_started && !canary.is_held() {
             Some(as_it_stands(Fate::Failed))

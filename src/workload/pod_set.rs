@@ -13,7 +13,7 @@ use super::{
     Strategy,
 };
 use crate::api::TargetKind;
-use crate::object::{decode, unclaimed};
+use crate::object::{decode, is_flux_key, unclaimed};
 
 /// What the primary takes from the live target. None of it is part of a revision.
 const SETTINGS: [&str; 5] = [
@@ -57,11 +57,29 @@ pub(super) struct Spec {
 pub struct Workload {
     pub side: Side,
     pub selector: Selector,
+    /// The labels of its pods beside those in the selector.
+    pub other_labels: BTreeMap<String, String>,
     pub ports: Vec<ContainerPort>,
     /// Each config in use, and whether a pod needs it to start.
     pub configs: BTreeMap<ConfigRef, bool>,
     /// What tells the pods of its present template: for most kinds, that template's digest.
     pub pod_mark: String,
+}
+
+impl Workload {
+    pub(crate) fn pod_labels(&self) -> BTreeMap<String, String> {
+        let mut labels = self.selector.labels();
+        labels.extend(self.other_labels.clone());
+        labels
+    }
+
+    /// The primary that this target would get.
+    pub(crate) fn as_primary(&self) -> Self {
+        let mut primary = self.clone();
+        primary.selector = self.selector.of_primary();
+        primary.other_labels.retain(|key, _| !is_flux_key(key));
+        primary
+    }
 }
 
 impl PodSet {
@@ -116,6 +134,9 @@ impl PodSet {
         let template = self.template().digest();
         let pods = self.kind.pods();
         let counts = (pods.counts)(self);
+        let selector = Selector::by(&self.conventions, spec.selector.clone())?;
+        let mut other_labels = spec.template.labels().clone();
+        other_labels.retain(|key, _| !selector.labels().contains_key(key));
         Ok(Workload {
             pod_mark: (pods.pod_mark)(self).unwrap_or_else(|| template.clone()),
             side: Side {
@@ -137,7 +158,9 @@ impl PodSet {
                 available: counts.available,
                 diagnosis: None,
             },
-            selector: Selector::by(&self.conventions, spec.selector.clone())?,
+            selector,
+            // An emptied map would keep its memory.
+            other_labels: other_labels.into_iter().collect(),
             ports: spec.template.ports(),
             configs: match self.conventions.tracks_config {
                 true => spec.template.configs(),

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde_json::{Value, json};
 
-use super::{ContainerPort, Selector};
+use super::{ContainerPort, Selector, Workload};
 use crate::api::ServiceSpec;
 use crate::json;
 use crate::object::{GITOPS_OPT_OUT, Kind, Object};
@@ -34,6 +34,15 @@ impl Role {
 pub struct Backing<'a> {
     pub selector: Selector,
     pub ports: &'a [ContainerPort],
+}
+
+impl<'a> From<&'a Workload> for Backing<'a> {
+    fn from(workload: &'a Workload) -> Self {
+        Self {
+            selector: workload.selector.clone(),
+            ports: &workload.ports,
+        }
+    }
 }
 
 /// How much of a Service is Serin's to decide.

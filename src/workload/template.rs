@@ -80,6 +80,10 @@ impl PodTemplate {
         &self.spec
     }
 
+    pub(super) fn labels(&self) -> &BTreeMap<String, String> {
+        &self.metadata.labels
+    }
+
     pub(super) fn is_stopped(&self) -> bool {
         self.spec["nodeSelector"].get(SCALE_TO_ZERO).is_some()
     }

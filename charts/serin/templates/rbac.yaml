@@ -134,6 +134,19 @@ rules:
     resources: [trafficroutes]
     verbs: [get, list, watch, create, patch, delete]
   {{- end }}
+  # To name the objects that select the target's pods and not the primary's.
+  {{- range $group, $resources := dict
+    "networking.k8s.io" "networkpolicies"
+    "policy" "poddisruptionbudgets"
+    "monitoring.coreos.com" "podmonitors"
+    "monitoring.googleapis.com" "podmonitorings"
+    "cilium.io" "ciliumnetworkpolicies"
+    "security.istio.io" "authorizationpolicies, peerauthentications, requestauthentications"
+    "policy.linkerd.io" "servers" }}
+  - apiGroups: [{{ $group }}]
+    resources: [{{ $resources }}]
+    verbs: [list, watch]
+  {{- end }}
   # Only a pod's Events tell of failing probes and mounts.
   - apiGroups: [""]
     resources: [events]

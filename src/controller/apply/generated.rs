@@ -1,15 +1,17 @@
 //! Writes the Services, the route and the primary's autoscaler. Creating them, moving a weight and
 //! repairing drift are all the same write.
 
+use kube::api::{DynamicObject, Patch};
 use serde_json::{Value, json};
 
 use super::drift;
 use crate::controller::client::{self, MANAGER, ownership, setting};
 use crate::controller::observe::generated::{Generated, NAMESPACE_ANNOTATION};
 use crate::controller::observe::network::{self, Network};
-use crate::controller::observe::route_objects::Obsolete;
+
 use crate::controller::observe::{Reader, Subject, endpoints};
-use crate::object::Kind;
+use crate::json;
+use crate::object::{Kind, Object};
 use crate::rollout::{Desired, Notice};
 use crate::router::Routing;
 use crate::workload::Owner;
@@ -55,9 +57,12 @@ pub async fn write_network(
         && (network.health(reader, subject, routing).await)
             .is_ok_and(|health| health.acceptance().is_ok());
     let former = route.former.iter().filter(|_| is_replaced);
-    for Obsolete { kind, name, live } in route.unwanted.iter().chain(former) {
-        let key = reader.key(*kind, name);
-        results.push(reader.shared.kube.delete(&key, &live.uid).await);
+    for obsolete in route.unwanted.iter().chain(former) {
+        let key = reader.key(obsolete.kind, &obsolete.name);
+        results.push(match obsolete.restored() {
+            Some(restored) => restored.write(reader, subject.owner).await,
+            None => reader.shared.kube.delete(&key, &obsolete.live.uid).await,
+        });
     }
     results
 }
@@ -69,6 +74,16 @@ impl Generated {
             &reader.shared.kube,
             reader.key(self.object.kind, &self.object.name),
         );
+        if let Some((live, [old, new])) = self.live.found().zip(self.amendment(owner)) {
+            // On condition of the version that was read, so that no edit of the user's is lost.
+            let manifest = |object: &Object, version: Option<&str>| {
+                let metadata = json!({ "resourceVersion": version, "labels": object.labels, "annotations": object.annotations });
+                json!({ "metadata": metadata, "spec": object.spec })
+            };
+            let patch =
+                json::merge_patch(&manifest(&old, None), &manifest(&new, Some(&live.version)));
+            return kept_as_written(&new, &kube.patch(&key, &Patch::Merge(patch)).await?);
+        }
         if self.has_flaggers_fields() {
             ownership::take_from_flagger(kube, &key).await?;
         }
@@ -99,9 +114,14 @@ impl Generated {
         {
             written = kube.patch(&key, &reclaim).await?;
         }
-        if self.object.is_met_by(&written.data["spec"]) {
-            return Ok(());
-        }
-        Err(format!("the API server changes {key} as it is written; check its CRD's version and any admission webhooks").into())
+        kept_as_written(&self.object, &written)
     }
+}
+
+fn kept_as_written(object: &Object, written: &DynamicObject) -> client::Result {
+    if object.is_met_by(&written.data["spec"]) {
+        return Ok(());
+    }
+    let (kind, name) = (object.kind.kind, &object.name);
+    Err(format!("the API server changes {kind} {name} as it is written; check its CRD's version and any admission webhooks").into())
 }

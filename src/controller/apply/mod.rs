@@ -248,7 +248,13 @@ impl<'a> Writer<'a> {
 
     async fn dismantle(&mut self) -> Result {
         let plan = self.subject.plan;
-        let mut doomed = network::surplus_after_release(self.reader, self.subject).await;
+        let (mut doomed, kept) = network::remains(self.reader, self.subject).await;
+        for object in kept
+            .iter()
+            .filter(|it| it.needs_writing(self.subject.owner))
+        {
+            object.write(self.reader, self.subject.owner).await?;
+        }
         let scaler = plan
             .autoscaler
             .iter()

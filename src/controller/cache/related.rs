@@ -1,5 +1,6 @@
 //! Objects that bear on a Canary although it does not name them: routes that compete with its own,
-//! and autoscalers of its workloads. Each is kept under the keys by which a Canary asks for it.
+//! autoscalers of its workloads, and whatever selects their pods. Each is kept under the keys by which
+//! a Canary asks for it.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
@@ -11,18 +12,52 @@ use parking_lot::Mutex;
 
 use super::raw_object::RawObject;
 use super::{Cache, Key};
+use crate::adoption::selectors::{self, Selecting};
 use crate::api::TargetKind;
 use crate::object::Kind;
+use crate::plan::Conventions;
 use crate::router::Neighbour;
 
 #[derive(Default)]
 pub struct Related(Mutex<Index>);
 
+#[derive(PartialEq)]
+pub enum Relative {
+    Route(Arc<Neighbour>),
+    Selecting(Selecting),
+    /// Only that it exists is of interest.
+    Autoscaler,
+}
+
+impl Relative {
+    pub fn route(&self) -> Option<Arc<Neighbour>> {
+        match self {
+            Self::Route(route) => Some(Arc::clone(route)),
+            _ => None,
+        }
+    }
+
+    pub fn selecting(&self) -> Option<&Selecting> {
+        match self {
+            Self::Selecting(object) => Some(object),
+            _ => None,
+        }
+    }
+
+    fn place(&self) -> Option<(&str, &str)> {
+        match self {
+            Self::Route(route) => Some((&route.namespace, &route.name)),
+            Self::Selecting(object) => Some((&object.namespace, &object.name)),
+            Self::Autoscaler => None,
+        }
+    }
+}
+
 #[derive(Default)]
 struct Index {
     entries: HashMap<Key, Entry>,
     /// The objects under each topic.
-    topics: HashMap<Key, Vec<Arc<Neighbour>>>,
+    topics: HashMap<Key, Vec<Arc<Relative>>>,
     /// By kind and watched namespace, what a list under way has yet to show.
     unlisted: HashMap<(Kind, String), HashSet<Key>>,
 }
@@ -30,7 +65,7 @@ struct Index {
 #[derive(PartialEq)]
 struct Entry {
     topics: HashSet<Key>,
-    object: Arc<Neighbour>,
+    object: Arc<Relative>,
 }
 
 /// A router's topic. An autoscaler's is the key of the workload that it scales.
@@ -43,21 +78,24 @@ pub fn topic(kind: Kind, words: String) -> Key {
 }
 
 impl Related {
-    pub fn under(&self, topic: &Key) -> Vec<Arc<Neighbour>> {
+    pub fn under(&self, topic: &Key) -> Vec<Arc<Relative>> {
         self.0.lock().topics.get(topic).cloned().unwrap_or_default()
     }
 
     /// `watched` is the namespace of the watch, and is empty for all.
     pub fn take(&self, kind: Kind, watched: &str, event: &Event<RawObject>, cache: &Cache) {
-        if kind != Kind::AUTOSCALER && !Neighbour::can_be(kind) {
+        let selects = selectors::kinds().any(|known| known == kind);
+        if kind != Kind::AUTOSCALER && !selects && !Neighbour::can_be(kind) {
             return;
         }
         let watch = (kind, watched.to_owned());
         let changed = match event {
             Event::Apply(object) | Event::InitApply(object) => {
+                let is_generated_service = selects && object.has_owner_label;
+                let whole = (!is_generated_service).then(|| object.whole()).flatten();
                 let (key, entry) = (
                     Key::of(kind, object),
-                    object.whole().and_then(|whole| entry(kind, &whole)),
+                    whole.and_then(|whole| entry(kind, &whole, &cache.conventions)),
                 );
                 let mut index = self.0.lock();
                 index.unlisted.get_mut(&watch).map(|keys| keys.remove(&key));
@@ -107,7 +145,7 @@ impl Index {
                 let objects = self.topics.entry(topic.clone()).or_default();
                 objects.push(Arc::clone(&new.object));
                 // So that a restart names the same rival.
-                objects.sort_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
+                objects.sort_by(|a, b| a.place().cmp(&b.place()));
                 changed.push(topic.clone());
             }
             self.entries.insert(key, new);
@@ -116,12 +154,18 @@ impl Index {
     }
 }
 
-fn entry(kind: Kind, object: &DynamicObject) -> Option<Entry> {
+fn entry(kind: Kind, object: &DynamicObject, conventions: &Conventions) -> Option<Entry> {
     if kind != Kind::AUTOSCALER {
-        let (topics, route) = Neighbour::of(kind, object)?;
+        let route =
+            || Neighbour::of(kind, object).map(|(topics, it)| (topics, Relative::Route(it.into())));
+        let selecting = || {
+            Selecting::of(kind, object, conventions)
+                .map(|(topics, it)| (topics, Relative::Selecting(it)))
+        };
+        let (topics, relative) = route().or_else(selecting)?;
         return Some(Entry {
             topics: topics.into_iter().map(|words| topic(kind, words)).collect(),
-            object: route.into(),
+            object: relative.into(),
         });
     }
     let (scaled, namespace) = (&object.data["spec"]["scaleTargetRef"], object.namespace()?);
@@ -129,11 +173,6 @@ fn entry(kind: Kind, object: &DynamicObject) -> Option<Entry> {
         .find(|kind| scaled["kind"] == kind.kind)?;
     Some(Entry {
         topics: [Key::new(workload, &namespace, scaled["name"].as_str()?)].into(),
-        object: Arc::new(Neighbour {
-            namespace,
-            name: object.name_any(),
-            created: None,
-            parents: Vec::new(),
-        }),
+        object: Arc::new(Relative::Autoscaler),
     })
 }

@@ -9,10 +9,11 @@ use kube::api::DynamicObject;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use crate::adoption;
 use crate::api::{Requests, TargetKind};
 use crate::controller::FINALIZER;
 use crate::controller::client::{MANAGER, ownership};
-use crate::object::{Kind, decode};
+use crate::object::{Kind, Object, decode};
 use crate::time::Timestamp;
 use crate::workload::config::Config;
 use crate::workload::{
@@ -28,6 +29,9 @@ pub struct Summary {
     pub version: String,
     pub generation: i64,
     pub deleting: bool,
+    /// Kept only of Canaries and workloads.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub created: Option<Timestamp>,
     /// The value of [`OWNER_LABEL`].
     pub made_for: Option<String>,
     pub owner_uids: Vec<String>,
@@ -144,6 +148,12 @@ impl Summary {
             version: object.resource_version().unwrap_or_default(),
             generation: object.metadata.generation.unwrap_or_default(),
             deleting: object.metadata.deletion_timestamp.is_some(),
+            created: (object
+                .metadata
+                .creation_timestamp
+                .as_ref()
+                .map(Timestamp::from))
+            .filter(|_| kind == Kind::CANARY || TargetKind::running_pods_as(kind).is_some()),
             made_for: object.labels().get(OWNER_LABEL).cloned(),
             owner_uids: object
                 .owner_references()
@@ -172,6 +182,28 @@ impl Summary {
         named
             .or(self.made_for.as_ref())
             .filter(|_| !self.is_made_for(owner))
+    }
+
+    /// Whether it is the user's, and Serin must keep what it has.
+    pub fn is_users(&self) -> bool {
+        let is_generated =
+            self.made_for.is_some() || self.owning_canary.is_some() || self.flagger_wrote.is_some();
+        !is_generated
+            && self
+                .plain()
+                .is_some_and(|body| adoption::is_adoptable(&body.annotations))
+    }
+
+    pub fn object(&self, kind: Kind, name: &str) -> Option<Object> {
+        let body = self.plain()?;
+        Some(Object {
+            kind,
+            name: name.into(),
+            labels: body.labels.clone(),
+            annotations: body.annotations.clone(),
+            spec: body.spec.clone(),
+            mesh: None,
+        })
     }
 
     pub fn plain(&self) -> Option<&PlainBody> {

@@ -36,6 +36,8 @@ const BUILT_IN_KINDS: [Kind; 5] = [
 ];
 /// How long the answer that a kind is missing stands, however many Canaries ask.
 const DISCOVERY_PAUSE: Duration = Duration::from_secs(2);
+/// The same for a kind that the controller can do without.
+const ABSENCE_LASTS: Duration = Duration::from_mins(10);
 /// Short, since deadlines run while a watch is down.
 const RETRY_PAUSES: [Duration; 2] = [Duration::from_millis(200), Duration::from_secs(3)];
 /// After this, a Canary at rest asks for its objects one by one.
@@ -58,6 +60,7 @@ pub struct Watches {
     lists: watch::Sender<HashMap<Kind, Lists>>,
     restarts: Notify,
     missing: tokio::sync::Mutex<HashMap<Kind, (Instant, String)>>,
+    absent: Mutex<HashMap<Kind, Instant>>,
 }
 
 /// How far the first lists of one kind are.
@@ -81,6 +84,7 @@ impl Watches {
             lists: watch::Sender::default(),
             restarts: Notify::new(),
             missing: tokio::sync::Mutex::default(),
+            absent: Mutex::default(),
         };
         needed_kinds().for_each(|kind| watches.expect_lists(kind));
         watches
@@ -174,6 +178,31 @@ impl Watches {
         })
     }
 
+    /// Whether a kind that the controller can do without is installed and may be watched. A "no"
+    /// stands for a while, and nothing polls for a change of it.
+    pub async fn offers(self: &Arc<Self>, kind: Kind) -> Result<bool, String> {
+        let is_absent =
+            || (self.absent.lock().get(&kind)).is_some_and(|asked| asked.elapsed() < ABSENCE_LASTS);
+        if self.running.lock().contains_key(&kind) {
+            return Ok(true);
+        }
+        // One at a time, so that a thousand Canaries ask once.
+        let _turn = self.missing.lock().await;
+        if self.running.lock().contains_key(&kind) || is_absent() {
+            return Ok(!is_absent());
+        }
+        let reach = async || self.access.reach(&self.kube, &self.scope, kind).await;
+        let is_offered = self.is_installed(kind).await?
+            && reach().await.map_err(|error| error.to_string())? != Reach::Nowhere;
+        if is_offered {
+            self.expect_lists(kind);
+            self.start(kind);
+        } else {
+            self.absent.lock().insert(kind, Instant::now());
+        }
+        Ok(is_offered)
+    }
+
     /// Watches a kind, or says why it cannot be.
     pub async fn ensure(self: &Arc<Self>, kind: Kind) -> Result<(), String> {
         if self.running.lock().contains_key(&kind) {
@@ -195,18 +224,25 @@ impl Watches {
     }
 
     async fn discover(&self, kind: Kind) -> Result<(), String> {
+        self.is_installed(kind).await?.then_some(()).ok_or_else(|| {
+            format!(
+                "the cluster has no {} in {}; install its CRD, or change the Canary not to need it",
+                kind.kind,
+                kind.api_version()
+            )
+        })
+    }
+
+    async fn is_installed(&self, kind: Kind) -> Result<bool, String> {
         let version = kind.api_version();
         let request = self
             .kube
             .client_for(kind)
             .list_api_group_resources(&version);
         match bounded(|| format!("discover {version}"), request).await {
-            Ok(list) if list.resources.iter().any(|found| found.name == kind.plural) => Ok(()),
-            Err(error) if !error.is_not_found() => Err(error.to_string()),
-            _ => Err(format!(
-                "the cluster has no {} in {version}; install its CRD, or change the Canary not to need it",
-                kind.kind
-            )),
+            Ok(list) => Ok(list.resources.iter().any(|found| found.name == kind.plural)),
+            Err(error) if error.is_not_found() => Ok(false),
+            Err(error) => Err(error.to_string()),
         }
     }
 

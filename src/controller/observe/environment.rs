@@ -32,7 +32,9 @@ pub async fn read(
             let routes = reader
                 .related(kind, &related::topic(kind, topic.clone()))
                 .await?;
-            environment.neighbours.insert(topic, routes);
+            environment
+                .neighbours
+                .insert(topic, routes.iter().filter_map(|it| it.route()).collect());
         }
     }
     Ok(environment)

@@ -7,15 +7,13 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use serde_json::json;
 
 use super::Reader;
+use crate::adoption::{self, APPLIED_ANNOTATION};
 use crate::controller::cache::summary::{PlainBody, Summary};
 use crate::object::{Kind, Object};
 
 use crate::digest;
 use crate::rollout::Seen;
 use crate::workload::Owner;
-
-/// The digest of what was last applied. It tells when a field has been dropped from the spec.
-const APPLIED_ANNOTATION: &str = "serin.flagger.app/applied";
 
 /// On a cluster-scoped object, whose owner label alone could mean a Canary in any namespace.
 pub const NAMESPACE_ANNOTATION: &str = "serin.flagger.app/namespace";
@@ -26,6 +24,18 @@ pub struct Generated {
     /// Kubernetes lets no namespaced object own a cluster-scoped one, and would collect one whose
     /// owner is in another cluster.
     can_be_owned: bool,
+    manner: Manner,
+}
+
+/// How an object is written.
+#[derive(Clone, Copy, PartialEq)]
+enum Manner {
+    /// By server-side apply.
+    Applied,
+    /// It is the user's. It is patched, and keeps a record of what that replaces.
+    TakenOver,
+    /// It is the user's, and `object` is all that it is to be.
+    Amended,
 }
 
 /// The user's own Service or route is adopted. Another Canary's is not, and neither is a
@@ -67,7 +77,54 @@ impl Generated {
             can_be_owned: object.kind.is_namespaced && !reader.shared.kube.is_remote(object.kind),
             object,
             live,
+            manner: Manner::Applied,
         }
+    }
+
+    /// For a Service or route, which may be the user's.
+    pub fn adopting(reader: &Reader, object: Object, live: Seen<Arc<Summary>>) -> Self {
+        let is_users = live.found().is_some_and(|live| live.is_users());
+        Self {
+            manner: if is_users {
+                Manner::TakenOver
+            } else {
+                Manner::Applied
+            },
+            ..Self::new(reader, object, live)
+        }
+    }
+
+    /// `object` must have been made from `live`.
+    pub fn amending(object: Object, live: Arc<Summary>) -> Self {
+        Self {
+            object,
+            live: Seen::Found(live),
+            can_be_owned: false,
+            manner: Manner::Amended,
+        }
+    }
+
+    pub fn live_object(&self) -> Option<Object> {
+        self.live
+            .found()?
+            .object(self.object.kind, &self.object.name)
+    }
+
+    /// The live object, if it is the user's and Serin is to take it over.
+    pub fn users(&self) -> Option<Object> {
+        self.live_object()
+            .filter(|_| self.manner == Manner::TakenOver)
+    }
+
+    /// The user's object as it is, and as it is to be. `None` for one that is applied.
+    pub fn amendment(&self, owner: &Owner) -> Option<[Object; 2]> {
+        let live = (self.manner != Manner::Applied).then(|| self.live_object())??;
+        let mut wanted = self.object.clone();
+        if self.manner == Manner::TakenOver {
+            wanted.annotations = self.metadata(owner).annotations.unwrap_or_default();
+            wanted = adoption::take_over(&live, &wanted);
+        }
+        Some([live, wanted])
     }
 
     pub fn has_flaggers_fields(&self) -> bool {
@@ -135,6 +192,11 @@ impl Generated {
     }
 
     pub fn needs_writing(&self, owner: &Owner) -> bool {
+        if let Some([live, wanted]) = self.amendment(owner) {
+            let has_metadata =
+                (&live.labels, &live.annotations) == (&wanted.labels, &wanted.annotations);
+            return !has_metadata || !wanted.is_met_by(&live.spec);
+        }
         match &self.live {
             _ if self.has_flaggers_fields() => true,
             Seen::Found(live) => !live

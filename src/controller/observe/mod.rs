@@ -8,6 +8,7 @@ mod pod_ages;
 mod reader;
 pub mod route_objects;
 mod service_copies;
+mod survey;
 mod workloads;
 
 use std::collections::BTreeMap;
@@ -72,7 +73,12 @@ pub async fn observe(
     };
     let primary = reader.primary(plan, owner).await;
     let (route, route_status) = Box::pin(network::route(reader, subject)).await;
+    let survey = Box::pin(survey::survey(reader, subject, target.found())).await;
+    let stored_target = reader.read(plan.target_kind.into(), &plan.target).await;
     Observed {
+        survey,
+        target_is_older: (stored_target.found())
+            .is_some_and(|it| it.created < subject.canary.created),
         generation: subject.canary.generation,
         deleting: subject.canary.deleting,
         has_finalizer: subject.body.has_finalizer(),

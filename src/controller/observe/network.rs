@@ -1,15 +1,18 @@
 //! The Services and route objects that follow from the state, and whether they are in effect.
 
+use std::sync::Arc;
+
 use serde_json::Value;
 
 use super::generated::{Generated, read_unclaimed};
 use super::route_objects::RouteObjects;
 use super::{Reader, Subject, environment, service_copies};
+use crate::adoption;
 use crate::api::RouteStatus;
 use crate::object::Kind;
 use crate::rollout::{Route, Seen};
 use crate::router::{Cookies, Environment, Health, Inspection, Progress, Routing};
-use crate::workload::services::{self, Backing, Origin, Role};
+use crate::workload::services::{self, Origin, Role};
 use crate::workload::{RESTORE_POINT_ANNOTATION, Workload};
 
 pub struct Network {
@@ -96,10 +99,7 @@ pub async fn read(
     let lost_primary = target
         .found()
         .filter(|_| primary.is_missing() && routing.is_some());
-    let stand_in = lost_primary.map(|target| Workload {
-        selector: target.selector.of_primary(),
-        ..target.clone()
-    });
+    let stand_in = lost_primary.map(Workload::as_primary);
     let (target, primary) = (target.found(), primary.found().or(stand_in.as_ref()));
     let behind_apex = match routing {
         Some(routing) if subject.memory.apex_leads_to_target(plan, routing) => target,
@@ -165,36 +165,64 @@ async fn service(
         Some(live) if live.is_made_for(subject.owner) => Origin::Generated,
         Some(_) => Origin::Adopted,
     };
-    let backing = Backing {
-        selector: workload.selector.clone(),
-        ports: &workload.ports,
-    };
-    let port = subject
-        .memory
-        .target_port(subject.plan, &workload.side.ports);
-    let object = services::leading_to(&port, subject.plan, role, &backing, origin);
-    Generated::new(reader, object, live)
+    let plan = subject.plan;
+    let port = subject.memory.target_port(plan, &workload.side.ports);
+    let object = services::leading_to(&port, plan, role, &workload.into(), origin);
+    let mut service = Generated::adopting(reader, object, live);
+    if role != Role::Apex
+        && let Seen::Found(apex) = reader.read(Kind::SERVICE, &plan.apex).await
+        && let Some(apex) = apex
+            .object(Kind::SERVICE, &plan.apex)
+            .filter(|_| apex.is_users())
+    {
+        adoption::service::share_ports(&mut service.object, &apex, plan, workload);
+    }
+    if let Some(users) = service.users() {
+        adoption::service::keep(&mut service.object, &users, workload);
+    }
+    service
 }
 
-/// The Services and route objects that have no use once the target serves again.
-pub async fn surplus_after_release(
+/// What is left to do once the target serves again: the objects to delete, and those that stay with
+/// the user, without Serin's marks.
+pub async fn remains(
     reader: &mut Reader,
     subject: &Subject<'_>,
-) -> Vec<(Kind, String)> {
-    let plan = subject.plan;
-    let route = read(
-        reader,
-        subject,
-        subject.memory.routing(),
-        subject.memory.cookies(),
-    )
-    .await
-    .route;
-    let route_objects = route.former.into_iter().map(|left| (left.kind, left.name));
-    let services = [plan.canary_service(), plan.primary_service()];
-    route_objects
-        .chain(services.map(|name| (Kind::SERVICE, name)))
-        .collect()
+) -> (Vec<(Kind, String)>, Vec<Generated>) {
+    let &Subject {
+        plan,
+        owner,
+        memory,
+        ..
+    } = subject;
+    let Network {
+        services, route, ..
+    } = read(reader, subject, memory.routing(), memory.cookies()).await;
+    let target = reader.target(plan).await;
+    let (mut doomed, mut kept) = (Vec::new(), Vec::new());
+    for left in route.former {
+        match left.restored() {
+            Some(restored) => kept.push(restored),
+            None => doomed.push((left.kind, left.name)),
+        }
+    }
+    let sides = [plan.canary_service(), plan.primary_service()];
+    doomed.extend(sides.clone().map(|name| (Kind::SERVICE, name)));
+    for generated in services.iter().chain(&route.wanted) {
+        let Some((live, object)) = generated.live.found().zip(generated.live_object()) else {
+            continue;
+        };
+        let is_service = object.kind == Kind::SERVICE;
+        let object = match target.found() {
+            _ if is_service && sides.contains(&object.name) && live.is_made_for(owner) => continue,
+            Some(target) if is_service && object.name == plan.apex => {
+                adoption::service::hand_back(&object, target)
+            }
+            _ => adoption::give_back(&object),
+        };
+        kept.push(Generated::amending(object, Arc::clone(live)));
+    }
+    (doomed, kept)
 }
 
 /// With what status is to say of it, if there is news.

@@ -8,11 +8,11 @@ use tokio::sync::Notify;
 use tokio::time::timeout;
 
 use crate::controller::cache::Key;
+use crate::controller::cache::related::Relative;
 use crate::controller::cache::summary::{Body, Packed, Summary};
 use crate::controller::{Shared, client};
 use crate::object::Kind;
 use crate::rollout::Seen;
-use crate::router::Neighbour;
 use crate::workload::Owner;
 
 /// How long a Canary with a deadline waits for a first list.
@@ -118,11 +118,7 @@ impl Reader {
     }
 
     /// The objects of this kind that are kept under `topic`.
-    pub async fn related(
-        &mut self,
-        kind: Kind,
-        topic: &Key,
-    ) -> Result<Vec<Arc<Neighbour>>, String> {
+    pub async fn related(&mut self, kind: Kind, topic: &Key) -> Result<Vec<Arc<Relative>>, String> {
         self.subscribe(topic);
         if !self.shared.watches.is_listed(kind) {
             let listed = Box::pin(self.await_list(kind)).await;

@@ -8,6 +8,8 @@ use std::sync::Arc;
 
 use super::generated::{Generated, is_written_by_serin, read_unclaimed};
 use super::{Reader, Subject};
+use crate::adoption;
+use crate::api::Loss;
 use crate::controller::cache::summary::{CanaryBody, PlainBody, Summary};
 use crate::object::{Kind, Object};
 use crate::plan::Plan;
@@ -31,12 +33,27 @@ pub struct RouteObjects {
     /// Why some of this cannot be told.
     pub unknown: Option<String>,
     listed: BTreeSet<String>,
+    surroundings: Surroundings,
 }
 
 pub struct Obsolete {
     pub kind: Kind,
     pub name: String,
     pub live: Arc<Summary>,
+}
+
+impl Obsolete {
+    /// The write that gives it back, if it is the user's. Otherwise it is to be deleted.
+    pub fn restored(&self) -> Option<Generated> {
+        let live = self
+            .live
+            .object(self.kind, &self.name)
+            .filter(|_| self.live.is_users())?;
+        Some(Generated::amending(
+            adoption::give_back(&live),
+            Arc::clone(&self.live),
+        ))
+    }
 }
 
 impl RouteObjects {
@@ -51,8 +68,8 @@ impl RouteObjects {
         let mut route = Self::default();
         let rendered = match source(reader, plan).await {
             Ok(source) => {
-                let surroundings = surroundings(subject.body, primary, target, source, cookies);
-                router::render(plan, routing, &surroundings)
+                route.surroundings = surroundings(subject.body, primary, target, source, cookies);
+                router::render(plan, routing, &route.surroundings)
             }
             Err(why) => {
                 route.unknown = Some(why);
@@ -71,7 +88,9 @@ impl RouteObjects {
             }
             let is_copy = rendered.unwanted.iter().any(|(other, _)| *other == kind);
             match read_unclaimed(reader, kind, &name, owner).await {
-                Seen::Found(live) if live.is_made_for(owner) && !live.deleting => {
+                Seen::Found(live)
+                    if (live.is_made_for(owner) || is_taken_over(&live)) && !live.deleting =>
+                {
                     route.listed.insert(entry(kind, &name));
                     let obsolete = if is_copy {
                         &mut route.unwanted
@@ -97,10 +116,19 @@ impl RouteObjects {
         for object in rendered.objects {
             route.listed.insert(entry(object.kind, &object.name));
             let live = read_unclaimed(reader, object.kind, &object.name, owner).await;
-            route.wanted.push(Generated::new(reader, object, live));
+            route.wanted.push(Generated::adopting(reader, object, live));
         }
         route.fault = rendered.fault;
         route
+    }
+
+    /// What the user's objects among them would lose.
+    pub fn losses(&self, plan: &Plan) -> Vec<Loss> {
+        let users = self.wanted.iter().filter_map(Generated::users);
+        let untouched = users.filter(|live| !adoption::is_recorded(&live.annotations));
+        untouched
+            .filter_map(|live| adoption::route::loss(&live, plan, &self.surroundings))
+            .collect()
     }
 
     /// The Service is written first, so no object exists that the list lacks.
@@ -110,6 +138,11 @@ impl RouteObjects {
             (primary_service.annotations).insert(LIST_ANNOTATION.into(), list);
         }
     }
+}
+
+fn is_taken_over(live: &Summary) -> bool {
+    live.plain()
+        .is_some_and(|body| adoption::is_recorded(&body.annotations))
 }
 
 fn entry(kind: Kind, name: &str) -> String {

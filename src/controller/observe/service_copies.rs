@@ -42,5 +42,5 @@ pub async fn of(reader: &mut Reader, subject: &Subject<'_>, role: Role) -> Optio
     };
     let metadata = [&target.labels, &target.annotations];
     let object = service_target::copy(name, &revision, &spec, metadata);
-    Some(Generated::new(reader, object, live))
+    Some(Generated::adopting(reader, object, live))
 }

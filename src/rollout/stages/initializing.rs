@@ -10,11 +10,16 @@ use crate::rollout::flow::{Cause, Flow, Halt};
 use crate::rollout::stage::{Stage, Verdict};
 use crate::rollout::state::State;
 use crate::rollout::status::ready_message;
-use crate::rollout::{Live, Route, Seen};
+use crate::rollout::{Live, Route, Seen, Survey};
 use crate::workload::Rejection;
 
 pub fn run(cx: &mut Context, state: &mut State, overdue: &mut Option<Cause>) -> Option<Stage> {
     if cx.spec_error.is_some() {
+        return None;
+    }
+    if state.adoption.is_blocked() {
+        // Like an invalid spec, this waits for a person, and nothing is at stake meanwhile.
+        *overdue = None;
         return None;
     }
     if let Ok(live) = state.workloads.revisions().live(cx)
@@ -64,6 +69,11 @@ fn prerequisites<'a>(cx: &Context<'a>, state: &State) -> Result<&'a Live, String
     cx.target()?;
     if let Some(autoscaler) = &cx.plan.autoscaler {
         (cx.seen.scaler).require(Kind::from(autoscaler.kind).kind, &autoscaler.name)?;
+    }
+    if let Survey::Unknown(why) = &cx.seen.survey
+        && state.traffic.wanted().is_none()
+    {
+        return Err(why.clone());
     }
     match (&cx.seen.primary, &cx.seen.route) {
         (Seen::Unknown(why), _) | (_, Route::Unavailable(why)) => Err(why.clone()),

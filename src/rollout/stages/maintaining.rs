@@ -5,7 +5,7 @@ use crate::plan::Routing;
 use crate::rollout::context::Context;
 use crate::rollout::stage::{Stage, Termination};
 use crate::rollout::state::State;
-use crate::rollout::{Action, Desired};
+use crate::rollout::{Action, Desired, Survey};
 
 pub fn run(cx: &mut Context, state: &mut State, stage: &Stage) {
     if !may_write(cx, state, stage) {
@@ -45,8 +45,12 @@ pub fn run(cx: &mut Context, state: &mut State, stage: &Stage) {
 
 /// An invalid spec must not change what serves. Only the very spec that made it may keep it up.
 fn may_write(cx: &Context, state: &State, stage: &Stage) -> bool {
+    let is_unsurveyed =
+        state.traffic.wanted().is_none() && matches!(cx.seen.survey, Survey::Unknown(_));
     match stage {
         Stage::Terminating(Termination::Dismantling) => false,
+        Stage::Initializing { .. } if state.adoption.is_blocked() => false,
+        Stage::Initializing { .. } if is_unsurveyed => false,
         _ if cx.spec_error.is_none() => true,
         Stage::Initializing { .. } => false,
         Stage::Resting(_) => state.spec.is_that_of(cx.plan),

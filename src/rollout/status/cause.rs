@@ -41,6 +41,7 @@ pub fn of(cx: &Context, state: &State, stage: &Stage) -> Cause {
     };
     let route = super::route::last_seen(cx, state).unwrap_or(RouteStatus::WORKING);
     match stage {
+        Stage::Initializing { .. } if let Some(obstacle) = state.adoption.obstacle() => obstacle,
         Stage::Initializing {
             overdue: Some(cause),
         } => cause.clone(),

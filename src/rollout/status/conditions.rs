@@ -38,7 +38,10 @@ pub fn conclude(
 ) {
     let is_promoted = matches!(phase, Phase::Initialized | Phase::Succeeded);
     let is_stalled = phase == Phase::Failed
-        || matches!(cause.reason, Reason::InvalidSpec | Reason::RouteNotWorking);
+        || matches!(
+            cause.reason,
+            Reason::InvalidSpec | Reason::RouteNotWorking | Reason::AdoptionBlocked
+        );
     let promoted = match phase {
         Phase::Failed => ConditionStatus::False,
         _ if is_promoted => ConditionStatus::True,

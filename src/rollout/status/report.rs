@@ -55,7 +55,10 @@ pub fn report(cx: &mut Context, state: &State, stage: &Stage) -> CanaryStatus {
     route.iter().for_each(|seen| route::announce(cx, seen));
     let is_running = state.commands.suspended_since().is_none();
     let (is_working, rollout) = match stage {
-        Stage::Initializing { .. } => (phase == Phase::Initializing, None),
+        Stage::Initializing { .. } => (
+            phase == Phase::Initializing && !state.adoption.is_blocked(),
+            None,
+        ),
         Stage::Resting(_) => (false, None),
         Stage::Unwinding { stuck, .. } => (stuck.is_none(), None),
         Stage::Rolling(rollout) => (true, Some(rollout)),

@@ -20,7 +20,7 @@ use crate::api::{
     BackendRef, CorsPolicy, GATEWAY_GROUP, GatewayRef, HeaderOperations, Rewrite, RouteMatch,
     RouteState, ServiceSpec, StringMatch, non_empty,
 };
-use crate::json::without;
+use crate::json::{items, without};
 use crate::plan::{Plan, parse_duration};
 use crate::query::builtin::Series;
 
@@ -282,8 +282,4 @@ fn cors_filter(cors: &CorsPolicy) -> Value {
             "maxAge": seconds.unwrap_or(DEFAULT_CORS_MAX_AGE_SECONDS),
         },
     })
-}
-
-fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
 }

@@ -94,6 +94,7 @@ pub fn workload(spec: &Value, revision: Option<RevisionId>, is_copied: bool) -> 
             ..Side::default()
         },
         selector: held.selector,
+        other_labels: BTreeMap::new(),
         ports: Vec::new(),
         configs: BTreeMap::new(),
         pod_mark: String::new(),

@@ -1,0 +1,79 @@
+//! Finds the objects of the user's that a Canary would harm, or does.
+
+use super::route_objects::RouteObjects;
+use super::{Reader, Subject};
+use crate::adoption::{self, selectors};
+use crate::api::Loss;
+use crate::controller::cache::related;
+use crate::object::Kind;
+use crate::rollout::{Seen, Survey};
+use crate::router::Routing;
+use crate::workload::Workload;
+use crate::workload::services::{self, Origin, Role};
+
+pub async fn survey(
+    reader: &mut Reader,
+    subject: &Subject<'_>,
+    target: Option<&Workload>,
+) -> Survey {
+    let Some(target) = target.filter(|_| subject.memory.is_idle()) else {
+        return Survey::Skipped;
+    };
+    let losses = async {
+        let mut losses = Vec::new();
+        if subject.memory.routing().is_none() {
+            losses = overwritten(reader, subject, target).await;
+        }
+        losses.extend(stranded(reader, subject, target).await?);
+        Ok(adoption::unaccepted(losses, &subject.body.annotations))
+    };
+    losses.await.map_or_else(Survey::Unknown, Survey::Done)
+}
+
+/// An object that cannot be read holds up the route, which then says so.
+async fn overwritten(reader: &mut Reader, subject: &Subject<'_>, target: &Workload) -> Vec<Loss> {
+    let plan = subject.plan;
+    let sides = [Some(&target.as_primary()), Some(target)];
+    let route = RouteObjects::read(
+        reader,
+        subject,
+        Routing::PRIMARY,
+        subject.memory.cookies(),
+        sides,
+    )
+    .await;
+    let mut losses = route.losses(plan);
+    for role in [Role::Apex, Role::Primary, Role::Canary] {
+        let name = role.name(plan);
+        if plan.target_kind.runs_pods()
+            && let Seen::Found(live) = reader.read(Kind::SERVICE, &name).await
+            && let Some(live) = live
+                .object(Kind::SERVICE, &name)
+                .filter(|_| live.is_users())
+        {
+            let planned = services::service(plan, role, &target.into(), Origin::Adopted);
+            losses.extend(adoption::service::loss(&live, &planned, target));
+        }
+    }
+    losses
+}
+
+async fn stranded(
+    reader: &mut Reader,
+    subject: &Subject<'_>,
+    target: &Workload,
+) -> Result<Vec<Loss>, String> {
+    let plan = subject.plan;
+    let mut objects = Vec::new();
+    for kind in selectors::kinds().filter(|_| plan.target_kind.runs_pods()) {
+        let is_offered = reader.shared.watches.offers(kind).await;
+        reader.must_poll |= is_offered.is_err();
+        if is_offered? {
+            for topic in selectors::topics(plan, target) {
+                objects.extend(reader.related(kind, &related::topic(kind, topic)).await?);
+            }
+        }
+    }
+    let objects = Vec::from_iter(objects.iter().filter_map(|object| object.selecting()));
+    Ok(selectors::losses(plan, target, &objects))
+}
