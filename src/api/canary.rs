@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use strum::VariantArray;
 
 use super::crd::admission_rules;
-use super::{Analysis, CanaryStatus, ServiceSpec};
+use super::{Analysis, CanaryStatus, RouteKind, ServiceSpec};
 
 /// Every value of `spec.provider` that the schema admits, implemented or not.
 pub const PROVIDER_NAMES: [&str; 19] = [
@@ -67,6 +67,10 @@ pub struct CanarySpec {
     pub ingress_ref: Option<ObjectRef>,
     /// The ApisixRoute that the apisix provider copies.
     pub route_ref: Option<ObjectRef>,
+    /// Your own Gateway API routes that lead to the apex Service. Serin splits their references to it
+    /// during a rollout, and generates no route. This implies revertOnDeletion.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub route_refs: Vec<RouteRef>,
     /// The Gloo Upstream whose settings the generated Upstreams take.
     pub upstream_ref: Option<UpstreamRef>,
     /// The Services and the route that carry the workload's traffic.
@@ -174,6 +178,16 @@ pub struct ObjectRef {
     /// The object's kind.
     pub kind: String,
     /// The object's name.
+    pub name: String,
+}
+
+/// A Gateway API route in the Canary's namespace.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RouteRef {
+    /// The route's kind.
+    pub kind: RouteKind,
+    /// The route's name.
     pub name: String,
 }
 

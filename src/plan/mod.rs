@@ -38,7 +38,7 @@ pub use self::source::{SourceField, SourceRef};
 pub use self::steps::Step;
 pub use self::strategy::{Affinity, Mirror, Strategy};
 pub use crate::api::spec_error::SpecError;
-use crate::api::{CanarySpec, OnUnschedulable, ServiceSpec, TargetKind};
+use crate::api::{CanarySpec, OnUnschedulable, RouteRef, ServiceSpec, TargetKind};
 use crate::json;
 use crate::text::excerpt;
 
@@ -59,6 +59,8 @@ pub struct Plan {
     pub service: ServiceSpec,
     /// The user's object that the route is built on.
     pub source: Option<SourceRef>,
+    /// The user's routes that are split in place of a generated one.
+    pub own_routes: Vec<RouteRef>,
     pub autoscaler: Option<Autoscaler>,
     pub progress_deadline: Duration,
     pub interval: Duration,

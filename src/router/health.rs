@@ -113,6 +113,21 @@ impl Health {
         Self::Known(RouteStatus::new(reason, message))
     }
 
+    /// Of several parents or routes.
+    pub fn worst(verdicts: Vec<Self>) -> Self {
+        let rank = |verdict: &Self| match verdict {
+            Self::Known(status) if status.state == RouteState::NotWorking => 0,
+            _ if verdict.acceptance().is_err() => 1,
+            Self::Known(status) if status.state == RouteState::Unknown => 2,
+            Self::Known(status) if status.reason.is_some() => 3,
+            _ => 4,
+        };
+        verdicts
+            .into_iter()
+            .min_by_key(rank)
+            .unwrap_or(Self::Awaited(None))
+    }
+
     /// Whether traffic may be moved on this route, or else what stands against that.
     pub fn acceptance(&self) -> Result<(), Option<String>> {
         match self {

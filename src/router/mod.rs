@@ -28,7 +28,7 @@ use serde_json::Value;
 pub use self::cookies::{Cookies, Token};
 use self::desired::Desired;
 pub use self::desired::{Source, Surroundings};
-pub(crate) use self::gateway_api::{gateway_kinds, resolved_parents};
+pub(crate) use self::gateway_api::{gateway_kinds, own_routes, resolved_parents};
 use self::health::Inspector;
 pub(crate) use self::health::{Environment, Health, Inspection, Neighbour, Parent, Progress};
 pub(crate) use self::provider::all_route_kinds;

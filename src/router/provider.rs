@@ -4,11 +4,11 @@ use super::{
     Driver, Kind, Provider, apisix, contour, gateway_api, gloo, istio, kubernetes, kuma, nginx,
     skipper, smi, traefik,
 };
-use crate::api::{RouteKind, ServiceSpec};
+use crate::api::{RouteKind, RouteRef, ServiceSpec};
 use crate::plan::{Plan, SourceField};
 
 /// Beside those that a provider's name alone selects.
-const VARIANTS: [&Driver; 1] = [&gateway_api::GRPC];
+const VARIANTS: [&Driver; 2] = [&gateway_api::GRPC, &gateway_api::OWN_ROUTES];
 
 pub(super) fn all_drivers() -> impl Iterator<Item = &'static Driver> {
     Provider::ALL
@@ -24,7 +24,7 @@ pub fn all_route_kinds() -> impl Iterator<Item = Kind> {
 
 impl Plan {
     pub(super) fn driver(&self) -> &'static Driver {
-        self.provider.driver_for(&self.service)
+        self.provider.driver_for(&self.service, &self.own_routes)
     }
 
     /// The kinds that its route is made of.
@@ -38,8 +38,13 @@ impl Provider {
         matches!(self, Self::GatewayApiV1 | Self::GatewayApiV1beta1)
     }
 
-    pub(super) fn driver_for(self, service: &ServiceSpec) -> &'static Driver {
+    pub(super) fn driver_for(
+        self,
+        service: &ServiceSpec,
+        own_routes: &[RouteRef],
+    ) -> &'static Driver {
         match service.route_kind {
+            _ if !own_routes.is_empty() => &gateway_api::OWN_ROUTES,
             Some(RouteKind::Grpc) if self.is_gateway_api() => &gateway_api::GRPC,
             _ => self.driver(),
         }

@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde_json::Value;
 
 use super::Provider;
-use crate::api::ServiceSpec;
+use crate::api::{RouteRef, ServiceSpec};
 use crate::json;
 use crate::plan::{SpecError, Strategy};
 
@@ -94,8 +94,12 @@ pub struct Router {
 
 impl Router {
     /// Refuses a `spec.service` that the provider cannot route.
-    pub fn new(provider: Provider, service: &ServiceSpec) -> Result<Self, SpecError> {
-        let support = (provider.driver_for(service).check)(service)?;
+    pub fn new(
+        provider: Provider,
+        service: &ServiceSpec,
+        own_routes: &[RouteRef],
+    ) -> Result<Self, SpecError> {
+        let support = (provider.driver_for(service, own_routes).check)(service)?;
         Ok(Self { provider, support })
     }
 

@@ -7,6 +7,7 @@ mod confinement;
 mod hooks;
 mod matches;
 mod metrics;
+mod own_routes;
 mod service;
 mod source;
 mod steps;
@@ -70,7 +71,8 @@ impl Plan {
         let analysis = &spec.analysis;
         let target = values::copied_name("spec.targetRef.name", &spec.target_ref.name)?;
         let service = service::validated(spec)?;
-        let router = Router::new(provider, &service)?;
+        let own_routes = own_routes::planned(spec, provider)?;
+        let router = Router::new(provider, &service, &own_routes)?;
         let (strategy, strategy_warnings) = match strategy::planned(analysis, &service, &router) {
             // Skipping the analysis midway must not widen a match, so a valid one stays.
             planned if spec.skip_analysis => (planned.unwrap_or_default().0, Vec::new()),
@@ -115,7 +117,9 @@ impl Plan {
             fail_fast: spec.fail_fast,
             on_unschedulable: spec.on_unschedulable.unwrap_or_default(),
             suspend: spec.suspend,
-            revert_on_deletion: spec.revert_on_deletion,
+            // Without the finalizer, a deletion could leave the user's route split.
+            revert_on_deletion: spec.revert_on_deletion || !own_routes.is_empty(),
+            own_routes,
             hooks: hooks::planned(spec, settings)?,
             metrics: Vec::new(),
             alerts: alerts::planned(namespace, spec, settings)?,
@@ -157,6 +161,7 @@ fn provider<'a>(
 ) -> Result<(Provider, Option<&'a str>), SpecError> {
     let (name, origin) = match non_empty(&spec.provider) {
         Some(name) => (name, ""),
+        None if !spec.route_refs.is_empty() => return Ok((Provider::GatewayApiV1, None)),
         None => (settings.mesh_provider.as_str(), " (from --mesh-provider)"),
     };
     Provider::qualified(name).ok_or_else(|| {

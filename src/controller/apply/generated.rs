@@ -59,7 +59,7 @@ pub async fn write_network(
     let former = route.former.iter().filter(|_| is_replaced);
     for obsolete in route.unwanted.iter().chain(former) {
         let key = reader.key(obsolete.kind, &obsolete.name);
-        results.push(match obsolete.restored() {
+        results.push(match obsolete.restored(subject.plan) {
             Some(restored) => restored.write(reader, subject.owner).await,
             None => reader.shared.kube.delete(&key, &obsolete.live.uid).await,
         });

@@ -8,10 +8,11 @@ use super::generated::{Generated, read_unclaimed};
 use super::route_objects::RouteObjects;
 use super::{Reader, Subject, environment, service_copies};
 use crate::adoption;
-use crate::api::RouteStatus;
+use crate::api::{RouteReason, RouteStatus};
 use crate::object::Kind;
+use crate::plan::Plan;
 use crate::rollout::{Route, Seen};
-use crate::router::{Cookies, Environment, Health, Inspection, Progress, Routing};
+use crate::router::{Cookies, Environment, Health, Inspection, Progress, Routing, own_routes};
 use crate::workload::services::{self, Origin, Role};
 use crate::workload::{RESTORE_POINT_ANNOTATION, Workload};
 
@@ -44,45 +45,95 @@ impl Network {
         subject: &Subject<'_>,
         routing: Option<Routing>,
     ) -> Result<Health, String> {
-        let carrier = self
-            .route
-            .wanted
-            .last()
-            .and_then(|carrier| carrier.live.found());
-        let written = Progress::Written {
-            generation: carrier.map_or(0, |live| live.generation),
-            status: carrier
-                .and_then(|live| live.plain())
-                .map_or(&Value::Null, |body| &body.status),
-        };
-        let progress = match (routing, self.is_written(subject)?) {
+        let (plan, is_written) = (subject.plan, self.is_written(subject)?);
+        if !plan.own_routes.is_empty() && (is_written || routing.is_none()) {
+            return self.health_of_own_routes(reader, subject, routing).await;
+        }
+        let carrier = self.route.wanted.last();
+        let progress = match (routing, is_written) {
             (None, _) => Progress::Planned,
             (Some(_), false) => Progress::Writing,
-            (Some(_), true) => written,
+            (Some(_), true) => {
+                let (generation, status) = carrier.map_or((0, &Value::Null), report);
+                Progress::Written { generation, status }
+            }
         };
-        let environment = match routing {
-            // Nothing around the route is a reason to keep the traffic from the user's workload.
-            Some(Routing::Released) => Ok(Environment::default()),
-            _ => environment::read(reader, subject.plan, &subject.body.annotations).await,
-        };
+        let has_empty_side = self.has_empty_side;
         let inspect = |environment: &Environment| {
             Inspection {
-                plan: subject.plan,
+                plan,
                 environment,
                 progress,
-                has_empty_side: self.has_empty_side,
+                has_empty_side,
             }
             .health()
         };
-        match environment {
-            Ok(environment) => Ok(inspect(&environment)),
-            // A rollback must not wait for a read that could only hold it up.
-            Err(_) if routing == Some(Routing::PRIMARY) && subject.memory.canary_has_traffic() => {
-                Ok(inspect(&Environment::default()))
-            }
-            Err(why) if routing.is_none() => Err(why),
-            Err(why) => Ok(Health::Awaited(Some(why))),
+        judge(reader, subject, (plan, routing), inspect).await
+    }
+
+    async fn health_of_own_routes(
+        &self,
+        reader: &mut Reader,
+        subject: &Subject<'_>,
+        routing: Option<Routing>,
+    ) -> Result<Health, String> {
+        let mut verdicts = Vec::new();
+        for route in &self.route.wanted {
+            let (plan, (generation, status)) = (
+                own_routes::through(subject.plan, &route.object),
+                report(route),
+            );
+            let inspect = |environment: &Environment| {
+                own_routes::health(
+                    &plan,
+                    environment,
+                    (&route.object, generation, status),
+                    self.has_empty_side,
+                )
+            };
+            verdicts.push(judge(reader, subject, (&plan, routing), inspect).await?);
         }
+        if verdicts.is_empty() {
+            // A rollback must be able to end although the routes are gone.
+            let message = "none of the routes in spec.routeRefs exists";
+            return Ok(Health::Known(RouteStatus::new(
+                RouteReason::NotReported,
+                message,
+            )));
+        }
+        Ok(Health::worst(verdicts))
+    }
+}
+
+/// The generation and status of the live object.
+fn report(route: &Generated) -> (i64, &Value) {
+    let live = route.live.found();
+    let status = live
+        .and_then(|live| live.plain())
+        .map_or(&Value::Null, |body| &body.status);
+    (live.map_or(0, |live| live.generation), status)
+}
+
+/// Reads what is around the plan's route, and has it inspected.
+async fn judge(
+    reader: &mut Reader,
+    subject: &Subject<'_>,
+    (plan, routing): (&Plan, Option<Routing>),
+    inspect: impl Fn(&Environment) -> Health,
+) -> Result<Health, String> {
+    let environment = match routing {
+        // Nothing around the route is a reason to keep the traffic from the user's workload.
+        Some(Routing::Released) => Ok(Environment::default()),
+        _ => environment::read(reader, plan, &subject.body.annotations).await,
+    };
+    match environment {
+        Ok(environment) => Ok(inspect(&environment)),
+        // A rollback must not wait for a read that could only hold it up.
+        Err(_) if routing == Some(Routing::PRIMARY) && subject.memory.canary_has_traffic() => {
+            Ok(inspect(&Environment::default()))
+        }
+        Err(why) if routing.is_none() => Err(why),
+        Err(why) => Ok(Health::Awaited(Some(why))),
     }
 }
 
@@ -201,7 +252,7 @@ pub async fn remains(
     let target = reader.target(plan).await;
     let (mut doomed, mut kept) = (Vec::new(), Vec::new());
     for left in route.former {
-        match left.restored() {
+        match left.restored(plan) {
             Some(restored) => kept.push(restored),
             None => doomed.push((left.kind, left.name)),
         }

@@ -9,17 +9,17 @@ use std::sync::Arc;
 use super::generated::{Generated, is_written_by_serin, read_unclaimed};
 use super::{Reader, Subject};
 use crate::adoption;
-use crate::api::Loss;
+use crate::api::{Loss, LossReason, RouteRef};
 use crate::controller::cache::summary::{CanaryBody, PlainBody, Summary};
 use crate::object::{Kind, Object};
 use crate::plan::Plan;
 use crate::rollout::Seen;
-use crate::router::{self, Cookies, Rendered, Routing, Source, Surroundings};
+use crate::router::{self, Cookies, Rendered, Routing, Source, Surroundings, own_routes};
 use crate::workload::Workload;
 
 const LIST_ANNOTATION: &str = "serin.flagger.app/routes";
 /// Anyone who can edit the Service can lengthen the list.
-const LONGEST_LIST: usize = 16;
+const LONGEST_LIST: usize = 16 + 2 * own_routes::MAX_ROUTES;
 
 #[derive(Default)]
 pub struct RouteObjects {
@@ -34,6 +34,8 @@ pub struct RouteObjects {
     pub unknown: Option<String>,
     listed: BTreeSet<String>,
     surroundings: Surroundings,
+    /// Of the routes that `routeRefs` names.
+    unusable: Vec<Loss>,
 }
 
 pub struct Obsolete {
@@ -44,13 +46,13 @@ pub struct Obsolete {
 
 impl Obsolete {
     /// The write that gives it back, if it is the user's. Otherwise it is to be deleted.
-    pub fn restored(&self) -> Option<Generated> {
+    pub fn restored(&self, plan: &Plan) -> Option<Generated> {
         let live = self
             .live
             .object(self.kind, &self.name)
             .filter(|_| self.live.is_users())?;
         Some(Generated::amending(
-            adoption::give_back(&live),
+            adoption::users_route(plan, live),
             Arc::clone(&self.live),
         ))
     }
@@ -83,13 +85,18 @@ impl RouteObjects {
             };
             if rendered.objects.iter().any(|o| is_same(o.kind, &o.name))
                 || rendered.unwanted.iter().any(|(k, n)| is_same(*k, n))
+                || plan
+                    .own_routes
+                    .iter()
+                    .any(|own| is_same(own.kind.into(), &own.name))
             {
                 continue;
             }
             let is_copy = rendered.unwanted.iter().any(|(other, _)| *other == kind);
             match read_unclaimed(reader, kind, &name, owner).await {
                 Seen::Found(live)
-                    if (live.is_made_for(owner) || is_taken_over(&live)) && !live.deleting =>
+                    if (live.is_made_for(owner) || is_changed(plan, live.object(kind, &name)))
+                        && !live.deleting =>
                 {
                     route.listed.insert(entry(kind, &name));
                     let obsolete = if is_copy {
@@ -118,17 +125,55 @@ impl RouteObjects {
             let live = read_unclaimed(reader, object.kind, &object.name, owner).await;
             route.wanted.push(Generated::adopting(reader, object, live));
         }
-        route.fault = rendered.fault;
+        for reference in &plan.own_routes {
+            route
+                .add_own(reader, plan, reference, (routing, cookies))
+                .await;
+        }
+        route.fault = rendered
+            .fault
+            .or(route.unusable.first().map(|loss| loss.message.clone()));
         route
+    }
+
+    /// One that cannot be split goes back to what its user wrote.
+    async fn add_own(
+        &mut self,
+        reader: &mut Reader,
+        plan: &Plan,
+        reference: &RouteRef,
+        (routing, cookies): (Routing, Cookies),
+    ) {
+        let (kind, name) = (Kind::from(reference.kind), &reference.name);
+        self.listed.insert(entry(kind, name));
+        let live = match reader.read(kind, name).await {
+            Seen::Found(live) => Some(live),
+            Seen::Missing => None,
+            Seen::Unknown(why) => return self.unknown = Some(why),
+        };
+        let users = (live.as_ref())
+            .and_then(|live| Some(adoption::users_route(plan, live.object(kind, name)?)));
+        let fault = adoption::own_route_fault(plan, reference, users.as_ref());
+        if let Some((live, users)) = live.zip(users) {
+            let split = own_routes::render(plan, routing, cookies, &users)
+                .ok()
+                .filter(|_| fault.is_none());
+            self.wanted
+                .push(Generated::amending(split.unwrap_or(users), live));
+        }
+        // Nothing about a route may keep the traffic from the user's workload.
+        let fault = fault.filter(|_| routing != Routing::Released);
+        self.unusable
+            .extend(fault.map(|why| Loss::new(kind.kind, name, LossReason::Unusable, &why)));
     }
 
     /// What the user's objects among them would lose.
     pub fn losses(&self, plan: &Plan) -> Vec<Loss> {
         let users = self.wanted.iter().filter_map(Generated::users);
         let untouched = users.filter(|live| !adoption::is_recorded(&live.annotations));
-        untouched
-            .filter_map(|live| adoption::route::loss(&live, plan, &self.surroundings))
-            .collect()
+        let overwritten =
+            untouched.filter_map(|live| adoption::route::loss(&live, plan, &self.surroundings));
+        self.unusable.iter().cloned().chain(overwritten).collect()
     }
 
     /// The Service is written first, so no object exists that the list lacks.
@@ -140,9 +185,11 @@ impl RouteObjects {
     }
 }
 
-fn is_taken_over(live: &Summary) -> bool {
-    live.plain()
-        .is_some_and(|body| adoption::is_recorded(&body.annotations))
+/// Whether it is the user's, and has yet to be given back.
+fn is_changed(plan: &Plan, live: Option<Object>) -> bool {
+    live.is_some_and(|live| {
+        adoption::is_recorded(&live.annotations) || own_routes::is_split(plan, &live)
+    })
 }
 
 fn entry(kind: Kind, name: &str) -> String {

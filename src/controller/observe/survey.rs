@@ -3,10 +3,10 @@
 use super::route_objects::RouteObjects;
 use super::{Reader, Subject};
 use crate::adoption::{self, selectors};
-use crate::api::Loss;
+use crate::api::{Loss, LossReason};
 use crate::controller::cache::related;
 use crate::object::Kind;
-use crate::rollout::{Seen, Survey};
+use crate::rollout::Survey;
 use crate::router::Routing;
 use crate::workload::Workload;
 use crate::workload::services::{self, Origin, Role};
@@ -45,11 +45,22 @@ async fn overwritten(reader: &mut Reader, subject: &Subject<'_>, target: &Worklo
     let mut losses = route.losses(plan);
     for role in [Role::Apex, Role::Primary, Role::Canary] {
         let name = role.name(plan);
-        if plan.target_kind.runs_pods()
-            && let Seen::Found(live) = reader.read(Kind::SERVICE, &name).await
-            && let Some(live) = live
-                .object(Kind::SERVICE, &name)
-                .filter(|_| live.is_users())
+        let live = reader.read(Kind::SERVICE, &name).await;
+        let Some(live) = live.found().filter(|_| plan.target_kind.runs_pods()) else {
+            continue;
+        };
+        if let Some(rival) = live
+            .rival(subject.owner)
+            .filter(|_| !plan.own_routes.is_empty())
+        {
+            let message = format!(
+                "Canary {rival} splits the references to Service {} already; delete one of the two Canaries, or set spec.service.name",
+                plan.apex
+            );
+            losses.push(Loss::new("Canary", rival, LossReason::Unusable, &message));
+        } else if let Some(live) = live
+            .object(Kind::SERVICE, &name)
+            .filter(|_| live.is_users())
         {
             let planned = services::service(plan, role, &target.into(), Origin::Adopted);
             losses.extend(adoption::service::loss(&live, &planned, target));

@@ -120,6 +120,7 @@ impl Wait {
             Self::Initialization => format!("{primary} to take over from {target}"),
             Self::CanaryPods => format!("the pods of {target} to be ready"),
             Self::CanaryStop => format!("the pods of {target} to stop"),
+            Self::Route if !plan.own_routes.is_empty() => "its routes to be accepted".into(),
             Self::Route => format!("the route {} to be accepted", plan.apex),
             Self::Data(name) => format!("the metric \"{name}\" to have data"),
             Self::MetricsBackend => "the metrics backend to answer".into(),

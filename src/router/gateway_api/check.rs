@@ -51,15 +51,17 @@ const FEATURES: &[Feature] = &[
     Feature::Mirror,
     Feature::Affinity,
 ];
-const MOST_RULES: usize = 16;
-const MOST_MATCHES: usize = 128;
+pub const MOST_RULES: usize = 16;
+pub const MOST_MATCHES: usize = 128;
 
 pub fn require_parent(service: &ServiceSpec) -> Result<(), SpecError> {
     if !service.gateway_refs.is_empty() {
         return Ok(());
     }
     let kind = service.route_kind.unwrap_or_default();
-    let problem = format!("the generated {kind} needs a parent; list at least one Gateway");
+    let problem = format!(
+        "the generated {kind} needs a parent; list at least one Gateway, or name your own route in spec.routeRefs"
+    );
     Err(SpecError::new("spec.service.gatewayRefs", problem))
 }
 

@@ -3,15 +3,18 @@
 mod check;
 mod features;
 mod grpc;
+pub mod own_routes;
 mod parents;
 mod precedence;
 mod reports;
+mod splitting;
 
 use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
 pub(super) use self::grpc::GRPC;
+pub(super) use self::own_routes::OWN_ROUTES;
 pub use self::parents::{gateway_kinds, resolved_parents};
 use super::desired::Backend;
 use super::rules::{self, Rule, SET_COOKIE};

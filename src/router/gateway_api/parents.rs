@@ -79,6 +79,10 @@ impl GatewayRef {
 /// is foreseen only until the route is written.
 pub(super) fn obstacle(inspection: &Inspection) -> Option<RouteStatus> {
     let plan = inspection.plan;
+    let field = match plan.own_routes.is_empty() {
+        true => "spec.service.gatewayRefs",
+        false => "the route's parentRefs",
+    };
     let mut parents = resolved_parents(plan)
         .into_iter()
         .zip(&inspection.environment.parents);
@@ -86,7 +90,7 @@ pub(super) fn obstacle(inspection: &Inspection) -> Option<RouteStatus> {
         (Parent::Missing, _) => Some(RouteStatus::new(
             RouteReason::MissingParent,
             format!(
-                "{} does not exist; create it, or correct spec.service.gatewayRefs",
+                "{} does not exist; create it, or correct {field}",
                 reference.shown()
             ),
         )),

@@ -82,6 +82,10 @@ fn normalized(entry: &Value) -> Value {
 
 /// Of the requests that are divided between the two sides.
 fn own_claims(plan: &Plan) -> Vec<Claim<'_>> {
+    if !plan.own_routes.is_empty() {
+        // How the user's routes rank is the user's choice, and splitting them does not change it.
+        return Vec::new();
+    }
     let matches = entries(&plan.service, &plan.strategy.matches);
     let render = match plan.service.route_kind.unwrap_or_default() {
         RouteKind::Http => route_match,
@@ -145,8 +149,11 @@ pub fn topics_of(route: &DynamicObject) -> (Vec<String>, Vec<GatewayRef>) {
 /// take some.
 pub fn rivalry(plan: &Plan, environment: &Environment) -> Option<RouteStatus> {
     let kind = plan.service.route_kind.unwrap_or_default();
-    let is_own =
-        |route: &&Neighbour| (&route.namespace, &route.name) == (&plan.namespace, &plan.apex);
+    let is_named = |name: &String| match plan.own_routes.as_slice() {
+        [] => *name == plan.apex,
+        routes => routes.iter().any(|route| route.name == *name),
+    };
+    let is_own = |route: &&Neighbour| route.namespace == plan.namespace && is_named(&route.name);
     let mut all = environment
         .neighbours
         .values()
@@ -187,7 +194,7 @@ pub fn rivalry(plan: &Plan, environment: &Environment) -> Option<RouteStatus> {
             claim.host
         };
         format!(
-            "{kind} {}/{} has the same match for {host} and {outcome}; remove that rule once {kind} {} exists, or give the Canary other hosts",
+            "{kind} {}/{} has the same match for {host} and {outcome}; name it in spec.routeRefs, remove that rule once {kind} {} exists, or give the Canary other hosts",
             route.namespace, route.name, plan.apex
         )
     };
@@ -214,9 +221,13 @@ pub fn rivalry(plan: &Plan, environment: &Environment) -> Option<RouteStatus> {
             "is newer, but not every gateway goes by age",
         ))
     });
+    let remedy = match plan.own_routes.is_empty() {
+        true => "move its hosts to spec.service.hosts",
+        false => "add it to spec.routeRefs",
+    };
     let direct = environment.under(&apex_topic(plan)).find(|route| !is_own(route)).map(|route| {
         format!(
-            "{kind} {}/{} leads straight to Service {}, so its requests never reach the canary; move its hosts to spec.service.hosts if they should",
+            "{kind} {}/{} leads straight to Service {}, so its requests never reach the canary; {remedy} if they should",
             route.namespace, route.name, plan.apex
         )
     });

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::items;
 use super::parents::{resolved, resolved_parents};
-use crate::api::{GatewayRef, RouteReason, RouteState, RouteStatus};
+use crate::api::{GatewayRef, RouteReason, RouteStatus};
 use crate::router::{Health, Inspection, Parent};
 use crate::text::excerpt;
 
@@ -164,16 +164,7 @@ pub fn judge(inspection: &Inspection, generation: i64, status: &Value) -> Health
         }
         verdicts.extend(own);
     }
-    let rank = |verdict: &Health| match verdict {
-        Health::Known(status) if status.state == RouteState::NotWorking => 0,
-        _ if verdict.acceptance().is_err() => 1,
-        Health::Known(status) if status.state == RouteState::Unknown => 2,
-        _ => 3,
-    };
-    verdicts
-        .into_iter()
-        .min_by_key(rank)
-        .unwrap_or(Health::Awaited(None))
+    Health::worst(verdicts)
 }
 
 /// What it means that a parent says nothing of the route.
