@@ -237,6 +237,7 @@ impl Selecting {
             [&target.selector, &target.selector.of_primary()].map(|it| it.value.clone()),
         );
         let remedy = match *kind {
+            Kind::SERVICE if !plan.has_service => "name it in spec.service".into(),
             Kind::SERVICE => format!(
                 "select by a label that both have, or move its ports to Service {}",
                 plan.apex

@@ -11,7 +11,7 @@ use super::crd::admission_rules;
 use super::{Analysis, CanaryStatus, RouteKind, ServiceSpec};
 
 /// Every value of `spec.provider` that the schema admits, implemented or not.
-pub const PROVIDER_NAMES: [&str; 19] = [
+pub const PROVIDER_NAMES: [&str; 20] = [
     "apisix",
     "appmesh",
     "appmesh:v1beta2",
@@ -26,6 +26,7 @@ pub const PROVIDER_NAMES: [&str; 19] = [
     "linkerd",
     "nginx",
     "osm",
+    "replicas",
     "skipper",
     "smi:v1alpha1",
     "smi:v1alpha2",
@@ -73,7 +74,8 @@ pub struct CanarySpec {
     pub route_refs: Vec<RouteRef>,
     /// The Gloo Upstream whose settings the generated Upstreams take.
     pub upstream_ref: Option<UpstreamRef>,
-    /// The Services and the route that carry the workload's traffic.
+    /// The Services and the route that carry the workload's traffic. Optional with the providers
+    /// replicas and knative.
     pub service: Option<ServiceSpec>,
     /// The steps of a rollout and the checks that it must pass.
     pub analysis: Analysis,

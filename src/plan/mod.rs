@@ -57,6 +57,8 @@ pub struct Plan {
     pub mesh: Option<String>,
     /// Its ports are in range; an empty name or protocol, or a zero `targetPort`, is `None`.
     pub service: ServiceSpec,
+    /// False for a workload that takes no requests. `service` is then empty.
+    pub has_service: bool,
     /// The user's object that the route is built on.
     pub source: Option<SourceRef>,
     /// The user's routes that are split in place of a generated one.
@@ -108,11 +110,12 @@ impl Plan {
 
     /// The names of the Services that Serin keeps in place.
     pub(crate) fn services(&self) -> Vec<String> {
-        vec![
+        let names = [
             self.canary_service(),
             self.primary_service(),
             self.apex.clone(),
-        ]
+        ];
+        names.into_iter().filter(|_| self.has_service).collect()
     }
 
     /// Empty without a source.

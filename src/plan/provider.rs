@@ -29,6 +29,8 @@ pub enum Provider {
     Nginx,
     #[serde(rename = "osm")]
     Osm,
+    #[serde(rename = "replicas")]
+    Replicas,
     #[serde(rename = "skipper")]
     Skipper,
     #[serde(rename = "smi:v1alpha1")]

@@ -17,6 +17,7 @@ mod kuma;
 mod nginx;
 mod provider;
 mod recognition;
+mod replicas;
 mod rules;
 mod skipper;
 mod smi;
@@ -122,10 +123,10 @@ pub(crate) fn series(plan: &Plan, mesh_provider: &str) -> Series {
 }
 
 pub(crate) fn tells_sides_by_pod_name(plan: &Plan, mesh_provider: &str) -> bool {
-    use Provider::{Apisix, GatewayApiV1, GatewayApiV1beta1, Kubernetes};
+    use Provider::{Apisix, GatewayApiV1, GatewayApiV1beta1, Kubernetes, Replicas};
     matches!(
         series_source(plan, mesh_provider),
-        Apisix | GatewayApiV1 | GatewayApiV1beta1 | Kubernetes
+        Apisix | GatewayApiV1 | GatewayApiV1beta1 | Kubernetes | Replicas
     )
 }
 

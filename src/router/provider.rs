@@ -2,7 +2,7 @@
 
 use super::{
     Driver, Kind, Provider, apisix, contour, gateway_api, gloo, istio, kubernetes, kuma, nginx,
-    skipper, smi, traefik,
+    replicas, skipper, smi, traefik,
 };
 use crate::api::{RouteKind, RouteRef, ServiceSpec};
 use crate::plan::{Plan, SourceField};
@@ -63,6 +63,7 @@ impl Provider {
             Self::Linkerd => &smi::LINKERD,
             Self::Nginx => &nginx::DRIVER,
             Self::Osm => &smi::OSM,
+            Self::Replicas => &replicas::DRIVER,
             Self::Skipper => &skipper::DRIVER,
             Self::SmiV1alpha1 => &smi::V1ALPHA1,
             Self::SmiV1alpha2 => &smi::V1ALPHA2,

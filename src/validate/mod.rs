@@ -18,7 +18,7 @@ mod workload;
 
 use std::time::Duration;
 
-use crate::api::{CanarySpec, non_empty};
+use crate::api::{CanarySpec, ServiceSpec, non_empty};
 use crate::plan::{
     DEFAULT_PROGRESS_DEADLINE, Hook, HookKind, LONGEST_DURATION, Metric, Plan, Provider, Settings,
     SpecError, duration,
@@ -65,12 +65,17 @@ impl Plan {
         settings: &Settings,
     ) -> Result<(Self, Vec<Warning>), SpecError> {
         let (provider, mesh) = provider(spec, settings)?;
+        workload::check_provider(spec, provider)?;
         if settings.no_cross_namespace_refs {
             confinement::check(namespace, spec)?;
         }
         let analysis = &spec.analysis;
         let target = values::copied_name("spec.targetRef.name", &spec.target_ref.name)?;
-        let service = service::validated(spec)?;
+        let has_service = spec.service.is_some() || provider != Provider::Replicas;
+        let service = match has_service {
+            true => service::validated(spec)?,
+            false => ServiceSpec::default(),
+        };
         let own_routes = own_routes::planned(spec, provider)?;
         let router = Router::new(provider, &service, &own_routes)?;
         let (strategy, strategy_warnings) = match strategy::planned(analysis, &service, &router) {
@@ -85,7 +90,7 @@ impl Plan {
         let mut plan = Self {
             name: name.into(),
             namespace: namespace.into(),
-            apex: match spec.target_ref.kind.runs_pods() {
+            apex: match has_service && spec.target_ref.kind.runs_pods() {
                 true => service::apex(&service, &target)?,
                 false => target.clone(),
             },
@@ -96,6 +101,7 @@ impl Plan {
             mesh: mesh.map(str::to_owned),
             warnings: Vec::new(),
             service,
+            has_service,
             source: source::planned(namespace, spec, provider)?,
             autoscaler: workload::planned_autoscaler(spec)?,
             progress_deadline: progress_deadline(spec)?,
@@ -133,7 +139,7 @@ impl Plan {
             warnings.extend(plan.analysis_warnings());
             warnings.extend(metrics::pod_name_warning(&plan, settings));
         }
-        warnings.extend(service::name_warning(&plan.apex));
+        warnings.extend(service::name_warning(&plan.apex).filter(|_| has_service));
         warnings.extend(source::warnings(spec, provider));
         warnings.extend(workload::warnings(&plan, spec));
         warnings.extend(alerts::warnings(&plan.alerts));

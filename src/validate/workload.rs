@@ -2,7 +2,18 @@
 
 use super::{Warning, values};
 use crate::api::{AutoscalerKind, AutoscalerRef, CanarySpec, OnUnschedulable, non_empty};
-use crate::plan::{Autoscaler, Plan, SpecError};
+use crate::plan::{Autoscaler, Plan, Provider, SpecError};
+
+pub fn check_provider(spec: &CanarySpec, provider: Provider) -> Result<(), SpecError> {
+    let kind = spec.target_ref.kind;
+    if provider == Provider::Replicas && !kind.has_replicas() {
+        let problem = format!(
+            "a {kind} has no replicas to share out; choose another provider, such as kubernetes"
+        );
+        return Err(SpecError::new("spec.provider", problem));
+    }
+    Ok(())
+}
 
 pub fn planned_autoscaler(spec: &CanarySpec) -> Result<Option<Autoscaler>, SpecError> {
     let reference = spec.autoscaler_ref.as_ref();
@@ -64,6 +75,15 @@ pub fn warnings(plan: &Plan, spec: &CanarySpec) -> Vec<Warning> {
             "spec.autoscalerRef.primaryScalerQueries",
             "has an effect only on a ScaledObject; remove it",
         ));
+    }
+    if plan.shares_pods()
+        && plan
+            .steps
+            .iter()
+            .any(|step| step.weight == 100 && !step.is_switch())
+    {
+        let problem = "reaches a weight of 100, but the primary keeps one pod until the promotion; set maxWeight, such as 50";
+        warnings.push(Warning::new("spec.analysis", problem));
     }
     if is_apex && plan.provider.kinds().is_empty() {
         warnings.push(Warning::new(

@@ -8,6 +8,7 @@ mod keda;
 pub(crate) mod kinds;
 mod owner;
 mod pod_set;
+pub(crate) mod pool;
 mod ports;
 mod restore_point;
 mod revision;

@@ -238,6 +238,13 @@ impl PodSet {
         (self.spec.template).labels_unlike(&snapshot.primary_template(&owner.name))
     }
 
+    /// So that a pod that starts while the controller is down is behind the apex Service too.
+    pub(crate) fn join_pool(&mut self, owner: &Owner) {
+        self.spec
+            .template
+            .add_label(super::pool::POOL_LABEL, owner.label_value());
+    }
+
     pub fn surge(&mut self) {
         let field = Strategy::field(self.kind);
         (self.spec.other).insert(field.into(), Strategy::surging());

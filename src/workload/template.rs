@@ -84,6 +84,10 @@ impl PodTemplate {
         &self.metadata.labels
     }
 
+    pub(super) fn add_label(&mut self, key: &str, value: String) {
+        self.metadata.labels.insert(key.into(), value);
+    }
+
     pub(super) fn is_stopped(&self) -> bool {
         self.spec["nodeSelector"].get(SCALE_TO_ZERO).is_some()
     }

@@ -68,12 +68,13 @@ rules:
     resources: [deployments/scale]
     verbs: [patch]
   # Why pods are not ready. Delete renews pods that hold old config and cannot be scaled to zero.
+  # Patch labels the pods behind the Service of provider replicas.
   - apiGroups: [apps]
     resources: [replicasets]
     verbs: [list, watch]
   - apiGroups: [""]
     resources: [pods]
-    verbs: [list, watch, delete]
+    verbs: [list, watch, patch, delete]
   # Snapshots of revisions. Some that version 0.1 stored cannot be patched, only updated.
   - apiGroups: [apps]
     resources: [controllerrevisions]

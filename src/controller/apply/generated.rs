@@ -15,6 +15,7 @@ use crate::object::{Kind, Object};
 use crate::rollout::{Desired, Notice};
 use crate::router::Routing;
 use crate::workload::Owner;
+use crate::workload::pool::POOL_LABEL;
 
 /// Writes what differs, and gives the result of each write. Each repair adds to `events`.
 pub async fn write_network(
@@ -30,6 +31,23 @@ pub async fn write_network(
         services, route, ..
     } = &network;
     let (mut unchecked, mut results) = (routing, Vec::new());
+    for pod in network.unpooled.iter().flatten() {
+        let label =
+            json!({ "metadata": { "labels": { POOL_LABEL: subject.owner.label_value() } } });
+        match reader
+            .shared
+            .kube
+            .patch(&reader.key(Kind::POD, pod), &Patch::Merge(label))
+            .await
+        {
+            // The apex Service must not select a label that the pods lack.
+            Err(error) if !error.is_not_found() => return vec![Err(error)],
+            _ => results.push(Ok(())),
+        }
+    }
+    if let Err(why) = &network.unpooled {
+        return vec![Err(why.clone().into())];
+    }
     for generated in services.iter().chain(&route.wanted) {
         if !generated.needs_writing(subject.owner) {
             continue;

@@ -227,11 +227,14 @@ impl<'a> Writer<'a> {
         if surge {
             primary.surge();
         }
+        let kept = primary.kept_labels(&snapshot, owner).join(", ");
+        if plan.trades_replicas() && plan.has_service {
+            primary.join_pool(owner);
+        }
         match exists {
             true => self.kube.replace(&key, &primary).await?,
             false => self.kube.create(&key, &primary).await?,
         };
-        let kept = primary.kept_labels(&snapshot, owner).join(", ");
         if !kept.is_empty() {
             let message = format!(
                 "The selector of {} has changed, but Kubernetes does not allow the selector of {} to \

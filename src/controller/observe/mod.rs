@@ -4,7 +4,7 @@ pub mod endpoints;
 pub mod environment;
 pub mod generated;
 pub mod network;
-mod pod_ages;
+mod pod_lists;
 mod reader;
 pub mod route_objects;
 mod service_copies;
@@ -68,7 +68,7 @@ pub async fn observe(
         );
     }
     let target_pods = match target.found().filter(|_| memory.needs_target_pods()) {
-        Some(target) => Some(pod_ages::list(reader, plan, target).await),
+        Some(target) => Some(pod_lists::ages(reader, plan, target).await),
         None => None,
     };
     let primary = reader.primary(plan, owner).await;
@@ -106,7 +106,10 @@ async fn restore_point_of_service(
     reader: &mut Reader,
     subject: &Subject<'_>,
 ) -> Option<RestorePoint> {
-    let name = subject.plan.primary_service();
+    let name = subject
+        .plan
+        .has_service
+        .then(|| subject.plan.primary_service())?;
     let service = reader.read_own(Kind::SERVICE, &name, subject.owner).await;
     // One that an earlier Canary of this name owns is about to be collected.
     let service =

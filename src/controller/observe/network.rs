@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::generated::{Generated, read_unclaimed};
 use super::route_objects::RouteObjects;
@@ -13,12 +13,15 @@ use crate::object::Kind;
 use crate::plan::Plan;
 use crate::rollout::{Route, Seen};
 use crate::router::{Cookies, Environment, Health, Inspection, Progress, Routing, own_routes};
+use crate::workload::pool::{self, POOL_LABEL};
 use crate::workload::services::{self, Origin, Role};
 use crate::workload::{RESTORE_POINT_ANNOTATION, Workload};
 
 pub struct Network {
     pub services: Vec<Generated>,
     pub route: RouteObjects,
+    /// The pods that have yet to be labelled for an apex Service that selects both sides.
+    pub unpooled: Result<Vec<String>, String>,
     has_empty_side: bool,
 }
 
@@ -30,11 +33,12 @@ impl Network {
             Seen::Unknown(why) => Some(why),
             Seen::Found(_) | Seen::Missing => None,
         });
+        let is_pooled = self.unpooled.clone()?.is_empty();
         match self.route.unknown.as_ref().or(unreadable) {
             Some(why) => Err(why.clone()),
-            None => {
-                Ok(self.route.unwanted.is_empty() && all().all(|it| it.is_written(subject.owner)))
-            }
+            None => Ok(is_pooled
+                && self.route.unwanted.is_empty()
+                && all().all(|it| it.is_written(subject.owner))),
         }
     }
 
@@ -163,6 +167,21 @@ pub async fn read(
         }
         None => RouteObjects::default(),
     };
+    let is_pooled = routing.is_some_and(|routing| pool::is_pooled(plan, routing));
+    let unpooled = match is_pooled {
+        true => {
+            unpooled(
+                reader,
+                subject,
+                [
+                    (plan.primary_name(), primary),
+                    (plan.target.clone(), target),
+                ],
+            )
+            .await
+        }
+        false => Ok(Vec::new()),
+    };
     let mut services = Vec::new();
     // A Service whose workload is missing is left as it is.
     for (role, workload) in [
@@ -171,11 +190,15 @@ pub async fn read(
         (Role::Apex, behind_apex),
     ] {
         let service = match workload {
+            _ if !plan.has_service => None,
             _ if !plan.target_kind.runs_pods() => service_copies::of(reader, subject, role).await,
             Some(workload) => Some(service(reader, subject, role, workload).await),
             None => None,
         };
         if let Some(mut service) = service {
+            if role == Role::Apex && is_pooled {
+                service.object.spec["selector"] = json!({ POOL_LABEL: owner.label_value() });
+            }
             if role == Role::Primary {
                 route.list_on(&mut service.object);
                 let point = subject
@@ -194,8 +217,27 @@ pub async fn read(
     Network {
         services,
         route,
+        unpooled,
         has_empty_side: !has_pods,
     }
+}
+
+async fn unpooled(
+    reader: &mut Reader,
+    subject: &Subject<'_>,
+    sides: [(String, Option<&Workload>); 2],
+) -> Result<Vec<String>, String> {
+    let (mut names, pool) = (Vec::new(), subject.owner.label_value());
+    for (name, side) in sides {
+        let Some(side) = side else { continue };
+        let key = reader.key(subject.plan.target_kind.into(), &name);
+        let pods = reader.members(&key, &side.selector.whole).await?;
+        let outside = pods
+            .iter()
+            .filter(|pod| !pod.is_terminating && pod.labels.get(POOL_LABEL) != Some(&pool));
+        names.extend(outside.map(|pod| pod.name.clone()));
+    }
+    Ok(names)
 }
 
 async fn service(

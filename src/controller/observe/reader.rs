@@ -14,9 +14,12 @@ use crate::controller::{Shared, client};
 use crate::object::Kind;
 use crate::rollout::Seen;
 use crate::workload::Owner;
+use crate::workload::kinds::Member;
 
 /// How long a Canary with a deadline waits for a first list.
 const LIST_WAIT: Duration = Duration::from_secs(1);
+
+type PodList = Result<Arc<[Member]>, String>;
 
 /// One Canary's view of the cache. A change to anything that it last read wakes it.
 pub struct Reader {
@@ -27,6 +30,8 @@ pub struct Reader {
     subscribed: Vec<(Key, bool)>,
     /// What the present reconcile has unpacked.
     unpacked: Vec<(Packed, Arc<Summary>)>,
+    /// The pods that it has listed, by workload.
+    pub(super) listed_pods: Vec<(Key, PodList)>,
     /// No deadline is near, so a first list is worth waiting for.
     pub is_patient: bool,
     /// Something could not be read, and no watch will tell when it can.
@@ -41,6 +46,7 @@ impl Reader {
             namespace,
             subscribed: Vec::new(),
             unpacked: Vec::new(),
+            listed_pods: Vec::new(),
             is_patient: false,
             must_poll: false,
         }
@@ -71,6 +77,7 @@ impl Reader {
 
     pub fn end_reconcile(&mut self) {
         self.unpacked = Vec::new();
+        self.listed_pods = Vec::new();
     }
 
     pub fn drop_unread(&mut self) {

@@ -46,7 +46,10 @@ async fn overwritten(reader: &mut Reader, subject: &Subject<'_>, target: &Worklo
     for role in [Role::Apex, Role::Primary, Role::Canary] {
         let name = role.name(plan);
         let live = reader.read(Kind::SERVICE, &name).await;
-        let Some(live) = live.found().filter(|_| plan.target_kind.runs_pods()) else {
+        let Some(live) = live
+            .found()
+            .filter(|_| plan.has_service && plan.target_kind.runs_pods())
+        else {
             continue;
         };
         if let Some(rival) = live

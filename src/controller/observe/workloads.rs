@@ -59,6 +59,7 @@ impl Reader {
     /// Makes the next reads of both workloads and of the target's config go to the API server.
     pub async fn invalidate_workloads(&mut self, plan: &Plan) {
         let target = self.target(plan).await;
+        self.listed_pods.clear();
         let configs = (target.found().into_iter()).flat_map(|target| target.configs.keys());
         let configs = configs.map(|config| self.key(config.kind(), config.name()));
         let workloads = [&plan.target, &plan.primary_name()]

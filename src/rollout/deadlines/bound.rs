@@ -183,7 +183,8 @@ impl Ahead {
             WaitKind::PrimaryPods => budgets(Term::Pods, 1),
             WaitKind::Restore => budgets(Term::Pods, self.restores),
             WaitKind::Capacity => {
-                let regrowths = self.clearings * u32::from(plan.autoscaler.is_some());
+                let regrowths =
+                    self.clearings * u32::from(plan.autoscaler.is_some() || plan.trades_replicas());
                 budgets(
                     Term::Pods,
                     regrowths + self.start_gates * u32::from(plan.has_keda()),

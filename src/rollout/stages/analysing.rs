@@ -40,6 +40,11 @@ pub fn run(
         false => routing,
     };
     state.steer(cx, planned);
+    if is_withdrawn {
+        state.workloads.take_pods_back();
+    } else if pods.is_ok() {
+        state.workloads.give_way(cx, planned.weight());
+    }
     if course == Course::SkippingAnalysis {
         analysis.gate = None;
         if cx.seen.route_fault().is_some() {

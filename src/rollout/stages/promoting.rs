@@ -11,6 +11,7 @@ use crate::rollout::state::State;
 use crate::router::Routing;
 
 pub fn begin(cx: &mut Context, state: &mut State, analysed: Routing) -> Step {
+    state.workloads.take_pods_back();
     state.workloads.set_covered_by_canary(true);
     state.workloads.note_port_move(cx);
     if state.workloads.rewrite_stops_primary(cx) || !state.workloads.primary_serves(cx) {

@@ -115,6 +115,11 @@ fn cause_with_notes(cx: &Context, state: &State, stage: &Stage) -> Cause {
     let cause = cause::of(cx, state, stage);
     let problems = state.workloads.unquoted_problems(cx, &cause);
     let notes = (state.workloads.loan_note(cx).into_iter())
+        .chain(
+            state
+                .workloads
+                .share_note(cx, state.traffic.in_effect().weight()),
+        )
         .chain(problems)
         .chain(state.workloads.port_note(cx));
     let message = notes.fold(cause.message, |message, note| format!("{message} {note}"));

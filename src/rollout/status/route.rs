@@ -7,6 +7,9 @@ use crate::rollout::state::State;
 
 /// What was last seen. Before Serin has taken the traffic over, nothing older is of use.
 pub fn last_seen(cx: &Context, state: &State) -> Option<RouteStatus> {
+    if !cx.plan.has_service && cx.plan.route_kinds().is_empty() {
+        return None;
+    }
     let is_readable = !matches!(cx.seen.route, Route::Unavailable(_));
     let earlier =
         (cx.before.route.clone()).filter(|_| is_readable && state.traffic.wanted().is_some());
@@ -32,6 +35,7 @@ pub fn ready_message(cx: &Context) -> String {
     let (primary, target) = (cx.plan.primary_name(), &cx.plan.target);
     let news = match cx.seen.route_status.as_ref().map(|route| route.state) {
         Some(RouteState::Working) => "serves all traffic",
+        _ if !cx.plan.has_service => "is ready, and does all the work",
         _ => "is ready, and all traffic is routed to it",
     };
     format!("{primary} {news}. Change {target} to start a rollout.")

@@ -48,6 +48,10 @@ impl ClusterCapacity {
         matches!(self.loan, Some(Loan::Due))
     }
 
+    pub fn keep(&mut self, replicas: u32) {
+        self.loan = Some(Loan::Keeping(replicas));
+    }
+
     /// For replicas that something else has taken.
     pub fn owe(&mut self) {
         self.loan = Some(Loan::Due);
@@ -283,8 +287,12 @@ impl Workloads {
             ));
         }
         let kept = self.cluster_capacity.kept().filter(|kept| *kept < full)?;
+        let purpose = match self.primary_capacity.gave_way {
+            true => "beside the canary's",
+            false => "to make room",
+        };
         Some(format!(
-            "{primary} runs {kept} of its {full} replicas, to make room."
+            "{primary} runs {kept} of its {full} replicas, {purpose}."
         ))
     }
 

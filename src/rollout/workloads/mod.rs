@@ -3,6 +3,7 @@
 mod cluster_capacity;
 mod config_restart;
 mod old_pods;
+mod pod_shares;
 mod ports;
 mod primary;
 mod primary_capacity;

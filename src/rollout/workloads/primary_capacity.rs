@@ -14,7 +14,10 @@ use crate::workload::Role;
 #[serde(default, rename_all = "camelCase")]
 pub struct PrimaryCapacity {
     /// The primary had shrunk, and is getting the pods for its traffic's return.
-    regrowing: bool,
+    pub regrowing: bool,
+    /// It has given pods up for the canary's share.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub gave_way: bool,
     /// The primary's replicas when it last carried all traffic.
     pub baseline: u32,
     /// Its generation then, while only an autoscaler has cause to change that.
@@ -77,6 +80,7 @@ impl Workloads {
 
     /// Keeps the traffic where it is until then. Running out of time only ends the wait.
     pub fn await_primary_capacity(&mut self, cx: &mut Context) -> Flow {
+        self.take_pods_back();
         if self.primary_capacity.regrowing && cx.seen.target.is_serving() {
             match self.await_primary(cx, Wait::Capacity) {
                 Err(Halt::Pending) => return Err(Halt::Pending),

@@ -53,6 +53,9 @@ impl Workloads {
         self.note_baseline(cx);
         let first_load = (cx.plan.steps.first()).map_or(0, |step| cx.plan.strategy.load(*step));
         let requested = self.asked_replicas(cx).or(requested);
+        if cx.plan.trades_replicas() {
+            return self.size_to_share(cx, first_load, requested);
+        }
         let size = self.scaled_size(cx, first_load).or(requested);
         self.resize(cx, size.unwrap_or(self.primary_capacity.baseline));
     }
@@ -118,9 +121,25 @@ impl Workloads {
     /// Asks for the replicas that `weight` percent of the load takes. Without an autoscaler the
     /// canary has its full size from the start.
     pub fn size_canary(&mut self, cx: &Context, weight: u8) {
-        if let Some(replicas) = self.scaled_size(cx, weight) {
+        if cx.plan.trades_replicas() {
+            self.size_to_share(cx, weight, None);
+        } else if let Some(replicas) = self.scaled_size(cx, weight) {
             self.resize(cx, replicas);
         }
+    }
+
+    /// Also scales down a target that came with all its replicas. The primary gets those at the promotion.
+    fn size_to_share(&mut self, cx: &Context, weight: u8, requested: Option<u32>) {
+        let from = requested
+            .or(self.asked_replicas(cx))
+            .unwrap_or(self.primary_capacity.baseline);
+        let weight = if self.primary_is_out(cx) { 100 } else { weight };
+        let to = self
+            .scaled_size(cx, weight)
+            .unwrap_or(self.share(weight))
+            .max(1);
+        self.depart_from_size(cx, to);
+        self.sizing.departure = Some(Departure { from, to });
     }
 
     pub(super) fn scaled_size(&mut self, cx: &Context, weight: u8) -> Option<u32> {
@@ -130,8 +149,7 @@ impl Workloads {
         };
         self.sizing.is_share = true;
         let weight = if self.primary_is_out(cx) { 100 } else { weight };
-        let share = (u64::from(self.primary_capacity.baseline) * u64::from(weight)).div_ceil(100);
-        Some(range.fit(u32::try_from(share).unwrap_or(u32::MAX)))
+        Some(range.fit(self.share(weight)))
     }
 
     /// Scales the target up to `replicas`, never down.

@@ -5,6 +5,8 @@ mod daemon_set;
 mod deployment;
 pub mod service;
 
+use std::collections::BTreeMap;
+
 use kube::ResourceExt;
 use kube::api::DynamicObject;
 use serde_json::Value;
@@ -13,8 +15,9 @@ use strum::VariantArray;
 use super::{PodSet, PodTemplate, Strategy, Workload};
 use crate::api::TargetKind;
 use crate::object::Kind;
-use crate::plan::{Conventions, Plan};
+use crate::plan::{Conventions, Plan, Provider};
 use crate::query::promql::literal;
+use crate::time::Timestamp;
 
 /// Everything that is particular to one kind of workload.
 pub struct Driver {
@@ -74,6 +77,16 @@ pub struct Holding {
     pub workload: Workload,
     /// The primary takes this template as it is, with no labels or config of its own.
     pub is_verbatim: bool,
+}
+
+/// One of a workload's pods.
+pub struct Member {
+    pub name: String,
+    pub uid: String,
+    pub labels: BTreeMap<String, String>,
+    pub created: Timestamp,
+    pub is_ready: bool,
+    pub is_terminating: bool,
 }
 
 pub struct PodOrigin {
@@ -141,6 +154,16 @@ impl Plan {
     /// Whether its sides have a number of replicas that Serin can choose.
     pub fn is_scalable(&self) -> bool {
         self.target_kind.has_replicas()
+    }
+
+    /// Whether a weight is the canary's share of the pods.
+    pub(crate) fn shares_pods(&self) -> bool {
+        self.provider == Provider::Replicas
+    }
+
+    /// Whether Serin scales the primary down as the canary grows.
+    pub(crate) fn trades_replicas(&self) -> bool {
+        self.shares_pods() && self.is_scalable()
     }
 }
 
