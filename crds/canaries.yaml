@@ -517,6 +517,7 @@ spec:
                 - linkerd
                 - nginx
                 - osm
+                - replicas
                 - skipper
                 - smi:v1alpha1
                 - smi:v1alpha2
@@ -545,8 +546,32 @@ spec:
                 - kind
                 - name
                 type: object
+              routeRefs:
+                description: >-
+                  Your own Gateway API routes that lead to the apex Service. Serin splits their
+                  references to it during a rollout, and generates no route. This implies
+                  revertOnDeletion.
+                items:
+                  description: A Gateway API route in the Canary's namespace.
+                  properties:
+                    kind:
+                      description: The route's kind.
+                      enum:
+                      - HTTPRoute
+                      - GRPCRoute
+                      type: string
+                    name:
+                      description: The route's name.
+                      type: string
+                  required:
+                  - kind
+                  - name
+                  type: object
+                type: array
               service:
-                description: The Services and the route that carry the workload's traffic.
+                description: >-
+                  The Services and the route that carry the workload's traffic. Optional with the
+                  providers replicas and knative.
                 properties:
                   apex:
                     description: Labels and annotations for the apex Service and the route.
@@ -640,7 +665,9 @@ spec:
                       gateways.
                     type: boolean
                   gatewayRefs:
-                    description: The parents of the HTTPRoute. Gateway API needs at least one.
+                    description: >-
+                      The parents of that route. Gateway API needs at least one, unless the Canary
+                      has routeRefs.
                     items:
                       description: A parent of an HTTPRoute.
                       properties:
@@ -936,7 +963,9 @@ spec:
                       -primary and -canary appended. Defaults to the target's name.
                     type: string
                   port:
-                    description: The port of the Services.
+                    description: >-
+                      The port of the Services that the generated route leads to. Defaults to the
+                      first of ports.
                     format: int32
                     type: integer
                   portDiscovery:
@@ -945,6 +974,36 @@ spec:
                   portName:
                     description: The name of that port. Defaults to http.
                     type: string
+                  ports:
+                    description: More ports for the Services.
+                    items:
+                      description: A port of the Services.
+                      properties:
+                        appProtocol:
+                          description: The application protocol of the port.
+                          type: string
+                        name:
+                          description: The port's name. Defaults to its protocol and number, such as tcp-9090.
+                          type: string
+                        port:
+                          description: The port that clients call.
+                          format: int32
+                          type: integer
+                        protocol:
+                          description: TCP, UDP or SCTP. Defaults to TCP.
+                          enum:
+                          - TCP
+                          - UDP
+                          - SCTP
+                          type: string
+                        targetPort:
+                          description: The container port, by number or name. Defaults to port.
+                          x-kubernetes-int-or-string: true
+                      required:
+                      - port
+                      type: object
+                    maxItems: 100
+                    type: array
                   primary:
                     description: Labels and annotations for the primary Service.
                     properties:
@@ -988,6 +1047,12 @@ spec:
                         description: The new path.
                         type: string
                     type: object
+                  routeKind:
+                    description: The kind of route that Gateway API gets. Defaults to HTTPRoute.
+                    enum:
+                    - HTTPRoute
+                    - GRPCRoute
+                    type: string
                   targetPort:
                     description: The container port, by number or name. Defaults to port.
                     x-kubernetes-int-or-string: true
@@ -1201,8 +1266,6 @@ spec:
                           type: string
                         type: array
                     type: object
-                required:
-                - port
                 type: object
               skipAnalysis:
                 description: Promotes a new revision as soon as its pods are ready, without steps or checks.
@@ -1222,6 +1285,7 @@ spec:
                     - DaemonSet
                     - Deployment
                     - Service
+                    - StatefulSet
                     type: string
                   name:
                     description: The workload's name.
@@ -1563,6 +1627,29 @@ spec:
                 description: When this status last changed.
                 format: date-time
                 type: string
+              losses:
+                description: Up to ten objects of the user's that this Canary would harm, or does.
+                items:
+                  description: An object that the Canary would harm, or does.
+                  properties:
+                    blocks:
+                      description: True if Serin does not take the app over until this is mended or accepted.
+                      type: boolean
+                    message:
+                      description: What is lost, and what to do about it.
+                      type: string
+                    object:
+                      description: Its kind and name, such as Service/shop-admin.
+                      type: string
+                    reason:
+                      description: LosesPods, Overwritten or Unusable.
+                      type: string
+                  required:
+                  - message
+                  - object
+                  - reason
+                  type: object
+                type: array
               message:
                 description: The cause of the present state, and what to do about it.
                 type: string

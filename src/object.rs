@@ -2,12 +2,16 @@
 
 use std::collections::BTreeMap;
 
+use kube::ResourceExt;
 use kube::api::DynamicObject;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use crate::api::AutoscalerKind;
 use crate::json;
+
+/// kubectl's copy of the whole manifest.
+pub(crate) const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// A kind of Kubernetes object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -127,6 +131,16 @@ pub fn unclaimed(entries: &BTreeMap<String, String>) -> BTreeMap<String, String>
 }
 
 impl Object {
+    pub(crate) fn of(kind: Kind, object: &DynamicObject) -> Self {
+        let mut annotations = object.annotations().clone();
+        annotations.remove(LAST_APPLIED);
+        Self {
+            labels: object.labels().clone(),
+            annotations,
+            ..Self::bare(kind, object.name_any(), object.data["spec"].clone())
+        }
+    }
+
     pub fn bare(kind: Kind, name: String, spec: Value) -> Self {
         Self {
             kind,

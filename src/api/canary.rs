@@ -127,11 +127,30 @@ pub enum TargetKind {
     #[default]
     Deployment,
     Service,
+    StatefulSet,
+    // A Canary names it as a Service of Knative's API group.
+    #[schemars(skip)]
+    KnativeService,
+}
+
+impl TargetRef {
+    /// The kind, told apart from another of the same name by the API version.
+    pub fn resolved_kind(&self) -> TargetKind {
+        match self.kind {
+            TargetKind::Service if self.api_version.starts_with("serving.knative.dev/") => {
+                TargetKind::KnativeService
+            }
+            kind => kind,
+        }
+    }
 }
 
 impl std::fmt::Display for TargetKind {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        self.serialize(f)
+        match self {
+            Self::KnativeService => f.write_str("Knative Service"),
+            _ => self.serialize(f),
+        }
     }
 }
 

@@ -7,6 +7,10 @@ use url::Url;
 use crate::api::OnNoData;
 use crate::query::template::Context;
 
+/// Stands in a query for what tells the canary from the primary within one workload, which is known
+/// only once the canary runs.
+pub const CANARY_MARK: &str = "serin0canary0mark";
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Metric {
     /// Safe to quote, and unique.
@@ -38,6 +42,18 @@ pub struct Bounds {
 }
 
 impl Metric {
+    /// With [`CANARY_MARK`] filled in.
+    pub(crate) fn marked(&self, mark: &str) -> Self {
+        let mut metric = self.clone();
+        let (MetricSource::Query { query: text, .. }
+        | MetricSource::Template {
+            context: Context { route: text, .. },
+            ..
+        }) = &mut metric.source;
+        *text = text.replace(CANARY_MARK, mark);
+        metric
+    }
+
     /// The namespace and name of its MetricTemplate.
     pub fn template(&self) -> Option<(&str, &str)> {
         match &self.source {

@@ -29,6 +29,7 @@ pub(crate) use self::durations::{
 };
 pub(crate) use self::hooks::webhook_field;
 pub use self::hooks::{Gate, Hook, HookKind, LimitSource};
+pub(crate) use self::metrics::CANARY_MARK;
 pub use self::metrics::{Bounds, Metric, MetricSource};
 pub(crate) use self::provider::Provider;
 pub(crate) use self::routing::Routing;
@@ -49,6 +50,8 @@ pub struct Plan {
     pub namespace: String,
     pub target: String,
     pub target_kind: TargetKind,
+    /// Both sides are parts of the target, and no copy of it is made.
+    pub is_in_place: bool,
     /// The name of the Service that clients call.
     pub apex: String,
     pub provider: Provider,
@@ -96,8 +99,12 @@ impl Plan {
         self.hooks.iter().filter(move |hook| hook.kind == kind)
     }
 
+    /// If the plan [is in place](Self::is_in_place), no object can have this name.
     pub fn primary_name(&self) -> String {
-        format!("{}-primary", self.target)
+        match self.is_in_place {
+            true => format!("{} (primary)", self.target),
+            false => format!("{}-primary", self.target),
+        }
     }
 
     pub fn primary_service(&self) -> String {

@@ -19,6 +19,8 @@ pub enum Provider {
     Gloo,
     #[serde(rename = "istio")]
     Istio,
+    #[serde(rename = "knative")]
+    Knative,
     #[serde(rename = "kubernetes")]
     Kubernetes,
     #[serde(rename = "kuma")]

@@ -118,6 +118,11 @@ impl Memory {
         self.stored.state.workloads.primary_revision()
     }
 
+    /// The revision last acted on.
+    pub(crate) fn latest_revision(&self) -> Option<&RevisionId> {
+        self.stored.state.workloads.revisions().latest_id()
+    }
+
     /// Whether the apex Service is to select the target's pods under this routing.
     pub(crate) fn apex_leads_to_target(&self, plan: &Plan, routing: Routing) -> bool {
         let stands_in = routing == Routing::CANARY && self.stored.state.traffic.canary_stands_in();

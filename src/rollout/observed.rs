@@ -20,6 +20,8 @@ pub struct Observed {
     pub primary: Seen<Side>,
     /// All that are not terminating, read afresh while [`super::Memory::needs_target_pods`].
     pub target_pods: Option<Result<Vec<PodAge>, String>>,
+    /// A pod of a target that is released in place, which must be deleted to get its right revision.
+    pub misplaced_pod: Option<PodAge>,
     /// What the target holds now, or why that cannot be told.
     pub live: Result<Live, String>,
     pub route: Route,

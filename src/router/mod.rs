@@ -12,6 +12,7 @@ mod gateway_api;
 mod gloo;
 mod health;
 mod istio;
+mod knative;
 mod kubernetes;
 mod kuma;
 mod nginx;

@@ -1,8 +1,8 @@
 //! The driver of each provider.
 
 use super::{
-    Driver, Kind, Provider, apisix, contour, gateway_api, gloo, istio, kubernetes, kuma, nginx,
-    replicas, skipper, smi, traefik,
+    Driver, Kind, Provider, apisix, contour, gateway_api, gloo, istio, knative, kubernetes, kuma,
+    nginx, replicas, skipper, smi, traefik,
 };
 use crate::api::{RouteKind, RouteRef, ServiceSpec};
 use crate::plan::{Plan, SourceField};
@@ -58,6 +58,7 @@ impl Provider {
             Self::GatewayApiV1beta1 => &gateway_api::V1BETA1,
             Self::Gloo => &gloo::DRIVER,
             Self::Istio => &istio::DRIVER,
+            Self::Knative => &knative::DRIVER,
             Self::Kubernetes => &kubernetes::DRIVER,
             Self::Kuma => &kuma::DRIVER,
             Self::Linkerd => &smi::LINKERD,
@@ -97,7 +98,7 @@ impl Provider {
             "appmesh" | "appmesh:v1beta2" => {
                 "is not supported: AWS ended App Mesh on 30 September 2026"
             }
-            "knative" => "is not supported: Serin cannot release a Knative Service",
+
             _ => "is not a known provider",
         }
     }

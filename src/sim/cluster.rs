@@ -59,6 +59,8 @@ pub struct Cluster {
     pub snapshots: BTreeMap<RevisionId, (Release, Arc<Plan>)>,
     /// The snapshots whose config copy is gone.
     pub lost_copies: BTreeSet<RevisionId>,
+    /// What a StatefulSet ran before the promotion that is under way.
+    pub(super) former_primary: Option<Release>,
     /// What the Canary does to the objects around the app.
     pub losses: Vec<Loss>,
     /// The app served before it had its Canary.
@@ -142,6 +144,7 @@ impl Cluster {
             room: u32::MAX,
             lost_copies: BTreeSet::new(),
             snapshots: BTreeMap::new(),
+            former_primary: None,
             losses: Vec::new(),
             target_is_older: false,
             config_is_unreadable: false,
@@ -154,6 +157,7 @@ impl Cluster {
         self.target
             .iter_mut()
             .for_each(|target| target.run(release));
+        self.cut_promotion_short();
     }
 
     pub fn deployment(&mut self, role: Role) -> Option<&mut Deployment> {
@@ -181,6 +185,7 @@ impl Cluster {
         // room the canary gets it, which is the worse case.
         while self.settle_pods(Role::Canary, world, now)
             || self.settle_pods(Role::Primary, world, now)
+            || self.settle_ordinals()
         {
             changed = true;
         }
@@ -229,6 +234,7 @@ impl Cluster {
         let side = |deployment: &Option<Deployment>| match deployment {
             Some(found) => Seen::Found(Side {
                 ports: self.ports_of(found.release),
+                has_no_way_back: self.divides_ordinals() && self.former_primary.is_none(),
                 ..found.side()
             }),
             None => Seen::Missing,
@@ -265,6 +271,7 @@ impl Cluster {
                 false => side(&self.primary),
             },
             target_pods: None,
+            misplaced_pod: None,
             live: self.live(),
             route,
             route_status,
@@ -364,6 +371,9 @@ impl Cluster {
                 replicas,
                 surge,
             }) => self.write_primary(revision, *replicas, *surge),
+            Write::Action(Action::ScaleTarget(replicas)) if self.divides_ordinals() => {
+                self.move_partition(*replicas)
+            }
             Write::Action(Action::ScaleTarget(replicas)) => {
                 self.target
                     .iter_mut()
@@ -392,6 +402,9 @@ impl Cluster {
         let Some(&(release, _)) = self.snapshots.get(revision) else {
             return;
         };
+        if self.divides_ordinals() {
+            return self.name_primary(release);
+        }
         let (kind, nodes) = (self.target.as_ref())
             .map_or_else(Default::default, |target| (target.kind, target.nodes));
         let nodes = if kind.has_replicas() { 1 } else { nodes };

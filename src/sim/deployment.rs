@@ -76,9 +76,19 @@ impl Deployment {
         self
     }
 
+    pub(super) fn in_role(self, role: Role) -> Self {
+        Self { role, ..self }
+    }
+
+    /// Its pods are another side's now.
+    pub(super) fn empty(&mut self) {
+        self.replicas = 0;
+        self.pods.clear();
+    }
+
     pub fn scale(&mut self, replicas: u32) {
         let replicas = match self.kind.driver().scaling {
-            Scaling::Replicas => replicas,
+            Scaling::Replicas | Scaling::Ordinals => replicas,
             Scaling::Switch(_) if replicas == 0 && self.role == Role::Canary => 0,
             Scaling::Switch(_) => self.nodes,
             Scaling::Fixed => 1,
@@ -133,6 +143,8 @@ impl Deployment {
             template: revision.template,
             revision: (self.role == Role::Primary).then_some(revision.id),
             images: self.release.images(),
+            mark: String::new(),
+            has_no_way_back: false,
             resources: ["cpu".into()].into(),
             ports: Ports::default(),
             strategy: self.strategy.clone(),

@@ -6,6 +6,7 @@
 mod cluster;
 mod deployment;
 mod gateway;
+mod ordinals;
 pub mod scenario;
 mod services;
 pub mod timeline;
@@ -307,7 +308,9 @@ impl<W: World> Simulation<W> {
                 Write::Route(_) => view.gateway = now.gateway.clone(),
                 Write::Services(_) => view.services = now.services.clone(),
                 Write::Hold(_) => view.held_replicas = now.held_replicas,
-                Write::Action(Action::ScaleTarget(_)) => view.target.clone_from(&now.target),
+                Write::Action(Action::ScaleTarget(_)) if !now.divides_ordinals() => {
+                    view.target.clone_from(&now.target)
+                }
                 Write::Action(_) => *view = now.clone(),
             }
         }

@@ -11,6 +11,7 @@ use crate::plan::{
     Bounds, LONGEST_DURATION, Metric, MetricSource, Plan, Settings, SourceField, SpecError,
     positive_duration,
 };
+use crate::plan::{CANARY_MARK, Provider};
 use crate::query::builtin::{Builtin, Series};
 use crate::query::graphite;
 use crate::query::template::{self, Context};
@@ -107,7 +108,10 @@ fn context(plan: &Plan, spec: &CanarySpec, check: &MetricCheck, window: Duration
         target: plan.target.clone(),
         service: plan.apex.clone(),
         ingress: source(SourceField::Ingress),
-        route: source(SourceField::Route),
+        route: match plan.provider {
+            Provider::Knative => CANARY_MARK.into(),
+            _ => source(SourceField::Route),
+        },
         interval: window_text(non_empty(&check.interval).unwrap_or("1m"), window),
         variables: check.template_variables.clone(),
     }

@@ -18,7 +18,7 @@ mod workload;
 
 use std::time::Duration;
 
-use crate::api::{CanarySpec, ServiceSpec, non_empty};
+use crate::api::{CanarySpec, ServiceSpec, TargetKind, non_empty};
 use crate::plan::{
     DEFAULT_PROGRESS_DEADLINE, Hook, HookKind, LONGEST_DURATION, Metric, Plan, Provider, Settings,
     SpecError, duration,
@@ -64,14 +64,19 @@ impl Plan {
         spec: &CanarySpec,
         settings: &Settings,
     ) -> Result<(Self, Vec<Warning>), SpecError> {
+        let kind = spec.target_ref.resolved_kind();
         let (provider, mesh) = provider(spec, settings)?;
-        workload::check_provider(spec, provider)?;
+        let provider = workload::fitted_provider(spec, provider)?;
         if settings.no_cross_namespace_refs {
             confinement::check(namespace, spec)?;
         }
         let analysis = &spec.analysis;
         let target = values::copied_name("spec.targetRef.name", &spec.target_ref.name)?;
-        let has_service = spec.service.is_some() || provider != Provider::Replicas;
+        let has_service = match provider {
+            Provider::Knative => false,
+            Provider::Replicas => spec.service.is_some(),
+            _ => true,
+        };
         let service = match has_service {
             true => service::validated(spec)?,
             false => ServiceSpec::default(),
@@ -90,12 +95,13 @@ impl Plan {
         let mut plan = Self {
             name: name.into(),
             namespace: namespace.into(),
-            apex: match has_service && spec.target_ref.kind.runs_pods() {
+            apex: match has_service && kind.runs_pods() {
                 true => service::apex(&service, &target)?,
                 false => target.clone(),
             },
             target,
-            target_kind: spec.target_ref.kind,
+            target_kind: kind,
+            is_in_place: kind.in_place().is_some(),
             provider,
             router_options: settings.routers.clone(),
             mesh: mesh.map(str::to_owned),
@@ -123,8 +129,10 @@ impl Plan {
             fail_fast: spec.fail_fast,
             on_unschedulable: spec.on_unschedulable.unwrap_or_default(),
             suspend: spec.suspend,
-            // Without the finalizer, a deletion could leave the user's route split.
-            revert_on_deletion: spec.revert_on_deletion || !own_routes.is_empty(),
+            // Without the finalizer, a deletion would leave the user's own objects half changed.
+            revert_on_deletion: spec.revert_on_deletion
+                || !own_routes.is_empty()
+                || kind.in_place().is_some(),
             own_routes,
             hooks: hooks::planned(spec, settings)?,
             metrics: Vec::new(),
@@ -167,6 +175,9 @@ fn provider<'a>(
 ) -> Result<(Provider, Option<&'a str>), SpecError> {
     let (name, origin) = match non_empty(&spec.provider) {
         Some(name) => (name, ""),
+        None if spec.target_ref.resolved_kind() == TargetKind::KnativeService => {
+            return Ok((Provider::Knative, None));
+        }
         None if !spec.route_refs.is_empty() => return Ok((Provider::GatewayApiV1, None)),
         None => (settings.mesh_provider.as_str(), " (from --mesh-provider)"),
     };

@@ -18,7 +18,7 @@ pub fn planned(spec: &CanarySpec, provider: Provider) -> Result<Vec<RouteRef>, S
             format!("{provider} cannot split a Gateway API route; set provider to gatewayapi:v1");
         return Err(SpecError::new(FIELD, problem));
     }
-    if !spec.target_ref.kind.runs_pods() {
+    if !spec.target_ref.resolved_kind().runs_pods() {
         let problem = "cannot be used with a Service target, because the route would show an edit of that \
                        Service to all clients at once; use spec.service.gatewayRefs";
         return Err(SpecError::new(FIELD, problem));

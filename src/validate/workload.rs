@@ -1,23 +1,46 @@
 //! The target's kind, its autoscaler, and the fields that mean nothing for that kind.
 
 use super::{Warning, values};
-use crate::api::{AutoscalerKind, AutoscalerRef, CanarySpec, OnUnschedulable, non_empty};
-use crate::plan::{Autoscaler, Plan, Provider, SpecError};
+use crate::api::{
+    AutoscalerKind, AutoscalerRef, CanarySpec, OnUnschedulable, TargetKind, non_empty,
+};
+use crate::plan::{Autoscaler, CANARY_MARK, Metric, MetricSource, Plan, Provider, SpecError};
+use crate::query::builtin::Builtin;
 
-pub fn check_provider(spec: &CanarySpec, provider: Provider) -> Result<(), SpecError> {
-    let kind = spec.target_ref.kind;
-    if provider == Provider::Replicas && !kind.has_replicas() {
-        let problem = format!(
-            "a {kind} has no replicas to share out; choose another provider, such as kubernetes"
-        );
-        return Err(SpecError::new("spec.provider", problem));
+/// The provider to work by, if the target's kind can do with the chosen one.
+pub fn fitted_provider(spec: &CanarySpec, provider: Provider) -> Result<Provider, SpecError> {
+    let kind = spec.target_ref.resolved_kind();
+    let is_divided = kind.divides_ordinals();
+    let refuse = |field, problem: &str| Err(SpecError::new(field, problem));
+    match (provider, kind == TargetKind::KnativeService) {
+        _ if spec.target_ref.kind == TargetKind::KnativeService => refuse(
+            "spec.targetRef.kind",
+            "is not a kind; set Service, with apiVersion serving.knative.dev/v1",
+        ),
+        (Provider::Knative, false) => refuse(
+            "spec.provider",
+            "knative releases only a Knative Service; set targetRef to one, with apiVersion serving.knative.dev/v1, or choose another provider",
+        ),
+        (Provider::Knative, true) => Ok(provider),
+        (_, true) => refuse(
+            "spec.provider",
+            "a Knative Service routes its own traffic; set knative",
+        ),
+        // Its Services select the pods of both sides whatever Serin does.
+        (Provider::Kubernetes, _) if is_divided => Ok(Provider::Replicas),
+        (Provider::Replicas, _) if !kind.has_replicas() && !is_divided => refuse(
+            "spec.provider",
+            &format!(
+                "a {kind} has no replicas to share out; choose another provider, such as kubernetes"
+            ),
+        ),
+        _ => Ok(provider),
     }
-    Ok(())
 }
 
 pub fn planned_autoscaler(spec: &CanarySpec) -> Result<Option<Autoscaler>, SpecError> {
     let reference = spec.autoscaler_ref.as_ref();
-    let reference = reference.filter(|_| spec.target_ref.kind.has_replicas());
+    let reference = reference.filter(|_| spec.target_ref.resolved_kind().has_replicas());
     reference.map(autoscaler).transpose()
 }
 
@@ -54,7 +77,7 @@ fn autoscaler(reference: &AutoscalerRef) -> Result<Autoscaler, SpecError> {
 
 pub fn warnings(plan: &Plan, spec: &CanarySpec) -> Vec<Warning> {
     let (kind, scaler) = (plan.target_kind, spec.autoscaler_ref.as_ref());
-    let is_apex = !kind.runs_pods();
+    let is_apex = kind.is_apex();
     let is_renamed = non_empty(&plan.service.name).is_some_and(|name| name != plan.target);
     let unused = [
         ("autoscalerRef", scaler.is_some() && !plan.is_scalable()),
@@ -62,6 +85,7 @@ pub fn warnings(plan: &Plan, spec: &CanarySpec) -> Vec<Warning> {
             "onUnschedulable",
             plan.on_unschedulable != OnUnschedulable::Wait && !plan.is_scalable(),
         ),
+        ("service", spec.service.is_some() && !plan.has_service),
         ("failFast", plan.fail_fast && is_apex),
         ("service.name", is_renamed && is_apex),
     ];
@@ -84,6 +108,20 @@ pub fn warnings(plan: &Plan, spec: &CanarySpec) -> Vec<Warning> {
     {
         let problem = "reaches a weight of 100, but the primary keeps one pod until the promotion; set maxWeight, such as 50";
         warnings.push(Warning::new("spec.analysis", problem));
+    }
+    let is_of_both_sides = |metric: &Metric| matches!(&metric.source, MetricSource::Query { query, .. } if !query.contains(CANARY_MARK) && !query.contains("canary"));
+    if let Some(metric) = plan
+        .metrics
+        .iter()
+        .find(|it| plan.is_in_place && Builtin::named(&it.name).is_some() && is_of_both_sides(it))
+    {
+        let problem = format!(
+            "{} counts the requests of all pods of the {kind}, so the primary's dilute the canary's; use a \
+             MetricTemplate that selects Service {}",
+            metric.name,
+            plan.canary_service()
+        );
+        warnings.push(Warning::new("spec.analysis.metrics", problem));
     }
     if is_apex && plan.provider.kinds().is_empty() {
         warnings.push(Warning::new(

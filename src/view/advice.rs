@@ -85,6 +85,9 @@ fn suggestions(canary: &StoredCanary, now: Timestamp, program: &'static str) -> 
     let suggestions = match (status.reason, &status.rollout) {
         (Some(Reason::Suspended), _) => [Some(edit("unset spec.suspend")), None, None],
         (Some(Reason::InvalidSpec), _) => [Some(edit("correct the spec")), None, None],
+        (Some(Reason::AdoptionBlocked), _) => {
+            [Some(edit("correct it, or accept a loss")), None, None]
+        }
         (Some(Reason::Paused), rollout) => [
             Some(serin("resume", "go on")),
             rollout.as_ref().map(|_| abort),
@@ -105,8 +108,10 @@ fn suggestions(canary: &StoredCanary, now: Timestamp, program: &'static str) -> 
         (_, None) if status.attempt == 0 => [None, None, None],
         (_, None) => [
             (!is_promoted).then(|| serin("retry", "roll out the target's revision again")),
-            (status.phase == Some(Phase::Succeeded) && status.reason == Some(Reason::Promoted))
-                .then(|| serin("undo", "put back the revision before")),
+            (canary.can_undo
+                && status.phase == Some(Phase::Succeeded)
+                && status.reason == Some(Reason::Promoted))
+            .then(|| serin("undo", "put back the revision before")),
             Some(serin("history", "see past rollouts")),
         ],
     };

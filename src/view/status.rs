@@ -9,8 +9,8 @@ use super::style::{brief, count, pad};
 use super::urgency::{is_down, problems};
 use super::{Invocation, Style, Tone, Urgency, advice, changes, checks, overdue};
 use crate::api::{
-    CanaryRequests, CanaryStatus, ConditionType, Phase, Problem, Reason, RolloutStatus, RouteState,
-    SideStatus,
+    CanaryRequests, CanaryStatus, ConditionType, Loss, Phase, Problem, Reason, RolloutStatus,
+    RouteState, SideStatus,
 };
 use crate::time::Timestamp;
 
@@ -34,6 +34,7 @@ pub fn status(
         screen.steps(),
         screen.traffic(),
         screen.route(),
+        screen.losses(),
         screen.pods(),
         screen.checks(),
         screen.waiting(),
@@ -191,6 +192,16 @@ impl Screen<'_> {
             ))
         });
         self.row("Route", line)
+    }
+
+    /// The heading has the first that blocks.
+    fn losses(&self) -> String {
+        let (blocking, others): (Vec<_>, Vec<_>) =
+            self.status.losses.iter().partition(|loss| loss.blocks);
+        let told = |loss: &&Loss| format!("{}.", loss.message);
+        let is_in_heading = usize::from(self.status.reason == Some(Reason::AdoptionBlocked));
+        self.row("Blocked", blocking.iter().skip(is_in_heading).map(told))
+            + &self.row("Warning", others.iter().map(told))
     }
 
     fn bar(&self, part: usize, whole: usize, tone: Tone) -> String {

@@ -5,7 +5,7 @@ use kube::api::DynamicObject;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::api::{CanaryStatus, ConditionStatus, ConditionType, Reason, Requests};
+use crate::api::{CanaryStatus, ConditionStatus, ConditionType, Reason, Requests, TargetKind};
 use crate::text::excerpt;
 
 /// Above any text that the controller writes into status.
@@ -25,6 +25,9 @@ pub struct StoredCanary {
     pub generation: Option<i64>,
     #[serde(skip)]
     pub requests: Requests,
+    /// False for a kind of target that runs no earlier revision without an edit of its template.
+    #[serde(skip)]
+    pub can_undo: bool,
 }
 
 impl From<DynamicObject> for StoredCanary {
@@ -54,6 +57,8 @@ impl From<DynamicObject> for StoredCanary {
             version: object.resource_version().unwrap_or_default(),
             generation: object.metadata.generation,
             requests: Requests::of(object.annotations()),
+            can_undo: !TargetKind::deserialize(&object.data["spec"]["targetRef"]["kind"])
+                .is_ok_and(TargetKind::divides_ordinals),
         }
     }
 }

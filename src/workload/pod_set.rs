@@ -73,6 +73,14 @@ impl Workload {
         labels
     }
 
+    /// For a side of a StatefulSet: the whole set.
+    pub(crate) fn of_any_revision(&self) -> Self {
+        let mut whole = self.clone();
+        let labels = whole.selector.whole.match_labels.get_or_insert_default();
+        labels.retain(|key, _| self.other_labels.contains_key(key));
+        whole
+    }
+
     /// The primary that this target would get.
     pub(crate) fn as_primary(&self) -> Self {
         let mut primary = self.clone();
@@ -143,6 +151,8 @@ impl PodSet {
                 template,
                 revision: revision.cloned().map(Into::into),
                 images: spec.template.images(),
+                mark: String::new(),
+                has_no_way_back: false,
                 resources: spec.template.resources(),
                 ports: spec.template.shown_ports(),
                 strategy: self.strategy()?,

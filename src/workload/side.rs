@@ -25,6 +25,10 @@ pub struct Side {
     /// The revision that Serin wrote to it. Only the primary has one.
     pub revision: Option<RevisionId>,
     pub images: Vec<String>,
+    /// For a canary within the target: what tells its requests from the primary's in a query.
+    pub mark: String,
+    /// Of a primary: Kubernetes has let go of the revision before its present one.
+    pub has_no_way_back: bool,
     /// The names of the resources that its pods reserve.
     pub resources: BTreeSet<String>,
     pub ports: Ports,

@@ -2,12 +2,14 @@
 
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+mod adoption;
 mod alerts;
 mod clock;
 mod commands;
 mod deadlines;
 mod lifecycle;
 mod own_trouble;
+mod pod_shares;
 mod ports;
 mod problems;
 mod properties;

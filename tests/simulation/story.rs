@@ -238,7 +238,11 @@ impl Story {
             "{status:#?}"
         );
         let target = cluster.target.as_ref().unwrap();
-        let is_stopped = target.pods.is_empty() || target.kind == TargetKind::Service;
+        let is_stopped = target.pods.is_empty()
+            || matches!(
+                target.kind,
+                TargetKind::Service | TargetKind::KnativeService
+            );
         assert!(is_stopped, "{status:#?}");
         let primary = cluster.primary.as_ref().unwrap();
         assert!(

@@ -36,7 +36,7 @@ fn every_example_plans_without_a_warning_and_brings_what_it_names() {
         assert_eq!(plan.warnings, [""; 0], "{path:?}");
         providers.insert(plan.provider.to_string());
         assert!(
-            find(&plan.target_kind.to_string(), &plan.target).is_some(),
+            find(&spec.target_ref.kind.to_string(), &plan.target).is_some(),
             "{path:?}"
         );
         let source = plan

@@ -49,14 +49,7 @@ fn other_providers() {
     let choices: Vec<_> = Provider::ALL.iter().map(Provider::to_string).collect();
     let remedy = format!("set one of {}", choices.join(", "));
     let app_mesh = "is not supported: AWS ended App Mesh on 30 September 2026";
-    let refused = [
-        ("appmesh", app_mesh),
-        ("appmesh:v1beta2", app_mesh),
-        (
-            "knative",
-            "is not supported: Serin cannot release a Knative Service",
-        ),
-    ];
+    let refused = [("appmesh", app_mesh), ("appmesh:v1beta2", app_mesh)];
     for (name, why) in refused {
         let error = try_plan(&format!("provider: '{name}'")).unwrap_err();
         assert_eq!(
@@ -81,7 +74,7 @@ fn other_providers() {
 fn what_does_not_decode() {
     assert_refused("spec", str::to_owned, &[
         ("analysis: null", "", "kubectl explain"),
-        ("service: {port: null}", ".service", "kubectl explain"),
+        ("service: {ports: [{name: a}]}", ".service.ports[0]", "kubectl explain"),
         ("analysis: {stepWeight: 2.5}", ".analysis.stepWeight", "kubectl explain"),
         (&hook("type: confirm"), ".analysis.webhooks[0].type", "kubectl explain"),
     ]);
@@ -102,7 +95,24 @@ fn references_and_ports() {
         (&scaler("name: a, primaryScalerReplicas: {minReplicas: 3, maxReplicas: 2}"), "autoscalerRef.primaryScalerReplicas", "lower minReplicas"),
         ("service: null", "service", "service.port"),
         ("service: {name: a.b}", "service.name", "1 to 55"),
+        ("service: {port: null}", "service.port", "set the TCP port"),
         ("service: {port: 0}", "service.port", "1 to 65535"),
+        ("service: {port: null, ports: [{port: 53, protocol: UDP}]}", "service.port", "TCP port"),
+        ("service: {ports: [{port: 81}, {port: 81, protocol: TCP}]}", "service.ports[1].port", "remove one"),
+        ("service: {ports: [{port: 81, name: a}, {port: 82, name: a}]}", "service.ports[1].name", "remove one"),
+        ("service: {ports: [{port: 81, name: http}]}", "service.ports", "rename one"),
+        ("service: {ports: [{port: 81, targetPort: '9'}]}", "service.ports[0].targetPort", "remove the quotes"),
+        ("provider: istio, routeRefs: [{kind: HTTPRoute, name: a}]", "routeRefs", "set provider to gatewayapi:v1"),
+        ("routeRefs: [{kind: HTTPRoute, name: A}]", "routeRefs[0].name", "lower-case"),
+        ("routeRefs: [{kind: GRPCRoute, name: a}, {kind: GRPCRoute, name: a}]", "routeRefs[1].name", "remove one"),
+        ("routeRefs: [{kind: HTTPRoute, name: a}], targetRef: {kind: Service}", "routeRefs", "gatewayRefs"),
+        ("routeRefs: [{kind: HTTPRoute, name: a}], analysis: {mirror: true}", "analysis.mirror", "remove it"),
+        ("routeRefs: [{kind: GRPCRoute, name: a}], analysis: {match: [{queryParams: {a: {exact: b}}}]}", "analysis.match[0].queryParams", "a header"),
+        (&gateway("routeKind: GRPCRoute, match: [{uri: {regex: a}}]"), "service.match[0].uri", "/package.Service"),
+        ("provider: replicas, targetRef: {kind: DaemonSet}", "provider", "another provider"),
+        ("provider: knative", "provider", "set targetRef"),
+        ("provider: istio, targetRef: {apiVersion: serving.knative.dev/v1, kind: Service}", "provider", "set knative"),
+        ("targetRef: {kind: KnativeService}", "targetRef.kind", "set Service"),
         ("service: {port: 65536}", "service.port", "1 to 65535"),
         ("service: {portName: HTTP}", "service.portName", "lower-case"),
         ("service: {targetPort: -1}", "service.targetPort", "1 to 65535"),

@@ -1,6 +1,7 @@
 //! Route objects, in the cases that the recordings leave out.
 
 use serde_json::Value;
+use serin::object::Kind;
 use serin::plan::Settings;
 use serin::router::{self, Options, Provider, Routing, Surroundings};
 
@@ -71,6 +72,8 @@ fn a_provider_declares_the_kinds_that_it_writes() {
         let mut kinds: Vec<_> = rendered.objects.iter().map(|object| object.kind).collect();
         kinds.extend(rendered.unwanted.iter().map(|(kind, _)| kind));
         kinds.dedup();
+        // A Knative Service is its own route.
+        kinds.extend(plan.is_in_place.then(|| Kind::from(plan.target_kind)));
         assert_eq!(kinds, plan.provider.kinds());
     }
 }

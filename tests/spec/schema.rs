@@ -83,6 +83,9 @@ fn the_schemas_have_flaggers_fields_and_serins_own() {
         "spec.analysis.webhooks[].secretRef",
         "spec.failFast",
         "spec.onUnschedulable",
+        "spec.routeRefs",
+        "spec.service.ports",
+        "spec.service.routeKind",
     ];
     assert_eq!(added, expected);
 }
@@ -117,12 +120,12 @@ fn the_types_lose_no_field() {
 }
 
 #[test]
-fn the_enums_have_flaggers_values() {
+fn the_enums_have_flaggers_values_and_serins_own() {
     let enums = "
         Canary.spec.provider: [apisix, appmesh, 'appmesh:v1beta2', contour, 'gatewayapi:v1',
-          'gatewayapi:v1beta1', gloo, istio, knative, kubernetes, kuma, linkerd, nginx, osm, skipper,
+          'gatewayapi:v1beta1', gloo, istio, knative, kubernetes, kuma, linkerd, nginx, osm, replicas, skipper,
           'smi:v1alpha1', 'smi:v1alpha2', 'smi:v1alpha3', traefik]
-        Canary.spec.targetRef.kind: [DaemonSet, Deployment, Service]
+        Canary.spec.targetRef.kind: [DaemonSet, Deployment, Service, StatefulSet]
         Canary.spec.autoscalerRef.kind: [HorizontalPodAutoscaler, ScaledObject]
         Canary.spec.service.trafficDistribution: [PreferClose, PreferSameZone, PreferSameNode]
         Canary.spec.service.trafficPolicy.connectionPool.http.h2UpgradePolicy:

@@ -108,6 +108,10 @@ pub fn provider(name: &str, fields: &str) -> String {
     let (source, parent) = match name {
         "nginx" | "skipper" => (reference("ingressRef", "Ingress"), ""),
         "apisix" => (reference("routeRef", "ApisixRoute"), ""),
+        "knative" => (
+            "targetRef: {apiVersion: serving.knative.dev/v1, kind: Service}, ".into(),
+            "",
+        ),
         "gatewayapi:v1" | "gatewayapi:v1beta1" => {
             (String::new(), "gatewayRefs: [{name: public}], ")
         }

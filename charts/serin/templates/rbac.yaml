@@ -67,6 +67,16 @@ rules:
   - apiGroups: [apps]
     resources: [deployments/scale]
     verbs: [patch]
+  # These are released in place: a StatefulSet by its partition, a Knative Service by its traffic.
+  - apiGroups: [apps]
+    resources: [statefulsets]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [serving.knative.dev]
+    resources: [services]
+    verbs: [get, list, watch, patch]
+  - apiGroups: [serving.knative.dev]
+    resources: [revisions]
+    verbs: [get, list, watch]
   # Why pods are not ready. Delete renews pods that hold old config and cannot be scaled to zero.
   # Patch labels the pods behind the Service of provider replicas.
   - apiGroups: [apps]

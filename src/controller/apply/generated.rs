@@ -52,7 +52,10 @@ pub async fn write_network(
         if !generated.needs_writing(subject.owner) {
             continue;
         }
-        if let Some(routing) = unchecked.take_if(|_| generated.object.kind != Kind::SERVICE) {
+        if let Some(routing) = unchecked.take_if(|_| {
+            generated.object.kind != Kind::SERVICE
+                && generated.object.kind != subject.plan.target_kind.into()
+        }) {
             endpoints::await_receiver(reader, subject, routing).await;
         }
         let mut repair = None;

@@ -11,11 +11,13 @@ use serde_json::json;
 use super::FINALIZER;
 use super::cache::summary::{self, Body};
 use super::client::{Error, Kube, Result};
-use super::observe::{Reader, Subject, network};
+use super::observe::{Reader, Subject, in_place, network};
 use crate::api::{AutoscalerKind, Reason};
 use crate::object::Kind;
 use crate::rollout::{Action, Desired, Notice, Seen};
+use crate::router::Routing;
 use crate::workload::kinds::Scaling;
+use crate::workload::kinds::in_place::Notes;
 use crate::workload::{
     OWNER_LABEL, PodSet, RESTORE_POINT_ANNOTATION, RevisionId, Snapshot, autoscaler,
 };
@@ -26,6 +28,8 @@ pub struct Writer<'a> {
     subject: &'a Subject<'a>,
     kube: Kube,
     outcome: Outcome,
+    /// That of the decision.
+    routing: Option<Routing>,
 }
 
 #[derive(Default)]
@@ -43,11 +47,13 @@ impl<'a> Writer<'a> {
             reader,
             subject,
             outcome: Outcome::default(),
+            routing: None,
         }
     }
 
     pub async fn carry_out(mut self, desired: Option<Desired>, actions: &[Action]) -> Outcome {
         if let Some(desired) = desired {
+            self.routing = desired.routing;
             self.generate(desired).await;
             self.mend_owner_references().await;
         }
@@ -116,7 +122,7 @@ impl<'a> Writer<'a> {
         let snapshots = snapshots.map(|revision| (Kind::SNAPSHOT, self.snapshot_name(revision)));
         let plan = self.subject.plan;
         let primary = (plan.target_kind.into(), plan.primary_name());
-        let primary = Some(primary).filter(|_| plan.target_kind.runs_pods());
+        let primary = Some(primary).filter(|_| plan.target_kind.is_copied());
         primary.into_iter().chain(snapshots).collect()
     }
 
@@ -173,6 +179,7 @@ impl<'a> Writer<'a> {
                         let patch = Patch::Merge(switch(*replicas > 0));
                         self.kube.patch(&key, &patch).await.map(drop)
                     }
+                    Scaling::Ordinals => self.amend_target(|notes| notes.canary = *replicas).await,
                     Scaling::Fixed => Ok(()),
                 }
             }
@@ -200,6 +207,9 @@ impl<'a> Writer<'a> {
     ) -> Result {
         let &Subject { plan, owner, .. } = self.subject;
         let kind = plan.target_kind;
+        if plan.is_in_place {
+            return self.amend_target(|notes| notes.promote(revision)).await;
+        }
         if !kind.runs_pods() {
             // It is among the Services, which follow from the state.
             return Ok(());
@@ -247,6 +257,15 @@ impl<'a> Writer<'a> {
                 .push(Notice::warning(Reason::SelectorKept, &message));
         }
         Ok(())
+    }
+
+    /// For a target that is released in place.
+    async fn amend_target(&mut self, change: impl FnOnce(&mut Notes)) -> Result {
+        let amended = in_place::amended(self.reader, self.subject, self.routing, change).await;
+        match amended.filter(|target| target.needs_writing(self.subject.owner)) {
+            Some(target) => target.write(self.reader, self.subject.owner).await,
+            None => Ok(()),
+        }
     }
 
     async fn dismantle(&mut self) -> Result {

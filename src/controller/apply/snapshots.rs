@@ -14,7 +14,8 @@ use crate::object::Kind;
 use crate::workload::config::{Checksums, Config, ConfigRef};
 use crate::workload::kinds::Holding;
 use crate::workload::{
-    Revision, RevisionId, SPEC_ANNOTATION, SPEC_FINGERPRINT_ANNOTATION, Snapshot, Workload,
+    PodTemplate, Revision, RevisionId, SPEC_ANNOTATION, SPEC_FINGERPRINT_ANNOTATION, Snapshot,
+    Workload,
 };
 
 /// Each tracked config with its checksum.
@@ -57,6 +58,24 @@ pub async fn mend(reader: &Reader, subject: &Subject<'_>, id: &RevisionId) -> Re
         .await?
     {
         return store(reader, subject, &summary::snapshot(&stored)?, contents).await;
+    }
+    if plan.is_in_place {
+        // The target's own kind keeps the template, so a snapshot only has to exist.
+        let Some(Ok(target)) = reader.holding(plan.target_kind, &plan.target).await? else {
+            return Ok(());
+        };
+        let snapshot = Snapshot {
+            revision: Revision {
+                id: id.clone(),
+                template: String::new(),
+                configs: Checksums::new(),
+            },
+            selector: target.workload.selector,
+            template: PodTemplate::default(),
+            verbatim: true,
+            inherited: false,
+        };
+        return store(reader, subject, &snapshot, contents).await;
     }
     let Some(primary) = reader
         .holding(plan.target_kind, &plan.primary_name())

@@ -13,15 +13,13 @@ use crate::adoption;
 use crate::api::{Requests, TargetKind};
 use crate::controller::FINALIZER;
 use crate::controller::client::{MANAGER, ownership};
-use crate::object::{Kind, Object, decode};
+use crate::object::{Kind, LAST_APPLIED, Object, decode};
 use crate::time::Timestamp;
 use crate::workload::config::Config;
 use crate::workload::{
     Conventions, OWNER_LABEL, Owner, Ports, REVISION_KEY, Revision, RevisionId,
     SPEC_FINGERPRINT_ANNOTATION, Snapshot, Workload, service_target,
 };
-
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 #[derive(Default, Serialize, Deserialize)]
 pub struct Summary {
@@ -153,7 +151,7 @@ impl Summary {
                 .creation_timestamp
                 .as_ref()
                 .map(Timestamp::from))
-            .filter(|_| kind == Kind::CANARY || TargetKind::running_pods_as(kind).is_some()),
+            .filter(|_| kind == Kind::CANARY || TargetKind::copied_as(kind).is_some()),
             made_for: object.labels().get(OWNER_LABEL).cloned(),
             owner_uids: object
                 .owner_references()
@@ -216,7 +214,7 @@ impl Summary {
 
 fn body(kind: Kind, object: &DynamicObject, conventions: &Conventions) -> Result<Body, String> {
     let part = |name| object.data[name].clone();
-    if let Some(kind) = TargetKind::running_pods_as(kind) {
+    if let Some(kind) = TargetKind::copied_as(kind) {
         let workload = kind.read(object, conventions)?.workload;
         return Ok(Body::Workload(workload.into()));
     }

@@ -28,8 +28,8 @@ impl TargetOwner {
         let target = TargetRef::deserialize(&canary.data["spec"]["targetRef"]).ok()?;
         Some(Self {
             target: Key {
-                name: target.name,
-                ..Key::of(target.kind.into(), canary)
+                name: target.name.clone(),
+                ..Key::of(target.resolved_kind().into(), canary)
             },
             created: Timestamp::from(&canary.creation_timestamp()?),
             canary: canary.name_any(),

@@ -248,7 +248,7 @@ impl Watches {
 
     fn start(self: &Arc<Self>, kind: Kind) {
         self.spawn(kind, move |watches, namespace| async move {
-            if TargetKind::running_pods_as(kind).is_some() {
+            if TargetKind::copied_as(kind).is_some() {
                 // The Canaries tell which of these are worth keeping.
                 watches.await_list(Kind::CANARY).await;
             }
@@ -395,7 +395,7 @@ fn needed_kinds() -> impl Iterator<Item = Kind> {
 }
 
 fn built_in_kinds() -> impl Iterator<Item = Kind> {
-    TargetKind::all_that_run_pods()
+    TargetKind::all_copied()
         .map(Kind::from)
         .chain(BUILT_IN_KINDS)
 }

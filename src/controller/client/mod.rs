@@ -117,7 +117,7 @@ impl Kube {
     pub fn is_remote(&self, kind: Kind) -> bool {
         let is_routed = |provider: &Provider| provider.kinds().contains(&kind);
         let is_routers = || kind.group == GATEWAY_GROUP || Provider::ALL.iter().any(is_routed);
-        self.mesh.is_some() && kind.kind != "Ingress" && is_routers()
+        self.mesh.is_some() && !["Ingress", "Service"].contains(&kind.kind) && is_routers()
     }
 
     pub fn client_for(&self, kind: Kind) -> &kube::Client {

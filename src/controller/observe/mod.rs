@@ -3,6 +3,7 @@
 pub mod endpoints;
 pub mod environment;
 pub mod generated;
+pub mod in_place;
 pub mod network;
 mod pod_lists;
 mod reader;
@@ -75,8 +76,16 @@ pub async fn observe(
     let (route, route_status) = Box::pin(network::route(reader, subject)).await;
     let survey = Box::pin(survey::survey(reader, subject, target.found())).await;
     let stored_target = reader.read(plan.target_kind.into(), &plan.target).await;
+    let misplaced_pod = match plan.target_kind.in_place() {
+        Some(driver) => in_place::sides(reader, plan, driver)
+            .await
+            .found()
+            .and_then(|sides| sides.misplaced.clone()),
+        None => None,
+    };
     Observed {
         survey,
+        misplaced_pod,
         target_is_older: (stored_target.found())
             .is_some_and(|it| it.created < subject.canary.created),
         generation: subject.canary.generation,

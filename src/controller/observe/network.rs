@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::generated::{Generated, read_unclaimed};
 use super::route_objects::RouteObjects;
-use super::{Reader, Subject, environment, service_copies};
+use super::{Reader, Subject, environment, in_place, service_copies};
 use crate::adoption;
 use crate::api::{RouteReason, RouteStatus};
 use crate::object::Kind;
@@ -153,15 +153,20 @@ pub async fn read(
     // A route to a missing Service is refused, which would block the release that mends the primary.
     let lost_primary = target
         .found()
-        .filter(|_| primary.is_missing() && routing.is_some());
+        .filter(|_| primary.is_missing() && routing.is_some() && !plan.is_in_place);
     let stand_in = lost_primary.map(Workload::as_primary);
     let (target, primary) = (target.found(), primary.found().or(stand_in.as_ref()));
+    // Peers may find each other by a StatefulSet's Service, so that one goes on selecting them all.
+    let all_pods = target
+        .filter(|_| plan.is_in_place)
+        .map(Workload::of_any_revision);
     let behind_apex = match routing {
+        Some(_) if plan.is_in_place => all_pods.as_ref(),
         Some(routing) if subject.memory.apex_leads_to_target(plan, routing) => target,
         Some(_) => primary,
         None => None,
     };
-    let route = match routing {
+    let mut route = match routing {
         Some(routing) => {
             RouteObjects::read(reader, subject, routing, cookies, [primary, target]).await
         }
@@ -191,6 +196,14 @@ pub async fn read(
     ] {
         let service = match workload {
             _ if !plan.has_service => None,
+            // A newer revision must not inherit the traffic of the one before.
+            Some(_)
+                if plan.is_in_place
+                    && role == Role::Canary
+                    && subject.memory.canary_has_traffic() =>
+            {
+                None
+            }
             _ if !plan.target_kind.runs_pods() => service_copies::of(reader, subject, role).await,
             Some(workload) => Some(service(reader, subject, role, workload).await),
             None => None,
@@ -210,6 +223,12 @@ pub async fn read(
             }
             services.push(service);
         }
+    }
+    // After the Services, so that they select a pod before it exists. A Knative Service is its own route.
+    let amended = in_place::amended(reader, subject, routing, |_| {}).await;
+    match plan.route_kinds().contains(&plan.target_kind.into()) {
+        true => route.wanted.extend(amended),
+        false => services.extend(amended),
     }
     let serves = |side: Option<&Workload>| side.is_some_and(|it| it.side.is_serving());
     let has_pods =
@@ -307,6 +326,11 @@ pub async fn remains(
         };
         let is_service = object.kind == Kind::SERVICE;
         let object = match target.found() {
+            _ if let Some(driver) = plan.target_kind.in_place()
+                && object.kind == plan.target_kind.into() =>
+            {
+                driver.released(object)
+            }
             _ if is_service && sides.contains(&object.name) && live.is_made_for(owner) => continue,
             Some(target) if is_service && object.name == plan.apex => {
                 adoption::service::hand_back(&object, target)

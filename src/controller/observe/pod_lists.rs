@@ -80,15 +80,10 @@ pub async fn ages(
 ) -> Result<Vec<PodAge>, String> {
     let key = reader.key(plan.target_kind.into(), &plan.target);
     let members = reader.members(&key, &target.selector.whole).await?;
-    let age = |pod: &Member| PodAge {
-        name: pod.name.clone(),
-        uid: pod.uid.clone(),
-        created: pod.created,
-        ready: pod.is_ready,
-    };
+
     Ok(members
         .iter()
         .filter(|pod| !pod.is_terminating)
-        .map(age)
+        .map(PodAge::from)
         .collect())
 }

@@ -1,7 +1,7 @@
 //! Finds the objects of the user's that a Canary would harm, or does.
 
 use super::route_objects::RouteObjects;
-use super::{Reader, Subject};
+use super::{Reader, Subject, in_place};
 use crate::adoption::{self, selectors};
 use crate::api::{Loss, LossReason};
 use crate::controller::cache::related;
@@ -16,13 +16,23 @@ pub async fn survey(
     subject: &Subject<'_>,
     target: Option<&Workload>,
 ) -> Survey {
-    let Some(target) = target.filter(|_| subject.memory.is_idle()) else {
-        return Survey::Skipped;
+    let (plan, memory) = (subject.plan, subject.memory);
+    let mut objections = Vec::new();
+    if let Some(driver) = plan.target_kind.in_place().filter(|_| memory.is_idle()) {
+        let held = in_place::target(reader, plan, driver).await;
+        objections.extend(held.found().and_then(|(held, _)| (driver.objection)(held)));
+    }
+    let Some(target) = target.filter(|_| memory.is_idle()) else {
+        return if objections.is_empty() {
+            Survey::Skipped
+        } else {
+            Survey::Done(objections)
+        };
     };
     let losses = async {
-        let mut losses = Vec::new();
-        if subject.memory.routing().is_none() {
-            losses = overwritten(reader, subject, target).await;
+        let mut losses = objections;
+        if memory.routing().is_none() {
+            losses.extend(overwritten(reader, subject, target).await);
         }
         losses.extend(stranded(reader, subject, target).await?);
         Ok(adoption::unaccepted(losses, &subject.body.annotations))
@@ -65,6 +75,10 @@ async fn overwritten(reader: &mut Reader, subject: &Subject<'_>, target: &Worklo
             .object(Kind::SERVICE, &name)
             .filter(|_| live.is_users())
         {
+            let target = &match plan.is_in_place {
+                true => target.of_any_revision(),
+                false => target.clone(),
+            };
             let planned = services::service(plan, role, &target.into(), Origin::Adopted);
             losses.extend(adoption::service::loss(&live, &planned, target));
         }
@@ -79,7 +93,7 @@ async fn stranded(
 ) -> Result<Vec<Loss>, String> {
     let plan = subject.plan;
     let mut objects = Vec::new();
-    for kind in selectors::kinds().filter(|_| plan.target_kind.runs_pods()) {
+    for kind in selectors::kinds().filter(|_| plan.target_kind.is_copied()) {
         let is_offered = reader.shared.watches.offers(kind).await;
         reader.must_poll |= is_offered.is_err();
         if is_offered? {

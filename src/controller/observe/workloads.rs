@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::Reader;
+use super::{Reader, in_place};
 use crate::api::TargetKind;
 use crate::controller::cache::summary::{Body, Summary};
 use crate::controller::client::Result;
@@ -14,6 +14,11 @@ use crate::workload::{Owner, PodSet, Side, Workload, service_target};
 
 impl Reader {
     pub async fn target(&mut self, plan: &Plan) -> Seen<Workload> {
+        if let Some(driver) = plan.target_kind.in_place() {
+            return in_place::sides(self, plan, driver)
+                .await
+                .and_then(|sides| Seen::Found(sides.canary));
+        }
         let target = self.read(plan.target_kind.into(), &plan.target).await;
         if plan.target_kind.runs_pods() {
             return target.and_then(workload);
@@ -28,6 +33,11 @@ impl Reader {
 
     pub async fn primary(&mut self, plan: &Plan, owner: &Owner) -> Seen<Workload> {
         let (kind, name) = (plan.target_kind, plan.primary_name());
+        if let Some(driver) = kind.in_place() {
+            return in_place::sides(self, plan, driver)
+                .await
+                .and_then(|sides| sides.primary.map_or(Seen::Missing, Seen::Found));
+        }
         let primary = self.read_own(kind.into(), &name, owner).await;
         if kind.runs_pods() {
             return primary.and_then(workload);
@@ -74,6 +84,7 @@ impl Reader {
         let Seen::Found(workload) = seen else {
             return seen.and_then(|_| Seen::Missing);
         };
+        let name = if plan.is_in_place { &plan.target } else { name };
         let (key, mut side) = (self.key(plan.target_kind.into(), name), workload.side);
         if plan.is_scalable() {
             // While that cannot be told, it is safer to leave its replicas alone.
@@ -83,7 +94,9 @@ impl Reader {
         let watches = &self.shared.watches;
         if !watches.have_pods() {
             self.must_poll = true;
-        } else if let Some(set) = self.shared.kube.cache.lookup(&key).flatten() {
+        } else if side.diagnosis.is_none()
+            && let Some(set) = self.shared.kube.cache.lookup(&key).flatten()
+        {
             side.diagnosis = Some(watches.pods.diagnosis(
                 &key,
                 &set.unpack().uid,

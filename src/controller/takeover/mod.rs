@@ -64,6 +64,10 @@ pub async fn preview(
     };
     Ok(match survey(&kube, plan, (&body, None)).await? {
         Some(found) => (found.inheritance).outlook(&found.inheritance.finding(plan), plan),
+        None if plan.is_in_place => format!(
+            "The latest revision of {} becomes the primary, once it has all traffic.",
+            plan.target
+        ),
         None => format!(
             "{} is made from what {} holds now.",
             plan.primary_name(),

@@ -187,6 +187,9 @@ fn unpromoted<'a>(cx: &Context<'a>, state: &State, stage: &Stage) -> Result<&'a 
 
 fn undo(cx: &mut Context, state: &mut State, stage: &mut Stage) -> Answer {
     require_verdict(stage)?;
+    if cx.plan.divides_ordinals() {
+        return Err("A StatefulSet runs no earlier revision without an edit of its template; push that revision instead.".into());
+    }
     let earlier = (state.workloads.revisions().promoted_before())
         .ok_or("No revision that was promoted before this one is kept.")?;
     let snapshot = cx

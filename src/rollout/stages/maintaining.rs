@@ -6,6 +6,7 @@ use crate::rollout::context::Context;
 use crate::rollout::stage::{Stage, Termination};
 use crate::rollout::state::State;
 use crate::rollout::{Action, Desired, Survey};
+use crate::workload::diagnosis::PodAge;
 
 pub fn run(cx: &mut Context, state: &mut State, stage: &Stage) {
     if !may_write(cx, state, stage) {
@@ -41,6 +42,10 @@ pub fn run(cx: &mut Context, state: &mut State, stage: &Stage) {
         Stage::Initializing { .. } | Stage::Terminating(_) => {}
     }
     workloads.maintain_sizes(cx);
+    if let Some(PodAge { name, uid, .. }) = cx.seen.misplaced_pod.clone() {
+        cx.needs_fresh_read = true;
+        cx.act(Action::DeletePod { name, uid });
+    }
 }
 
 /// An invalid spec must not change what serves. Only the very spec that made it may keep it up.

@@ -11,13 +11,20 @@ use crate::rollout::state::State;
 use crate::rollout::status::invalid_spec;
 
 pub fn run(cx: &mut Context, state: &mut State, rollout: &mut Rollout) -> Option<Stage> {
-    let can_be_replaced = !rollout.step.is_written() && cx.spec_error.is_none();
+    // The pods of a StatefulSet can get no other revision than that of its template.
+    let is_cut_short = cx.plan.divides_ordinals()
+        && rollout.step.is_written()
+        && !state.workloads.primary_is_written(cx);
+    let can_be_replaced = (!rollout.step.is_written() || is_cut_short) && cx.spec_error.is_none();
     if let Some(live) = state
         .workloads
         .revisions()
         .newer(cx)
         .filter(|_| can_be_replaced)
     {
+        if is_cut_short {
+            state.workloads.begin_restore();
+        }
         return Some(replace(cx, state, rollout, live));
     }
     match guard(cx, rollout).and_then(|()| take_step(cx, state, rollout)) {

@@ -49,7 +49,10 @@ pub fn run(cx: &mut Context, state: &mut State, termination: &Termination) -> Op
             cx.needs_fresh_read = true;
             cx.emit(
                 Reason::Terminated,
-                format!("{target} serves again; deleting {primary}."),
+                match cx.plan.is_in_place {
+                    true => format!("{target} releases its revisions by itself again."),
+                    false => format!("{target} serves again; deleting {primary}."),
+                },
             );
             Some(Stage::Terminating(Termination::Dismantling))
         }
@@ -74,6 +77,12 @@ fn hand_back(cx: &mut Context, state: &mut State) -> Flow {
         return refuse(format!(
             "{kind} {target} does not hold the promoted revision."
         ));
+    }
+    if cx.plan.is_in_place {
+        // The primary's pods are the target's own.
+        state.traffic.route(cx, Routing::Released);
+        cx.require(Wait::Finalizer, state.traffic.route_acceptance(cx))?;
+        return state.traffic.await_drain(cx);
     }
     let is_released = state.traffic.wanted() == Some(Routing::Released);
     if !is_released || cx.seen.target.is_down() {

@@ -39,7 +39,10 @@ pub fn run(
         Ok(()) => {
             state.begin_step(cx);
             let (primary, target) = (cx.plan.primary_name(), &cx.plan.target);
-            let message = format!("{primary} has all traffic, and {target} is scaled to zero.");
+            let message = match cx.plan.is_in_place {
+                true => format!("{target} serves only the promoted revision again."),
+                false => format!("{primary} has all traffic, and {target} is scaled to zero."),
+            };
             cx.emit(Reason::RolledBack, message);
             return Some(Stage::Resting(verdict.clone()));
         }
@@ -71,6 +74,7 @@ fn roll_back(cx: &mut Context, state: &mut State) -> Flow {
 }
 
 fn restore(cx: &mut Context, state: &mut State) -> Flow {
+    state.workloads.accept_irreversible_promotion(cx);
     if state.workloads.needs_restore() {
         if state.workloads.primary_is_written(cx)
             && state.workloads.rewrite_stops_primary(cx)

@@ -11,6 +11,11 @@ impl Workloads {
         u32::try_from(share).unwrap_or(u32::MAX)
     }
 
+    /// The canary of a StatefulSet can only take an ordinal from the primary.
+    pub(super) fn has_no_pod_to_spare(&self, cx: &Context) -> bool {
+        cx.plan.divides_ordinals() && self.primary.replicas < 2 && cx.seen.primary.is_serving()
+    }
+
     /// For a canary that is ready at this weight. The primary keeps one pod, to roll back to.
     pub fn give_way(&mut self, cx: &Context, weight: u8) {
         if !cx.plan.trades_replicas() || weight == 0 || self.primary_is_out(cx) {

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::Workloads;
+use crate::api::Reason;
 use crate::rollout::context::Context;
 use crate::rollout::deadlines::Wait;
 use crate::rollout::flow::Flow;
@@ -33,7 +34,14 @@ impl Workloads {
 
     pub(super) fn take_in_primary_replicas(&mut self, cx: &Context) {
         let is_own_size = self.primary_is_written(cx) && !self.cluster_capacity.has_loan();
-        if let Some(replicas) = cx.seen.primary.replicas().filter(|_| is_own_size) {
+        let mut replicas = cx.seen.primary.replicas();
+        if cx.plan.divides_ordinals() && !self.primary_is_rewriting(cx) {
+            // The two sides share one size.
+            let sides =
+                [&cx.seen.primary, &cx.seen.target].map(|side| side.replicas().unwrap_or(0));
+            replicas = Some(sides[0].saturating_add(sides[1])).filter(|all| *all > 0);
+        }
+        if let Some(replicas) = replicas.filter(|_| is_own_size) {
             self.primary.replicas = replicas;
         }
     }
@@ -96,7 +104,25 @@ impl Workloads {
         self.primary.restoring
     }
 
+    /// A StatefulSet cannot be restored once all its pods run the revision that was written. That
+    /// revision has passed its analysis, so it counts as promoted.
+    pub fn accept_irreversible_promotion(&mut self, cx: &mut Context) {
+        let primary = cx.seen.primary.found().filter(|side| side.has_no_way_back);
+        let running = primary.and_then(|side| side.revision.as_ref());
+        let Some(revision) = running.filter(|it| Some(*it) != self.revisions.promoted()) else {
+            return;
+        };
+        self.primary.revision = Some(revision.clone());
+        self.record_promotion(revision);
+        let message = format!(
+            "Every pod of {} runs revision {revision} already. It passed its analysis, so it stays.",
+            cx.plan.target
+        );
+        cx.emit_warning(Reason::CleanupIncomplete, message);
+    }
+
     pub fn await_restore(&mut self, cx: &mut Context) -> Flow {
+        self.accept_irreversible_promotion(cx);
         if self.primary.restoring {
             self.await_primary(cx, Wait::Restore)?;
             self.end_restore(cx);

@@ -15,6 +15,12 @@ impl Workloads {
             if let Some(config) = &live.missing_config {
                 return Err(format!("{config} does not exist"));
             }
+            if self.has_no_pod_to_spare(cx) {
+                return Err(
+                    "the primary keeps its one pod to roll back to; scale it to two replicas"
+                        .into(),
+                );
+            }
             if let Some(replicas) = self.sizing.goal() {
                 return Err(format!("it is being scaled to {replicas}"));
             }

@@ -143,6 +143,16 @@ impl Workloads {
     }
 
     pub(super) fn scaled_size(&mut self, cx: &Context, weight: u8) -> Option<u32> {
+        if cx.plan.divides_ordinals() {
+            self.sizing.is_share = true;
+            let all = self.primary_capacity.baseline;
+            // Kubernetes promotes a revision by itself once it has every pod.
+            return Some(if self.primary_is_out(cx) && !self.ports.moves_port {
+                all
+            } else {
+                self.share(weight).min(all.saturating_sub(1))
+            });
+        }
         let Some(range) = cx.seen.scaler.found() else {
             let is_unscaled = self.sizing.is_share && cx.plan.autoscaler.is_none();
             return is_unscaled.then_some(self.primary_capacity.baseline);
@@ -154,11 +164,14 @@ impl Workloads {
 
     /// Scales the target up to `replicas`, never down.
     pub(super) fn resize(&mut self, cx: &Context, replicas: u32) {
-        let replicas = if cx.plan.is_scalable() {
+        let replicas = if cx.plan.is_scalable() || cx.plan.divides_ordinals() {
             replicas.max(1)
         } else {
             1
         };
+        if self.has_no_pod_to_spare(cx) {
+            return;
+        }
         let sizing = &mut self.sizing;
         sizing.drop_goal();
         sizing.pinned = Some(replicas).max(cx.seen.target.replicas());

@@ -8,6 +8,8 @@ mod parents;
 mod precedence;
 mod reports;
 mod splitting;
+#[cfg(test)]
+mod splitting_tests;
 
 use std::collections::BTreeMap;
 

@@ -36,10 +36,24 @@ fn weight(backend: &Value) -> u64 {
 
 /// The name of the apex Service, if the rule is a copy that some Canary has added.
 fn added_for(rule: &Value) -> Option<&str> {
-    items(&rule["backendRefs"]).windows(2).find_map(|pair| {
-        let side = |index: usize, suffix| pair[index]["name"].as_str()?.strip_suffix(suffix);
-        side(0, "-canary").filter(|apex| Some(*apex) == side(1, "-primary"))
-    })
+    let mut rest = items(&rule["backendRefs"]);
+    while let [first, second, ..] = rest {
+        // Two pairs in a row also have a canary before a primary, so each pair is skipped whole.
+        if let Some(apex) = apex_of(second, first) {
+            return Some(apex);
+        }
+        rest = &rest[if apex_of(first, second).is_some() {
+            2
+        } else {
+            1
+        }..];
+    }
+    None
+}
+
+fn apex_of<'a>(primary: &'a Value, canary: &Value) -> Option<&'a str> {
+    let apex = primary["name"].as_str()?.strip_suffix("-primary")?;
+    (canary["name"].as_str()?.strip_suffix("-canary")? == apex).then_some(apex)
 }
 
 /// A rule without matches takes every request.
@@ -216,7 +230,8 @@ impl<'a> Splitter<'a> {
         };
         rules.retain(|rule| {
             let mut pairs = items(&rule["backendRefs"]).windows(2);
-            !pairs.any(|pair| self.is_pair(&pair[1], &pair[0]))
+            added_for(rule) != Some(&self.plan.apex)
+                || !pairs.any(|pair| self.is_pair(&pair[1], &pair[0]))
         });
         for rule in rules {
             if let Some(backends) = rule.get_mut("backendRefs").and_then(Value::as_array_mut) {

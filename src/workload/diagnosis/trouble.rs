@@ -43,7 +43,7 @@ fn finding(what: &str, said: &str) -> String {
 }
 
 impl Trouble {
-    pub(super) fn of_pod(reason: Reason, what: &str, said: &str) -> Self {
+    pub(in crate::workload) fn of_pod(reason: Reason, what: &str, said: &str) -> Self {
         Self {
             reason,
             container: None,

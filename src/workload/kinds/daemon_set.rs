@@ -21,6 +21,7 @@ pub const DRIVER: Driver = Driver {
     resource: Kind::DAEMON_SET,
     scaling: Scaling::Switch(switch),
     read: read_pod_set,
+    in_place: None,
     revision_field: "/f:spec/f:template",
     pods: Some(&Pods {
         strategy_field: "updateStrategy",

@@ -16,6 +16,7 @@ pub const DRIVER: Driver = Driver {
     resource: Kind::DEPLOYMENT,
     scaling: Scaling::Replicas,
     read: read_pod_set,
+    in_place: None,
     revision_field: "/f:spec/f:template",
     pods: Some(&PODS),
 };

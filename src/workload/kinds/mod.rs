@@ -3,7 +3,10 @@
 
 mod daemon_set;
 mod deployment;
+pub mod in_place;
+pub mod knative;
 pub mod service;
+mod stateful_set;
 
 use std::collections::BTreeMap;
 
@@ -12,6 +15,8 @@ use kube::api::DynamicObject;
 use serde_json::Value;
 use strum::VariantArray;
 
+use self::in_place::InPlace;
+use super::diagnosis::PodAge;
 use super::{PodSet, PodTemplate, Strategy, Workload};
 use crate::api::TargetKind;
 use crate::object::Kind;
@@ -27,9 +32,11 @@ pub struct Driver {
     read: fn(TargetKind, &DynamicObject, &Conventions) -> Result<Holding, String>,
     /// The part of the object that makes a revision, as `managedFields` names it.
     pub revision_field: &'static str,
-    /// `None` for a kind that only leads to pods of the user's. The target then is the apex
-    /// Service, and both sides are copies of it that are kept in place like any other Service.
+    /// `None` for a kind whose pods are not Serin's business. Unless it is released in place, the
+    /// target then is the apex Service, and both sides are copies of it.
     pub pods: Option<&'static Pods>,
+    /// For a kind that runs two revisions by itself, so that the primary is a part of the target.
+    pub in_place: Option<&'static InPlace>,
 }
 
 /// How Serin changes the size of a workload.
@@ -39,6 +46,8 @@ pub enum Scaling {
     Replicas,
     /// To all of its pods or to none, by the merge patch that this gives.
     Switch(fn(runs: bool) -> Value),
+    /// The canary takes some of the primary's ordinals.
+    Ordinals,
     /// Not at all.
     Fixed,
 }
@@ -89,6 +98,17 @@ pub struct Member {
     pub is_terminating: bool,
 }
 
+impl From<&Member> for PodAge {
+    fn from(pod: &Member) -> Self {
+        Self {
+            name: pod.name.clone(),
+            uid: pod.uid.clone(),
+            created: pod.created,
+            ready: pod.is_ready,
+        }
+    }
+}
+
 pub struct PodOrigin {
     /// The name of the workload that the pod belongs to.
     pub workload: String,
@@ -105,11 +125,18 @@ pub enum Maker {
 }
 
 impl TargetKind {
+    /// Whether its two sides share one set of numbered pods.
+    pub(crate) fn divides_ordinals(self) -> bool {
+        matches!(self.driver().scaling, Scaling::Ordinals)
+    }
+
     pub(crate) fn driver(self) -> &'static Driver {
         match self {
             Self::DaemonSet => &daemon_set::DRIVER,
             Self::Deployment => &deployment::DRIVER,
             Self::Service => &service::DRIVER,
+            Self::StatefulSet => &stateful_set::DRIVER,
+            Self::KnativeService => &knative::DRIVER,
         }
     }
 
@@ -130,6 +157,19 @@ impl TargetKind {
         self.driver().pods.is_some()
     }
 
+    pub(crate) fn in_place(self) -> Option<&'static InPlace> {
+        self.driver().in_place
+    }
+
+    /// Whether the primary is another workload, whose pods have labels of their own.
+    pub(crate) fn is_copied(self) -> bool {
+        self.runs_pods() && self.in_place().is_none()
+    }
+
+    pub(crate) fn is_apex(self) -> bool {
+        !self.runs_pods() && self.in_place().is_none()
+    }
+
     pub(crate) fn has_replicas(self) -> bool {
         matches!(self.driver().scaling, Scaling::Replicas)
     }
@@ -138,9 +178,13 @@ impl TargetKind {
         (Self::VARIANTS.iter().copied()).filter(|kind| kind.runs_pods())
     }
 
-    /// `None` unless objects of this kind run pods that Serin can release.
-    pub(crate) fn running_pods_as(resource: Kind) -> Option<Self> {
-        Self::all_that_run_pods().find(|kind| kind.driver().resource == resource)
+    pub(crate) fn all_copied() -> impl Iterator<Item = Self> {
+        Self::all_that_run_pods().filter(|kind| kind.is_copied())
+    }
+
+    /// `None` unless objects of this kind can be a target with a copy as its primary.
+    pub(crate) fn copied_as(resource: Kind) -> Option<Self> {
+        Self::all_copied().find(|kind| kind.driver().resource == resource)
     }
 }
 
@@ -158,7 +202,11 @@ impl Plan {
 
     /// Whether a weight is the canary's share of the pods.
     pub(crate) fn shares_pods(&self) -> bool {
-        self.provider == Provider::Replicas
+        self.provider == Provider::Replicas || self.divides_ordinals()
+    }
+
+    pub(crate) fn divides_ordinals(&self) -> bool {
+        self.target_kind.divides_ordinals()
     }
 
     /// Whether Serin scales the primary down as the canary grows.

@@ -17,6 +17,7 @@ pub(super) const DRIVER: Driver = Driver {
     resource: Kind::SERVICE,
     scaling: Scaling::Fixed,
     read: |_, service, _| Ok(holding(&service.data["spec"])),
+    in_place: None,
     revision_field: "/f:spec",
     pods: None,
 };

@@ -119,10 +119,17 @@ pub enum Event {
 }
 
 impl Subject {
-    /// A Service has no config.
+    fn is_in_place(self) -> bool {
+        matches!(
+            self.kind,
+            TargetKind::StatefulSet | TargetKind::KnativeService
+        )
+    }
+
+    /// Only a primary that is a copy of its pods has config of its own.
     fn holding(self, release: Release) -> Release {
         match self.kind {
-            TargetKind::Service => Release {
+            TargetKind::Service | TargetKind::StatefulSet | TargetKind::KnativeService => Release {
                 config: 1,
                 ..release
             },
@@ -135,6 +142,9 @@ impl Subject {
         let mut spec = changes.clone();
         spec["provider"] = self.provider.into();
         spec["targetRef"] = json!({ "apiVersion": "apps/v1", "kind": self.kind, "name": "shop" });
+        if self.kind == TargetKind::KnativeService {
+            spec["targetRef"] = json!({ "apiVersion": "serving.knative.dev/v1", "kind": "Service", "name": "shop" });
+        }
         if let Some(analysis) = spec
             .get_mut("analysis")
             .filter(|_| self.provider != "istio")
@@ -148,24 +158,38 @@ impl Subject {
 }
 
 impl Setup {
+    fn replicas(&self) -> u32 {
+        match self.subject.kind {
+            TargetKind::StatefulSet => self.replicas + 2,
+            TargetKind::DaemonSet => self.replicas.max(1),
+            _ => self.replicas,
+        }
+    }
+
     pub fn story(&self) -> Story {
         let update = if self.recreate {
             Update::RECREATE
         } else {
             Update::default()
         };
-        let mut story = Story::new(&self.subject.complete(&self.spec.0), self.replicas, update);
+        let mut story = Story::new(
+            &self.subject.complete(&self.spec.0),
+            self.replicas(),
+            update,
+        );
         story.sim.world.startup = secs(self.startup);
         story.sim.world.flaws.extend(self.flaws.clone());
         story.sim.world.hooks.extend(self.hooks.clone());
         story.sim.change().gateway.delay = secs(self.gateway_delay);
-        if let Some(remains) = &self.remains {
+        // Flagger has none of these.
+        let is_new = self.subject.is_in_place() || self.subject.provider == "replicas";
+        if let Some(remains) = self.remains.as_ref().filter(|_| !is_new) {
             story.run_for(secs(60));
             if story.status().phase == Some(Phase::Initialized) {
                 remains.take_over(&mut story);
             }
         }
-        if let Some(spare) = self.spare_room {
+        if let Some(spare) = self.spare_room.filter(|_| !self.subject.is_in_place()) {
             // Adoption never borrows, so the cluster fills up afterwards.
             story.run_for(secs(60));
             story.sim.change().room = self.replicas.max(1) + spare;
@@ -181,8 +205,8 @@ impl Setup {
         });
         match self.subject.kind {
             TargetKind::Deployment => later.chain([self.replicas.max(1)]).collect(),
-            TargetKind::DaemonSet => vec![self.replicas.max(1)],
-            TargetKind::Service => vec![1],
+            TargetKind::DaemonSet | TargetKind::StatefulSet => vec![self.replicas()],
+            TargetKind::Service | TargetKind::KnativeService => vec![1],
         }
     }
 
@@ -191,7 +215,10 @@ impl Setup {
             .retain(|(_, reply)| !matches!(reply, Reply::SlowYes(_) | Reply::Hangs));
         // A Service has no pods to start, so with skipAnalysis its rollout takes no time at all. It
         // does not wait for a rollback hook, and even an instant answer may come too late.
-        if self.subject.kind == TargetKind::Service {
+        if matches!(
+            self.subject.kind,
+            TargetKind::Service | TargetKind::KnativeService
+        ) {
             self.hooks.retain(|(kind, _)| *kind != HookKind::Rollback);
         }
         self
@@ -202,6 +229,13 @@ impl Event {
     pub fn happen(&self, story: &mut Story, subject: Subject) {
         let now = story.sim.now();
         match *self {
+            // The two sides are one object, which has no primary to lose or to size by itself.
+            Self::ScaleTarget(_)
+            | Self::ScalePrimary(_)
+            | Self::DeletePrimary
+            | Self::CorruptPrimary
+            | Self::RecreateTarget
+                if subject.is_in_place() => {}
             Self::Push(release) => story.push(subject.holding(release)),
             Self::Reach(release, phase) => {
                 story.push(subject.holding(release));
@@ -316,6 +350,10 @@ fn subject() -> impl Strategy<Value = Subject> {
         2 => of(TargetKind::DaemonSet, "istio"),
         1 => of(TargetKind::DaemonSet, "kubernetes"),
         2 => of(TargetKind::Service, "istio"),
+        3 => of(TargetKind::Deployment, "replicas"),
+        2 => of(TargetKind::StatefulSet, "istio"),
+        1 => of(TargetKind::StatefulSet, "replicas"),
+        1 => of(TargetKind::KnativeService, "knative"),
     ]
 }
 

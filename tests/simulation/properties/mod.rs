@@ -64,7 +64,16 @@ fn assert_no_loan_is_left(story: &Story, sizes: &[u32]) {
     let is_collected = cluster.canary.is_gone()
         && (cluster.canary.spec.as_ref()).is_ok_and(|plan| !plan.revert_on_deletion);
     if !is_collected && !matches!(status.reason, Some(Reason::Suspended | Reason::Paused)) {
-        let replicas = cluster.primary.as_ref().map(|primary| primary.replicas);
+        // The two sides of a StatefulSet share one size.
+        let shared = cluster
+            .target
+            .iter()
+            .filter(|it| it.kind == TargetKind::StatefulSet);
+        let canarys: u32 = shared.map(|target| target.replicas).sum();
+        let replicas = cluster
+            .primary
+            .as_ref()
+            .map(|primary| primary.replicas + canarys);
         let is_whole = replicas.is_none_or(|replicas| sizes.contains(&replicas));
         assert!(is_whole, "the primary has {replicas:?}: {status:#?}");
     }
@@ -121,7 +130,7 @@ proptest! {
             let can_renew = match target.kind {
                 TargetKind::Deployment => true,
                 TargetKind::DaemonSet => target.nodes > 1,
-                TargetKind::Service => false,
+                TargetKind::Service | TargetKind::StatefulSet | TargetKind::KnativeService => false,
             };
             let template = if changes_config_alone && can_renew { target.release.template } else { 100 };
             let good = Release { template, config: 100 };

@@ -70,9 +70,10 @@ impl Readings {
 
 /// `None` until the backend has answered.
 fn read(cx: &mut Context, metric: &Metric, round: Round) -> Option<api::Check> {
+    let mark = cx.seen.target.found().map_or("", |side| &side.mark);
     let row = match round.exposure.settles_at(metric, cx.now) {
         Some(until) => judge::settling(metric, until),
-        None => judge::reading(metric, &cx.calls.query(round.scope, metric)?),
+        None => judge::reading(metric, &cx.calls.query(round.scope, &metric.marked(mark))?),
     };
     Some(judge::with_trend(row, &cx.before.checks))
 }

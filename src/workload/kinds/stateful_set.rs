@@ -1,0 +1,379 @@
+//! A StatefulSet as the target, released in place so that names and volumes stay.
+//!
+//! Kubernetes gives the ordinals at or above `partition` the present template, and all others the
+//! revision that it calls current. At rest the partition is above every ordinal, so a new template
+//! replaces nothing. Once all pods run it and are ready, Kubernetes makes it the current one, and
+//! there is no way back. That is why the canary never gets the last pod of a primary that serves.
+
+use std::convert::identity;
+
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use kube::ResourceExt;
+use kube::api::DynamicObject;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::in_place::{Flow, InPlace, Known, Parts, Sides, Target};
+use super::{
+    Driver, Holding, Maker, Member, PodOrigin, Pods, Scaling, controller, deployment, is_made_by,
+};
+use crate::api::{Loss, LossReason, TargetKind};
+use crate::json;
+use crate::object::{Kind, Object};
+use crate::plan::{CANARY_MARK, Conventions};
+use crate::workload::{PodTemplate, Selector, Side, Workload};
+
+const STATEFUL_SET: Kind = Kind::new("apps", "v1", "StatefulSet", "statefulsets");
+const REVISION_LABEL: &str = "controller-revision-hash";
+/// The partition at rest. It stays above every ordinal, however the set is scaled.
+const CLOSED: u32 = 32_767;
+
+pub const DRIVER: Driver = Driver {
+    resource: STATEFUL_SET,
+    scaling: Scaling::Ordinals,
+    read,
+    revision_field: "/f:spec/f:template",
+    pods: Some(&Pods {
+        strategy_field: "updateStrategy",
+        // It replaces one pod at a time, which never stops them all.
+        complete_strategy: |_| Default::default(),
+        unscaled: identity,
+        origin,
+        history: Kind::SNAPSHOT,
+        name_suffix: |_| CANARY_MARK,
+        ..deployment::PODS
+    }),
+    in_place: Some(&InPlace {
+        present: |target| {
+            Some(Set::new(target).update.to_owned())
+                .filter(|name| target.is_observed() && !name.is_empty())
+        },
+        parts: |target| {
+            if Set::new(target).is_at_rest() {
+                Parts::None
+            } else {
+                Parts::Pods
+            }
+        },
+        sides,
+        follow,
+        release: |object| set_partition(object, 0),
+        written_field: "/spec/updateStrategy/rollingUpdate/partition",
+        objection,
+    }),
+};
+
+fn origin(pod: &DynamicObject) -> Option<PodOrigin> {
+    let (name, uid) = controller(pod, STATEFUL_SET)?;
+    let mark = pod
+        .labels()
+        .get(REVISION_LABEL)
+        .cloned()
+        .unwrap_or_default();
+    Some(PodOrigin {
+        workload: name.into(),
+        maker: is_made_by(pod, name).then(|| Maker::Workload {
+            uid: uid.into(),
+            mark,
+        }),
+    })
+}
+
+fn read(
+    _: TargetKind,
+    object: &DynamicObject,
+    conventions: &Conventions,
+) -> Result<Holding, String> {
+    let spec = &object.data["spec"];
+    Ok(Holding {
+        template: PodTemplate::deserialize(&spec["template"]).map_err(|error| error.to_string())?,
+        workload: whole(spec, conventions)?,
+        is_verbatim: true,
+    })
+}
+
+/// All its pods, without their counts. Its config has no copies, and is no part of a revision.
+fn whole(spec: &Value, conventions: &Conventions) -> Result<Workload, String> {
+    if spec["updateStrategy"]["type"] == "OnDelete" {
+        return Err(
+            "spec.updateStrategy.type: OnDelete has no partition; set RollingUpdate".into(),
+        );
+    }
+    let template = PodTemplate::deserialize(&spec["template"]).unwrap_or_default();
+    let all = LabelSelector::deserialize(&spec["selector"]).unwrap_or_default();
+    // No label is renamed, so any will do.
+    let mut conventions = conventions.clone();
+    (conventions.selector_labels).extend(
+        all.match_labels
+            .iter()
+            .flat_map(|labels| labels.keys().cloned()),
+    );
+    Ok(Workload {
+        side: Side {
+            template: template.digest(),
+            images: template.images(),
+            ports: template.shown_ports(),
+            ..Side::default()
+        },
+        selector: Selector::by(&conventions, all)?,
+        other_labels: template.labels().clone(),
+        ports: template.ports(),
+        configs: [].into(),
+        pod_mark: String::new(),
+    })
+}
+
+fn count(value: &Value) -> Option<u32> {
+    u32::deserialize(value).ok()
+}
+
+fn partition(spec: &Value) -> u32 {
+    count(&spec["updateStrategy"]["rollingUpdate"]["partition"]).unwrap_or(0)
+}
+
+fn set_partition(object: &mut Object, partition: u32) {
+    let mut strategy = json!({ "type": "RollingUpdate", "rollingUpdate": {} });
+    if let Some(rolling) =
+        Some(&object.spec["updateStrategy"]["rollingUpdate"]).filter(|it| it.is_object())
+    {
+        json::set(&mut strategy, "rollingUpdate", rolling.clone());
+    }
+    json::set(
+        &mut strategy["rollingUpdate"],
+        "partition",
+        partition.into(),
+    );
+    json::set(&mut object.spec, "updateStrategy", strategy);
+}
+
+struct Set<'a> {
+    target: &'a Target,
+    replicas: u32,
+    /// Kubernetes' names for the revision below the partition, and for that of the template.
+    current: &'a str,
+    update: &'a str,
+}
+
+impl<'a> Set<'a> {
+    fn new(target: &'a Target) -> Self {
+        let name = |field: &str| target.status[field].as_str().unwrap_or_default();
+        Self {
+            target,
+            replicas: count(&target.object.spec["replicas"]).unwrap_or(1),
+            current: name("currentRevision"),
+            update: name("updateRevision"),
+        }
+    }
+
+    /// Whether every pod is to get the template, because it is the primary's revision now.
+    fn is_promoting(&self) -> bool {
+        let primary = self.target.notes.of_primary();
+        primary.is_some_and(|it| it.name != self.current && it.id == self.target.revision_id())
+    }
+
+    /// A promotion cannot finish once its template is gone. The revision before it then is the primary again.
+    fn primary(&self) -> Option<&'a Known> {
+        let notes = &self.target.notes;
+        let primary = notes.of_primary()?;
+        let is_cut_short = primary.name != self.current && !self.is_promoting();
+        let former = notes
+            .known(notes.former.as_ref())
+            .filter(|former| is_cut_short && former.name == self.current);
+        Some(former.unwrap_or(primary))
+    }
+
+    fn holds_primarys_template(&self) -> bool {
+        self.primary()
+            .is_none_or(|primary| primary.id == self.target.revision_id())
+    }
+
+    /// How many ordinals the canary has.
+    fn canary_size(&self) -> u32 {
+        let is_kept = self.primary() == self.target.notes.of_primary()
+            && (self.is_promoting() || !self.holds_primarys_template());
+        if is_kept {
+            self.target.notes.canary.min(self.replicas)
+        } else {
+            0
+        }
+    }
+
+    /// Whether all its pods run the primary's revision, so that its status tells all.
+    fn is_at_rest(&self) -> bool {
+        let pods = |field: &str| count(&self.target.status[field]).unwrap_or(0);
+        let is_primarys = self
+            .primary()
+            .is_none_or(|primary| primary.name == self.current);
+        is_primarys && self.target.notes.canary == 0 && pods("currentReplicas") == pods("replicas")
+    }
+
+    fn partition(&self) -> u32 {
+        match self.canary_size() {
+            _ if self.is_promoting() => 0,
+            0 => CLOSED,
+            size if self.primary_serves() => (self.replicas - size).max(1),
+            size => self.replicas - size,
+        }
+    }
+
+    fn primary_serves(&self) -> bool {
+        match (&self.target.pods, self.primary()) {
+            (Some(pods), Some(primary)) => pods
+                .iter()
+                .any(|pod| pod.is_ready && revision(pod) == primary.name),
+            _ => true,
+        }
+    }
+
+    /// Its place among the pods, as the partition counts.
+    fn ordinal(&self, pod: &Member) -> u32 {
+        let number = pod
+            .name
+            .rsplit('-')
+            .next()
+            .and_then(|number| number.parse::<u32>().ok());
+        let start = count(&self.target.object.spec["ordinals"]["start"]).unwrap_or(0);
+        number.unwrap_or(0).saturating_sub(start)
+    }
+
+    /// Kubernetes brings no pod back to the current revision, and under `OrderedReady` it replaces
+    /// no pod that is not ready. Those that serve are deleted one at a time, from the top.
+    fn misplaced(&self) -> Option<&'a Member> {
+        let (pods, partition) = (self.target.pods.as_ref()?, self.partition());
+        if !self.target.is_observed() || self::partition(&self.target.object.spec) != partition {
+            return None;
+        }
+        let is_wrong = |pod: &&Member| match self.ordinal(pod) < partition {
+            true => revision(pod) != self.current,
+            false => revision(pod) != self.update && !pod.is_ready,
+        };
+        let wrong = pods
+            .iter()
+            .filter(|pod| !pod.is_terminating)
+            .filter(is_wrong);
+        let next = wrong.max_by_key(|pod| (!pod.is_ready, self.ordinal(pod)))?;
+        let serving = || {
+            pods.iter()
+                .filter(|pod| pod.is_ready && !pod.is_terminating)
+                .map(|pod| self.ordinal(pod))
+        };
+        let ordinal = self.ordinal(next);
+        let above_serve =
+            (ordinal.saturating_add(1)..self.replicas).all(|above| serving().any(|it| it == above));
+        (!next.is_ready || above_serve && serving().count() > 1).then_some(next)
+    }
+}
+
+fn revision(pod: &Member) -> &str {
+    pod.labels.get(REVISION_LABEL).map_or("", String::as_str)
+}
+
+/// One side: `whole` with the counts of these pods, of which those that run `revision` are updated.
+fn side(whole: &Workload, desired: u32, pods: &[&Member], revision: &str) -> Workload {
+    let number = |is_counted: &dyn Fn(&Member) -> bool| {
+        u32::try_from(pods.iter().filter(|pod| is_counted(pod)).count()).unwrap_or(u32::MAX)
+    };
+    let is_updated = |pod: &Member| !pod.is_terminating && self::revision(pod) == revision;
+    let mut workload = whole.clone();
+    workload.pod_mark = revision.into();
+    workload.side = Side {
+        desired,
+        total: number(&|_| true),
+        updated: number(&is_updated),
+        ready: number(&|pod| pod.is_ready && !pod.is_terminating),
+        available: number(&|pod| pod.is_ready && is_updated(pod)),
+        ..workload.side
+    };
+    workload
+}
+
+fn select_revision(workload: &mut Workload, revision: &str) {
+    let labels = workload.selector.whole.match_labels.get_or_insert_default();
+    labels.insert(REVISION_LABEL.into(), revision.into());
+}
+
+fn sides(target: &Target, conventions: &Conventions) -> Result<Sides, String> {
+    let (set, mut whole) = (Set::new(target), whole(&target.object.spec, conventions)?);
+    (whole.side.observed, whole.side.generation) = (target.is_observed(), target.generation);
+    let pods = Vec::from_iter(target.pods.iter().flat_map(|pods| pods.iter()));
+    let size = set.canary_size();
+    let primarys_name = set.primary().map_or(set.current, |primary| &primary.name);
+    let (own, mut others): (Vec<_>, Vec<_>) =
+        pods.iter().partition(|pod| revision(pod) == primarys_name);
+    let mut primary = side(&whole, set.replicas - size, &own, primarys_name);
+    if set.is_promoting() {
+        // The canary's pods are the first of the primary's.
+        primary = side(&whole, set.replicas, &pods, primarys_name);
+        others = own.into_iter().take(size as usize).collect();
+    } else if target.pods.is_none() {
+        let pods = |field: &str| count(&target.status[field]).unwrap_or(0);
+        let counts = &mut primary.side;
+        (counts.total, counts.updated) = (pods("replicas"), pods("replicas"));
+        (counts.ready, counts.available) = (pods("readyReplicas"), pods("availableReplicas"));
+    }
+    // Otherwise Kubernetes is leaving that revision or has left it, and its Service takes every pod.
+    if primarys_name == set.current {
+        select_revision(&mut primary, primarys_name);
+        primary.side.has_no_way_back = true;
+    }
+    let mut canary = side(&whole, size, &others, set.update);
+    select_revision(&mut canary, set.update);
+    let numbers = others.iter().filter_map(|pod| pod.name.rsplit('-').next());
+    canary.side.mark = format!("({})", Vec::from_iter(numbers).join("|"));
+    let primary = set.primary().map(|known| {
+        (
+            primary.side.revision,
+            primary.side.images,
+            primary.side.ports,
+        ) = (
+            Some(known.id.clone()),
+            known.images.clone(),
+            known.ports.clone(),
+        );
+        primary
+    });
+    Ok(Sides {
+        canary,
+        primary,
+        misplaced: set.misplaced().map(Into::into),
+    })
+}
+
+fn follow(target: &mut Target, _: Option<Flow>, object: &mut Object) {
+    let set = Set::new(target);
+    let (partition, size) = (set.partition(), set.canary_size());
+    let primary = set.primary().map(|known| known.id.clone());
+    if object.spec["updateStrategy"]["type"] != "OnDelete" {
+        set_partition(object, partition);
+    }
+    // Until then, Kubernetes may yet report that the promotion had finished.
+    if target.is_observed() && primary.is_some() && primary != target.notes.primary {
+        (target.notes.primary, target.notes.former) = (primary, None);
+    }
+    if size == 0 {
+        // Or the next template would reach those ordinals before its rollout begins.
+        target.notes.canary = 0;
+    }
+}
+
+fn objection(target: &Target) -> Option<Loss> {
+    let (spec, name) = (&target.object.spec, &target.object.name);
+    let problem = if spec["updateStrategy"]["type"] == "OnDelete" {
+        "has the updateStrategy OnDelete, under which no partition holds a new template back; set RollingUpdate".into()
+    } else if Set::new(target).replicas < 2 {
+        "needs two replicas, because the primary keeps one pod to roll back to; scale it up".into()
+    } else if partition(spec) > 0 && target.notes.primary.is_none() {
+        format!(
+            "has the partition {}, and Serin would finish that update unchecked; finish or revert it, and set the partition to 0",
+            partition(spec)
+        )
+    } else {
+        return None;
+    };
+    Some(Loss::new(
+        STATEFUL_SET.kind,
+        name,
+        LossReason::Unusable,
+        &format!("StatefulSet {name} {problem}"),
+    ))
+}
