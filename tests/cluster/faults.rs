@@ -1,6 +1,5 @@
 //! Whatever happens to the controller or its API server, each rollout reaches the same end.
 
-use std::convert::Infallible;
 use std::time::Instant;
 
 use serin::controller::{self, Clock, Installation, Options};
@@ -98,11 +97,20 @@ impl<'a> Releases<'a> {
         self.traffic.iter().for_each(Traffic::assert_none_failed);
     }
 
-    async fn run_despite(&self, trouble: impl Future<Output = Infallible>) {
+    /// Repeats `trouble` until the rollouts have ended. It can delay each write by a back-off or two,
+    /// for as long as it goes on, so it also ends in time for the test's patience.
+    async fn run_despite(&self, mut trouble: impl AsyncFnMut()) {
         self.push().await;
+        let repeating = async {
+            let began = Instant::now();
+            while began.elapsed() < seconds(80) {
+                trouble().await;
+            }
+            std::future::pending().await
+        };
         tokio::select! {
             () = self.assert_usual_ends() => {}
-            _ = trouble => {}
+            () = repeating => {}
         }
     }
 }
@@ -110,16 +118,14 @@ impl<'a> Releases<'a> {
 async fn despite_kills(ns: &Namespace, seed: u64) {
     let (mut controller, mut dice, mut kills) = (Process::start(ns, ""), Dice(seed), 0);
     let releases = Releases::prepare(ns).await;
-    let killing = async {
-        loop {
-            // A busy machine can take seconds to start it, which would leave no time for work.
-            if dice.below(4) > 0 {
-                controller = controller.ready().await;
-            }
-            dice.sleep_up_to(4000).await;
-            controller.signal("KILL");
-            (controller, kills) = (Process::start(ns, ""), kills + 1);
+    let killing = async || {
+        // A busy machine can take seconds to start it, which would leave no time for work.
+        if dice.below(4) > 0 {
+            controller.until_ready().await;
         }
+        dice.sleep_up_to(4000).await;
+        controller.signal("KILL");
+        (controller, kills) = (Process::start(ns, ""), kills + 1);
     };
     releases.run_despite(killing).await;
     measured(&format!("{kills} kills with seed {seed}"));
@@ -130,20 +136,18 @@ async fn despite_a_bad_api_server(ns: &Namespace, seed: u64) {
     let (proxy, mut dice) = (Proxy::new(seed).await, Dice(seed));
     let controller = Process::start(ns, &proxy.flag());
     let releases = Releases::prepare(ns).await;
-    let misbehaving = async {
-        loop {
-            for (fault, most_millis) in [
-                (Fault::Conflicts, 5000),
-                (Fault::ExpiredWatches, 300),
-                (Fault::LostAnswers, 5000),
-                (Fault::Throttling, 4000),
-                (Fault::Outage, 3000),
-                (Fault::None, 2000),
-            ] {
-                proxy.set(fault);
-                tokio::time::sleep(std::time::Duration::from_millis(most_millis / 2)).await;
-                dice.sleep_up_to(most_millis / 2).await;
-            }
+    let misbehaving = async || {
+        for (fault, most_millis) in [
+            (Fault::Conflicts, 5000),
+            (Fault::ExpiredWatches, 300),
+            (Fault::LostAnswers, 5000),
+            (Fault::Throttling, 4000),
+            (Fault::Outage, 3000),
+            (Fault::None, 2000),
+        ] {
+            proxy.set(fault);
+            tokio::time::sleep(std::time::Duration::from_millis(most_millis / 2)).await;
+            dice.sleep_up_to(most_millis / 2).await;
         }
     };
     releases.run_despite(misbehaving).await;

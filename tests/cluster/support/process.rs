@@ -62,8 +62,12 @@ impl Process {
     }
 
     pub async fn ready(self) -> Self {
-        eventually("readiness", async || self.get("readyz").await.status == 200).await;
+        self.until_ready().await;
         self
+    }
+
+    pub async fn until_ready(&self) {
+        eventually("readiness", async || self.get("readyz").await.status == 200).await;
     }
 
     pub async fn leads(&self) -> bool {
