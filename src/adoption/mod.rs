@@ -1,7 +1,9 @@
 //! Putting a Canary on an app that has its own objects: what is kept, what would be lost, and how
 //! it is all given back. The controller and the commands both judge by this.
 
+mod app;
 mod own_route;
+pub mod proposal;
 mod record;
 pub mod route;
 pub mod selectors;
@@ -9,6 +11,7 @@ pub mod service;
 
 use std::collections::BTreeMap;
 
+pub use self::app::App;
 pub use self::own_route::{own_route_fault, users_route};
 pub use self::record::{APPLIED_ANNOTATION, give_back, is_adoptable, is_recorded, take_over};
 use crate::api::{ACCEPT_LOSS_ANNOTATION, Loss, LossReason};
@@ -19,7 +22,13 @@ pub fn unaccepted(mut losses: Vec<Loss>, annotations: &BTreeMap<String, String>)
         loss.reason == LossReason::Unusable || !is_accepted(&loss.object, annotations)
     });
     losses.dedup();
-    losses.sort_by_key(|loss| (!loss.blocks, loss.reason == LossReason::LosesPods));
+    losses.sort_by_key(|loss| {
+        (
+            !loss.blocks,
+            loss.reason != LossReason::Unusable,
+            loss.reason == LossReason::LosesPods,
+        )
+    });
     losses
 }
 

@@ -6,10 +6,13 @@ mod cluster;
 mod completions;
 mod connection;
 mod go_flags;
+mod init;
+mod installed;
 mod look;
 mod manifests;
 mod offline;
 mod output;
+mod preview;
 mod receivers;
 mod run;
 mod settings;
@@ -88,11 +91,14 @@ enum Command {
     /// Wait for the verdict on the revision that the target holds now
     #[command(after_help = format!("{}\n\n{}", wait::EXIT_CODES, examples(&["wait shop --timeout 30m"])))]
     Wait(wait::Wait),
+    /// Print a Canary that fits an app
+    #[command(after_help = examples(&["init deployment/shop -n prod > canary.yaml", "init statefulset/db -f k8s/"]))]
+    Init(init::Init),
     /// Validate manifests, or the Canaries of a cluster
     #[command(after_help = examples(&["check k8s/", "check - < rendered.yaml", "check --cluster -A"]))]
     Check(check::Check),
     /// Show the steps that a Canary will take, and its best and worst duration
-    #[command(after_help = examples(&["plan canary.yaml"]))]
+    #[command(after_help = examples(&["plan canary.yaml", "plan canary.yaml --cluster -n prod"]))]
     Plan(offline::Plan),
     /// Play a rollout of your Canary on a virtual cluster, and print its timeline
     #[command(after_help = examples(&["simulate canary.yaml --scenario gate-closed"]))]
@@ -164,8 +170,9 @@ impl Command {
             Self::Force(force) => block_on(force.run(connection)),
             Self::Wait(wait) => block_on(wait.run(connection)),
             Self::Check(check) => block_on(check.run(connection)),
-            Self::Plan(plan) => plan.run(connection),
-            Self::Simulate(simulate) => simulate.run(connection),
+            Self::Plan(plan) => block_on(plan.run(connection)),
+            Self::Init(init) => block_on(init.run(connection)),
+            Self::Simulate(simulate) => block_on(simulate.run(connection)),
             Self::Run(run) => block_on(run.run(connection, ignored_flags)),
             Self::Crds { apply: false } => print(&api::crds_yaml()),
             Self::Crds { apply: true } => block_on(async {

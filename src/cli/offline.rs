@@ -1,4 +1,4 @@
-//! `serin plan` and `serin simulate`, which work on a file and need no cluster.
+//! `serin plan` and `serin simulate`, which work on a file. Only `plan --cluster` needs a cluster.
 
 use std::path::PathBuf;
 
@@ -7,9 +7,11 @@ use clap::Args;
 use serde::Deserialize;
 use serde_json::json;
 
+use super::check::Lookup;
+use super::installed::{Installed, TypedFlags};
 use super::manifests::{self, Manifest, schema};
 use super::output::{Output, print};
-use super::settings::PlanFlags;
+use super::preview::{self, Preview};
 use super::{Connection, Exit};
 use crate::object::Kind;
 use crate::plan::{self, Settings};
@@ -20,6 +22,9 @@ use crate::workload::Strategy;
 
 #[derive(Args)]
 pub struct Plan {
+    /// Also show what adoption would create and change in the cluster, as a diff. Nothing is written
+    #[arg(long)]
+    cluster: bool,
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
@@ -46,53 +51,89 @@ struct Source {
     #[arg(long, value_name = "NAME")]
     canary: Option<String>,
     #[command(flatten)]
-    flags: PlanFlags,
+    flags: TypedFlags,
 }
 
 impl Plan {
-    pub fn run(self, connection: &Connection) -> anyhow::Result<Exit> {
-        let mut forecasts = Vec::new();
-        self.source.for_each(connection, |mut plan, strategy| {
-            if std::mem::take(&mut plan.suspend) {
-                let warning = "spec.suspend: nothing happens until it is unset";
-                plan.warnings.push(warning.into());
+    pub async fn run(self, connection: &Connection) -> anyhow::Result<Exit> {
+        let client = match self.cluster {
+            true => Some(connection.client().await?),
+            false => None,
+        };
+        let (manifests, installed) = self.source.read(connection, client.as_ref()).await?;
+        let (mut forecasts, mut planned) = (Vec::new(), Vec::new());
+        self.source
+            .for_each(&manifests, &installed, |canary, mut plan, strategy| {
+                if std::mem::take(&mut plan.suspend) {
+                    let warning = "spec.suspend: nothing happens until it is unset";
+                    plan.warnings.push(warning.into());
+                }
+                let played = scenario::play(&plan, strategy, Scenario::Healthy, None);
+                let status = played.map_err(anyhow::Error::msg)?.status;
+                let rollout = status.history.first().context("no rollout would start")?;
+                forecasts.push(Forecast::new(&plan, rollout.end.since(rollout.start)));
+                planned.push((canary, plan));
+                Ok(())
+            })?;
+        let (mut data, mut previews) = (json!({ "items": forecasts }), Vec::new());
+        if self.cluster {
+            // The app as it runs now is what gets adopted.
+            let mut lookup = Lookup::new([].into_iter(), client);
+            for (canary, plan) in &planned {
+                let settings = installed.settings(&canary.namespace, &canary.metadata("labels"));
+                let preview = preview::of(&mut lookup, canary, plan, &settings).await;
+                previews.push(preview.with_context(|| format!("Canary {}", canary.name))?);
             }
-            let played = scenario::play(&plan, strategy, Scenario::Healthy, None);
-            let status = played.map_err(anyhow::Error::msg)?.status;
-            let rollout = status.history.first().context("no rollout would start")?;
-            forecasts.push(Forecast::new(&plan, rollout.end.since(rollout.start)));
-            Ok(())
-        })?;
-        let text = |style| view::plans(&forecasts, style);
-        self.output.show(&json!({ "items": forecasts }), text)
+            data["adoption"] = json!(previews);
+        }
+        let text = |style| {
+            let previews: String = previews.iter().map(|it: &Preview| it.text(style)).collect();
+            view::plans(&forecasts, style) + &previews
+        };
+        self.output.show(&data, text)
     }
 }
 
 impl Simulate {
-    pub fn run(self, connection: &Connection) -> anyhow::Result<Exit> {
+    pub async fn run(self, connection: &Connection) -> anyhow::Result<Exit> {
         let mut gap = "";
-        self.source.for_each(connection, |plan, strategy| {
-            let timeline = scenario::play(&plan, strategy, self.scenario, self.on.as_deref());
-            let timeline = timeline.map_err(anyhow::Error::msg)?;
-            print(&format!("{}{timeline}", std::mem::replace(&mut gap, "\n"))).map(drop)
-        })?;
+        let (manifests, installed) = self.source.read(connection, None).await?;
+        self.source
+            .for_each(&manifests, &installed, |_, plan, strategy| {
+                let timeline = scenario::play(&plan, strategy, self.scenario, self.on.as_deref());
+                let timeline = timeline.map_err(anyhow::Error::msg)?;
+                print(&format!("{}{timeline}", std::mem::replace(&mut gap, "\n"))).map(drop)
+            })?;
         Ok(Exit::Success)
     }
 }
 
 impl Source {
-    /// Calls `work` with each chosen Canary's plan, and its target's strategy.
-    fn for_each(
+    async fn read(
         &self,
         connection: &Connection,
-        mut work: impl FnMut(plan::Plan, Strategy) -> anyhow::Result<()>,
+        client: Option<&kube::Client>,
+    ) -> anyhow::Result<(Vec<Manifest>, Installed)> {
+        let namespace = client
+            .map(kube::Client::default_namespace)
+            .or(connection.chosen_namespace());
+        let manifests = manifests::read(&self.file, namespace.unwrap_or("default"));
+        let manifests = manifests.with_context(|| manifests::shown(&self.file))?;
+        Ok((manifests, Installed::find(&self.flags, client).await?))
+    }
+
+    /// Calls `work` with each chosen Canary, its plan, and its target's strategy.
+    fn for_each<'a>(
+        &self,
+        manifests: &'a [Manifest],
+        installed: &Installed,
+        mut work: impl FnMut(&'a Manifest, plan::Plan, Strategy) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
         let mut in_file = || {
-            let namespace = connection.chosen_namespace().unwrap_or("default");
-            let manifests = manifests::read(&self.file, namespace)?;
-            for canary in self.chosen(&manifests)? {
-                self.planned(canary, &manifests)
-                    .and_then(|(plan, strategy)| work(plan, strategy))
+            for canary in self.chosen(manifests)? {
+                let settings = installed.settings(&canary.namespace, &canary.metadata("labels"));
+                Self::planned(canary, manifests, &settings)
+                    .and_then(|(plan, strategy)| work(canary, plan, strategy))
                     .with_context(|| format!("Canary {}", canary.name))?;
             }
             anyhow::Ok(())
@@ -120,15 +161,15 @@ impl Source {
     }
 
     fn planned(
-        &self,
         canary: &Manifest,
         manifests: &[Manifest],
+        settings: &Settings,
     ) -> anyhow::Result<(plan::Plan, Strategy)> {
         let unknown = schema::unknown_fields(canary);
         let unknown: Vec<_> = unknown.iter().map(ToString::to_string).collect();
-        let settings = Settings::from(self.flags.clone());
+
         let planned = plan::decode_spec(canary.spec())
-            .and_then(|spec| plan::Plan::new(&canary.namespace, &canary.name, &spec, &settings));
+            .and_then(|spec| plan::Plan::new(&canary.namespace, &canary.name, &spec, settings));
         // A misspelt field is the likelier cause of a refusal.
         let mut plan = planned
             .map_err(|error| anyhow!([&unknown[..], &[error.to_string()]].concat().join(". ")))?;

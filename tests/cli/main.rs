@@ -5,6 +5,7 @@
 mod check;
 mod connection;
 mod files;
+mod onboarding;
 mod routes;
 mod simulate;
 #[path = "../snapshots/mod.rs"]

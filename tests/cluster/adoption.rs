@@ -19,8 +19,8 @@ async fn the_users_service_keeps_its_type_and_the_route_loses_what_the_spec_lack
     traffic.until_primary_serves(1).await;
     traffic.assert_none_failed();
 
-    // The port keeps its name, so a plain apply would give two of that name. Without hosts, the
-    // route must leave the shared gateway.
+    // The user's port stays, so the new one needs another name. Without hosts, the route must leave
+    // the shared gateway.
     let service = json!({ "port": 81, "hosts": null, "gatewayRefs": [{ "name": "other" }] });
     app.edit(json!({ "service": service })).await;
     ns.until(
@@ -35,8 +35,10 @@ async fn the_users_service_keeps_its_type_and_the_route_loses_what_the_spec_lack
     })
     .await;
     let service = ns.get("Service", "shop").await;
-    let port = json!({ "name": "http", "protocol": "TCP", "port": 81, "targetPort": 8080, "nodePort": node_port });
-    assert_eq!(service["spec"]["ports"], json!([port]));
+    let ports = service["spec"]["ports"].as_array().unwrap().iter();
+    let ports = Value::from_iter(ports.map(|port| json!([port["name"], port["port"]])));
+    assert_eq!(ports, json!([["http", 80], ["http-81", 81]]));
+    assert_eq!(service["spec"]["ports"][0]["nodePort"], node_port);
     assert_eq!(service["spec"]["type"], "NodePort");
     assert_eq!(service["metadata"]["labels"], json!({ "app": "mine" }));
     assert!(service["metadata"]["ownerReferences"].is_null());

@@ -4,6 +4,7 @@
 //! |---|---|
 //! | `VERSION`, `CONFIG` | Shown in each answer |
 //! | `PORT` | Where to listen; 8080 |
+//! | `ADMIN_PORT`, `GRPC_PORT` | Where else to listen. Each gRPC method gives the answer as its field 1 |
 //! | `STATUS` | The status of each answer; 200 |
 //! | `START_SECONDS` | How long to wait before listening |
 //! | `CRASH_IN` | Exit at once if the pod's name contains this |
@@ -20,8 +21,9 @@ use axum::Router;
 use axum::extract::State;
 use axum::http::StatusCode;
 use axum::routing::get;
+use bytes::Bytes;
 use parking_lot::Mutex;
-use tokio::net::TcpListener;
+use tokio::net::{TcpListener, TcpStream};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::sleep;
 
@@ -64,11 +66,20 @@ async fn main() -> Result<()> {
         answer: format!("{version} {pod} {config}"),
         histogram: Mutex::default(),
     };
+    if let Ok(port) = env::var("GRPC_PORT") {
+        let listener = TcpListener::bind(format!("0.0.0.0:{port}")).await?;
+        tokio::spawn(serve_grpc(listener, app.answer.clone()));
+    }
     let router = Router::new()
         .route("/ready", get(async || "ready"))
         .route("/metrics", get(metrics))
         .fallback(answer)
         .with_state(Arc::new(app));
+    if let Ok(port) = env::var("ADMIN_PORT") {
+        let listener = TcpListener::bind(format!("0.0.0.0:{port}")).await?;
+        let admin = Router::new().fallback(async move || format!("{version} {pod} admin"));
+        tokio::spawn(axum::serve(listener, admin).into_future());
+    }
     let listener = TcpListener::bind(format!("0.0.0.0:{}", setting("PORT", "8080"))).await?;
     let stop = async move {
         sigterm.recv().await;
@@ -76,6 +87,34 @@ async fn main() -> Result<()> {
     };
     let server = axum::serve(listener, router).with_graceful_shutdown(stop);
     Ok(server.await?)
+}
+
+async fn serve_grpc(listener: TcpListener, answer: String) -> Result<()> {
+    // A message is a flag, its length, and here one field with its tag and length.
+    let length = u8::try_from(answer.len())?;
+    let message =
+        Bytes::from([&[0, 0, 0, 0, length + 2, 0x0a, length], answer.as_bytes()].concat());
+    loop {
+        tokio::spawn(answer_calls(listener.accept().await?.0, message.clone()));
+    }
+}
+
+async fn answer_calls(socket: TcpStream, message: Bytes) -> Result<()> {
+    socket.set_nodelay(true)?;
+    let mut connection = h2::server::handshake(socket).await?;
+    while let Some((request, mut respond)) = connection.accept().await.transpose()? {
+        let message = message.clone();
+        tokio::spawn(async move {
+            let mut body = request.into_body();
+            while body.data().await.transpose()?.is_some() {}
+            let head = http::Response::builder().header("content-type", "application/grpc");
+            let mut stream = respond.send_response(head.body(())?, false)?;
+            stream.send_data(message, false)?;
+            stream.send_trailers([("grpc-status".parse()?, 0.into())].into_iter().collect())?;
+            anyhow::Ok(())
+        });
+    }
+    Ok(())
 }
 
 async fn answer(State(app): State<Arc<App>>) -> (StatusCode, String) {

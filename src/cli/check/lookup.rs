@@ -10,39 +10,48 @@ use serde_json::Value;
 
 use super::references::{Found, Key};
 use super::route::{self, Neighbours};
+use crate::adoption::selectors::{self, Selecting};
 use crate::cli::cluster::{Error, Objects};
 use crate::cli::connection::is_name;
 use crate::cli::manifests::Manifest;
 use crate::object::Kind;
+use crate::plan::Conventions;
 
 /// Asking for one object tells a missing kind from a missing name, and needs no `list`.
 const ANY_NAME: &str = "serin-check";
 
 pub struct Lookup<'a> {
-    /// By kind, namespace and name.
-    given: HashMap<[&'a str; 3], &'a Manifest>,
+    /// By group, kind, namespace and name.
+    given: HashMap<[&'a str; 4], &'a Manifest>,
     pub client: Option<kube::Client>,
     fetched: HashMap<Key, Found>,
     objects: HashMap<Key, Option<DynamicObject>>,
     /// By kind, and by the namespace that was asked about.
     neighbours: HashMap<(Kind, String), Option<Arc<Neighbours>>>,
+    selections: HashMap<String, Arc<Selections>>,
 }
+
+type Selections = HashMap<String, Vec<Arc<Selecting>>>;
 
 impl<'a> Lookup<'a> {
     pub fn new(given: impl Iterator<Item = &'a Manifest>, client: Option<kube::Client>) -> Self {
-        let keyed = given.map(|one| ([one.kind(), &one.namespace, &one.name], one));
+        let keyed = given.map(|one| ([one.group(), one.kind(), &one.namespace, &one.name], one));
         Self {
             given: keyed.collect(),
             client,
             fetched: HashMap::new(),
             objects: HashMap::new(),
             neighbours: HashMap::new(),
+            selections: HashMap::new(),
         }
     }
 
     pub async fn find(&mut self, key: &Key) -> Result<Found, Error> {
         let name = key.name.as_deref();
-        let given = name.and_then(|name| self.given.get(&[key.kind.kind, &key.namespace, name]));
+        let given = name.and_then(|name| {
+            self.given
+                .get(&[key.kind.group, key.kind.kind, &key.namespace, name])
+        });
         if let Some(manifest) = given {
             return Ok(Found::Spec(manifest.spec().clone()));
         }
@@ -57,7 +66,76 @@ impl<'a> Lookup<'a> {
         Ok(found)
     }
 
-    /// The whole object, from the cluster or else from the manifests. `None` if neither shows it.
+    pub fn given(&self, kind: Kind, namespace: &str, name: &str) -> Option<DynamicObject> {
+        as_object(self.given.get(&[kind.group, kind.kind, namespace, name])?)
+    }
+
+    /// `None` also without a cluster, and if the user may not read it.
+    pub async fn live(
+        &self,
+        kind: Kind,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<DynamicObject>, Error> {
+        match self
+            .client
+            .clone()
+            .filter(|_| is_name(name) && is_name(namespace))
+        {
+            Some(client) => {
+                if_readable(Objects::new(client, kind, Some(namespace)).get(name).await)
+            }
+            None => Ok(None),
+        }
+    }
+
+    /// What selects pods, by topic, in this namespace at least.
+    pub async fn selecting(
+        &mut self,
+        namespace: &str,
+        conventions: &Conventions,
+    ) -> Result<Arc<Selections>, Error> {
+        let place = if self.client.is_some() { namespace } else { "" };
+        if let Some(known) = self.selections.get(place) {
+            return Ok(Arc::clone(known));
+        }
+        let mut index = Selections::new();
+        for kind in selectors::kinds() {
+            let objects = match kind {
+                // These can name the pods of another namespace.
+                selectors::NETWORK_POLICY => self.all(kind, namespace).await?.unwrap_or_default(),
+                _ => self.within(kind, place).await?,
+            };
+            for (topics, object) in objects
+                .iter()
+                .filter_map(|it| Selecting::of(kind, it, conventions))
+            {
+                let object = Arc::new(object);
+                topics
+                    .into_iter()
+                    .for_each(|topic| index.entry(topic).or_default().push(Arc::clone(&object)));
+            }
+        }
+        Ok(Arc::clone(
+            self.selections.entry(place.into()).or_insert(index.into()),
+        ))
+    }
+
+    /// The objects of a kind in one namespace, as they would be after the manifests are applied. An
+    /// empty namespace stands for all of the manifests, and for nothing in the cluster.
+    pub async fn within(&self, kind: Kind, namespace: &str) -> Result<Vec<DynamicObject>, Error> {
+        let mut live = None;
+        if let Some(client) = self.client.clone().filter(|_| is_name(namespace)) {
+            live = if_readable(Objects::new(client, kind, Some(namespace)).list(None).await)?;
+        }
+        let mut objects = self.applied_to(kind, live.unwrap_or_default());
+        objects.retain(|object| {
+            namespace.is_empty() || object.metadata.namespace.as_deref() == Some(namespace)
+        });
+        Ok(objects)
+    }
+
+    /// The whole object, from the manifests or else from the cluster. `None` if neither shows it.
     pub async fn object(
         &mut self,
         kind: Kind,
@@ -72,14 +150,9 @@ impl<'a> Lookup<'a> {
         if let Some(known) = self.objects.get(&key) {
             return Ok(known.clone());
         }
-        let mut object = self
-            .given
-            .get(&[kind.kind, namespace, name])
-            .and_then(|it| as_object(it));
-        if let Some(client) = (self.client.clone())
-            .filter(|_| object.is_none() && is_name(name) && is_name(namespace))
-        {
-            object = if_readable(Objects::new(client, kind, Some(namespace)).get(name).await)?;
+        let mut object = self.given(kind, namespace, name);
+        if object.is_none() {
+            object = self.live(kind, namespace, name).await?;
         }
         self.objects.insert(key, object.clone());
         Ok(object)
@@ -106,22 +179,26 @@ impl<'a> Lookup<'a> {
                 everywhere => everywhere,
             };
         }
+        Ok(live.map(|live| self.applied_to(kind, live)))
+    }
+
+    fn applied_to(&self, kind: Kind, live: Vec<DynamicObject>) -> Vec<DynamicObject> {
         let place = |object: &DynamicObject| {
             (
                 object.namespace().filter(|_| kind.is_namespaced),
                 object.name_any(),
             )
         };
-        Ok(live.map(|live| {
-            let mut all =
-                BTreeMap::from_iter(live.into_iter().map(|object| (place(&object), object)));
-            let given = self.given.values().filter(|it| it.kind() == kind.kind);
-            for object in given.filter_map(|manifest| as_object(manifest)) {
-                let applied = all.entry(place(&object)).or_insert_with(|| object.clone());
-                applied.data["spec"] = object.data["spec"].clone();
-            }
-            all.into_values().collect()
-        }))
+        let mut all = BTreeMap::from_iter(live.into_iter().map(|object| (place(&object), object)));
+        let given = self
+            .given
+            .values()
+            .filter(|it| (it.group(), it.kind()) == (kind.group, kind.kind));
+        for object in given.filter_map(|manifest| as_object(manifest)) {
+            let applied = all.entry(place(&object)).or_insert_with(|| object.clone());
+            applied.data["spec"] = object.data["spec"].clone();
+        }
+        all.into_values().collect()
     }
 
     pub async fn neighbours(

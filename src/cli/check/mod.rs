@@ -1,6 +1,7 @@
 //! `serin check`: gathers manifests and what they refer to. The files beside this one judge them.
 
-mod files;
+pub(super) mod adoption;
+pub(super) mod files;
 mod lookup;
 mod references;
 mod report;
@@ -15,17 +16,16 @@ use anyhow::ensure;
 use clap::Args;
 use serde_json::json;
 
-use self::lookup::Lookup;
+pub(super) use self::lookup::Lookup;
 use self::references::Reference;
 use self::report::{Origin, Report};
 use self::review::{Remark, Review};
+use super::installed::{Installed, TypedFlags};
 use super::look::Scope;
 use super::manifests::{self, Manifest};
 use super::output::Output;
-use super::settings::PlanFlags;
 use super::{Connection, Exit};
 use crate::object::Kind;
-use crate::plan::Settings;
 
 #[derive(Args)]
 pub struct Check {
@@ -44,7 +44,7 @@ pub struct Check {
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
-    flags: PlanFlags,
+    flags: TypedFlags,
 }
 
 impl Check {
@@ -71,7 +71,8 @@ impl Check {
             given.extend(live.map(|one| (Origin::Cluster, Manifest::new(json!(one), namespace))));
         }
         let mut lookup = Lookup::new(given.iter().map(|(_, manifest)| manifest), client.clone());
-        judge(&given, &self.flags.into(), &mut lookup, &mut report).await?;
+        let installed = Installed::find(&self.flags, client.as_ref()).await?;
+        judge(&given, &installed, &mut lookup, &mut report).await?;
         // An empty pipe is more often a renderer that failed than a release without a Canary.
         ensure!(
             !report.is_empty() || self.paths.is_empty(),
@@ -87,7 +88,7 @@ impl Check {
 
 async fn judge(
     given: &[(Origin, Manifest)],
-    settings: &Settings,
+    installed: &Installed,
     lookup: &mut Lookup<'_>,
     report: &mut Report,
 ) -> anyhow::Result<()> {
@@ -95,6 +96,7 @@ async fn judge(
     let (canaries, others): (Vec<_>, Vec<_>) = ours.partition(|(_, one)| one.is(Kind::CANARY));
     let mut used = HashSet::new();
     for (origin, canary) in canaries {
+        let settings = &installed.settings(&canary.namespace, &canary.metadata("labels"));
         let Review {
             mut remarks,
             references,
@@ -113,7 +115,9 @@ async fn judge(
             used.insert(reference.key);
         }
         if let Some((plan, _)) = &planned {
-            remarks.extend(route::remarks(lookup, canary, plan, *origin == Origin::Cluster).await?);
+            let is_live = *origin == Origin::Cluster;
+            remarks.extend(route::remarks(lookup, canary, plan, is_live).await?);
+            remarks.extend(adoption::remarks(lookup, canary, plan, settings, is_live).await?);
         }
         if *origin == Origin::Cluster && !remarks.iter().any(Remark::is_error) {
             remarks.extend(review::controllers_refusal(canary));

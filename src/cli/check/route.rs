@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use kube::ResourceExt;
 use kube::api::DynamicObject;
-use serde::Deserialize;
+
 use serde_json::Value;
 
 use super::lookup::Lookup;
@@ -13,9 +13,11 @@ use super::review::Remark;
 use crate::api::{BackendRef, GATEWAY_GROUP, RouteReason, RouteStatus};
 use crate::cli::cluster::Error;
 use crate::cli::manifests::Manifest;
-use crate::object::Kind;
+use crate::object::{Kind, Object};
 use crate::plan::Plan;
-use crate::router::{self, Environment, Health, Inspection, Neighbour, Parent, Progress};
+use crate::router::{
+    self, Environment, Health, Inspection, Neighbour, Parent, Progress, own_routes,
+};
 
 const GRANT: Kind = Kind::new(
     GATEWAY_GROUP,
@@ -31,6 +33,9 @@ pub async fn remarks(
     plan: &Plan,
     is_live: bool,
 ) -> Result<Vec<Remark>, Error> {
+    if !plan.own_routes.is_empty() {
+        return own_route_remarks(lookup, canary, plan).await;
+    }
     let environment = environment(lookup, canary, plan).await?;
     if let Some(refusal) = environment.refusal(plan) {
         return Ok(vec![refusal.into()]);
@@ -68,6 +73,39 @@ pub async fn remarks(
     Ok(remarks)
 }
 
+/// A route that is missing or cannot be split has its remark from `adoption`.
+async fn own_route_remarks(
+    lookup: &mut Lookup<'_>,
+    canary: &Manifest,
+    plan: &Plan,
+) -> Result<Vec<Remark>, Error> {
+    let mut remarks = Vec::new();
+    for (index, reference) in plan.own_routes.iter().enumerate() {
+        let kind = reference.kind.into();
+        let Some(live) = lookup.live(kind, &plan.namespace, &reference.name).await? else {
+            continue;
+        };
+        let (route, generation) = (
+            Object::of(kind, &live),
+            live.metadata.generation.unwrap_or_default(),
+        );
+        let plan = own_routes::through(plan, &route);
+        let environment = environment(lookup, canary, &plan).await?;
+        if let Health::Known(status) = own_routes::health(
+            &plan,
+            &environment,
+            (&route, generation, &live.data["status"]),
+            true,
+        ) {
+            remarks.extend(remark(&status).map(|remark| Remark {
+                field: format!("spec.routeRefs[{index}]"),
+                ..remark
+            }));
+        }
+    }
+    Ok(remarks)
+}
+
 fn remark(status: &RouteStatus) -> Option<Remark> {
     let (reason, message) = (status.reason?, status.message.as_ref()?);
     let field = match reason {
@@ -87,9 +125,8 @@ async fn environment(
     canary: &Manifest,
     plan: &Plan,
 ) -> Result<Environment, Error> {
-    let annotations = BTreeMap::deserialize(&canary.object["metadata"]["annotations"]);
     let mut environment = Environment {
-        annotations: annotations.unwrap_or_default(),
+        annotations: canary.metadata("annotations"),
         ..Environment::default()
     };
     if let Some([kind, class_kind]) = router::gateway_kinds(plan) {

@@ -4,6 +4,7 @@ mod outline;
 pub mod schema;
 mod yaml;
 
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
@@ -66,6 +67,12 @@ impl Manifest {
         self.object["apiVersion"].as_str().unwrap_or_default()
     }
 
+    pub fn group(&self) -> &str {
+        self.api_version()
+            .rsplit_once('/')
+            .map_or("", |(group, _)| group)
+    }
+
     pub fn is(&self, kind: Kind) -> bool {
         self.kind() == kind.kind && self.api_version() == kind.api_version()
     }
@@ -84,6 +91,17 @@ impl Manifest {
             &format!("{name}, with kind {kind} and apiVersion {version}"),
             400,
         )
+    }
+
+    /// `labels` or `annotations`. A value that is no text is left out.
+    pub fn metadata(&self, field: &str) -> BTreeMap<String, String> {
+        let entries = self.object["metadata"][field]
+            .as_object()
+            .into_iter()
+            .flatten();
+        entries
+            .filter_map(|(key, value)| Some((key.clone(), value.as_str()?.into())))
+            .collect()
     }
 
     pub fn spec(&self) -> &Value {

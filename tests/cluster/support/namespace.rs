@@ -14,7 +14,7 @@ const KINDS: &[(&str, &str, &str)] = &[
     (
         "apps",
         "v1",
-        "ControllerRevision DaemonSet Deployment ReplicaSet",
+        "ControllerRevision DaemonSet Deployment ReplicaSet StatefulSet",
     ),
     ("apisix.apache.org", "v2", "ApisixRoute"),
     ("autoscaling", "v2", "HorizontalPodAutoscaler"),
@@ -24,7 +24,11 @@ const KINDS: &[(&str, &str, &str)] = &[
         "v1beta1",
         "AlertProvider Canary MetricTemplate",
     ),
-    ("gateway.networking.k8s.io", "v1", "Gateway HTTPRoute"),
+    (
+        "gateway.networking.k8s.io",
+        "v1",
+        "Gateway GRPCRoute HTTPRoute",
+    ),
     (
         "networking.istio.io",
         "v1",
@@ -32,7 +36,8 @@ const KINDS: &[(&str, &str, &str)] = &[
     ),
     ("gloo.solo.io", "v1", "Upstream"),
     ("keda.sh", "v1alpha1", "ScaledObject"),
-    ("networking.k8s.io", "v1", "Ingress"),
+    ("networking.k8s.io", "v1", "Ingress NetworkPolicy"),
+    ("policy", "v1", "PodDisruptionBudget"),
     ("projectcontour.io", "v1", "HTTPProxy"),
     ("traefik.io", "v1alpha1", "IngressRoute TraefikService"),
 ];
@@ -172,7 +177,7 @@ impl Namespace {
         let routes = "httproutes,virtualservices --output=jsonpath={.items[*]['spec','status']}";
         for command in [
             "get canaries --output=jsonpath-as-json={.items[*].status}",
-            "get deployments,daemonsets,pods,services,hpa,configmaps",
+            "get deployments,daemonsets,statefulsets,pods,services,hpa,configmaps",
             &format!("get {routes}"),
             "events",
         ] {

@@ -57,7 +57,7 @@ impl Traffic {
         Self::once_answered(http_client().get(url).header("connection", "close")).await
     }
 
-    async fn once_answered(request: reqwest::RequestBuilder) -> Self {
+    pub async fn once_answered(request: reqwest::RequestBuilder) -> Self {
         let answers = async || send(&request).await.status == 200;
         eventually("a first answer", answers).await;
         Self::start(request)
@@ -68,11 +68,20 @@ impl Traffic {
     }
 
     fn start(request: reqwest::RequestBuilder) -> Self {
+        Self::repeating(move || {
+            let request = request.try_clone().unwrap();
+            async move { send(&request).await }
+        })
+    }
+
+    pub fn repeating<F: Future<Output = Answer> + Send>(
+        ask: impl Fn() -> F + Send + 'static,
+    ) -> Self {
         let answers = Arc::<Mutex<Vec<Answer>>>::default();
         let log = answers.clone();
         let task = tokio::spawn(async move {
             loop {
-                let answer = send(&request).await;
+                let answer = ask().await;
                 log.lock().push(answer);
                 tokio::time::sleep(PAUSE).await;
             }

@@ -1,0 +1,228 @@
+//! What a Canary would do to the objects of its app: the controller's own judgement, beforehand.
+
+use kube::ResourceExt;
+use kube::api::DynamicObject;
+
+use super::lookup::Lookup;
+use super::review::Remark;
+use crate::adoption::{self, App, selectors, service};
+use crate::api::{Loss, LossReason};
+use crate::cli::cluster::Error;
+use crate::cli::manifests::Manifest;
+use crate::object::{Kind, Object};
+use crate::plan::{Plan, Settings};
+use crate::workload::kinds::in_place::Target;
+use crate::workload::{OWNER_LABEL, Workload};
+
+/// The app as the manifests and the cluster show it. `None` without a target that can be used.
+pub async fn app(
+    lookup: &mut Lookup<'_>,
+    canary: &Manifest,
+    plan: &Plan,
+    settings: &Settings,
+) -> Result<Option<App>, Error> {
+    let (kind, namespace) = (plan.target_kind, &plan.namespace);
+    let Some(manifest) = lookup.object(kind.into(), namespace, &plan.target).await? else {
+        return Ok(None);
+    };
+    let Ok(target) = kind.read(&manifest, &settings.workloads) else {
+        return Ok(None);
+    };
+    let mut app = App::new(target.workload, canary.metadata("annotations"));
+    if let Some(named) = &plan.source {
+        let source = lookup
+            .object(named.kind, &named.namespace, &named.name)
+            .await?;
+        app.source = source.map(|source| Object::of(named.kind, &source));
+    }
+    for (kind, name) in app.wanted_objects(plan) {
+        let object = lookup.object(kind, namespace, &name).await?;
+        app.objects
+            .extend(object.map(|object| (Object::of(kind, &object), is_users(&object))));
+    }
+    Ok(Some(app))
+}
+
+fn is_users(object: &DynamicObject) -> bool {
+    let is_generated = object.labels().contains_key(OWNER_LABEL)
+        || object
+            .owner_references()
+            .iter()
+            .any(|owner| owner.kind == Kind::CANARY.kind)
+        || object
+            .managed_fields()
+            .iter()
+            .any(|entry| entry.manager.as_deref() == Some("flagger"));
+    !is_generated && adoption::is_adoptable(object.annotations())
+}
+
+/// What the cluster says of the app. Without a cluster, it is taken to be installed with its Canary.
+struct Standing {
+    is_adopted: bool,
+    is_running: bool,
+}
+
+async fn standing(
+    lookup: &Lookup<'_>,
+    plan: &Plan,
+    settings: &Settings,
+) -> Result<Standing, Error> {
+    let canary = lookup
+        .live(Kind::CANARY, &plan.namespace, &plan.name)
+        .await?;
+    let status = canary
+        .map(|canary| canary.data["status"].clone())
+        .unwrap_or_default();
+    let target = lookup
+        .live(plan.target_kind.into(), &plan.namespace, &plan.target)
+        .await?;
+    let target = target.and_then(|target| plan.target_kind.read(&target, &settings.workloads).ok());
+    let has_begun = status["lastAppliedSpec"].is_string();
+    Ok(Standing {
+        is_adopted: status["lastPromotedSpec"].is_string(),
+        is_running: !has_begun && target.is_some_and(|target| target.workload.side.is_serving()),
+    })
+}
+
+/// Those that the Canary does not accept. The ones that would stop its adoption `block`.
+pub async fn losses(
+    lookup: &mut Lookup<'_>,
+    canary: &Manifest,
+    plan: &Plan,
+    settings: &Settings,
+) -> Result<Vec<Loss>, Error> {
+    let mut losses = Vec::new();
+    let kind = Kind::from(plan.target_kind);
+    if let Some(driver) = plan.target_kind.in_place()
+        && let Some(target) = lookup.object(kind, &plan.namespace, &plan.target).await?
+    {
+        let (generation, status) = (
+            target.metadata.generation.unwrap_or_default(),
+            target.data["status"].clone(),
+        );
+        losses.extend((driver.objection)(&Target::new(
+            Object::of(kind, &target),
+            generation,
+            status,
+        )));
+    }
+    if let Some(app) = app(lookup, canary, plan, settings).await? {
+        let Standing {
+            is_adopted,
+            is_running,
+        } = standing(lookup, plan, settings).await?;
+        losses.extend(app.unusable_routes(plan, lookup.client.is_some()));
+        losses.extend(app.overwritten(plan).into_iter().filter(|_| !is_adopted));
+        if plan.target_kind.is_copied() {
+            let index = lookup
+                .selecting(&plan.namespace, &settings.workloads)
+                .await?;
+            let topics = selectors::topics(plan, &app.target);
+            let objects = Vec::from_iter(
+                topics
+                    .iter()
+                    .filter_map(|topic| index.get(topic))
+                    .flatten()
+                    .map(|it| &**it),
+            );
+            let stranded = selectors::losses(plan, &app.target, &objects).into_iter();
+            losses.extend(stranded.map(|loss| Loss {
+                blocks: loss.blocks && is_running,
+                ..loss
+            }));
+        }
+    }
+    Ok(adoption::unaccepted(
+        losses,
+        &canary.metadata("annotations"),
+    ))
+}
+
+/// `is_live` says that the Canary was read from the cluster, and not from manifests that get applied.
+pub async fn remarks(
+    lookup: &mut Lookup<'_>,
+    canary: &Manifest,
+    plan: &Plan,
+    settings: &Settings,
+    is_live: bool,
+) -> Result<Vec<Remark>, Error> {
+    let remark = |loss: &Loss| {
+        let field = match loss.reason {
+            LossReason::Unusable
+                if loss.object.contains("Route/") && !plan.own_routes.is_empty() =>
+            {
+                "spec.routeRefs"
+            }
+            LossReason::Overwritten if plan.has_service => "spec.service",
+            _ => "spec.targetRef",
+        };
+        match loss.blocks {
+            true => Remark::error(field, loss.advice()),
+            false => Remark::warning(field, loss.advice()),
+        }
+    };
+    let mut remarks = Vec::from_iter(
+        losses(lookup, canary, plan, settings)
+            .await?
+            .iter()
+            .map(remark),
+    );
+    if !is_live {
+        remarks.extend(applied_target(lookup, plan));
+        if let Some(app) = app(lookup, canary, plan, settings)
+            .await?
+            .filter(|_| plan.target_kind.is_copied())
+        {
+            remarks.extend(applied_apex(lookup, canary, plan, settings, &app.target).await?);
+        }
+    }
+    Ok(remarks)
+}
+
+/// A field of the target's manifest that Serin writes, so that each apply would undo its work.
+fn applied_target(lookup: &Lookup<'_>, plan: &Plan) -> Option<Remark> {
+    let field = plan.target_kind.in_place()?.written_field;
+    let target = lookup.given(plan.target_kind.into(), &plan.namespace, &plan.target)?;
+    target.data.pointer(field)?;
+    let problem = format!(
+        "the manifest of {} {} sets {}, so applying it would release a revision unchecked; leave that field out",
+        plan.target_kind,
+        plan.target,
+        field.trim_start_matches('/').replace('/', ".")
+    );
+    Some(Remark::error("spec.targetRef", problem))
+}
+
+/// The apex Service among the manifests must select the pods that serve when it is applied.
+async fn applied_apex(
+    lookup: &Lookup<'_>,
+    canary: &Manifest,
+    plan: &Plan,
+    settings: &Settings,
+    target: &Workload,
+) -> Result<Option<Remark>, Error> {
+    let name = &plan.apex;
+    let is_accepted =
+        adoption::is_accepted(&format!("Service/{name}"), &canary.metadata("annotations"));
+    let Some(apex) = lookup
+        .given(Kind::SERVICE, &plan.namespace, name)
+        .filter(|_| plan.has_service && !is_accepted)
+    else {
+        return Ok(None);
+    };
+    let primary = target.as_primary();
+    let selector = format!("{}: {}", primary.selector.key, primary.selector.value);
+    let problem = match [target, &primary].map(|side| service::selects(&apex.data["spec"], side)) {
+        [true, false] => format!(
+            "Service {name} is among the manifests and selects the target, which has no pods between releases, so each \
+             apply fails requests; select {selector} in it, or leave it out. For an app that runs already, first apply \
+             the Canary alone and wait until it is Initialized"
+        ),
+        [false, true] if standing(lookup, plan, settings).await?.is_running => format!(
+            "Service {name} selects {selector}, and those pods do not exist yet, so applying it would stop the app; \
+             first apply the Canary alone, and wait until it is Initialized"
+        ),
+        _ => return Ok(None),
+    };
+    Ok(Some(Remark::error("spec.service", problem)))
+}

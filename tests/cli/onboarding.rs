@@ -1,0 +1,300 @@
+//! `serin init`, and what `serin check` says of the objects around an app.
+
+use serde_json::{Value, json};
+
+use crate::{assert_has, refusal, serin, stdout};
+
+fn app() -> Vec<Value> {
+    let text = include_str!("../fixtures/running-app.yaml")
+        .replace("HOST", "shop.test")
+        .replace("ROUTE", "shop");
+    serde_saphyr::from_multiple(&text).unwrap()
+}
+
+fn joined(objects: &[Value]) -> String {
+    objects
+        .iter()
+        .map(|object| format!("{object}\n---\n"))
+        .collect()
+}
+
+fn init(workload: &str, objects: &[Value]) -> Value {
+    let output = serin(&["init", workload, "-f", "-"], joined(objects));
+    assert!(output.status.success(), "{output:?}");
+    serde_saphyr::from_str(stdout(&output)).unwrap()
+}
+
+/// Each as its severity and message.
+fn findings(objects: &[Value]) -> Vec<String> {
+    let report: Value =
+        serde_json::from_str(stdout(&serin(&["check", "-", "-ojson"], joined(objects)))).unwrap();
+    let text = |it: &Value| {
+        format!(
+            "{} {}",
+            it["severity"].as_str().unwrap(),
+            it["message"].as_str().unwrap()
+        )
+    };
+    report["findings"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(text)
+        .collect()
+}
+
+fn object(version: &str, kind: &str, name: &str, spec: Value) -> Value {
+    json!({ "apiVersion": version, "kind": kind, "metadata": { "name": name }, "spec": spec })
+}
+
+/// The findings for the Deployment, a Canary with a generated route, and these objects.
+fn beside(objects: &[Value]) -> Vec<String> {
+    let mut canary = init("shop", &app()[..2]);
+    let service = json!({ "hosts": ["shop.test"], "gatewayRefs": [{ "name": "gateway", "namespace": "default" }] });
+    json_patch::merge(
+        &mut canary,
+        &json!({ "spec": { "provider": "gatewayapi:v1", "service": service } }),
+    );
+    findings(&[&[app()[0].clone(), canary], objects].concat())
+}
+
+#[test]
+fn init_takes_the_ports_routes_and_autoscaler_of_an_app() {
+    let scaled = json!({ "scaleTargetRef": { "kind": "Deployment", "name": "shop" } });
+    let objects = [
+        app(),
+        vec![object(
+            "autoscaling/v2",
+            "HorizontalPodAutoscaler",
+            "cpu",
+            scaled,
+        )],
+    ]
+    .concat();
+    let output = serin(
+        &["init", "deployment.apps/shop", "-f", "-"],
+        joined(&objects),
+    );
+    crate::snapshots::assert_snapshot("init", stdout(&output));
+    assert_eq!(
+        findings(&[app()[0].clone(), app()[2].clone(), init("shop", &objects)]),
+        [""; 0]
+    );
+}
+
+#[test]
+fn init_chooses_the_provider_by_how_the_app_is_reached() {
+    let paths = json!([{ "backend": { "service": { "name": "shop" } } }]);
+    let ingress = object(
+        "networking.k8s.io/v1",
+        "Ingress",
+        "web",
+        json!({ "ingressClassName": "nginx", "rules": [{ "http": { "paths": paths } }] }),
+    );
+    let route = json!({ "hosts": ["shop.test"], "http": [{ "route": [{ "destination": { "host": "shop.default.svc.cluster.local" } }] }] });
+    let mesh = object("networking.istio.io/v1", "VirtualService", "shop", route);
+    for (kind, others, provider, has_service) in [
+        ("Deployment", vec![], "replicas", false),
+        ("Deployment", vec![app()[1].clone()], "replicas", true),
+        ("Deployment", vec![app()[1].clone(), ingress], "nginx", true),
+        ("Deployment", vec![app()[1].clone(), mesh], "istio", true),
+        ("DaemonSet", vec![app()[1].clone()], "kubernetes", true),
+        ("StatefulSet", app()[1..].to_vec(), "gatewayapi:v1", true),
+    ] {
+        let mut target = app().remove(0);
+        target["kind"] = kind.into();
+        let spec = init(&format!("{kind}/shop"), &[vec![target], others].concat())["spec"].take();
+        assert_eq!(
+            (&spec["provider"], spec["service"].is_object()),
+            (&json!(provider), has_service)
+        );
+    }
+    assert_has(
+        &refusal(&["init", "deploy/shpo", "-f", "-"], &joined(&app())),
+        "did you mean shop?",
+    );
+}
+
+#[test]
+fn check_names_all_that_a_running_app_would_lose() {
+    let found = beside(&app()[1..]);
+    let expected = [
+        "warning Service shop-admin selects the pods with app=shop",
+        "warning NetworkPolicy shop selects",
+        "warning PodDisruptionBudget shop selects",
+        "error Serin would overwrite HTTPRoute shop, which would lose spec.hostnames[1] (\"www.shop.test\"), spec.rules[0]",
+        "error Service shop is among the manifests and selects the target",
+    ];
+    for start in expected {
+        assert!(
+            found.iter().any(|it| it.starts_with(start)),
+            "no {start} in {found:#?}"
+        );
+    }
+    assert_has(&found.concat(), "spec.rules[1].filters");
+    assert_eq!(found.len(), expected.len());
+}
+
+#[test]
+fn only_a_selector_that_leaves_the_primary_out_is_named() {
+    let pods = |app: &str| json!({ "matchLabels": { "app": app } });
+    let policy = |name: &str, spec| object("networking.k8s.io/v1", "NetworkPolicy", name, spec);
+    let budget = |name: &str, selector| {
+        object(
+            "policy/v1",
+            "PodDisruptionBudget",
+            name,
+            json!({ "selector": selector }),
+        )
+    };
+    let from = |peers: Value| {
+        policy(
+            "db",
+            json!({ "podSelector": pods("db"), "ingress": [{ "from": peers }] }),
+        )
+    };
+    let listing = |values: Value| json!({ "matchExpressions": [{ "key": "app", "operator": "In", "values": values }] });
+    let mut remote = from(
+        json!([{ "podSelector": pods("shop"), "namespaceSelector": { "matchLabels": { "kubernetes.io/metadata.name": "default" } } }]),
+    );
+    remote["metadata"]["namespace"] = "data".into();
+    let open = json!({ "podSelector": pods("shop-primary"), "ingress": [{}] });
+    for (objects, named) in [
+        (
+            vec![from(json!([{ "podSelector": pods("shop") }]))],
+            "NetworkPolicy db selects",
+        ),
+        (vec![remote], "NetworkPolicy db in data"),
+        (
+            vec![budget("a", listing(json!(["shop", "cart"])))],
+            "PodDisruptionBudget a",
+        ),
+        (
+            vec![object(
+                "monitoring.coreos.com/v1",
+                "PodMonitor",
+                "a",
+                json!({ "selector": pods("shop") }),
+            )],
+            "not scraped",
+        ),
+        (
+            vec![
+                policy("a", json!({ "podSelector": pods("shop") })),
+                policy("b", open),
+            ],
+            "NetworkPolicy a",
+        ),
+        (
+            vec![from(
+                json!([{ "podSelector": pods("shop") }, { "podSelector": pods("shop-primary") }]),
+            )],
+            "",
+        ),
+        (
+            vec![budget("a", listing(json!(["shop", "shop-primary"])))],
+            "",
+        ),
+        (
+            vec![budget("a", json!({ "matchLabels": { "team": "web" } }))],
+            "",
+        ),
+        (
+            vec![budget(
+                "a",
+                json!({ "matchLabels": { "app": "shop", "team": "other" } }),
+            )],
+            "",
+        ),
+        (
+            vec![budget("a", pods("shop")), budget("b", pods("shop-primary"))],
+            "",
+        ),
+        (
+            ["shop", "shop-primary"]
+                .map(|app| policy(app, json!({ "podSelector": pods(app) })))
+                .to_vec(),
+            "",
+        ),
+    ] {
+        let found = beside(&objects);
+        assert_eq!(
+            found.len(),
+            usize::from(!named.is_empty()),
+            "{objects:?}: {found:?}"
+        );
+        assert_has(&found.concat(), named);
+    }
+}
+
+#[test]
+fn a_route_of_the_generated_name_is_refused_only_if_it_says_more_or_takes_more() {
+    for (changes, lost) in [
+        (json!({}), ""),
+        (
+            json!({ "rules": [{ "matches": [{ "path": { "value": "/" } }], "backendRefs": [{ "name": "shop", "port": 80, "weight": 7 }] }] }),
+            "",
+        ),
+        (
+            json!({ "hostnames": null }),
+            "the requests outside the Canary's hostnames",
+        ),
+        (
+            json!({ "parentRefs": [{ "name": "other" }] }),
+            "spec.parentRefs[0].name",
+        ),
+        (
+            json!({ "rules": [{ "backendRefs": [{ "name": "legacy", "port": 80 }] }] }),
+            "(\"legacy\")",
+        ),
+        (
+            json!({ "rules": [{ "timeouts": { "request": "5s" } }] }),
+            "spec.rules[0].timeouts.request",
+        ),
+    ] {
+        let mut spec = json!({ "parentRefs": [{ "name": "gateway" }], "hostnames": ["shop.test"], "rules": [{ "backendRefs": [{ "name": "shop", "port": 80 }] }] });
+        json_patch::merge(&mut spec, &changes);
+        let found = beside(&[object(
+            "gateway.networking.k8s.io/v1",
+            "HTTPRoute",
+            "shop",
+            spec,
+        )]);
+        assert_eq!(found.len(), usize::from(!lost.is_empty()), "{found:?}");
+        assert_has(&found.concat(), lost);
+    }
+}
+
+#[test]
+fn a_manifest_that_sets_what_serin_writes_in_place_is_an_error() {
+    for (example, field, changes) in [
+        (
+            include_str!("../../examples/workloads/statefulset.yaml"),
+            "partition",
+            json!({ "updateStrategy": { "rollingUpdate": { "partition": 0 } } }),
+        ),
+        (
+            include_str!("../../examples/workloads/statefulset.yaml"),
+            "OnDelete",
+            json!({ "updateStrategy": { "type": "OnDelete" } }),
+        ),
+        (
+            include_str!("../../examples/workloads/statefulset.yaml"),
+            "two replicas",
+            json!({ "replicas": 1 }),
+        ),
+        (
+            include_str!("../../examples/workloads/knative.yaml"),
+            "spec.traffic",
+            json!({ "traffic": [] }),
+        ),
+    ] {
+        let mut objects: Vec<Value> = serde_saphyr::from_multiple(example).unwrap();
+        json_patch::merge(&mut objects[0]["spec"], &changes);
+        let found = findings(&objects);
+        assert!(
+            matches!(&found[..], [one] if one.starts_with("error") && one.contains(field)),
+            "{found:?}"
+        );
+    }
+}
