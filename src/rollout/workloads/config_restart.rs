@@ -3,6 +3,8 @@
 //! Such a canary may not be scaled to zero, and Serin never edits its template. So it gets one more
 //! replica, if its kind has replicas, and its old pods are deleted as new ones get ready.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use super::Workloads;
@@ -80,7 +82,11 @@ impl Workloads {
             let nodes = cx.seen.target.replicas().unwrap_or(size) as usize;
             ready >= nodes && (ready > 1 || self.primary_serves(cx) || self.may_have_downtime(cx))
         };
-        if can_spare || !next.ready {
+        // Times of creation are in whole seconds, so a successor made within that second would pass for old.
+        let next_second = newest_old + Duration::from_secs(1);
+        if (newest_old..next_second).contains(&cx.now) {
+            cx.wake_at(next_second);
+        } else if can_spare || !next.ready {
             cx.act(Action::DeletePod {
                 name: next.name.clone(),
                 uid: next.uid.clone(),
