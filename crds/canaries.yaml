@@ -117,12 +117,88 @@ spec:
                     description: The percentage of the canary's pods that must be available. Defaults to 100.
                     format: int64
                     type: integer
+                  counters:
+                    description: Where the metrics server has each side's requests, for minRequests and guard.
+                    properties:
+                      durations:
+                        description: Selects the buckets of a histogram of durations.
+                        type: string
+                      errors:
+                        description: Selects the counters of failed requests.
+                        type: string
+                      lag:
+                        description: >-
+                          How long a scrape takes to be readable. Defaults to 5s; raise it for remote
+                          storage.
+                        pattern: ^(([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|µs|ms|s|m|h))+$
+                        type: string
+                      requests:
+                        description: >-
+                          Selects the counters of all requests. If it is set, the other two have no
+                          default.
+                        type: string
+                    type: object
                   drain:
                     description: >-
                       How long a side keeps its pods after it has lost its traffic. Defaults to
                       interval, at most 30s.
                     pattern: ^(([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|µs|ms|s|m|h))+$
                     type: string
+                  guard:
+                    description: >-
+                      Compares the canary with the primary, and brakes and rolls back one that is
+                      worse. An empty object gives the defaults.
+                    properties:
+                      advanceEarly:
+                        description: >-
+                          Runs a step's checks before its interval is over, once the canary is shown to
+                          be within the tolerance.
+                        type: boolean
+                      latency:
+                        description: >-
+                          report (the default) only shows that the canary is slower. enforce also holds
+                          and rolls back.
+                        enum:
+                        - enforce
+                        - report
+                        type: string
+                      look:
+                        description: The time between comparisons. Defaults to 15s.
+                        pattern: ^(([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|µs|ms|s|m|h))+$
+                        type: string
+                      mode:
+                        description: >-
+                          enforce (the default) brakes, holds and rolls back. report changes nothing, and
+                          says what it would have done.
+                        enum:
+                        - enforce
+                        - report
+                        type: string
+                      patience:
+                        description: >-
+                          For how long the canary must be worse, at least, to be rolled back. Defaults to
+                          2m.
+                        pattern: ^(([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|µs|ms|s|m|h))+$
+                        type: string
+                      tolerance:
+                        description: How much worse than the primary the canary may be.
+                        properties:
+                          errorPoints:
+                            description: The percentage points for errors. Defaults to 0.1.
+                            format: double
+                            type: number
+                          ratio:
+                            description: At least 1. Defaults to 1.5.
+                            format: double
+                            type: number
+                          slowPoints:
+                            description: >-
+                              The percentage points for requests that are slower than a bucket of the
+                              histogram. Defaults to 1.
+                            format: double
+                            type: number
+                        type: object
+                    type: object
                   interval:
                     description: The time between checks, such as 30s, 5m or 1h. At least 1s; defaults to 1m.
                     pattern: ^(([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|µs|ms|s|m|h))+$
@@ -258,6 +334,12 @@ spec:
                       - name
                       type: object
                     type: array
+                  minRequests:
+                    description: >-
+                      The requests that the canary must serve in each step. Until it has, the step is
+                      held, and after noDataDeadline the rollout fails with NotEnoughTraffic.
+                    format: int64
+                    type: integer
                   mirror:
                     description: Sends the canary a copy of the requests and discards its responses.
                     type: boolean
@@ -1453,6 +1535,11 @@ spec:
                       - Unavailable
                       - Settling
                       type: string
+                    query:
+                      description: >-
+                        The query as it was sent, if it had no data or failed. At most five checks have
+                        it.
+                      type: string
                     trend:
                       description: The last twelve values in this rollout, oldest first.
                       items:
@@ -1540,6 +1627,82 @@ spec:
                 description: The time by which the running rollout has its verdict, whatever happens.
                 format: date-time
                 type: string
+              evidence:
+                description: The requests that the running or last rollout rests on, where they are counted.
+                properties:
+                  canary:
+                    description: What the canary has served.
+                    properties:
+                      errors:
+                        description: Those that failed, if that is known.
+                        minimum: 0.0
+                        type: integer
+                      meanMillis:
+                        description: How long they took on average, if that is known.
+                        format: double
+                        type: number
+                      requests:
+                        description: All that were counted.
+                        minimum: 0.0
+                        type: integer
+                    required:
+                    - requests
+                    type: object
+                  guard:
+                    description: What the guard makes of them.
+                    properties:
+                      brakedTo:
+                        description: The weight to which the guard has lowered this step.
+                        maximum: 255.0
+                        minimum: 0.0
+                        type: integer
+                      finding:
+                        description: Undecided, Cleared, Suspect or Worse.
+                        enum:
+                        - Undecided
+                        - Cleared
+                        - Suspect
+                        - Worse
+                        type: string
+                      message:
+                        description: The same in sentences, with the rates and counts.
+                        type: string
+                      wouldHave:
+                        description: "With mode report: the gravest thing that it would have done in this rollout."
+                        type: string
+                    required:
+                    - finding
+                    - message
+                    type: object
+                  minRequests:
+                    description: The requests that a step needs.
+                    minimum: 0.0
+                    type: integer
+                  primary:
+                    description: What the primary has served in the same time, if that is known.
+                    properties:
+                      errors:
+                        description: Those that failed, if that is known.
+                        minimum: 0.0
+                        type: integer
+                      meanMillis:
+                        description: How long they took on average, if that is known.
+                        format: double
+                        type: number
+                      requests:
+                        description: All that were counted.
+                        minimum: 0.0
+                        type: integer
+                    required:
+                    - requests
+                    type: object
+                  stepRequests:
+                    description: "Set with analysis.minRequests: the canary's requests in the present step."
+                    minimum: 0.0
+                    type: integer
+                required:
+                - canary
+                type: object
               failedChecks:
                 description: Failed checks in the running rollout, or in the last one.
                 format: int64
@@ -1574,6 +1737,9 @@ spec:
                       description: When the verdict was reached.
                       format: date-time
                       type: string
+                    guard:
+                      description: What a guard in mode report would have done.
+                      type: string
                     images:
                       description: Its container images.
                       items:
@@ -1593,6 +1759,10 @@ spec:
                     reason:
                       description: The cause, as one stable word.
                       type: string
+                    requests:
+                      description: The canary's requests that the verdict rested on, where they were counted.
+                      minimum: 0.0
+                      type: integer
                     revision:
                       description: The revision that was rolled out.
                       type: string

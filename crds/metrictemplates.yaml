@@ -42,6 +42,12 @@ spec:
                       type: array
                     description: Headers to send with each query, with a list of values for each name.
                     type: object
+                  ingestionLag:
+                    description: >-
+                      How late the backend's newest point may be, beyond the metric's window.
+                      Defaults to 2m. Cloud metrics can take 20m to reach Datadog.
+                    pattern: ^(([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|µs|ms|s|m|h))+$
+                    type: string
                   insecureSkipVerify:
                     description: Accepts any server certificate.
                     type: boolean

@@ -36,20 +36,6 @@ spec:
               memory: 64Mi
 ---
 apiVersion: flagger.app/v1beta1
-kind: MetricTemplate
-metadata:
-  name: error-rate
-spec:
-  provider:
-    type: prometheus
-    address: http://prometheus.monitoring:9090
-  # The percentage of the canary's requests that got a 5xx. Without requests there is no data.
-  query: |
-    {{- $canary := printf "kubernetes_namespace=%q, kubernetes_pod_name=~\"%s-[^-]+-[^-]+\"" namespace target -}}
-    100 * (sum(rate(http_request_duration_seconds_count{ {{ $canary }}, status=~"5.." }[{{ interval }}])) or vector(0))
-      / sum(rate(http_request_duration_seconds_count{ {{ $canary }} }[{{ interval }}]))
----
-apiVersion: flagger.app/v1beta1
 kind: Canary
 metadata:
   name: shop
@@ -59,6 +45,7 @@ spec:
     apiVersion: apps/v1
     kind: Deployment
     name: shop
+  metricsServer: http://prometheus.monitoring:9090
   # Without this, deleting the Canary stops the service.
   revertOnDeletion: true
   service:
@@ -74,12 +61,15 @@ spec:
     threshold: 2
     stepWeights: [10, 25, 50]
     metrics:
-      - name: error-rate
-        templateRef:
-          name: error-rate
-        interval: 1m
+      # From the app's own histogram if it has one, and otherwise from the gateway's counters.
+      - name: request-success-rate
+        # Two scrapes must fit into this window.
+        interval: 2m
         thresholdRange:
-          max: 1
+          min: 99
+    # No step passes on fewer requests, and a canary that is worse than the primary is rolled back.
+    minRequests: 100
+    guard: {}
     webhooks:
       - name: approval
         type: confirm-promotion

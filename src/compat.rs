@@ -43,7 +43,35 @@ pub mod metrics {
     pub use crate::messages::Reading;
     pub use crate::outbound::metrics::QUERY_TIMEOUT;
     use crate::outbound::{http::Client, metrics};
-    pub use crate::query::{Backend, Period, builtin, check_query, template};
+    use crate::query;
+    pub use crate::query::{Backend, builtin, check_query, template};
+    use crate::time::Timestamp;
+
+    /// Which points of a time series tell of the present rollout.
+    #[derive(Clone, Copy, Debug)]
+    pub struct Period {
+        pub now: Timestamp,
+        /// The metric's `interval`.
+        pub window: std::time::Duration,
+        /// When an earlier rollout's canary last had traffic.
+        pub not_before: Option<Timestamp>,
+    }
+
+    impl Period {
+        fn with_lag(self, lag: std::time::Duration) -> query::Period {
+            let Self {
+                now,
+                window,
+                not_before,
+            } = self;
+            query::Period {
+                now,
+                window,
+                not_before,
+                lag,
+            }
+        }
+    }
 
     impl From<Result<Vec<f64>, String>> for Reading {
         fn from(values: Result<Vec<f64>, String>) -> Self {
@@ -53,14 +81,28 @@ pub mod metrics {
 
     /// Asks a backend that has an address.
     pub async fn query(client: &Client, backend: &Backend, query: &str, period: Period) -> Reading {
-        let reading = metrics::query(client, backend, query, period).await;
+        let reading = metrics::query(
+            client,
+            backend,
+            query,
+            period.with_lag(backend.ingestion_lag),
+        )
+        .await;
         reading.unwrap_or_else(Reading::from)
     }
 
     /// Kubernetes' External Metrics API.
     pub mod external {
-        pub use crate::outbound::metrics::external::{cluster_reading, cluster_request};
+        use crate::messages::Reading;
+        use crate::outbound::metrics::external;
+        pub use crate::outbound::metrics::external::cluster_request;
         pub use crate::query::external::path;
+        use crate::query::period::INGESTION_LAG;
+
+        /// Reads the API server's answer.
+        pub fn cluster_reading(body: Vec<u8>, period: crate::compat::metrics::Period) -> Reading {
+            external::cluster_reading(body, period.with_lag(INGESTION_LAG))
+        }
     }
 
     /// Label selectors in which names stay text.

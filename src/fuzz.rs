@@ -169,3 +169,11 @@ fn what_kubernetes_says_of_pods() {
         Trouble::unschedulable(text, "cpu=1").shortage.is_some()
     });
 }
+
+#[test]
+fn selectors_of_counters() {
+    let seeds = [r#"hits{a="b",c=~'5..\'',d!=`e`,}"#, "job:hits:total"];
+    run(&seeds, |text| {
+        crate::query::source::Selector::parse(text).is_ok()
+    });
+}

@@ -24,6 +24,7 @@ pub mod controller;
 pub mod digest;
 #[cfg(test)]
 mod fuzz;
+mod guard;
 mod json;
 mod messages;
 pub mod object;

@@ -34,6 +34,24 @@ pub(crate) fn quoted(text: &str) -> String {
     format!("\"{}\"", excerpt(text, 80))
 }
 
+/// With a comma between thousands.
+pub(crate) fn grouped(count: u64) -> String {
+    match count {
+        ..1000 => count.to_string(),
+        _ => format!("{},{:03}", grouped(count / 1000), count % 1000),
+    }
+}
+
+/// To three significant digits.
+pub(crate) fn rounded(number: f64) -> f64 {
+    format!("{number:.2e}").parse().unwrap_or(number)
+}
+
+/// `share` is from 0 to 1.
+pub(crate) fn percent(share: f64) -> String {
+    format!("{}%", rounded(100.0 * share))
+}
+
 #[cfg(test)]
 mod tests {
     use super::excerpt;

@@ -21,7 +21,7 @@ const LAYERS: &[&[&str]] = &[
     &["router"],
     &["workload"],
     &["plan"],
-    &["query"],
+    &["query", "guard"],
     &["messages"],
     &["object"],
     &["api"],

@@ -257,7 +257,7 @@ impl Setting<'_> {
             provider,
             Provider::GatewayApiV1 | Provider::Kubernetes | Provider::Replicas
         ) {
-            advice.push("The two metrics read the app's own histogram http_request_duration_seconds from Prometheus. If the app has none, replace them with a MetricTemplate, or each rollout ends with NoData.".into());
+            advice.push("The two metrics read the app's histogram http_request_duration_seconds from Prometheus, or else the counters of its Gateway. Run `serin check --cluster` to see whether they have data.".into());
         }
         if let Some(apex) = apex.filter(|_| self.kind.is_copied()) {
             let primary = self.pods.selector.of_primary();

@@ -5,10 +5,10 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{NamespacedRef, SecretRef, StringMatch};
+use super::{CountersSpec, GuardSpec, NamespacedRef, SecretRef, StringMatch};
 
 /// Go's duration syntax, without a sign.
-const DURATION: &str = r"^(([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|µs|ms|s|m|h))+$";
+pub(super) const DURATION: &str = r"^(([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|µs|ms|s|m|h))+$";
 
 /// The same, or a whole number with one of Graphite's units.
 const WINDOW: &str = r"^((([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|µs|ms|s|m|h))+|[0-9]+(sec|seconds?|min|minutes?|hours?|d|days?))$";
@@ -64,6 +64,14 @@ pub struct Analysis {
     /// The metrics that must be within bounds at each check.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub metrics: Vec<MetricCheck>,
+    /// The requests that the canary must serve in each step. Until it has, the step is held, and after
+    /// noDataDeadline the rollout fails with NotEnoughTraffic.
+    pub min_requests: Option<i64>,
+    /// Compares the canary with the primary, and brakes and rolls back one that is worse. An empty
+    /// object gives the defaults.
+    pub guard: Option<GuardSpec>,
+    /// Where the metrics server has each side's requests, for minRequests and guard.
+    pub counters: Option<CountersSpec>,
     /// Where to send notifications about this Canary.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub alerts: Vec<Alert>,

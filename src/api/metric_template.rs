@@ -8,6 +8,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::SecretRef;
+use super::analysis::DURATION;
 
 /// A query and the backend that answers it.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -45,6 +46,10 @@ pub struct MetricProvider {
     pub secret_ref: Option<SecretRef>,
     /// The AWS region, for cloudwatch.
     pub region: Option<String>,
+    /// How late the backend's newest point may be, beyond the metric's window. Defaults to 2m. Cloud
+    /// metrics can take 20m to reach Datadog.
+    #[schemars(pattern(DURATION))]
+    pub ingestion_lag: Option<String>,
     /// Accepts any server certificate.
     #[serde(default)]
     pub insecure_skip_verify: bool,

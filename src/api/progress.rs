@@ -108,6 +108,12 @@ pub struct PastRollout {
     pub reason: Reason,
     /// The cause, as a sentence.
     pub message: String,
+    /// The canary's requests that the verdict rested on, where they were counted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub requests: Option<u64>,
+    /// What a guard in mode report would have done.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub guard: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

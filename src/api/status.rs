@@ -7,7 +7,9 @@ use schemars::{JsonSchema, Schema, SchemaGenerator, json_schema};
 use serde::{Deserialize, Serialize};
 
 use super::spec_error::SpecError;
-use super::{CommandAnswer, Loss, PastRollout, Problem, Refresh, RolloutStatus, RouteStatus};
+use super::{
+    CommandAnswer, EvidenceStatus, Loss, PastRollout, Problem, Refresh, RolloutStatus, RouteStatus,
+};
 use crate::time::Timestamp;
 
 /// The progress and outcome of the Canary's rollouts.
@@ -63,6 +65,9 @@ pub struct CanaryStatus {
     /// The latest result of each metric.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub checks: Vec<Check>,
+    /// The requests that the running or last rollout rests on, where they are counted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub evidence: Option<EvidenceStatus>,
     /// The last ten rollouts, newest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub history: Vec<PastRollout>,
@@ -189,6 +194,8 @@ pub enum Reason {
     Superseded,
     Reverted,
     FailedInFlagger,
+    WorseThanPrimary,
+    NotEnoughTraffic,
     // What a Canary is doing.
     Initializing,
     Initialized,
@@ -206,6 +213,9 @@ pub enum Reason {
     NotManaged,
     RouteNotWorking,
     AdoptionBlocked,
+    WaitingForTraffic,
+    WaitingForEvidence,
+    Braked,
     // Only in Events.
     RolloutStarted,
     WeightChanged,
@@ -229,6 +239,8 @@ pub enum Reason {
     RouteWarning,
     SelectorKept,
     LosesPods,
+    BrakeReleased,
+    GuardReport,
 }
 
 /// The wait with the nearest deadline.
@@ -293,6 +305,9 @@ pub struct Check {
     /// Why the metric did not simply pass.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
+    /// The query as it was sent, if it had no data or failed. At most five checks have it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub query: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

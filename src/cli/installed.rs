@@ -66,6 +66,8 @@ pub struct Installed {
     flags: TypedFlags,
     /// The likeliest first.
     controllers: Vec<Flags>,
+    /// The first one's.
+    pub namespace: Option<String>,
 }
 
 impl Installed {
@@ -102,6 +104,7 @@ impl Installed {
         Ok(Self {
             flags: flags.clone(),
             controllers: found.iter().map(flags_of).collect(),
+            namespace: found.first().and_then(ResourceExt::namespace),
         })
     }
 
@@ -208,6 +211,7 @@ mod tests {
         let typed = plan_flags().get_matches_from(["--metrics-server", "http://prometheus:9090"]);
         let installed = Installed {
             flags: TypedFlags::from_arg_matches(&typed).unwrap(),
+            namespace: None,
             controllers: vec![
                 controller(
                     "run --namespaces=a,b --mesh-provider nginx --no-cross-namespace-refs --metrics-server=http://other",

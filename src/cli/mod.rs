@@ -8,6 +8,7 @@ mod connection;
 mod go_flags;
 mod init;
 mod installed;
+mod load;
 mod look;
 mod manifests;
 mod offline;
@@ -98,10 +99,10 @@ enum Command {
     #[command(after_help = examples(&["check k8s/", "check - < rendered.yaml", "check --cluster -A"]))]
     Check(check::Check),
     /// Show the steps that a Canary will take, and its best and worst duration
-    #[command(after_help = examples(&["plan canary.yaml", "plan canary.yaml --cluster -n prod"]))]
+    #[command(after_help = examples(&["plan canary.yaml --rps 50", "plan canary.yaml --cluster -n prod"]))]
     Plan(offline::Plan),
     /// Play a rollout of your Canary on a virtual cluster, and print its timeline
-    #[command(after_help = examples(&["simulate canary.yaml --scenario gate-closed"]))]
+    #[command(after_help = examples(&["simulate canary.yaml --scenario gate-closed", "simulate canary.yaml --rps 50 --canary-errors 0.8"]))]
     Simulate(offline::Simulate),
     /// Run the controller
     #[command(after_help = examples(&["run --mesh-provider gatewayapi:v1"]))]

@@ -9,6 +9,7 @@ use serde_json::json;
 
 use super::check::Lookup;
 use super::installed::{Installed, TypedFlags};
+use super::load::{self, LoadFlags};
 use super::manifests::{self, Manifest, schema};
 use super::output::{Output, print};
 use super::preview::{self, Preview};
@@ -25,6 +26,9 @@ pub struct Plan {
     /// Also show what adoption would create and change in the cluster, as a diff. Nothing is written
     #[arg(long)]
     cluster: bool,
+    /// Also show what each step could detect at this many requests a second
+    #[arg(long, value_name = "N", value_parser = load::rate)]
+    rps: Option<f64>,
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
@@ -41,6 +45,8 @@ pub struct Simulate {
     on: Option<String>,
     #[command(flatten)]
     source: Source,
+    #[command(flatten)]
+    traffic: LoadFlags,
 }
 
 #[derive(Args)]
@@ -71,7 +77,11 @@ impl Plan {
                 let played = scenario::play(&plan, strategy, Scenario::Healthy, None);
                 let status = played.map_err(anyhow::Error::msg)?.status;
                 let rollout = status.history.first().context("no rollout would start")?;
-                forecasts.push(Forecast::new(&plan, rollout.end.since(rollout.start)));
+                forecasts.push(Forecast::new(
+                    &plan,
+                    rollout.end.since(rollout.start),
+                    self.rps,
+                ));
                 planned.push((canary, plan));
                 Ok(())
             })?;
@@ -100,7 +110,13 @@ impl Simulate {
         let (manifests, installed) = self.source.read(connection, None).await?;
         self.source
             .for_each(&manifests, &installed, |_, plan, strategy| {
-                let timeline = scenario::play(&plan, strategy, self.scenario, self.on.as_deref());
+                let timeline = scenario::play_under(
+                    self.traffic.load(),
+                    &plan,
+                    strategy,
+                    self.scenario,
+                    self.on.as_deref(),
+                );
                 let timeline = timeline.map_err(anyhow::Error::msg)?;
                 print(&format!("{}{timeline}", std::mem::replace(&mut gap, "\n"))).map(drop)
             })?;

@@ -3,6 +3,7 @@
 
 mod address;
 mod alert;
+mod counts;
 mod hook;
 mod reading;
 mod secret;
@@ -10,9 +11,10 @@ mod trouble;
 
 pub use self::address::{parse_url, web_url};
 pub use self::alert::{Chat, Message};
+pub use self::counts::{CountQuery, Counting, Counts, Durations, Sample};
 pub use self::hook::{
     Answer, Endpoint, LONGEST_RETRY_PAUSE, Payload, SECRET_READ_LIMIT, describe_refusal,
 };
-pub use self::reading::Reading;
+pub use self::reading::{Reading, Trace};
 pub use self::secret::{SecretData, basic, sensitive};
 pub use self::trouble::OwnTrouble;

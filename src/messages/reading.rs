@@ -9,3 +9,12 @@ pub enum Reading {
     /// The query failed, or its answer was partial.
     Unavailable(String),
 }
+
+/// What only the sender of a query knows about it.
+#[derive(Clone, Debug, Default)]
+pub struct Trace {
+    /// With its template rendered.
+    pub query: Option<String>,
+    /// The age of the newest point, if the answer had only stale ones.
+    pub staleness: Option<std::time::Duration>,
+}

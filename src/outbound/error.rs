@@ -1,13 +1,19 @@
 //! Whose trouble it was that a call gave no answer.
 
+use std::fmt;
+use std::time::Duration;
+
 use super::http::Failure;
 use crate::messages::{Answer, OwnTrouble, Reading};
+use crate::time::human;
 
 #[derive(Debug, PartialEq)]
 pub enum CallError {
     /// The endpoint failed, or the Canary describes it wrongly.
     Endpoint(String),
     Own(OwnTrouble),
+    /// A query's answer had only points that are too old. This is the age of the newest.
+    Stale(Duration),
 }
 
 impl CallError {
@@ -20,6 +26,7 @@ impl CallError {
         match self {
             Self::Endpoint(cause) => Self::Endpoint(format!("{object}: {cause}")),
             Self::Own(cause) => Self::own(format!("{object}: {cause}")),
+            Self::Stale(_) => self,
         }
     }
 
@@ -28,13 +35,25 @@ impl CallError {
     }
 
     pub fn into_reading(self) -> Result<Reading, OwnTrouble> {
-        self.endpoints_cause().map(Reading::Unavailable)
+        match self {
+            Self::Stale(_) => Ok(Reading::NoData),
+            _ => self.endpoints_cause().map(Reading::Unavailable),
+        }
     }
 
-    fn endpoints_cause(self) -> Result<String, OwnTrouble> {
+    pub fn endpoints_cause(self) -> Result<String, OwnTrouble> {
         match self {
-            Self::Endpoint(cause) => Ok(cause),
             Self::Own(trouble) => Err(trouble),
+            _ => Ok(self.to_string()),
+        }
+    }
+}
+
+impl fmt::Display for CallError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Endpoint(cause) | Self::Own(OwnTrouble(cause)) => f.write_str(cause),
+            Self::Stale(age) => write!(f, "its newest point is {} old", human(*age)),
         }
     }
 }

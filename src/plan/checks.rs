@@ -7,8 +7,10 @@ use super::{Hook, HookKind, Metric, Plan};
 #[derive(Clone, Copy)]
 pub enum Check<'a> {
     Hook(&'a Hook),
-    /// All are queried together. There may be none.
+    /// All are queried together, and with the count of the requests. There may be none.
     Metrics(&'a [Metric]),
+    /// `minRequests`, by that count.
+    Requests,
 }
 
 impl Plan {
@@ -22,6 +24,8 @@ impl Plan {
     /// The checks that must pass in every step. Each runs only if those before it have passed.
     pub(crate) fn checks_of_step(&self) -> Vec<Check<'_>> {
         let hooks = self.hooks_of(HookKind::Rollout).map(Check::Hook);
-        hooks.chain([Check::Metrics(&self.metrics)]).collect()
+        hooks
+            .chain([Check::Metrics(&self.metrics), Check::Requests])
+            .collect()
     }
 }

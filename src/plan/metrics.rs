@@ -10,6 +10,7 @@ use crate::query::template::Context;
 /// Stands in a query for what tells the canary from the primary within one workload, which is known
 /// only once the canary runs.
 pub const CANARY_MARK: &str = "serin0canary0mark";
+pub const PRIMARY_MARK: &str = "serin0primary0mark";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Metric {

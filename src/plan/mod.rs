@@ -5,6 +5,7 @@ mod alerts;
 mod autoscaler;
 mod checks;
 pub(crate) mod conventions;
+mod counters;
 mod durations;
 mod hooks;
 mod metrics;
@@ -23,14 +24,15 @@ pub use self::alerts::{Receiver, Subscription};
 pub use self::autoscaler::Autoscaler;
 pub(crate) use self::checks::Check;
 pub(crate) use self::conventions::Conventions;
+pub use self::counters::Counters;
 pub use self::durations::parse_duration;
 pub(crate) use self::durations::{
     DEFAULT_PROGRESS_DEADLINE, LONGEST_DURATION, duration, positive_duration,
 };
 pub(crate) use self::hooks::webhook_field;
 pub use self::hooks::{Gate, Hook, HookKind, LimitSource};
-pub(crate) use self::metrics::CANARY_MARK;
 pub use self::metrics::{Bounds, Metric, MetricSource};
+pub(crate) use self::metrics::{CANARY_MARK, PRIMARY_MARK};
 pub(crate) use self::provider::Provider;
 pub(crate) use self::routing::Routing;
 use self::settings::RouterOptions;
@@ -40,6 +42,7 @@ pub use self::steps::Step;
 pub use self::strategy::{Affinity, Mirror, Strategy};
 pub use crate::api::spec_error::SpecError;
 use crate::api::{CanarySpec, OnUnschedulable, RouteRef, ServiceSpec, TargetKind};
+pub use crate::guard::{Guard, Tolerance};
 use crate::json;
 use crate::text::excerpt;
 
@@ -87,6 +90,9 @@ pub struct Plan {
     pub revert_on_deletion: bool,
     pub hooks: Vec<Hook>,
     pub metrics: Vec<Metric>,
+    /// Set if the requests are counted, which `guard` and `minRequests` need.
+    pub counters: Option<Counters>,
+    pub guard: Option<Guard>,
     pub alerts: Vec<Subscription>,
     /// Settings that are valid but probably do not do what their author meant.
     pub warnings: Vec<String>,

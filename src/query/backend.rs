@@ -2,10 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::fmt;
+use std::time::Duration;
 
 use http::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use url::Url;
 
+use super::period::INGESTION_LAG;
+use crate::api::duration::parse_duration;
 use crate::api::spec_error::SpecError;
 use crate::api::{MetricProviderType as Provider, MetricTemplateSpec};
 use crate::messages::{SecretData, basic, parse_url, sensitive};
@@ -25,6 +28,7 @@ pub struct Backend {
     /// New Relic's account, or InfluxDB's organization.
     pub(crate) account: String,
     pub(crate) skip_tls_verification: bool,
+    pub(crate) ingestion_lag: Duration,
 }
 
 /// Leaves out the address and the headers, which may hold credentials.
@@ -45,6 +49,7 @@ impl Backend {
             headers: HeaderMap::new(),
             account: String::new(),
             skip_tls_verification: false,
+            ingestion_lag: INGESTION_LAG,
         }
     }
 
@@ -104,6 +109,11 @@ impl Backend {
             headers: headers(&provider.headers)?,
             account: String::new(),
             skip_tls_verification: provider.insecure_skip_verify,
+            ingestion_lag: (provider
+                .ingestion_lag
+                .as_deref()
+                .map_or(Ok(INGESTION_LAG), parse_duration))
+            .map_err(|problem| SpecError::new("spec.provider.ingestionLag", problem))?,
         })
     }
 

@@ -1,6 +1,7 @@
 //! The PromQL behind `request-success-rate` and `request-duration`.
 
 use super::promql::Labels;
+use super::source::Source;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Builtin {
@@ -20,7 +21,7 @@ impl Builtin {
     }
 }
 
-/// Where a proxy keeps the canary's requests.
+/// Where a proxy keeps one side's requests.
 pub struct Series {
     /// A counter, or the buckets of a histogram.
     pub requests: &'static str,
@@ -79,31 +80,6 @@ impl Series {
 
     /// Without requests in the window, the answer is empty or NaN.
     pub fn query(&self, builtin: Builtin, window: &str) -> String {
-        let rate = |name: &str, labels: &Labels| match &self.unless {
-            Some(others) => format!("rate({name}{labels}[{window}]) unless {others}"),
-            None => format!("rate({name}{labels}[{window}])"),
-        };
-        let latency = |name: &str| rate(name, &self.latency_scope);
-        let percentile = |buckets| {
-            format!(
-                "histogram_quantile(0.99, sum by (le) ({}))",
-                latency(buckets)
-            )
-        };
-        match (builtin, &self.latency) {
-            // Counting the errors makes a clean run exactly 100, whatever the order of summing.
-            (Builtin::SuccessRate, _) => {
-                let failures = (self.request_scope.clone()).matching(self.outcome, self.failure);
-                let failed = rate(self.requests, &failures);
-                let all = rate(self.requests, &self.request_scope);
-                format!("100 * (1 - (sum({failed}) or vector(0)) / (sum({all}) > 0))")
-            }
-            (_, Latency::BucketsSeconds(buckets)) => format!("1000 * {}", percentile(buckets)),
-            (_, Latency::BucketsMillis(buckets)) => percentile(buckets),
-            (_, Latency::MeanSeconds(name)) => {
-                let [time, count] = ["sum", "count"].map(|part| latency(&format!("{name}_{part}")));
-                format!("1000 * sum({time}) / sum({count})")
-            }
-        }
+        Source::from(self).query(builtin, window)
     }
 }

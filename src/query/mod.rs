@@ -3,10 +3,12 @@
 
 pub mod backend;
 pub mod builtin;
+pub mod counting;
 pub mod external;
 pub mod graphite;
 pub mod period;
 pub mod promql;
+pub mod source;
 pub mod template;
 
 pub use self::backend::Backend;

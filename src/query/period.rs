@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
+use super::Backend;
 use crate::time::Timestamp;
 
-/// How far behind a backend's newest point may be, beyond the window.
-const INGESTION_LAG: Duration = Duration::from_secs(120);
+/// The default of [`Period::lag`].
+pub(crate) const INGESTION_LAG: Duration = Duration::from_secs(120);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Period {
@@ -14,18 +15,30 @@ pub struct Period {
     pub window: Duration,
     /// When an earlier rollout's canary last had traffic.
     pub not_before: Option<Timestamp>,
+    /// How far behind the backend's newest point may be, beyond the window.
+    pub lag: Duration,
 }
 
 /// The value of the bucket that begins `at`.
+#[derive(Clone, Copy)]
 pub(crate) struct Point {
     pub at: Timestamp,
     pub value: Option<f64>,
 }
 
 impl Period {
+    pub(crate) fn ending(now: Timestamp, window: Duration, backend: &Backend) -> Self {
+        Self {
+            now,
+            window,
+            not_before: None,
+            lag: backend.ingestion_lag,
+        }
+    }
+
     /// Older points are stale.
     pub(crate) fn start(self) -> Timestamp {
-        let start = self.now - self.window - INGESTION_LAG;
+        let start = self.now - self.window - self.lag;
         start.max(self.not_before.unwrap_or_default())
     }
 
@@ -47,6 +60,40 @@ impl Period {
         measured
             .max_by_key(|point| (point.at + bucket <= self.now, point.at))?
             .value
+    }
+
+    /// The mean of the full buckets in the window that ends with the newest of them. Without a full
+    /// one, it is the latest value.
+    pub(crate) fn mean(self, points: &[Point], bucket: Duration) -> Option<f64> {
+        let is_full = |point: &&Point| point.value.is_some() && point.at + bucket <= self.now;
+        let full = || {
+            points
+                .iter()
+                .filter(is_full)
+                .filter(|point| Some(point.at) >= self.not_before)
+        };
+        let Some(newest) = full()
+            .map(|point| point.at)
+            .max()
+            .filter(|at| self.has(*at, bucket))
+        else {
+            return self.latest(points.iter().copied(), bucket);
+        };
+        let within = full().filter(|point| newest.since(point.at) < self.window);
+        let values = Vec::from_iter(within.filter_map(|point| point.value));
+        Some(values.iter().sum::<f64>() / values.len() as f64)
+    }
+
+    /// The age of the newest value, unless that is of an earlier rollout.
+    pub(crate) fn staleness(self, points: &[Point]) -> Option<Duration> {
+        let newest = points
+            .iter()
+            .filter(|point| point.value.is_some())
+            .map(|point| point.at)
+            .max();
+        newest
+            .filter(|_| newest >= self.not_before)
+            .map(|at| self.now.since(at))
     }
 
     /// In whole seconds, and at least one.

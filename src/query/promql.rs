@@ -3,7 +3,7 @@
 use std::fmt;
 
 /// Conditions on labels. Displays with its braces.
-#[derive(Clone, Default)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Labels(Vec<String>);
 
 impl Labels {
@@ -14,6 +14,18 @@ impl Labels {
     /// A name must go into the pattern through [`literal`].
     pub fn matching(self, label: &str, pattern: &str) -> Self {
         self.with(label, "=~", pattern)
+    }
+
+    pub(crate) fn not_equal(self, label: &str, value: &str) -> Self {
+        self.with(label, "!=", value)
+    }
+
+    /// Conditions that a user has written, and that have been checked.
+    pub(super) fn written(conditions: &str) -> Self {
+        let conditions = conditions.trim().trim_end_matches(',');
+        Self(Vec::from_iter(
+            (!conditions.is_empty()).then(|| conditions.into()),
+        ))
     }
 
     fn with(mut self, label: &str, operator: &str, text: &str) -> Self {

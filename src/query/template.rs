@@ -60,6 +60,15 @@ pub enum Error {
 }
 
 pub fn render(template: &str, context: &Context) -> Result<String, Error> {
+    render_for(template, context, ("canary", &context.target))
+}
+
+/// `side` has what the functions `side` and `workload` give.
+pub(crate) fn render_for(
+    template: &str,
+    context: &Context,
+    side: (&str, &str),
+) -> Result<String, Error> {
     if template.len() > MAX_BYTES {
         return Err(Error::TooLong);
     }
@@ -71,7 +80,10 @@ pub fn render(template: &str, context: &Context) -> Result<String, Error> {
     thread::scope(|scope| {
         thread::Builder::new()
             .stack_size(STACK_BYTES)
-            .spawn_scoped(scope, || execute(template, context))
+            .spawn_scoped(scope, || {
+                SIDE.set([side.0.into(), side.1.into()]);
+                execute(template, context)
+            })
             .map_err(|error| Error::Engine(error.to_string()))?
             .join()
             .map_err(|_| Error::Engine("it panicked".into()))?
@@ -102,11 +114,12 @@ fn check_cost(template: &str) -> Result<(), Error> {
 thread_local! {
     /// The engine takes plain function pointers, which cannot capture.
     static CONTEXT: RefCell<Context> = RefCell::default();
+    static SIDE: RefCell<[String; 2]> = RefCell::default();
 }
 
-const KNOWN_FUNCTIONS: &str = "the functions are name, namespace, target, service, ingress, route, interval and variables.NAME";
+const KNOWN_FUNCTIONS: &str = "the functions are name, namespace, target, service, ingress, route, side, workload, interval and variables.NAME";
 
-const FUNCTIONS: [(&str, Func); 10] = [
+const FUNCTIONS: [(&str, Func); 12] = [
     ("name", |args| text(args, |c| &c.name)),
     ("namespace", |args| text(args, |c| &c.namespace)),
     ("target", |args| text(args, |c| &c.target)),
@@ -114,6 +127,12 @@ const FUNCTIONS: [(&str, Func); 10] = [
     ("ingress", |args| text(args, |c| &c.ingress)),
     ("route", |args| text(args, |c| &c.route)),
     ("interval", |args| text(args, |c| &c.interval)),
+    ("side", |args| {
+        no_arguments(args).map(|()| SIDE.with_borrow(|[side, _]| side.as_str().into()))
+    }),
+    ("workload", |args| {
+        no_arguments(args).map(|()| SIDE.with_borrow(|[_, name]| name.as_str().into()))
+    }),
     ("variables", variables),
     ("index", index),
     ("printf", printf),

@@ -13,12 +13,12 @@ use super::context::Context;
 use super::deadlines::bound;
 use super::flow::{Cause, Flow};
 use super::spec::LastValidSpec;
-use super::stage::Step;
+use super::stage::{Rollout, Step};
 use super::status::Record;
 use super::takeover::Legacy;
 use super::traffic::Traffic;
 use super::workloads::Workloads;
-use crate::api::{CanaryStatus, Severity};
+use crate::api::{CanaryStatus, Outcome, Severity};
 use crate::plan::{HookKind, Routing};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -79,6 +79,19 @@ impl State {
         cx.clocks.begin_step();
         self.notifications.leave_gate();
         self.analysis.begin_step(cx);
+    }
+
+    /// Puts the rollout into the history.
+    pub fn end_attempt(
+        &mut self,
+        cx: &Context,
+        rollout: &Rollout,
+        outcome: Outcome,
+        cause: &Cause,
+    ) {
+        let evidence = self.analysis.evidence(cx.plan);
+        self.record
+            .end_attempt(cx.now, rollout, outcome, cause, evidence);
     }
 
     /// The most time from now, in `step`, to the verdict.

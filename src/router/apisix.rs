@@ -2,11 +2,14 @@
 
 use serde_json::{Value, json};
 
+use super::Measured;
 use super::desired::Backend;
 use super::{Desired, Driver, Inspector, Kind, Rendered, Support, copy};
 use crate::plan::{Plan, SourceField};
 use crate::query::builtin::{Latency, Series};
 use crate::query::promql::{Labels, literal};
+use crate::query::source::Source;
+use crate::workload::Role;
 use crate::workload::kinds::{has_own_pod_names, pod_pattern};
 
 pub(super) const DRIVER: Driver = Driver {
@@ -63,7 +66,7 @@ fn items(list: &Value) -> &[Value] {
 
 /// APISIX counts both sides under one route, and tells them apart only by the address in `node`.
 /// The primary's addresses come from kube-state-metrics; without it, both sides count.
-fn series(plan: &Plan) -> Series {
+fn series(plan: &Plan, side: &Measured) -> Vec<Source> {
     let (source, canary) = (plan.source_name(), plan.canary_service());
     let route = literal(&format!("{}_{source}-{canary}_", plan.namespace));
     let scope = Labels::default().matching("route", &format!("{route}.+"));
@@ -83,9 +86,19 @@ fn series(plan: &Plan) -> Series {
         addresses("kube_service_info", service, "cluster_ip")
     );
     let latency = Latency::BucketsMillis("apisix_http_latency_bucket");
-    Series {
+    let series = Series {
         latency_scope: scope.clone().equal("type", "request"),
-        unless: Some(primary),
         ..Series::by_status(scope, "apisix_http_status", "code", latency)
-    }
+    };
+    let operator = if side.role == Role::Canary {
+        "unless"
+    } else {
+        "and"
+    };
+    // The primary's pods of a target that is released in place have no names of their own.
+    let filter = (!plan.is_in_place).then(|| format!("{operator} {primary}"));
+    vec![Source {
+        filter,
+        ..series.into()
+    }]
 }

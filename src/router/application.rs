@@ -1,23 +1,55 @@
 //! The built-in metrics for a router that exports none: the application's own.
 
+use super::Measured;
 use crate::api::TargetKind;
+use crate::plan::{CANARY_MARK, Plan};
 use crate::query::builtin::{Latency, Series};
 use crate::query::promql::Labels;
+use crate::query::source::Source;
 use crate::workload::kinds::pod_pattern;
+
+/// The labels of a pod's namespace and name, as the Prometheus Operator and the community's chart write them.
+const USUAL_LABELS: [&str; 2] = ["namespace", "pod"];
+/// The same for the Prometheus in Flagger's chart.
+const FLAGGERS_LABELS: [&str; 2] = ["kubernetes_namespace", "kubernetes_pod_name"];
+
+/// The app's own histogram, under either spelling of its labels.
+pub(super) fn source(plan: &Plan, side: &Measured) -> Source {
+    let pods = pod_pattern(plan.target_kind, &side.workload).replace(CANARY_MARK, side.mark());
+    let scope = |[namespace, pod]: [&str; 2]| {
+        Labels::default()
+            .equal(namespace, &plan.namespace)
+            .matching(pod, &pods)
+    };
+    // Without a label that tells how it ended, a request would pass for a good one.
+    let usual = |status| {
+        let request_scope = scope(USUAL_LABELS).not_equal(status, "");
+        Source::from(Series {
+            request_scope,
+            ..histogram(scope(USUAL_LABELS), status)
+        })
+    };
+    let flaggers =
+        Source::from(histogram(scope(FLAGGERS_LABELS), "status")).also_failing("code", "5.*");
+    flaggers.or(usual("status")).or(usual("code"))
+}
+
+fn histogram(scope: Labels, status: &'static str) -> Series {
+    let latency = Latency::BucketsSeconds("http_request_duration_seconds_bucket");
+    Series::by_status(
+        scope,
+        "http_request_duration_seconds_count",
+        status,
+        latency,
+    )
+}
 
 impl Series {
     /// The histogram that a workload's pods export themselves.
     pub fn application(namespace: &str, kind: TargetKind, name: &str) -> Self {
-        let scope = Labels::default()
-            .equal("kubernetes_namespace", namespace)
-            .matching("kubernetes_pod_name", &pod_pattern(kind, name));
-        let latency = Latency::BucketsSeconds("http_request_duration_seconds_bucket");
-        Self::by_status(
-            scope,
-            "http_request_duration_seconds_count",
-            "status",
-            latency,
-        )
+        let [of_namespace, of_pod] = FLAGGERS_LABELS;
+        let scope = Labels::default().equal(of_namespace, namespace);
+        histogram(scope.matching(of_pod, &pod_pattern(kind, name)), "status")
     }
 }
 

@@ -2,6 +2,7 @@
 
 use serde_json::{Value, json};
 
+use super::Measured;
 use super::desired::Backend;
 use super::{
     Desired, Driver, Feature, Health, Inspection, Inspector, Kind, Progress, Rendered, Support,
@@ -11,6 +12,7 @@ use crate::api::{Retries, RouteMatch, RouteReason, RouteStatus, ServiceSpec, non
 use crate::plan::{Plan, SpecError, duration};
 use crate::query::builtin::Series;
 use crate::query::promql::Labels;
+use crate::query::source::Source;
 use crate::text::excerpt;
 
 pub(super) const DRIVER: Driver = Driver {
@@ -166,8 +168,10 @@ fn health(inspection: &Inspection) -> Health {
     )
 }
 
-fn series(plan: &Plan) -> Series {
+fn series(plan: &Plan, side: &Measured) -> Vec<Source> {
     let (namespace, port) = (&plan.namespace, plan.service.port);
-    let cluster = format!("{namespace}_{}_{port}", plan.canary_service());
-    Series::envoy(Labels::default().equal("envoy_cluster_name", &cluster))
+    let cluster = format!("{namespace}_{}_{port}", side.service);
+    vec![Source::from(Series::envoy(
+        Labels::default().equal("envoy_cluster_name", &cluster),
+    ))]
 }

@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 
 use serde_json::{Value, json};
 
+use super::Measured;
 use super::rules::Rule;
 use super::{Desired, Driver, Feature, Inspector, Kind, Object, Rendered, Routing, Support};
 use crate::api::RouteMatch;
 use crate::plan::{Plan, SourceField};
 use crate::query::builtin::Series;
 use crate::query::promql::Labels;
+use crate::query::source::Source;
 
 pub(super) const DRIVER: Driver = Driver {
     kinds: &[UPSTREAM, ROUTE_TABLE],
@@ -109,8 +111,10 @@ fn upstream(desired: &Desired, service: &str, selector: &BTreeMap<String, String
     Object::bare(UPSTREAM, upstream_name(plan, service), spec)
 }
 
-fn series(plan: &Plan) -> Series {
-    let upstream = upstream_name(plan, &plan.canary_service());
+fn series(plan: &Plan, side: &Measured) -> Vec<Source> {
+    let upstream = upstream_name(plan, &side.service);
     let cluster = format!("{upstream}_{}", plan.namespace);
-    Series::envoy(Labels::default().equal("envoy_cluster_name", &cluster))
+    vec![Source::from(Series::envoy(
+        Labels::default().equal("envoy_cluster_name", &cluster),
+    ))]
 }

@@ -3,6 +3,7 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 
+use super::Measured;
 use super::desired::Backend;
 use super::rules::{self, Rule, SET_COOKIE};
 use super::{Desired, Driver, Feature, Inspector, Kind, Object, Rendered, Support, other_fields};
@@ -11,6 +12,7 @@ use crate::json::without;
 use crate::plan::{Plan, SpecError, duration};
 use crate::query::builtin::{Latency, Series};
 use crate::query::promql::Labels;
+use crate::query::source::Source;
 
 pub(super) const DRIVER: Driver = Driver {
     kinds: &[DESTINATION_RULE, VIRTUAL_SERVICE],
@@ -220,11 +222,25 @@ fn listed<T>(items: Vec<T>) -> Option<Vec<T>> {
     (!items.is_empty()).then_some(items)
 }
 
-pub(super) fn series(plan: &Plan) -> Series {
+pub(super) fn series(plan: &Plan, side: &Measured) -> Vec<Source> {
+    // In ambient mode, a waypoint reports in place of the sidecar.
     let scope = Labels::default()
-        .equal("reporter", "destination")
+        .matching("reporter", "destination|waypoint")
         .equal("destination_workload_namespace", &plan.namespace)
-        .equal("destination_workload", &plan.target);
+        .equal("destination_workload", &side.workload);
+    vec![source(match plan.is_in_place {
+        true => scope.equal("destination_service_name", &side.service),
+        false => scope,
+    })]
+}
+
+/// A request whose caller gave up has the code 0. A failed gRPC call has 200, and these statuses of
+/// its own are the server's fault.
+pub(super) fn source(scope: Labels) -> Source {
     let latency = Latency::BucketsMillis("istio_request_duration_milliseconds_bucket");
-    Series::by_status(scope, "istio_requests_total", "response_code", latency)
+    let series = Series {
+        failure: "5.*|0",
+        ..Series::by_status(scope, "istio_requests_total", "response_code", latency)
+    };
+    Source::from(series).also_failing("grpc_response_status", "2|4|12|13|14|15")
 }

@@ -2,8 +2,8 @@
 
 use super::{Driver, Health, Inspection, Inspector, Progress, Rendered, Support};
 use crate::api::{RouteReason, RouteStatus};
-use crate::plan::CANARY_MARK;
-use crate::query::builtin::{Latency, Series};
+
+use crate::query::builtin::Series;
 use crate::query::promql::Labels;
 use crate::text::excerpt;
 use crate::workload::kinds::knative::{SERVICE, condition};
@@ -17,18 +17,9 @@ pub(super) const DRIVER: Driver = Driver {
         health,
         ..Inspector::BLIND
     },
-    series: |plan| {
-        let scope = Labels::default().equal(
-            "envoy_cluster_name",
-            &format!("{}/{CANARY_MARK}", plan.namespace),
-        );
-        let latency = Latency::BucketsMillis("envoy_cluster_upstream_rq_time_bucket");
-        Series::by_status(
-            scope,
-            "envoy_cluster_upstream_rq",
-            "envoy_response_code",
-            latency,
-        )
+    series: |plan, side| {
+        let cluster = format!("{}/{}", plan.namespace, side.mark());
+        vec![Series::envoy(Labels::default().equal("envoy_cluster_name", &cluster)).into()]
     },
 };
 

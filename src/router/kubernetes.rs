@@ -1,7 +1,6 @@
 //! `kubernetes`: no route. Clients call the apex Service, and tests call the canary's.
 
 use super::{Driver, Inspector, Rendered, Support};
-use crate::query::builtin::Series;
 
 pub(super) const DRIVER: Driver = Driver {
     kinds: &[],
@@ -14,5 +13,5 @@ pub(super) const DRIVER: Driver = Driver {
     },
     render: |_| Rendered::default(),
     inspector: Inspector::BLIND,
-    series: |plan| Series::application(&plan.namespace, plan.target_kind, &plan.target),
+    series: |plan, side| vec![super::application::source(plan, side)],
 };

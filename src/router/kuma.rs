@@ -6,10 +6,12 @@ use kube::ResourceExt;
 use kube::api::DynamicObject;
 use serde_json::json;
 
+use super::Measured;
 use super::{Desired, Driver, Environment, Inspector, Kind, Object, Rendered, Support};
 use crate::plan::{Plan, SpecError};
 use crate::query::builtin::Series;
 use crate::query::promql::{Labels, literal};
+use crate::query::source::Source;
 use crate::text::excerpt;
 
 pub(super) const DRIVER: Driver = Driver {
@@ -104,11 +106,9 @@ fn refusal(_: &Plan, environment: &Environment) -> Option<SpecError> {
 }
 
 /// A sidecar is labelled with the first of its inbound ports, which need not be `service.port`.
-fn series(plan: &Plan) -> Series {
-    let service = literal(&format!(
-        "{}_{}_svc_",
-        plan.canary_service(),
-        plan.namespace
-    ));
-    Series::envoy(Labels::default().matching("service", &format!("{service}[0-9]+")))
+fn series(plan: &Plan, side: &Measured) -> Vec<Source> {
+    let service = literal(&format!("{}_{}_svc_", side.service, plan.namespace));
+    vec![Source::from(Series::envoy(
+        Labels::default().matching("service", &format!("{service}[0-9]+")),
+    ))]
 }

@@ -15,6 +15,7 @@ mod istio;
 mod knative;
 mod kubernetes;
 mod kuma;
+mod measured;
 mod nginx;
 mod provider;
 mod recognition;
@@ -30,9 +31,11 @@ use serde_json::Value;
 pub use self::cookies::{Cookies, Token};
 use self::desired::Desired;
 pub use self::desired::{Source, Surroundings};
+pub(crate) use self::gateway_api::tell_backends_apart;
 pub(crate) use self::gateway_api::{gateway_kinds, own_routes, resolved_parents};
 use self::health::Inspector;
 pub(crate) use self::health::{Environment, Health, Inspection, Neighbour, Parent, Progress};
+pub(crate) use self::measured::{Measured, sources, tells_sides_by_pod_name};
 pub(crate) use self::provider::all_route_kinds;
 pub use self::recognition::{carrier, recognize};
 pub(crate) use self::support::{Feature, Router};
@@ -44,7 +47,7 @@ pub use crate::plan::provider::Provider;
 pub use crate::plan::routing::Routing;
 pub use crate::plan::settings::RouterOptions as Options;
 use crate::plan::{Plan, SourceField, SpecError};
-use crate::query::builtin::Series;
+use crate::query::source;
 
 /// What a routing asks of the cluster.
 #[derive(Debug, Default)]
@@ -83,8 +86,8 @@ struct Driver {
     check: fn(&ServiceSpec) -> Result<Support, SpecError>,
     render: fn(&Desired) -> Rendered,
     inspector: Inspector,
-    /// Where Prometheus has the canary's requests.
-    series: fn(&Plan) -> Series,
+    /// Where Prometheus may have one side's requests, the best place first.
+    series: fn(&Plan, &Measured) -> Vec<source::Source>,
 }
 
 pub fn render(plan: &Plan, routing: Routing, surroundings: &Surroundings) -> Rendered {
@@ -116,24 +119,4 @@ pub fn acceptance(plan: &Plan, generation: i64, status: &Value) -> Result<(), St
 pub fn apex_leads_to_target(plan: &Plan, routing: Routing) -> bool {
     let needs_apex = plan.provider.kinds().is_empty() || plan.provider == Provider::Nginx;
     routing == Routing::Released || routing == Routing::CANARY && needs_apex
-}
-
-/// The series behind the built-in metrics. On a Linkerd mesh they are Linkerd's, whatever routes.
-pub(crate) fn series(plan: &Plan, mesh_provider: &str) -> Series {
-    (series_source(plan, mesh_provider).driver().series)(plan)
-}
-
-pub(crate) fn tells_sides_by_pod_name(plan: &Plan, mesh_provider: &str) -> bool {
-    use Provider::{Apisix, GatewayApiV1, GatewayApiV1beta1, Kubernetes, Replicas};
-    matches!(
-        series_source(plan, mesh_provider),
-        Apisix | GatewayApiV1 | GatewayApiV1beta1 | Kubernetes | Replicas
-    )
-}
-
-fn series_source(plan: &Plan, mesh_provider: &str) -> Provider {
-    match mesh_provider.contains("linkerd") {
-        true => Provider::Linkerd,
-        false => plan.provider,
-    }
 }

@@ -1,5 +1,6 @@
 //! `nginx`: a canary Ingress, which ingress-nginx merges into the user's.
 
+use super::Measured;
 use super::copy::{self, INGRESS};
 use super::desired::opt_out_of_gitops;
 use super::{Desired, Driver, Feature, Inspector, Provider, Rendered, Routing, Support};
@@ -7,6 +8,8 @@ use crate::api::ServiceSpec;
 use crate::plan::{Plan, SourceField, SpecError, Strategy};
 use crate::query::builtin::{Latency, Series};
 use crate::query::promql::{Labels, literal};
+use crate::query::source::Source;
+use crate::workload::Role;
 
 pub(super) const DRIVER: Driver = Driver {
     kinds: &[INGRESS],
@@ -121,17 +124,26 @@ fn rules(desired: &Desired) -> Vec<(&'static str, String)> {
 }
 
 /// Requests are counted under the user's Ingress, with the canary's upstream in a label.
-fn series(plan: &Plan) -> Series {
-    let upstream = literal(&format!("{}-{}-", plan.namespace, plan.canary_service()));
-    let scope = Labels::default()
-        .equal("namespace", &plan.namespace)
-        .equal("ingress", plan.source_name())
-        .matching("canary", &format!("{upstream}.+"));
-    let latency = Latency::MeanSeconds("nginx_ingress_controller_response_duration_seconds");
-    Series::by_status(
-        scope,
-        "nginx_ingress_controller_requests",
-        "status",
-        latency,
-    )
+/// A ServiceMonitor has the labels `namespace` and `service` itself, and renames those of NGINX.
+fn series(plan: &Plan, side: &Measured) -> Vec<Source> {
+    let under = |prefix: &str| {
+        let scope = Labels::default()
+            .equal(&format!("{prefix}namespace"), &plan.namespace)
+            .equal("ingress", plan.source_name());
+        let upstream = literal(&format!("{}-{}-", plan.namespace, side.service));
+        let scope = match side.role {
+            Role::Canary => scope.matching("canary", &format!("{upstream}.+")),
+            Role::Primary => scope
+                .equal("canary", "")
+                .equal(&format!("{prefix}service"), &plan.apex),
+        };
+        let latency = Latency::MeanSeconds("nginx_ingress_controller_response_duration_seconds");
+        Source::from(Series::by_status(
+            scope,
+            "nginx_ingress_controller_requests",
+            "status",
+            latency,
+        ))
+    };
+    vec![under("").or(under("exported_"))]
 }

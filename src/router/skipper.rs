@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 
 use serde_json::json;
 
+use super::Measured;
 use super::copy::{self, INGRESS};
 use super::desired::Backend;
 use super::{Desired, Driver, Inspector, Rendered, Support};
 use crate::plan::{Plan, SourceField};
 use crate::query::builtin::{Latency, Series};
 use crate::query::promql::Labels;
+use crate::query::source::Source;
 
 pub(super) const DRIVER: Driver = Driver {
     kinds: &[INGRESS],
@@ -56,16 +58,24 @@ fn weights(own: Option<&String>, apex: &str, sides: &[Backend]) -> Result<String
 }
 
 /// A route's id is `kube_<namespace>__<ingress>__<host>__<path>__<service>`, in word characters.
-fn series(plan: &Plan) -> Series {
-    let [namespace, ingress, service] = [&plan.namespace, plan.source_name(), &plan.apex]
+/// Errors that Skipper makes itself reach only its `serve` series, which need `-serve-route-metrics`.
+fn series(plan: &Plan, side: &Measured) -> Vec<Source> {
+    let [namespace, ingress, service] = [&plan.namespace, plan.source_name(), &side.service]
         .map(|name| name.replace(|c: char| !c.is_ascii_alphanumeric(), "_"));
-    let id = format!("kube(ew)?_{namespace}__{ingress}_canary__.*__{service}_canary(_[0-9]+)?");
-    let scope = Labels::default().matching("route", &id);
-    let latency = Latency::MeanSeconds("skipper_serve_route_duration_seconds");
-    Series::by_status(
-        scope,
+    let id = format!("kube(ew)?_{namespace}__{ingress}_canary__.*__{service}(_[0-9]+)?");
+    let counted_by = |requests| {
+        let latency = Latency::MeanSeconds("skipper_serve_route_duration_seconds");
+        Source::from(Series::by_status(
+            Labels::default().matching("route", &id),
+            requests,
+            "code",
+            latency,
+        ))
+    };
+    [
+        "skipper_serve_route_duration_seconds_count",
         "skipper_response_duration_seconds_bucket",
-        "code",
-        latency,
-    )
+    ]
+    .map(counted_by)
+    .into()
 }

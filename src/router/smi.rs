@@ -2,11 +2,13 @@
 
 use serde_json::json;
 
+use super::Measured;
 use super::{Desired, Driver, Inspector, Kind, Object, Rendered, Routing, Support, istio};
 use crate::api::ServiceSpec;
 use crate::plan::{Plan, SpecError};
 use crate::query::builtin::{Latency, Series};
 use crate::query::promql::{Labels, literal};
+use crate::query::source::Source;
 
 pub(super) const V1ALPHA1: Driver = Driver {
     kinds: &[split("v1alpha1")],
@@ -78,25 +80,33 @@ fn render(desired: &Desired) -> Rendered {
     Rendered::of([split])
 }
 
-fn linkerd_series(plan: &Plan) -> Series {
+fn linkerd_series(plan: &Plan, side: &Measured) -> Vec<Source> {
     let scope = Labels::default()
         .equal("namespace", &plan.namespace)
-        .equal(&plan.target_kind.to_string().to_lowercase(), &plan.target)
-        .equal("direction", "inbound");
+        .equal(&plan.target_kind.to_string().to_lowercase(), &side.workload)
+        .equal("direction", "inbound")
+        // Probes, and scrapes of the proxy itself, are no requests of users.
+        .not_equal("target_port", "4191")
+        .not_equal("route_name", "probe");
     let latency = Latency::BucketsMillis("response_latency_ms_bucket");
-    Series {
+    vec![Source::from(Series {
         failure: "failure",
         ..Series::by_status(scope, "response_total", "classification", latency)
-    }
+    })]
 }
 
-fn osm_series(plan: &Plan) -> Series {
+fn osm_series(plan: &Plan, side: &Measured) -> Vec<Source> {
     // Envoy's WebAssembly host writes the hyphens and dots of a label as underscores.
     let either = |name: &str| format!("{}|{}", literal(name), name.replace(['-', '.'], "_"));
     let scope = Labels::default()
         .matching("destination_namespace", &either(&plan.namespace))
         .equal("destination_kind", &plan.target_kind.to_string())
-        .matching("destination_name", &either(&plan.target));
+        .matching("destination_name", &either(&side.workload));
     let latency = Latency::BucketsMillis("osm_request_duration_ms_bucket");
-    Series::by_status(scope, "osm_request_total", "response_code", latency)
+    vec![Source::from(Series::by_status(
+        scope,
+        "osm_request_total",
+        "response_code",
+        latency,
+    ))]
 }

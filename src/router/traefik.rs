@@ -2,10 +2,12 @@
 
 use serde_json::json;
 
+use super::Measured;
 use super::{Desired, Driver, Inspector, Kind, Rendered, Support};
 use crate::plan::Plan;
 use crate::query::builtin::{Latency, Series};
-use crate::query::promql::Labels;
+use crate::query::promql::{Labels, literal};
+use crate::query::source::Source;
 
 pub(super) const DRIVER: Driver = Driver {
     kinds: &[SERVICE],
@@ -36,10 +38,27 @@ fn render(desired: &Desired) -> Rendered {
     Rendered::of([desired.apex_object(SERVICE, spec)])
 }
 
-fn series(plan: &Plan) -> Series {
+fn series(plan: &Plan, side: &Measured) -> Vec<Source> {
+    let [namespace, apex, service] =
+        [&plan.namespace, &plan.apex, &side.service].map(|name| literal(name));
+    let port = plan.service.port;
+    // The second is the name under `safeNaming`.
+    vec![source(&format!(
+        "({namespace}-{service}-{port}|{namespace}_{apex}_wrr_[0-9]+_{namespace}_{service}_{port})@kubernetescrd"
+    ))]
+}
+
+/// A ServiceMonitor has a label `service` itself, so Traefik's then arrives as `exported_service`.
+pub(super) fn source(service: &str) -> Source {
     const BUCKETS: &str = "traefik_service_request_duration_seconds_bucket";
-    let (namespace, port) = (&plan.namespace, plan.service.port);
-    let service = format!("{namespace}-{}-{port}@kubernetescrd", plan.canary_service());
-    let scope = Labels::default().equal("service", &service);
-    Series::by_status(scope, BUCKETS, "code", Latency::BucketsSeconds(BUCKETS))
+    let under = |label| {
+        let scope = Labels::default().matching(label, service);
+        Source::from(Series::by_status(
+            scope,
+            BUCKETS,
+            "code",
+            Latency::BucketsSeconds(BUCKETS),
+        ))
+    };
+    under("service").or(under("exported_service"))
 }

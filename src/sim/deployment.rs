@@ -4,6 +4,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::world::exit;
 use super::{Release, World};
 use crate::api::TargetKind;
 use crate::time::Timestamp;
@@ -15,6 +16,7 @@ use crate::workload::{Ports, Side, Strategy};
 /// How long Kubernetes takes to notice a new spec.
 const REACTION: Duration = Duration::from_millis(100);
 /// The kubelet restarts a container after 10s, and then after 20s.
+const BACK_OFF: Duration = Duration::from_secs(10);
 const THIRD_EXIT: Duration = Duration::from_secs(30);
 const NO_ROOM: &str = "0/1 nodes are available: 1 Insufficient cpu.";
 
@@ -49,6 +51,9 @@ pub struct Pod {
     ready_at: Option<Timestamp>,
     trouble: Option<Arc<Trouble>>,
     exits_thrice_at: Option<Timestamp>,
+    /// When it will crash although it is ready, and how often it has.
+    crashes_at: Option<Timestamp>,
+    crashes: u32,
 }
 
 impl Deployment {
@@ -181,7 +186,7 @@ impl Deployment {
 
     pub(super) fn next_change(&self) -> Option<Timestamp> {
         let pods = self.pods.iter();
-        let changes = pods.flat_map(|pod| [pod.ready_at, pod.exits_thrice_at]);
+        let changes = pods.flat_map(|pod| [pod.ready_at, pod.exits_thrice_at, pod.crashes_at]);
         changes.chain([self.reacts_at]).flatten().min()
     }
 
@@ -199,7 +204,7 @@ impl Deployment {
             (self.observed, self.reacts_at) = (true, None);
         }
         for pod in &mut self.pods {
-            pod.ready |= pod.ready_at.take_if(|at| *at <= now).is_some();
+            pod.run(world, now);
         }
         if self.observed {
             self.replace_pods(now);
@@ -233,6 +238,8 @@ impl Deployment {
                 ready_at: None,
                 trouble: None,
                 exits_thrice_at: None,
+                crashes_at: None,
+                crashes: 0,
             }
         });
         let unready = new.iter().filter(|pod| !pod.ready).count();
@@ -253,6 +260,23 @@ impl Pod {
         self.ready_at = world
             .startup(role, self.release)
             .map(|startup| now + startup);
+    }
+
+    /// One that crashes has no readiness probe, so it is ready again as soon as it is restarted. Its
+    /// third crash is its last, so that the simulation comes to rest.
+    fn run(&mut self, world: &impl World, now: Timestamp) {
+        if self.ready_at.take_if(|at| *at <= now).is_some() {
+            (self.ready, self.trouble) = (true, None);
+            self.crashes_at = world.uptime(self.release).map(|uptime| now + uptime);
+        }
+        if self.crashes_at.take_if(|at| *at <= now).is_some() && std::mem::take(&mut self.ready) {
+            self.crashes += 1;
+            self.ready_at = (self.crashes < 3).then_some(now + BACK_OFF * self.crashes);
+            self.trouble = Some(Arc::new(Trouble {
+                was_ready: true,
+                ..Trouble::crash(exit(1, self.crashes))
+            }));
+        }
     }
 
     fn diagnose(&mut self, world: &impl World, role: Role, now: Timestamp) {

@@ -6,6 +6,7 @@
 mod cluster;
 mod deployment;
 mod gateway;
+mod load;
 mod ordinals;
 pub mod scenario;
 mod services;
@@ -21,10 +22,12 @@ use serde_json::json;
 pub use self::cluster::{Canary, Cluster, Release, Write};
 pub use self::deployment::{Deployment, Pod, Role};
 pub use self::gateway::{Conduct, Gateway};
+pub use self::load::{Load, Quality};
 pub use self::services::Services;
 pub use self::world::{Healthy, World, refusal};
 use crate::api::CanaryStatus;
 use crate::messages::OwnTrouble;
+pub use crate::messages::{CountQuery, Counting, Counts, Durations, Sample};
 use crate::rollout::{
     self, Abandonment, Action, Call, CallKey, CallResult, Decision, Ledger, Memory, Observed,
     Request, Spec, decide,
@@ -338,6 +341,13 @@ impl<W: World> Simulation<W> {
             Request::Alert(_, message) => {
                 let (latency, answer) = self.world.alert(message);
                 (latency, CallResult::Hook(answer))
+            }
+            Request::Counts(counting) => {
+                let (latency, sample) = self.world.counts(counting, &self.cluster);
+                (
+                    latency.min(rollout::METRIC_CALL_LIMIT),
+                    CallResult::Counts(sample),
+                )
             }
             Request::Metric(metric) => {
                 let (latency, reading) = self.world.metric(metric, &self.cluster);

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use super::timeline::Timeline;
 use super::world::exit;
-use super::{Cluster, Healthy, Release, Role, Simulation, World, refusal};
+use super::{Cluster, Healthy, Load, Release, Role, Simulation, World, refusal};
 use crate::api::{Phase, Verb};
-use crate::messages::{Answer, Payload, Reading};
+use crate::messages::{Answer, Counting, Payload, Reading, Sample};
 use crate::plan::{Bounds, Hook, HookKind, Metric, Plan};
 use crate::time::Timestamp;
 use crate::workload::Strategy;
@@ -32,6 +32,8 @@ pub enum Scenario {
     GateClosed,
     /// The new pods crash, and never get ready
     PodsCrash,
+    /// The new pods have no readiness probe, and crash after five seconds
+    PodsCrashLater,
     /// The new pods are killed at their memory limit
     OutOfMemory,
     /// The new image cannot be pulled
@@ -153,44 +155,73 @@ fn breaching_value(bounds: Bounds) -> Option<f64> {
         .or(above)
 }
 
-impl World for Fault {
+/// A fault, and the traffic if the user has described it.
+struct Situation {
+    fault: Fault,
+    load: Option<Load>,
+}
+
+impl World for Situation {
+    fn uptime(&self, release: Release) -> Option<Duration> {
+        let crashes =
+            release == NEW_RELEASE && matches!(self.fault, Fault::Plain(Scenario::PodsCrashLater));
+        crashes.then_some(Duration::from_secs(5))
+    }
+
+    fn counts(&self, counting: &Counting, cluster: &Cluster) -> (Duration, Result<Sample, String>) {
+        (
+            Duration::ZERO,
+            Ok(self.load.unwrap_or_default().sample(counting, cluster)),
+        )
+    }
+
     fn startup(&self, role: Role, release: Release) -> Option<Duration> {
-        let is_doomed = release == NEW_RELEASE && self.of_new_pods(role, 1).is_some();
+        let is_doomed = release == NEW_RELEASE && self.fault.of_new_pods(role, 1).is_some();
         // Quick, so that no progressDeadlineSeconds fails a release that is meant to go well.
         (!is_doomed).then_some(Duration::from_millis(500))
     }
 
     fn trouble(&self, role: Role, release: Release, exits: u32) -> Trouble {
-        (self.of_new_pods(role, exits)).unwrap_or_else(|| Healthy.trouble(role, release, exits))
+        (self.fault.of_new_pods(role, exits))
+            .unwrap_or_else(|| Healthy.trouble(role, release, exits))
     }
 
     fn hook(&self, hook: &Hook, payload: &Payload, cluster: &Cluster) -> (Duration, Answer) {
-        if self.keeps_closed(hook) {
+        if self.fault.keeps_closed(hook) {
             return (Duration::ZERO, refusal());
         }
         Healthy.hook(hook, payload, cluster)
     }
 
     fn metric(&self, metric: &Metric, cluster: &Cluster) -> (Duration, Reading) {
-        match self {
-            Self::Breach {
-                metric: name,
-                value,
-            } if *name == metric.name => (Duration::ZERO, Reading::Values(vec![*value])),
+        match (
+            &self.fault,
+            self.load.and_then(|load| load.reading(metric, cluster)),
+        ) {
+            (
+                Fault::Breach {
+                    metric: name,
+                    value,
+                },
+                _,
+            ) if *name == metric.name => (Duration::ZERO, Reading::Values(vec![*value])),
+            (_, Some(reading)) => (Duration::ZERO, reading),
             _ => Healthy.metric(metric, cluster),
         }
     }
 }
 
 /// Plays the person who opens a gate that has no URL.
-fn approve_by_hand(simulation: &mut Simulation<Fault>, plan: &Plan) {
+fn approve_by_hand(simulation: &mut Simulation<Situation>, plan: &Plan) {
     let approval = simulation.cluster().canary.command(Verb::Approve);
     let is_reached = |hook: &&Hook| {
         let id = approval.gate.as_ref().and_then(|id| id.rsplit_once('@'));
         id.is_some_and(|(gate, _)| gate == format!("{}/{}", hook.kind, hook.name))
     };
     let gate = plan.hooks.iter().find(is_reached);
-    if gate.is_some_and(|gate| gate.endpoint.is_none() && !simulation.world.keeps_closed(gate)) {
+    if gate
+        .is_some_and(|gate| gate.endpoint.is_none() && !simulation.world.fault.keeps_closed(gate))
+    {
         simulation.change().canary.send(&approval);
     }
 }
@@ -202,18 +233,28 @@ pub fn play(
     scenario: Scenario,
     subject: Option<&str>,
 ) -> Result<Timeline, String> {
+    play_under(None, plan, strategy, scenario, subject)
+}
+
+/// The same under this traffic, which the built-in metrics and the counts of requests then show.
+pub fn play_under(
+    load: Option<Load>,
+    plan: &Plan,
+    strategy: Strategy,
+    scenario: Scenario,
+    subject: Option<&str>,
+) -> Result<Timeline, String> {
     if plan.suspend {
         return Err("spec.suspend: is true, so nothing would happen; unset it".into());
     }
     let fault = Fault::new(scenario, plan, subject)?;
-    let title = format!(
-        "Canary {}/{}: a new revision, and {}.",
-        plan.namespace,
-        plan.name,
-        fault.describe()
-    );
+    let mut title = format!("Canary {}/{}: a new revision", plan.namespace, plan.name);
+    if load.is_none() || scenario != Scenario::Healthy {
+        title += &format!(", and {}", fault.describe());
+    }
+    title += &load.map_or(".".into(), |load| format!(".\n{load}"));
     let cluster = Cluster::new(plan.clone(), REPLICAS, strategy);
-    let mut simulation = Simulation::new(cluster, fault, Timestamp::default());
+    let mut simulation = Simulation::new(cluster, Situation { fault, load }, Timestamp::default());
     let for_ever = Timestamp::default() + Duration::MAX;
     while simulation.status().phase != Some(Phase::Initialized)
         && simulation.next_turn(for_ever).is_some()
@@ -239,7 +280,10 @@ pub fn play(
             let skipped = (waiting.deadline - played).since(turn.at);
             // Deadlines are stored, so a controller that sleeps through the middle ends the same.
             let is_still = simulation.cluster().next_change(turn.at).is_none();
-            if turn.at > waiting.since + played && !skipped.is_zero() && is_still {
+            // The guard and minRequests go by what is counted in the middle.
+            let counts = (plan.guard.is_some() || plan.min_requests().is_some())
+                && !waiting.subject.starts_with("confirm-");
+            if !counts && turn.at > waiting.since + played && !skipped.is_zero() && is_still {
                 simulation.crash(skipped);
             }
         }

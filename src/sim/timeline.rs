@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use super::{Turn, Write};
-use crate::api::{CanaryStatus, Check, CheckOutcome, Phase};
+use crate::api::{CanaryStatus, Check, CheckOutcome, GuardStatus, Phase};
 use crate::rollout::{Action, CallResult};
 use crate::time::{Timestamp, human};
 
@@ -58,6 +58,13 @@ impl Timeline {
             let values: Vec<_> = status.checks.iter().map(value).collect();
             texts.push(format!("Checks pass: {}.", values.join(", ")));
         }
+        let [before, guard] =
+            [&turn.before, status].map(|status| status.evidence.as_ref()?.guard.as_ref());
+        let is_news = |guard: &&GuardStatus| {
+            before.is_none_or(|before| before.finding != guard.finding)
+                && turn.decision.notices.is_empty()
+        };
+        texts.extend(guard.filter(is_news).map(|guard| guard.message.clone()));
         texts.extend(
             turn.decision
                 .notices
@@ -94,7 +101,7 @@ fn value(check: &Check) -> String {
 
 impl fmt::Display for Timeline {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "{}", self.title)?;
+        writeln!(f, "{}", textwrap::fill(&self.title, WIDTH))?;
         for warning in &self.warnings {
             writeln!(
                 f,

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::{Cluster, Release, Role};
-use crate::messages::{Answer, Message, Payload, Reading};
+use super::{Cluster, Load, Release, Role};
+use crate::messages::{Answer, Counting, Message, Payload, Reading, Sample};
 use crate::plan::{Bounds, Hook, HookKind, Metric};
 use crate::workload::diagnosis::{Exit, Trouble};
 
@@ -12,6 +12,11 @@ pub trait World {
     /// How long a new pod takes to be ready. `None` if it never is.
     fn startup(&self, _role: Role, _release: Release) -> Option<Duration> {
         Some(Duration::from_secs(5))
+    }
+
+    /// How long a pod runs once it is ready, if it then crashes.
+    fn uptime(&self, _release: Release) -> Option<Duration> {
+        None
     }
 
     /// What a pod that never gets ready shows, once its container could have ended `exits` times.
@@ -31,6 +36,14 @@ pub trait World {
     /// Why Serin itself cannot call this hook, as when its Secret cannot be read.
     fn own_trouble(&self, _hook: &Hook) -> Option<String> {
         None
+    }
+
+    /// The error is why the query failed.
+    fn counts(&self, counting: &Counting, cluster: &Cluster) -> (Duration, Result<Sample, String>) {
+        (
+            Duration::ZERO,
+            Ok(Load::default().sample(counting, cluster)),
+        )
     }
 
     fn alert(&self, _message: &Message) -> (Duration, Answer) {

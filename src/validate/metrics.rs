@@ -12,10 +12,12 @@ use crate::plan::{
     positive_duration,
 };
 use crate::plan::{CANARY_MARK, Provider};
-use crate::query::builtin::{Builtin, Series};
+use crate::query::builtin::Builtin;
 use crate::query::graphite;
+use crate::query::source::{Source, first_answer};
 use crate::query::template::{self, Context};
-use crate::router;
+use crate::router::{self, Measured};
+use crate::workload::Role;
 use crate::workload::kinds::has_own_pod_names;
 
 const FIELD: &str = "spec.analysis.metrics";
@@ -55,11 +57,12 @@ pub fn planned(
     settings: &Settings,
 ) -> Result<Vec<Metric>, SpecError> {
     values::at_most(FIELD, spec.analysis.metrics.len(), MAX_METRICS)?;
-    let shared_limit = positive_duration(
-        "spec.analysis.noDataDeadline",
-        &spec.analysis.no_data_deadline,
-    )?;
-    let series = router::series(plan, &settings.mesh_provider);
+    let shared_limit = given_no_data_limit(spec)?;
+    let series = router::sources(
+        plan,
+        &settings.mesh_provider,
+        &Measured::of(plan, Role::Canary),
+    );
     let mut names = UniqueNames::default();
     let mut metrics = Vec::new();
     for (index, check) in spec.analysis.metrics.iter().enumerate() {
@@ -93,6 +96,18 @@ pub fn planned(
     Ok(metrics)
 }
 
+fn given_no_data_limit(spec: &CanarySpec) -> Result<Option<Duration>, SpecError> {
+    positive_duration(
+        "spec.analysis.noDataDeadline",
+        &spec.analysis.no_data_deadline,
+    )
+}
+
+/// For the waits that belong to no single metric.
+pub fn shared_no_data_limit(plan: &Plan, spec: &CanarySpec) -> Result<Duration, SpecError> {
+    Ok(given_no_data_limit(spec)?.unwrap_or(default_no_data_limit(plan, DEFAULT_WINDOW)))
+}
+
 fn default_no_data_limit(plan: &Plan, window: Duration) -> Duration {
     let until_threshold = plan.interval.saturating_mul(plan.threshold);
     until_threshold
@@ -100,7 +115,7 @@ fn default_no_data_limit(plan: &Plan, window: Duration) -> Duration {
         .min(LONGEST_DURATION)
 }
 
-fn context(plan: &Plan, spec: &CanarySpec, check: &MetricCheck, window: Duration) -> Context {
+pub fn context(plan: &Plan, spec: &CanarySpec, check: &MetricCheck, window: Duration) -> Context {
     let source = |field: SourceField| field.name_in(spec).unwrap_or(&plan.target).to_owned();
     Context {
         name: plan.name.clone(),
@@ -138,11 +153,11 @@ fn sources(
     check: &MetricCheck,
     context: Context,
     plan: &Plan,
-    series: &Series,
+    series: &[Source],
     server: impl Fn() -> Result<Url, SpecError>,
 ) -> Result<Vec<MetricSource>, SpecError> {
     let builtin =
-        Builtin::named(&check.name).map(|builtin| series.query(builtin, &context.interval));
+        Builtin::named(&check.name).map(|builtin| first_answer(series, builtin, &context.interval));
     let inline = non_empty(&check.query)
         .map(|query| template::render(query, &context))
         .transpose()
@@ -185,7 +200,7 @@ fn sources(
     Ok(sources)
 }
 
-fn server(spec: &CanarySpec, settings: &Settings) -> Result<Url, SpecError> {
+pub fn server(spec: &CanarySpec, settings: &Settings) -> Result<Url, SpecError> {
     const FIELD: &str = "spec.metricsServer";
     match non_empty(&spec.metrics_server) {
         Some(address) => values::http_url(FIELD, address),

@@ -4,6 +4,7 @@
 mod affinity;
 mod alerts;
 mod confinement;
+mod evidence;
 mod hooks;
 mod matches;
 mod metrics;
@@ -136,15 +137,24 @@ impl Plan {
             own_routes,
             hooks: hooks::planned(spec, settings)?,
             metrics: Vec::new(),
+            counters: None,
+            guard: None,
             alerts: alerts::planned(namespace, spec, settings)?,
             fingerprint: fingerprint(spec),
         };
         if !plan.skip_analysis {
             plan.metrics = metrics::planned(&plan, spec, settings)?;
+            plan.guard = analysis
+                .guard
+                .as_ref()
+                .map(|guard| evidence::guard(&plan, guard))
+                .transpose()?;
+            plan.counters = evidence::counters(&plan, spec, settings)?;
             warnings.extend(strategy_warnings);
             let unused = steps::drop_unused(&mut plan, &router);
             warnings.extend(unused);
             warnings.extend(plan.analysis_warnings());
+            warnings.extend(evidence::warnings(&plan));
             warnings.extend(metrics::pod_name_warning(&plan, settings));
         }
         warnings.extend(service::name_warning(&plan.apex).filter(|_| has_service));
@@ -158,7 +168,10 @@ impl Plan {
     fn analysis_warnings(&self) -> Vec<Warning> {
         let mut warnings: Vec<_> = self.metrics.iter().filter_map(Metric::warning).collect();
         let judges = |hook: &Hook| matches!(hook.kind, HookKind::PreRollout | HookKind::Rollout);
-        if self.metrics.is_empty() && !self.hooks.iter().any(judges) {
+        if self.metrics.is_empty()
+            && self.enforcing_guard().is_none()
+            && !self.hooks.iter().any(judges)
+        {
             warnings.push(Warning::new(
                 "spec.analysis",
                 "no checks are configured, so any revision whose pods get ready \

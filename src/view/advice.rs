@@ -6,7 +6,7 @@ use super::stored::StoredCanary;
 use super::style::pad;
 use super::urgency::{overdue, problems};
 use super::{Style, Tone};
-use crate::api::{Phase, Reason};
+use crate::api::{GuardFinding, Phase, Reason};
 use crate::text::excerpt;
 use crate::time::Timestamp;
 
@@ -82,6 +82,9 @@ fn suggestions(canary: &StoredCanary, now: Timestamp, program: &'static str) -> 
         return vec![("kubectl", arguments, "is it running?")];
     }
     let is_promoted = status.applied_revision() == status.promoted_revision();
+    let mut guard = status.evidence.iter().flat_map(|it| &it.guard);
+    let looks_worse =
+        guard.any(|it| matches!(it.finding, GuardFinding::Suspect | GuardFinding::Worse));
     let suggestions = match (status.reason, &status.rollout) {
         (Some(Reason::Suspended), _) => [Some(edit("unset spec.suspend")), None, None],
         (Some(Reason::InvalidSpec), _) => [Some(edit("correct the spec")), None, None],
@@ -100,7 +103,8 @@ fn suggestions(canary: &StoredCanary, now: Timestamp, program: &'static str) -> 
         ],
         (_, Some(_)) if status.waiting.is_some() => [force, Some(extend), Some(abort)],
         (Some(Reason::Analysing), Some(_)) => [
-            (status.failed_checks == 0).then(|| serin("promote", "skip the remaining checks")),
+            (status.failed_checks == 0 && !looks_worse)
+                .then(|| serin("promote", "skip the remaining checks")),
             Some(serin("pause", "hold this step")),
             Some(abort),
         ],

@@ -7,6 +7,8 @@ use crate::text::excerpt;
 
 const BARS: [char; 8] = ['▁', '▂', '▃', '▄', '▅', '▆', '▇', '█'];
 const MAX_NAME_BYTES: usize = 28;
+/// `-o yaml` has all of it.
+const MAX_QUERY_BYTES: usize = 400;
 
 /// Those that do not pass come first.
 pub fn lines(checks: &[Check], style: Style) -> Vec<String> {
@@ -19,6 +21,12 @@ pub fn lines(checks: &[Check], style: Style) -> Vec<String> {
         // The row says all there is about a value that is out of bounds.
         let is_plain = check.outcome == CheckOutcome::Failed && check.value.is_some();
         lines.extend(check.message.iter().filter(|_| !is_plain).cloned());
+        lines.extend(check.query.iter().map(|query| {
+            style.paint(
+                Tone::Faint,
+                format!("query: {}", excerpt(query, MAX_QUERY_BYTES)),
+            )
+        }));
     }
     lines
 }
@@ -90,6 +98,7 @@ mod tests {
             min: Some(99.0),
             max: None,
             message: None,
+            query: None,
         }
     }
 

@@ -4,6 +4,7 @@ use super::stored::StoredCanary;
 use super::style::{brief, pad};
 use super::{Style, Tone, changes};
 use crate::api::{CommandAnswer, Outcome};
+use crate::text::grouped;
 use crate::time::Timestamp;
 
 const INDENT: &str = "     ";
@@ -44,6 +45,13 @@ pub fn history(canary: &StoredCanary, now: Timestamp, style: Style) -> String {
         let (end, took) = (style.paint(tone, end), brief(past.end.since(past.start)));
         let mut lines = changes::describe(&past.images, &past.changes);
         lines.push(past.message.clone());
+        lines.extend(past.requests.map(|count| {
+            format!(
+                "Requests of the canary that this rests on: {}.",
+                grouped(count)
+            )
+        }));
+        lines.extend(past.guard.clone());
         entry(
             past.attempt,
             format!("{end} at {}, after {took}", past.end),

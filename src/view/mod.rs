@@ -3,10 +3,12 @@
 mod advice;
 mod changes;
 mod checks;
+mod evidence;
 mod history;
 mod list;
 mod plan;
 mod progress;
+mod sensitivity;
 mod status;
 pub(crate) mod stored;
 mod style;

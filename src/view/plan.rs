@@ -4,12 +4,14 @@ use std::time::Duration;
 
 use serde::{Serialize, Serializer};
 
+use super::sensitivity::Sensitivity;
 use super::style::{count, table};
 use super::{Style, Tone, checks};
 use crate::api::OnDeadline;
 use crate::plan::{HookKind, Plan};
 use crate::rollout::{Bound, Term};
 use crate::router::Routing;
+use crate::text::grouped;
 use crate::time::human;
 
 /// The course of a rollout that starts from rest.
@@ -21,6 +23,8 @@ pub struct Forecast {
     steps: Vec<Step>,
     checks: Vec<String>,
     threshold: u32,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    evidence: Vec<String>,
     #[serde(rename = "bestCaseSeconds", serialize_with = "seconds")]
     best_case: Duration,
     #[serde(rename = "worstCaseSeconds", serialize_with = "seconds")]
@@ -28,6 +32,8 @@ pub struct Forecast {
     /// The longest first.
     worst_case_terms: Vec<Share>,
     warnings: Vec<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    sensitivity: Option<Sensitivity>,
 }
 
 #[derive(Debug, Serialize)]
@@ -49,7 +55,8 @@ fn seconds<S: Serializer>(time: &Duration, serializer: S) -> Result<S::Ok, S::Er
 }
 
 impl Forecast {
-    pub fn new(plan: &Plan, best_case: Duration) -> Self {
+    /// `rate` is the requests a second, if the user has said.
+    pub fn new(plan: &Plan, best_case: Duration, rate: Option<f64>) -> Self {
         let bound = Bound::of(plan);
         let mut terms: Vec<_> = (bound.terms().map(|(term, time)| Share { term, time })).collect();
         terms.sort_by_key(|share| std::cmp::Reverse(share.time));
@@ -68,6 +75,8 @@ impl Forecast {
             worst_case: bound.total(),
             worst_case_terms: terms,
             warnings: plan.warnings.clone(),
+            sensitivity: rate.map(|rate| Sensitivity::new(plan, rate)),
+            evidence: evidence(plan),
         }
     }
 
@@ -87,6 +96,11 @@ impl Forecast {
             let checks = format!("{}; rolls back at {failures}", self.checks.join(", "));
             text += &style.hang("Checks      ", &checks);
         }
+        text.extend(
+            self.evidence
+                .iter()
+                .map(|line| style.hang("Evidence    ", line)),
+        );
         let [best, worst] = [self.best_case, self.worst_case].map(human);
         let [best, worst] = [best, worst].map(|time| style.paint(Tone::Strong, time));
         let best = format!("{best}, if pods, gates and checks answer at once");
@@ -96,6 +110,7 @@ impl Forecast {
         let share = |share: &Share| vec![human(share.time), meaning(share.term).into()];
         let shares: Vec<_> = self.worst_case_terms.iter().map(share).collect();
         text.extend(table(&shares).iter().map(|line| style.hang("  ", line)));
+        text.extend(self.sensitivity.iter().map(|it| it.text(style)));
         text
     }
 }
@@ -103,6 +118,25 @@ impl Forecast {
 pub fn plans(forecasts: &[Forecast], style: Style) -> String {
     let texts: Vec<_> = forecasts.iter().map(|one| one.text(style)).collect();
     texts.join("\n")
+}
+
+fn evidence(plan: &Plan) -> Vec<String> {
+    let least = plan
+        .min_requests()
+        .map(|count| format!("Each step needs {} requests of the canary", grouped(count)));
+    let guard = plan.guard.map(|guard| {
+        let end = if guard.enforces {
+            "rolls back"
+        } else {
+            "reports"
+        };
+        format!(
+            "The guard compares the sides every {}, and {end} a canary that is worse for {}",
+            human(guard.look),
+            human(guard.patience)
+        )
+    });
+    least.into_iter().chain(guard).collect()
 }
 
 fn meaning(term: Term) -> &'static str {
@@ -116,6 +150,8 @@ fn meaning(term: Term) -> &'static str {
         Term::Intervals => "intervals, with those that failed checks repeat",
         Term::Calls => "slow hooks and queries (timeout, retries)",
         Term::Window => "an earlier rollout leaving the metrics' window",
+        Term::Requests => "too few requests to judge (noDataDeadline)",
+        Term::Guard => "the guard braking or holding a step (patience)",
         Term::Drains => "requests in flight (drain)",
         Term::Latency => "the controller's own reads and writes",
     }

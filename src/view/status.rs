@@ -7,7 +7,7 @@ use textwrap::core::display_width;
 use super::stored::StoredCanary;
 use super::style::{brief, count, pad};
 use super::urgency::{is_down, problems};
-use super::{Invocation, Style, Tone, Urgency, advice, changes, checks, overdue};
+use super::{Invocation, Style, Tone, Urgency, advice, changes, checks, evidence, overdue};
 use crate::api::{
     CanaryRequests, CanaryStatus, ConditionType, Loss, Phase, Problem, Reason, RolloutStatus,
     RouteState, SideStatus,
@@ -37,6 +37,7 @@ pub fn status(
         screen.losses(),
         screen.pods(),
         screen.checks(),
+        screen.evidence(),
         screen.waiting(),
         screen.end(),
     ];
@@ -259,6 +260,17 @@ impl Screen<'_> {
         self.row("Checks", tally.into_iter().chain(lines))
     }
 
+    fn evidence(&self) -> String {
+        let (status, is_running) = (self.status, self.status.rollout.is_some());
+        let Some(counted) = (status.evidence.as_ref())
+            .filter(|_| is_running || status.phase == Some(Phase::Failed))
+        else {
+            return String::new();
+        };
+        self.row("Requests", evidence::requests(counted, is_running))
+            + &self.row("Guard", evidence::guard(counted, self.style))
+    }
+
     fn tally(&self, rollout: &RolloutStatus) -> String {
         let (failed, threshold) = (self.status.failed_checks, rollout.threshold);
         let mut tally = format!("{failed} failed, rolls back at {threshold}");
@@ -295,6 +307,7 @@ impl Screen<'_> {
             };
             let left = self.style.paint(Tone::Warning, left);
             text += &self.row(label, [format!("{subject}, {left}")]);
+
             text += &self.row("Answer", answer.clone());
         }
         if self.status.reason == Some(Reason::Draining) {

@@ -72,7 +72,7 @@ pub(super) fn labels(source: &BTreeMap<String, String>) -> BTreeMap<String, Stri
 
 /// Puts the primary's name wherever a value in the query names the target. The names of metrics
 /// and labels stay, and so does a namespace that is named like the target.
-fn about_primary(query: &str, target: &str) -> String {
+pub(crate) fn about_primary(query: &str, target: &str) -> String {
     let is_name = |c: char| c.is_ascii_alphanumeric() || c == '_';
     let (mut rewritten, mut copied) = (String::new(), 0);
     for (start, _) in query.match_indices(target) {

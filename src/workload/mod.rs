@@ -17,6 +17,7 @@ pub mod services;
 mod side;
 mod snapshot;
 mod template;
+pub(crate) use self::keda::about_primary;
 
 pub use self::kinds::service as service_target;
 pub use self::owner::{OWNER_LABEL, Owner};

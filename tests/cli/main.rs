@@ -17,7 +17,7 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 
 const PROGRAM: &str = env!("CARGO_BIN_EXE_serin");
-const EXAMPLE: &str = include_str!("../../examples/gateway-api.yaml");
+const EXAMPLE: &str = include_str!("../../examples/metric-template.yaml");
 
 /// No test may reach the cluster of the person who runs it.
 fn isolated(program: impl AsRef<Path>) -> Command {

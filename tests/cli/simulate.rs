@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::{EXAMPLE, assert_has, refusal, serin};
+use crate::{EXAMPLE, assert_has, refusal, serin, stdout};
 
 const STUCK: &str = include_str!("../fixtures/stuck-promotion.yaml");
 
@@ -185,4 +185,35 @@ fn crds_prints_the_three_definitions() {
         .map(|crd| &crd["spec"]["names"]["kind"])
         .collect();
     assert_eq!(kinds, ["AlertProvider", "Canary", "MetricTemplate"]);
+}
+
+#[test]
+fn traffic_decides_a_simulation_and_what_a_plan_can_detect() {
+    let example = include_str!("../../examples/gateway-api.yaml");
+    for (traffic, end) in [
+        ("--rps=200", "Succeeded (Promoted)"),
+        (
+            "--rps=200 --canary-errors=0.8%",
+            "Failed (WorseThanPrimary)",
+        ),
+        (
+            "--primary-errors=0.8 --canary-latency=90ms",
+            "Succeeded (Promoted)",
+        ),
+        ("--rps=0.1", "Failed (NotEnoughTraffic)"),
+        ("--scenario=pods-crash-later", "Failed (CanaryNotReady)"),
+    ] {
+        let arguments = Vec::from_iter(["simulate", "-"].into_iter().chain(traffic.split(' ')));
+        assert_has(stdout(&serin(&arguments, example)), end);
+    }
+    assert_eq!(
+        serin(&["simulate", "-", "--canary-errors=101"], example)
+            .status
+            .code(),
+        Some(2)
+    );
+    crate::snapshots::assert_snapshot(
+        "plan-rps",
+        stdout(&serin(&["plan", "-", "--rps=50"], example)),
+    );
 }

@@ -17,6 +17,7 @@ mod deadlines;
 mod deletion;
 mod demo;
 mod drift;
+mod evidence;
 mod faults;
 mod gates;
 mod grpc;

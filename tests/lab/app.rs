@@ -6,11 +6,14 @@
 //! | `PORT` | Where to listen; 8080 |
 //! | `ADMIN_PORT`, `GRPC_PORT` | Where else to listen. Each gRPC method gives the answer as its field 1 |
 //! | `STATUS` | The status of each answer; 200 |
+//! | `FAIL_EVERY` | Answer one request in so many with 500 |
+//! | `CRASH_AFTER` | Exit with an error after listening for so many seconds |
 //! | `START_SECONDS` | How long to wait before listening |
 //! | `CRASH_IN` | Exit at once if the pod's name contains this |
 //! | `LAST_WORDS` | The termination message of such a crash |
 //! | `MEGABYTES` | How much memory to fill before listening |
 
+use std::collections::BTreeMap;
 use std::env;
 use std::fmt::Write;
 use std::sync::Arc;
@@ -35,7 +38,9 @@ const SERVE_AFTER_SIGTERM: Duration = Duration::from_secs(3);
 struct App {
     status: StatusCode,
     answer: String,
-    histogram: Mutex<Histogram>,
+    fail_every: u64,
+    /// By status.
+    histograms: Mutex<BTreeMap<u16, Histogram>>,
 }
 
 #[derive(Default)]
@@ -61,11 +66,20 @@ async fn main() -> Result<()> {
     sleep(Duration::from_secs(setting("START_SECONDS", "0").parse()?)).await;
 
     let (version, config) = (setting("VERSION", "-"), setting("CONFIG", "-"));
+    let status: StatusCode = setting("STATUS", "200").parse()?;
     let app = App {
-        status: setting("STATUS", "200").parse()?,
+        status,
         answer: format!("{version} {pod} {config}"),
-        histogram: Mutex::default(),
+        fail_every: setting("FAIL_EVERY", "0").parse()?,
+        histograms: Mutex::new([(status.as_u16(), Histogram::default())].into()),
     };
+    if let Ok(seconds) = env::var("CRASH_AFTER") {
+        let uptime = sleep(Duration::from_secs(seconds.parse()?));
+        tokio::spawn(async {
+            uptime.await;
+            std::process::exit(1)
+        });
+    }
     if let Ok(port) = env::var("GRPC_PORT") {
         let listener = TcpListener::bind(format!("0.0.0.0:{port}")).await?;
         tokio::spawn(serve_grpc(listener, app.answer.clone()));
@@ -119,9 +133,19 @@ async fn answer_calls(socket: TcpStream, message: Bytes) -> Result<()> {
 
 async fn answer(State(app): State<Arc<App>>) -> (StatusCode, String) {
     let start = Instant::now();
-    let answer = (app.status, app.answer.clone());
+    let mut histograms = app.histograms.lock();
+    let served: u64 = histograms.values().filter_map(|it| it.counts.last()).sum();
+    let fails = (served + 1).is_multiple_of(app.fail_every);
+    let answer = (
+        if fails {
+            StatusCode::INTERNAL_SERVER_ERROR
+        } else {
+            app.status
+        },
+        app.answer.clone(),
+    );
     let seconds = start.elapsed().as_secs_f64();
-    let mut histogram = app.histogram.lock();
+    let histogram = histograms.entry(answer.0.as_u16()).or_default();
     histogram.sum += seconds;
     for (count, bound) in histogram.counts.iter_mut().zip(BUCKETS) {
         *count += u64::from(seconds <= bound);
@@ -131,13 +155,17 @@ async fn answer(State(app): State<Arc<App>>) -> (StatusCode, String) {
 
 async fn metrics(State(app): State<Arc<App>>) -> String {
     const NAME: &str = "http_request_duration_seconds";
-    let Histogram { counts, sum } = *app.histogram.lock();
-    let status = format!("status=\"{}\"", app.status.as_u16());
-    let [.., total] = counts;
-    let mut text = format!("{NAME}_count{{{status}}} {total}\n{NAME}_sum{{{status}}} {sum}\n");
-    for (count, bound) in counts.iter().zip(BUCKETS) {
-        let bound = bound.to_string().replace("inf", "+Inf");
-        let _ = writeln!(text, "{NAME}_bucket{{{status},le=\"{bound}\"}} {count}");
+    let mut text = String::new();
+    for (status, Histogram { counts, sum }) in app.histograms.lock().iter() {
+        let (status, [.., total]) = (format!("status=\"{status}\""), counts);
+        let _ = writeln!(
+            text,
+            "{NAME}_count{{{status}}} {total}\n{NAME}_sum{{{status}}} {sum}"
+        );
+        for (count, bound) in counts.iter().zip(BUCKETS) {
+            let bound = bound.to_string().replace("inf", "+Inf");
+            let _ = writeln!(text, "{NAME}_bucket{{{status},le=\"{bound}\"}} {count}");
+        }
     }
     text
 }

@@ -7,6 +7,7 @@ mod alerts;
 mod clock;
 mod commands;
 mod deadlines;
+mod evidence;
 mod lifecycle;
 mod own_trouble;
 mod pod_shares;

@@ -226,3 +226,21 @@ fn each_command_has_its_answer_and_its_place_in_history() {
     let history = view::history(&stored(&story), story.sim.now(), Style::PLAIN);
     assert_snapshot("history", &history);
 }
+
+#[test]
+fn status_puts_both_sides_and_the_evidence_next_to_each_other() {
+    let (mut album, judged_by) = (Album::default(), crate::evidence::judged_by);
+    let mut healthy = judged_by(json!({ "guard": {}, "minRequests": 500 }), None);
+    healthy.run_for(secs(50));
+    album.add("cleared", &healthy);
+    let mut broken = judged_by(json!({ "guard": {} }), Some(Flaw::Errors));
+    broken.run_for(secs(35));
+    album.add("braked", &broken);
+    broken.settle();
+    album.add("rolled back", &broken);
+    let mut quiet = judged_by(json!({ "guard": {}, "minRequests": 500 }), None);
+    quiet.sim.world.load.rate = 2.0;
+    quiet.run_for(secs(70));
+    album.add("quiet", &quiet);
+    assert_snapshot("evidence", &album.0);
+}

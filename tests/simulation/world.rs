@@ -7,7 +7,7 @@ use serin::alerts::Message;
 use serin::hooks::{Answer, Payload};
 use serin::metrics::Reading;
 use serin::plan::{Hook, HookKind, Metric};
-use serin::sim::{Cluster, Release, Role, World, refusal};
+use serin::sim::{Cluster, Counting, Load, Release, Role, Sample, World, refusal};
 
 /// Every metric in these tests has this as its maximum.
 pub const MAX_ERRORS: f64 = 1.0;
@@ -39,6 +39,10 @@ pub enum Flaw {
     Errors,
     Crashes,
     CrashesAsPrimary,
+    /// Five seconds after it is ready.
+    CrashesLater,
+    /// 0.9% of its requests fail, which the metric does not notice.
+    Worse,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -49,6 +53,8 @@ pub struct Script {
     pub startup: Duration,
     /// How chats answer, unless they take the alert.
     pub chat: Option<Reply>,
+    /// The traffic, with how a canary without flaws answers it.
+    pub load: Load,
 }
 
 impl Script {
@@ -84,6 +90,35 @@ impl World for Script {
                 Duration::ZERO,
                 Answer::Unreachable("connection refused".into()),
             ),
+        }
+    }
+
+    fn uptime(&self, release: Release) -> Option<Duration> {
+        self.has(release, Flaw::CrashesLater)
+            .then_some(Duration::from_secs(5))
+    }
+
+    fn counts(&self, counting: &Counting, cluster: &Cluster) -> (Duration, Result<Sample, String>) {
+        let has = |flaw| {
+            cluster
+                .target
+                .iter()
+                .flat_map(|it| it.ready_pods())
+                .any(|pod| self.has(pod.release, flaw))
+        };
+        let mut load = self.load;
+        load.canary.error_rate += if has(Flaw::Errors) {
+            0.2
+        } else if has(Flaw::Worse) {
+            0.009
+        } else {
+            0.0
+        };
+        match self.backend {
+            Backend::Works | Backend::Nan => (Duration::ZERO, Ok(load.sample(counting, cluster))),
+            Backend::Empty => (Duration::ZERO, Ok(counting.empty_sample())),
+            Backend::Down => (Duration::ZERO, Err("HTTP 503".into())),
+            Backend::Hangs => (Duration::MAX, Err("HTTP 503".into())),
         }
     }
 

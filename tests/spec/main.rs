@@ -2,6 +2,7 @@
 #![cfg(test)]
 
 mod acceptance;
+mod evidence;
 mod examples;
 mod exports;
 mod metrics;

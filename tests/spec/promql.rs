@@ -6,6 +6,9 @@ use std::process::Command;
 use serde_json::{Value, json};
 use serin::metrics::template;
 use serin::plan::{MetricSource, Settings};
+use serin::rollout::Request;
+use serin::sim::{Cluster, Healthy, Release, Simulation};
+use serin::time::Timestamp;
 
 use crate::support::{documents, gateway, istio, plan, plan_of, provider, try_plan_with};
 
@@ -199,6 +202,43 @@ impl Reporter {
         situations
     }
 
+    fn relabelled(mut self, names: &[(&str, &str)]) -> Self {
+        for labels in self.canary.iter_mut().chain(&mut self.others) {
+            *labels = names.iter().fold(labels.clone(), |labels, (old, new)| {
+                labels.replace(old, new)
+            });
+        }
+        self
+    }
+
+    /// The counts of one look, in which the canary has the traffic of `mixed`. `primary` is its index
+    /// among the `others`.
+    fn check_counts(&self, name: &str, changes: &str, primary: usize) {
+        let (_, series, _) = self.situations().remove(0);
+        let mut series = Vec::from_iter(
+            series
+                .into_iter()
+                .filter(|(labels, _)| !labels.contains(&self.others[primary])),
+        );
+        series.extend(self.traffic(&self.others[primary], &[(200, 30), (502, 1)], [31, 31]));
+        let query = counting_query(&format!("analysis: {{guard: {{}}}}, {changes}"));
+        let expected = [
+            ("canary requests", 100.0),
+            ("canary errors", 5.0),
+            ("primary requests", 31.0),
+            ("primary errors", 1.0),
+        ];
+        let cases = expected.map(|(part, rate)| {
+            case(
+                part,
+                &series,
+                &part_of(&query, part),
+                Answer::Number(rate * COUNTED_SECONDS),
+            )
+        });
+        run(&format!("{name}-counts"), &cases);
+    }
+
     /// `changes` select the provider and the target.
     fn check_built_ins(&self, name: &str, changes: &str) {
         let metrics = "metrics: [{name: request-success-rate}, {name: request-duration}]";
@@ -231,6 +271,172 @@ fn application(canary: [&str; 2], others: &[&str]) -> Reporter {
         others: others.chain([labels("test", canary[0])]).collect(),
         ..Reporter::new(names, SECONDS, "", "", &[])
     }
+}
+
+const USUAL_LABELS: &[(&str, &str)] = &[
+    ("kubernetes_namespace", "namespace"),
+    ("kubernetes_pod_name", "pod"),
+];
+/// The first look, less the lag.
+const COUNTED_SECONDS: f64 = 10.0;
+
+/// All that the guard asks at its first look.
+fn counting_query(changes: &str) -> String {
+    let mut simulation = Simulation::new(
+        Cluster::new(plan(changes), 2, Default::default()),
+        Healthy,
+        Timestamp::default(),
+    );
+    while let Some(next) = simulation.next_event() {
+        simulation.next_turn(next);
+    }
+    simulation.change().push(Release {
+        template: 2,
+        config: 1,
+    });
+    loop {
+        let turn = simulation.next_turn(simulation.next_event().unwrap());
+        for call in turn.into_iter().flat_map(|turn| turn.decision.calls) {
+            if let Request::Counts(counting) = call.request {
+                return Vec::from_iter(counting.queries.into_iter().map(|query| query.text))
+                    .join(" or ");
+            }
+        }
+    }
+}
+
+fn part_of(query: &str, part: &str) -> String {
+    format!(r#"sum(({query}) and on (part) label_replace(vector(1), "part", "{part}", "", ""))"#)
+}
+
+#[test]
+fn a_count_survives_resets_new_and_ended_series_and_missed_scrapes() {
+    let counters = r#"counters: {requests: 'hits{side="{{ side }}"}', errors: 'faults{of="{{ workload }}",}'}"#;
+    let query = part_of(
+        &counting_query(&format!("analysis: {{guard: {{}}, {counters}}}")),
+        "canary requests",
+    );
+    // The period is from sample 22 to sample 24.
+    let cases = [
+        ("0+5x24", 10.0),
+        ("0+5x22 1 3", 3.0),
+        ("_x23 4 7", 7.0),
+        ("0+5x23 stale", 5.0),
+        ("0+5x20 _x3 120", 20.0),
+        ("0+5x10 stale", 0.0),
+    ];
+    let cases = cases.map(|(values, count)| {
+        let mut case = case(values, &[], &query, Answer::Number(count));
+        case["interval"] = "5s".into();
+        case["input_series"] = json!([{ "series": "hits{side='canary'}", "values": values }]);
+        case
+    });
+    run("resets", &cases);
+}
+
+#[test]
+fn an_apps_histogram_is_found_under_either_spelling_of_its_labels() {
+    let usual = || application(CANARY_PODS, &[PRIMARY_POD]).relabelled(USUAL_LABELS);
+    usual().check_built_ins("usual", &gateway(""));
+    usual().check_counts("usual", &gateway(""), 0);
+    Reporter {
+        status: "code",
+        ..usual()
+    }
+    .check_built_ins("code", &gateway(""));
+    let both = [(
+        "'prod',kubernetes_pod_name='shop-7d9f8b6c54-x2x9z'",
+        "'prod',kubernetes_pod_name='shop-7d9f8b6c54-x2x9z',namespace='prod',pod='shop-7d9f8b6c54-x2x9z'",
+    )];
+    application(CANARY_PODS, &[])
+        .relabelled(&both)
+        .check_built_ins("both", &gateway(""));
+    let unclassified = Reporter {
+        status: "result",
+        ..usual()
+    }
+    .situations()
+    .remove(0)
+    .1;
+    run(
+        "unclassified",
+        &[case(
+            "no status",
+            &unclassified,
+            &success_rate(&gateway("")),
+            Answer::Empty,
+        )],
+    );
+}
+
+fn success_rate(changes: &str) -> String {
+    let plan = plan(&format!(
+        "analysis: {{metrics: [{{name: request-success-rate}}]}}, {changes}"
+    ));
+    let MetricSource::Query { query, .. } = &plan.metrics[0].source else {
+        panic!("{plan:?}")
+    };
+    query.clone()
+}
+
+#[test]
+#[rustfmt::skip]
+fn without_a_histogram_gateway_api_reads_the_gateways_own_series() {
+    let traefik = ["traefik_service_request_duration_seconds_bucket", "code", "traefik_service_request_duration_seconds"];
+    let istio = ["istio_requests_total", "response_code", "istio_request_duration_milliseconds"];
+    let envoy = ["envoy_cluster_upstream_rq", "envoy_response_code", "envoy_cluster_upstream_rq_time"];
+    for (names, bounds, labels, canary, others) in [
+        (traefik, SECONDS, "service='%-http-80@kubernetesgateway'", "prod-shop-canary", ["prod-shop-primary", "pre-prod-shop-canary"]),
+        (traefik, SECONDS, "service='traefik',exported_service='%-80@kubernetesgateway'", "prod-shop-canary", ["prod-shop-primary", "prod-shop-canary-api"]),
+        (traefik, SECONDS, "service='httproute-prod-shop-gw-edge-public-ep-web-0-bcf3-svc-%@kubernetesgateway'", "prod-shop-canary-1", ["prod-shop-primary-0", "test-shop-canary-1"]),
+        (istio, MILLIS, "reporter='%',destination_service_namespace='prod',destination_service_name='%'", "source shop-canary", ["source shop-primary", "destination shop-canary"]),
+        (envoy, MILLIS, "envoy_cluster_name='httproute/prod/%'", "shop/rule/0/backend/1", ["shop/rule/0/backend/0", "shop-cart/rule/0/backend/1"]),
+    ] {
+        let reporter = Reporter::new(names, bounds, labels, canary, &others);
+        reporter.check_built_ins("gateway", &gateway(""));
+        reporter.check_counts("gateway", &gateway(""), 0);
+    }
+}
+
+#[test]
+fn failures_that_are_no_5xx_count_and_requests_of_the_mesh_itself_do_not() {
+    let istios = |labels: &str| {
+        format!(
+            "istio_requests_total{{reporter='waypoint',destination_workload_namespace='prod',destination_workload='shop',{labels}}}"
+        )
+    };
+    let answers = [
+        "response_code='0'",
+        "response_code='200',grpc_response_status='14'",
+        "response_code='503',grpc_response_status='14'",
+        "response_code='200',grpc_response_status='5'",
+    ];
+    let linkerds = |labels: &str| {
+        format!(
+            "response_total{{direction='inbound',namespace='prod',deployment='shop',classification='success',{labels}}}"
+        )
+    };
+    let own = [
+        "target_port='4191'",
+        "target_port='8080',route_name='probe'",
+    ];
+    run(
+        "meshes",
+        &[
+            case(
+                "istio",
+                &answers.map(|it| (istios(it), 1.0)),
+                &success_rate(&istio("")),
+                Answer::Number(25.0),
+            ),
+            case(
+                "linkerd",
+                &own.map(|it| (linkerds(it), 1.0)),
+                &success_rate(&provider("linkerd", "")),
+                Answer::Empty,
+            ),
+        ],
+    );
 }
 
 const CANARY_PODS: [&str; 2] = ["shop-7d9f8b6c54-x2x9z", "shop-5b6857f8-qwrtp"];
@@ -277,6 +483,7 @@ fn istio_reads_what_the_canarys_sidecars_report() {
         &["source prod shop", "destination test shop", "destination prod shop-primary"],
     );
     reporter.check_built_ins("istio", &istio(""));
+    reporter.check_counts("istio", &istio(""), 2);
     reporter.check_built_ins("smi", &provider("smi:v1alpha3", ""));
 }
 
@@ -332,7 +539,13 @@ fn nginx_reads_the_canary_upstream_of_the_users_ingress() {
         "prod web prod-store-canary-80",
         &["prod web ", "prod web prod-store-cart-canary-80", "prod web-2 prod-store-canary-80", "test web test-store-canary-80"],
     );
-    Reporter { gives_mean: true, ..reporter }.check_built_ins("nginx", &store("nginx"));
+    let reporter = Reporter { gives_mean: true, ..reporter };
+    reporter.check_built_ins("nginx", &store("nginx"));
+    reporter.check_counts("nginx", &store("nginx"), 0);
+    let exported = [("namespace=", "namespace='ingress',exported_namespace="), ("service=", "service='metrics',exported_service=")];
+    let reporter = reporter.relabelled(&exported);
+    reporter.check_built_ins("nginx", &store("nginx"));
+    reporter.check_counts("nginx", &store("nginx"), 0);
 }
 
 #[test]
@@ -344,7 +557,12 @@ fn skipper_reads_the_routes_to_the_canary() {
         "prod web_canary store_canary",
         &["prod web_canary store_primary", "prod web_canary store_cart_canary", "prod web store", "test web_canary store_canary"],
     );
-    Reporter { gives_mean: true, ..reporter }.check_built_ins("skipper", &store("skipper"));
+    let reporter = Reporter { gives_mean: true, ..reporter };
+    reporter.check_built_ins("skipper", &store("skipper"));
+    reporter.check_counts("skipper", &store("skipper"), 0);
+    let mut refused = reporter.traffic(&reporter.canary[0], &[(200, 3)], [3, 3]);
+    refused.push((format!("skipper_serve_route_duration_seconds_count{{{},code='502'}}", reporter.canary[0]), 1.0));
+    run("skipper", &[case("its own error", &refused, &success_rate(&store("skipper")), Answer::Number(75.0))]);
 }
 
 #[test]
@@ -356,6 +574,12 @@ fn traefik_reads_the_canary_service() {
         "prod-store-canary-80",
         &["prod-store-primary-80", "prod-store-canary-api-canary-80", "test-store-canary-80"],
     ).check_built_ins("traefik", &store("traefik"));
+    let safely_named = Reporter::new(
+        ["traefik_service_request_duration_seconds_bucket", "code", "traefik_service_request_duration_seconds"], SECONDS,
+        "service='traefik',exported_service='prod_store_wrr_%_80@kubernetescrd'", "1_prod_store-canary", &["0_prod_store-primary"],
+    );
+    safely_named.check_built_ins("traefik", &store("traefik"));
+    safely_named.check_counts("traefik", &store("traefik"), 0);
 }
 
 #[test]
@@ -370,7 +594,9 @@ fn the_envoy_routers_read_the_canarys_cluster() {
         ("kuma", "envoy_cluster_name='localhost_8080',service='%_svc_80'", "store-canary_prod",
          ["store-primary_prod", "store-canary-api_prod", "store-canary_test"]),
     ] {
-        Reporter::new(names, MILLIS, labels, canary, &others).check_built_ins(name, &store(name));
+        let reporter = Reporter::new(names, MILLIS, labels, canary, &others);
+        reporter.check_built_ins(name, &store(name));
+        reporter.check_counts(name, &store(name), 0);
     }
 }
 
@@ -397,7 +623,7 @@ fn apisix_leaves_out_the_addresses_of_the_primary() {
 
 #[test]
 fn the_examples_template_gives_the_error_rate() {
-    let mut objects = documents("examples/gateway-api.yaml");
+    let mut objects = documents("examples/metric-template.yaml");
     objects[2]["metadata"]["namespace"] = "prod".into();
     let plan = plan_of(&objects[2]).unwrap();
     let MetricSource::Template { context, .. } = &plan.metrics[0].source else {
@@ -406,7 +632,9 @@ fn the_examples_template_gives_the_error_rate() {
     let query = template::render(objects[1]["spec"]["query"].as_str().unwrap(), context).unwrap();
     let [mixed, clean, failing] = [5.0, 0.0, 100.0].map(Answer::Number);
     let answers = [mixed, clean, failing, Answer::NaN, Answer::Empty];
-    let situations = application(CANARY_PODS, &[PRIMARY_POD]).situations();
+    let situations = application(CANARY_PODS, &[PRIMARY_POD])
+        .relabelled(USUAL_LABELS)
+        .situations();
     let cases = situations.iter().zip(answers);
     let cases = cases.map(|((name, series, _), answer)| case(name, series, &query, answer));
     run("example", &cases.collect::<Vec<_>>());

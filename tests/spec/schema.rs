@@ -74,9 +74,12 @@ fn the_schemas_have_flaggers_fields_and_serins_own() {
         .flat_map(|object| unused(object["kind"].as_str().unwrap(), object, "spec"))
         .collect();
     let expected = [
+        "spec.analysis.counters",
         "spec.analysis.drain",
+        "spec.analysis.guard",
         "spec.analysis.metrics[].noDataDeadline",
         "spec.analysis.metrics[].onNoData",
+        "spec.analysis.minRequests",
         "spec.analysis.noDataDeadline",
         "spec.analysis.webhooks[].deadline",
         "spec.analysis.webhooks[].onDeadline",
@@ -86,6 +89,7 @@ fn the_schemas_have_flaggers_fields_and_serins_own() {
         "spec.routeRefs",
         "spec.service.ports",
         "spec.service.routeKind",
+        "spec.provider.ingestionLag",
     ];
     assert_eq!(added, expected);
 }

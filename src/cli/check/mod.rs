@@ -3,6 +3,7 @@
 pub(super) mod adoption;
 pub(super) mod files;
 mod lookup;
+mod queries;
 mod references;
 mod report;
 mod review;
@@ -17,6 +18,7 @@ use clap::Args;
 use serde_json::json;
 
 pub(super) use self::lookup::Lookup;
+use self::queries::Queries;
 use self::references::Reference;
 use self::report::{Origin, Report};
 use self::review::{Remark, Review};
@@ -95,6 +97,11 @@ async fn judge(
     let ours = given.iter().filter(|(_, one)| one.is_meant_for_serin());
     let (canaries, others): (Vec<_>, Vec<_>) = ours.partition(|(_, one)| one.is(Kind::CANARY));
     let mut used = HashSet::new();
+    let mut queries = lookup
+        .client
+        .is_some()
+        .then(|| Queries::new(installed.namespace.clone()))
+        .transpose()?;
     for (origin, canary) in canaries {
         let settings = &installed.settings(&canary.namespace, &canary.metadata("labels"));
         let Review {
@@ -118,6 +125,9 @@ async fn judge(
             let is_live = *origin == Origin::Cluster;
             remarks.extend(route::remarks(lookup, canary, plan, is_live).await?);
             remarks.extend(adoption::remarks(lookup, canary, plan, settings, is_live).await?);
+            if let Some(queries) = &mut queries {
+                remarks.extend(queries.remarks(lookup, plan, settings).await?);
+            }
         }
         if *origin == Origin::Cluster && !remarks.iter().any(Remark::is_error) {
             remarks.extend(review::controllers_refusal(canary));

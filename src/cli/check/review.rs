@@ -175,7 +175,7 @@ fn shape(manifest: &Manifest) -> Vec<Remark> {
 fn no_metrics(plan: &Plan) -> Option<Remark> {
     let judges = |kind| plan.hooks_of(kind).next().is_some();
     let has_hooks = judges(HookKind::PreRollout) || judges(HookKind::Rollout);
-    (plan.metrics.is_empty() && has_hooks).then(|| {
+    (plan.metrics.is_empty() && plan.enforcing_guard().is_none() && has_hooks).then(|| {
         let problem = "has no metrics, so errors that users get cannot fail a rollout; add one";
         Remark::warning("spec.analysis", problem)
     })
@@ -241,15 +241,18 @@ fn unused_template(spec: &MetricTemplateSpec) -> Option<Remark> {
     }
 }
 
-/// Never an error, since backends have functions of their own.
-pub fn unparsable(query: &str) -> Option<String> {
+pub fn parsed(query: &str) -> Result<promql_parser::parser::Expr, String> {
     // The parser panics on a number that no duration can hold.
     let report = panic::take_hook();
     panic::set_hook(Box::new(|_| {}));
-    let parsed = panic::catch_unwind(|| promql_parser::parser::parse(query).map(drop));
+    let parsed = panic::catch_unwind(|| promql_parser::parser::parse(query));
     panic::set_hook(report);
-    let parsed = parsed.unwrap_or(Err("a duration is out of range".into()));
-    let error = excerpt(&parsed.err()?, 200);
+    parsed.unwrap_or(Err("a duration is out of range".into()))
+}
+
+/// Never an error, since backends have functions of their own.
+pub fn unparsable(query: &str) -> Option<String> {
+    let error = excerpt(&parsed(query).err()?, 200);
     Some(format!(
         "does not parse as PromQL ({error}); correct it, unless your backend extends the language"
     ))

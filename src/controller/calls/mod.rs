@@ -12,7 +12,7 @@ use self::outbound_call::Caller;
 use super::leader::Term;
 use super::observe::Reader;
 use super::task::{self, Task};
-use crate::messages::OwnTrouble;
+use crate::messages::{OwnTrouble, Trace};
 use crate::rollout::{Call, CallKey, Ledger};
 
 #[derive(Default)]
@@ -42,10 +42,16 @@ impl Calls {
         let (ledger, own_key) = (Arc::clone(&self.ledger), key.clone());
         ledger.lock().start(key.clone(), shared.clock.now());
         let task = task::spawn(async move {
-            let call = task::survive("call", shared.outbound.perform(&caller, request));
+            let mut trace = Trace::default();
+            let call = task::survive(
+                "call",
+                shared.outbound.perform(&caller, request, &mut trace),
+            );
             if let Some(result) = shared.leadership.during(term, call).await {
                 let result = result.unwrap_or_else(|| Err(OwnTrouble("the call panicked".into())));
-                ledger.lock().record(&own_key, result, shared.clock.now());
+                let mut ledger = ledger.lock();
+                ledger.record(&own_key, result, shared.clock.now());
+                ledger.trace(&own_key, trace);
                 wake.notify_one();
             }
         });

@@ -8,19 +8,20 @@ use k8s_openapi::api::core::v1::Secret;
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, timeout};
 
-use crate::api::{AlertProviderSpec, MetricTemplateSpec, SecretRef};
+use crate::api::{AlertProviderSpec, MetricProviderType, MetricTemplateSpec, SecretRef};
 use crate::controller::cache::Key;
 use crate::controller::client::{Kube, bounded};
 use crate::controller::clock::Clock;
 use crate::controller::telemetry::Telemetry;
 use crate::messages::{
     Answer, Chat, Endpoint, Message, OwnTrouble, Payload, Reading, SECRET_READ_LIMIT, SecretData,
+    Trace,
 };
 use crate::object::Kind;
 use crate::outbound::CallError;
 use crate::outbound::hooks::{self, Credentials};
 use crate::outbound::http::{self, MAX_BODY_BYTES};
-use crate::outbound::metrics::{self, external};
+use crate::outbound::metrics::{self, counts, external};
 use crate::plan::{Hook, Metric, MetricSource, Receiver};
 use crate::query::template::{self, Context};
 use crate::query::{Backend, Period};
@@ -54,17 +55,31 @@ impl Outbound {
         &self,
         caller: &Caller,
         request: Request,
+        trace: &mut Trace,
     ) -> Result<CallResult, OwnTrouble> {
         let http = self.http.for_canary(&caller.namespace, &caller.canary);
         match request {
             Request::Hook(hook, payload) => self.hook(&hook, &payload).await.map(CallResult::Hook),
             Request::Metric(metric) => {
-                let too_slow = |_| Err(format!("no answer in {}", human(METRIC_CALL_LIMIT)).into());
-                let reading = timeout(METRIC_CALL_LIMIT, self.read(&http, caller, metric)).await;
-                let reading = reading.unwrap_or_else(too_slow);
+                let reading = within_limit(self.read(&http, caller, metric, trace)).await;
                 reading
                     .or_else(CallError::into_reading)
                     .map(CallResult::Metric)
+            }
+            Request::Counts(counting) => {
+                let began = Instant::now();
+                let sample = within_limit(counts::count(&http, &counting)).await;
+                let reading = match &sample {
+                    Ok(sample) => sample.source.map_or(Reading::NoData, |_| {
+                        Reading::Values(vec![sample.canary.requests as f64])
+                    }),
+                    Err(error) => Reading::Unavailable(error.to_string()),
+                };
+                self.telemetry
+                    .queried(MetricProviderType::Prometheus, &reading, began.elapsed());
+                Ok(CallResult::Counts(
+                    sample.map_err(|error| error.to_string()),
+                ))
             }
             Request::Alert(receiver, message) => {
                 let answer = match self.chat(receiver).await {
@@ -122,6 +137,7 @@ impl Outbound {
         http: &http::Client,
         caller: &Caller,
         metric: Metric,
+        trace: &mut Trace,
     ) -> Result<Reading, CallError> {
         let (backend, query) = match metric.source {
             MetricSource::Query { server, query } => (Backend::at(server), query),
@@ -137,16 +153,22 @@ impl Outbound {
             }
         };
         let period = Period {
-            now: self.clock.now(),
-            window: metric.window,
             not_before: caller.not_before,
+            ..Period::ending(self.clock.now(), metric.window, &backend)
         };
+        trace.query = Some(query.clone());
         let began = Instant::now();
         let reading = match backend.is_the_cluster() {
             true => {
                 (self.ask_cluster(&backend, &query, period).await).or_else(CallError::into_reading)
             }
-            false => metrics::query(http, &backend, &query, period).await,
+            false => {
+                let values = metrics::values(http, &backend, &query, period).await;
+                if let Err(CallError::Stale(age)) = values {
+                    trace.staleness = Some(age);
+                }
+                metrics::reading(values)
+            }
         };
         self.telemetry
             .queried(backend.kind(), &counted(&reading), began.elapsed());
@@ -235,6 +257,15 @@ impl Outbound {
             .await;
         secret.map_err(CallError::own)
     }
+}
+
+async fn within_limit<T>(
+    query: impl Future<Output = Result<T, CallError>>,
+) -> Result<T, CallError> {
+    let too_slow = |_| Err(format!("no answer in {}", human(METRIC_CALL_LIMIT)).into());
+    timeout(METRIC_CALL_LIMIT, query)
+        .await
+        .unwrap_or_else(too_slow)
 }
 
 fn data(secret: Secret) -> SecretData {

@@ -11,6 +11,7 @@ use super::{Reader, Subject};
 use crate::adoption;
 use crate::api::{Loss, LossReason, RouteRef};
 use crate::controller::cache::summary::{CanaryBody, PlainBody, Summary};
+use crate::json::items;
 use crate::object::{Kind, Object};
 use crate::plan::Plan;
 use crate::rollout::Seen;
@@ -71,7 +72,10 @@ impl RouteObjects {
         let rendered = match source(reader, plan).await {
             Ok(source) => {
                 route.surroundings = surroundings(subject.body, primary, target, source, cookies);
-                router::render(plan, routing, &route.surroundings)
+                let mut rendered = router::render(plan, routing, &route.surroundings);
+                let controllers = route_controllers(reader, plan, routing).await;
+                router::tell_backends_apart(plan, &controllers, &mut rendered);
+                rendered
             }
             Err(why) => {
                 route.unknown = Some(why);
@@ -250,4 +254,22 @@ pub fn surroundings(
         source,
         cookies,
     }
+}
+
+/// Those that report on a generated Gateway API route. They matter only while it is split.
+async fn route_controllers(reader: &mut Reader, plan: &Plan, routing: Routing) -> Vec<String> {
+    let is_wanted =
+        plan.provider.is_gateway_api() && plan.own_routes.is_empty() && routing.reaches_canary();
+    let Some(kind) = plan.route_kinds().first().filter(|_| is_wanted) else {
+        return Vec::new();
+    };
+    let live = reader.read(*kind, &plan.apex).await;
+    let parents = live
+        .found()
+        .and_then(|live| live.plain())
+        .into_iter()
+        .flat_map(|body| items(&body.status["parents"]));
+    parents
+        .filter_map(|parent| parent["controllerName"].as_str().map(String::from))
+        .collect()
 }

@@ -223,8 +223,14 @@ impl Reconciler {
             return Ok(sleep);
         }
         let error = error.as_ref();
-        self.decide_and_follow(Spec { plan: &plan, error }, &subject)
-            .await
+        let sleep = self
+            .decide_and_follow(Spec { plan: &plan, error }, &subject)
+            .await?;
+        if sleep.is_none() && error.is_none() && memory.is_idle() && memory.runs(&plan) {
+            // A plan with its queries takes several KiB, and a snapshot keeps the spec.
+            self.specs = Specs::default();
+        }
+        Ok(sleep)
     }
 
     async fn refuse(

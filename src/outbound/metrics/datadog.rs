@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::Deserialize;
 
 use super::Values;
-use super::reply::{decode, failed, malformed};
+use super::reply::{decode, failed, fresh_values, malformed};
 use crate::outbound::http::{Client, Reply};
 use crate::query::period::{Point, from_millis};
 use crate::query::{Backend, Period};
@@ -47,13 +47,23 @@ pub fn read(reply: &Reply, period: Period) -> Values {
         (Some("ok"), _) | (None, Some(_)) => {}
         _ => return Err(malformed("Datadog")),
     }
-    let latest = |series: Series| {
-        let points = series.pointlist?.into_iter().map(|(at, value)| Point {
-            at: from_millis(at),
-            value,
-        });
-        period.latest(points, Duration::from_secs(series.interval.unwrap_or(0)))
+    let points = |series: Series| {
+        let points = series
+            .pointlist
+            .into_iter()
+            .flatten()
+            .map(|(at, value)| Point {
+                at: from_millis(at),
+                value,
+            });
+        (
+            points.collect(),
+            Duration::from_secs(series.interval.unwrap_or(0)),
+        )
     };
-    let series = answer.series.into_iter().flatten();
-    Ok(series.filter_map(latest).collect())
+    let series = Vec::from_iter(answer.series.into_iter().flatten().map(points));
+    // A bucket may be as short as two seconds, so one alone does not stand for the window.
+    fresh_values(&series, period, |points, bucket| {
+        period.mean(points, bucket)
+    })
 }

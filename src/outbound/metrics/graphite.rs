@@ -3,7 +3,7 @@
 use serde::Deserialize;
 
 use super::Values;
-use super::reply::{Number, decode};
+use super::reply::{Number, decode, fresh_values};
 use crate::outbound::http::{Client, Reply};
 use crate::query::graphite::parameters;
 use crate::query::period::{Point, from_millis};
@@ -22,15 +22,18 @@ pub async fn query(client: &Client, backend: &Backend, query: &str, period: Peri
 }
 
 pub fn read(reply: &Reply, period: Period) -> Values {
-    let latest = |series: Series| {
+    let points = |series: Series| {
         let point = |(value, at): (Option<Number>, f64)| Point {
             at: from_millis(at * 1000.0),
             value: value.map(|number| number.0),
         };
         let points: Vec<_> = series.datapoints.into_iter().map(point).collect();
         let bucket = (points.last_chunk()).map(|[before, last]| last.at.since(before.at));
-        period.latest(points, bucket.unwrap_or_default())
+        (points, bucket.unwrap_or_default())
     };
     let series: Vec<Series> = decode(reply, "Graphite")?;
-    Ok(series.into_iter().filter_map(latest).collect())
+    let series = Vec::from_iter(series.into_iter().map(points));
+    fresh_values(&series, period, |points, bucket| {
+        period.latest(points.iter().copied(), bucket)
+    })
 }

@@ -1,5 +1,6 @@
 //! Metric queries. Each provider is one file.
 
+pub mod counts;
 mod datadog;
 mod dynatrace;
 pub mod external;
@@ -41,7 +42,11 @@ pub async fn query(
     query: &str,
     period: Period,
 ) -> Result<Reading, OwnTrouble> {
-    reading(match backend.kind {
+    reading(values(client, backend, query, period).await)
+}
+
+pub async fn values(client: &Client, backend: &Backend, query: &str, period: Period) -> Values {
+    match backend.kind {
         Provider::Prometheus => prometheus::query(client, backend, query).await,
         Provider::Datadog => datadog::query(client, backend, query, period).await,
         Provider::Dynatrace => dynatrace::query(client, backend, query, period).await,
@@ -50,5 +55,5 @@ pub async fn query(
         Provider::InfluxDb => influxdb::query(client, backend, query, period).await,
         Provider::NewRelic => new_relic::query(client, backend, query, period).await,
         other => Err(backend::unsupported(other).to_string().into()),
-    })
+    }
 }

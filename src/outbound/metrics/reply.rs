@@ -1,13 +1,17 @@
 //! What the providers' replies have in common.
 
+use std::time::Duration;
+
 use reqwest::StatusCode;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
+use super::Values;
 use crate::messages::describe_refusal;
 use crate::outbound::CallError;
 use crate::outbound::http::Reply;
+use crate::query::period::{Period, Point};
 
 /// Where Prometheus and New Relic, Dynatrace, Datadog, and InfluxDB and Kubernetes say what failed.
 const ERROR_FIELDS: [&str; 4] = ["/error", "/error/message", "/errors/0", "/message"];
@@ -49,6 +53,26 @@ pub(super) fn require_success(reply: &Reply) -> Result<(), String> {
 pub(super) fn decode<T: DeserializeOwned>(reply: &Reply, provider: &str) -> Result<T, CallError> {
     require_success(reply)?;
     serde_json::from_slice(&reply.body).map_err(|_| malformed(provider))
+}
+
+/// The value of each series that has one. Each comes with the length of its buckets.
+pub(super) fn fresh_values(
+    series: &[(Vec<Point>, Duration)],
+    period: Period,
+    value: impl Fn(&[Point], Duration) -> Option<f64>,
+) -> Values {
+    let values = Vec::from_iter(
+        series
+            .iter()
+            .filter_map(|(points, bucket)| value(points, *bucket)),
+    );
+    let staleness = series
+        .iter()
+        .filter_map(|(points, _)| period.staleness(points))
+        .min();
+    staleness
+        .filter(|_| values.is_empty())
+        .map_or(Ok(values), |age| Err(CallError::Stale(age)))
 }
 
 pub(super) fn malformed(provider: &str) -> CallError {

@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 
 use super::*;
-use crate::compat::metrics::query;
-use crate::outbound::http::MAX_BODY_BYTES;
+
 use crate::outbound::http::test_server::{Act, Request, Server, client, reply, reply_with};
+use crate::outbound::http::{MAX_BODY_BYTES, Reply};
 use crate::query::check_query;
 use crate::time::Timestamp;
 
@@ -30,6 +30,7 @@ fn period() -> Period {
         now: at(0),
         window: Duration::from_secs(60),
         not_before: None,
+        lag: Duration::from_secs(120),
     }
 }
 
@@ -58,7 +59,9 @@ async fn exchange(
 ) -> (String, Vec<Request>) {
     let server = Server::start(acts).await;
     let backend = backend(provider, &format!("{}base/", server.url));
-    let reading = query(&client(), &backend, text, period).await;
+    let reading = query(&client(), &backend, text, period)
+        .await
+        .unwrap_or_else(Reading::from);
     (format!("{reading:?}"), server.requests())
 }
 
@@ -137,8 +140,9 @@ fn datadog(series: &[&[(i64, Option<f64>)]]) -> Value {
 
 #[tokio::test]
 #[rustfmt::skip]
-async fn datadog_gives_the_newest_full_bucket_of_each_series() {
+async fn datadog_gives_the_mean_of_the_newest_window_of_each_series() {
     assert_reads("datadog", &[
+        (datadog(&[&[(100, Some(50.0)), (80, Some(9.0)), (60, Some(3.0)), (40, Some(0.0)), (5, Some(7.0))]]), "Values([4.0])"),
         (datadog(&[&[(500, Some(1.0)), (60, Some(2.0)), (40, None), (5, Some(0.1))]]), "Values([2.0])"),
         (datadog(&[&[(5, Some(3.0))], &[(40, Some(4.0))], &[(500, Some(5.0))]]), "Values([3.0, 4.0])"),
         (datadog(&[&[(40, None)]]), "NoData"),
@@ -147,6 +151,19 @@ async fn datadog_gives_the_newest_full_bucket_of_each_series() {
         (datadog(&[]), "NoData"),
         (json!({ "status": "error", "error": "Error parsing query", "series": [] }), "failed: Error parsing query"),
     ]).await;
+}
+
+#[test]
+fn a_late_point_tells_its_age_and_counts_once_the_lag_allows_it() {
+    let reply = Reply::of(datadog(&[&[(500, Some(1.0))]]).to_string());
+    let age = Duration::from_secs(500);
+    assert_eq!(datadog::read(&reply, period()), Err(CallError::Stale(age)));
+    let template = json!({ "provider": { "type": "datadog", "secretRef": { "name": "a" }, "ingestionLag": "8m" }, "query": "a" });
+    let backend = Backend::without_secret(&serde_json::from_value(template).unwrap()).unwrap();
+    assert_eq!(
+        datadog::read(&reply, Period::ending(at(0), period().window, &backend)),
+        Ok(vec![1.0])
+    );
 }
 
 #[tokio::test]

@@ -91,9 +91,10 @@ pub fn heed_rollback_hooks(cx: &mut Context, scope: Scope) -> Flow {
     Ok(())
 }
 
-/// Whether this wait is for a gate that lets the rollout go on when it expires.
+/// Whether this wait lets the rollout go on when it expires.
 pub fn proceeds_at_deadline(plan: &Plan, running: &Wait) -> bool {
-    (plan.hooks.iter()).any(|hook| proceeds(hook) && wait(hook) == *running)
+    matches!(running, Wait::Evidence | Wait::Brake)
+        || (plan.hooks.iter()).any(|hook| proceeds(hook) && wait(hook) == *running)
 }
 
 fn poll(cx: &mut Context, scope: Scope, hook: &Hook, deadline: Option<Timestamp>) {

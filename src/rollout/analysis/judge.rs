@@ -1,12 +1,15 @@
 //! What a metric's reading means for the rollout.
 
+use std::time::Duration;
+
 use crate::api::{Check, CheckOutcome, OnNoData};
-use crate::messages::Reading;
-use crate::plan::{Bounds, Metric};
+use crate::messages::{Reading, Trace};
+use crate::plan::{Bounds, Metric, MetricSource};
 use crate::text::excerpt;
-use crate::time::Timestamp;
+use crate::time::{Timestamp, human};
 
 const MAX_CAUSE_BYTES: usize = 300;
+const MAX_QUERY_BYTES: usize = 4000;
 const TREND_LENGTH: usize = 12;
 
 /// Every series must be in bounds. A breach in one outweighs a gap in another.
@@ -46,6 +49,28 @@ pub fn reading(metric: &Metric, reading: &Reading) -> Check {
     }
 }
 
+/// Adds what helps to find out why a query had no answer.
+pub fn explained(mut check: Check, metric: &Metric, trace: Option<&Trace>) -> Check {
+    if !matches!(
+        check.outcome,
+        CheckOutcome::NoData | CheckOutcome::Unavailable
+    ) {
+        return check;
+    }
+    let sent = match &metric.source {
+        MetricSource::Query { query, .. } => Some(query),
+        MetricSource::Template { .. } => trace.and_then(|trace| trace.query.as_ref()),
+    };
+    check.query = sent.map(|query| excerpt(query, MAX_QUERY_BYTES));
+    if let Some(age) = trace.and_then(|trace| trace.staleness) {
+        let age = human(Duration::from_secs(age.as_secs()));
+        check.message = Some(format!(
+            "its newest point is {age} old, which is more than provider.ingestionLag allows"
+        ));
+    }
+    check
+}
+
 /// Carries on the values of the same metric in `earlier`.
 pub fn with_trend(mut check: Check, earlier: &[Check]) -> Check {
     let same = earlier.iter().filter(|other| other.name == check.name);
@@ -70,6 +95,7 @@ fn check(metric: &Metric, outcome: CheckOutcome, message: Option<String>) -> Che
         min: metric.bounds.min,
         max: metric.bounds.max,
         message,
+        query: None,
     }
 }
 
@@ -100,10 +126,7 @@ fn breach(bounds: Bounds, value: f64) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
-    use std::time::Duration;
-
     use super::*;
-    use crate::plan::MetricSource;
 
     fn judged(on_no_data: OnNoData, values: &[f64]) -> (CheckOutcome, Option<f64>) {
         let metric = Metric {

@@ -4,7 +4,9 @@ mod checks;
 mod exposure;
 mod gates;
 mod judge;
+mod meter;
 mod rounds;
+mod watch;
 
 use serde::{Deserialize, Serialize};
 
@@ -12,11 +14,12 @@ use self::checks::Evidence;
 use self::exposure::Exposure;
 pub use self::gates::{expired_gate, heed_rollback_hooks, proceeds_at_deadline};
 pub use self::rounds::{Rounds, StepProgress};
+use self::watch::Watch;
 use super::calls::Scope;
 use super::context::Context;
 use super::flow::{Cause, Flow, Halt};
-use crate::api::{CanaryStatus, Reason};
-use crate::plan::HookKind;
+use crate::api::{CanaryStatus, EvidenceStatus, Reason};
+use crate::plan::{HookKind, Plan};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -27,6 +30,8 @@ pub struct Analysis {
     step_scope: Scope,
     #[serde(flatten)]
     exposure: Exposure,
+    #[serde(rename = "guard")]
+    watch: Option<Watch>,
     /// Stored as `status.failedChecks`.
     #[serde(skip)]
     failed_checks: i64,
@@ -43,6 +48,35 @@ impl Analysis {
         status.checks = self.evidence.metrics.rows().to_vec();
     }
 
+    /// `None` until a counter has had a series. The guard counts more often, so its counts come first.
+    pub fn evidence(&self, plan: &Plan) -> Option<EvidenceStatus> {
+        let (counters, tally) = (
+            plan.counters.as_ref()?,
+            self.evidence.tally.as_ref().map(|tally| &tally.0),
+        );
+        let guard = self.watch.as_ref().and_then(Watch::status);
+        let watched = self
+            .watch
+            .as_ref()
+            .map(|watch| &watch.meter)
+            .filter(|_| guard.is_some());
+        let (canary, primary) = watched
+            .or(tally)
+            .filter(|meter| meter.has_series())?
+            .served(counters);
+        let step_requests = counters
+            .min_requests
+            .and(tally)
+            .map(|meter| meter.step_requests);
+        Some(EvidenceStatus {
+            canary,
+            primary,
+            step_requests,
+            min_requests: counters.min_requests,
+            guard,
+        })
+    }
+
     pub fn failed_checks(&self) -> i64 {
         self.failed_checks
     }
@@ -55,10 +89,16 @@ impl Analysis {
     pub fn begin_attempt(&mut self) {
         self.failed_checks = 0;
         self.evidence = Evidence::default();
+        self.watch = None;
     }
 
     pub fn begin_step(&mut self, cx: &mut Context) {
         self.evidence.hooks.clear();
+        self.evidence
+            .tally
+            .iter_mut()
+            .for_each(|tally| tally.begin_step(cx.plan));
+        self.watch.iter_mut().for_each(Watch::begin_step);
         self.forget_gate_answers(cx);
     }
 

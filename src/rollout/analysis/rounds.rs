@@ -11,6 +11,10 @@ use crate::rollout::calls::Scope;
 use crate::rollout::context::Context;
 use crate::rollout::deadlines::{Pause, bound};
 use crate::rollout::flow::{Cause, Flow, Halt, all};
+use crate::text::excerpt;
+
+/// Leaves room in the message for what status adds to it. `status.checks` has the whole query.
+const MAX_VERDICT_BYTES: usize = 800;
 
 /// The rounds of one step.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -70,6 +74,12 @@ impl Rounds {
         !step.has_lost_pods && (is_over || step.in_place) && cx.pause(Pause::Interval).is_ok()
     }
 
+    /// Forgets what has passed, and waits a whole interval for the next round.
+    pub fn begin_again(&mut self, cx: &mut Context) {
+        *self = cx.calls.fresh_scope().into();
+        cx.clocks.forget_pause(Pause::Interval);
+    }
+
     /// The next round starts after `pause`. Without one, there is no next round.
     fn end(&mut self, cx: &mut Context, result: RoundResult, pause: Option<Duration>) {
         cx.round_took = Some(cx.calls.time_in(self.scope, cx.now));
@@ -89,6 +99,16 @@ impl Analysis {
         rounds: &mut Rounds,
         step: StepProgress,
     ) -> Flow {
+        if !step.is_start {
+            self.evidence.keep_counting(cx, step.in_place);
+        }
+        if rounds.latest.is_none()
+            && cx.clocks.pause(Pause::Interval).is_some()
+            && self.is_cleared_early(cx)
+        {
+            cx.clocks.forget_pause(Pause::Interval);
+            cx.clocks.run_pause(Pause::Interval, Duration::ZERO, cx.now);
+        }
         if rounds.is_due(cx, step) {
             let interval = (!step.is_start).then_some(cx.plan.interval);
             match self.run_round(cx, rounds.scope, step) {
@@ -137,7 +157,7 @@ impl Analysis {
     fn retry_pause(&self, cx: &Context) -> Duration {
         const TRIES: u32 = 3;
         const SHORTEST: Duration = Duration::from_millis(500);
-        let unknowns = self.evidence.unknowns().into_iter();
+        let unknowns = self.evidence.unknowns(cx.plan).into_iter();
         let retries = unknowns.filter_map(|unknown| Some(unknown.wait.limit(cx.plan)? / TRIES));
         let checks = cx.plan.checks_of_step().into_iter();
         let ready = checks.filter_map(|check| Evidence::ready_in(cx, check, &self.exposure));
@@ -146,14 +166,24 @@ impl Analysis {
 
     fn await_unknowns(&self, cx: &mut Context) -> Flow {
         let mut waits = vec![Err(Halt::Pending)];
-        for Unknown { wait, answer } in self.evidence.unknowns() {
+        for Unknown { wait, answer } in self.evidence.unknowns(cx.plan) {
             if cx.clocks.budget(&wait).is_none() {
                 let (awaited, answer) =
                     (wait.awaited(cx.plan), answer.as_deref().unwrap_or_default());
                 let message = format!("Holding the weight and waiting for {awaited} ({answer}).");
                 cx.emit_warning(wait.reason_while_waiting(), message);
             }
-            waits.push(cx.wait(wait, answer));
+            let query = self.evidence.metrics.query_behind(&wait);
+            waits.push(match (cx.wait(wait, answer), query) {
+                (Err(Halt::Failed(cause)), Some(query)) => {
+                    let message = excerpt(
+                        &format!("{} The query was: {query}", cause.message),
+                        MAX_VERDICT_BYTES,
+                    );
+                    Err(Halt::Failed(Cause { message, ..cause }))
+                }
+                (halted, _) => halted,
+            });
         }
         all(waits)
     }

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::messages::{Answer, Message, OwnTrouble, Payload, Reading};
+use crate::messages::{Answer, Counting, Message, OwnTrouble, Payload, Reading, Sample, Trace};
 use crate::plan::{Hook, HookKind, Metric, Receiver};
 use crate::time::Timestamp;
 
@@ -36,6 +36,8 @@ pub struct CallKey(pub(super) Scope, pub(super) Callee);
 pub(super) enum Callee {
     Hook(HookKind, String),
     Metric(String),
+    /// With whether they are the guard's.
+    Counts(bool),
     Receiver,
 }
 
@@ -49,6 +51,7 @@ pub struct Call {
 pub enum Request {
     Hook(Hook, Payload),
     Metric(Metric),
+    Counts(Counting),
     /// Answered like a hook.
     Alert(Receiver, Message),
 }
@@ -57,6 +60,8 @@ pub enum Request {
 pub enum CallResult {
     Hook(Answer),
     Metric(Reading),
+    /// The error is why the query failed.
+    Counts(Result<Sample, String>),
 }
 
 /// A Canary's calls, running or ended.
@@ -67,6 +72,7 @@ pub struct Ledger(pub(super) BTreeMap<CallKey, Entry>);
 pub(super) struct Entry {
     pub started: Timestamp,
     pub ended: Option<(Timestamp, Result<CallResult, OwnTrouble>)>,
+    pub trace: Trace,
 }
 
 impl Ledger {
@@ -74,6 +80,7 @@ impl Ledger {
         let entry = Entry {
             started: now,
             ended: None,
+            trace: Trace::default(),
         };
         self.0.insert(key, entry);
     }
@@ -91,6 +98,12 @@ impl Ledger {
     ) {
         if let Some(entry) = self.0.get_mut(key) {
             entry.ended = Some((now, result));
+        }
+    }
+
+    pub(crate) fn trace(&mut self, key: &CallKey, trace: Trace) {
+        if let Some(entry) = self.0.get_mut(key) {
+            entry.trace = trace;
         }
     }
 

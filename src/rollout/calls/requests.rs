@@ -7,7 +7,7 @@ use super::ledger::{Callee, Entry};
 use super::payload::HookCall;
 use super::{Call, CallKey, CallResult, Ledger, Request, Scope, Scopes};
 use crate::api::CanaryStatus;
-use crate::messages::{Answer, Message, OwnTrouble, Reading};
+use crate::messages::{Answer, Counting, Message, OwnTrouble, Reading, Sample, Trace};
 use crate::plan::{Hook, Metric, Plan, Subscription};
 use crate::time::Timestamp;
 
@@ -116,8 +116,30 @@ impl<'a> Calls<'a> {
         let key = CallKey(scope, Callee::Metric(metric.name.clone()));
         match self.once(key, || Request::Metric(metric.clone()))? {
             Ok(CallResult::Metric(reading)) => Some(reading.clone()),
-            Ok(CallResult::Hook(_)) => None,
+            Ok(_) => None,
             Err(trouble) => Some(trouble.clone().into()),
+        }
+    }
+
+    /// What the sender knows of a query that has been answered.
+    pub fn trace(&self, scope: Scope, metric: &Metric) -> Option<&'a Trace> {
+        let key = CallKey(scope, Callee::Metric(metric.name.clone()));
+        self.ledger.0.get(&key).map(|entry| &entry.trace)
+    }
+
+    /// Counts requests once in this scope. `None` until the backend has answered.
+    pub fn count(
+        &mut self,
+        scope: Scope,
+        compares: bool,
+        counting: impl Fn() -> Counting,
+    ) -> Option<Result<Sample, String>> {
+        match self.once(CallKey(scope, Callee::Counts(compares)), || {
+            Request::Counts(counting())
+        })? {
+            Ok(CallResult::Counts(sample)) => Some(sample.clone()),
+            Ok(_) => None,
+            Err(trouble) => Some(Err(trouble.to_string())),
         }
     }
 
@@ -180,7 +202,7 @@ fn hook_key(scope: Scope, hook: &Hook) -> CallKey {
 fn answer_in(result: &Result<CallResult, OwnTrouble>) -> Option<Result<Answer, OwnTrouble>> {
     match result {
         Ok(CallResult::Hook(answer)) => Some(Ok(answer.clone())),
-        Ok(CallResult::Metric(_)) => None,
+        Ok(_) => None,
         Err(trouble) => Some(Err(trouble.clone())),
     }
 }

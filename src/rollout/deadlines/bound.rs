@@ -9,7 +9,7 @@ use std::time::Duration;
 use serde::Serialize;
 use strum::VariantArray;
 
-use super::wait::WaitKind;
+use super::wait::{Wait, WaitKind};
 use crate::api::OnNoData;
 use crate::plan::{self, Check, HookKind, Plan};
 use crate::rollout::METRIC_CALL_LIMIT;
@@ -34,6 +34,8 @@ pub enum Term {
     Drains,
     Latency,
     UncalledHooks,
+    Requests,
+    Guard,
 }
 
 /// A length of time, and what makes it up.
@@ -169,7 +171,15 @@ impl Ahead {
     /// not compile without its term.
     fn waits(&self, plan: &Plan, kind: WaitKind) -> Bound {
         let budgets = |term: Term, count| term.takes(plan.progress_deadline).times(count);
-        let has_metrics = !plan.metrics.is_empty();
+        let (has_minimum, has_guard) = (
+            plan.min_requests().is_some(),
+            plan.enforcing_guard().is_some(),
+        );
+        let has_metrics = !plan.metrics.is_empty() || has_minimum || has_guard;
+        let in_each_step = |term: Term, wait: Wait, applies: bool| {
+            term.takes(wait.limit(plan).filter(|_| applies).unwrap_or_default())
+                .times(self.checked_steps)
+        };
         match kind {
             WaitKind::Gate => sum([
                 gates(plan, HookKind::ConfirmRollout).times(self.start_gates),
@@ -204,6 +214,10 @@ impl Ahead {
                     first.saturating_add(steps_with(HookKind::Rollout, self.checked_steps)),
                 )
             }
+            WaitKind::Traffic => in_each_step(Term::Requests, Wait::Traffic, has_minimum),
+            WaitKind::Comparison => in_each_step(Term::Requests, Wait::Comparison, has_guard),
+            WaitKind::Evidence => in_each_step(Term::Guard, Wait::Evidence, has_guard),
+            WaitKind::Brake => in_each_step(Term::Guard, Wait::Brake, has_guard),
             // These come before and after all rollouts.
             WaitKind::Initialization | WaitKind::Finalizer => Bound::default(),
         }
@@ -211,7 +225,7 @@ impl Ahead {
 
     fn pauses_and_calls(&self, plan: &Plan) -> Bound {
         let cycle = || sum([interval(plan), round(plan)]);
-        let pre_rollout = || checks(plan.checks_before_traffic());
+        let pre_rollout = || checks(plan, plan.checks_before_traffic());
         let repeated_hooks = sum([interval(plan), pre_rollout(), latency()]);
         let repeat = std::cmp::max_by_key(repeated_hooks, cycle(), Bound::total);
         let longest_window = plan.metrics.iter().map(|metric| metric.window).max();
@@ -219,6 +233,10 @@ impl Ahead {
         sum([
             pre_rollout().times(self.first_steps),
             cycle().times(self.checked_steps),
+            // A step begins again after its brake.
+            cycle()
+                .times(self.checked_steps)
+                .times(plan.enforcing_guard().is_some().into()),
             repeat.times(self.repeats),
             settling.unwrap_or_default().times(self.analyses),
             interval(plan).times(self.returning_steps),
@@ -232,14 +250,15 @@ impl Ahead {
 }
 
 fn round(plan: &Plan) -> Bound {
-    sum([checks(plan.checks_of_step()), latency()])
+    sum([checks(plan, plan.checks_of_step()), latency()])
 }
 
 /// They run one after another.
-fn checks(checks: Vec<Check>) -> Bound {
+fn checks(plan: &Plan, checks: Vec<Check>) -> Bound {
     let longest = |check| match check {
         Check::Hook(hook) => hook.longest_call(),
-        Check::Metrics([]) => Duration::ZERO,
+        Check::Metrics([]) if !plan.counts_in_rounds() => Duration::ZERO,
+        Check::Requests => Duration::ZERO,
         Check::Metrics(_) => METRIC_CALL_LIMIT,
     };
     sum((checks.into_iter()).map(|check| Term::Calls.takes(longest(check))))

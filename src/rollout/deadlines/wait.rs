@@ -25,6 +25,14 @@ pub enum Wait {
     Restore,
     Capacity,
     Finalizer,
+    /// For `minRequests`.
+    Traffic,
+    /// For a look of the guard that has requests of both sides.
+    Comparison,
+    /// For the guard's suspicion to become a verdict or to pass. The step goes on when this expires.
+    Evidence,
+    /// The same while the guard has lowered the weight.
+    Brake,
 }
 
 /// A time that is meant to run out.
@@ -48,7 +56,7 @@ impl Pause {
 }
 
 impl Wait {
-    /// `None` if the plan no longer has the gate or the metric.
+    /// `None` if the plan no longer has the gate, the metric or the guard.
     pub fn limit(&self, plan: &Plan) -> Option<Duration> {
         match self {
             Self::Gate(kind, name) => {
@@ -59,6 +67,13 @@ impl Wait {
                 let metric = plan.metrics.iter().find(|metric| metric.name == *name)?;
                 Some(metric.no_data_limit)
             }
+            Self::Traffic | Self::Comparison => Some(plan.counters.as_ref()?.no_data_limit),
+            Self::Evidence => Some(plan.enforcing_guard()?.longest_hold()),
+            Self::Brake => Some(
+                plan.enforcing_guard()?
+                    .longest_hold()
+                    .saturating_add(plan.interval),
+            ),
             _ => Some(plan.progress_deadline),
         }
     }
@@ -78,6 +93,10 @@ impl Wait {
             Self::Restore => "primary-restore",
             Self::Capacity => "primary-capacity",
             Self::Finalizer => "finalizer",
+            Self::Traffic => "requests",
+            Self::Comparison => "guard-data",
+            Self::Evidence => "guard-evidence",
+            Self::Brake => "guard-brake",
         }
         .into()
     }
@@ -95,6 +114,10 @@ impl Wait {
             Self::HookCall => Reason::WaitingForHook,
             Self::Data(_) | Self::MetricsBackend => Reason::WaitingForMetrics,
             Self::Finalizer => Reason::Terminating,
+            Self::Traffic => Reason::WaitingForTraffic,
+            Self::Comparison => Reason::WaitingForMetrics,
+            Self::Evidence => Reason::WaitingForEvidence,
+            Self::Brake => Reason::Braked,
         }
     }
 
@@ -104,7 +127,9 @@ impl Wait {
             Self::Initialization => Reason::InitializationTimedOut,
             Self::CanaryPods | Self::CanaryStop => Reason::CanaryNotReady,
             Self::Route => Reason::RouteNotAccepted,
-            Self::Data(_) => Reason::NoData,
+            Self::Data(_) | Self::Comparison => Reason::NoData,
+            Self::Traffic => Reason::NotEnoughTraffic,
+            Self::Evidence | Self::Brake => Reason::WorseThanPrimary,
             Self::MetricsBackend => Reason::MetricsUnavailable,
             Self::HookCall => Reason::HookNotCalled,
             Self::PrimaryPods | Self::Restore | Self::Capacity => Reason::PromotionFailed,
@@ -129,6 +154,10 @@ impl Wait {
             Self::Restore => format!("{primary} to run the promoted revision again"),
             Self::Capacity => format!("{primary} to have the pods for all the traffic again"),
             Self::Finalizer => format!("{target} to take the traffic back"),
+            Self::Traffic => format!("{target} to serve enough requests in this step"),
+            Self::Comparison => "the guard to count requests of both sides".into(),
+            Self::Evidence => "the guard to tell whether the canary is worse".into(),
+            Self::Brake => "the guard to tell a burst of errors from a bad release".into(),
         }
     }
 
@@ -141,13 +170,19 @@ impl Wait {
             }
             Self::Route => "See the route's status, and check spec.service.",
             Self::Data(_) => {
-                "Check the query and that the canary gets requests, or set the metric's onNoData."
+                "Check that the canary gets requests and that the window holds two scrapes, or set the metric's onNoData; `serin check --cluster` tries the query."
             }
             Self::MetricsBackend => "Mend what that answer names, and run `serin retry`.",
             Self::HookCall => {
                 "This says nothing about the release. Mend the cause, and run `serin retry`."
             }
-            Self::Capacity | Self::Finalizer => "",
+            Self::Traffic => {
+                "This says nothing about the release. Send the canary more requests, or raise noDataDeadline or lower minRequests, and run `serin retry`."
+            }
+            Self::Comparison => {
+                "Check that both sides get requests, and run `serin check --cluster`, which tries the counters."
+            }
+            Self::Capacity | Self::Finalizer | Self::Evidence | Self::Brake => "",
         }
     }
 }

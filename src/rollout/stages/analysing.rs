@@ -1,7 +1,7 @@
 //! One step of the analysis: hold a routing, check it, pass the gates, and size for the next.
 
 use super::promoting;
-use crate::api::Reason;
+use crate::api::{Reason, RouteStatus};
 use crate::plan::{self, HookKind};
 use crate::rollout::analysis::StepProgress;
 use crate::rollout::context::Context;
@@ -22,7 +22,15 @@ pub fn run(
     course: Course,
 ) -> Flow<Step> {
     let (plan, place) = (cx.plan, analysis.place());
-    let routing = plan.strategy.routing(place);
+    if course == Course::Planned
+        && !analysis.is_start()
+        && state
+            .analysis
+            .watch(cx, state.traffic.in_effect(), place.weight)?
+    {
+        analysis.rounds.begin_again(cx);
+    }
+    let routing = state.analysis.braked(plan.strategy.routing(place));
     // Blue/green checks the canary without giving it traffic.
     let is_without_traffic = !analysis.is_start() && !routing.reaches_canary();
     if has_just_lost_pods(cx, state)
@@ -47,7 +55,14 @@ pub fn run(
     }
     if course == Course::SkippingAnalysis {
         analysis.gate = None;
-        if cx.seen.route_fault().is_some() {
+        // While the route is being written, the gateway's last word on it stands.
+        let was_faulty = cx
+            .before
+            .route
+            .as_ref()
+            .and_then(RouteStatus::fault)
+            .is_some();
+        if was_faulty || cx.seen.route_fault().is_some() {
             state.traffic.await_route(cx)?;
         }
         return pods.map(|()| promoting::begin(cx, state, routing));
@@ -66,7 +81,8 @@ pub fn run(
     };
     let checks = (state.analysis).await_checks(cx, &mut analysis.rounds, progress);
     let next = plan.steps_after(place).first().copied();
-    if checks.is_ok() {
+    let guard = state.analysis.await_guard(cx, checks.is_ok());
+    if checks.is_ok() && guard.is_ok() {
         analysis
             .gate
             .get_or_insert(HookKind::ConfirmTrafficIncrease);
@@ -74,7 +90,7 @@ pub fn run(
     // Once reached, a gate is asked and its clock runs whatever the checks say.
     let decides = !place.is_switch() && next.is_none_or(plan::Step::is_switch);
     let gates = await_gates(cx, state, analysis, decides);
-    all([gates, checks, pods, route])?;
+    all([gates, checks, guard, pods, route])?;
 
     let Some(next) = next else {
         return Ok(promoting::begin(cx, state, routing));

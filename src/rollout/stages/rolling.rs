@@ -27,6 +27,12 @@ pub fn run(cx: &mut Context, state: &mut State, rollout: &mut Rollout) -> Option
         }
         return Some(replace(cx, state, rollout, live));
     }
+    if let Some(error) = cx
+        .spec_error
+        .filter(|_| is_cut_short && state.workloads.revisions().target_has_changed(cx))
+    {
+        return Some(fail(cx, state, rollout, invalid_spec(error)));
+    }
     match guard(cx, rollout).and_then(|()| take_step(cx, state, rollout)) {
         Ok(Some(step)) => Some(Stage::Rolling(Rollout {
             step,
@@ -64,6 +70,12 @@ fn guard(cx: &mut Context, rollout: &Rollout) -> Flow {
 
 /// Gives the next step, or `None` after the last.
 fn take_step(cx: &mut Context, state: &mut State, rollout: &mut Rollout) -> Flow<Option<Step>> {
+    if rollout.course != Course::Undo && !matches!(rollout.step, Step::Clearing | Step::Confirming)
+    {
+        state
+            .workloads
+            .heed_crashes(cx, rollout.step.is_written())?;
+    }
     let next = match &mut rollout.step {
         Step::Clearing => starting::clear(cx, state)?,
         Step::Confirming => starting::confirm(cx, state, rollout)?,
@@ -83,9 +95,7 @@ fn take_step(cx: &mut Context, state: &mut State, rollout: &mut Rollout) -> Flow
 fn replace(cx: &mut Context, state: &mut State, rollout: &Rollout, live: &Live) -> Stage {
     if state.workloads.revisions().is_promoted(live) {
         let verdict = resting::revert(cx, state, live);
-        state
-            .record
-            .end_attempt(cx.now, rollout, Outcome::Reverted, &verdict.cause);
+        state.end_attempt(cx, rollout, Outcome::Reverted, &verdict.cause);
         return unwinding::begin(cx, state, verdict);
     }
     let message = format!(
@@ -93,8 +103,8 @@ fn replace(cx: &mut Context, state: &mut State, rollout: &Rollout, live: &Live) 
         live.revision.id, rollout.revision
     );
     cx.emit(Reason::Superseded, &message);
-    state.record.end_attempt(
-        cx.now,
+    state.end_attempt(
+        cx,
         rollout,
         Outcome::Superseded,
         &Cause::new(Reason::Superseded, message),
@@ -118,9 +128,7 @@ fn succeed(cx: &mut Context, state: &mut State, rollout: &Rollout) -> Stage {
         phase: Phase::Succeeded,
         cause,
     };
-    state
-        .record
-        .end_attempt(cx.now, rollout, Outcome::Succeeded, &verdict.cause);
+    state.end_attempt(cx, rollout, Outcome::Succeeded, &verdict.cause);
     state
         .notifications
         .owe_post_rollout(cx, &rollout.revision, &verdict);
@@ -133,9 +141,7 @@ pub fn fail(cx: &mut Context, state: &mut State, rollout: &Rollout, cause: Cause
         // The canary may be gone by now, and cannot cover for the restore.
         state.workloads.set_covered_by_canary(false);
     }
-    state
-        .record
-        .end_attempt(cx.now, rollout, Outcome::Failed, &cause);
+    state.end_attempt(cx, rollout, Outcome::Failed, &cause);
     let verdict = Verdict {
         phase: Phase::Failed,
         cause,

@@ -58,6 +58,8 @@ pub fn attempt(
 }
 
 pub fn clear(cx: &mut Context, state: &mut State) -> Flow<Step> {
+    // Traffic stays as it is during the first wait, unless a side goes down.
+    state.steer(cx, state.traffic.present());
     state.workloads.await_primary_capacity(cx)?;
     state.steer(cx, Routing::PRIMARY);
     state.workloads.evict_canary(cx);

@@ -66,6 +66,7 @@ fn roll_back(cx: &mut Context, state: &mut State) -> Flow {
     let restored = restore(cx, state);
     state.workloads.evict_canary(cx);
     restored?;
+    state.steer(cx, state.traffic.present());
     state.workloads.await_primary_capacity(cx)?;
     // Not before: the restore would wait for replicas whose room the canary still holds.
     state.workloads.repay_loan();

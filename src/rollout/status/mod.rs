@@ -17,7 +17,7 @@ pub use self::report::{announce_invalid_spec, refuse, report};
 pub use self::route::ready_message;
 use super::flow::Cause;
 use super::stage::Rollout;
-use crate::api::{CanaryStatus, Outcome, PastRollout};
+use crate::api::{CanaryStatus, EvidenceStatus, Outcome, PastRollout};
 use crate::text::excerpt;
 use crate::time::Timestamp;
 
@@ -62,6 +62,7 @@ impl Record {
         rollout: &Rollout,
         outcome: Outcome,
         cause: &Cause,
+        evidence: Option<EvidenceStatus>,
     ) {
         let past = PastRollout {
             revision: rollout.revision.to_string(),
@@ -73,6 +74,8 @@ impl Record {
             outcome,
             reason: cause.reason,
             message: excerpt(&cause.message, MAX_HISTORY_MESSAGE_BYTES),
+            requests: evidence.as_ref().map(|it| it.canary.requests),
+            guard: evidence.and_then(|it| it.guard?.would_have),
         };
         self.history.insert(0, past);
         self.history.truncate(HISTORY_LENGTH);

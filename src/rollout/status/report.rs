@@ -82,6 +82,7 @@ pub fn report(cx: &mut Context, state: &State, stage: &Stage) -> CanaryStatus {
         primary_session_affinity_cookie: cookies.of_primary(plan).map(|c| c.to_string()),
         waiting: waiting(cx),
         route,
+        evidence: state.analysis.evidence(plan),
         ends_by: rollout.filter(|_| is_running).map(|it| it.ends_by),
         rollout: rollout.map(|rollout| progress::status(cx, state, rollout)),
         primary: side(

@@ -2,6 +2,7 @@
 
 mod cluster_capacity;
 mod config_restart;
+mod crashes;
 mod old_pods;
 mod pod_shares;
 mod ports;
@@ -19,6 +20,7 @@ use serde::{Deserialize, Serialize};
 
 use self::cluster_capacity::ClusterCapacity;
 use self::config_restart::ConfigRestart;
+use self::crashes::Crashes;
 use self::old_pods::OldPods;
 use self::ports::TargetPorts;
 use self::primary::Primary;
@@ -55,6 +57,8 @@ pub struct Workloads {
     config_restart: Option<ConfigRestart>,
     #[serde(flatten)]
     ports: TargetPorts,
+    #[serde(flatten)]
+    crashes: Crashes,
     restoration: Option<Restoration>,
 }
 
@@ -88,6 +92,7 @@ impl Workloads {
 
     /// A new attempt inherits nothing from the one before, but a `force` of the same revision.
     pub fn begin_attempt(&mut self, revision: &RevisionId) {
+        self.crashes = Crashes::default();
         self.stop_preparing_canary();
         self.cluster_capacity.canary_yields = false;
         self.forced.take_if(|forced| forced != revision);

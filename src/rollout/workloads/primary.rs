@@ -152,7 +152,11 @@ impl Workloads {
         let is_usable = (cx.seen.snapshot(&revision)).is_some_and(|stored| {
             stored.complete || promoted == Some(&revision) && !stored.mendable
         });
-        if differs && is_safe && is_usable {
+        // The pods of a StatefulSet can get no new revision but that of its template.
+        let is_gone = cx.plan.divides_ordinals()
+            && promoted.is_some_and(|promoted| *promoted != revision)
+            && self.revisions.target_has_changed(cx);
+        if differs && is_safe && is_usable && !is_gone {
             let has_scaler = cx.plan.autoscaler.is_some()
                 || primary.found().is_some_and(|side| side.is_autoscaled);
             let is_autoscaled = has_scaler && primary.replicas().is_some();

@@ -24,7 +24,7 @@ impl Workloads {
     }
 
     /// Kubernetes takes such pods for current ones.
-    fn may_hold_old_config(&self, cx: &Context) -> bool {
+    pub(super) fn may_hold_old_config(&self, cx: &Context) -> bool {
         let (Ok(live), Some(latest)) = (self.revisions.live(cx), &self.revisions.latest) else {
             return false;
         };
@@ -113,15 +113,29 @@ impl Workloads {
         let Some((trouble, _)) = troubles.find(|(trouble, _)| trouble.is_lasting) else {
             return Ok(());
         };
+        let lead = (
+            wait.reason_at_expiry(),
+            "Gave up at once, as failFast asks.",
+        );
+        Err(Halt::Failed(self.cause_quoting(cx, lead, role, trouble)))
+    }
+
+    /// A verdict that begins with `lead`, and goes on with the trouble and its remedy.
+    pub(super) fn cause_quoting(
+        &self,
+        cx: &Context,
+        (reason, lead): (Reason, &str),
+        role: Role,
+        trouble: &Trouble,
+    ) -> Cause {
         let (headline, advice) = (
             headline(cx.plan, role, trouble.reason),
             self.advice(cx, role, trouble).message,
         );
-        let message = format!("Gave up at once, as failFast asks. {headline} {advice}");
-        Err(Halt::Failed(Cause {
+        Cause {
             quoted_problems: vec![(role, trouble.reason)],
-            ..Cause::new(wait.reason_at_expiry(), message)
-        }))
+            ..Cause::new(reason, format!("{lead} {headline} {advice}"))
+        }
     }
 }
 

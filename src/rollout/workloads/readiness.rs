@@ -26,6 +26,7 @@ impl Workloads {
             }
             self.canary_listens(cx)?;
             target.readiness(cx.plan.canary_ready_percent)?;
+            self.crashes.probation(cx, Role::Canary)?;
             let stored = cx.seen.snapshot(&live.revision.id);
             (stored.is_some_and(|snapshot| snapshot.complete))
                 .then_some(())
@@ -58,7 +59,10 @@ impl Workloads {
 
     /// For a primary that a promotion has written.
     pub fn await_promoted_primary(&mut self, cx: &mut Context) -> Flow {
-        let halted = self.await_primary(cx, Wait::PrimaryPods);
+        let readiness = self
+            .primary_readiness(cx)
+            .and(self.crashes.probation(cx, Role::Primary));
+        let halted = self.require_pods(cx, Wait::PrimaryPods, Role::Primary, readiness);
         if matches!(halted, Err(Halt::Pending)) {
             self.fail_fast(cx, &Wait::PrimaryPods, Role::Primary)?;
             self.make_room_for_primary(cx);

@@ -7,6 +7,7 @@ pub mod own_routes;
 mod parents;
 mod precedence;
 mod reports;
+mod series;
 mod splitting;
 #[cfg(test)]
 mod splitting_tests;
@@ -18,6 +19,7 @@ use serde_json::{Value, json};
 pub(super) use self::grpc::GRPC;
 pub(super) use self::own_routes::OWN_ROUTES;
 pub use self::parents::{gateway_kinds, resolved_parents};
+pub use self::series::tell_backends_apart;
 use super::desired::Backend;
 use super::rules::{self, Rule, SET_COOKIE};
 use super::{Desired, Driver, Health, Inspection, Inspector, Kind, Progress, Rendered};
@@ -27,7 +29,6 @@ use crate::api::{
 };
 use crate::json::{items, without};
 use crate::plan::{Plan, parse_duration};
-use crate::query::builtin::Series;
 
 pub(super) const V1: Driver = Driver {
     kinds: &[http_route("v1")],
@@ -40,7 +41,7 @@ pub(super) const V1: Driver = Driver {
         topics: |plan, _| precedence::topics(plan),
         topics_of: Some(precedence::topics_of),
     },
-    series: |plan| Series::application(&plan.namespace, plan.target_kind, &plan.target),
+    series: series::series,
 };
 pub(super) const V1BETA1: Driver = Driver {
     kinds: &[http_route("v1beta1")],

@@ -218,27 +218,36 @@ impl Pod {
         };
         let killers = [ProbeKind::Liveness, ProbeKind::Startup];
         let killer = killers.iter().find_map(|kind| warnings.probe(name, *kind));
-        match (end.reason.as_str(), killer) {
+        let trouble = match (end.reason.as_str(), killer) {
             ("OOMKilled", _) => {
                 let limit = container.resources.limits.get("memory");
-                Some(Trouble::out_of_memory(exit, limit.map(String::as_str)))
+                Trouble::out_of_memory(exit, limit.map(String::as_str))
             }
-            ("StartError" | "ContainerCannotRun", _) => Some(Trouble::start_failure(exit)),
-            _ if runs_once => (exit.code != 0).then(|| Trouble::init_failure(exit)),
+            ("StartError" | "ContainerCannotRun", _) => Trouble::start_failure(exit),
+            _ if runs_once => (exit.code != 0).then(|| Trouble::init_failure(exit))?,
             (_, Some((_, said))) if STOPPED.contains(&exit.code) => {
-                Some(Trouble::killed_by_probe(exit, said))
+                Trouble::killed_by_probe(exit, said)
             }
-            _ => Some(Trouble::crash(exit)),
-        }
+            _ => Trouble::crash(exit),
+        };
+        // The kubelet does not know how a container ended if its node went down.
+        let has_failed = exit.code != 0 && !end.reason.ends_with("Unknown");
+        let was_ready =
+            has_failed && end.started_at.is_some() && self.unready_since() > end.started_at;
+        Some(Trouble {
+            was_ready,
+            ..trouble
+        })
+    }
+
+    fn unready_since(&self) -> Option<Timestamp> {
+        self.condition("Ready")?.last_transition_time
     }
 
     /// How the container last ended, unless the pod has been ready since.
     fn unmended_end<'a>(&self, status: &'a ContainerStatus) -> Option<&'a State> {
         let restarted = status.state.running.as_ref().and_then(|run| run.started_at);
-        let unready_since = self
-            .condition("Ready")
-            .and_then(|ready| ready.last_transition_time);
-        let was_ready = restarted.is_some() && unready_since > restarted;
+        let was_ready = restarted.is_some() && self.unready_since() > restarted;
         let ends = [&status.state, &status.last_state].into_iter();
         (ends.filter_map(|state| state.terminated.as_ref()).next()).filter(|_| !was_ready)
     }

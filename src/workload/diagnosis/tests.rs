@@ -129,3 +129,22 @@ fn a_thousand_wordings_are_one_short_problem_that_keeps_its_message() {
     );
     assert!(all[0].message.len() < 300);
 }
+
+#[test]
+fn only_a_failure_of_a_pod_that_was_ready_is_marked_so() {
+    for (code, reason, unready_since, was_ready) in [
+        (1, "Error", LATE, true),
+        (137, "OOMKilled", LATE, true),
+        (1, "Error", EARLY, false),
+        (0, "Completed", LATE, false),
+        (255, "Unknown", LATE, false),
+    ] {
+        let end = json!({ "exitCode": code, "reason": reason, "startedAt": EARLY });
+        let found = troubles(
+            json!({ "state": { "terminated": end } }),
+            unready_since,
+            &Warnings::default(),
+        );
+        assert_eq!(found[0].was_ready, was_ready, "{reason}");
+    }
+}

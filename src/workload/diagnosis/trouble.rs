@@ -19,6 +19,8 @@ pub struct Trouble {
     pub finding: String,
     /// Waiting will not mend it.
     pub is_lasting: bool,
+    /// Its container failed while the pod was ready.
+    pub was_ready: bool,
     /// Set if the pod would fit where other pods made room.
     pub shortage: Option<Shortage>,
 }
@@ -50,6 +52,7 @@ impl Trouble {
             exit_code: None,
             finding: finding(what, said),
             is_lasting: false,
+            was_ready: false,
             shortage: None,
         }
     }

@@ -287,6 +287,12 @@ fn side(whole: &Workload, desired: u32, pods: &[&Member], revision: &str) -> Wor
     workload
 }
 
+/// As a regular expression.
+fn ordinals(pods: &[&Member]) -> String {
+    let numbers = pods.iter().filter_map(|pod| pod.name.rsplit('-').next());
+    format!("({})", Vec::from_iter(numbers).join("|"))
+}
+
 fn select_revision(workload: &mut Workload, revision: &str) {
     let labels = workload.selector.whole.match_labels.get_or_insert_default();
     labels.insert(REVISION_LABEL.into(), revision.into());
@@ -301,6 +307,7 @@ fn sides(target: &Target, conventions: &Conventions) -> Result<Sides, String> {
     let (own, mut others): (Vec<_>, Vec<_>) =
         pods.iter().partition(|pod| revision(pod) == primarys_name);
     let mut primary = side(&whole, set.replicas - size, &own, primarys_name);
+    let primarys_ordinals = ordinals(&own);
     if set.is_promoting() {
         // The canary's pods are the first of the primary's.
         primary = side(&whole, set.replicas, &pods, primarys_name);
@@ -318,8 +325,8 @@ fn sides(target: &Target, conventions: &Conventions) -> Result<Sides, String> {
     }
     let mut canary = side(&whole, size, &others, set.update);
     select_revision(&mut canary, set.update);
-    let numbers = others.iter().filter_map(|pod| pod.name.rsplit('-').next());
-    canary.side.mark = format!("({})", Vec::from_iter(numbers).join("|"));
+    canary.side.mark = ordinals(&others);
+    primary.side.mark = primarys_ordinals;
     let primary = set.primary().map(|known| {
         (
             primary.side.revision,

@@ -152,6 +152,9 @@ impl Subject {
             for field in ["match", "mirror", "sessionAffinity"] {
                 analysis[field] = Value::Null;
             }
+            if self.provider == "kubernetes" {
+                analysis["guard"] = Value::Null;
+            }
         }
         spec
     }
@@ -327,7 +330,7 @@ fn seconds(range: std::ops::Range<u32>) -> impl Strategy<Value = String> {
     range.prop_map(|seconds| format!("{seconds}s"))
 }
 
-/// Half of them are plain weights.
+/// Most of them are weights, and some of those are judged on counts of requests.
 fn strategy() -> impl Strategy<Value = Value> {
     let staff = json!([{ "headers": { "x-staff": { "exact": "yes" } } }]);
     let cookies = json!({ "cookieName": "next", "primaryCookieName": "stable" });
@@ -339,7 +342,17 @@ fn strategy() -> impl Strategy<Value = Value> {
         json!({ "match": staff }),
         json!({ "sessionAffinity": cookies }),
     ];
-    prop_oneof![Just(json!({})), select(others)]
+    let guard = (
+        select(&["enforce", "enforce", "report"][..]),
+        any::<bool>(),
+        2..6,
+        option::of(select(&[1, 5000][..])),
+    );
+    let guarded = guard.prop_map(|(mode, is_early, look, least)| {
+        let guard = json!({ "mode": mode, "advanceEarly": is_early, "look": format!("{look}s"), "patience": "12s" });
+        json!({ "guard": guard, "minRequests": least, "stepWeights": [20, 50, 100] })
+    });
+    prop_oneof![3 => Just(json!({})), 4 => select(others), 2 => guarded, 1 => Just(json!({ "minRequests": 200 }))]
 }
 
 fn subject() -> impl Strategy<Value = Subject> {
@@ -447,6 +460,8 @@ pub fn setup() -> impl Strategy<Value = Setup> {
             Flaw::Errors,
             Flaw::Crashes,
             Flaw::CrashesAsPrimary,
+            Flaw::CrashesLater,
+            Flaw::Worse,
         ][..],
     );
     let flaws = collection::vec((release(), flaw), 0..4);

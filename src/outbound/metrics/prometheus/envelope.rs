@@ -5,6 +5,7 @@ use serde::Deserialize;
 use serde::de::IgnoredAny;
 use serde_json::value::RawValue;
 
+use super::Row;
 use crate::outbound::CallError;
 use crate::outbound::http::Reply;
 use crate::outbound::metrics::Values;
@@ -42,10 +43,25 @@ struct OtherSeries {
 }
 
 pub fn read(reply: &Reply) -> Values {
+    Ok(read_rows(reply)?.iter().map(|row| row.value).collect())
+}
+
+pub fn read_rows(reply: &Reply) -> Result<Vec<Row>, CallError> {
     let data = complete_data(reply)?.get();
     match serde_json::from_str(data) {
-        Ok(Data::Scalar(sample)) => Ok(vec![sample.value()]),
-        Ok(Data::Vector(series)) => Ok(series.iter().map(|it| it.sample().value()).collect()),
+        Ok(Data::Scalar(sample)) => Ok(vec![Row {
+            labels: [].into(),
+            value: sample.value(),
+        }]),
+        Ok(Data::Vector(series)) => {
+            let parts = series.into_iter().map(|it| it.into_inner());
+            Ok(parts
+                .map(|(labels, sample)| Row {
+                    labels,
+                    value: sample.value(),
+                })
+                .collect())
+        }
         Ok(Data::Matrix(_)) => Err(RANGE.into()),
         Err(_) => Ok(read_other(data)?),
     }
@@ -78,7 +94,7 @@ fn is_about_the_query(warning: &str) -> bool {
     warning.starts_with("PromQL info") || warning.starts_with("PromQL warning")
 }
 
-fn read_other(data: &str) -> Result<Vec<f64>, &'static str> {
+fn read_other(data: &str) -> Result<Vec<Row>, &'static str> {
     Err(match serde_json::from_str(data).map_err(|_| MALFORMED)? {
         OtherData::Vector(None) => return Ok(Vec::new()),
         OtherData::Vector(Some(series)) if series.iter().any(|it| it.histogram.is_some()) => {

@@ -119,7 +119,7 @@ async fn sends_the_query_as_written_below_the_path_prefix() {
         assert_eq!(query(&client(), &backend, promql).await, Reading::NoData);
         let asked = server.url.join(&server.requests()[0].target).unwrap();
         assert_eq!(asked.path(), format!("{path}/api/v1/query"));
-        let expected = [("query", promql), ("partial_response", "false")];
+        let expected = [("query", promql)];
         let expected = expected.map(|(name, value)| (name.into(), value.into()));
         assert_eq!(asked.query_pairs().collect::<Vec<_>>(), expected);
     }

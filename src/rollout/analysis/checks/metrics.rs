@@ -7,6 +7,8 @@ use crate::rollout::analysis::judge;
 use crate::rollout::context::Context;
 use crate::rollout::deadlines::Wait;
 
+const MAX_QUERIES_SHOWN: usize = 5;
+
 /// The latest result of each metric.
 #[derive(Clone, Debug, Default)]
 pub struct Readings(Vec<api::Check>);
@@ -31,26 +33,46 @@ impl Readings {
         self.0.iter().find(|row| row.outcome == outcome)
     }
 
+    /// It stores nothing until all queries have answered, and with them `is_counted`.
     pub(super) fn examine(
         &mut self,
         cx: &mut Context,
         metrics: &[Metric],
         round: Round,
+        is_counted: bool,
     ) -> Finding {
         // Collected first, so that all queries start together.
         let rows: Vec<_> = metrics
             .iter()
             .map(|metric| read(cx, metric, round))
             .collect();
-        let Some(rows) = rows.into_iter().collect() else {
+        let Some(rows) = rows
+            .into_iter()
+            .collect::<Option<_>>()
+            .filter(|_| is_counted)
+        else {
             return Finding::Running;
         };
         self.0 = rows;
+        let explained = self.0.iter_mut().filter(|row| row.query.is_some());
+        explained
+            .skip(MAX_QUERIES_SHOWN)
+            .for_each(|row| row.query = None);
         match self.first_with(CheckOutcome::Failed) {
             Some(row) => Finding::Failed(describe(row)),
             None if self.0.iter().all(|row| row.outcome == CheckOutcome::Passed) => Finding::Passed,
             None => Finding::Unknown,
         }
+    }
+
+    /// The query that this wait is for.
+    pub fn query_behind(&self, wait: &Wait) -> Option<&str> {
+        let row = match wait {
+            Wait::Data(name) => self.0.iter().find(|row| row.name == *name),
+            Wait::MetricsBackend => self.first_with(CheckOutcome::Unavailable),
+            _ => None,
+        };
+        row?.query.as_deref()
     }
 
     pub(super) fn unknowns(&self) -> Vec<Unknown> {
@@ -73,7 +95,11 @@ fn read(cx: &mut Context, metric: &Metric, round: Round) -> Option<api::Check> {
     let mark = cx.seen.target.found().map_or("", |side| &side.mark);
     let row = match round.exposure.settles_at(metric, cx.now) {
         Some(until) => judge::settling(metric, until),
-        None => judge::reading(metric, &cx.calls.query(round.scope, &metric.marked(mark))?),
+        None => {
+            let metric = &metric.marked(mark);
+            let row = judge::reading(metric, &cx.calls.query(round.scope, metric)?);
+            judge::explained(row, metric, cx.calls.trace(round.scope, metric))
+        }
     };
     Some(judge::with_trend(row, &cx.before.checks))
 }

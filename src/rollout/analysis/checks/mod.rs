@@ -2,6 +2,7 @@
 
 mod hook;
 mod metrics;
+mod requests;
 
 use std::time::Duration;
 
@@ -9,8 +10,9 @@ use serde::{Deserialize, Serialize};
 
 use self::hook::PassedHooks;
 use self::metrics::Readings;
+use self::requests::Tally;
 use super::exposure::Exposure;
-use crate::plan::Check;
+use crate::plan::{Check, Metric, Plan};
 use crate::rollout::calls::Scope;
 use crate::rollout::context::Context;
 use crate::rollout::deadlines::Wait;
@@ -27,6 +29,7 @@ pub struct Evidence {
     /// Stored as `status.checks`.
     #[serde(skip)]
     pub metrics: Readings,
+    pub tally: Option<Tally>,
 }
 
 /// What one check says in one round.
@@ -60,7 +63,11 @@ impl Evidence {
         let mut uncalled = None;
         let mut findings = checks.into_iter().map(|check| match check {
             Check::Hook(hook) => self.hooks.examine(cx, hook, round, &mut uncalled),
-            Check::Metrics(metrics) => self.metrics.examine(cx, metrics, round),
+            Check::Metrics(metrics) => self.query(cx, metrics, round),
+            Check::Requests => self
+                .tally
+                .as_ref()
+                .map_or(Finding::Passed, |tally| tally.examine(cx.plan)),
         });
         let finding = findings.find(|finding| *finding != Finding::Passed);
         if finding != Some(Finding::Running) {
@@ -69,22 +76,56 @@ impl Evidence {
         finding.unwrap_or(Finding::Passed)
     }
 
+    /// A count that fails holds nothing up, unless `minRequests` needs it.
+    fn query(&mut self, cx: &mut Context, metrics: &[Metric], round: Round) -> Finding {
+        let Some(Tally(meter)) = &mut self.tally else {
+            return self.metrics.examine(cx, metrics, round, true);
+        };
+        let answer = meter.ask(cx, round.scope, false);
+        let finding = self.metrics.examine(cx, metrics, round, answer.is_some());
+        let answer = answer.filter(|_| finding != Finding::Running);
+        if let Some(sample) = answer.and_then(|answer| meter.take_answer(answer)) {
+            meter.count(&sample);
+        }
+        finding
+    }
+
+    /// Counting begins with the first step that is `in_place`.
+    pub fn keep_counting(&mut self, cx: &Context, in_place: bool) {
+        if !cx.plan.counts_in_rounds() {
+            self.tally = None;
+            return;
+        }
+        let Tally(meter) = self.tally.get_or_insert_default();
+        if in_place || meter.is_running() {
+            meter.start(cx.now);
+        }
+    }
+
     /// What the latest round lacked.
-    pub fn unknowns(&self) -> Vec<Unknown> {
+    pub fn unknowns(&self, plan: &Plan) -> Vec<Unknown> {
         match &self.uncalled_hook {
             // The round ended before it came to the metrics.
             Some(why) => vec![Unknown {
                 wait: Wait::HookCall,
                 answer: Some(why.clone()),
             }],
-            None => self.metrics.unknowns(),
+            None => {
+                let lack = self.tally.as_ref().and_then(|tally| tally.lack(plan));
+                let is_quiet = lack.as_ref().is_some_and(|lack| lack.wait == Wait::Traffic);
+                let mut unknowns = self.metrics.unknowns();
+                // A metric of a quiet canary has no data, and that is not the cause to name.
+                unknowns.retain(|unknown| !is_quiet || !matches!(unknown.wait, Wait::Data(_)));
+                unknowns.extend(lack);
+                unknowns
+            }
         }
     }
 
     /// How soon the check can say more by the passing of time alone.
     pub fn ready_in(cx: &Context, check: Check, exposure: &Exposure) -> Option<Duration> {
         match check {
-            Check::Hook(_) => None,
+            Check::Hook(_) | Check::Requests => None,
             Check::Metrics(metrics) => (metrics.iter())
                 .filter_map(|metric| Some(exposure.settles_at(metric, cx.now)?.since(cx.now)))
                 .min(),

@@ -10,7 +10,7 @@ use serin::hooks::Answer;
 use serin::metrics::Reading;
 use serin::plan::{HookKind, Plan};
 use serin::rollout::{CallResult, Request};
-use serin::sim::{Cluster, Deployment, Release, Simulation, Turn};
+use serin::sim::{Cluster, Deployment, Release, Sample, Simulation, Turn};
 use serin::time::Timestamp;
 
 use crate::world::{MAX_ERRORS, Script};
@@ -55,6 +55,10 @@ struct Attempt {
     is_hastened: bool,
     hook_passes: BTreeMap<(HookKind, String), usize>,
     metric_passes: BTreeMap<String, usize>,
+    /// The canary's requests in the answers to rounds, and to the guard.
+    counted: [u64; 2],
+    /// In some answer, the canary had the higher error rate.
+    was_worse: bool,
     /// Something that counts as a failed check has happened since the last one.
     has_bad_news: bool,
     /// The least time that each wait has had left.
@@ -216,7 +220,18 @@ impl Auditor {
                         .or_default() += usize::from(verdict == OnNoData::Pass);
                 }
                 (Request::Alert(..), _) => {}
-                (Request::Metric(_), CallResult::Hook(_)) => unreachable!(),
+                (Request::Counts(counting), CallResult::Counts(sample)) => {
+                    let Ok(Sample {
+                        canary, primary, ..
+                    }) = sample
+                    else {
+                        continue;
+                    };
+                    attempt.counted[usize::from(counting.compares)] += canary.requests;
+                    attempt.was_worse |=
+                        canary.errors * primary.requests > primary.errors * canary.requests;
+                }
+                (Request::Metric(_) | Request::Counts(_), _) => unreachable!(),
             }
         }
         attempt.has_bad_news |= turn.observed.target.is_down();

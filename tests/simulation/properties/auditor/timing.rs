@@ -32,7 +32,14 @@ impl Auditor {
         );
         let needs_deadline = matches!(
             status.reason,
-            Some(Reason::WaitingForGate | Reason::WaitingForPods | Reason::WaitingForRoute)
+            Some(
+                Reason::WaitingForGate
+                    | Reason::WaitingForPods
+                    | Reason::WaitingForRoute
+                    | Reason::WaitingForTraffic
+                    | Reason::WaitingForEvidence
+                    | Reason::Braked
+            )
         );
         promise!(
             1,

@@ -19,7 +19,7 @@ pub fn status_says_what_was_seen(turn: &Turn, cluster: &Cluster) {
     ];
     let claim = claims.into_iter().find(|claim| told(turn, *claim));
     // A promotion that a newer revision follows ends once the primary is ready, and leaves the route to that one.
-    let is_overtaken = told(turn, Reason::RolloutStarted);
+    let is_overtaken = told(turn, Reason::RolloutStarted) || told(turn, Reason::Reverted);
     promise!(
         8,
         gateway.follows_route() || claim.is_none() || is_overtaken,

@@ -51,6 +51,18 @@ impl Auditor {
         if self.attempt.is_hastened {
             return;
         }
+        let least = plan
+            .counters
+            .as_ref()
+            .and_then(|it| it.min_requests)
+            .unwrap_or(0)
+            * plan.steps.len() as u64;
+        promise!(
+            4,
+            self.attempt.counted[0] >= least,
+            turn,
+            "promotes on too few requests"
+        );
         for hook in &plan.hooks {
             let passes = self
                 .attempt
@@ -100,6 +112,25 @@ impl Auditor {
             );
             self.attempt.has_bad_news = false;
         }
+        let is_judged = told(turn, Reason::WorseThanPrimary) || told(turn, Reason::Braked);
+        promise!(
+            4,
+            !is_judged || self.attempt.was_worse,
+            turn,
+            "the guard acts without evidence"
+        );
+        let only_reports = self
+            .attempt
+            .plan
+            .iter()
+            .flat_map(|plan| plan.guard)
+            .any(|guard| !guard.enforces);
+        promise!(
+            4,
+            !is_judged || !only_reports,
+            turn,
+            "a guard that only reports has acted"
+        );
         self.may_start |= told(turn, Reason::InvalidSpec);
         if told(turn, Reason::RolloutStarted) {
             promise!(4, self.may_start, turn, "a rollout without a change");

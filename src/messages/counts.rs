@@ -1,0 +1,68 @@
+//! A question for the requests that each side has served in a period, and its answer.
+
+use url::Url;
+
+use crate::time::Timestamp;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Counting {
+    pub server: Url,
+    /// One for each set of series that may have the requests, the best first.
+    pub queries: Vec<CountQuery>,
+    /// Prefer a set of series that has both sides.
+    pub compares: bool,
+    pub since: Timestamp,
+    pub until: Timestamp,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct CountQuery {
+    pub text: String,
+    /// Of its histogram.
+    pub millis_per_unit: f64,
+}
+
+/// What both sides served in one period.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Sample {
+    pub since: Timestamp,
+    pub until: Timestamp,
+    /// The index of the query that answered. `None` if none has a series for the canary.
+    pub source: Option<usize>,
+    pub canary: Counts,
+    pub primary: Counts,
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Counts {
+    pub requests: u64,
+    /// At most `requests`.
+    pub errors: u64,
+    pub durations: Option<Durations>,
+}
+
+/// A histogram of how long requests took.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Durations {
+    pub count: u64,
+    pub total_millis: Option<f64>,
+    /// Each bucket's upper edge in microseconds, rising, with the requests that took longer.
+    pub slower_than: Vec<(u64, u64)>,
+}
+
+impl Durations {
+    pub fn mean_millis(&self) -> Option<f64> {
+        Some(self.total_millis? / self.count as f64).filter(|mean| mean.is_finite())
+    }
+}
+
+impl Counting {
+    /// The answer if no series exists.
+    pub fn empty_sample(&self) -> Sample {
+        Sample {
+            since: self.since,
+            until: self.until,
+            ..Sample::default()
+        }
+    }
+}

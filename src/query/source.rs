@@ -1,0 +1,203 @@
+//! A set of series that has one side's requests, and the built-in metrics over it.
+
+use std::fmt;
+
+use super::builtin::{Builtin, Latency, Series};
+use super::promql::Labels;
+
+/// A metric's name with conditions on its labels.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Selector {
+    pub name: String,
+    pub labels: Labels,
+}
+
+impl Selector {
+    fn new(name: &str, labels: Labels) -> Self {
+        Self {
+            name: name.into(),
+            labels,
+        }
+    }
+
+    /// Takes only a plain selector, because it becomes part of a larger query. The error has a remedy.
+    pub fn parse(text: &str) -> Result<Self, String> {
+        const REMEDY: &str = "write a metric's name and its labels, like http_requests_total{app=\"{{ workload }}\"}, with no function or range";
+        let text = text.trim();
+        let is_name = |c: char| c.is_ascii_alphanumeric() || c == '_' || c == ':';
+        let (name, rest) = text.split_at(text.find(|c| !is_name(c)).unwrap_or(text.len()));
+        let conditions = match rest.trim_start() {
+            "" => Some(""),
+            rest => rest
+                .strip_prefix('{')
+                .and_then(|rest| rest.strip_suffix('}')),
+        };
+        let conditions = conditions.filter(|it| !name.is_empty() && has_only_conditions(it));
+        let conditions = conditions.ok_or(format!("is not a selector; {REMEDY}"))?;
+        match promql_parser::parser::parse(text) {
+            Ok(promql_parser::parser::Expr::VectorSelector(_)) => {
+                Ok(Self::new(name, Labels::written(conditions)))
+            }
+            Ok(_) => Err(format!("is not a selector; {REMEDY}")),
+            Err(error) => Err(format!(
+                "does not parse ({}); {REMEDY}",
+                crate::text::excerpt(&error, 150)
+            )),
+        }
+    }
+
+    /// One of a histogram's series, such as its `bucket` or `sum`.
+    pub fn part(&self, suffix: &str) -> Self {
+        Self::new(&format!("{}_{suffix}", self.name), self.labels.clone())
+    }
+
+    /// The histogram that these buckets belong to.
+    pub fn histogram(&self) -> Self {
+        Self::new(
+            self.name.strip_suffix("_bucket").unwrap_or(&self.name),
+            self.labels.clone(),
+        )
+    }
+}
+
+/// Whether all that is outside quotes could be part of a list of conditions.
+fn has_only_conditions(text: &str) -> bool {
+    let (mut quote, mut characters) = (None, text.chars());
+    while let Some(c) = characters.next() {
+        match (quote, c) {
+            (Some('"' | '\''), '\\') => drop(characters.next()),
+            (Some(open), _) if c == open => quote = None,
+            (Some(_), _) => {}
+            (None, '"' | '\'' | '`') => quote = Some(c),
+            (None, _)
+                if c.is_ascii_alphanumeric() || c.is_ascii_whitespace() || "_=!~,".contains(c) => {}
+            (None, _) => return false,
+        }
+    }
+    quote.is_none()
+}
+
+impl fmt::Display for Selector {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}{}", self.name, self.labels)
+    }
+}
+
+/// In each list, a series counts once if it meets any of the selectors.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Source {
+    pub requests: Vec<Selector>,
+    pub errors: Vec<Selector>,
+    /// Histograms, each without `_bucket`.
+    pub durations: Vec<Selector>,
+    pub is_in_millis: bool,
+    /// `request-duration` is the mean, and not the 99th percentile.
+    pub gives_mean: bool,
+    /// An `unless` or `and` clause, for requests that no label tells apart.
+    pub filter: Option<String>,
+}
+
+impl From<&Series> for Source {
+    fn from(series: &Series) -> Self {
+        let (Latency::BucketsSeconds(histogram)
+        | Latency::BucketsMillis(histogram)
+        | Latency::MeanSeconds(histogram)) = series.latency;
+        let failures = series
+            .request_scope
+            .clone()
+            .matching(series.outcome, series.failure);
+        Self {
+            requests: vec![Selector::new(series.requests, series.request_scope.clone())],
+            errors: vec![Selector::new(series.requests, failures)],
+            durations: vec![Selector::new(histogram, series.latency_scope.clone()).histogram()],
+            is_in_millis: matches!(series.latency, Latency::BucketsMillis(_)),
+            gives_mean: matches!(series.latency, Latency::MeanSeconds(_)),
+            filter: series
+                .unless
+                .as_ref()
+                .map(|others| format!("unless {others}")),
+        }
+    }
+}
+
+impl From<Series> for Source {
+    fn from(series: Series) -> Self {
+        Self::from(&series)
+    }
+}
+
+impl Source {
+    /// Adds the same series under another spelling of their labels.
+    pub fn or(mut self, other: Self) -> Self {
+        for (own, more) in [
+            (&mut self.requests, other.requests),
+            (&mut self.errors, other.errors),
+            (&mut self.durations, other.durations),
+        ] {
+            own.retain(|selector| !more.contains(selector));
+            own.extend(more);
+        }
+        self
+    }
+
+    /// A request has also failed if this label matches.
+    pub fn also_failing(mut self, label: &str, pattern: &str) -> Self {
+        let failures = self
+            .requests
+            .iter()
+            .map(|all| Selector::new(&all.name, all.labels.clone().matching(label, pattern)));
+        self.errors.extend(failures);
+        self
+    }
+
+    /// `of` gives a vector for one selector.
+    pub(super) fn union(&self, selectors: &[Selector], of: impl Fn(&Selector) -> String) -> String {
+        let each = selectors.iter().map(|selector| match &self.filter {
+            Some(filter) => format!("{} {filter}", of(selector)),
+            None => of(selector),
+        });
+        Vec::from_iter(each).join(" or ")
+    }
+
+    pub(super) fn histogram_part(&self, suffix: &str) -> Vec<Selector> {
+        self.durations.iter().map(|it| it.part(suffix)).collect()
+    }
+
+    /// The series without which a built-in metric has no data.
+    pub fn needed_by(&self, builtin: Builtin) -> Vec<Selector> {
+        match builtin {
+            Builtin::SuccessRate => self.requests.clone(),
+            Builtin::Duration if self.gives_mean => self.histogram_part("count"),
+            Builtin::Duration => self.histogram_part("bucket"),
+        }
+    }
+
+    /// Without requests in the window, the answer is empty or NaN.
+    pub fn query(&self, builtin: Builtin, window: &str) -> String {
+        let rate =
+            |selectors: &[Selector]| self.union(selectors, |it| format!("rate({it}[{window}])"));
+        let (needed, scale) = (
+            rate(&self.needed_by(builtin)),
+            if self.is_in_millis { "" } else { "1000 * " },
+        );
+        match builtin {
+            // Counting the errors makes a clean run exactly 100, whatever the order of summing.
+            Builtin::SuccessRate => format!(
+                "100 * (1 - (sum({}) or vector(0)) / (sum({needed}) > 0))",
+                rate(&self.errors)
+            ),
+            Builtin::Duration if self.gives_mean => format!(
+                "{scale}sum({}) / sum({needed})",
+                rate(&self.histogram_part("sum"))
+            ),
+            Builtin::Duration => format!("{scale}histogram_quantile(0.99, sum by (le) ({needed}))"),
+        }
+    }
+}
+
+/// The metric from the first of the sources that has data.
+pub fn first_answer(sources: &[Source], builtin: Builtin, window: &str) -> String {
+    let mut queries = Vec::from_iter(sources.iter().map(|source| source.query(builtin, window)));
+    queries.dedup();
+    queries.join(" or ")
+}

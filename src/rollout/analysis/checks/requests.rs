@@ -1,0 +1,54 @@
+//! The requests that a round rests on, and `minRequests` as a check.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Finding, Unknown};
+use crate::plan::Plan;
+use crate::rollout::analysis::meter::Meter;
+use crate::rollout::deadlines::Wait;
+use crate::text::grouped;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Tally(pub Meter);
+
+impl Tally {
+    /// With `minRequests`, a step gets no credit for the end of the one before.
+    pub fn begin_step(&mut self, plan: &Plan) {
+        self.0.step_requests = 0;
+        if plan.min_requests().is_some() {
+            self.0.stop();
+        }
+    }
+
+    pub(super) fn examine(&self, plan: &Plan) -> Finding {
+        self.lack(plan)
+            .map_or(Finding::Passed, |_| Finding::Unknown)
+    }
+
+    /// `None` if the step has had the requests that it needs.
+    pub(super) fn lack(&self, plan: &Plan) -> Option<Unknown> {
+        let Self(meter) = self;
+        let needed = plan
+            .min_requests()
+            .filter(|needed| meter.step_requests < *needed)?;
+        if meter.trouble.is_some() {
+            return Some(Unknown {
+                wait: Wait::MetricsBackend,
+                answer: meter.trouble.clone(),
+            });
+        }
+        let mut answer = format!(
+            "it has served {} of {}",
+            grouped(meter.step_requests),
+            grouped(needed)
+        );
+        if !meter.has_series() {
+            answer += ", and no counter has a series for it";
+        }
+        Some(Unknown {
+            wait: Wait::Traffic,
+            answer: Some(answer),
+        })
+    }
+}

@@ -1,0 +1,144 @@
+//! Counts both sides' requests, one period after the other. The end of the last period is stored in
+//! the same write as its counts, so a crash neither loses nor repeats a request.
+
+use serde::{Deserialize, Serialize};
+
+use crate::api::Served;
+use crate::messages::{Counts, Sample};
+use crate::plan::Counters;
+use crate::rollout::calls::Scope;
+use crate::rollout::context::Context;
+use crate::text::excerpt;
+use crate::time::Timestamp;
+
+const MAX_TROUBLE_BYTES: usize = 300;
+/// JSON holds every whole number up to this exactly.
+const LARGEST_TOTAL: u64 = 1 << 53;
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Meter {
+    /// All before this is counted. `None` while nothing is to be.
+    cursor: Option<Timestamp>,
+    /// The set of series that last had requests of the canary, or else any series of it.
+    source: Option<usize>,
+    /// The canary's.
+    pub step_requests: u64,
+    canary: Total,
+    primary: Total,
+    /// Why the latest query failed.
+    pub trouble: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+struct Total {
+    requests: u64,
+    errors: u64,
+    /// The requests whose duration is known, and its sum.
+    timed: u64,
+    micros: u64,
+}
+
+fn add(total: &mut u64, more: u64) {
+    *total = total.saturating_add(more).min(LARGEST_TOTAL);
+}
+
+impl Total {
+    fn add(&mut self, counts: &Counts) {
+        add(&mut self.requests, counts.requests);
+        add(&mut self.errors, counts.errors);
+        let timed = counts
+            .durations
+            .as_ref()
+            .and_then(|it| Some((it.count, it.total_millis?)));
+        if let Some((count, millis)) = timed {
+            add(&mut self.timed, count);
+            add(&mut self.micros, (millis * 1000.0) as u64);
+        }
+    }
+
+    fn served(self, counters: &Counters) -> Served {
+        Served {
+            requests: self.requests,
+            errors: counters.counts_errors().then_some(self.errors),
+            mean_millis: self
+                .micros
+                .checked_div(self.timed)
+                .map(|micros| micros as f64 / 1000.0),
+        }
+    }
+}
+
+impl Meter {
+    /// Counts from now on, unless it does already. A clock that was set back moves that time too.
+    pub fn start(&mut self, now: Timestamp) {
+        self.cursor = Some(self.cursor.map_or(now, |cursor| cursor.min(now)));
+    }
+
+    pub fn stop(&mut self) {
+        (self.cursor, self.trouble) = (None, None);
+    }
+
+    pub fn is_running(&self) -> bool {
+        self.cursor.is_some()
+    }
+
+    pub fn has_series(&self) -> bool {
+        self.source.is_some()
+    }
+
+    /// Asks once in this scope for all since the last count. `None` until the backend has answered.
+    pub fn ask(
+        &self,
+        cx: &mut Context,
+        scope: Scope,
+        compares: bool,
+    ) -> Option<Result<Sample, String>> {
+        let (counters, since, now) = (
+            cx.plan.counters.as_ref()?,
+            self.cursor.unwrap_or(cx.now),
+            cx.now,
+        );
+        let marks = [&cx.seen.target, &cx.seen.primary]
+            .map(|side| side.found().map_or("", |side| &side.mark));
+        cx.calls.count(scope, compares, || {
+            counters.counting(since, now, marks, compares)
+        })
+    }
+
+    /// Gives the sample, unless the query failed. Its period is then part of the next one.
+    pub fn take_answer(&mut self, answer: Result<Sample, String>) -> Option<Sample> {
+        self.trouble = answer
+            .as_ref()
+            .err()
+            .map(|why| excerpt(&format!("counting requests: {why}"), MAX_TROUBLE_BYTES));
+        let mut sample = answer.ok()?;
+        let has_counted = self.canary.requests > 0;
+        if has_counted && sample.source != self.source && sample.canary.requests > 0 {
+            // The other series have counted some of these.
+            (self.source, self.cursor) = (sample.source, Some(sample.until));
+            (sample.since, sample.canary, sample.primary) =
+                (sample.until, Counts::default(), Counts::default());
+        } else if !has_counted {
+            self.source = sample.source.or(self.source);
+        }
+        Some(sample)
+    }
+
+    /// Its period is done with.
+    pub fn count(&mut self, sample: &Sample) {
+        self.cursor = self.cursor.map(|_| sample.until);
+        add(&mut self.step_requests, sample.canary.requests);
+        self.canary.add(&sample.canary);
+        self.primary.add(&sample.primary);
+    }
+
+    /// The canary's, and the primary's if any were counted.
+    pub fn served(&self, counters: &Counters) -> (Served, Option<Served>) {
+        (
+            self.canary.served(counters),
+            (self.primary.requests > 0).then(|| self.primary.served(counters)),
+        )
+    }
+}

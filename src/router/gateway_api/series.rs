@@ -1,0 +1,117 @@
+//! Where Prometheus has the requests of a Gateway API route. The API defines no metrics, so these are
+//! the app's own, and then those of each gateway that Serin knows.
+
+use serde_json::json;
+
+use crate::api::RouteKind;
+use crate::plan::Plan;
+use crate::query::builtin::Series;
+use crate::query::promql::{Labels, literal};
+use crate::query::source::Source;
+use crate::router::{Measured, Rendered, application, istio, traefik};
+use crate::workload::Role;
+
+const ENVOY_GATEWAY: &str = "gateway.envoyproxy.io/gatewayclass-controller";
+
+pub fn series(plan: &Plan, side: &Measured) -> Vec<Source> {
+    let service = literal(&format!("{}-{}", plan.namespace, side.service));
+    // Traefik's versions put the route before the Service, or the protocol before or after the port.
+    let traefiks = format!("(.+-svc-)?{service}-(https?-|h2c-)?[0-9]+(-grpc)?@kubernetesgateway");
+    let is_in_mesh = plan
+        .service
+        .gateway_refs
+        .iter()
+        .any(|parent| parent.kind.as_deref() == Some("Service"));
+    let istios = Labels::default()
+        .matching(
+            "reporter",
+            if is_in_mesh {
+                "source|waypoint"
+            } else {
+                "source"
+            },
+        )
+        .equal("destination_service_namespace", &plan.namespace)
+        .equal("destination_service_name", &side.service);
+    let known = [
+        application::source(plan, side),
+        traefik::source(&traefiks),
+        istio::source(istios),
+    ];
+    known.into_iter().chain(envoy_gateway(plan, side)).collect()
+}
+
+/// It names a backend by its place in the rule, which Serin knows only for a route that it generates.
+fn envoy_gateway(plan: &Plan, side: &Measured) -> Option<Source> {
+    let kind = plan
+        .service
+        .route_kind
+        .unwrap_or(RouteKind::Http)
+        .to_string()
+        .to_lowercase();
+    let route = literal(&format!("{kind}/{}/{}", plan.namespace, plan.apex));
+    let cluster = format!(
+        "{route}/rule/[0-9]+/backend/{}",
+        u8::from(side.role == Role::Canary)
+    );
+    (plan.own_routes.is_empty())
+        .then(|| Series::envoy(Labels::default().matching("envoy_cluster_name", &cluster)).into())
+}
+
+/// Envoy Gateway counts the backends of a rule apart only if one of them has a filter. So the canary
+/// gets one that changes no request.
+pub fn tell_backends_apart(plan: &Plan, controllers: &[String], rendered: &mut Rendered) {
+    if !controllers.iter().any(|name| name == ENVOY_GATEWAY) || plan.counters.is_none() {
+        return;
+    }
+    let rules = rendered
+        .objects
+        .iter_mut()
+        .filter_map(|route| route.spec.get_mut("rules")?.as_array_mut());
+    let canaries = rules
+        .flatten()
+        .filter_map(|rule| rule.pointer_mut("/backendRefs/1"));
+    for canary in canaries.filter(|it| it["weight"] != 0 && it["filters"].is_null()) {
+        let filter = json!({ "type": "RequestHeaderModifier", "requestHeaderModifier": { "remove": ["x-serin-unused"] } });
+        crate::json::set(canary, "filters", json!([filter]));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::Value;
+
+    use super::*;
+    use crate::plan::{Routing, Settings, decode_spec};
+    use crate::router::{Surroundings, render};
+
+    #[test]
+    fn only_envoy_gateway_gets_the_filter_and_only_while_requests_are_counted() {
+        let filter = |controller: &str, guard: Value, canary| {
+            let spec = json!({
+                "provider": "gatewayapi:v1", "targetRef": { "apiVersion": "apps/v1", "kind": "Deployment", "name": "shop" },
+                "service": { "port": 80, "gatewayRefs": [{ "name": "edge" }] }, "analysis": { "stepWeight": 10, "guard": guard },
+            });
+            let plan = Plan::new(
+                "prod",
+                "shop",
+                &decode_spec(&spec).unwrap(),
+                &Settings::default(),
+            )
+            .unwrap();
+            let mut rendered = render(&plan, Routing::Split { canary }, &Surroundings::default());
+            tell_backends_apart(&plan, &[controller.into()], &mut rendered);
+            rendered.objects[0].spec["rules"][0]["backendRefs"][1]["filters"][0]["requestHeaderModifier"].clone()
+        };
+        assert_eq!(
+            filter(ENVOY_GATEWAY, json!({}), 10),
+            json!({ "remove": ["x-serin-unused"] })
+        );
+        let without = [
+            filter(ENVOY_GATEWAY, json!({}), 0),
+            filter(ENVOY_GATEWAY, Value::Null, 10),
+            filter("traefik.io/gateway-controller", json!({}), 10),
+        ];
+        assert!(without.iter().all(Value::is_null));
+    }
+}

@@ -1,0 +1,63 @@
+//! Which series have one side's requests.
+
+use super::Provider;
+use crate::plan::{CANARY_MARK, PRIMARY_MARK, Plan};
+use crate::query::source::Source;
+use crate::workload::Role;
+
+/// The names under which proxies and Prometheus know one side.
+pub(crate) struct Measured {
+    pub role: Role,
+    pub workload: String,
+    pub service: String,
+}
+
+impl Measured {
+    pub fn of(plan: &Plan, role: Role) -> Self {
+        let (workload, service) = match role {
+            Role::Canary => (plan.target.clone(), plan.canary_service()),
+            Role::Primary if plan.is_in_place => (plan.target.clone(), plan.primary_service()),
+            Role::Primary => (plan.primary_name(), plan.primary_service()),
+        };
+        Self {
+            role,
+            workload,
+            service,
+        }
+    }
+
+    pub fn side(&self) -> &'static str {
+        match self.role {
+            Role::Canary => "canary",
+            Role::Primary => "primary",
+        }
+    }
+
+    /// Stands for what tells this side from the other within one workload.
+    pub fn mark(&self) -> &'static str {
+        match self.role {
+            Role::Canary => CANARY_MARK,
+            Role::Primary => PRIMARY_MARK,
+        }
+    }
+}
+
+/// The best first. On a Linkerd mesh they are Linkerd's, whatever routes.
+pub(crate) fn sources(plan: &Plan, mesh_provider: &str, side: &Measured) -> Vec<Source> {
+    (reporter(plan, mesh_provider).driver().series)(plan, side)
+}
+
+pub(crate) fn tells_sides_by_pod_name(plan: &Plan, mesh_provider: &str) -> bool {
+    use Provider::{Apisix, GatewayApiV1, GatewayApiV1beta1, Kubernetes, Replicas};
+    matches!(
+        reporter(plan, mesh_provider),
+        Apisix | GatewayApiV1 | GatewayApiV1beta1 | Kubernetes | Replicas
+    )
+}
+
+fn reporter(plan: &Plan, mesh_provider: &str) -> Provider {
+    match mesh_provider.contains("linkerd") {
+        true => Provider::Linkerd,
+        false => plan.provider,
+    }
+}
