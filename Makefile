@@ -1,12 +1,13 @@
 # docs/development.md describes these targets.
 .PHONY: demo demo-cluster check test test-all lint build lab-programs test-local test-properties \
-  test-providers test-cluster test-install check-beside-cluster bench soak crds
+  test-providers test-cluster test-install check-beside-cluster bench bench-guard soak crds
 
 LAB := tests/lab/lab
 # The last release. The upgrade test hands rollouts from it to the program under test.
 RELEASE := cbee1c2
 TARGET := $(or $(CARGO_TARGET_DIR),$(CURDIR)/target)
 RELEASED := $(TARGET)/release-$(RELEASE)/bin/serin
+PROPERTIES ?= --tests
 TOGETHER := $(MAKE) --no-print-directory --jobs=2 --output-sync=target
 
 # $(call with_lab,WHAT,COMMAND) skips the command where the lab cannot run, except in CI.
@@ -40,6 +41,7 @@ check-beside-cluster:
 test-all: export SERIN_PROPTEST_CASES ?= 4000
 test-all: export SERIN_FUZZ_CASES ?= 50000
 test-all: export SERIN_PREVIOUS ?= $(RELEASED)
+test-all: export PROPERTIES := --profile simulation --test simulation
 test-all: export SLOW := --include-ignored
 test-all: $(RELEASED) test test-install
 
@@ -61,7 +63,7 @@ test-local: lab-programs
 	SERIN_PROMTOOL=$$($(LAB) tool promtool 2>/dev/null) cargo test --locked -- --skip properties:: $(SLOW)
 
 test-properties:
-	cargo test --locked --tests properties:: -- $(SLOW)
+	cargo test --locked $(PROPERTIES) properties:: -- $(SLOW)
 
 test-providers: lab-programs
 	@$(call with_lab,the tests against metrics servers,\
@@ -75,6 +77,9 @@ test-install:
 
 bench:
 	@tests/cluster/bench/run
+
+bench-guard:
+	@cargo run --quiet --locked --profile simulation --example bench-guard
 
 soak:
 	@tests/cluster/run '^faults::soak' --ignored
