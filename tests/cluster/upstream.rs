@@ -253,7 +253,10 @@ async fn gloo() {
     let changes = built_on("gloo", "upstreamRef", "Upstream");
     let weight = "/spec/routes/0/routeAction/multi/destinations/1/weight";
     whole_life(&ns, changes, "shop", weight).await;
-    let left = ns.list("Upstream", "serin.flagger.app/canary").await;
+    let labelled = ns.list("Upstream", "serin.flagger.app/canary").await;
+    assert!(labelled.is_empty(), "{labelled:?}");
+    let mut left = ns.list("Upstream", "").await;
+    left.retain(|upstream| upstream["metadata"]["name"] != "web");
     let [apex] = &left[..] else {
         panic!("{left:?}")
     };
