@@ -49,12 +49,15 @@ $(RELEASED):
 	cargo install --debug --locked --git file://$(CURDIR) --rev $(RELEASE) \
 	  --target-dir $(TARGET)/install --root $(TARGET)/release-$(RELEASE) serin
 
+# --all-targets leaves out the tests that need servers, even beside a --test that names them.
 lint:
 	cargo fmt --check
-	cargo clippy --quiet --locked --all-targets --test '*' -- -D warnings
+	cargo clippy --quiet --locked --all-targets -- -D warnings
+	cargo clippy --quiet --locked --test '*' -- -D warnings
 
 build:
-	cargo build --locked --bins --examples --tests --test '*'
+	cargo build --locked --bins --examples --tests
+	cargo build --locked --test '*'
 
 lab-programs:
 	@if $(LAB) check 2>/dev/null; then $(LAB) install; fi
