@@ -437,6 +437,15 @@ spec:
                         disableTLS:
                           description: Accepts any server certificate.
                           type: boolean
+                        jobRef:
+                          description: "In place of url: a suspended CronJob in the Canary's namespace. Each call runs its template as a Job, which passes if it completes within timeout, by default 5m."
+                          properties:
+                            name:
+                              description: The CronJob's name.
+                              type: string
+                          required:
+                          - name
+                          type: object
                         metadata:
                           additionalProperties:
                             type: string
@@ -494,7 +503,7 @@ spec:
                         url:
                           description: >-
                             The http or https URL to POST to. Status 200, 201 or 202 passes. A confirm-*
-                            hook without one is opened only by `serin approve`.
+                            hook without this or jobRef is opened only by `serin approve`.
                           type: string
                       required:
                       - name

@@ -9,7 +9,7 @@ pub mod alerts {
 
 /// Webhook calls.
 pub mod hooks {
-    pub use crate::messages::{Answer, Endpoint, Payload, SECRET_READ_LIMIT};
+    pub use crate::messages::{Answer, Endpoint, JobCall, Payload, SECRET_READ_LIMIT};
     pub use crate::outbound::hooks::Credentials;
     use crate::outbound::{hooks, http::Client};
 

@@ -69,6 +69,7 @@ impl Kind {
     pub const SECRET: Self = Self::new("", "v1", "Secret", "secrets");
     pub(crate) const POD: Self = Self::new("", "v1", "Pod", "pods");
     pub(crate) const REPLICA_SET: Self = Self::new("apps", "v1", "ReplicaSet", "replicasets");
+    pub(crate) const CRON_JOB: Self = Self::new("batch", "v1", "CronJob", "cronjobs");
     pub const EVENT: Self = Self::new("", "v1", "Event", "events");
     pub const AUTOSCALER: Self = Self::new(
         "autoscaling",

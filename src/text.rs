@@ -16,6 +16,15 @@ pub fn excerpt(untrusted: &str, max_bytes: usize) -> String {
     line
 }
 
+/// The same, but it keeps the end.
+pub(crate) fn ending(untrusted: &str, max_bytes: usize) -> String {
+    let line = excerpt(untrusted, usize::MAX);
+    match line.len().checked_sub(max_bytes) {
+        Some(excess @ 1..) => format!("...{}", &line[line.ceil_char_boundary(excess + 3)..]),
+        _ => line,
+    }
+}
+
 /// An error with each of its causes, but for those that it quotes already.
 pub(crate) fn with_causes(error: &dyn std::error::Error) -> String {
     let causes = std::iter::successors(error.source(), |cause| cause.source());
@@ -64,5 +73,6 @@ mod tests {
     #[test]
     fn cuts_between_characters() {
         assert_eq!(excerpt("ééééé", 8), "éé...");
+        assert_eq!(super::ending("aéééé\n", 8), "...éé");
     }
 }

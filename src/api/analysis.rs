@@ -195,9 +195,12 @@ pub struct Webhook {
     /// When the hook is called and what its answer decides. Defaults to rollout.
     #[serde(rename = "type")]
     pub kind: Option<WebhookType>,
-    /// The http or https URL to POST to. Status 200, 201 or 202 passes. A confirm-* hook without one
-    /// is opened only by `serin approve`.
+    /// The http or https URL to POST to. Status 200, 201 or 202 passes. A confirm-* hook without this
+    /// or jobRef is opened only by `serin approve`.
     pub url: Option<String>,
+    /// In place of url: a suspended CronJob in the Canary's namespace. Each call runs its template as
+    /// a Job, which passes if it completes within timeout, by default 5m.
+    pub job_ref: Option<JobRef>,
     /// A Secret in the Canary's namespace. Its key token is sent as a bearer token, each key
     /// header.NAME as that header, and with the key signingKey the body is signed.
     pub secret_ref: Option<SecretRef>,
@@ -282,4 +285,11 @@ pub enum SameSite {
     Strict,
     Lax,
     None,
+}
+
+/// A CronJob whose template a hook runs.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct JobRef {
+    /// The CronJob's name.
+    pub name: String,
 }

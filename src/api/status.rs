@@ -223,6 +223,7 @@ pub enum Reason {
     GateOpened,
     HookPassed,
     HookFailed,
+    JobNotStarted,
     Resumed,
     RolledBack,
     CleanupIncomplete,

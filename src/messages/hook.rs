@@ -5,6 +5,7 @@ use std::fmt;
 use std::time::Duration;
 
 use serde::Serialize;
+use serde_json::{Value, json};
 
 use crate::api::{Phase, Reason};
 use crate::time::Timestamp;
@@ -13,6 +14,10 @@ use crate::time::Timestamp;
 pub const SECRET_READ_LIMIT: Duration = Duration::from_secs(10);
 /// The longest pause between two attempts of a call.
 pub const LONGEST_RETRY_PAUSE: Duration = Duration::from_secs(30);
+
+/// A `pre-rollout` hook is called as soon as the canary's pods are ready. A node may take this much
+/// longer to send the Service's connections to them.
+pub const SERVICE_LAG: Duration = Duration::from_secs(4);
 
 /// Where and how a hook is called.
 #[derive(Clone, PartialEq)]
@@ -50,7 +55,24 @@ impl fmt::Debug for Endpoint {
     }
 }
 
-/// The JSON body of a call: Flagger's, with `weight`, `reason` and `deadline` added.
+/// A hook that runs a Job from a CronJob's template.
+#[derive(Clone, Debug, PartialEq)]
+pub struct JobCall {
+    /// In the Canary's namespace.
+    pub cron_job: String,
+    /// Counts from the Job's creation.
+    pub timeout: Duration,
+}
+
+impl JobCall {
+    pub fn longest_call(&self) -> Duration {
+        /// For creating the Job, and for reading its log.
+        const REQUESTS: Duration = Duration::from_secs(30);
+        self.timeout.saturating_add(REQUESTS)
+    }
+}
+
+/// The JSON body of a call: Flagger's, with the fields from `weight` on added.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Payload {
     pub name: String,
@@ -64,21 +86,66 @@ pub struct Payload {
     pub reason: Option<Reason>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub deadline: Option<Timestamp>,
+    /// Of the revision that `checksum` names.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub images: Vec<String>,
+    /// The host and port of the canary's Service.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub address: Option<String>,
+}
+
+impl Payload {
+    /// The same as a program's environment: `SERIN_NAME`, `SERIN_METADATA_TEAM` and so on.
+    pub(crate) fn variables(&self) -> BTreeMap<String, String> {
+        let name = |field: &str| {
+            format!(
+                "SERIN_{}",
+                field
+                    .replace(|c: char| !c.is_ascii_alphanumeric(), "_")
+                    .to_uppercase()
+            )
+        };
+        let whole = json!(self);
+        let fields =
+            whole
+                .as_object()
+                .into_iter()
+                .flatten()
+                .filter_map(|(field, value)| match value {
+                    Value::String(text) => Some((name(field), text.clone())),
+                    Value::Number(number) => Some((name(field), number.to_string())),
+                    _ => None,
+                });
+        let metadata = self
+            .metadata
+            .iter()
+            .map(|(key, value)| (name(&format!("metadata_{key}")), value.clone()));
+        let others = [
+            (name("images"), self.images.join(" ")),
+            (name("payload"), whole.to_string()),
+        ];
+        fields.chain(metadata).chain(others).collect()
+    }
 }
 
 /// How a call ended, after its retries. The text never holds the URL.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Answer {
     Passed,
-    Refused { status: u16, body: String },
+    Refused {
+        status: u16,
+        body: String,
+    },
     Unreachable(String),
+    /// A Job failed, or could not be run.
+    Failed(String),
 }
 
 impl Answer {
     /// Whether this is trouble in reaching the hook, rather than its verdict.
     pub fn is_transient(&self) -> bool {
         match self {
-            Self::Passed => false,
+            Self::Passed | Self::Failed(_) => false,
             Self::Refused { status, .. } => matches!(status, 429 | 500 | 502..),
             Self::Unreachable(_) => true,
         }
@@ -90,7 +157,7 @@ impl fmt::Display for Answer {
         match self {
             Self::Passed => f.write_str("passed"),
             Self::Refused { status, body } => f.write_str(&describe_refusal(*status, body)),
-            Self::Unreachable(cause) => f.write_str(cause),
+            Self::Unreachable(cause) | Self::Failed(cause) => f.write_str(cause),
         }
     }
 }

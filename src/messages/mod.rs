@@ -13,8 +13,9 @@ pub use self::address::{parse_url, web_url};
 pub use self::alert::{Chat, Message};
 pub use self::counts::{CountQuery, Counting, Counts, Durations, Sample};
 pub use self::hook::{
-    Answer, Endpoint, LONGEST_RETRY_PAUSE, Payload, SECRET_READ_LIMIT, describe_refusal,
+    Answer, Endpoint, JobCall, LONGEST_RETRY_PAUSE, Payload, SECRET_READ_LIMIT, SERVICE_LAG,
+    describe_refusal,
 };
 pub use self::reading::{Reading, Trace};
-pub use self::secret::{SecretData, basic, sensitive};
+pub use self::secret::{HEADER_PREFIX, SecretData, basic, sensitive};
 pub use self::trouble::OwnTrouble;

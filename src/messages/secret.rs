@@ -5,6 +5,9 @@ use std::collections::BTreeMap;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use http::HeaderValue;
 
+/// A Secret's key `header.NAME` is sent as that header.
+pub const HEADER_PREFIX: &str = "header.";
+
 /// The values of a Secret, by key.
 pub type SecretData = BTreeMap<String, Vec<u8>>;
 

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Settings;
 use crate::api::OnDeadline;
-use crate::messages::Endpoint;
+use crate::messages::{Endpoint, JobCall};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
@@ -28,8 +28,9 @@ pub struct Hook {
     pub kind: HookKind,
     /// Safe to quote, and unique within its kind.
     pub name: String,
-    /// `None` for a gate that only a command opens.
+    /// `None` for a Job, and for a gate that only a command opens.
     pub endpoint: Option<Endpoint>,
+    pub job: Option<JobCall>,
     pub metadata: BTreeMap<String, String>,
     /// Set for exactly the three `confirm-*` kinds.
     pub gate: Option<Gate>,
@@ -63,7 +64,16 @@ impl Gate {
 impl Hook {
     pub fn longest_call(&self) -> Duration {
         let endpoint = self.endpoint.as_ref();
-        endpoint.map(Endpoint::longest_call).unwrap_or_default()
+        let job = self.job.as_ref().map(JobCall::longest_call);
+        endpoint
+            .map(Endpoint::longest_call)
+            .or(job)
+            .unwrap_or_default()
+    }
+
+    /// False for a gate that only a command opens.
+    pub fn is_called(&self) -> bool {
+        self.endpoint.is_some() || self.job.is_some()
     }
 }
 

@@ -219,9 +219,7 @@ fn approve_by_hand(simulation: &mut Simulation<Situation>, plan: &Plan) {
         id.is_some_and(|(gate, _)| gate == format!("{}/{}", hook.kind, hook.name))
     };
     let gate = plan.hooks.iter().find(is_reached);
-    if gate
-        .is_some_and(|gate| gate.endpoint.is_none() && !simulation.world.fault.keeps_closed(gate))
-    {
+    if gate.is_some_and(|gate| !gate.is_called() && !simulation.world.fault.keeps_closed(gate)) {
         simulation.change().canary.send(&approval);
     }
 }

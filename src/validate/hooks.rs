@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::values::{UniqueNames, at_most, http_url, object_name, within};
 use crate::api::{CanarySpec, Webhook, WebhookType, non_empty};
-use crate::messages::Endpoint;
+use crate::messages::{Endpoint, JobCall};
 use crate::plan::{
     Gate, Hook, HookKind, LimitSource, Settings, SpecError, duration, positive_duration,
     webhook_field,
@@ -15,6 +15,7 @@ const FIELD: &str = "spec.analysis.webhooks";
 const MAX_HOOKS: usize = 50;
 const MAX_RETRIES: u32 = 100;
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(10);
+const DEFAULT_JOB_TIMEOUT: Duration = Duration::from_mins(5);
 
 pub fn planned(spec: &CanarySpec, settings: &Settings) -> Result<Vec<Hook>, SpecError> {
     let webhooks = &spec.analysis.webhooks;
@@ -29,6 +30,7 @@ pub fn planned(spec: &CanarySpec, settings: &Settings) -> Result<Vec<Hook>, Spec
         hooks.push(Hook {
             kind,
             name: names.entry(kind).or_default().claim(&webhook.name),
+            job: job(&webhook_field(index), webhook)?,
             endpoint: endpoint(&webhook_field(index), webhook, settings)?,
             metadata: webhook.metadata.clone(),
             gate: gate(index, webhook, settings)?,
@@ -51,6 +53,7 @@ fn global_event_hook(url: url::Url) -> Hook {
             skip_tls_verification: false,
             secret: None,
         }),
+        job: None,
         metadata: BTreeMap::new(),
         gate: None,
     }
@@ -62,15 +65,51 @@ fn timeout(field: &str, webhook: &Webhook) -> Result<Option<Duration>, SpecError
     Ok(timeout.filter(|timeout| !timeout.is_zero()))
 }
 
+fn job(field: &str, webhook: &Webhook) -> Result<Option<JobCall>, SpecError> {
+    let Some(reference) = &webhook.job_ref else {
+        return Ok(None);
+    };
+    for (name, is_set, remedy) in [
+        ("url", webhook.url.is_some(), "remove one of the two"),
+        (
+            "secretRef",
+            webhook.secret_ref.is_some(),
+            "give the Secret to the CronJob's pods",
+        ),
+        (
+            "retries",
+            webhook.retries.is_some_and(|count| count > 0),
+            "set backoffLimit in the CronJob's template",
+        ),
+        (
+            "type",
+            HookKind::of(webhook) == HookKind::Event,
+            "an event hook needs a url",
+        ),
+    ] {
+        if is_set {
+            return Err(SpecError::new(
+                format!("{field}.{name}"),
+                format!("cannot be used with jobRef; {remedy}"),
+            ));
+        }
+    }
+    Ok(Some(JobCall {
+        cron_job: object_name(&format!("{field}.jobRef.name"), &reference.name)?,
+        timeout: timeout(field, webhook)?.unwrap_or(DEFAULT_JOB_TIMEOUT),
+    }))
+}
+
 fn endpoint(
     field: &str,
     webhook: &Webhook,
     settings: &Settings,
 ) -> Result<Option<Endpoint>, SpecError> {
     let Some(url) = &webhook.url else {
-        let problem = "is missing; set it, as only a confirm-* hook can do without";
+        let problem = "is missing; set it or jobRef, as only a confirm-* hook can do without";
         return match HookKind::of(webhook).default_limit(settings) {
             Some(_) => Ok(None),
+            None if webhook.job_ref.is_some() => Ok(None),
             None => Err(SpecError::new(format!("{field}.url"), problem)),
         };
     };

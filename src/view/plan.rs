@@ -166,12 +166,20 @@ fn steps(plan: &Plan) -> Vec<Step> {
         plan.hooks_of(kind).map(move |hook| {
             let name = format!("{kind}/{}", hook.name);
             let Some(gate) = hook.gate else {
-                return step(weight, format!("Call {name}"));
+                let job = hook.job.as_ref().map(|job| {
+                    format!(
+                        ", a Job from CronJob {} that has {}",
+                        job.cron_job,
+                        human(job.timeout)
+                    )
+                });
+                return step(weight, format!("Call {name}{}", job.unwrap_or_default()));
             };
-            let opener = hook
-                .endpoint
-                .as_ref()
-                .map_or(" for `serin approve`", |_| "");
+            let opener = if hook.is_called() {
+                ""
+            } else {
+                " for `serin approve`"
+            };
             let end = match gate.on_deadline {
                 OnDeadline::Proceed => "go on",
                 _ => "roll back",

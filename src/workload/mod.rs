@@ -4,6 +4,7 @@
 pub mod autoscaler;
 pub mod config;
 pub mod diagnosis;
+pub(crate) mod job;
 mod keda;
 pub(crate) mod kinds;
 mod owner;

@@ -56,6 +56,11 @@ async fn all_eight_types_are_called_in_order_with_their_payload() {
         assert_eq!(payload["name"], "shop");
         assert_eq!(payload["namespace"], ns.name);
         assert_eq!(payload["checksum"], revision);
+        assert_eq!(payload["images"], json!(["lab.invalid/app:2"]));
+        assert_eq!(
+            payload["address"],
+            format!("shop-canary.{}.svc:80", ns.name)
+        );
         assert_eq!(payload["metadata"], metadata["metadata"]);
         assert!(!kind.starts_with("confirm-") || payload["deadline"].is_string());
     }

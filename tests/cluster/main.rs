@@ -23,6 +23,7 @@ mod gates;
 mod grpc;
 mod health_checks;
 mod hooks;
+mod jobs;
 mod kinds;
 mod knative;
 mod metrics;

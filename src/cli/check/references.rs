@@ -9,7 +9,7 @@ use crate::object::Kind;
 use crate::plan::{Metric, MetricSource, Plan, Receiver, Settings};
 use crate::query::template;
 use crate::router;
-use crate::workload::Selector;
+use crate::workload::{Selector, job};
 
 const GATEWAY: Kind = Kind {
     group: "gateway.networking.k8s.io",
@@ -131,6 +131,20 @@ pub fn of(plan: &Plan, spec: &CanarySpec) -> Vec<Reference> {
             Some(&hook.secret_ref.as_ref()?.name),
         ))
     });
+    let cron_jobs = spec
+        .analysis
+        .webhooks
+        .iter()
+        .enumerate()
+        .filter_map(|(index, hook)| {
+            let field = format!("analysis.webhooks[{index}].jobRef");
+            Some(reference(
+                &field,
+                Kind::CRON_JOB,
+                None,
+                Some(&hook.job_ref.as_ref()?.name),
+            ))
+        });
     let mirrors = plan
         .service
         .mirror
@@ -157,6 +171,7 @@ pub fn of(plan: &Plan, spec: &CanarySpec) -> Vec<Reference> {
         .chain(templates)
         .chain(receivers)
         .chain(secrets)
+        .chain(cron_jobs)
         .collect()
 }
 
@@ -217,6 +232,10 @@ impl Reference {
                     format!("the target's {problem}"),
                 ))
             }
+            (Found::Spec(spec), None) if *kind == Kind::CRON_JOB => Some(Remark::error(
+                &self.field,
+                format!("the CronJob {}", job::unusable(spec)?),
+            )),
             (Found::Spec(_), None) => None,
         }
     }

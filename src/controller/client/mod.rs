@@ -32,7 +32,7 @@ use crate::workload::Conventions;
 
 pub const MANAGER: &str = "serin";
 /// Covers the client's own retries.
-const REQUEST_LIMIT: Duration = Duration::from_secs(10);
+pub const REQUEST_LIMIT: Duration = Duration::from_secs(10);
 const WATCH_PATIENCE: Duration = Duration::from_millis(100);
 const MAX_ERROR_BYTES: usize = 300;
 
@@ -284,7 +284,8 @@ impl Kube {
         written
     }
 
-    async fn send<T>(
+    /// A request whose answer the cache does not need.
+    pub async fn send<T>(
         &self,
         verb: &str,
         key: &Key,

@@ -13,12 +13,14 @@ use super::{Reconciler, Sleep, deletion};
 use crate::api::{CanaryStatus, Reason};
 use crate::controller::cache::summary::{CanaryBody, Summary};
 use crate::controller::calls::Calls;
+use crate::controller::calls::jobs::Scene;
 use crate::controller::calls::outbound_call::Caller;
 use crate::controller::client::{Result, setting};
 use crate::controller::crds;
 use crate::plan::{HookKind, Plan, SpecError};
 use crate::rollout::{Decision, Memory, Notice};
 use crate::text::excerpt;
+use crate::workload::Owner;
 
 /// Counts change in bursts, and often just before something that is stored anyway.
 const DETAILS_DELAY: Duration = Duration::from_millis(300);
@@ -78,9 +80,23 @@ impl Reconciler {
             canary: self.key.name.clone(),
             not_before: memory.exposed_until(),
         };
+        let owner = Owner {
+            name: self.key.name.clone(),
+            uid: self.uid.clone(),
+            collects_garbage: true,
+        };
+        let (scene, term) = (
+            Scene {
+                shared,
+                canary: self.key.clone(),
+                owner,
+            },
+            self.term.unwrap_or_default(),
+        );
+        self.calls.sweep_jobs(&scene, term, plan, decision);
         for call in std::mem::take(&mut decision.calls) {
-            let term = self.term.unwrap_or_default();
-            self.calls.start(call, &self.reader, term, caller.clone());
+            self.calls
+                .start(call, &self.reader, term, caller.clone(), scene.clone());
         }
         Ok(())
     }

@@ -194,7 +194,7 @@ where
 fn outcome(answer: &Answer) -> (&'static str, String) {
     let outcome = match answer {
         Answer::Passed => "passed",
-        Answer::Refused { .. } => "refused",
+        Answer::Refused { .. } | Answer::Failed(_) => "refused",
         Answer::Unreachable(_) => "unreachable",
     };
     ("outcome", outcome.into())

@@ -36,6 +36,8 @@ fn payload() -> Payload {
         weight: 20,
         reason: None,
         deadline: None,
+        images: Vec::new(),
+        address: None,
     }
 }
 

@@ -51,9 +51,9 @@ fn await_gate(cx: &mut Context, hook: &Hook, scope: Scope) -> Flow {
         cx.emit(Reason::GateOpened, format!("The {gate} opened."));
         return Ok(());
     }
-    let answer = match hook.endpoint {
-        Some(_) => in_time.map(|(_, answer)| answer.to_string()),
-        None => Some("only `serin approve` opens it".into()),
+    let answer = match hook.is_called() {
+        true => in_time.map(|(_, answer)| answer.to_string()),
+        false => Some("only `serin approve` opens it".into()),
     };
     match cx.wait(wait(hook), answer) {
         Err(Halt::Failed(_)) if proceeds(hook) => {
@@ -62,7 +62,7 @@ fn await_gate(cx: &mut Context, hook: &Hook, scope: Scope) -> Flow {
             Ok(())
         }
         halted => {
-            if hook.endpoint.is_some() {
+            if hook.is_called() {
                 poll(cx, scope, hook, deadline);
             }
             halted

@@ -32,6 +32,16 @@ impl Scopes {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct CallKey(pub(super) Scope, pub(super) Callee);
 
+impl CallKey {
+    /// Tells a hook's call from the Canary's others, across restarts and versions of Serin.
+    pub(crate) fn stable_name(&self) -> String {
+        match &self.1 {
+            Callee::Hook(kind, name) => format!("{}/{kind}/{name}", self.0.0),
+            _ => self.0.0.to_string(),
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Callee {
     Hook(HookKind, String),

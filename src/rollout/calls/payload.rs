@@ -21,6 +21,7 @@ impl HookCall {
     pub fn complete(self, plan: &Plan, status: &CanaryStatus) -> Call {
         let mut payload = payload(plan, &self.hook, self.about.as_ref().unwrap_or(status));
         payload.deadline = self.deadline.or(payload.deadline);
+        payload.images = images(status, &payload.checksum);
         // Flagger's hooks see WaitingPromotion only if they are `rollback` hooks.
         if payload.phase == Phase::WaitingPromotion && self.hook.kind != HookKind::Rollback {
             payload.phase = Phase::Progressing;
@@ -33,16 +34,47 @@ impl HookCall {
 }
 
 fn payload(plan: &Plan, hook: &Hook, status: &CanaryStatus) -> Payload {
+    let checksum = status.applied_revision().unwrap_or_default();
+    let address = || {
+        format!(
+            "{}.{}.svc:{}",
+            plan.canary_service(),
+            plan.namespace,
+            plan.service.port
+        )
+    };
     Payload {
         name: plan.name.clone(),
         namespace: plan.namespace.clone(),
         phase: status.phase.unwrap_or(Phase::Unset),
-        checksum: status.applied_revision().unwrap_or_default().into(),
+        checksum: checksum.into(),
         metadata: hook.metadata.clone(),
         weight: u8::try_from(status.canary_weight).unwrap_or_default(),
         reason: status.reason,
         deadline: status.ends_by,
+        images: images(status, checksum),
+        address: plan.has_service.then(address),
     }
+}
+
+fn images(status: &CanaryStatus, revision: &str) -> Vec<String> {
+    let running = status
+        .rollout
+        .iter()
+        .map(|it| (Some(&it.revision), &it.images));
+    let past = status
+        .history
+        .iter()
+        .map(|it| (Some(&it.revision), &it.images));
+    let promoted = status
+        .primary
+        .iter()
+        .map(|it| (it.revision.as_ref(), &it.images));
+    let found = running
+        .chain(past)
+        .chain(promoted)
+        .find(|(known, _)| known.is_some_and(|known| known == revision));
+    found.map(|(_, images)| images.clone()).unwrap_or_default()
 }
 
 impl Notice {

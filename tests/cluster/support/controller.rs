@@ -21,7 +21,13 @@ pub fn install_shared_controller() {
         let selector = format!("--set=selector=!{OWN_CONTROLLER_LABEL}");
         helm_upgrade(
             SHARED_NAMESPACE,
-            &[&selector, BUSY, "--create-namespace", "--wait"],
+            &[
+                &selector,
+                BUSY,
+                "--set=jobHooks.enabled=true",
+                "--create-namespace",
+                "--wait",
+            ],
         )
     });
     INSTALLED.as_ref().unwrap();

@@ -18,6 +18,7 @@ const KINDS: &[(&str, &str, &str)] = &[
     ),
     ("apisix.apache.org", "v2", "ApisixRoute"),
     ("autoscaling", "v2", "HorizontalPodAutoscaler"),
+    ("batch", "v1", "CronJob Job"),
     ("coordination.k8s.io", "v1", "Lease"),
     (
         "flagger.app",

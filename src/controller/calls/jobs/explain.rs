@@ -1,0 +1,183 @@
+//! What a Job's pods, Events and log say of it. A read that fails only leaves the answer shorter.
+
+use k8s_openapi::api::batch::v1::Job;
+use k8s_openapi::api::core::v1::{Event, Pod};
+use kube::ResourceExt;
+use kube::api::{Api, ListParams, LogParams};
+use serde_json::json;
+
+use super::{JOB, Scene};
+use crate::api::ProblemReason;
+use crate::text::{ending, excerpt};
+use crate::workload::diagnosis::{self, Trouble, Warnings};
+
+const MAX_LISTED: u32 = 20;
+const LOG_LINES: i64 = 10;
+const MAX_LOG_BYTES: i64 = 256 << 10;
+const QUOTED_LOG_BYTES: usize = 300;
+
+/// Without the last full stop, since the answer becomes part of a sentence.
+pub fn words(trouble: &Trouble) -> String {
+    format!(
+        "{} {}",
+        trouble.finding,
+        trouble.remedy().trim_end_matches('.')
+    )
+}
+
+impl Scene {
+    /// Completes "Job NAME".
+    pub(super) async fn why_it_failed(&self, job: &Job, said: &str) -> String {
+        let pod = self.newest_pod(job).await;
+        let Some((pod, (container, code))) = pod
+            .as_ref()
+            .and_then(|pod| Some((pod, first_failure(pod)?)))
+        else {
+            return format!("failed: {}", excerpt(said, 200));
+        };
+        let is_plain_exit = |it: &Trouble| {
+            matches!(
+                it.reason,
+                ProblemReason::CrashLoop | ProblemReason::InitContainerFailed
+            )
+        };
+        match troubles(pod, &Warnings::default())
+            .iter()
+            .find(|it| !is_plain_exit(it))
+        {
+            Some(trouble) => format!("failed: {}", words(trouble)),
+            None => format!(
+                "exited with code {code}{}",
+                self.end_of_log(job, pod, container).await
+            ),
+        }
+    }
+
+    /// To follow a sentence on its timeout.
+    pub(super) async fn where_it_stands(&self, job: &Job) -> String {
+        if let Some(trouble) = self.why_it_does_not_start(job).await {
+            return format!(": {}", words(&trouble));
+        }
+        let pod = self.newest_pod(job).await;
+        let running = pod.as_ref().and_then(|pod| {
+            let mut running =
+                statuses(pod).filter(|status| status.state.iter().any(|it| it.running.is_some()));
+            Some((pod, &running.next()?.name))
+        });
+        match running {
+            Some((pod, container)) => self.end_of_log(job, pod, container).await,
+            None => String::new(),
+        }
+    }
+
+    pub(super) async fn why_it_does_not_start(&self, job: &Job) -> Option<Trouble> {
+        let Some(pod) = self.newest_pod(job).await else {
+            let events = self.warnings_about(job, job.uid()?).await;
+            let refusal = events
+                .into_iter()
+                .find(|event| event.reason.as_deref() == Some("FailedCreate"));
+            return Some(Trouble::refusal(&refusal?.message?));
+        };
+        if pod.status.as_ref()?.phase.as_deref() != Some("Pending") {
+            return None;
+        }
+        let mut warnings = Warnings::default();
+        for event in self.warnings_about(job, pod.uid()?).await {
+            if Warnings::REASONS.contains(&event.reason.as_deref().unwrap_or_default()) {
+                warnings.add(
+                    &event.involved_object.field_path.unwrap_or_default(),
+                    &event.message.unwrap_or_default(),
+                    1,
+                );
+            }
+        }
+        troubles(&pod, &warnings).into_iter().next()
+    }
+
+    fn pods(&self) -> Api<Pod> {
+        Api::namespaced(self.kube().client().clone(), &self.canary.namespace)
+    }
+
+    async fn newest_pod(&self, job: &Job) -> Option<Pod> {
+        let labels = format!("batch.kubernetes.io/controller-uid={}", job.uid()?);
+        let (api, params) = (
+            self.pods(),
+            ListParams::default().labels(&labels).limit(MAX_LISTED),
+        );
+        let pods = self
+            .kube()
+            .send(
+                "list the pods of",
+                &self.key(JOB, &job.name_any()),
+                api.list(&params),
+            )
+            .await
+            .ok()?;
+        pods.into_iter().max_by_key(ResourceExt::creation_timestamp)
+    }
+
+    async fn warnings_about(&self, job: &Job, uid: String) -> Vec<Event> {
+        let api = Api::<Event>::namespaced(self.kube().client().clone(), &self.canary.namespace);
+        let params = ListParams::default()
+            .fields(&format!("type=Warning,involvedObject.uid={uid}"))
+            .limit(MAX_LISTED);
+        let events = self
+            .kube()
+            .send(
+                "list the Events of",
+                &self.key(JOB, &job.name_any()),
+                api.list(&params),
+            )
+            .await;
+        events.map(|list| list.items).unwrap_or_default()
+    }
+
+    async fn end_of_log(&self, job: &Job, pod: &Pod, container: &str) -> String {
+        let params = LogParams {
+            container: Some(container.into()),
+            tail_lines: Some(LOG_LINES),
+            limit_bytes: Some(MAX_LOG_BYTES),
+            ..LogParams::default()
+        };
+        let read = async {
+            let mut log = Vec::new();
+            let mut stream = Box::pin(self.pods().log_stream(&pod.name_any(), &params).await?);
+            futures::AsyncReadExt::read_to_end(&mut stream, &mut log)
+                .await
+                .map_err(kube::Error::ReadEvents)?;
+            Ok(log)
+        };
+        match self
+            .kube()
+            .send("read the log of", &self.key(JOB, &job.name_any()), read)
+            .await
+        {
+            Ok(log) => match ending(&String::from_utf8_lossy(&log), QUOTED_LOG_BYTES).as_str() {
+                "" => ", and its log is empty".into(),
+                end => format!(", and its log ends: \"{end}\""),
+            },
+            Err(error) => format!(" ({error})"),
+        }
+    }
+}
+
+fn troubles(pod: &Pod, warnings: &Warnings) -> Vec<Trouble> {
+    let pod: diagnosis::Pod = serde_json::from_value(json!(pod)).unwrap_or_default();
+    pod.troubles(warnings)
+}
+
+fn statuses(pod: &Pod) -> impl Iterator<Item = &k8s_openapi::api::core::v1::ContainerStatus> {
+    let lists = pod
+        .status
+        .iter()
+        .flat_map(|it| [&it.container_statuses, &it.init_container_statuses]);
+    lists.flatten().flatten()
+}
+
+/// The container and its exit code. A sidecar is killed after the main containers, so those come first.
+fn first_failure(pod: &Pod) -> Option<(&str, i32)> {
+    statuses(pod).find_map(|status| {
+        let code = status.state.as_ref()?.terminated.as_ref()?.exit_code;
+        (code != 0).then_some((status.name.as_str(), code))
+    })
+}
