@@ -35,6 +35,12 @@ spec:
                   address:
                     description: The backend's base URL.
                     type: string
+                  authentication:
+                    description: "For a cloud's managed Prometheus: aws signs each query with SigV4, and google sends an OAuth token. The key comes from secretRef, or else the controller uses its own identity."
+                    enum:
+                    - aws
+                    - google
+                    type: string
                   headers:
                     additionalProperties:
                       items:
@@ -51,8 +57,19 @@ spec:
                   insecureSkipVerify:
                     description: Accepts any server certificate.
                     type: boolean
+                  jsonPath:
+                    description: "For web: where the number is in the answer, such as $.data.errorRate."
+                    type: string
+                  method:
+                    description: >-
+                      For web. With GET, the default, the query is a path below the address. With
+                      POST it is the body.
+                    enum:
+                    - GET
+                    - POST
+                    type: string
                   region:
-                    description: The AWS region, for cloudwatch.
+                    description: "The AWS region, for cloudwatch and for authentication: aws."
                     type: string
                   secretRef:
                     description: "The Secret with the credentials, in this namespace. Its keys depend on the type: for Prometheus, token, or username and password."
@@ -77,6 +94,7 @@ spec:
                     - dynatrace
                     - keptn
                     - splunk
+                    - web
                     type: string
                 required:
                 - type

@@ -55,15 +55,21 @@ impl Server {
     }
 
     async fn ask(&self, query: &str) -> Reading {
-        let provider =
+        let mut provider =
             json!({ "type": self.provider, "address": format!("http://{}", self.address) });
+        if self.provider == "cloudwatch" {
+            (provider["region"], provider["secretRef"]) =
+                (json!("eu-west-1"), json!({ "name": "key" }));
+        }
+        let key =
+            ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"].map(|name| (name.into(), "test".into()));
         let spec = serde_json::from_value(json!({ "provider": provider, "query": "" })).unwrap();
         let period = Period {
             now: Timestamp::now(),
             window: Duration::from_secs(60),
             not_before: None,
         };
-        let backend = Backend::from_template(&spec, None).unwrap();
+        let backend = Backend::from_template(&spec, Some(&key.into())).unwrap();
         metrics::query(&self.client, &backend, query, period).await
     }
 
@@ -186,4 +192,59 @@ async fn graphite() {
         .assert_outage("target=noSuchFunction(errors_a)", "HTTP ")
         .await;
     server.assert_outage_once_stopped("target=errors_a").await;
+}
+
+/// moto takes any signature, so `src/outbound/cloud/tests.rs` checks those.
+#[tokio::test]
+#[ignore = "needs moto, which `make test-all` installs"]
+async fn cloudwatch_on_moto() {
+    let mut server = Server::new("cloudwatch");
+    let moto = std::env::var("SERIN_MOTO").expect("SERIN_MOTO is not set; run `make test-all`");
+    let port = server.address.rsplit(':').next().unwrap();
+    server.process = Some(
+        server
+            .command(&format!("{moto} -H 127.0.0.1 -p {port}"))
+            .spawn()
+            .unwrap(),
+    );
+    let query = |app: &str| {
+        let metric = json!({ "namespace": "Shop", "metricName": "Errors", "dimensions": [{ "name": "App", "value": app }] });
+        json!([{ "id": "m", "metricStat": { "metric": metric, "period": 60, "stat": "Sum" } }])
+            .to_string()
+    };
+    for _ in 0..600 {
+        if server.ask(&query("fresh")).await == Reading::NoData {
+            break;
+        }
+        tokio::time::sleep(Duration::from_millis(200)).await;
+    }
+    let points = [("fresh", 90, 2), ("fresh", 90, 3), ("fresh", 210, 9), ("stale", 500, 1)].map(|(app, age, value)| {
+        json!({ "MetricName": "Errors", "Dimensions": [{ "Name": "App", "Value": app }], "Timestamp": seconds_ago(age), "Value": value })
+    });
+    let writer = reqwest::Client::builder()
+        .tls_certs_only([])
+        .timeout(Duration::from_secs(60))
+        .build()
+        .unwrap();
+    let put = writer
+        .post(format!("http://{}", server.address))
+        .header(
+            "authorization",
+            "AWS4-HMAC-SHA256 Credential=test/20260101/eu-west-1/monitoring/aws4_request",
+        )
+        .header("content-type", "application/x-amz-json-1.0")
+        .header(
+            "x-amz-target",
+            "GraniteServiceVersion20100801.PutMetricData",
+        )
+        .body(json!({ "Namespace": "Shop", "MetricData": points }).to_string());
+    put.send().await.unwrap().error_for_status().unwrap();
+
+    assert_eq!(
+        server.ask(&query("fresh")).await,
+        Reading::Values(vec![5.0])
+    );
+    assert_eq!(server.ask(&query("stale")).await, Reading::NoData);
+    assert_eq!(server.ask(&query("absent")).await, Reading::NoData);
+    server.assert_outage_once_stopped(&query("fresh")).await;
 }

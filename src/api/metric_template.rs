@@ -44,8 +44,15 @@ pub struct MetricProvider {
     /// The Secret with the credentials, in this namespace. Its keys depend on the type: for
     /// Prometheus, token, or username and password.
     pub secret_ref: Option<SecretRef>,
-    /// The AWS region, for cloudwatch.
+    /// The AWS region, for cloudwatch and for authentication: aws.
     pub region: Option<String>,
+    /// For a cloud's managed Prometheus: aws signs each query with SigV4, and google sends an OAuth
+    /// token. The key comes from secretRef, or else the controller uses its own identity.
+    pub authentication: Option<Cloud>,
+    /// For web: where the number is in the answer, such as $.data.errorRate.
+    pub json_path: Option<String>,
+    /// For web. With GET, the default, the query is a path below the address. With POST it is the body.
+    pub method: Option<WebMethod>,
     /// How late the backend's newest point may be, beyond the metric's window. Defaults to 2m. Cloud
     /// metrics can take 20m to reach Datadog.
     #[schemars(pattern(DURATION))]
@@ -70,6 +77,34 @@ pub enum MetricProviderType {
     Dynatrace,
     Keptn,
     Splunk,
+    Web,
+}
+
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    JsonSchema,
+    strum::EnumString,
+    strum::Display,
+)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+pub enum Cloud {
+    Aws,
+    Google,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "UPPERCASE")]
+pub enum WebMethod {
+    #[default]
+    Get,
+    Post,
 }
 
 impl fmt::Display for MetricProviderType {

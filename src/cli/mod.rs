@@ -16,6 +16,7 @@ mod output;
 mod preview;
 mod receivers;
 mod run;
+mod server;
 mod settings;
 mod wait;
 

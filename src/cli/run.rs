@@ -3,23 +3,17 @@
 use std::path::Path;
 
 use clap::builder::BoolishValueParser;
-use clap::{ArgAction, Args, ValueEnum};
-use tokio::signal::unix::{SignalKind, signal};
-use tracing::level_filters::LevelFilter;
-use tracing::warn;
-use tracing_subscriber::filter::Targets;
-use tracing_subscriber::prelude::*;
+use clap::{ArgAction, Args};
 
 use super::connection::{self, client_of};
 use super::receivers::Receivers;
+use super::server::{self, LogLevel};
 use super::settings::PlanFlags;
 use super::{Connection, Exit};
+use crate::api::Cloud;
 use crate::controller::{self, Installation, Options};
 use crate::outbound::http::{Allowed, Destinations};
 use crate::plan::Settings;
-
-/// A container may start with 1,024, which is fewer than the calls that may run at once.
-const OPEN_FILES: u64 = 16_384;
 
 #[derive(Args)]
 pub struct Run {
@@ -52,6 +46,9 @@ pub struct Run {
     /// Call only these addresses, CIDRs, hosts and *.domains [default: all but link-local ones]
     #[arg(long, value_name = "LIST", value_delimiter = ',')]
     allowed_destinations: Vec<Allowed>,
+    /// Let MetricTemplates without a key use the controller's own identity in these clouds: aws, google
+    #[arg(long, value_name = "CLOUDS", value_delimiter = ',', value_parser = |text: &str| text.parse::<Cloud>().map_err(|_| "write aws or google"))]
+    cloud_identity: Vec<Cloud>,
     /// The API server's URL, in place of the kubeconfig's
     #[arg(
         long,
@@ -74,26 +71,9 @@ pub struct Run {
     receivers: Receivers,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-enum LogLevel {
-    Debug,
-    #[value(alias = "")]
-    Info,
-    #[value(alias = "warning")]
-    Warn,
-    #[value(aliases = ["fatal", "panic"])]
-    Error,
-}
-
 impl Run {
     pub async fn run(self, connection: &Connection, ignored: &[String]) -> anyhow::Result<Exit> {
-        log_as_json(self.log_level);
-        for flag in ignored {
-            warn!("--{flag} is a flag of Flagger's that means nothing to Serin; remove it");
-        }
-        if let Err(error) = rlimit::increase_nofile_limit(OPEN_FILES) {
-            warn!(%error, "cannot raise the limit on open files");
-        }
+        server::prepare(self.log_level, ignored);
         let options = Options {
             namespace: connection.chosen_namespace().map(String::from),
             port: self.port,
@@ -103,14 +83,7 @@ impl Run {
                 ..self.plan.clone().into()
             },
         };
-        let mut terminate = signal(SignalKind::terminate())?;
-        let mut interrupt = signal(SignalKind::interrupt())?;
-        let shutdown = async move {
-            tokio::select! {
-                _ = terminate.recv() => {}
-                _ = interrupt.recv() => {}
-            }
-        };
+        let shutdown = server::shutdown()?;
         let mut config = connection.config().await?;
         if !self.master.is_empty() {
             let url = self.master.parse();
@@ -139,28 +112,9 @@ impl Run {
             mesh,
             anonymous: Some(client_of(anonymous)?),
             destinations: Destinations(self.allowed_destinations),
+            cloud_identities: self.cloud_identity,
             cluster_name: given(self.cluster_name),
             clock: controller::Clock::default(),
         })
     }
-}
-
-fn log_as_json(level: LogLevel) {
-    let level = match level {
-        LogLevel::Debug => LevelFilter::DEBUG,
-        LogLevel::Info => LevelFilter::INFO,
-        LogLevel::Warn => LevelFilter::WARN,
-        LogLevel::Error => LevelFilter::ERROR,
-    };
-    // Only our own lines: those of libraries can hold URLs and bodies with credentials.
-    let filter = Targets::new().with_target(env!("CARGO_CRATE_NAME"), level);
-    let format = tracing_subscriber::fmt::layer().json().flatten_event(true);
-    let format = format
-        .with_span_list(false)
-        .with_target(false)
-        .with_writer(std::io::stderr);
-    tracing_subscriber::registry()
-        .with(format)
-        .with(filter)
-        .init();
 }

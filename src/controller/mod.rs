@@ -32,8 +32,10 @@ use self::reconciler::supervisor;
 use self::scope::Scope;
 pub(crate) use self::takeover::preview as preview_takeover;
 use self::telemetry::{Telemetry, health};
+use crate::api::Cloud;
 use crate::concurrency::FairLimit;
 use crate::object::Kind;
+use crate::outbound::cloud::Identity;
 use crate::outbound::http::{self, Destinations};
 use crate::plan::Settings;
 
@@ -65,6 +67,8 @@ pub struct Installation {
     /// The same cluster without credentials, for an external metric that has its own.
     pub anonymous: Option<kube::Client>,
     pub destinations: Destinations,
+    /// The clouds in which a MetricTemplate without a key may use the controller's own identity.
+    pub cloud_identities: Vec<Cloud>,
     /// Named in each alert.
     pub cluster_name: Option<String>,
     pub clock: Clock,
@@ -122,7 +126,8 @@ pub async fn run_in(
         outbound: Arc::new(Outbound {
             kube: kube.clone(),
             anonymous: installation.anonymous,
-            http: http::Client::restricted_to(installation.destinations)?,
+            http: http::Client::restricted_to(installation.destinations)?
+                .lending(Identity::lent_for(installation.cloud_identities)?),
             chat: settings.chat.clone(),
             cluster_name: installation.cluster_name,
             clock: clock.clone(),

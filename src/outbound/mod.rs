@@ -2,6 +2,7 @@
 //! queries and alerts. All go through the one bounded client in `http`.
 
 pub mod alerts;
+pub mod cloud;
 mod error;
 pub mod hooks;
 pub mod http;

@@ -3,6 +3,8 @@
 
 pub mod backend;
 pub mod builtin;
+pub mod cloud;
+pub mod cloudwatch;
 pub mod counting;
 pub mod external;
 pub mod graphite;
@@ -10,6 +12,7 @@ pub mod period;
 pub mod promql;
 pub mod source;
 pub mod template;
+pub mod web;
 
 pub use self::backend::Backend;
 pub use self::period::Period;
@@ -20,6 +23,7 @@ pub fn check_query(provider: Provider, query: &str) -> Result<(), String> {
     match provider {
         Provider::ExternalMetrics => external::path(query).map(drop),
         Provider::Graphite => graphite::parameters(query).map(drop),
+        Provider::CloudWatch => cloudwatch::parse(query).map(drop),
         _ => Ok(()),
     }
 }

@@ -127,8 +127,8 @@ fn what_cannot_be_played_gets_one_line_with_the_cause() {
         ),
         (
             &["simulate", "-"],
-            &EXAMPLE.replace("type: prometheus", "type: cloudwatch"),
-            "spec.provider.type: cloudwatch",
+            &EXAMPLE.replace("type: prometheus", "type: keptn"),
+            "spec.provider.type: keptn",
         ),
         (
             &["simulate", "-"],

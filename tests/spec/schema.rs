@@ -82,6 +82,7 @@ fn the_schemas_have_flaggers_fields_and_serins_own() {
         "spec.analysis.minRequests",
         "spec.analysis.noDataDeadline",
         "spec.analysis.webhooks[].deadline",
+        "spec.analysis.webhooks[].jobRef",
         "spec.analysis.webhooks[].onDeadline",
         "spec.analysis.webhooks[].secretRef",
         "spec.failFast",
@@ -89,7 +90,10 @@ fn the_schemas_have_flaggers_fields_and_serins_own() {
         "spec.routeRefs",
         "spec.service.ports",
         "spec.service.routeKind",
+        "spec.provider.authentication",
         "spec.provider.ingestionLag",
+        "spec.provider.jsonPath",
+        "spec.provider.method",
     ];
     assert_eq!(added, expected);
 }
@@ -144,7 +148,7 @@ fn the_enums_have_flaggers_values_and_serins_own() {
         Canary.status.phase: ['', Initializing, Initialized, Waiting, Progressing, WaitingPromotion,
           Promoting, Finalising, Succeeded, Failed, Terminating, Terminated]
         MetricTemplate.spec.provider.type: [prometheus, influxdb, datadog, externalmetrics,
-          stackdriver, cloudwatch, newrelic, graphite, dynatrace, keptn, splunk]
+          stackdriver, cloudwatch, newrelic, graphite, dynatrace, keptn, splunk, web]
         AlertProvider.spec.type: [slack, msteams, discord, rocket, gchat]";
     for (path, values) in yaml(enums).as_object().unwrap() {
         let mut names = path.split('.');

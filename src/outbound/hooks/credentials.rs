@@ -1,14 +1,15 @@
 //! What a hook's Secret adds to a call.
 
+use aws_lc_rs::constant_time::verify_slices_are_equal;
 use hmac::{Hmac, Mac};
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName};
 use sha2::Sha256;
 
-use crate::messages::{SecretData, sensitive};
+use crate::messages::{HEADER_PREFIX, SecretData, sensitive};
 
 const TOKEN_KEY: &str = "token";
 const SIGNING_KEY: &str = "signingKey";
-const HEADER_PREFIX: &str = "header.";
+
 const MAX_HEADERS: usize = 64;
 const SIGNATURE: HeaderName = HeaderName::from_static("x-serin-signature-256");
 
@@ -49,6 +50,15 @@ impl Credentials {
             ));
         }
         Ok(credentials)
+    }
+
+    /// Whether a call has every header that one with these credentials would have.
+    pub(crate) fn accept(&self, headers: &HeaderMap, body: &[u8]) -> bool {
+        self.headers_for(body).iter().all(|(name, expected)| {
+            headers.get(name).is_some_and(|given| {
+                verify_slices_are_equal(given.as_bytes(), expected.as_bytes()).is_ok()
+            })
+        })
     }
 
     pub(super) fn headers_for(&self, body: &[u8]) -> HeaderMap {

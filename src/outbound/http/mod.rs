@@ -1,6 +1,7 @@
 //! The one outbound HTTP client. Every exchange is bounded in time, size and destination.
 
 mod destinations;
+mod direct;
 mod failure;
 mod limits;
 mod pacing;
@@ -21,11 +22,13 @@ use tokio::time::timeout;
 use url::Url;
 
 pub use self::destinations::{Allowed, Destinations};
+pub(crate) use self::direct::Direct;
 pub use self::failure::Failure;
 use self::limits::{Caller, Holding, Limits};
 use self::pacing::Pacing;
 use self::secrets::Secrets;
 use self::transport::{Transport, Via};
+use super::cloud::Identity;
 use crate::messages::Answer;
 use crate::text::excerpt;
 use crate::time::Timestamp;
@@ -46,6 +49,7 @@ pub struct Client {
     limits: Arc<Limits>,
     caller: Arc<Caller>,
     pub(crate) pacing: Arc<Pacing>,
+    pub(super) identity: Arc<Identity>,
 }
 
 /// How one exchange is made.
@@ -90,7 +94,16 @@ impl Client {
             limits: Arc::default(),
             caller: Arc::default(),
             pacing: Arc::default(),
+            identity: Arc::default(),
         })
+    }
+
+    /// Its queries may use the controller's own identity in a cloud.
+    pub(crate) fn lending(self, identity: Identity) -> Self {
+        Self {
+            identity: identity.into(),
+            ..self
+        }
     }
 
     /// Its calls count against this namespace's share.

@@ -29,7 +29,7 @@ pub(super) enum Via {
 
 /// Resolves names for the connection itself, so that none can change its address after the check.
 #[derive(Clone)]
-struct Guard {
+pub(super) struct Guard {
     destinations: Arc<Destinations>,
     /// The hosts of the operator's proxies.
     exempt: Arc<[String]>,
@@ -50,6 +50,7 @@ impl Transport {
         let common = || -> reqwest::Result<ClientBuilder> {
             let builder = reqwest::Client::builder()
                 .user_agent(concat!("serin/", env!("CARGO_PKG_VERSION")))
+                .http1_only()
                 .redirect(Policy::none())
                 .dns_resolver(guard.clone())
                 // Calls are an interval apart, about when servers close idle connections. Losing
@@ -62,12 +63,9 @@ impl Transport {
                 Via::Nothing => builder.no_proxy(),
             })
         };
-        let roots = webpki_root_certs::TLS_SERVER_ROOT_CERTS
-            .iter()
-            .map(|root| Certificate::from_der(root))
-            .collect::<Result<Vec<_>, _>>()?;
+
         Ok(Self {
-            verifying: common()?.tls_certs_merge(roots).build()?,
+            verifying: common()?.tls_certs_merge(built_in_roots()?).build()?,
             unverifying: common()?.tls_danger_accept_invalid_certs(true).build()?,
             guard,
             proxies,
@@ -108,6 +106,11 @@ impl Transport {
     }
 }
 
+pub(super) fn built_in_roots() -> reqwest::Result<Vec<Certificate>> {
+    let roots = webpki_root_certs::TLS_SERVER_ROOT_CERTS.iter();
+    roots.map(|root| Certificate::from_der(root)).collect()
+}
+
 fn environments_proxy_hosts() -> Vec<String> {
     let proxies = Matcher::from_env();
     let proxy_host = |probe| {
@@ -119,11 +122,18 @@ fn environments_proxy_hosts() -> Vec<String> {
 }
 
 impl Guard {
+    pub fn of(destinations: Arc<Destinations>) -> Self {
+        Self {
+            destinations,
+            exempt: [].into(),
+        }
+    }
+
     fn exempts(&self, name: &str) -> bool {
         self.exempt.iter().any(|proxy| proxy == name)
     }
 
-    async fn permitted(self, name: &str) -> Result<Vec<SocketAddr>, Failure> {
+    pub async fn permitted(self, name: &str) -> Result<Vec<SocketAddr>, Failure> {
         let found = lookup_host((name, 0)).await;
         let (mut permitted, mut refusal) = (Vec::new(), Failure::Unresolved);
         for address in found.map_err(|_| Failure::Unresolved)? {

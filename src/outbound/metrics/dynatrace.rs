@@ -3,13 +3,12 @@
 use serde::Deserialize;
 
 use super::Values;
-use super::reply::{Number, decode, failed};
+use super::reply::{MAX_PAGES, Number, decode, failed};
 use crate::outbound::CallError;
 use crate::outbound::http::{Client, Reply};
 use crate::query::{Backend, Period};
 
 const PATH: &str = "/api/v2/metrics/query";
-const MAX_PAGES: usize = 10;
 
 #[derive(Deserialize)]
 #[serde(rename_all = "camelCase")]

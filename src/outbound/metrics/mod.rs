@@ -1,5 +1,8 @@
 //! Metric queries. Each provider is one file.
 
+#[cfg(test)]
+mod cloud_tests;
+mod cloudwatch;
 pub mod counts;
 mod datadog;
 mod dynatrace;
@@ -10,8 +13,11 @@ mod new_relic;
 pub mod prometheus;
 mod reply;
 mod request;
+mod splunk;
+mod stackdriver;
 #[cfg(test)]
 mod tests;
+mod web;
 
 use std::time::Duration;
 
@@ -54,6 +60,18 @@ pub async fn values(client: &Client, backend: &Backend, query: &str, period: Per
         Provider::Graphite => graphite::query(client, backend, query, period).await,
         Provider::InfluxDb => influxdb::query(client, backend, query, period).await,
         Provider::NewRelic => new_relic::query(client, backend, query, period).await,
-        other => Err(backend::unsupported(other).to_string().into()),
+        Provider::CloudWatch => cloudwatch::query(client, backend, query, period).await,
+        Provider::Stackdriver => stackdriver::query(client, backend, query, period).await,
+        Provider::Splunk => splunk::query(client, backend, query, period).await,
+        Provider::Web => {
+            web::query(
+                client,
+                backend,
+                backend.web.as_ref().ok_or("it has no jsonPath")?,
+                query,
+            )
+            .await
+        }
+        Provider::Keptn => Err(backend::keptn_is_refused().to_string().into()),
     }
 }

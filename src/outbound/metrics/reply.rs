@@ -16,6 +16,7 @@ use crate::query::period::{Period, Point};
 /// Where Prometheus and New Relic, Dynatrace, Datadog, and InfluxDB and Kubernetes say what failed.
 const ERROR_FIELDS: [&str; 4] = ["/error", "/error/message", "/errors/0", "/message"];
 const MAX_ERROR_BYTES: usize = 64 << 10;
+pub(super) const MAX_PAGES: usize = 10;
 
 /// A number that may be written as text.
 #[derive(Deserialize)]
@@ -73,6 +74,26 @@ pub(super) fn fresh_values(
     staleness
         .filter(|_| values.is_empty())
         .map_or(Ok(values), |age| Err(CallError::Stale(age)))
+}
+
+/// The newest value of each series that is not stale.
+pub(super) fn latest_values(
+    series: impl Iterator<Item = Vec<Point>>,
+    bucket: Duration,
+    period: Period,
+) -> Values {
+    let series = Vec::from_iter(series.map(|points| (points, bucket)));
+    fresh_values(&series, period, |points, bucket| {
+        period.latest(points.iter().copied(), bucket)
+    })
+}
+
+pub(super) fn partial(reply: &Reply, said: &str) -> CallError {
+    format!("partial answer: {}", reply.quote(said)).into()
+}
+
+pub(super) fn too_many_pages() -> CallError {
+    format!("partial answer: it has over {MAX_PAGES} pages; ask for fewer series").into()
 }
 
 pub(super) fn malformed(provider: &str) -> CallError {

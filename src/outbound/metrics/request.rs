@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use reqwest::{Method, RequestBuilder};
 
-use crate::outbound::CallError;
-use crate::outbound::http::{Client, Purpose, Reply, Terms};
+use crate::outbound::http::{Client, Failure, Purpose, Reply, Terms};
+use crate::outbound::{CallError, cloud};
 use crate::query::Backend;
 
 impl Backend {
@@ -23,9 +23,15 @@ impl Backend {
     pub(super) async fn send(
         &self,
         client: &Client,
-        request: RequestBuilder,
+        mut request: RequestBuilder,
         limit: Duration,
     ) -> Result<Reply, CallError> {
+        if let Some(login) = &self.login {
+            let (sender, built) = request.build_split();
+            let mut built = built.map_err(Failure::from)?;
+            Box::pin(cloud::authorize(client, login, &mut built)).await?;
+            request = RequestBuilder::from_parts(sender, built);
+        }
         Ok(client.exchange(request, self.terms(limit)).await?)
     }
 

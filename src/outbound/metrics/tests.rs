@@ -9,7 +9,7 @@ use crate::outbound::http::{MAX_BODY_BYTES, Reply};
 use crate::query::check_query;
 use crate::time::Timestamp;
 
-const NOW: i64 = 1_800_000_000;
+pub(super) const NOW: i64 = 1_800_000_000;
 const KEY: &str = "S3CRETKEY";
 const PROVIDERS: [&str; 7] = [
     "prometheus",
@@ -21,11 +21,11 @@ const PROVIDERS: [&str; 7] = [
     "externalmetrics",
 ];
 
-fn at(seconds_ago: i64) -> Timestamp {
+pub(super) fn at(seconds_ago: i64) -> Timestamp {
     Timestamp::from_micros((NOW - seconds_ago) * 1_000_000)
 }
 
-fn period() -> Period {
+pub(super) fn period() -> Period {
     Period {
         now: at(0),
         window: Duration::from_secs(60),
@@ -74,7 +74,7 @@ async fn reading(provider: &str, act: Act) -> String {
     exchange(provider, text, vec![act], period()).await.0
 }
 
-fn ok(answer: &Value) -> Act {
+pub(super) fn ok(answer: &Value) -> Act {
     reply(200, &answer.to_string())
 }
 
@@ -323,8 +323,8 @@ fn an_external_metrics_query_can_name_nothing_else_in_the_cluster() {
 #[rustfmt::skip]
 fn a_template_that_cannot_work_names_its_field() {
     for (provider, expected) in [
-        (json!({ "type": "stackdriver" }), "type: stackdriver is not supported"),
-        (json!({ "type": "splunk" }), "type: splunk is not supported"),
+        (json!({ "type": "stackdriver" }), "secretRef: is missing"),
+        (json!({ "type": "splunk" }), "secretRef: is missing"),
         (json!({ "type": "keptn" }), "type: keptn is not supported"),
         (json!({ "type": "datadog" }), "secretRef: is missing"),
         (json!({ "type": "graphite" }), "address: must be"),

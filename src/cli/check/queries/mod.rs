@@ -188,7 +188,7 @@ impl Queries {
     /// `backend` may have headers and credentials, which only a direct call takes along.
     async fn server(&mut self, lookup: &Lookup<'_>, backend: Backend) -> Result<Server, String> {
         let address = backend.url("")?;
-        let is_plain = backend.headers.is_empty();
+        let is_plain = backend.headers.is_empty() && backend.login.is_none();
         if let Some(known) = self
             .servers
             .get(&address)
@@ -199,7 +199,7 @@ impl Queries {
         let proxied = Server::through_cluster(lookup, &address, self.home.as_deref()).await;
         let server = proxied
             .filter(|_| is_plain)
-            .unwrap_or(Server::Direct(self.http.clone(), backend));
+            .unwrap_or(Server::Direct(self.http.clone(), backend.into()));
         let reached = server.rows("vector(1)").await.map(|_| server);
         if is_plain {
             self.servers.insert(address, reached.clone());
@@ -233,6 +233,11 @@ impl Queries {
                 (backend, query)
             }
         };
+        if let Some(cloud) = backend.login.as_ref().and_then(|login| login.borrows()) {
+            return Err(format!(
+                "{subject} has no key of its own, so it works only if the controller runs with --cloud-identity={cloud}"
+            ));
+        }
         let mut trial = Trial::of_text(&query, plan, is_adopted);
         if backend.kind() != MetricProviderType::Prometheus {
             return self.of_other_provider(&backend, &trial, metric).await;

@@ -17,7 +17,7 @@ const PROXY_LIMIT: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
 pub enum Server {
-    Direct(http::Client, Backend),
+    Direct(http::Client, Box<Backend>),
     /// Through the API server's proxy to a Service, under this path.
     Proxied(kube::Client, String),
 }

@@ -50,7 +50,7 @@ async fn ask(
         backend.url("")?,
         at.map(|at| (at.as_micros() as f64 / 1e6).to_string()),
     );
-    if base.path() != "/" || base.query().is_none() {
+    if backend.login.is_none() && (base.path() != "/" || base.query().is_none()) {
         let (server, terms) = (
             backend.request(client, Method::GET, "")?,
             backend.terms(QUERY_TIMEOUT),
@@ -58,13 +58,14 @@ async fn ask(
         let send = |http, server| send(http, server, query, time.clone());
         return Ok(client.exchange_through(send, server, terms).await?);
     }
-    // The library would drop the parameters of such an address, and they may name a tenant.
+    // The library would drop the parameters of such an address, and they may name a tenant. Nor does
+    // it show a request for signing. A signed query goes in the body, whose bytes nobody spells anew.
     let parameters = Vec::from_iter(
         [("query", query)]
             .into_iter()
             .chain(time.as_deref().map(|time| ("time", time))),
     );
-    if query.len() <= LONGEST_IN_URL {
+    if query.len() <= LONGEST_IN_URL && backend.login.is_none() {
         return backend.get(client, PATH, &parameters).await;
     }
     let request = backend

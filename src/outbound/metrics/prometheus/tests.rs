@@ -229,10 +229,7 @@ async fn a_self_signed_server_needs_insecure_skip_verify() {
 #[test]
 fn a_broken_template_names_its_field() {
     for (provider, expected) in [
-        (
-            json!({"type": "cloudwatch"}),
-            "type: cloudwatch is not supported",
-        ),
+        (json!({"type": "keptn"}), "type: keptn is not supported"),
         (json!({"address": null}), "address: must be"),
         (json!({"address": "prometheus:9090"}), "address: must be"),
         (
