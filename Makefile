@@ -1,12 +1,13 @@
 # docs/development.md describes these targets.
 .PHONY: demo demo-cluster check test test-all lint build lab-programs test-local test-properties \
-  test-providers test-cluster test-install check-beside-cluster bench bench-guard soak crds
+  test-providers test-cluster test-install check-beside-cluster bench bench-guard bench-tester soak crds
 
 LAB := tests/lab/lab
 # The last release. The upgrade test hands rollouts from it to the program under test.
 RELEASE := cbee1c2
 TARGET := $(or $(CARGO_TARGET_DIR),$(CURDIR)/target)
 RELEASED := $(TARGET)/release-$(RELEASE)/bin/serin
+MOTO := $(TARGET)/moto/bin/moto_server
 PROPERTIES ?= --tests
 TOGETHER := $(MAKE) --no-print-directory --jobs=2 --output-sync=target
 
@@ -43,7 +44,11 @@ test-all: export SERIN_FUZZ_CASES ?= 50000
 test-all: export SERIN_PREVIOUS ?= $(RELEASED)
 test-all: export PROPERTIES := --profile simulation --test simulation
 test-all: export SLOW := --include-ignored
-test-all: $(RELEASED) test test-install
+test-all: export SERIN_MOTO ?= $(MOTO)
+test-all: $(RELEASED) $(MOTO) test test-install
+
+$(MOTO):
+	micromamba create -y -q -p $(TARGET)/moto --override-channels -c conda-forge moto flask flask-cors
 
 $(RELEASED):
 	cargo install --debug --locked --git file://$(CURDIR) --rev $(RELEASE) \
@@ -70,7 +75,7 @@ test-properties:
 
 test-providers: lab-programs
 	@$(call with_lab,the tests against metrics servers,\
-	  SERIN_SERVERS=$$(dirname "$$($(LAB) tool promtool)") cargo test --locked --test providers)
+	  SERIN_SERVERS=$$(dirname "$$($(LAB) tool promtool)") cargo test --locked --test providers -- $(SLOW))
 
 test-cluster:
 	@$(call with_lab,the cluster tests,tests/cluster/run '' $(SLOW))
@@ -83,6 +88,9 @@ bench:
 
 bench-guard:
 	@cargo run --quiet --locked --profile simulation --example bench-guard
+
+bench-tester:
+	@tests/bench-tester.sh
 
 soak:
 	@tests/cluster/run '^faults::soak' --ignored

@@ -120,6 +120,37 @@ fn durations_destinations_and_queries() {
 }
 
 #[test]
+fn cloudwatch_queries_and_json_paths() {
+    run(
+        &[r#"[{"Id":"e","Expression":"a/b","Period":60},{"id":"a","ReturnData":false}]"#],
+        |text| crate::query::cloudwatch::parse(text).is_ok(),
+    );
+    let answer = json!({ "a": [{ "b": 1, "c": "x" }, { "b": 2.5 }, null] });
+    run(
+        &[
+            "$.a[?(@.c == 'x' && @.b < 3)].b",
+            "{.a[-1:0:-1]..b}",
+            "$['a'][0].*",
+        ],
+        |text| {
+            crate::query::web::parse(text)
+                .is_ok_and(|path| jsonpath_rust::query::js_path_process(&path, &answer).is_ok())
+        },
+    );
+}
+
+#[test]
+fn command_lines_of_the_tester() {
+    let seeds = [
+        r#"hey -z 1m -q 0.5 -c 2 -t 3 -H "A: b" -d '{a: 1}' -host a.b http://a:80/"#,
+        r#"curl -sfd 'a' -m 2 -w '%{http_code}' a/b | grep -i "^to[k]en$""#,
+    ];
+    run(&seeds, |text| {
+        crate::tester::mistake_in(&[("cmd".into(), text.into())].into(), true).is_none()
+    });
+}
+
+#[test]
 fn query_templates() {
     let context = template::Context {
         variables: [("a".into(), "b".into())].into(),

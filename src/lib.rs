@@ -34,6 +34,7 @@ mod query;
 pub mod rollout;
 pub mod router;
 pub mod sim;
+mod tester;
 pub mod text;
 pub mod time;
 mod validate;

@@ -12,7 +12,7 @@ use proc_macro2::{Delimiter, TokenStream, TokenTree};
 const LAYERS: &[&[&str]] = &[
     &["compat", "fuzz"],
     &["cli"],
-    &["controller"],
+    &["controller", "tester"],
     &["outbound"],
     &["concurrency"],
     &["sim", "view"],

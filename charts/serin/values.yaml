@@ -33,6 +33,11 @@ configTracking:
 noCrossNamespaceRefs: false
 # Call only these addresses, CIDRs, hosts and *.domains. Empty means all but link-local ones.
 allowedDestinations: []
+# The clouds, aws and google, in which a MetricTemplate without a key may use the controller's own identity.
+cloudIdentity: []
+jobHooks:
+  # Give the controller the roles that a hook with a jobRef needs.
+  enabled: false
 controlplane:
   # A Secret with the kubeconfig of the cluster that has the routes, if that is another.
   kubeconfig: { secretName: "", key: kubeconfig }
@@ -44,6 +49,40 @@ leaderElection:
 podDisruptionBudget:
   # There is one whenever there is a standby, unless you set enabled: false here.
   minAvailable: 1
+
+# The server that sends load, runs checks and holds gates for hooks. See docs/testing.md.
+tester:
+  enabled: false
+  # Of its Service. Set both to those of Flagger's load tester to keep your hooks' URLs.
+  # Empty means the release's name with -tester, in the release's namespace.
+  name: ""
+  namespace: ""
+  # Run any command that a caller sends. The image must have its tools.
+  allowShell: false
+  # Empty means the controller's.
+  image: { repository: "", tag: "" }
+  # A Secret in the tester's namespace, whose token or signingKey callers must use.
+  secretName: ""
+  namespaceRegexp: ""
+  # Empty means the controller's list.
+  allowedDestinations: []
+  timeout: 1h
+  maxRate: 5000
+  maxTasks: 100
+  networkPolicy:
+    enabled: true
+    # Who may call it beside the controller, as peers of a NetworkPolicy.
+    from: []
+    # Egress rules. Empty allows all. Rules must let it reach DNS and the API server too.
+    egress: []
+  resources:
+    requests: { cpu: 50m, memory: 32Mi }
+    limits: { memory: 512Mi }
+  env: []
+  podLabels: {}
+  podAnnotations: {}
+  additionalVolumes: []
+  additionalVolumeMounts: []
 
 # These hear of the Canaries that name no receiver. The chart keeps the URLs in a Secret.
 slack: { url: "", proxyUrl: "", channel: "", user: flagger }

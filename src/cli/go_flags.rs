@@ -59,7 +59,7 @@ pub fn translate(arguments: impl IntoIterator<Item = OsString>, cli: &Command) -
         let (name, has_value) = bare
             .split_once('=')
             .map_or((bare, false), |(name, _)| (name, true));
-        let is_running = !has_command || kept.iter().any(|word| word == "run");
+        let is_running = !has_command || kept.iter().any(|word| word == "run" || word == "tester");
         let takes_value = IGNORED_WITH_VALUE.contains(&name);
         if is_running && (takes_value || IGNORED_SWITCHES.contains(&name)) {
             if takes_value && !has_value {
@@ -102,6 +102,7 @@ mod tests {
             ("run -enable-config-tracking=false -enable-leader-election -port 1", "run --enable-config-tracking=false --enable-leader-election --port 1", ""),
             ("-threadiness 2 -v=4 --logtostderr -namespace a", "run --namespace a", "threadiness v logtostderr"),
             ("run -slack-channel -port", "run --slack-channel -port", ""),
+            ("tester -port=8080 -timeout 1h -zap-encoding=json", "tester --port=8080 --timeout 1h", "zap-encoding"),
             ("-version", "--version", ""),
             ("-n prod status shop -w", "-n prod status shop -w", ""),
             ("--context a", "--context a", ""),

@@ -18,6 +18,7 @@ mod receivers;
 mod run;
 mod server;
 mod settings;
+mod tester;
 mod wait;
 
 use std::ffi::OsString;
@@ -25,6 +26,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
+use tokio::runtime::Builder;
 
 use self::act::Act;
 use self::connection::Connection;
@@ -108,6 +110,9 @@ enum Command {
     /// Run the controller
     #[command(after_help = examples(&["run --mesh-provider gatewayapi:v1"]))]
     Run(Box<run::Run>),
+    /// Run the server that sends load, runs checks and holds gates for hooks
+    #[command(after_help = examples(&["tester --port 8080"]))]
+    Tester(tester::Tester),
     /// Print the CustomResourceDefinitions, or install them
     #[command(after_help = examples(&["crds --apply"]))]
     Crds {
@@ -176,6 +181,11 @@ impl Command {
             Self::Init(init) => block_on(init.run(connection)),
             Self::Simulate(simulate) => block_on(simulate.run(connection)),
             Self::Run(run) => block_on(run.run(connection, ignored_flags)),
+            // One thread spends far less on waking up than several that pass requests between them.
+            Self::Tester(tester) => run_on(
+                Builder::new_current_thread(),
+                tester.run(connection, ignored_flags),
+            ),
             Self::Crds { apply: false } => print(&api::crds_yaml()),
             Self::Crds { apply: true } => block_on(async {
                 controller::crds::apply(&connection.client().await?).await?;
@@ -205,7 +215,14 @@ fn complain(message: &str) {
 }
 
 fn block_on(work: impl Future<Output = anyhow::Result<Exit>>) -> anyhow::Result<Exit> {
-    let runtime = tokio::runtime::Runtime::new()?;
+    run_on(Builder::new_multi_thread(), work)
+}
+
+fn run_on(
+    mut threads: Builder,
+    work: impl Future<Output = anyhow::Result<Exit>>,
+) -> anyhow::Result<Exit> {
+    let runtime = threads.enable_all().build()?;
     let result = runtime.block_on(work);
     // A name lookup that hangs must not keep the process alive.
     runtime.shutdown_background();

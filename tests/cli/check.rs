@@ -17,6 +17,27 @@ fn each_mistake_has_its_line_field_and_remedy() {
 }
 
 #[test]
+fn a_test_that_could_not_run_is_named_beforehand() {
+    for (right, wrong, expected) in [
+        ("expectStatus", "expectedStatus", "unknown key"),
+        ("suspend: true", "suspend: false", "suspended"),
+        ("timeout: 2m", "retries: 2", "backoffLimit"),
+        ("timeout: 2m", "url: http://a", "webhooks[0].url"),
+        ("type: pre-rollout", "type: event", "webhooks[0].type"),
+    ] {
+        let file = include_str!("../../examples/testing.yaml").replace(right, wrong);
+        let output = serin(&["check", "--strict", "-"], file);
+        assert_has(
+            &stdout(&output)
+                .split_whitespace()
+                .collect::<Vec<_>>()
+                .join(" "),
+            expected,
+        );
+    }
+}
+
+#[test]
 fn the_examples_are_clean() {
     let examples = concat!(env!("CARGO_MANIFEST_DIR"), "/examples");
     let output = serin(&["check", examples], "");

@@ -49,6 +49,7 @@ mod strategies;
 mod support;
 mod takeover;
 mod tenants;
+mod tester;
 mod upstream;
 mod workers;
 mod workload;

@@ -3,7 +3,7 @@
 //! | Variable | Effect |
 //! |---|---|
 //! | `VERSION`, `CONFIG` | Shown in each answer |
-//! | `PORT` | Where to listen; 8080 |
+//! | `LISTEN`, `PORT` | Where to listen; every address, and 8080 |
 //! | `ADMIN_PORT`, `GRPC_PORT` | Where else to listen. Each gRPC method gives the answer as its field 1 |
 //! | `STATUS` | The status of each answer; 200 |
 //! | `FAIL_EVERY` | Answer one request in so many with 500 |
@@ -94,7 +94,12 @@ async fn main() -> Result<()> {
         let admin = Router::new().fallback(async move || format!("{version} {pod} admin"));
         tokio::spawn(axum::serve(listener, admin).into_future());
     }
-    let listener = TcpListener::bind(format!("0.0.0.0:{}", setting("PORT", "8080"))).await?;
+    let listener = TcpListener::bind(format!(
+        "{}:{}",
+        setting("LISTEN", "0.0.0.0"),
+        setting("PORT", "8080")
+    ))
+    .await?;
     let stop = async move {
         sigterm.recv().await;
         sleep(SERVE_AFTER_SIGTERM).await;

@@ -10,8 +10,8 @@ metadata: {{ toJson $metadata }}
 roleRef: { apiGroup: rbac.authorization.k8s.io, kind: {{ $kind }}, name: {{ .name }} }
 subjects:
   - kind: ServiceAccount
-    name: {{ include "serin.serviceAccount" .root }}
-    namespace: {{ .root.Release.Namespace | quote }}
+    name: {{ (.account).name | default (include "serin.serviceAccount" .root) | quote }}
+    namespace: {{ (.account).namespace | default .root.Release.Namespace | quote }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: {{ $kind }}
@@ -144,6 +144,18 @@ rules:
   - apiGroups: [kuma.io]
     resources: [trafficroutes]
     verbs: [get, list, watch, create, patch, delete]
+  {{- end }}
+  {{- if $.Values.jobHooks.enabled }}
+  # Hooks with a jobRef. Patch stops a Job at its timeout.
+  - apiGroups: [batch]
+    resources: [cronjobs]
+    verbs: [get]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [get, list, create, patch, delete]
+  - apiGroups: [""]
+    resources: [pods/log]
+    verbs: [get]
   {{- end }}
   # To name the objects that select the target's pods and not the primary's.
   {{- range $group, $resources := dict

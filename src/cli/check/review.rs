@@ -96,6 +96,7 @@ pub fn canary(manifest: &Manifest, settings: &Settings) -> Review {
         Ok((plan, spec)) => {
             remarks.extend(no_metrics(plan));
             remarks.extend(short_gates(plan));
+            remarks.extend(tester_tasks(plan, spec));
             remarks.extend(inline_queries(plan, spec));
             references::of(plan, spec)
         }
@@ -109,6 +110,31 @@ pub fn canary(manifest: &Manifest, settings: &Settings) -> Review {
         references,
         planned: planned.ok(),
     }
+}
+
+/// Only of the task types that Serin's tester alone has, since a URL does not tell who answers it.
+fn tester_tasks(plan: &Plan, spec: &CanarySpec) -> Vec<Remark> {
+    let hooks = spec
+        .analysis
+        .webhooks
+        .iter()
+        .enumerate()
+        .filter(|(_, hook)| {
+            hook.url.is_some()
+                && matches!(
+                    hook.metadata.get("type").map(String::as_str),
+                    Some("load" | "check")
+                )
+        });
+    let mistakes = hooks.filter_map(|(index, hook)| {
+        let mistake = crate::tester::mistake_in(&hook.metadata, plan.has_service)?;
+        let field = format!("{}.metadata", plan::webhook_field(index));
+        Some(Remark::warning(
+            &field,
+            format!("the tester would refuse this: {mistake}"),
+        ))
+    });
+    mistakes.collect()
 }
 
 /// The controller knows more: its own flags, and the spec that came before.

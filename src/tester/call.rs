@@ -1,0 +1,117 @@
+//! What a caller sends, and how it is turned away.
+
+use std::collections::BTreeMap;
+
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
+use serde::Deserialize;
+use serde_json::Value;
+
+use crate::api::Phase;
+use crate::json;
+use crate::text::excerpt;
+
+const LONGEST_NAME: usize = 253;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct CanaryId {
+    pub namespace: String,
+    pub name: String,
+}
+
+#[derive(Debug, Default)]
+pub struct Call {
+    pub canary: CanaryId,
+    /// A person who calls by hand sends neither this nor a phase.
+    pub revision: Option<String>,
+    pub phase: Option<Phase>,
+    pub metadata: BTreeMap<String, String>,
+    pub address: Option<String>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Sent {
+    name: String,
+    namespace: String,
+    checksum: Option<String>,
+    phase: Value,
+    metadata: Option<BTreeMap<String, String>>,
+    address: Option<String>,
+}
+
+impl Call {
+    pub fn read(body: &[u8]) -> Result<Self, Refusal> {
+        let problem = |cause: String| {
+            Refusal::invalid(format!(
+                "the body is not a webhook's payload ({})",
+                excerpt(&cause, 200)
+            ))
+        };
+        let sent = serde_json::from_slice(body).map_err(|error| problem(error.to_string()))?;
+        let sent: Sent = json::decode(&sent).map_err(|error| problem(error.to_string()))?;
+        let revision = sent.checksum.filter(|it| !it.is_empty());
+        // The first two become part of a path in the Kubernetes API.
+        let is_name = |text: &str| {
+            !text.starts_with('.')
+                && text
+                    .chars()
+                    .all(|c| c.is_ascii_alphanumeric() || "-._".contains(c))
+        };
+        let names = [
+            ("name", sent.name.as_str()),
+            ("namespace", &sent.namespace),
+            ("checksum", revision.as_deref().unwrap_or_default()),
+        ];
+        if let Some((field, _)) = names
+            .iter()
+            .find(|(_, text)| text.len() > LONGEST_NAME || !is_name(text))
+        {
+            return Err(Refusal::invalid(format!(
+                "{field} must be at most {LONGEST_NAME} letters, digits, dashes and dots"
+            )));
+        }
+        Ok(Self {
+            canary: CanaryId {
+                namespace: sent.namespace,
+                name: sent.name,
+            },
+            revision,
+            phase: Phase::deserialize(sent.phase).ok(),
+            metadata: sent.metadata.unwrap_or_default(),
+            address: sent.address,
+        })
+    }
+
+    pub fn is_in_a_rollout(&self) -> bool {
+        self.phase.is_some_and(is_rolling)
+    }
+}
+
+pub fn is_rolling(phase: Phase) -> bool {
+    use Phase::{Finalising, Progressing, Promoting, Waiting, WaitingPromotion};
+    matches!(
+        phase,
+        Waiting | Progressing | WaitingPromotion | Promoting | Finalising
+    )
+}
+
+/// The controller quotes the first 300 bytes in status, so the cause comes first.
+#[derive(Debug)]
+pub struct Refusal(pub StatusCode, pub String);
+
+impl Refusal {
+    pub fn invalid(problem: impl Into<String>) -> Self {
+        Self(StatusCode::BAD_REQUEST, problem.into())
+    }
+
+    pub fn forbidden(problem: impl Into<String>) -> Self {
+        Self(StatusCode::FORBIDDEN, problem.into())
+    }
+}
+
+impl IntoResponse for Refusal {
+    fn into_response(self) -> Response {
+        (self.0, self.1).into_response()
+    }
+}
