@@ -8,6 +8,7 @@ use serde::Deserialize;
 use super::generated::Generated;
 use super::{Reader, Subject};
 use crate::controller::cache::summary::Summary;
+use crate::object::Kind;
 use crate::plan::{Plan, Routing};
 use crate::rollout::Seen;
 use crate::workload::kinds::in_place::{Flow, InPlace, Notes, Parts, Sides, Target};
@@ -26,6 +27,16 @@ pub async fn target(
         return Seen::Missing;
     };
     let mut target = Target::new(object, live.generation, body.status.clone());
+    for name in [plan.primary_service(), plan.apex.clone()]
+        .iter()
+        .filter(|_| plan.has_service)
+    {
+        let service = reader.read(Kind::SERVICE, name).await;
+        let body = service.found().and_then(|service| service.plain());
+        target
+            .service_selectors
+            .extend(body.map(|body| body.spec["selector"].clone()));
+    }
     match (driver.parts)(&target) {
         Parts::None => {}
         Parts::Pods => {

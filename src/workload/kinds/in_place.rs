@@ -105,6 +105,8 @@ pub struct Target {
     pub pods: Option<Arc<[Member]>>,
     /// The status of each named part that exists.
     pub statuses: BTreeMap<String, Value>,
+    /// Those of the primary's Service and the apex Service, as they are now.
+    pub service_selectors: Vec<Value>,
 }
 
 impl Target {
@@ -119,6 +121,7 @@ impl Target {
             status,
             pods: None,
             statuses: BTreeMap::new(),
+            service_selectors: Vec::new(),
         }
     }
 

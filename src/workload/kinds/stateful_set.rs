@@ -209,11 +209,18 @@ impl<'a> Set<'a> {
 
     fn partition(&self) -> u32 {
         match self.canary_size() {
-            _ if self.is_promoting() => 0,
+            _ if self.is_promoting() && !self.is_served_by_revision() => 0,
             0 => CLOSED,
-            size if self.primary_serves() => (self.replicas - size).max(1),
+            size if self.is_promoting() || self.primary_serves() => (self.replicas - size).max(1),
             size => self.replicas - size,
         }
+    }
+
+    /// Kubernetes goes on replacing pods while the controller is down. So the partition opens only once
+    /// no Service would lose its last pod by that.
+    fn is_served_by_revision(&self) -> bool {
+        (self.target.service_selectors.iter())
+            .any(|selector| selector[REVISION_LABEL] == self.current)
     }
 
     fn primary_serves(&self) -> bool {
@@ -383,4 +390,32 @@ fn objection(target: &Target) -> Option<Loss> {
         LossReason::Unusable,
         &format!("StatefulSet {name} {problem}"),
     ))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_partition_opens_only_once_no_service_selects_the_old_revision() {
+        for (selector, expected) in [
+            (json!({ REVISION_LABEL: "old" }), 2),
+            (json!({ "app": "shop" }), 0),
+        ] {
+            let object = Object {
+                kind: STATEFUL_SET,
+                name: "shop".into(),
+                labels: [].into(),
+                annotations: [].into(),
+                spec: json!({ "replicas": 3, "template": {} }),
+                mesh: None,
+            };
+            let status = json!({ "observedGeneration": 1, "currentRevision": "old", "updateRevision": "new" });
+            let mut target = Target::new(object, 1, status);
+            (target.notes.canary, target.service_selectors) = (1, vec![selector]);
+            let (id, driver) = (target.revision_id(), DRIVER.in_place.unwrap());
+            let written = driver.amended(target, &[], None, |notes| notes.promote(&id));
+            assert_eq!(partition(&written.spec), expected);
+        }
+    }
 }
