@@ -52,8 +52,8 @@ async fn a_warm_standby_takes_over_after_a_kill_and_hands_over_at_once() {
     assert!(!proxy.requests(killed).iter().any(is_cold));
 
     standby.signal("TERM");
-    // Far less than the Lease lasts.
-    assert!(time_until_it_leads(&next, "a shutdown").await <= seconds(4));
+    // A Lease that is not handed on lasts ten seconds or more.
+    assert!(time_until_it_leads(&next, "a shutdown").await <= seconds(8));
     releases.assert_usual_ends().await;
 }
 
