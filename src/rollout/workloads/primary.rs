@@ -98,6 +98,11 @@ impl Workloads {
         self.primary.revision = self.revisions.promoted().cloned();
         self.primary.replicas = self.primary_capacity.baseline;
         self.primary.restoring = true;
+        // The failed revision may have come with more replicas than the one that returns.
+        if let Some(kept) = self.cluster_capacity.kept() {
+            self.cluster_capacity
+                .keep(kept.min(self.primary.replicas.max(1)));
+        }
     }
 
     pub fn is_restoring(&self) -> bool {
@@ -153,9 +158,9 @@ impl Workloads {
             stored.complete || promoted == Some(&revision) && !stored.mendable
         });
         // The pods of a StatefulSet can get no new revision but that of its template.
-        let is_gone = cx.plan.divides_ordinals()
-            && promoted.is_some_and(|promoted| *promoted != revision)
-            && self.revisions.target_has_changed(cx);
+        let is_template = cx.seen.live.iter().any(|live| live.revision.id == revision);
+        let is_restore = promoted == Some(&revision) && !primary.is_missing();
+        let is_gone = cx.plan.divides_ordinals() && !is_template && !is_restore;
         if differs && is_safe && is_usable && !is_gone {
             let has_scaler = cx.plan.autoscaler.is_some()
                 || primary.found().is_some_and(|side| side.is_autoscaled);
