@@ -148,10 +148,14 @@ impl Remote {
     pub async fn connect(connection: &Connection, name: &str) -> anyhow::Result<Self> {
         let client = connection.client().await?;
         let namespace = client.default_namespace().to_owned();
-        Ok(Self {
-            canaries: Objects::new(client, Kind::CANARY, Some(&namespace)),
+        Ok(Self::new(client, &namespace, name))
+    }
+
+    pub fn new(client: kube::Client, namespace: &str, name: &str) -> Self {
+        Self {
+            canaries: Objects::new(client, Kind::CANARY, Some(namespace)),
             name: name.into(),
-        })
+        }
     }
 
     pub async fn get(&self) -> Result<StoredCanary, Error> {

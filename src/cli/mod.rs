@@ -93,7 +93,7 @@ enum Command {
     #[command(after_help = examples(&["undo shop -n prod"]))]
     Undo(Act),
     /// Wait for the verdict on the revision that the target holds now
-    #[command(after_help = format!("{}\n\n{}", wait::EXIT_CODES, examples(&["wait shop --timeout 30m"])))]
+    #[command(after_help = format!("{}\n\n{}", wait::EXIT_CODES, examples(&["wait shop --timeout 30m", "wait -l team=payments"])))]
     Wait(wait::Wait),
     /// Print a Canary that fits an app
     #[command(after_help = examples(&["init deployment/shop -n prod > canary.yaml", "init statefulset/db -f k8s/"]))]

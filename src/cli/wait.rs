@@ -1,14 +1,21 @@
 //! `serin wait`: have the controller read the target afresh, then follow that revision to its end.
 
+use std::collections::BTreeSet;
 use std::time::Duration;
 
 use anyhow::{bail, ensure};
 use clap::Args;
 use futures::StreamExt;
+use futures::stream::FuturesUnordered;
+use kube::ResourceExt;
+use kube::api::DynamicObject;
+use serde::Serialize;
+use serde_json::json;
 use tokio::time::{Instant, timeout};
 
 use super::cluster::{Error, Remote};
 use super::connection::canary_name;
+use super::look::Scope;
 use super::output::{self, Output};
 use super::settings::limit;
 use super::{Connection, Exit, complain};
@@ -23,13 +30,17 @@ pub const EXIT_CODES: &str =
 
 /// With a controller that is silent, or a cluster that cannot be reached.
 const PATIENCE: Duration = Duration::from_secs(300);
+/// Each takes a watch of its own.
+const MAX_CANARIES: usize = 500;
 const TICK: Duration = Duration::from_secs(1);
 
 #[derive(Args)]
 pub struct Wait {
-    /// The Canary
-    #[arg(value_parser = canary_name)]
-    name: String,
+    /// The Canaries
+    #[arg(value_name = "NAME", value_parser = canary_name, required_unless_present = "selector", conflicts_with_all = ["selector", "all_namespaces"])]
+    names: Vec<String>,
+    #[command(flatten)]
+    scope: Scope,
     /// Give up after this long; the rollout goes on [default: follow the rollout's own deadlines]
     #[arg(long, value_name = "DURATION", value_parser = limit)]
     timeout: Option<Duration>,
@@ -39,7 +50,79 @@ pub struct Wait {
 
 impl Wait {
     pub async fn run(self, connection: &Connection) -> anyhow::Result<Exit> {
-        let remote = Remote::connect(connection, &self.name).await?;
+        if let [name] = &self.names[..] {
+            let (canary, verdict) = self
+                .follow(Remote::connect(connection, name).await?)
+                .await?;
+            self.output.show(&verdict, |style| {
+                view::verdict(&canary.title(), &verdict, style)
+            })?;
+            return Ok(exit(verdict.outcome));
+        }
+        let waits = self
+            .chosen(connection)
+            .await?
+            .into_iter()
+            .map(|remote| self.follow(remote));
+        let mut waits = FuturesUnordered::from_iter(waits);
+        let (mut items, mut exits) = (Vec::new(), Vec::new());
+        while let Some(waited) = waits.next().await {
+            let Ok((canary, verdict)) = waited.inspect_err(|error| complain(&format!("{error:#}")))
+            else {
+                exits.push(Exit::Error);
+                continue;
+            };
+            if self.output.is_text() {
+                output::print(&view::verdict(&canary.title(), &verdict, output::style()))?;
+            }
+            exits.push(exit(verdict.outcome));
+            items.push(Named {
+                namespace: canary.namespace,
+                name: canary.name,
+                verdict,
+            });
+        }
+        items.sort_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
+        self.output
+            .show(&json!({ "items": items }), |_| String::new())?;
+        let mut gravest_first =
+            [Exit::Refused, Exit::Error, Exit::TimedOut, Exit::Superseded].into_iter();
+        Ok(gravest_first
+            .find(|exit| exits.contains(exit))
+            .unwrap_or(Exit::Success))
+    }
+
+    /// All must exist, so that a misspelt name or selector fails at once.
+    async fn chosen(&self, connection: &Connection) -> anyhow::Result<Vec<Remote>> {
+        let client = connection.client().await?;
+        let canaries = self.scope.canaries(&client);
+        let mut found = Vec::new();
+        for name in BTreeSet::from_iter(&self.names) {
+            found.push(canaries.get(name).await?);
+        }
+        if let Some(labels) = &self.scope.selector {
+            found = canaries.list(Some(labels)).await?;
+        }
+        ensure!(
+            !found.is_empty(),
+            "no Canary has these labels; check --selector and --namespace"
+        );
+        ensure!(
+            found.len() <= MAX_CANARIES,
+            "that is {} Canaries; wait for at most {MAX_CANARIES} at once",
+            found.len()
+        );
+        let remote = |canary: &DynamicObject| {
+            Remote::new(
+                client.clone(),
+                &canary.namespace().unwrap_or_default(),
+                &canary.name_any(),
+            )
+        };
+        Ok(found.iter().map(remote).collect())
+    }
+
+    async fn follow(&self, remote: Remote) -> anyhow::Result<(StoredCanary, Verdict)> {
         let started = Timestamp::now();
         // Only has to differ from the last one.
         let token = format!("{}-{}", started.as_micros(), std::process::id());
@@ -50,7 +133,8 @@ impl Wait {
             token,
             canary: asked,
             awaited: None,
-            progress: view::Progress::new(started),
+            // The steps of several rollouts could not be told apart.
+            progress: (self.names.len() == 1).then(|| view::Progress::new(started)),
             started: Instant::now(),
             output: self.output,
         };
@@ -58,15 +142,24 @@ impl Wait {
             Ok(verdict) => verdict?,
             Err(_) => follower.timed_out(self.timeout.unwrap_or_default()),
         };
-        let title = follower.canary.title();
-        let text = |style| view::verdict(&title, &verdict, style);
-        self.output.show(&verdict, text)?;
-        Ok(match verdict.outcome {
-            Fate::Promoted => Exit::Success,
-            Fate::Failed => Exit::Refused,
-            Fate::Superseded => Exit::Superseded,
-            Fate::TimedOut => Exit::TimedOut,
-        })
+        Ok((follower.canary, verdict))
+    }
+}
+
+#[derive(Serialize)]
+struct Named {
+    namespace: String,
+    name: String,
+    #[serde(flatten)]
+    verdict: Verdict,
+}
+
+fn exit(fate: Fate) -> Exit {
+    match fate {
+        Fate::Promoted => Exit::Success,
+        Fate::Failed => Exit::Refused,
+        Fate::Superseded => Exit::Superseded,
+        Fate::TimedOut => Exit::TimedOut,
     }
 }
 
@@ -81,7 +174,7 @@ struct Follower {
     earlier_token: Option<String>,
     canary: StoredCanary,
     awaited: Option<Awaited>,
-    progress: view::Progress,
+    progress: Option<view::Progress>,
     started: Instant,
     output: Output,
 }
@@ -133,9 +226,9 @@ impl Follower {
             return Ok(None);
         };
         let verdict = awaited.verdict(&self.canary);
-        if verdict.is_none() {
-            let (now, style) = (Timestamp::now(), self.style());
-            let news = (self.progress).news(&self.canary, &awaited.revision, now, style);
+        let (now, style) = (Timestamp::now(), self.style());
+        if let Some(progress) = self.progress.as_mut().filter(|_| verdict.is_none()) {
+            let news = progress.news(&self.canary, &awaited.revision, now, style);
             match self.output.is_text() {
                 true => drop(output::write(&news)?),
                 false => output::tell(&news),
