@@ -620,6 +620,13 @@ spec:
                   Hands traffic back to the target when the Canary is deleted. Without it,
                   deleting the Canary stops the service.
                 type: boolean
+              rolloutDeadline:
+                description: >-
+                  The limit on a whole rollout, from the start of Progressing until the primary
+                  is written. One that reaches it is rolled back. Defaults to the controller's
+                  --rollout-deadline, or none.
+                pattern: ^(([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|µs|ms|s|m|h))+$
+                type: string
               routeRef:
                 description: The ApisixRoute that the apisix provider copies.
                 properties:
@@ -1712,6 +1719,12 @@ spec:
                 required:
                 - canary
                 type: object
+              expectedEnd:
+                description: >-
+                  When the running rollout should succeed if all goes well and its gates open at
+                  once, judging by this Canary's last good rollout.
+                format: date-time
+                type: string
               failedChecks:
                 description: Failed checks in the running rollout, or in the last one.
                 format: int64
@@ -1971,6 +1984,10 @@ spec:
                         description: Whether the pod template differs.
                         type: boolean
                     type: object
+                  deadline:
+                    description: When spec.rolloutDeadline rolls it back, while that clock runs.
+                    format: date-time
+                    type: string
                   gate:
                     description: The gate that it stands at.
                     properties:
@@ -1986,6 +2003,10 @@ spec:
                       lastAnswer:
                         description: What its endpoint last said.
                         type: string
+                      secondsAfter:
+                        description: How long the rollout should take once the gate opens.
+                        minimum: 0.0
+                        type: integer
                     required:
                     - deadline
                     - id

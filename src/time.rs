@@ -107,7 +107,8 @@ impl JsonSchema for Timestamp {
     }
 }
 
-/// Writes a duration as a spec would: `2m`, `1h30m`, `500ms`.
+/// Writes a duration as a spec would: `2m`, `1h30m`, `500ms`. A unit between two others is kept even
+/// if it is zero, since `3h37s` is read as 37 minutes.
 pub fn human(duration: Duration) -> String {
     let seconds = duration.as_secs();
     let parts = [
@@ -116,9 +117,13 @@ pub fn human(duration: Duration) -> String {
         (seconds % 60, "s"),
         (duration.subsec_millis().into(), "ms"),
     ];
-    let text: String = parts
+    let end = parts
         .iter()
-        .filter(|(amount, _)| *amount > 0)
+        .rposition(|(amount, _)| *amount > 0)
+        .map_or(0, |last| last + 1);
+    let text: String = parts[..end]
+        .iter()
+        .skip_while(|(amount, _)| *amount == 0)
         .map(|(amount, unit)| format!("{amount}{unit}"))
         .collect();
     if text.is_empty() { "0s".into() } else { text }
@@ -145,7 +150,8 @@ mod tests {
 
     #[test]
     fn writes_durations_as_specs_do() {
-        let written = [0, 500, 120_000, 5_400_000].map(|ms| human(Duration::from_millis(ms)));
-        assert_eq!(written, ["0s", "500ms", "2m", "1h30m"]);
+        let written =
+            [0, 500, 120_000, 5_400_000, 10_837_000].map(|ms| human(Duration::from_millis(ms)));
+        assert_eq!(written, ["0s", "500ms", "2m", "1h30m", "3h0m37s"]);
     }
 }

@@ -104,6 +104,8 @@ grafanaDashboard:
 gateDeadline: 1h
 # The limit of a confirm-rollout gate that sets none.
 startGateDeadline: 168h
+# The limit on a whole rollout of a Canary without spec.rolloutDeadline. Empty means none.
+rolloutDeadline: ""
 # Let a gate's timeout bound each request, as in Flagger, and not the whole wait.
 gateTimeoutPerRequest: false
 

@@ -60,6 +60,10 @@ pub struct CanarySpec {
     /// How long a rollout waits for pods to be ready, for a route to be accepted, or for the
     /// metrics backend to recover. Defaults to 600.
     pub progress_deadline_seconds: Option<i64>,
+    /// The limit on a whole rollout, from the start of Progressing until the primary is written. One
+    /// that reaches it is rolled back. Defaults to the controller's --rollout-deadline, or none.
+    #[schemars(pattern(super::analysis::DURATION))]
+    pub rollout_deadline: Option<String>,
     /// The workload to release, in the Canary's namespace.
     pub target_ref: TargetRef,
     /// The target's autoscaler. The primary gets a copy of it.

@@ -37,6 +37,9 @@ pub struct RolloutStatus {
     /// When the present interval or drain ends.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub next: Option<Timestamp>,
+    /// When spec.rolloutDeadline rolls it back, while that clock runs.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub deadline: Option<Timestamp>,
     /// The gate that it stands at.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gate: Option<GateStatus>,
@@ -59,6 +62,9 @@ pub struct GateStatus {
     /// What its endpoint last said.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_answer: Option<String>,
+    /// How long the rollout should take once the gate opens.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seconds_after: Option<u64>,
 }
 
 /// How a revision differs from the one that was promoted when its rollout began.

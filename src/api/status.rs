@@ -44,6 +44,10 @@ pub struct CanaryStatus {
     /// The time by which the running rollout has its verdict, whatever happens.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ends_by: Option<Timestamp>,
+    /// When the running rollout should succeed if all goes well and its gates open at once, judging
+    /// by this Canary's last good rollout.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expected_end: Option<Timestamp>,
     /// The number of the running rollout, or of the last one. A command names it.
     #[serde(default)]
     pub attempt: u32,
@@ -131,6 +135,14 @@ impl CanaryStatus {
     pub fn applied_revision(&self) -> Option<&str> {
         let own = self.revisions.as_ref().map(|own| &own.applied);
         own.unwrap_or(&self.last_applied_spec).as_deref()
+    }
+
+    /// The nearest time at which a rollout fails or a wait is given up.
+    pub(crate) fn next_deadline(&self) -> Option<Timestamp> {
+        let wait = self.waiting.as_ref().map(|waiting| waiting.deadline);
+        wait.into_iter()
+            .chain(self.rollout.as_ref().and_then(|it| it.deadline))
+            .min()
     }
 
     /// The same for the revision last promoted.

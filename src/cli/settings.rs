@@ -24,6 +24,9 @@ pub struct PlanFlags {
     /// The limit on a confirm-rollout gate that sets none
     #[arg(long, value_name = "DURATION", default_value = "168h", value_parser = limit)]
     start_gate_deadline: Duration,
+    /// The limit on a whole rollout of a Canary without spec.rolloutDeadline [default: none]
+    #[arg(long, value_name = "DURATION", value_parser = limit)]
+    rollout_deadline: Option<Duration>,
     /// Read a gate's timeout as Flagger does: as the limit on one request, not on the whole wait
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_value = "false", default_missing_value = "true", action = clap::ArgAction::Set)]
     gate_timeout_per_request: bool,
@@ -66,6 +69,7 @@ impl From<PlanFlags> for Settings {
             metrics_server: flags.metrics_server,
             gate_deadline: flags.gate_deadline,
             start_gate_deadline: flags.start_gate_deadline,
+            rollout_deadline: flags.rollout_deadline,
             gate_timeout_per_request: flags.gate_timeout_per_request,
             routers: router::Options {
                 ingress_class: flags.ingress_class,

@@ -71,6 +71,7 @@ pub struct Plan {
     pub own_routes: Vec<RouteRef>,
     pub autoscaler: Option<Autoscaler>,
     pub progress_deadline: Duration,
+    pub rollout_deadline: Option<Duration>,
     pub interval: Duration,
     pub drain: Duration,
     /// At least 1.
@@ -129,6 +130,34 @@ impl Plan {
             self.apex.clone(),
         ];
         names.into_iter().filter(|_| self.has_service).collect()
+    }
+
+    /// The canary's weight when its promotion begins.
+    pub(crate) fn last_weight(&self) -> u8 {
+        self.steps.last().map_or(0, |step| step.weight)
+    }
+
+    /// A canary that gets no traffic has none to drain.
+    pub(crate) fn last_drain(&self) -> Duration {
+        self.drain * u32::from(self.last_weight() > 0)
+    }
+
+    /// How long `stepWeightPromotion` takes to return this weight to the primary.
+    pub(crate) fn return_time(&self, weight: u8) -> Duration {
+        let steps = self
+            .promotion_step
+            .map_or(0, |step| weight.div_ceil(step).saturating_sub(1));
+        self.interval.saturating_mul(steps.into())
+    }
+
+    /// Of a rollout whose pods, gates and checks take no time at all.
+    pub(crate) fn best_case(&self) -> Duration {
+        let early = self.enforcing_guard().filter(|guard| guard.advances_early);
+        let step = early.map_or(self.interval, |guard| guard.look.min(self.interval));
+        let steps = step.saturating_mul(self.steps.len().try_into().unwrap_or(u32::MAX));
+        steps
+            .saturating_add(self.return_time(self.last_weight()))
+            .saturating_add(self.last_drain())
     }
 
     /// Empty without a source.

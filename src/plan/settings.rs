@@ -14,6 +14,8 @@ pub struct Settings {
     pub gate_deadline: Duration,
     /// The same for `confirm-rollout`.
     pub start_gate_deadline: Duration,
+    /// For a Canary without `spec.rolloutDeadline`.
+    pub rollout_deadline: Option<Duration>,
     /// A gate's `timeout` bounds each request only, as in Flagger.
     pub gate_timeout_per_request: bool,
     pub routers: RouterOptions,
@@ -32,6 +34,7 @@ impl Default for Settings {
             metrics_server: "http://prometheus:9090".into(),
             gate_deadline: Duration::from_hours(1),
             start_gate_deadline: Duration::from_hours(168),
+            rollout_deadline: None,
             gate_timeout_per_request: false,
             routers: RouterOptions::default(),
             workloads: Conventions::default(),

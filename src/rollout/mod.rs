@@ -26,11 +26,13 @@ mod workloads;
 pub(crate) use self::abandonment::Abandonment;
 pub use self::calls::{Call, CallKey, CallResult, Ledger, METRIC_CALL_LIMIT, Request};
 use self::context::Context;
+use self::deadlines::Timesheet;
 pub use self::deadlines::bound::{Bound, Term};
 pub use self::decision::{Action, Decision, Desired, Notice};
 pub use self::memory::{Memory, NotManaged};
 pub use self::observed::{Live, Observed, Route, Seen, StoredSnapshot, Survey};
 use self::stage::{Stage, Step};
+use self::stages::timing;
 use self::state::State;
 pub use self::status::refuse;
 pub use self::takeover::{Finding, Inheritance, Situation, flagger_runs_until};
@@ -80,8 +82,11 @@ fn reconcile(cx: &mut Context, state: &mut State, stage: &mut Stage) {
     state.notifications.deliver_alerts(cx);
 }
 
-fn conclude(mut cx: Context, mut state: State, stage: Stage) -> Decision {
+fn conclude(mut cx: Context, mut state: State, mut stage: Stage) -> Decision {
     cx.settle_clocks();
+    if let Stage::Rolling(rollout) = &mut stage {
+        timing::record(&mut cx, &state, rollout);
+    }
     state.record.emit_new_problems(&mut cx, &state.workloads);
     let status = status::report(&mut cx, &state, &stage);
     cx.finish(state, stage, status)
@@ -110,7 +115,14 @@ fn take_in_spec(cx: &mut Context, state: &mut State, stage: &mut Stage) {
             step.rounds = cx.calls.fresh_scope().into();
         }
         let suspension = suspended_since.map(|since| cx.now.since(since));
+        let sheet = rollout
+            .timesheet
+            .get_or_insert_with(|| Timesheet::new(cx.plan, cx.now));
+        if edited {
+            sheet.adopt(cx.plan);
+        }
         let shifted = rollout.ends_by + suspension.unwrap_or_default();
-        rollout.ends_by = shifted.max(cx.now + state.longest_remaining(cx, &rollout.step));
+        rollout.ends_by = shifted.max(cx.now + state.longest_remaining(cx, rollout));
+        timing::expect_afresh(cx, state, rollout);
     }
 }

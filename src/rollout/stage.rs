@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::analysis::Rounds;
 use super::calls::Scope;
+use super::deadlines::Timesheet;
 use super::flow::Cause;
 use crate::api::{Changes, Phase, ProblemReason};
 use crate::plan::{self, HookKind};
@@ -43,6 +44,9 @@ pub struct Rollout {
     pub course: Course,
     pub started: Timestamp,
     pub ends_by: Timestamp,
+    /// This and `timesheet` are missing from a rollout that version 0.1 began.
+    pub expected_end: Option<Timestamp>,
+    pub timesheet: Option<Timesheet>,
     pub scope: Scope,
     /// The replicas that came with the revision, before Serin scaled the target.
     pub replicas: Option<u32>,
@@ -144,6 +148,16 @@ impl Stage {
     }
 }
 
+impl Rollout {
+    /// When its `rolloutDeadline` ends it, while that clock runs.
+    pub fn deadline(&self) -> Option<Timestamp> {
+        self.timesheet
+            .as_ref()?
+            .deadline()
+            .filter(|_| !self.step.is_written())
+    }
+}
+
 impl Step {
     /// The place under analysis.
     pub fn place(&self) -> plan::Step {
@@ -151,6 +165,12 @@ impl Step {
             Self::Analysing(analysis) => analysis.place(),
             _ => plan::Step::START,
         }
+    }
+
+    /// Whether its phase is `Waiting`.
+    pub fn is_waiting(&self, plan: &plan::Plan) -> bool {
+        let has_start_gate = || plan.hooks_of(HookKind::ConfirmRollout).next().is_some();
+        matches!(self, Self::Confirming) || matches!(self, Self::Clearing) && has_start_gate()
     }
 
     /// Once the primary is written, only its own trouble stops the promotion.

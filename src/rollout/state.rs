@@ -10,10 +10,10 @@ use super::analysis::Analysis;
 use super::calls::Notifications;
 use super::commands::Commands;
 use super::context::Context;
-use super::deadlines::bound;
+use super::deadlines::{Pace, bound};
 use super::flow::{Cause, Flow};
 use super::spec::LastValidSpec;
-use super::stage::{Rollout, Step};
+use super::stage::Rollout;
 use super::status::Record;
 use super::takeover::Legacy;
 use super::traffic::Traffic;
@@ -39,6 +39,7 @@ pub struct State {
     pub commands: Commands,
     #[serde(flatten)]
     pub record: Record,
+    pub pace: Option<Pace>,
     /// Set by a takeover.
     pub flagger: Option<Legacy>,
 }
@@ -94,10 +95,10 @@ impl State {
             .end_attempt(cx.now, rollout, outcome, cause, evidence);
     }
 
-    /// The most time from now, in `step`, to the verdict.
-    pub fn longest_remaining(&self, cx: &Context, step: &Step) -> Duration {
+    /// The most time from now to the verdict.
+    pub fn longest_remaining(&self, cx: &Context, rollout: &Rollout) -> Duration {
         let failed_checks = self.analysis.failed_checks();
-        bound::remaining(cx, step, failed_checks, self.workloads.is_restoring())
+        bound::remaining(cx, rollout, failed_checks, self.workloads.is_restoring())
     }
 
     /// Asks for this routing, as far as both sides can serve it.

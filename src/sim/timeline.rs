@@ -86,7 +86,7 @@ impl Timeline {
             weight: status.canary_weight,
             text,
         }));
-        self.ends_by = status.ends_by.or(self.ends_by);
+        self.ends_by = status.ends_by.max(self.ends_by);
         self.status = status.clone();
     }
 

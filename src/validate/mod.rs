@@ -22,10 +22,11 @@ use std::time::Duration;
 use crate::api::{CanarySpec, ServiceSpec, TargetKind, non_empty};
 use crate::plan::{
     DEFAULT_PROGRESS_DEADLINE, Hook, HookKind, LONGEST_DURATION, Metric, Plan, Provider, Settings,
-    SpecError, duration,
+    SpecError, duration, positive_duration,
 };
 use crate::router::{Environment, Router};
 use crate::text::quoted;
+use crate::time::human;
 use crate::{digest, json};
 
 const DEFAULT_INTERVAL: Duration = Duration::from_secs(60);
@@ -112,6 +113,7 @@ impl Plan {
             source: source::planned(namespace, spec, provider)?,
             autoscaler: workload::planned_autoscaler(spec)?,
             progress_deadline: progress_deadline(spec)?,
+            rollout_deadline: None,
             interval,
             drain: drain.unwrap_or(interval.min(LONGEST_DEFAULT_DRAIN)),
             threshold: u32::try_from(threshold).unwrap_or(u32::MAX),
@@ -157,6 +159,7 @@ impl Plan {
             warnings.extend(evidence::warnings(&plan));
             warnings.extend(metrics::pod_name_warning(&plan, settings));
         }
+        plan.rollout_deadline = rollout_deadline(&plan, spec, settings)?;
         warnings.extend(service::name_warning(&plan.apex).filter(|_| has_service));
         warnings.extend(source::warnings(spec, provider));
         warnings.extend(workload::warnings(&plan, spec));
@@ -220,6 +223,30 @@ fn progress_deadline(spec: &CanarySpec) -> Result<Duration, SpecError> {
     };
     let range = 1..=LONGEST_DURATION.as_secs();
     values::within("spec.progressDeadlineSeconds", seconds, range).map(Duration::from_secs)
+}
+
+fn rollout_deadline(
+    plan: &Plan,
+    spec: &CanarySpec,
+    settings: &Settings,
+) -> Result<Option<Duration>, SpecError> {
+    const FIELD: &str = "spec.rolloutDeadline";
+    let own = positive_duration(FIELD, &spec.rollout_deadline)?;
+    let origin = if own.is_some() {
+        ""
+    } else {
+        " (from --rollout-deadline)"
+    };
+    match own.or(settings.rollout_deadline) {
+        Some(limit) if limit < plan.best_case() => {
+            let [limit, best] = [limit, plan.best_case()].map(human);
+            let problem = format!(
+                "{limit}{origin} is less than the {best} that the intervals and the drain take; set more, with time for pods to start"
+            );
+            Err(SpecError::new(FIELD, problem))
+        }
+        limit => Ok(limit),
+    }
 }
 
 /// Unset fields are left out, so that a field added to the API changes no fingerprint.

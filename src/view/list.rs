@@ -48,9 +48,21 @@ fn cells(canary: &StoredCanary, now: Timestamp, style: Style) -> [String; 7] {
     let (status, urgency) = (&canary.status, Urgency::of(canary, now));
     let mark = if urgency <= Urgency::Watch { "!" } else { "" };
     let late = overdue(canary, now);
+    let expected = status
+        .expected_end
+        .filter(|end| *end > now && urgency == Urgency::Working);
     let time = match (&status.waiting, &status.rollout) {
         _ if !late.is_zero() => format!("{} overdue", brief(late)),
-        (Some(waiting), _) => format!("{} left", brief(waiting.deadline.since(now))),
+        _ if let Some(end) = expected => format!("ends in ~{}", brief(end.since(now))),
+        (Some(waiting), _) => format!(
+            "{} left",
+            brief(
+                status
+                    .next_deadline()
+                    .unwrap_or(waiting.deadline)
+                    .since(now)
+            )
+        ),
         (None, Some(rollout)) => format!("{} so far", brief(now.since(rollout.start))),
         (None, None) => (status.history.first().map(|past| past.end))
             .or(status.last_transition_time)

@@ -82,7 +82,12 @@ impl Forecast {
 
     fn text(&self, style: Style) -> String {
         let title = style.paint(Tone::Strong, format!("{}/{}", self.namespace, self.name));
-        let mut text = style.hang("", &title);
+        let [best, worst] = [self.best_case, self.worst_case].map(human);
+        let [best, worst] = [best, worst].map(|time| style.paint(Tone::Strong, time));
+        let mut text = style.hang(
+            "",
+            &format!("{title}  takes {best} if all goes well, plus the start of its pods"),
+        );
         for warning in &self.warnings {
             text += &style.hang(&style.paint(Tone::Warning, "Warning: "), warning);
         }
@@ -101,8 +106,6 @@ impl Forecast {
                 .iter()
                 .map(|line| style.hang("Evidence    ", line)),
         );
-        let [best, worst] = [self.best_case, self.worst_case].map(human);
-        let [best, worst] = [best, worst].map(|time| style.paint(Tone::Strong, time));
         let best = format!("{best}, if pods, gates and checks answer at once");
         text += &style.hang("Best case   ", &best);
         let worst = format!("{worst}, if every wait takes as long as it may:");
@@ -141,6 +144,9 @@ fn evidence(plan: &Plan) -> Vec<String> {
 
 fn meaning(term: Term) -> &'static str {
     match term {
+        Term::RolloutDeadline => {
+            "all from the start of Progressing until the primary is written (rolloutDeadline)"
+        }
         Term::Gates => "gates (each hook's deadline or timeout)",
         Term::Pods => "pods getting ready (progressDeadlineSeconds)",
         Term::Route => "routes being accepted (progressDeadlineSeconds)",

@@ -30,6 +30,7 @@ pub fn status(
         style,
     };
     let body = [
+        screen.expected(),
         screen.images(),
         screen.steps(),
         screen.traffic(),
@@ -319,6 +320,27 @@ impl Screen<'_> {
         text
     }
 
+    fn expected(&self) -> String {
+        let status = self.status;
+        let gate = status
+            .rollout
+            .as_ref()
+            .and_then(|rollout| rollout.gate.as_ref());
+        let expected = status.expected_end.map(|end| {
+            match gate
+                .and_then(|gate| gate.seconds_after)
+                .map(Duration::from_secs)
+            {
+                Some(after) => format!("to end about {} after the gate opens", brief(after)),
+                None if end > self.now => {
+                    format!("to end in about {}, if all goes well", self.until(end))
+                }
+                None => format!("to have ended {} ago", brief(self.now.since(end))),
+            }
+        });
+        self.row("Expected", expected)
+    }
+
     fn end(&self) -> String {
         let status = self.status;
         let ends_by = (status.ends_by).map(|end| match end > self.now {
@@ -335,7 +357,14 @@ impl Screen<'_> {
                 past.attempt
             )
         });
-        self.row("Ends by", ends_by) + &self.row("Ended", last)
+        let deadline = status.rollout.as_ref().and_then(|rollout| rollout.deadline);
+        let deadline = deadline.map(|at| {
+            format!(
+                "rolls back in {} unless it is promoted by then",
+                self.until(at)
+            )
+        });
+        self.row("Deadline", deadline) + &self.row("Ends by", ends_by) + &self.row("Ended", last)
     }
 
     /// Rounded up, so that it reaches zero when the time is up.

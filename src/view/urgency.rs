@@ -64,7 +64,7 @@ impl Urgency {
 /// Zero, unless a deadline has passed that a running controller would have acted on.
 pub fn overdue(canary: &StoredCanary, now: Timestamp) -> Duration {
     let status = &canary.status;
-    let deadline = status.waiting.as_ref().map(|waiting| waiting.deadline);
+    let deadline = status.next_deadline();
     let late = (deadline.into_iter().chain(status.ends_by)).map(|due| now.since(due));
     late.filter(|late| *late > GRACE).max().unwrap_or_default()
 }

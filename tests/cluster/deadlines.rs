@@ -159,3 +159,45 @@ async fn a_rolling_primary_that_crashes_is_promotion_failed_and_restored() {
 async fn a_recreated_primary_that_crashes_is_promotion_failed_and_restored() {
     a_failed_promotion_restores_the_primary("Recreate").await;
 }
+
+#[tokio::test]
+async fn a_rollout_deadline_holds_across_a_kill_and_wait_reports_each_of_two_canaries() {
+    let ns = Namespace::unmanaged().await;
+    let controller = Process::start(&ns, "--rollout-deadline=50s");
+    let gate = json!({ "name": "human", "type": "confirm-promotion" });
+    let app = App::start(&ns, with_hooks(&[gate])).await;
+    let other = App::start_from(&ns, deployment("cart"), json!({ "rolloutDeadline": "10m" })).await;
+    app.release(2).await;
+    app.at_gate("confirm-promotion").await;
+    let rollout = app.status().rollout.unwrap();
+    let deadline = rollout.deadline.unwrap();
+    assert_eq!(deadline, rollout.start + seconds(50));
+    controller.signal("KILL");
+    let _controller = Process::start(&ns, "");
+    other.release(2).await;
+
+    let said = ns.serin("wait shop cart").exits(3).await;
+    assert_mentions(&said, "/cart promoted");
+    assert_mentions(&said, "/shop failed (DeadlineExceeded)");
+    let verdict = app.ends(Reason::DeadlineExceeded).await;
+    assert_mentions(&verdict.message, " at gates");
+    assert!(verdict.end >= deadline);
+    measured(&format!(
+        "DeadlineExceeded came {:?} after the deadline",
+        verdict.end.since(deadline)
+    ));
+    app.rests_on(1).await;
+    let selected = ns
+        .serin(&format!("wait -l {OWN_CONTROLLER_LABEL} -o json"))
+        .exits(3)
+        .await;
+    assert_mentions(&selected, r#""name": "cart""#);
+    assert_mentions(
+        &ns.serin("wait shop carts").exits(1).await,
+        "no Canary carts",
+    );
+    assert_mentions(
+        &ns.serin("wait -l a=b").exits(1).await,
+        "no Canary has these labels",
+    );
+}

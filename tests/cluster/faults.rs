@@ -70,13 +70,16 @@ impl<'a> Releases<'a> {
                 "{}",
                 app.name
             );
-            let mut bounds: Vec<_> = app
+            let bounds: Vec<_> = app
                 .statuses()
                 .iter()
                 .filter_map(|status| status.ends_by)
                 .collect();
-            bounds.dedup();
-            assert_eq!(bounds.len(), 1, "{}: {bounds:?}", app.name);
+            assert!(
+                bounds.is_sorted_by(|earlier, later| later <= earlier),
+                "{}: {bounds:?}",
+                app.name
+            );
         }
         let mut checked: Vec<_> = self
             .check

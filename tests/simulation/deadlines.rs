@@ -138,7 +138,8 @@ fn suspend_stops_the_clocks_without_refilling_them() {
     );
     story.edit(&hooks);
     story.run_for(secs(1));
-    assert_eq!(story.status().ends_by, Some(ends_by + secs(3600)));
+    // The checks must pass anew, which takes one more interval.
+    assert_eq!(story.status().ends_by, Some(ends_by + secs(3600 + 10)));
     story.ends(Phase::Failed, Reason::GateTimedOut, V1);
     assert_eq!(story.last_rollout().end, waiting.deadline + secs(3600));
 }

@@ -24,6 +24,7 @@ mod screens;
 mod snapshots;
 mod stored;
 mod story;
+mod timing;
 mod verdicts;
 mod workloads;
 mod world;

@@ -87,6 +87,7 @@ fn the_schemas_have_flaggers_fields_and_serins_own() {
         "spec.analysis.webhooks[].secretRef",
         "spec.failFast",
         "spec.onUnschedulable",
+        "spec.rolloutDeadline",
         "spec.routeRefs",
         "spec.service.ports",
         "spec.service.routeKind",

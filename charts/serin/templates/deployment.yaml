@@ -81,6 +81,7 @@ spec:
               "selector-labels" .Values.selectorLabels
               "include-label-prefix" .Values.includeLabelPrefix
               "allowed-destinations" (join "," .Values.allowedDestinations)
+              "rollout-deadline" .Values.rolloutDeadline
               "cloud-identity" (join "," .Values.cloudIdentity)
               "cluster-name" (.Values.clusterName | default .Values.slack.clusterName)
               "slack-channel" .Values.slack.channel

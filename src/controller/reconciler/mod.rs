@@ -289,7 +289,7 @@ impl Reconciler {
         let mut retry = self.backoff.pause(&wish, Instant::now());
         if retry.is_none() {
             // A write that hangs must not hold up a verdict.
-            let deadline = decision.status.waiting.as_ref().map(|it| it.deadline);
+            let deadline = decision.status.next_deadline();
             let limit =
                 deadline.map_or(Duration::MAX, |at| at.since(self.reader.shared.clock.now()));
             let writing = Writer::new(&mut self.reader, subject).carry_out(wish.1, &wish.2);

@@ -20,7 +20,11 @@ pub struct HookCall {
 impl HookCall {
     pub fn complete(self, plan: &Plan, status: &CanaryStatus) -> Call {
         let mut payload = payload(plan, &self.hook, self.about.as_ref().unwrap_or(status));
-        payload.deadline = self.deadline.or(payload.deadline);
+        let whole = status.rollout.as_ref().and_then(|rollout| rollout.deadline);
+        let own = self
+            .deadline
+            .map(|own| whole.map_or(own, |whole| whole.min(own)));
+        payload.deadline = own.or(payload.deadline);
         payload.images = images(status, &payload.checksum);
         // Flagger's hooks see WaitingPromotion only if they are `rollback` hooks.
         if payload.phase == Phase::WaitingPromotion && self.hook.kind != HookKind::Rollback {

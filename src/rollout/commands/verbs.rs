@@ -8,7 +8,7 @@ use crate::rollout::context::Context;
 use crate::rollout::deadlines::Wait;
 use crate::rollout::flow::Cause;
 use crate::rollout::stage::{Course, Rollout, Stage, Step};
-use crate::rollout::stages::{rolling, starting, undoing};
+use crate::rollout::stages::{rolling, starting, timing, undoing};
 use crate::rollout::state::State;
 use crate::rollout::status::{invalid_spec, progress};
 use crate::text::excerpt;
@@ -114,20 +114,41 @@ fn extend(cx: &mut Context, stage: &mut Stage, by: Option<&str>) -> Answer {
     if by.is_zero() {
         return Err("`by` must be longer than zero.".into());
     }
-    let (clock, deadline) = (cx.clocks.nearest()).ok_or("No deadline is running.")?;
-    if deadline <= cx.now {
-        return Err(format!("The deadline passed at {deadline}."));
+    let wait = cx
+        .clocks
+        .nearest()
+        .map(|(clock, deadline)| (clock.subject.clone(), deadline));
+    let whole = running(stage).ok().and_then(|rollout| rollout.deadline());
+    let first = wait
+        .iter()
+        .map(|(_, deadline)| *deadline)
+        .chain(whole)
+        .min();
+    let first = first.ok_or("No deadline is running.")?;
+    if first <= cx.now {
+        return Err(format!("The deadline passed at {first}."));
     }
-    let wait = clock.subject.clone();
-    cx.clocks.extend(&wait, by);
+    let (by_text, mut moved) = (human(by), Vec::new());
+    if let Some((wait, deadline)) = wait {
+        cx.clocks.extend(&wait, by);
+        moved.push(format!(
+            "the deadline of {} by {by_text}, to {}",
+            wait.subject(),
+            deadline + by
+        ));
+    }
     if let Stage::Rolling(rollout) = stage {
         rollout.ends_by = rollout.ends_by + by;
+        // More time for a wait would be of no use if the whole rollout ran out of it first.
+        if let Some((sheet, deadline)) = rollout.timesheet.as_mut().zip(whole) {
+            sheet.extend(by);
+            moved.push(format!(
+                "the rolloutDeadline by {by_text}, to {}",
+                deadline + by
+            ));
+        }
     }
-    let (subject, by_text) = (wait.subject(), human(by));
-    Ok(format!(
-        "Moved the deadline of {subject} by {by_text}, to {}.",
-        deadline + by
-    ))
+    Ok(format!("Moved {}.", moved.join(", and ")))
 }
 
 fn promote(cx: &Context, state: &State, stage: &mut Stage) -> Answer {
@@ -141,6 +162,7 @@ fn promote(cx: &Context, state: &State, stage: &mut Stage) -> Answer {
         return Err(expiry.message);
     }
     rollout.course = Course::SkippingAnalysis;
+    timing::expect_afresh(cx, state, rollout);
     Ok(format!(
         "Skipping the remaining gates and checks. Revision {} is promoted once its pods are ready.",
         rollout.revision

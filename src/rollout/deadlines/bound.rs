@@ -14,7 +14,7 @@ use crate::api::OnNoData;
 use crate::plan::{self, Check, HookKind, Plan};
 use crate::rollout::METRIC_CALL_LIMIT;
 use crate::rollout::context::Context;
-use crate::rollout::stage::Step;
+use crate::rollout::stage::{Rollout, Step};
 
 /// For the controller's own reads and writes, in each round and step.
 const LATENCY: Duration = Duration::from_secs(2);
@@ -36,6 +36,7 @@ pub enum Term {
     UncalledHooks,
     Requests,
     Guard,
+    RolloutDeadline,
 }
 
 /// A length of time, and what makes it up.
@@ -45,12 +46,12 @@ pub struct Bound(BTreeMap<Term, Duration>);
 impl Bound {
     /// Of a rollout that starts from rest.
     pub fn of(plan: &Plan) -> Self {
-        Ahead::from_step(plan, &Step::Confirming, 0).bound(plan)
+        Ahead::from_step(plan, &Step::Confirming, 0).bound_from_start(plan)
     }
 
     /// Of a rollout that must first get rid of another's pods.
     pub fn after_another(plan: &Plan) -> Self {
-        Ahead::from_step(plan, &Step::Clearing, 0).bound(plan)
+        Ahead::from_step(plan, &Step::Clearing, 0).bound_from_start(plan)
     }
 
     pub fn total(&self) -> Duration {
@@ -74,12 +75,46 @@ impl Term {
     }
 }
 
-/// The most time from now, in `step`, to the verdict.
-pub fn remaining(cx: &Context, step: &Step, failed_checks: i64, is_restoring: bool) -> Duration {
-    let mut ahead = Ahead::from_step(cx.plan, step, failed_checks);
+/// The most time from now to the verdict.
+pub fn remaining(
+    cx: &Context,
+    rollout: &Rollout,
+    failed_checks: i64,
+    is_restoring: bool,
+) -> Duration {
+    let mut ahead = Ahead::from_step(cx.plan, &rollout.step, failed_checks);
     ahead.restores = ahead.clearings.min(is_restoring.into());
-    let extended = (ahead.bound(cx.plan).total()).saturating_add(cx.clocks.extensions());
-    extended.saturating_sub(cx.clocks.spent(cx.now))
+    let unspent = |budgets: Bound| {
+        (budgets.total().saturating_add(cx.clocks.extensions()))
+            .saturating_sub(cx.clocks.spent(cx.now))
+    };
+    let whole = unspent(ahead.bound(cx.plan));
+    let sheet = rollout
+        .timesheet
+        .as_ref()
+        .filter(|_| !rollout.step.is_written());
+    let Some(left) = sheet.and_then(|sheet| sheet.left(cx.now)) else {
+        return whole;
+    };
+    // The clocks that run now are those of the phase Waiting only while the rollout is in it.
+    let waiting = match rollout.step.is_waiting(cx.plan) {
+        true => unspent(ahead.waiting(cx.plan)),
+        false => ahead.waiting(cx.plan).total(),
+    };
+    whole.min(waiting.saturating_add(deadline_and_promotion(cx.plan, left).total()))
+}
+
+/// The primary may be written at the last moment of the `rolloutDeadline`.
+fn deadline_and_promotion(plan: &Plan, left: Duration) -> Bound {
+    let written = Step::Promoting {
+        weight: 100,
+        matched: false,
+        returning: false,
+    };
+    sum([
+        Term::RolloutDeadline.takes(left),
+        Ahead::from_step(plan, &written, 0).bound(plan),
+    ])
 }
 
 pub fn longest_round(plan: &Plan) -> Duration {
@@ -165,6 +200,31 @@ impl Ahead {
             .iter()
             .map(|kind| self.waits(plan, *kind));
         sum(waits.chain([self.pauses_and_calls(plan)]))
+    }
+
+    fn bound_from_start(&self, plan: &Plan) -> Bound {
+        let cut = plan
+            .rollout_deadline
+            .map(|limit| sum([self.waiting(plan), deadline_and_promotion(plan, limit)]));
+        let bounds = [self.bound(plan)].into_iter().chain(cut);
+        bounds.min_by_key(Bound::total).unwrap_or_default()
+    }
+
+    /// The phase `Waiting`, which a `rolloutDeadline` does not count.
+    fn waiting(&self, plan: &Plan) -> Bound {
+        let start = Self {
+            start_gates: self.start_gates,
+            ..Self::default()
+        };
+        match self.clearings > 0 && Step::Clearing.is_waiting(plan) {
+            true => Self {
+                clearings: self.clearings,
+                restores: self.restores,
+                ..start
+            }
+            .bound(plan),
+            false => sum([WaitKind::Gate, WaitKind::Capacity].map(|kind| start.waits(plan, kind))),
+        }
     }
 
     /// All the budgets of one kind of wait. There is no default, so that a new kind of wait does

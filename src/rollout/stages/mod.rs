@@ -15,6 +15,7 @@ mod retiring;
 pub mod rolling;
 pub mod starting;
 mod terminating;
+pub mod timing;
 pub mod undoing;
 mod unwinding;
 

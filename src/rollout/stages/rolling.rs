@@ -1,6 +1,6 @@
 //! What holds in every step of a rollout, and how one ends.
 
-use super::{analysing, promoting, resting, starting, undoing, unwinding};
+use super::{analysing, promoting, resting, starting, timing, undoing, unwinding};
 use crate::api::{Outcome, Phase, Reason};
 use crate::rollout::Live;
 use crate::rollout::analysis::{expired_gate, heed_rollback_hooks};
@@ -34,10 +34,7 @@ pub fn run(cx: &mut Context, state: &mut State, rollout: &mut Rollout) -> Option
         return Some(fail(cx, state, rollout, invalid_spec(error)));
     }
     match guard(cx, rollout).and_then(|()| take_step(cx, state, rollout)) {
-        Ok(Some(step)) => Some(Stage::Rolling(Rollout {
-            step,
-            ..rollout.clone()
-        })),
+        Ok(Some(step)) => Some(Stage::Rolling(timing::enter(cx, state, rollout, step))),
         Ok(None) => Some(succeed(cx, state, rollout)),
         Err(Halt::Pending) => None,
         Err(Halt::Failed(cause)) => Some(fail(cx, state, rollout, cause)),
@@ -51,6 +48,10 @@ fn guard(cx: &mut Context, rollout: &Rollout) -> Flow {
     }
     if let Some(error) = cx.spec_error {
         return Err(Halt::Failed(invalid_spec(error)));
+    }
+    let sheet = rollout.timesheet.as_ref();
+    if let Some(overdue) = sheet.and_then(|sheet| sheet.expiry(&cx.clocks, cx.plan, cx.now)) {
+        return Err(Halt::Failed(expired_gate(cx).unwrap_or(overdue)));
     }
     if cx.now >= rollout.ends_by {
         let message = format!(
@@ -117,6 +118,7 @@ fn succeed(cx: &mut Context, state: &mut State, rollout: &Rollout) -> Stage {
         undoing::finish(cx, state, rollout)
     } else {
         state.workloads.record_promotion(&rollout.revision);
+        timing::learn_pace(cx, state, rollout);
         Cause::new(
             Reason::Promoted,
             format!("Promoted revision {}.", rollout.revision),

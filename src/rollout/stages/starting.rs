@@ -1,11 +1,11 @@
 //! The start of a rollout: old pods out, the start gate, new pods in.
 
-use super::{analysing, retiring};
+use super::{analysing, retiring, timing};
 use crate::api::Reason;
 use crate::plan::{self, HookKind, Routing};
 use crate::rollout::Live;
 use crate::rollout::context::Context;
-use crate::rollout::deadlines::Wait;
+use crate::rollout::deadlines::{Timesheet, Wait};
 use crate::rollout::flow::{Cause, Flow, Halt};
 use crate::rollout::stage::{Course, Rollout, Stage, Step};
 use crate::rollout::state::State;
@@ -44,17 +44,22 @@ pub fn attempt(
     state.workloads.begin_attempt(&revision.id);
     state.analysis.begin_attempt();
     state.record.begin_attempt();
-    Rollout {
+    let mut rollout = Rollout {
         revision: revision.id.clone(),
         images: progress::shown(images),
         changes: progress::changes(cx, state.workloads.revisions(), revision, images),
         course: Course::Planned,
         started: cx.now,
-        ends_by: cx.now + state.longest_remaining(cx, &step),
+        ends_by: cx.now,
+        expected_end: None,
+        timesheet: Some(Timesheet::new(cx.plan, cx.now)),
         scope: cx.calls.fresh_scope(),
         replicas: state.workloads.own_replicas(cx),
         step,
-    }
+    };
+    rollout.ends_by = cx.now + state.longest_remaining(cx, &rollout);
+    timing::expect_afresh(cx, state, &mut rollout);
+    rollout
 }
 
 pub fn clear(cx: &mut Context, state: &mut State) -> Flow<Step> {

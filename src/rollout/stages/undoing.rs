@@ -1,6 +1,6 @@
 //! `undo`: a promotion of the revision before, from its snapshot and with no canary.
 
-use super::starting;
+use super::{starting, timing};
 use crate::api::Reason;
 use crate::rollout::StoredSnapshot;
 use crate::rollout::context::Context;
@@ -16,10 +16,10 @@ pub fn begin(cx: &mut Context, state: &mut State, earlier: &StoredSnapshot) -> S
         matched: false,
         returning: false,
     };
-    Stage::Rolling(Rollout {
-        course: Course::Undo,
-        ..starting::attempt(cx, state, &earlier.revision, &earlier.images, step)
-    })
+    let mut rollout = starting::attempt(cx, state, &earlier.revision, &earlier.images, step);
+    rollout.course = Course::Undo;
+    timing::expect_afresh(cx, state, &mut rollout);
+    Stage::Rolling(rollout)
 }
 
 pub fn finish(cx: &Context, state: &mut State, rollout: &Rollout) -> Cause {

@@ -8,20 +8,20 @@ use crate::rollout::stage::{AnalysisStep, Stage, Step};
 use crate::time::Timestamp;
 
 pub fn phase(cx: &Context, stage: &Stage) -> Phase {
-    let has_start_gate = cx.plan.hooks_of(HookKind::ConfirmRollout).next().is_some();
     match stage {
         Stage::Initializing { overdue: None } if cx.spec_error.is_none() => Phase::Initializing,
         Stage::Initializing { .. } => Phase::Failed,
         Stage::Resting(verdict) | Stage::Unwinding { verdict, .. } => verdict.phase,
         Stage::Terminating(_) => Phase::Terminating,
         Stage::Rolling(rollout) => match &rollout.step {
-            Step::Clearing if has_start_gate => Phase::Waiting,
-            Step::Confirming => Phase::Waiting,
+            step if step.is_waiting(cx.plan) => Phase::Waiting,
             Step::Analysing(AnalysisStep {
                 gate: Some(HookKind::ConfirmPromotion),
                 ..
             }) => Phase::WaitingPromotion,
-            Step::Clearing | Step::Preparing | Step::Analysing(_) => Phase::Progressing,
+            Step::Clearing | Step::Confirming | Step::Preparing | Step::Analysing(_) => {
+                Phase::Progressing
+            }
             Step::HandingOver | Step::Promoting { .. } => Phase::Promoting,
             Step::Finalising => Phase::Finalising,
         },

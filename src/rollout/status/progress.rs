@@ -6,6 +6,7 @@ use crate::api::{CanaryRequests, Changes, GateStatus, RolloutStatus};
 use crate::rollout::context::Context;
 use crate::rollout::deadlines::{Pause, Wait};
 use crate::rollout::stage::{Course, Rollout, Step};
+use crate::rollout::stages::timing;
 use crate::rollout::state::State;
 use crate::rollout::workloads::Revisions;
 use crate::router::Routing;
@@ -71,7 +72,11 @@ pub fn status(cx: &Context, state: &State, rollout: &Rollout) -> RolloutStatus {
         },
         threshold: cx.plan.threshold,
         next: ends.min(),
-        gate: gate(cx, rollout).map(|(_, gate)| gate),
+        deadline: rollout.deadline(),
+        gate: gate(cx, rollout).map(|(_, gate)| GateStatus {
+            seconds_after: Some(timing::after(cx, state, rollout).as_secs()),
+            ..gate
+        }),
     }
 }
 
@@ -83,6 +88,7 @@ pub fn gate(cx: &Context, rollout: &Rollout) -> Option<(Wait, GateStatus)> {
         id: format!("{}@{}", clock.subject.subject(), rollout.step.place()),
         deadline,
         last_answer: clock.last_answer.clone(),
+        seconds_after: None,
     };
     Some((clock.subject.clone(), gate))
 }

@@ -84,6 +84,9 @@ pub fn report(cx: &mut Context, state: &State, stage: &Stage) -> CanaryStatus {
         route,
         evidence: state.analysis.evidence(plan),
         ends_by: rollout.filter(|_| is_running).map(|it| it.ends_by),
+        expected_end: rollout
+            .filter(|_| is_running)
+            .and_then(|it| Some(it.expected_end?.min(it.ends_by))),
         rollout: rollout.map(|rollout| progress::status(cx, state, rollout)),
         primary: side(
             cx,
@@ -147,6 +150,7 @@ pub fn refuse(
         spec_error: Some(error.for_status()),
         waiting: None,
         ends_by: None,
+        expected_end: None,
         rollout: None,
         observed_generation: Some(generation),
         ..before.clone()

@@ -11,7 +11,7 @@ use serin::sim::{Conduct, Release, Role};
 use serin::workload::Strategy as Update;
 
 use super::flagger::{Remains, remains};
-use crate::story::{Story, autoscaler, hook, metric, scaled_object, secs};
+use crate::story::{Story, autoscaler, hook, metric, plan, scaled_object, secs};
 use crate::world::{Backend, Flaw, Reply};
 
 const GATES: [HookKind; 3] = [
@@ -155,6 +155,9 @@ impl Subject {
             if self.provider == "kubernetes" {
                 analysis["guard"] = Value::Null;
             }
+        }
+        if plan(&spec).is_err_and(|error| error.field == "spec.rolloutDeadline") {
+            spec["rolloutDeadline"] = Value::Null;
         }
         spec
     }
@@ -424,11 +427,12 @@ fn spec() -> impl Strategy<Value = Spec> {
         prop::bool::weighted(0.3),
         select(&["wait", "borrow", "replace"][..]),
     );
-    (analysis, prop_oneof![1..10, 10..60], flags).prop_map(
-        |(analysis, deadline, (skip, revert, scaler, fail_fast, on_unschedulable))| {
+    let whole = option::weighted(0.25, (10..150).prop_map(|seconds| format!("{seconds}s")));
+    (analysis, prop_oneof![1..10, 10..60], whole, flags).prop_map(
+        |(analysis, deadline, whole, (skip, revert, scaler, fail_fast, on_unschedulable))| {
             Spec(json!({
                 "analysis": analysis, "progressDeadlineSeconds": deadline, "skipAnalysis": skip,
-                "revertOnDeletion": revert, "autoscalerRef": scaler,
+                "rolloutDeadline": whole, "revertOnDeletion": revert, "autoscalerRef": scaler,
                 "failFast": fail_fast, "onUnschedulable": on_unschedulable,
             }))
         },

@@ -144,6 +144,7 @@ impl Auditor {
         self.note_answers(turn);
         self.every_wait_has_a_deadline(turn);
         self.ends_by_its_bound(turn, was_edited);
+        self.keeps_its_rollout_deadline(turn, was_edited);
         self.traffic_goes_to_ready_pods(turn, sim.cluster());
         self.never_widens_a_match(turn);
         self.promotes_only_what_was_analysed(turn, sim);

@@ -97,7 +97,12 @@ impl Auditor {
             "still running at endsBy"
         );
         if is_rolling(status) && status.attempt == turn.before.attempt {
-            promise!(5, status.ends_by == Some(ends_by), turn, "endsBy moved");
+            promise!(
+                5,
+                status.ends_by <= Some(ends_by),
+                turn,
+                "endsBy moved later"
+            );
             let is_written = matches!(status.phase, Some(Phase::Promoting | Phase::Finalising));
             promise!(
                 1,
@@ -106,6 +111,35 @@ impl Auditor {
                 "a decision after endsBy did not end the rollout"
             );
         }
+    }
+
+    pub(super) fn keeps_its_rollout_deadline(&self, turn: &Turn, was_edited: bool) {
+        let status = &turn.decision.status;
+        let deadline = |status: &CanaryStatus| status.rollout.as_ref()?.deadline;
+        promise!(
+            1,
+            status.expected_end <= status.ends_by,
+            turn,
+            "it is expected to end after endsBy"
+        );
+        let Some(now_due) = deadline(status) else {
+            return;
+        };
+        let has_timer = turn.decision.wake_at.is_some_and(|at| at <= now_due);
+        promise!(
+            1,
+            turn.at < now_due && has_timer,
+            turn,
+            "it runs past its rolloutDeadline"
+        );
+        let before =
+            deadline(&turn.before).filter(|_| !was_edited && status.attempt == turn.before.attempt);
+        promise!(
+            5,
+            before.is_none_or(|before| before == now_due),
+            turn,
+            "the rolloutDeadline moved"
+        );
     }
 
     pub(super) fn idle_is_free(&self, turn: &Turn) {

@@ -1,0 +1,114 @@
+//! How long the rest of a rollout should take if all goes well, which becomes `status.expectedEnd`.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Activity, Timesheet};
+use crate::plan::{self, Plan};
+use crate::rollout::stage::Step;
+use crate::time::Timestamp;
+
+/// By how many milliseconds each part of the last good rollout exceeded what its spec asked for.
+/// Differences stay true when an interval is edited. One is negative where the guard advanced early.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+#[serde(default, rename_all = "camelCase")]
+pub struct Pace {
+    first_pods: i64,
+    pre_rollout: i64,
+    step: i64,
+    /// Set if the canary had to take all traffic first.
+    handover: Option<i64>,
+    promotion: i64,
+    finish: i64,
+}
+
+fn millis(time: Duration) -> i64 {
+    i64::try_from(time.as_millis()).unwrap_or(i64::MAX)
+}
+
+fn adjusted(planned: Duration, excess: i64) -> Duration {
+    Duration::from_millis(
+        millis(planned)
+            .saturating_add(excess)
+            .try_into()
+            .unwrap_or_default(),
+    )
+}
+
+impl Pace {
+    /// Time at gates and in pauses is people's, and says nothing of the next rollout.
+    pub fn of(sheet: &Timesheet, plan: &Plan, now: Timestamp) -> Self {
+        let took = |activity| millis(sheet.total(activity, now));
+        let in_steps = [
+            Activity::Checks,
+            Activity::Pods,
+            Activity::Route,
+            Activity::Evidence,
+        ]
+        .map(took);
+        let weight = if took(Activity::Handover) > 0 {
+            100
+        } else {
+            plan.last_weight()
+        };
+        let each_step = in_steps
+            .into_iter()
+            .fold(0, i64::saturating_add)
+            .checked_div(plan.steps.len() as i64);
+        Self {
+            first_pods: took(Activity::FirstPods),
+            pre_rollout: took(Activity::PreRollout),
+            step: each_step.map_or(0, |each| each - millis(plan.interval)),
+            handover: (took(Activity::Handover) > 0)
+                .then(|| took(Activity::Handover) - millis(plan.drain)),
+            promotion: took(Activity::Promotion) - millis(plan.return_time(weight)),
+            finish: took(Activity::Finish) - millis(plan.last_drain()),
+        }
+    }
+
+    /// The time that `step` should take.
+    pub fn during(&self, plan: &Plan, step: &Step) -> Duration {
+        match step {
+            Step::Clearing => self.during(plan, &Step::Finalising),
+            Step::Confirming => Duration::ZERO,
+            Step::Preparing => adjusted(Duration::ZERO, self.first_pods),
+            Step::Analysing(step) if step.is_start() => adjusted(Duration::ZERO, self.pre_rollout),
+            Step::Analysing(_) => adjusted(plan.interval, self.step),
+            Step::HandingOver => adjusted(plan.drain, self.handover.unwrap_or_default()),
+            Step::Promoting { weight, .. } => adjusted(plan.return_time(*weight), self.promotion),
+            Step::Finalising => adjusted(plan.last_drain(), self.finish),
+        }
+    }
+
+    /// The time that all the steps after it should take.
+    pub fn after(&self, plan: &Plan, step: &Step) -> Duration {
+        let from = |place| {
+            let steps = u32::try_from(plan.steps_after(place).len()).unwrap_or(u32::MAX);
+            (adjusted(plan.interval, self.step).saturating_mul(steps))
+                .saturating_add(self.after_analysis(plan))
+        };
+        let after_pods = || adjusted(from(plan::Step::START), self.pre_rollout);
+        match step {
+            Step::Clearing | Step::Confirming => adjusted(after_pods(), self.first_pods),
+            Step::Preparing => after_pods(),
+            Step::Analysing(step) => from(step.place()),
+            Step::HandingOver => self.promotion_from(plan, 100),
+            Step::Promoting { .. } => self.during(plan, &Step::Finalising),
+            Step::Finalising => Duration::ZERO,
+        }
+    }
+
+    pub fn after_analysis(&self, plan: &Plan) -> Duration {
+        match self.handover {
+            Some(_) => (self.during(plan, &Step::HandingOver))
+                .saturating_add(self.promotion_from(plan, 100)),
+            None => self.promotion_from(plan, plan.last_weight()),
+        }
+    }
+
+    fn promotion_from(&self, plan: &Plan, weight: u8) -> Duration {
+        adjusted(plan.return_time(weight), self.promotion)
+            .saturating_add(self.during(plan, &Step::Finalising))
+    }
+}
