@@ -1,17 +1,18 @@
 #!/usr/bin/env bash
 # Sends the same load with `serin tester` and with Debian's hey, in turn, to the lab's app on loopback.
 #
-#   tests/bench-tester.sh [SECONDS [RUNS]]
+#   tests/bench-tester.sh [SECONDS [RUNS [CARGO PROFILE]]]
 set -euo pipefail
 cd "$(dirname "$0")/.."
 seconds=${1:-20}
 runs=${2:-3}
+profile=${3:-release}
 target=$(readlink -m "${CARGO_TARGET_DIR:-target}")
 work=$(mktemp -d)
 started=()
 trap 'kill "${started[@]}" 2>/dev/null || true; rm -rf "$work"' EXIT
 
-cargo build --quiet --locked --release --bin serin --example lab-app
+cargo build --quiet --locked --profile "$profile" --bin serin --example lab-app
 (cd "$work" && apt-get -qq download hey 2>/dev/null && dpkg -x hey*.deb .)
 app=127.0.0.1:28080
 tester=127.0.0.1:28090
@@ -31,7 +32,7 @@ measure() { # measure NAME PID REQUESTS-BEFORE
     'BEGIN { printf "%-13s %7.1f requests a second  %5.2f CPU seconds  %5.1f MiB\n", name, requests / seconds, ticks / hz, peak / 1024 }'
 }
 
-LISTEN=${app%:*} PORT=${app#*:} "$target/release/examples/lab-app" &
+LISTEN=${app%:*} PORT=${app#*:} "$target/$profile/examples/lab-app" &
 started+=($!)
 await "http://$app/ready"
 for ((run = 0; run < runs; run++)); do
@@ -39,7 +40,7 @@ for ((run = 0; run < runs; run++)); do
   "$work/usr/bin/hey" "${load[@]}" >/dev/null &
   measure hey $! "$before"
 
-  KUBECONFIG=/dev/null "$target/release/serin" tester --listen "${tester%:*}" --port "${tester#*:}" 2>/dev/null &
+  KUBECONFIG=/dev/null "$target/$profile/serin" tester --listen "${tester%:*}" --port "${tester#*:}" 2>/dev/null &
   pid=$!
   started=("${started[0]}" "$pid")
   await "http://$tester/healthz"

@@ -20,6 +20,8 @@ use crate::text::{grouped, percent};
 
 /// A request that is later than this is left out, so that no flood follows a stall.
 const LONGEST_DELAY: Duration = Duration::from_secs(1);
+/// The requests of this long are due together. Waking up for each would cost more than sending it.
+const BATCH_SECONDS: f64 = 0.01;
 /// How much of a body is searched for the expected text.
 const SEARCHED_BYTES: usize = 64 << 10;
 
@@ -129,7 +131,8 @@ impl Run<'_> {
         let mut report = self.report.lock();
         let too_late = (elapsed.saturating_sub(LONGEST_DELAY).as_secs_f64() * load.rate) as u64;
         let slot = (report.taken + report.left_out).max(too_late);
-        let offset = Duration::try_from_secs_f64(slot as f64 / load.rate).ok()?;
+        let batch = ((load.rate * BATCH_SECONDS) as u64).clamp(1, load.workers.into());
+        let offset = Duration::try_from_secs_f64((slot - slot % batch) as f64 / load.rate).ok()?;
         let is_over = match load.end {
             End::After(duration) => offset >= duration || elapsed >= duration && !load.is_paced,
             End::Requests(count) => report.taken >= count,
