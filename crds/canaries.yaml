@@ -2011,6 +2011,40 @@ spec:
                     - deadline
                     - id
                     type: object
+                  hold:
+                    description: The policy that keeps it from starting.
+                    properties:
+                      allowsOverride:
+                        description: Whether `serin start` may skip this hold.
+                        type: boolean
+                      cause:
+                        description: >-
+                          Which of its rules holds the release. `status.waiting.lastAnswer` says it in
+                          words.
+                        enum:
+                        - Window
+                        - Freeze
+                        - Cap
+                        - Group
+                        - Unusable
+                        - TakingPlace
+                        type: string
+                      expectedStart:
+                        description: When it should start. In a line, this is an estimate.
+                        format: date-time
+                        type: string
+                      policy:
+                        description: >-
+                          Its kind and name. Unset while Serin cannot read the policies, or is taking a
+                          place.
+                        type: string
+                      position:
+                        description: Its place in line. From 5 on, it is rounded up to a power of two.
+                        minimum: 0.0
+                        type: integer
+                    required:
+                    - cause
+                    type: object
                   images:
                     description: Its container images.
                     items:

@@ -4,12 +4,12 @@
 //!
 //! | To | Use |
 //! |---|---|
-//! | Read and write Canaries, MetricTemplates and AlertProviders | [`api`] |
+//! | Read and write Canaries, MetricTemplates, AlertProviders and policies | [`api`] |
 //! | Validate a Canary, and see what it will do | [`plan::Plan::new`], [`rollout::Bound`], [`router::render`] |
 //! | Play a rollout on a virtual cluster | [`sim`], or [`rollout::decide`] itself |
 //! | Run the controller, or the whole command line, in your own program | [`controller::run`], [`cli::main`] |
 //!
-//! Whatever these take or return is exported with them, from [`object`], [`time`] and [`workload`].
+//! Whatever these take or return is exported with them, from [`object`], [`policy`], [`time`] and [`workload`].
 //!
 //! Version 0.1 also exported its inner parts: [`alerts`], [`digest`], [`hooks`], [`http`],
 //! [`metrics`], [`text`], and more of the modules above. Those keep their paths and signatures, but
@@ -30,6 +30,7 @@ mod messages;
 pub mod object;
 mod outbound;
 pub mod plan;
+pub mod policy;
 mod query;
 pub mod rollout;
 pub mod router;

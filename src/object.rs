@@ -59,6 +59,24 @@ impl Kind {
     );
     pub const ALERT_PROVIDER: Self =
         Self::new("flagger.app", "v1beta1", "AlertProvider", "alertproviders");
+    pub const POLICY: Self = Self::new(
+        "serin.flagger.app",
+        "v1alpha1",
+        "RolloutPolicy",
+        "rolloutpolicies",
+    );
+    pub const CLUSTER_POLICY: Self = Self {
+        kind: "ClusterRolloutPolicy",
+        plural: "clusterrolloutpolicies",
+        is_namespaced: false,
+        ..Self::POLICY
+    };
+    pub(crate) const POLICIES: [Self; 2] = [Self::CLUSTER_POLICY, Self::POLICY];
+    pub(crate) const LEASE: Self = Self::new("coordination.k8s.io", "v1", "Lease", "leases");
+    pub(crate) const NAMESPACE: Self = Self {
+        is_namespaced: false,
+        ..Self::new("", "v1", "Namespace", "namespaces")
+    };
     pub const DEPLOYMENT: Self = Self::new("apps", "v1", "Deployment", "deployments");
     pub const DAEMON_SET: Self = Self::new("apps", "v1", "DaemonSet", "daemonsets");
     pub const SCALED_OBJECT: Self =

@@ -21,7 +21,7 @@ const LAYERS: &[&[&str]] = &[
     &["router"],
     &["workload"],
     &["plan"],
-    &["query", "guard"],
+    &["query", "guard", "policy"],
     &["messages"],
     &["object"],
     &["api"],

@@ -113,6 +113,12 @@ crd:
   # Install or update the CRDs with a Job, before each install and upgrade.
   apply: true
 
+policies:
+  # The roles for rollout policies. Without them, the controller ignores all policies.
+  enabled: true
+  # A controller that is confined to namespaces needs this ClusterRole to obey ClusterRolloutPolicies.
+  clusterWide: false
+
 rbac:
   create: true
 

@@ -52,6 +52,9 @@ pub struct Command {
     /// For `extend`: a duration.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub by: Option<String>,
+    /// For `start`: why the hold is overridden.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
 }
 
 impl Command {
@@ -67,6 +70,7 @@ impl Command {
                 .filter(|_| action == Verb::Approve)
                 .map(|gate| gate.id.clone()),
             by: None,
+            reason: None,
         }
     }
 
@@ -88,6 +92,7 @@ pub enum Verb {
     Resume,
     Force,
     Undo,
+    Start,
 }
 
 impl fmt::Display for Verb {

@@ -7,7 +7,7 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
 use kube::{CustomResourceExt, ResourceExt};
 use serde_json::{Value, json};
 
-use super::{AlertProvider, Canary, MetricTemplate};
+use super::{AlertProvider, Canary, ClusterRolloutPolicy, MetricTemplate, RolloutPolicy};
 
 /// Name, type, JSON path and priority.
 type Column = (&'static str, &'static str, &'static str, i32);
@@ -37,7 +37,12 @@ const CANARY_COLUMNS: &[Column] = &[
     ),
 ];
 
-/// The definitions of Canary, MetricTemplate and AlertProvider.
+const POLICY_COLUMNS: &[Column] = &[
+    ("MaxConcurrent", "string", ".spec.maxConcurrent", ALWAYS),
+    ("Problems", "string", ".status.problems", ALWAYS),
+];
+
+/// The definitions of Canary, MetricTemplate, AlertProvider and the two kinds of policy.
 pub fn crds() -> Vec<CustomResourceDefinition> {
     let provider = ("Provider", "string", ".spec.provider.type", ALWAYS);
     let kind = ("Type", "string", ".spec.type", ALWAYS);
@@ -45,6 +50,8 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
         finish(Canary::crd(), CANARY_COLUMNS),
         finish(MetricTemplate::crd(), &[provider]),
         finish(AlertProvider::crd(), &[kind]),
+        finish(RolloutPolicy::crd(), POLICY_COLUMNS),
+        finish(ClusterRolloutPolicy::crd(), POLICY_COLUMNS),
     ]
 }
 
@@ -53,7 +60,9 @@ pub fn crds_yaml() -> String {
     [
         include_str!("../../crds/alertproviders.yaml"),
         include_str!("../../crds/canaries.yaml"),
+        include_str!("../../crds/clusterrolloutpolicies.yaml"),
         include_str!("../../crds/metrictemplates.yaml"),
+        include_str!("../../crds/rolloutpolicies.yaml"),
     ]
     .concat()
 }

@@ -1,4 +1,4 @@
-//! The `flagger.app/v1beta1` resource types. `crds/` is generated from them.
+//! The resource types: Flagger's, and Serin's own policies. `crds/` is generated from them.
 //!
 //! Field comments become the text of `kubectl explain`. The types accept whatever Flagger stores;
 //! `plan` decides what can run.
@@ -12,6 +12,7 @@ pub(crate) mod duration;
 mod evidence;
 mod loss;
 mod metric_template;
+mod policy;
 mod problem;
 mod progress;
 mod route_status;
@@ -28,6 +29,7 @@ pub use crd::{crds, crds_yaml};
 pub use evidence::*;
 pub use loss::*;
 pub use metric_template::*;
+pub use policy::*;
 pub use problem::*;
 pub use progress::*;
 pub use route_status::*;

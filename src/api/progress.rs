@@ -43,6 +43,38 @@ pub struct RolloutStatus {
     /// The gate that it stands at.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gate: Option<GateStatus>,
+    /// The policy that keeps it from starting.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub hold: Option<HoldStatus>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct HoldStatus {
+    /// Its kind and name. Unset while Serin cannot read the policies, or is taking a place.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub policy: Option<String>,
+    /// Which of its rules holds the release. `status.waiting.lastAnswer` says it in words.
+    pub cause: HoldCause,
+    /// Its place in line. From 5 on, it is rounded up to a power of two.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub position: Option<u32>,
+    /// When it should start. In a line, this is an estimate.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expected_start: Option<Timestamp>,
+    /// Whether `serin start` may skip this hold.
+    #[serde(default)]
+    pub allows_override: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum HoldCause {
+    Window,
+    Freeze,
+    Cap,
+    Group,
+    Unusable,
+    TakingPlace,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

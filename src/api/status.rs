@@ -208,6 +208,9 @@ pub enum Reason {
     FailedInFlagger,
     WorseThanPrimary,
     NotEnoughTraffic,
+    PolicyTimedOut,
+    GroupFailed,
+    GroupTimedOut,
     // What a Canary is doing.
     Initializing,
     Initialized,
@@ -228,6 +231,8 @@ pub enum Reason {
     WaitingForTraffic,
     WaitingForEvidence,
     Braked,
+    HeldByPolicy,
+    WaitingForGroup,
     // Only in Events.
     RolloutStarted,
     WeightChanged,

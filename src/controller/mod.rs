@@ -8,6 +8,7 @@ mod clock;
 pub mod crds;
 mod leader;
 mod observe;
+mod policies;
 mod reconciler;
 mod scope;
 mod takeover;
@@ -156,8 +157,12 @@ pub async fn run_in(
         );
         // A task of its own, so that a long list cannot hold up the renewal of the Lease.
         let mut supervising = tokio::task::JoinSet::new();
+        supervising.spawn(policies::run(Arc::clone(&shared)));
         supervising.spawn(supervisor::run(shared));
-        let wake = || kube.cache.wake_all(Kind::CANARY);
+        let wake = || {
+            kube.cache.wake_all(Kind::CANARY);
+            watches.policies.news.notify_one();
+        };
         let leading = async {
             let Some(election) = &mut election else {
                 leadership.set(Tenure::Unopposed);

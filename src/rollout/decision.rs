@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::status::outline;
 use super::{Call, CallKey};
 use crate::api::{AutoscalerKind, CanaryStatus, Phase, Reason};
+use crate::policy::Ticket;
 use crate::router::{Cookies, Routing};
 use crate::text::excerpt;
 use crate::time::Timestamp;
@@ -106,6 +107,8 @@ pub enum Action {
         name: String,
         uid: String,
     },
+    /// Make this the Canary's ticket, or remove it, on condition that it is as last seen.
+    PostTicket(Option<Box<Ticket>>),
     /// Delete all that Serin made but the apex Service and the route, then remove the finalizer.
     Dismantle,
 }

@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::analysis::proceeds_at_deadline;
 use super::calls::Scopes;
 use super::deadlines::Clocks;
-use super::stage::Stage;
+use super::stage::{Stage, Step};
 use super::state::State;
 use crate::api::{AutoscalerKind, CanaryStatus};
 use crate::json;
@@ -141,6 +141,19 @@ impl Memory {
     /// When an earlier attempt's canary last served.
     pub fn exposed_until(&self) -> Option<Timestamp> {
         self.stored.state.analysis.exposure().until()
+    }
+
+    pub(crate) fn has_ticket(&self) -> bool {
+        self.stored.state.policies.has_ticket()
+    }
+
+    /// How long its next rollout should take.
+    pub(crate) fn expected_duration(&self, plan: &Plan) -> Duration {
+        self.stored
+            .state
+            .pace
+            .unwrap_or_default()
+            .after(plan, &Step::Confirming)
     }
 
     pub fn is_idle(&self) -> bool {

@@ -14,6 +14,7 @@ mod decision;
 mod flow;
 mod memory;
 mod observed;
+mod policies;
 mod spec;
 mod stage;
 mod stages;
@@ -78,6 +79,7 @@ fn reconcile(cx: &mut Context, state: &mut State, stage: &mut Stage) {
         state.notifications.call_post_rollout(cx);
         stages::maintaining::run(cx, state, stage);
     }
+    state.policies.post_ticket(cx, stage);
     status::announce_invalid_spec(cx, state, stage);
     state.notifications.deliver_alerts(cx);
 }

@@ -2,8 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::fmt::Display;
+use std::sync::Arc;
 
 use crate::api::{Loss, Requests, RouteReason, RouteStatus};
+use crate::policy::{Place, Policy};
 use crate::router::{Health, Routing};
 use crate::workload::autoscaler::Range;
 use crate::workload::config::ConfigRef;
@@ -40,6 +42,10 @@ pub struct Observed {
     pub restore_point: Option<RestorePoint>,
     /// Its copy on the primary's Service, for a Canary that came back from Git and not from a backup.
     pub restore_point_of_service: Option<RestorePoint>,
+    /// The policies that select the Canary, or why that cannot be told.
+    pub policies: Result<Vec<Arc<Policy>>, String>,
+    /// What the tickets of all Canaries mean for this one.
+    pub place: Result<Place, String>,
     /// Why the last attempt to change the cluster failed.
     pub write_error: Option<String>,
 }

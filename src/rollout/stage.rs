@@ -173,6 +173,10 @@ impl Step {
         matches!(self, Self::Confirming) || matches!(self, Self::Clearing) && has_start_gate()
     }
 
+    pub fn has_started(&self) -> bool {
+        !matches!(self, Self::Clearing | Self::Confirming)
+    }
+
     /// Once the primary is written, only its own trouble stops the promotion.
     pub fn is_written(&self) -> bool {
         matches!(self, Self::Promoting { .. } | Self::Finalising)

@@ -12,6 +12,7 @@ use super::commands::Commands;
 use super::context::Context;
 use super::deadlines::{Pace, bound};
 use super::flow::{Cause, Flow};
+use super::policies::Policies;
 use super::spec::LastValidSpec;
 use super::stage::Rollout;
 use super::status::Record;
@@ -40,6 +41,8 @@ pub struct State {
     #[serde(flatten)]
     pub record: Record,
     pub pace: Option<Pace>,
+    #[serde(skip_serializing_if = "Policies::are_unused")]
+    pub policies: Policies,
     /// Set by a takeover.
     pub flagger: Option<Legacy>,
 }
@@ -63,6 +66,7 @@ impl State {
     pub fn take_in_observations(&mut self, cx: &mut Context) {
         cx.clocks.cap_pauses(cx.now);
         self.analysis.take_in_clock(cx.now);
+        self.policies.begin_reconcile();
         self.traffic.take_in_route(cx);
         let has_begun = self.workloads.primary_revision().is_some();
         self.adoption
@@ -90,6 +94,7 @@ impl State {
         outcome: Outcome,
         cause: &Cause,
     ) {
+        self.policies.end_attempt(cx, outcome, cause.reason);
         let evidence = self.analysis.evidence(cx.plan);
         self.record
             .end_attempt(cx.now, rollout, outcome, cause, evidence);
@@ -98,7 +103,13 @@ impl State {
     /// The most time from now to the verdict.
     pub fn longest_remaining(&self, cx: &Context, rollout: &Rollout) -> Duration {
         let failed_checks = self.analysis.failed_checks();
-        bound::remaining(cx, rollout, failed_checks, self.workloads.is_restoring())
+        bound::remaining(
+            cx,
+            rollout,
+            failed_checks,
+            self.workloads.is_restoring(),
+            self.policies.allowance(cx.plan, &rollout.step),
+        )
     }
 
     /// Asks for this routing, as far as both sides can serve it.

@@ -8,6 +8,7 @@ use serde_json::json;
 use super::{Deployment, Gateway, Role, Services, World};
 use crate::api::{CanaryStatus, Command, Loss, Requests, Verb};
 use crate::plan::{Plan, SpecError};
+use crate::policy::{Board, Policy};
 use crate::rollout::{Action, Decision, Live, Memory, Observed, Seen, StoredSnapshot, Survey};
 use crate::router::Routing;
 use crate::time::Timestamp;
@@ -63,6 +64,10 @@ pub struct Cluster {
     pub(super) former_primary: Option<Release>,
     /// What the Canary does to the objects around the app.
     pub losses: Vec<Loss>,
+    /// Those that select the Canary.
+    pub policies: Result<Vec<Arc<Policy>>, String>,
+    /// The tickets of all Canaries, as the controller sees them.
+    pub board: Board,
     /// The app served before it had its Canary.
     pub target_is_older: bool,
     pub config_is_unreadable: bool,
@@ -73,6 +78,8 @@ pub struct Cluster {
 
 #[derive(Clone, Debug)]
 pub struct Canary {
+    /// `namespace/name`
+    pub title: String,
     pub spec: Result<Arc<Plan>, SpecError>,
     pub status: CanaryStatus,
     pub deleting: bool,
@@ -124,12 +131,14 @@ impl Cluster {
     pub fn new(plan: Plan, replicas: u32, strategy: Strategy) -> Self {
         let target = Deployment::new(Role::Canary, Release::FIRST, replicas, strategy);
         let target = target.of_kind(plan.target_kind);
+        let title = format!("{}/{}", plan.namespace, plan.name);
         Self {
             canary: Canary {
                 spec: Ok(Arc::new(plan)),
                 status: CanaryStatus::default(),
                 deleting: false,
                 has_finalizer: false,
+                title,
                 restore_point: None,
                 requests: Requests::default(),
                 generation: 1,
@@ -146,6 +155,8 @@ impl Cluster {
             snapshots: BTreeMap::new(),
             former_primary: None,
             losses: Vec::new(),
+            policies: Ok(Vec::new()),
+            board: Board::default(),
             target_is_older: false,
             config_is_unreadable: false,
             primary_is_unreadable: false,
@@ -230,7 +241,12 @@ impl Cluster {
         Ok((Arc::new(plan), Some(error)))
     }
 
-    pub(super) fn observe(&self, memory: &Memory, write_error: Option<String>) -> Observed {
+    pub(super) fn observe(
+        &self,
+        memory: &Memory,
+        write_error: Option<String>,
+        now: Timestamp,
+    ) -> Observed {
         let side = |deployment: &Option<Deployment>| match deployment {
             Some(found) => Seen::Found(Side {
                 ports: self.ports_of(found.release),
@@ -286,6 +302,12 @@ impl Cluster {
             snapshots: memory.snapshots().iter().map(snapshot).collect(),
             restore_point: self.canary.restore_point.clone(),
             restore_point_of_service: None,
+            policies: self.policies.clone(),
+            place: Ok(self
+                .board
+                .places(now)
+                .remove(&self.canary.title)
+                .unwrap_or_default()),
             write_error,
         }
     }
@@ -379,6 +401,12 @@ impl Cluster {
                     .iter_mut()
                     .for_each(|target| target.scale(*replicas));
             }
+            Write::Action(Action::PostTicket(None)) => self.board.remove(&self.canary.title),
+            Write::Action(Action::PostTicket(Some(ticket))) => self.board.rewrite(
+                &self.canary.title,
+                *ticket.clone(),
+                now.as_micros().unsigned_abs(),
+            ),
             Write::Action(Action::Dismantle) => {
                 (self.primary, self.canary.has_finalizer) = (None, false);
                 self.snapshots.clear();

@@ -192,7 +192,7 @@ impl<W: World> Simulation<W> {
             self.abandon();
             return None;
         };
-        let mut observed = view.observe(&memory, self.process.write_error.clone());
+        let mut observed = view.observe(&memory, self.process.write_error.clone(), self.now);
         // Pods are listed, not watched.
         observed.target_pods = (self.cluster.target.as_ref())
             .filter(|_| memory.needs_target_pods())
@@ -314,6 +314,7 @@ impl<W: World> Simulation<W> {
                 Write::Action(Action::ScaleTarget(_)) if !now.divides_ordinals() => {
                     view.target.clone_from(&now.target)
                 }
+                Write::Action(Action::PostTicket(_)) => view.board = now.board.clone(),
                 Write::Action(_) => *view = now.clone(),
             }
         }

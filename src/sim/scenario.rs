@@ -1,13 +1,15 @@
 //! The situations that `serin simulate` can play a Canary through.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use super::timeline::Timeline;
 use super::world::exit;
 use super::{Cluster, Healthy, Load, Release, Role, Simulation, World, refusal};
-use crate::api::{Phase, Verb};
+use crate::api::{Phase, Reason, Verb};
 use crate::messages::{Answer, Counting, Payload, Reading, Sample};
 use crate::plan::{Bounds, Hook, HookKind, Metric, Plan};
+use crate::policy::Policy;
 use crate::time::Timestamp;
 use crate::workload::Strategy;
 use crate::workload::diagnosis::Trouble;
@@ -242,6 +244,37 @@ pub fn play_under(
     scenario: Scenario,
     subject: Option<&str>,
 ) -> Result<Timeline, String> {
+    play_in(
+        Setting {
+            load,
+            ..Setting::default()
+        },
+        plan,
+        strategy,
+        scenario,
+        subject,
+    )
+}
+
+/// What surrounds the Canary.
+#[derive(Default)]
+pub(crate) struct Setting {
+    pub load: Option<Load>,
+    pub policies: Vec<Arc<Policy>>,
+    pub now: Timestamp,
+}
+
+pub(crate) fn play_in(
+    Setting {
+        load,
+        policies,
+        now,
+    }: Setting,
+    plan: &Plan,
+    strategy: Strategy,
+    scenario: Scenario,
+    subject: Option<&str>,
+) -> Result<Timeline, String> {
     if plan.suspend {
         return Err("spec.suspend: is true, so nothing would happen; unset it".into());
     }
@@ -252,7 +285,7 @@ pub fn play_under(
     }
     title += &load.map_or(".".into(), |load| format!(".\n{load}"));
     let cluster = Cluster::new(plan.clone(), REPLICAS, strategy);
-    let mut simulation = Simulation::new(cluster, Situation { fault, load }, Timestamp::default());
+    let mut simulation = Simulation::new(cluster, Situation { fault, load }, now);
     let for_ever = Timestamp::default() + Duration::MAX;
     while simulation.status().phase != Some(Phase::Initialized)
         && simulation.next_turn(for_ever).is_some()
@@ -264,6 +297,7 @@ pub fn play_under(
         (Scenario::PrimaryDead, Some(primary)) => primary.break_pods(None),
         _ => {}
     }
+    cluster.policies = Ok(policies);
     cluster.push(NEW_RELEASE);
     let mut timeline = Timeline::new(title, plan.warnings.clone(), simulation.now());
     let played = plan.interval.saturating_mul(PLAYED_INTERVALS);
@@ -274,7 +308,14 @@ pub fn play_under(
         timeline.add(&turn);
         approve_by_hand(&mut simulation, plan);
         let is_uneventful = turn.decision.status.failed_checks == 0 && turn.writes.is_empty();
-        if let Some(waiting) = turn.decision.status.waiting.filter(|_| is_uneventful) {
+        // A hold ends before its deadline, and takes no decisions meanwhile.
+        let is_held = turn.decision.status.reason == Some(Reason::HeldByPolicy);
+        if let Some(waiting) = turn
+            .decision
+            .status
+            .waiting
+            .filter(|_| is_uneventful && !is_held)
+        {
             let skipped = (waiting.deadline - played).since(turn.at);
             // Deadlines are stored, so a controller that sleeps through the middle ends the same.
             let is_still = simulation.cluster().next_change(turn.at).is_none();

@@ -101,6 +101,17 @@ fn suggestions(canary: &StoredCanary, now: Timestamp, program: &'static str) -> 
             Some(extend),
             Some(abort),
         ],
+        (_, Some(rollout)) if let Some(hold) = &rollout.hold => [
+            hold.allows_override.then(|| {
+                (
+                    program,
+                    format!("start {name} -n {namespace} --reason WHY"),
+                    "skip the hold",
+                )
+            }),
+            Some(extend),
+            Some(serin("abort", "drop this release")),
+        ],
         (_, Some(_)) if status.waiting.is_some() => [force, Some(extend), Some(abort)],
         (Some(Reason::Analysing), Some(_)) => [
             (status.failed_checks == 0 && !looks_worse)

@@ -53,6 +53,12 @@ fn cells(canary: &StoredCanary, now: Timestamp, style: Style) -> [String; 7] {
         .filter(|end| *end > now && urgency == Urgency::Working);
     let time = match (&status.waiting, &status.rollout) {
         _ if !late.is_zero() => format!("{} overdue", brief(late)),
+        (_, Some(rollout)) if let Some(hold) = &rollout.hold => {
+            match hold.expected_start.filter(|start| *start > now) {
+                Some(start) => format!("starts in ~{}", brief(start.since(now))),
+                None => format!("held for {}", brief(now.since(rollout.start))),
+            }
+        }
         _ if let Some(end) = expected => format!("ends in ~{}", brief(end.since(now))),
         (Some(waiting), _) => format!(
             "{} left",

@@ -326,6 +326,17 @@ impl Screen<'_> {
             .rollout
             .as_ref()
             .and_then(|rollout| rollout.gate.as_ref());
+        if let Some(hold) = status
+            .rollout
+            .as_ref()
+            .and_then(|rollout| rollout.hold.as_ref())
+        {
+            let start = hold.expected_start.filter(|start| *start > self.now);
+            return self.row(
+                "Expected",
+                start.map(|start| format!("to start in about {}", self.until(start))),
+            );
+        }
         let expected = status.expected_end.map(|end| {
             match gate
                 .and_then(|gate| gate.seconds_after)

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::Tone;
 use super::stored::StoredCanary;
-use crate::api::{CheckOutcome, ConditionType, Problem, Reason};
+use crate::api::{CheckOutcome, ConditionType, HoldCause, Problem, Reason};
 use crate::time::Timestamp;
 
 /// For the controller's writes, and for this machine's clock.
@@ -27,7 +27,12 @@ impl Urgency {
         let is_unmanaged = matches!(status.reason, None | Some(Reason::NotManaged));
         let is_fine = |outcome| matches!(outcome, CheckOutcome::Passed | CheckOutcome::Settling);
         let is_troubled = status.rollout.as_ref().is_some_and(|rollout| {
-            rollout.gate.is_some() || status.checks.iter().any(|check| !is_fine(check.outcome))
+            rollout.gate.is_some()
+                || rollout
+                    .hold
+                    .as_ref()
+                    .is_some_and(|hold| hold.cause == HoldCause::Unusable)
+                || status.checks.iter().any(|check| !is_fine(check.outcome))
         });
         if is_unmanaged
             || is_down(canary)

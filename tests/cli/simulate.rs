@@ -177,14 +177,23 @@ fn text_from_the_file_cannot_drive_the_terminal() {
 }
 
 #[test]
-fn crds_prints_the_three_definitions() {
+fn crds_prints_every_definition() {
     let output = serin(&["crds"], "");
     let crds: Vec<Value> = serde_saphyr::from_slice_multiple(&output.stdout).unwrap();
     let kinds: Vec<_> = crds
         .iter()
         .map(|crd| &crd["spec"]["names"]["kind"])
         .collect();
-    assert_eq!(kinds, ["AlertProvider", "Canary", "MetricTemplate"]);
+    assert_eq!(
+        kinds,
+        [
+            "AlertProvider",
+            "Canary",
+            "ClusterRolloutPolicy",
+            "MetricTemplate",
+            "RolloutPolicy"
+        ]
+    );
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! One Canary on the virtual cluster, audited at every decision.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -8,6 +9,7 @@ use serin::api::{
 };
 use serin::hooks::Payload;
 use serin::plan::{self, HookKind, Plan, Settings, SpecError};
+use serin::policy::Policy;
 use serin::rollout::Request;
 use serin::router::Routing;
 use serin::sim::{Cluster, Release, Simulation, Turn};
@@ -35,6 +37,10 @@ pub fn secs(seconds: u64) -> Duration {
 /// Steps of 20% and 40% every 10s, a threshold of 2, one metric, and a progress deadline of 60s.
 /// `changes` has members of the spec, and under `analysis`, of the analysis.
 pub fn plan(changes: &Value) -> Result<Plan, SpecError> {
+    plan_of("shop", changes)
+}
+
+pub fn plan_of(name: &str, changes: &Value) -> Result<Plan, SpecError> {
     let mut spec = json!({
         "targetRef": { "apiVersion": "apps/v1", "kind": "Deployment", "name": "shop" },
         "service": { "port": 80 },
@@ -49,7 +55,7 @@ pub fn plan(changes: &Value) -> Result<Plan, SpecError> {
     }
     Plan::new(
         "prod",
-        "shop",
+        name,
         &plan::decode_spec(&spec)?,
         &Settings::default(),
     )
@@ -95,7 +101,10 @@ pub struct Story {
 impl Story {
     /// Pods take 3s to start.
     pub fn new(changes: &Value, replicas: u32, strategy: Strategy) -> Self {
-        let cluster = Cluster::new(plan(changes).unwrap(), replicas, strategy);
+        Self::on(Cluster::new(plan(changes).unwrap(), replicas, strategy))
+    }
+
+    pub fn on(cluster: Cluster) -> Self {
         let world = Script {
             startup: secs(3),
             ..Script::default()
@@ -157,6 +166,11 @@ impl Story {
 
     pub fn edit(&mut self, changes: &Value) {
         self.sim.change().canary.edit(plan(changes));
+    }
+
+    pub fn set_policies(&mut self, policies: Result<Vec<Arc<Policy>>, String>) {
+        self.auditor.policies_changed();
+        self.sim.change().policies = policies;
     }
 
     pub fn command(&mut self, action: Verb) -> CommandAnswer {

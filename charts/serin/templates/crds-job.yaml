@@ -31,7 +31,12 @@ metadata:
 rules:
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
-    resourceNames: [canaries.flagger.app, metrictemplates.flagger.app, alertproviders.flagger.app]
+    resourceNames:
+      - canaries.flagger.app
+      - metrictemplates.flagger.app
+      - alertproviders.flagger.app
+      - rolloutpolicies.serin.flagger.app
+      - clusterrolloutpolicies.serin.flagger.app
     verbs: [get, create, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -24,6 +24,19 @@ metadata: {{ toJson $metadata }}
     verbs: [get, create, update]
 {{- end }}
 
+{{- define "serin.clusterPolicyRules" }}
+  - apiGroups: [serin.flagger.app]
+    resources: [clusterrolloutpolicies]
+    verbs: [list, watch]
+  - apiGroups: [serin.flagger.app]
+    resources: [clusterrolloutpolicies/status]
+    verbs: [patch]
+  # For a namespaceSelector.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get, list, watch]
+{{- end }}
+
 {{- if .Values.rbac.create }}
 {{- $name := include "serin.globalName" . }}
 {{- $elects := .Values.leaderElection.enabled }}
@@ -31,6 +44,15 @@ metadata: {{ toJson $metadata }}
 {{ include "serin.role" (dict "root" . "name" (print $name ".lease") "namespace" .Release.Namespace) }}
 rules:
   {{- include "serin.leaseRule" . }}
+{{- end }}
+{{- if and .Values.policies.enabled .Values.policies.clusterWide (include "serin.namespaces" .) }}
+{{ include "serin.role" (dict "root" . "name" (print $name ".policies") "namespace" "") }}
+rules:
+  {{- include "serin.clusterPolicyRules" . }}
+  # The places that other installations hold.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [list, watch]
 {{- end }}
 {{- range $namespace := include "serin.namespaces" . | splitList "," }}
 {{ include "serin.role" (dict "root" $ "name" $name "namespace" $namespace) }}
@@ -144,6 +166,21 @@ rules:
   - apiGroups: [kuma.io]
     resources: [trafficroutes]
     verbs: [get, list, watch, create, patch, delete]
+  {{- end }}
+  {{- if $.Values.policies.enabled }}
+  - apiGroups: [serin.flagger.app]
+    resources: [rolloutpolicies]
+    verbs: [list, watch]
+  - apiGroups: [serin.flagger.app]
+    resources: [rolloutpolicies/status]
+    verbs: [patch]
+  # A rollout under a cap or in a group has a Lease beside its Canary.
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [list, watch, create, update, delete]
+  {{- if not $namespace }}
+  {{- include "serin.clusterPolicyRules" $ }}
+  {{- end }}
   {{- end }}
   {{- if $.Values.jobHooks.enabled }}
   # Hooks with a jobRef. Patch stops a Job at its timeout.

@@ -4,6 +4,7 @@ mod drift;
 mod generated;
 mod scaler;
 pub mod snapshots;
+mod ticket;
 
 use kube::api::Patch;
 use serde_json::json;
@@ -157,6 +158,9 @@ impl<'a> Writer<'a> {
                 let patch = Patch::Merge(json!({ "metadata": { "annotations": annotations } }));
                 let key = self.reader.key(Kind::CANARY, &self.subject.owner.name);
                 self.kube.patch(&key, &patch).await.map(drop)
+            }
+            Action::PostTicket(wanted) => {
+                ticket::post(self.reader, self.subject.owner, wanted.as_deref()).await
             }
             Action::DropScaler(kind, name) => {
                 let source = name.strip_suffix("-primary");

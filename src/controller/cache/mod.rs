@@ -4,11 +4,14 @@
 //! Canary never sees an object as it was before its own last write.
 
 mod known_names;
+mod mirror;
 pub mod pods;
+pub mod policies;
 pub mod raw_object;
 pub mod related;
 pub mod summary;
 pub mod target_owners;
+pub mod tickets;
 pub mod watch;
 
 use std::borrow::Borrow;

@@ -67,6 +67,8 @@ pub enum Body {
 
 #[derive(Serialize, Deserialize)]
 pub struct CanaryBody {
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub labels: BTreeMap<String, String>,
     pub annotations: BTreeMap<String, String>,
     pub spec: Value,
     pub status: Value,
@@ -220,6 +222,7 @@ fn body(kind: Kind, object: &DynamicObject, conventions: &Conventions) -> Result
     }
     Ok(match kind {
         Kind::CANARY => Body::Canary(CanaryBody {
+            labels: object.labels().clone(),
             annotations: annotations(object),
             spec: part("spec"),
             status: part("status"),

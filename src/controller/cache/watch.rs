@@ -15,9 +15,11 @@ use tracing::warn;
 
 use super::Key;
 use super::pods::{self, Pods};
+use super::policies::Policies;
 use super::raw_object::RawObject;
 use super::related::Related;
 use super::target_owners::TargetOwners;
+use super::tickets::{TICKET, Tickets};
 use crate::api::TargetKind;
 use crate::controller::client::access::{Access, Reach};
 use crate::controller::client::{Kube, bounded};
@@ -51,6 +53,8 @@ pub struct Watches {
     pub pods: Pods,
     pub target_owners: TargetOwners,
     pub related: Related,
+    pub policies: Policies,
+    pub tickets: Tickets,
     pub scope: Scope,
     kube: Kube,
     access: Access,
@@ -76,6 +80,8 @@ impl Watches {
             pods: Pods::default(),
             target_owners: TargetOwners::default(),
             related: Related::default(),
+            policies: Policies::default(),
+            tickets: Tickets::default(),
             access: Access::default(),
             unscoped: Mutex::default(),
             scope,
@@ -178,17 +184,26 @@ impl Watches {
         })
     }
 
+    /// Whether [`Self::offers`] has had an answer for this kind, however long ago.
+    pub fn has_asked_for(&self, kind: Kind) -> bool {
+        self.is_watched(kind) || self.absent.lock().contains_key(&kind)
+    }
+
+    pub fn is_watched(&self, kind: Kind) -> bool {
+        self.running.lock().contains_key(&kind)
+    }
+
     /// Whether a kind that the controller can do without is installed and may be watched. A "no"
     /// stands for a while, and nothing polls for a change of it.
     pub async fn offers(self: &Arc<Self>, kind: Kind) -> Result<bool, String> {
         let is_absent =
             || (self.absent.lock().get(&kind)).is_some_and(|asked| asked.elapsed() < ABSENCE_LASTS);
-        if self.running.lock().contains_key(&kind) {
+        if self.is_watched(kind) {
             return Ok(true);
         }
         // One at a time, so that a thousand Canaries ask once.
         let _turn = self.missing.lock().await;
-        if self.running.lock().contains_key(&kind) || is_absent() {
+        if self.is_watched(kind) || is_absent() {
             return Ok(!is_absent());
         }
         let reach = async || self.access.reach(&self.kube, &self.scope, kind).await;
@@ -205,13 +220,13 @@ impl Watches {
 
     /// Watches a kind, or says why it cannot be.
     pub async fn ensure(self: &Arc<Self>, kind: Kind) -> Result<(), String> {
-        if self.running.lock().contains_key(&kind) {
+        if self.is_watched(kind) {
             return Ok(());
         }
         let mut missing = self.missing.lock().await;
         match missing.get(&kind) {
             Some((asked, why)) if asked.elapsed() < DISCOVERY_PAUSE => return Err(why.clone()),
-            _ if self.running.lock().contains_key(&kind) => return Ok(()),
+            _ if self.is_watched(kind) => return Ok(()),
             _ => {}
         }
         if let Err(why) = self.discover(kind).await {
@@ -234,6 +249,9 @@ impl Watches {
     }
 
     async fn is_installed(&self, kind: Kind) -> Result<bool, String> {
+        if kind.group.is_empty() {
+            return Ok(true);
+        }
         let version = kind.api_version();
         let request = self
             .kube
@@ -253,6 +271,20 @@ impl Watches {
                 watches.await_list(Kind::CANARY).await;
             }
             let config = watcher::Config::default();
+            if kind == Kind::LEASE {
+                let take = |event| watches.tickets.take(&namespace, event);
+                return watches
+                    .watch(kind, &namespace, config.labels(TICKET), take)
+                    .await;
+            }
+            if Kind::POLICIES.contains(&kind) {
+                let take = |event| {
+                    watches
+                        .policies
+                        .take(kind, &namespace, event, &watches.kube.cache)
+                };
+                return watches.watch(kind, &namespace, config, take).await;
+            }
             let relate =
                 |event: &_| (watches.related).take(kind, &namespace, event, &watches.kube.cache);
             watches.follow(kind, &namespace, config, relate).await;

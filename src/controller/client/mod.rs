@@ -318,7 +318,7 @@ fn unencodable(key: &Key) -> impl Fn(serde_json::Error) -> Error {
     move |error| format!("cannot encode {key}: {error}").into()
 }
 
-fn post_params() -> PostParams {
+pub fn post_params() -> PostParams {
     PostParams {
         field_manager: Some(MANAGER.into()),
         ..PostParams::default()

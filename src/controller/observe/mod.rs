@@ -6,6 +6,7 @@ pub mod generated;
 pub mod in_place;
 pub mod network;
 mod pod_lists;
+mod policies;
 mod reader;
 pub mod route_objects;
 mod service_copies;
@@ -83,8 +84,11 @@ pub async fn observe(
             .and_then(|sides| sides.misplaced.clone()),
         None => None,
     };
+    let (policies, place) = Box::pin(policies::read(reader, subject)).await;
     Observed {
         survey,
+        policies,
+        place,
         misplaced_pod,
         target_is_older: (stored_target.found())
             .is_some_and(|it| it.created < subject.canary.created),

@@ -127,23 +127,50 @@ impl Reader {
     /// The objects of this kind that are kept under `topic`.
     pub async fn related(&mut self, kind: Kind, topic: &Key) -> Result<Vec<Arc<Relative>>, String> {
         self.subscribe(topic);
-        if !self.shared.watches.is_listed(kind) {
-            let listed = Box::pin(self.await_list(kind)).await;
-            self.must_poll |= listed.is_err();
-            listed?;
-        }
+        self.require_list(kind).await?;
         Ok(self.shared.watches.related.under(topic))
+    }
+
+    /// Watches the kind, and fails unless its first list has come.
+    pub async fn require_list(&mut self, kind: Kind) -> Result<(), String> {
+        if self.shared.watches.is_listed(kind) {
+            return Ok(());
+        }
+        let listed = Box::pin(self.await_list(kind)).await;
+        self.must_poll |= listed.is_err();
+        listed
+    }
+
+    /// Whether a kind that the controller can do without is there to be watched. A Canary with a
+    /// deadline goes by the last answer, however old.
+    pub async fn is_offered(&mut self, kind: Kind) -> Result<bool, String> {
+        let watches = &self.shared.watches;
+        if !self.is_patient && watches.has_asked_for(kind) {
+            return Ok(watches.is_watched(kind));
+        }
+        let offered = timeout(self.patience(), Box::pin(watches.offers(kind))).await;
+        let offered = offered.unwrap_or_else(|_| {
+            Err(format!(
+                "the API server has not said whether it has {}",
+                kind.plural
+            ))
+        });
+        self.must_poll |= offered.is_err();
+        offered
+    }
+
+    fn patience(&self) -> Duration {
+        if self.is_patient {
+            Duration::MAX
+        } else {
+            LIST_WAIT
+        }
     }
 
     async fn await_list(&self, kind: Kind) -> Result<(), String> {
         let watches = &self.shared.watches;
         watches.ensure(kind).await?;
-        let limit = if self.is_patient {
-            Duration::MAX
-        } else {
-            LIST_WAIT
-        };
-        let _ = timeout(limit, watches.await_list(kind)).await;
+        let _ = timeout(self.patience(), watches.await_list(kind)).await;
         (watches.is_listed(kind).then_some(())).ok_or(format!("{} are not listed yet", kind.plural))
     }
 

@@ -94,9 +94,7 @@ async fn stranded(
     let plan = subject.plan;
     let mut objects = Vec::new();
     for kind in selectors::kinds().filter(|_| plan.target_kind.is_copied()) {
-        let is_offered = reader.shared.watches.offers(kind).await;
-        reader.must_poll |= is_offered.is_err();
-        if is_offered? {
+        if reader.is_offered(kind).await? {
             for topic in selectors::topics(plan, target) {
                 objects.extend(reader.related(kind, &related::topic(kind, topic)).await?);
             }

@@ -336,6 +336,12 @@ impl Reconciler {
 
 impl Drop for Reconciler {
     fn drop(&mut self) {
+        let title = format!("{}/{}", self.key.namespace, self.key.name);
+        self.reader
+            .shared
+            .watches
+            .policies
+            .note_mismatches(title, Vec::new());
         self.reader.shared.telemetry.forget(&self.uid);
     }
 }

@@ -93,7 +93,7 @@ pub fn heed_rollback_hooks(cx: &mut Context, scope: Scope) -> Flow {
 
 /// Whether this wait lets the rollout go on when it expires.
 pub fn proceeds_at_deadline(plan: &Plan, running: &Wait) -> bool {
-    matches!(running, Wait::Evidence | Wait::Brake)
+    matches!(running, Wait::Evidence | Wait::Brake | Wait::GroupFinish)
         || (plan.hooks.iter()).any(|hook| proceeds(hook) && wait(hook) == *running)
 }
 

@@ -1,6 +1,6 @@
 //! What each command does. Both the answer and the refusal are sentences for the person who asked.
 
-use crate::api::{Command, Reason, Verb};
+use crate::api::{Command, HoldCause, Reason, Verb};
 use crate::plan::parse_duration;
 use crate::rollout::Live;
 use crate::rollout::analysis::expired_gate;
@@ -32,6 +32,7 @@ pub fn obey(cx: &mut Context, state: &mut State, stage: &mut Stage, command: &Co
         Verb::Force => force(cx, state, stage),
         Verb::Retry => retry(cx, state, stage),
         Verb::Undo => undo(cx, state, stage),
+        Verb::Start => start(cx, state, stage, command.reason.as_deref()),
     }
 }
 
@@ -74,6 +75,9 @@ fn require_standing(cx: &Context, state: &State) -> Result<(), String> {
 
 fn abort(cx: &mut Context, state: &mut State, stage: &mut Stage) -> Answer {
     let rollout = running(stage)?;
+    if state.policies.has_finished() {
+        return Err("It is promoted, and has told its group so; run `serin undo` once the group has finished.".into());
+    }
     let answer = format!("Rolling back revision {}.", rollout.revision);
     let message = match rollout.course {
         Course::Undo => "The undo was aborted by command.",
@@ -184,6 +188,37 @@ fn force(cx: &Context, state: &mut State, stage: &mut Stage) -> Answer {
     );
     state.workloads.force(revision);
     Ok(answer)
+}
+
+fn start(cx: &Context, state: &mut State, stage: &mut Stage, reason: Option<&str>) -> Answer {
+    let rollout = running(stage)?;
+    require_standing(cx, state)?;
+    let reason = excerpt(reason.unwrap_or_default(), 200);
+    if reason.is_empty() {
+        return Err("It has no reason; set `reason`.".into());
+    }
+    let hold = cx
+        .before
+        .rollout
+        .as_ref()
+        .and_then(|shown| shown.hold.as_ref());
+    let hold = hold.ok_or("No policy holds the rollout.")?;
+    let policy = hold.policy.as_deref().unwrap_or("its policy");
+    if hold.cause == HoldCause::Group {
+        return Err(format!(
+            "It waits for its group under {policy}, and a group cannot be skipped."
+        ));
+    }
+    if !hold.allows_override {
+        return Err(format!(
+            "It is held by {policy}, which does not have allowOverride: true."
+        ));
+    }
+    state.policies.skip_overridable();
+    Ok(format!(
+        "Revision {} skips {policy}, for this reason: {reason}",
+        rollout.revision
+    ))
 }
 
 fn retry(cx: &mut Context, state: &mut State, stage: &mut Stage) -> Answer {

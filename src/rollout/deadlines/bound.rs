@@ -75,18 +75,22 @@ impl Term {
     }
 }
 
-/// The most time from now to the verdict.
+/// The most time from now to the verdict. `policies` is the sum of the budgets that they give it.
 pub fn remaining(
     cx: &Context,
     rollout: &Rollout,
     failed_checks: i64,
     is_restoring: bool,
+    policies: Duration,
 ) -> Duration {
     let mut ahead = Ahead::from_step(cx.plan, &rollout.step, failed_checks);
     ahead.restores = ahead.clearings.min(is_restoring.into());
     let unspent = |budgets: Bound| {
-        (budgets.total().saturating_add(cx.clocks.extensions()))
-            .saturating_sub(cx.clocks.spent(cx.now))
+        (budgets
+            .total()
+            .saturating_add(policies)
+            .saturating_add(cx.clocks.extensions()))
+        .saturating_sub(cx.clocks.spent(cx.now))
     };
     let whole = unspent(ahead.bound(cx.plan));
     let sheet = rollout
@@ -99,7 +103,7 @@ pub fn remaining(
     // The clocks that run now are those of the phase Waiting only while the rollout is in it.
     let waiting = match rollout.step.is_waiting(cx.plan) {
         true => unspent(ahead.waiting(cx.plan)),
-        false => ahead.waiting(cx.plan).total(),
+        false => ahead.waiting(cx.plan).total().saturating_add(policies),
     };
     whole.min(waiting.saturating_add(deadline_and_promotion(cx.plan, left).total()))
 }
@@ -278,6 +282,8 @@ impl Ahead {
             WaitKind::Comparison => in_each_step(Term::Requests, Wait::Comparison, has_guard),
             WaitKind::Evidence => in_each_step(Term::Guard, Wait::Evidence, has_guard),
             WaitKind::Brake => in_each_step(Term::Guard, Wait::Brake, has_guard),
+            // The plan does not tell these, so `remaining` adds them.
+            WaitKind::Policy | WaitKind::Group | WaitKind::GroupFinish => Bound::default(),
             // These come before and after all rollouts.
             WaitKind::Initialization | WaitKind::Finalizer => Bound::default(),
         }

@@ -196,21 +196,35 @@ impl Clocks {
         self.pauses.retain(|clock| clock.subject != pause);
     }
 
-    /// Budgets are per step. A restore outlasts steps and attempts, and so does its budget.
+    /// Budgets are per step. A restore outlasts steps and attempts, and so does its budget. That for
+    /// a group outlasts steps.
     pub fn begin_step(&mut self) {
-        self.budgets.retain(|clock| clock.subject == Wait::Restore);
+        self.budgets
+            .retain(|clock| matches!(clock.subject, Wait::Restore | Wait::Group));
         self.pauses.clear();
     }
 
     /// Takes the limits of an edited spec, counting the time already spent.
     pub fn adopt(&mut self, plan: &Plan) {
         self.budgets.retain_mut(|clock| {
+            if clock.subject.is_of_policy() {
+                return true;
+            }
             let limit = clock.subject.limit(plan);
             limit.inspect(|limit| clock.set_limit(*limit)).is_some()
         });
         for clock in &mut self.pauses {
             clock.set_limit(clock.subject.length(plan));
         }
+    }
+
+    /// The same for a limit that a policy sets.
+    pub fn adopt_limit(&mut self, wait: &Wait, limit: Duration) {
+        let clocks = self
+            .budgets
+            .iter_mut()
+            .filter(|clock| clock.subject == *wait);
+        clocks.for_each(|clock| clock.set_limit(limit));
     }
 
     /// A clock that was set back must not stretch a pause by as much.

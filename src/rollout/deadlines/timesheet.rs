@@ -24,6 +24,7 @@ pub enum Activity {
     /// The metrics' window still holds an earlier rollout's requests.
     Window,
     Gates,
+    Group,
     Pods,
     Route,
     Evidence,
@@ -53,6 +54,8 @@ impl Activity {
         match wait {
             Wait::Gate(..) => Self::Gates,
             Wait::Route => Self::Route,
+            Wait::Policy => Self::Waiting,
+            Wait::Group | Wait::GroupFinish => Self::Group,
             Wait::Data(_)
             | Wait::MetricsBackend
             | Wait::HookCall
@@ -79,6 +82,7 @@ impl Activity {
             Self::Checks => Some("in intervals and checks"),
             Self::Window => Some("waiting for an earlier rollout to leave the metrics' window"),
             Self::Gates => Some("at gates"),
+            Self::Group => Some("waiting for its group"),
             Self::Route => Some("waiting for the route"),
             Self::Evidence => Some("waiting for data"),
             Self::Handover | Self::Promotion | Self::Finish => Some("handing over the traffic"),

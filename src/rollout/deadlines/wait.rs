@@ -33,6 +33,12 @@ pub enum Wait {
     Evidence,
     /// The same while the guard has lowered the weight.
     Brake,
+    /// For its policies to let it start.
+    Policy,
+    /// For the other members of its group. One budget lasts for the whole rollout.
+    Group,
+    /// For them to finish, once that budget is gone. The rollout succeeds when this expires.
+    GroupFinish,
 }
 
 /// A time that is meant to run out.
@@ -78,6 +84,11 @@ impl Wait {
         }
     }
 
+    /// Whether a policy sets its limit, and not the plan.
+    pub fn is_of_policy(&self) -> bool {
+        matches!(self, Self::Policy | Self::Group)
+    }
+
     /// The value of `status.waiting.for`.
     pub fn subject(&self) -> String {
         match self {
@@ -97,6 +108,9 @@ impl Wait {
             Self::Comparison => "guard-data",
             Self::Evidence => "guard-evidence",
             Self::Brake => "guard-brake",
+            Self::Policy => "policy",
+            Self::Group => "group",
+            Self::GroupFinish => "group-finish",
         }
         .into()
     }
@@ -118,6 +132,8 @@ impl Wait {
             Self::Comparison => Reason::WaitingForMetrics,
             Self::Evidence => Reason::WaitingForEvidence,
             Self::Brake => Reason::Braked,
+            Self::Policy => Reason::HeldByPolicy,
+            Self::Group | Self::GroupFinish => Reason::WaitingForGroup,
         }
     }
 
@@ -134,6 +150,8 @@ impl Wait {
             Self::HookCall => Reason::HookNotCalled,
             Self::PrimaryPods | Self::Restore | Self::Capacity => Reason::PromotionFailed,
             Self::Finalizer => Reason::CleanupIncomplete,
+            Self::Policy => Reason::PolicyTimedOut,
+            Self::Group | Self::GroupFinish => Reason::GroupTimedOut,
         }
     }
 
@@ -158,6 +176,8 @@ impl Wait {
             Self::Comparison => "the guard to count requests of both sides".into(),
             Self::Evidence => "the guard to tell whether the canary is worse".into(),
             Self::Brake => "the guard to tell a burst of errors from a bad release".into(),
+            Self::Policy => "its policies to let it start".into(),
+            Self::Group | Self::GroupFinish => "the rest of its group".into(),
         }
     }
 
@@ -182,7 +202,15 @@ impl Wait {
             Self::Comparison => {
                 "Check that both sides get requests, and run `serin check --cluster`, which tries the counters."
             }
-            Self::Capacity | Self::Finalizer | Self::Evidence | Self::Brake => "",
+            Self::Policy => {
+                "This says nothing about the release. Run `serin retry`, or raise the policy's maxWait."
+            }
+            Self::Group => {
+                "See why that member did not go on, and run `serin retry` for all of them."
+            }
+            Self::Capacity | Self::Finalizer | Self::Evidence | Self::Brake | Self::GroupFinish => {
+                ""
+            }
         }
     }
 }

@@ -3,6 +3,7 @@
 use super::promoting;
 use crate::api::{Reason, RouteStatus};
 use crate::plan::{self, HookKind};
+use crate::policy::Progress;
 use crate::rollout::analysis::StepProgress;
 use crate::rollout::context::Context;
 use crate::rollout::flow::{Cause, Flow, Halt, all};
@@ -65,7 +66,9 @@ pub fn run(
         if was_faulty || cx.seen.route_fault().is_some() {
             state.traffic.await_route(cx)?;
         }
-        return pods.map(|()| promoting::begin(cx, state, routing));
+        pods?;
+        state.policies.await_group(cx, Progress::Passed, true)?;
+        return Ok(promoting::begin(cx, state, routing));
     }
     let route = state.traffic.await_route(cx);
 
@@ -90,7 +93,13 @@ pub fn run(
     // Once reached, a gate is asked and its clock runs whatever the checks say.
     let decides = !place.is_switch() && next.is_none_or(plan::Step::is_switch);
     let gates = await_gates(cx, state, analysis, decides);
-    all([gates, checks, guard, pods, route])?;
+    let own = all([gates, checks, guard, pods, route]);
+    let reached = match decides || place.is_switch() {
+        true => Progress::Passed,
+        false => Progress::Step(plan.steps.len() - plan.steps_after(place).len()),
+    };
+    let group = state.policies.await_group(cx, reached, own.is_ok());
+    all([own, group])?;
 
     let Some(next) = next else {
         return Ok(promoting::begin(cx, state, routing));

@@ -3,6 +3,7 @@
 use super::analysing::{has_just_lost_pods, lost_pods};
 use super::retiring;
 use crate::api::Reason;
+use crate::policy::Progress;
 use crate::rollout::context::Context;
 use crate::rollout::deadlines::{Pause, Wait};
 use crate::rollout::flow::{Flow, Halt};
@@ -78,6 +79,10 @@ pub fn run(
         return Ok(Step::Finalising);
     }
     primary?;
+    // The canary still runs, and can serve while a failure of the group is undone.
+    state
+        .policies
+        .await_group(cx, Progress::PrimaryReady, true)?;
     if returning && weight > 0 {
         state.traffic.await_route(cx)?;
         cx.pause(Pause::Interval)?;

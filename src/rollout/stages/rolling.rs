@@ -33,7 +33,20 @@ pub fn run(cx: &mut Context, state: &mut State, rollout: &mut Rollout) -> Option
     {
         return Some(fail(cx, state, rollout, invalid_spec(error)));
     }
-    match guard(cx, rollout).and_then(|()| take_step(cx, state, rollout)) {
+    let allowance = state.policies.allowance(cx.plan, &rollout.step);
+    state
+        .policies
+        .take_in(cx, rollout, state.workloads.primary_is_dead(cx));
+    let next = guard(cx, rollout)
+        .and_then(|()| state.policies.heed_group(cx))
+        .and_then(|()| take_step(cx, state, rollout));
+    // A new or edited policy moves the end, as an edit of the spec does.
+    rollout.ends_by = rollout.ends_by
+        + state
+            .policies
+            .allowance(cx.plan, &rollout.step)
+            .saturating_sub(allowance);
+    match next {
         Ok(Some(step)) => Some(Stage::Rolling(timing::enter(cx, state, rollout, step))),
         Ok(None) => Some(succeed(cx, state, rollout)),
         Err(Halt::Pending) => None,
@@ -71,8 +84,10 @@ fn guard(cx: &mut Context, rollout: &Rollout) -> Flow {
 
 /// Gives the next step, or `None` after the last.
 fn take_step(cx: &mut Context, state: &mut State, rollout: &mut Rollout) -> Flow<Option<Step>> {
-    if rollout.course != Course::Undo && !matches!(rollout.step, Step::Clearing | Step::Confirming)
-    {
+    if state.policies.has_finished() {
+        return state.policies.await_finish(cx).map(|()| None);
+    }
+    if rollout.course != Course::Undo && rollout.step.has_started() {
         state
             .workloads
             .heed_crashes(cx, rollout.step.is_written())?;
@@ -88,7 +103,10 @@ fn take_step(cx: &mut Context, state: &mut State, rollout: &mut Rollout) -> Flow
             matched,
             returning,
         } => promoting::run(cx, state, *weight, *matched, *returning)?,
-        Step::Finalising => return promoting::finalise(cx, state).map(|()| None),
+        Step::Finalising => {
+            promoting::finalise(cx, state)?;
+            return state.policies.await_finish(cx).map(|()| None);
+        }
     };
     Ok(Some(next))
 }

@@ -1,4 +1,4 @@
-//! The start of a rollout: old pods out, the start gate, new pods in.
+//! The start of a rollout: old pods out, the start gates and the policies, new pods in.
 
 use super::{analysing, retiring, timing};
 use crate::api::Reason;
@@ -57,6 +57,9 @@ pub fn attempt(
         replicas: state.workloads.own_replicas(cx),
         step,
     };
+    state
+        .policies
+        .begin_attempt(cx, &rollout, state.workloads.primary_is_dead(cx));
     rollout.ends_by = cx.now + state.longest_remaining(cx, &rollout);
     timing::expect_afresh(cx, state, &mut rollout);
     rollout
@@ -91,13 +94,19 @@ pub fn clear(cx: &mut Context, state: &mut State) -> Flow<Step> {
     Ok(Step::Confirming)
 }
 
-pub fn confirm(cx: &mut Context, state: &mut State, rollout: &Rollout) -> Flow<Step> {
+pub fn confirm(cx: &mut Context, state: &mut State, rollout: &mut Rollout) -> Flow<Step> {
     state.steer(cx, Routing::PRIMARY);
     state.workloads.repay_loan();
     if rollout.course == Course::Planned {
         state.await_gates(cx, HookKind::ConfirmRollout)?;
     }
     state.workloads.await_idle_primary(cx)?;
+    let takes = timing::after(cx, state, rollout);
+    let admitted = state.policies.await_start(cx, rollout, takes);
+    if let Some(start) = state.policies.hold().and_then(|hold| hold.expected_start) {
+        rollout.expected_end = Some(start + takes);
+    }
+    admitted?;
     state.begin_step(cx);
     state.workloads.start_canary(cx, rollout.replicas);
     Ok(Step::Preparing)

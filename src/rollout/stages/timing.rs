@@ -66,7 +66,7 @@ pub fn record(cx: &mut Context, state: &State, rollout: &mut Rollout) {
         .map(|(until, window)| until + window);
     let step_ends_after = match (activity, &rollout.step) {
         // Checks go on behind a gate, and hold nothing up.
-        (Activity::Gates | Activity::Evidence, _) => None,
+        (Activity::Gates | Activity::Group | Activity::Evidence, _) => None,
         (_, Step::Analysing(step)) if !step.is_start() => {
             pause_end(Pause::Interval).max(window_end)
         }
@@ -88,6 +88,7 @@ fn activity(cx: &Context, state: &State, rollout: &Rollout) -> Activity {
     match &rollout.step {
         _ if state.commands.suspended_since().is_some() => Activity::Paused,
         step if step.is_waiting(cx.plan) => Activity::Waiting,
+        _ if waits().any(|wait| wait == Activity::Group) => Activity::Group,
         Step::Clearing | Step::Confirming => Activity::OldPods,
         Step::Preparing => Activity::FirstPods,
         Step::Analysing(_) if waits().any(|wait| wait == Activity::Gates) => Activity::Gates,

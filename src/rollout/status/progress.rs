@@ -73,6 +73,7 @@ pub fn status(cx: &Context, state: &State, rollout: &Rollout) -> RolloutStatus {
         threshold: cx.plan.threshold,
         next: ends.min(),
         deadline: rollout.deadline(),
+        hold: state.policies.hold().cloned(),
         gate: gate(cx, rollout).map(|(_, gate)| GateStatus {
             seconds_after: Some(timing::after(cx, state, rollout).as_secs()),
             ..gate

@@ -65,17 +65,27 @@ impl Workloads {
     /// given all traffic. Its ScaledObject is held at one replica meanwhile. Running out of time only
     /// ends the wait.
     pub fn await_idle_primary(&self, cx: &mut Context) -> Flow {
-        let is_idle = cx.plan.has_keda()
+        match self
+            .primary_is_idle(cx)
+            .then(|| self.await_primary(cx, Wait::Capacity))
+        {
+            Some(Err(Halt::Pending)) => Err(Halt::Pending),
+            _ => Ok(()),
+        }
+    }
+
+    fn primary_is_idle(&self, cx: &Context) -> bool {
+        cx.plan.has_keda()
             && cx
                 .seen
                 .primary
                 .found()
                 .is_some_and(|primary| !primary.is_serving())
-            && self.problems(cx, Role::Primary).is_empty();
-        match is_idle.then(|| self.await_primary(cx, Wait::Capacity)) {
-            Some(Err(Halt::Pending)) => Err(Halt::Pending),
-            _ => Ok(()),
-        }
+            && self.problems(cx, Role::Primary).is_empty()
+    }
+
+    pub fn primary_is_dead(&self, cx: &Context) -> bool {
+        cx.seen.primary.is_down() && !self.primary_is_idle(cx)
     }
 
     /// Keeps the traffic where it is until then. Running out of time only ends the wait.

@@ -40,6 +40,7 @@ const KINDS: &[(&str, &str, &str)] = &[
     ("networking.k8s.io", "v1", "Ingress NetworkPolicy"),
     ("policy", "v1", "PodDisruptionBudget"),
     ("projectcontour.io", "v1", "HTTPProxy"),
+    ("serin.flagger.app", "v1alpha1", "RolloutPolicy"),
     ("traefik.io", "v1alpha1", "IngressRoute TraefikService"),
 ];
 

@@ -4,6 +4,7 @@
 
 mod auditor;
 mod flagger;
+mod fleet;
 mod inputs;
 
 use proptest::prelude::*;

@@ -107,6 +107,11 @@ impl Auditor {
         self.attempt.had_downtime = true;
     }
 
+    /// That may move deadlines, as an edit of the spec does.
+    pub fn policies_changed(&mut self) {
+        self.generation = -1;
+    }
+
     pub fn lost_status(&mut self) {
         self.may_start = true;
     }

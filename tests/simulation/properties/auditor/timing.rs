@@ -13,7 +13,8 @@ impl Auditor {
             let mut calls = turn.decision.calls.iter();
             let is_frozen = (wake_at.is_none() || owes_alerts(status))
                 && calls.all(|call| matches!(call.request, Request::Alert(..)))
-                && turn.writes.iter().all(|write| *write == Write::Status);
+                // It leaves the line for a cap, so as not to hold up others.
+&& turn.writes.iter().all(|write| matches!(write, Write::Status | Write::Action(Action::PostTicket(_))));
             promise!(1, is_frozen, turn, "a suspended Canary moves");
             return;
         }
@@ -39,6 +40,8 @@ impl Auditor {
                     | Reason::WaitingForTraffic
                     | Reason::WaitingForEvidence
                     | Reason::Braked
+                    | Reason::HeldByPolicy
+                    | Reason::WaitingForGroup
             )
         );
         promise!(

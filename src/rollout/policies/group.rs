@@ -1,0 +1,287 @@
+//! Canaries that ship together. Each reports how far it is, and waits until the others are as far.
+//!
+//! The end is a two-phase commit. A member that has reported [`Progress::Finished`] fails only if
+//! another has, and none succeeds before all have reported it.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Policies, wait};
+use crate::api::{Outcome, Reason};
+use crate::policy::{Culprit, Ended, Grouping, Peer, Place, Policy, Progress, Release, Report};
+use crate::rollout::context::Context;
+use crate::rollout::deadlines::Wait;
+use crate::rollout::flow::{Cause, Flow, Halt};
+use crate::text::excerpt;
+use crate::time::Timestamp;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Membership {
+    /// It joins no release that closed before this.
+    arrived: Timestamp,
+    /// The limit of [`Wait::Group`].
+    pub longest_wait: Duration,
+    /// Those that have been seen as members, so that one whose ticket vanishes is missed.
+    #[serde(default)]
+    peers: BTreeSet<String>,
+}
+
+impl Policies {
+    /// Joins a release, or opens one.
+    pub(super) fn gather(&mut self, cx: &mut Context, policies: &[Arc<Policy>]) {
+        let mut groups = policies
+            .iter()
+            .filter_map(|policy| Some((&policy.title, policy.grouping()?)));
+        let only = groups.next().filter(|_| groups.next().is_none());
+        let Some(report) = &self.ticket.group else {
+            let left = self
+                .ticket
+                .ended
+                .as_ref()
+                .map(|ended| ended.release.closes_at);
+            return self.open_release(cx, only, left);
+        };
+        let Release { policy, closes_at } = report.release.clone();
+        // An unusable policy holds the start, and its group stays as it is meanwhile.
+        let stands =
+            |it: &Arc<Policy>| it.title == policy && (it.rules.is_err() || it.grouping().is_some());
+        if !policies.iter().any(stands) {
+            self.leave_group(None);
+            return self.open_release(cx, only, Some(closes_at));
+        }
+        cx.wake_at(closes_at);
+        let Some(place) = self
+            .confirmed_place(cx)
+            .filter(|_| report.progress == Progress::Joining)
+        else {
+            return;
+        };
+        let arrived = self.membership.as_ref().map_or(closes_at, |it| it.arrived);
+        let first = place
+            .gathering
+            .range(arrived..)
+            .next()
+            .copied()
+            .unwrap_or(closes_at);
+        if place
+            .peers
+            .iter()
+            .any(|peer| peer.progress >= Some(Progress::Started))
+        {
+            self.open_release(cx, only, Some(closes_at));
+        } else if first < closes_at {
+            self.ticket
+                .group
+                .iter_mut()
+                .for_each(|report| report.release.closes_at = first);
+            cx.wake_at(first);
+        } else if closes_at <= cx.now {
+            self.report(Progress::Gathered);
+        }
+    }
+
+    /// `left` is the close of a release that it must not join again.
+    fn open_release(
+        &mut self,
+        cx: &mut Context,
+        group: Option<(&String, Grouping)>,
+        left: Option<Timestamp>,
+    ) {
+        let arrived = cx
+            .now
+            .max(left.unwrap_or_default() + Duration::from_micros(1));
+        self.membership = group.map(|(_, it)| Membership {
+            arrived,
+            longest_wait: it.max_wait,
+            peers: BTreeSet::new(),
+        });
+        self.ticket.group = group.map(|(policy, it)| {
+            let closes_at = arrived.max(cx.now + it.gather_for);
+            cx.wake_at(closes_at);
+            Report {
+                release: Release {
+                    policy: policy.clone(),
+                    closes_at,
+                },
+                progress: Progress::Joining,
+            }
+        });
+    }
+
+    pub(super) fn report(&mut self, progress: Progress) {
+        self.ticket
+            .group
+            .iter_mut()
+            .for_each(|report| report.progress = report.progress.max(progress));
+    }
+
+    pub(super) fn leave_group(&mut self, culprit: Option<Culprit>) {
+        self.membership = None;
+        if let Some(Report { release, .. }) = self.ticket.group.take() {
+            self.ticket.ended = Some(Ended { release, culprit });
+        }
+    }
+
+    /// A newer revision stays in the group, and the others wait for it to catch up.
+    pub fn end_attempt(&mut self, cx: &Context, outcome: Outcome, reason: Reason) {
+        match outcome {
+            Outcome::Succeeded => self.leave_group(None),
+            Outcome::Superseded => self
+                .ticket
+                .group
+                .iter_mut()
+                .for_each(|report| report.progress = report.progress.min(Progress::Gathered)),
+            Outcome::Failed | Outcome::Reverted => self.fail_group(cx, reason),
+        }
+    }
+
+    pub(super) fn fail_group(&mut self, cx: &Context, reason: Reason) {
+        let own = Culprit {
+            canary: own_name(cx),
+            reason: reason.to_string(),
+        };
+        self.leave_group(Some(self.culprit(cx).unwrap_or(own)));
+    }
+
+    /// What the board shows of its release, once its ticket is there.
+    fn place_in_group<'a>(&self, cx: &Context<'a>) -> Option<(&'a Place, Progress)> {
+        let place = cx.seen.place.as_ref().ok()?;
+        let posted = place.ticket.as_ref()?.group.as_ref()?;
+        (posted.release == self.ticket.group.as_ref()?.release).then_some((place, posted.progress))
+    }
+
+    fn culprit(&self, cx: &Context) -> Option<Culprit> {
+        let (place, _) = self.place_in_group(cx)?;
+        let is_gone = |name: &&String| place.peers.iter().all(|peer| peer.canary != **name);
+        let vanished = self.membership.as_ref()?.peers.iter().find(is_gone);
+        let vanished = vanished.map(|name| Culprit {
+            canary: name.clone(),
+            reason: "it or its Lease was deleted".into(),
+        });
+        place
+            .peers
+            .iter()
+            .find_map(|peer| peer.culprit.clone())
+            .or(vanished)
+    }
+
+    /// Fails once another member has.
+    pub fn heed_group(&mut self, cx: &Context) -> Flow {
+        if let Some(Culprit { canary, reason }) = self.culprit(cx) {
+            let (canary, reason) = (excerpt(&canary, 320), excerpt(&reason, 60));
+            let message = format!(
+                "{canary} ships with this Canary, and was not promoted ({reason}). Mend that one, and run `serin retry` here at the same time."
+            );
+            return Err(Halt::Failed(Cause::new(Reason::GroupFailed, message)));
+        }
+        if let Some((place, _)) = self
+            .place_in_group(cx)
+            .filter(|(_, posted)| *posted > Progress::Joining)
+            && let Some(membership) = &mut self.membership
+        {
+            // One that has finished, or has left without failing, may go.
+            let is_needed = |peer: &&Peer| {
+                peer.progress
+                    .is_some_and(|it| it > Progress::Joining && it < Progress::Finished)
+            };
+            membership.peers = place
+                .peers
+                .iter()
+                .filter(is_needed)
+                .map(|peer| peer.canary.clone())
+                .filter(|name| *name != own_name(cx))
+                .collect();
+        }
+        Ok(())
+    }
+
+    /// Once this member `has_reached` a point, waits until all have.
+    pub fn await_group(&mut self, cx: &mut Context, point: Progress, has_reached: bool) -> Flow {
+        if has_reached {
+            self.report(point);
+        }
+        let is_there = self
+            .ticket
+            .group
+            .as_ref()
+            .is_some_and(|report| report.progress >= point);
+        match self
+            .membership
+            .as_ref()
+            .filter(|_| is_there)
+            .zip(self.laggard(cx, point))
+        {
+            Some((membership, answer)) => wait(cx, Wait::Group, membership.longest_wait, answer),
+            None => Ok(()),
+        }
+    }
+
+    fn laggard(&self, cx: &Context, point: Progress) -> Option<String> {
+        // Whoever joined before this member was seen to start is on the board by now.
+        let Some((place, _)) = self
+            .place_in_group(cx)
+            .filter(|(_, posted)| *posted >= Progress::Started)
+        else {
+            return Some(
+                cx.seen
+                    .place
+                    .as_ref()
+                    .err()
+                    .cloned()
+                    .unwrap_or("Serin is writing its Lease".into()),
+            );
+        };
+        let is_behind = |peer: &&Peer| {
+            peer.progress.is_some_and(|progress| progress < point) && peer.canary != own_name(cx)
+        };
+        let name = &place.peers.iter().find(is_behind)?.canary;
+        Some(match point {
+            Progress::Finished => format!("{name} has not finished"),
+            Progress::PrimaryReady => format!("the primary of {name} is not ready"),
+            Progress::Passed => format!("{name} has not passed all its checks and gates"),
+            _ => format!("{name} has not passed this step"),
+        })
+    }
+
+    pub fn has_finished(&self) -> bool {
+        self.ticket
+            .group
+            .as_ref()
+            .is_some_and(|report| report.progress == Progress::Finished)
+    }
+
+    /// The others may succeed on this member's report, so running out of time must not fail it. The
+    /// second wait gives them time to report a failure after a downtime.
+    pub fn await_finish(&mut self, cx: &mut Context) -> Flow {
+        self.report(Progress::Finished);
+        let Some(laggard) = self
+            .laggard(cx, Progress::Finished)
+            .filter(|_| self.has_finished())
+        else {
+            return Ok(());
+        };
+        if cx.clocks.budget(&Wait::GroupFinish).is_none()
+            && let Err(Halt::Pending) = self.await_group(cx, Progress::Finished, true)
+        {
+            return Err(Halt::Pending);
+        }
+        match cx.wait(Wait::GroupFinish, Some(laggard)) {
+            Err(Halt::Failed(cause)) => {
+                cx.emit_warning(
+                    cause.reason,
+                    format!("{} This Canary stays promoted.", cause.message),
+                );
+                Ok(())
+            }
+            pending => pending,
+        }
+    }
+}
+
+fn own_name(cx: &Context) -> String {
+    format!("{}/{}", cx.plan.namespace, cx.plan.name)
+}
