@@ -16,6 +16,7 @@ use super::output::{self, Output};
 use super::settings::limit;
 use super::{Connection, Exit, complain};
 use crate::api::{COMMAND_ANNOTATION, Command, CommandAnswer, Verb};
+use crate::text::excerpt;
 use crate::time::human;
 use crate::view;
 use crate::view::stored::StoredCanary;
@@ -50,6 +51,32 @@ pub struct Force {
     yes: bool,
     #[command(flatten)]
     act: Act,
+}
+
+#[derive(Args)]
+pub struct Start {
+    /// Why it cannot wait. This goes into an Event and into `serin history`
+    #[arg(long, value_name = "TEXT", value_parser = reason)]
+    reason: String,
+    #[command(flatten)]
+    act: Act,
+}
+
+pub fn reason(text: &str) -> Result<String, &'static str> {
+    Some(excerpt(text, 200))
+        .filter(|text| !text.is_empty())
+        .ok_or("say why, in a few words")
+}
+
+impl Start {
+    pub async fn run(self, connection: &Connection) -> anyhow::Result<Exit> {
+        let (remote, canary) = self.act.find(connection).await?;
+        let command = Command {
+            reason: Some(self.reason),
+            ..Command::next(Verb::Start, &canary.status)
+        };
+        self.act.send(&remote, canary, command).await
+    }
 }
 
 impl Extend {

@@ -5,13 +5,15 @@ use std::time::Duration;
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use kube::api::{
-    Api, ApiResource, DynamicObject, ListParams, Patch, PatchParams, WatchEvent, WatchParams,
+    Api, ApiResource, DeleteParams, DynamicObject, ListParams, Patch, PatchParams, WatchEvent,
+    WatchParams,
 };
 use kube::core::Status;
-use serde_json::json;
+use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
 use super::Connection;
+use crate::json;
 use crate::object::Kind;
 use crate::text::excerpt;
 use crate::time::human;
@@ -48,9 +50,14 @@ pub enum Error {
 }
 
 fn crd_remedy(kind: &Kind) -> String {
-    match kind.group == Kind::CANARY.group {
-        true => "install Serin there, or choose another --context".into(),
-        false => format!("install {}", kind.api_version()),
+    match kind.group {
+        group if group == Kind::CANARY.group => {
+            "install Serin there, or choose another --context".into()
+        }
+        group if group == Kind::POLICY.group => {
+            "upgrade Serin's chart, or run `serin crds --apply` and restart the controller".into()
+        }
+        _ => format!("install {}", kind.api_version()),
     }
 }
 
@@ -96,6 +103,24 @@ impl Objects {
                 return Ok(objects);
             }
         }
+    }
+
+    /// Creates the object with this spec, or gives it this spec.
+    pub async fn apply(&self, name: &str, spec: Value) -> Result<DynamicObject, Error> {
+        let spec = json::without(spec, Value::is_null);
+        let object = json!({ "apiVersion": self.kind.api_version(), "kind": self.kind.kind, "metadata": { "name": name }, "spec": spec });
+        self.send(self.api.patch(
+            name,
+            &PatchParams::apply(MANAGER).force(),
+            &Patch::Apply(object),
+        ))
+        .await
+    }
+
+    pub async fn delete(&self, name: &str) -> Result<(), Error> {
+        self.send(self.api.delete(name, &DeleteParams::default()))
+            .await
+            .map(drop)
     }
 
     async fn send<T>(&self, request: impl Future<Output = kube::Result<T>>) -> Result<T, Error> {

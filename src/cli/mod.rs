@@ -5,6 +5,7 @@ mod check;
 mod cluster;
 mod completions;
 mod connection;
+mod freeze;
 mod go_flags;
 mod init;
 mod installed;
@@ -80,7 +81,7 @@ enum Command {
     /// Skip the remaining gates and checks; the pods must still get ready
     #[command(after_help = examples(&["promote shop -n prod"]))]
     Promote(Act),
-    /// Freeze weights and deadlines, without editing the spec
+    /// Hold weights and deadlines where they are, without editing the spec
     #[command(after_help = examples(&["pause shop -n prod"]))]
     Pause(Act),
     /// End a pause
@@ -92,6 +93,15 @@ enum Command {
     /// Put back the revision that was promoted before, with no analysis or gate
     #[command(after_help = examples(&["undo shop -n prod"]))]
     Undo(Act),
+    /// Start a release that a policy holds, if the policy allows that
+    #[command(after_help = examples(&["start shop -n prod --reason 'fixes the checkout'"]))]
+    Start(act::Start),
+    /// Keep new rollouts from starting, in a namespace or in the cluster
+    #[command(after_help = examples(&["freeze -n prod --reason 'incident 42'", "freeze -A --for 2h --allow-override"]))]
+    Freeze(freeze::Freeze),
+    /// End what `freeze` began
+    #[command(after_help = examples(&["thaw -n prod", "thaw -A"]))]
+    Thaw(freeze::Thaw),
     /// Wait for the verdict on the revision that the target holds now
     #[command(after_help = format!("{}\n\n{}", wait::EXIT_CODES, examples(&["wait shop --timeout 30m", "wait -l team=payments"])))]
     Wait(wait::Wait),
@@ -173,6 +183,9 @@ impl Command {
             Self::Pause(act) => block_on(act.run(Verb::Pause, connection)),
             Self::Resume(act) => block_on(act.run(Verb::Resume, connection)),
             Self::Undo(act) => block_on(act.run(Verb::Undo, connection)),
+            Self::Start(start) => block_on(start.run(connection)),
+            Self::Freeze(freeze) => block_on(freeze.run(connection)),
+            Self::Thaw(thaw) => block_on(thaw.run(connection)),
             Self::Extend(extend) => block_on(extend.run(connection)),
             Self::Force(force) => block_on(force.run(connection)),
             Self::Wait(wait) => block_on(wait.run(connection)),

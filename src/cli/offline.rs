@@ -1,5 +1,6 @@
 //! `serin plan` and `serin simulate`, which work on a file. Only `plan --cluster` needs a cluster.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 
 use anyhow::{Context, anyhow, bail};
@@ -7,7 +8,7 @@ use clap::Args;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::check::Lookup;
+use super::check::{Lookup, Policies};
 use super::installed::{Installed, TypedFlags};
 use super::load::{self, LoadFlags};
 use super::manifests::{self, Manifest, schema};
@@ -16,8 +17,9 @@ use super::preview::{self, Preview};
 use super::{Connection, Exit};
 use crate::object::Kind;
 use crate::plan::{self, Settings};
-use crate::sim::scenario::{self, Scenario};
+use crate::sim::scenario::{self, Scenario, Setting};
 use crate::text::excerpt;
+use crate::time::Timestamp;
 use crate::view::{self, Forecast};
 use crate::workload::Strategy;
 
@@ -85,6 +87,18 @@ impl Plan {
                 planned.push((canary, plan));
                 Ok(())
             })?;
+        let (mut lookup, mut policies) = (
+            Lookup::new(manifests.iter(), client.clone()),
+            Policies::default(),
+        );
+        let mut held = Vec::new();
+        for (forecast, (canary, _)) in forecasts.into_iter().zip(&planned) {
+            held.push(forecast.under(
+                &policies.selecting(&mut lookup, canary).await?,
+                Timestamp::now(),
+            ));
+        }
+        let forecasts = held;
         let (mut data, mut previews) = (json!({ "items": forecasts }), Vec::new());
         if self.cluster {
             // The app as it runs now is what gets adopted.
@@ -106,17 +120,34 @@ impl Plan {
 
 impl Simulate {
     pub async fn run(self, connection: &Connection) -> anyhow::Result<Exit> {
-        let mut gap = "";
         let (manifests, installed) = self.source.read(connection, None).await?;
+        let (mut lookup, mut all) = (Lookup::new(manifests.iter(), None), Policies::default());
+        let mut policies = HashMap::new();
+        for canary in manifests.iter().filter(|it| it.is(Kind::CANARY)) {
+            policies.insert(
+                (&canary.namespace, &canary.name),
+                all.selecting(&mut lookup, canary).await?,
+            );
+        }
+        let mut gap = "";
         self.source
-            .for_each(&manifests, &installed, |_, plan, strategy| {
-                let timeline = scenario::play_under(
-                    self.traffic.load(),
-                    &plan,
-                    strategy,
-                    self.scenario,
-                    self.on.as_deref(),
-                );
+            .for_each(&manifests, &installed, |canary, plan, strategy| {
+                let policies = policies
+                    .remove(&(&canary.namespace, &canary.name))
+                    .unwrap_or_default();
+                // Only a policy makes the date matter.
+                let now = if policies.is_empty() {
+                    Timestamp::default()
+                } else {
+                    Timestamp::now()
+                };
+                let setting = Setting {
+                    load: self.traffic.load(),
+                    policies,
+                    now,
+                };
+                let timeline =
+                    scenario::play_in(setting, &plan, strategy, self.scenario, self.on.as_deref());
                 let timeline = timeline.map_err(anyhow::Error::msg)?;
                 print(&format!("{}{timeline}", std::mem::replace(&mut gap, "\n"))).map(drop)
             })?;

@@ -1,5 +1,6 @@
 //! The forecast of `serin plan`.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Serialize, Serializer};
@@ -9,10 +10,11 @@ use super::style::{count, table};
 use super::{Style, Tone, checks};
 use crate::api::OnDeadline;
 use crate::plan::{HookKind, Plan};
+use crate::policy::{self, Outlook, Policy};
 use crate::rollout::{Bound, Term};
 use crate::router::Routing;
 use crate::text::grouped;
-use crate::time::human;
+use crate::time::{Timestamp, human};
 
 /// The course of a rollout that starts from rest.
 #[derive(Debug, Serialize)]
@@ -34,6 +36,8 @@ pub struct Forecast {
     warnings: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     sensitivity: Option<Sensitivity>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    policies: Vec<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -77,7 +81,37 @@ impl Forecast {
             warnings: plan.warnings.clone(),
             sensitivity: rate.map(|rate| Sensitivity::new(plan, rate)),
             evidence: evidence(plan),
+            policies: Vec::new(),
         }
+    }
+
+    /// Adds what these policies would do to a revision that arrives `now`.
+    pub(crate) fn under(mut self, policies: &[Arc<Policy>], now: Timestamp) -> Self {
+        self.policies
+            .extend(policies.iter().map(|policy| policy.summary()));
+        let mismatches = policy::mismatches(policies, self.best_case);
+        let outlook = match (
+            mismatches.first(),
+            Outlook::of(policies, now, self.best_case),
+        ) {
+            _ if policies.is_empty() => return self,
+            (Some(mismatch), _) => format!(
+                "would never start, because this Canary {}",
+                mismatch.problem
+            ),
+            (None, Outlook::Open(_)) => "could start as soon as it has its turn".into(),
+            (None, Outlook::Closed(delay)) => match delay.until {
+                Some(start) => format!("would be held until {start}"),
+                None => format!("would be held, because {}", delay.words),
+            },
+        };
+        let limit = human(Duration::from_secs(
+            policy::longest_hold(policies, now).as_secs(),
+        ));
+        self.policies.push(format!(
+            "A revision pushed now {outlook}. A hold may add {limit} to the times below"
+        ));
+        self
     }
 
     fn text(&self, style: Style) -> String {
@@ -105,6 +139,11 @@ impl Forecast {
             self.evidence
                 .iter()
                 .map(|line| style.hang("Evidence    ", line)),
+        );
+        text.extend(
+            self.policies
+                .iter()
+                .map(|line| style.hang("Policy      ", line)),
         );
         let best = format!("{best}, if pods, gates and checks answer at once");
         text += &style.hang("Best case   ", &best);

@@ -6,6 +6,7 @@ mod check;
 mod connection;
 mod files;
 mod onboarding;
+mod policies;
 mod routes;
 mod simulate;
 #[path = "../snapshots/mod.rs"]

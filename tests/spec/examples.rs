@@ -23,7 +23,11 @@ fn files(path: &Path) -> Vec<PathBuf> {
 #[test]
 fn every_example_plans_without_a_warning_and_brings_what_it_names() {
     let mut providers = BTreeSet::new();
-    for path in files("examples".as_ref()) {
+    // That file has no Canary, and `serin check` is run on it.
+    for path in files("examples".as_ref())
+        .into_iter()
+        .filter(|path| !path.ends_with("policies.yaml"))
+    {
         let objects = documents(&path);
         let find = |kind: &str, name: &str| {
             let named =

@@ -70,6 +70,15 @@ impl<'a> Lookup<'a> {
         as_object(self.given.get(&[kind.group, kind.kind, namespace, name])?)
     }
 
+    /// For a kind without a namespace.
+    pub fn given_anywhere(&self, kind: Kind, name: &str) -> Option<DynamicObject> {
+        as_object(
+            self.given
+                .values()
+                .find(|it| it.is(kind) && it.name == name)?,
+        )
+    }
+
     /// `None` also without a cluster, and if the user may not read it.
     pub async fn live(
         &self,

@@ -3,6 +3,7 @@
 pub(super) mod adoption;
 pub(super) mod files;
 mod lookup;
+mod policies;
 mod queries;
 mod references;
 mod report;
@@ -18,6 +19,7 @@ use clap::Args;
 use serde_json::json;
 
 pub(super) use self::lookup::Lookup;
+pub(super) use self::policies::Policies;
 use self::queries::Queries;
 use self::references::Reference;
 use self::report::{Origin, Report};
@@ -78,7 +80,7 @@ impl Check {
         // An empty pipe is more often a renderer that failed than a release without a Canary.
         ensure!(
             !report.is_empty() || self.paths.is_empty(),
-            "found no Canary or MetricTemplate to check"
+            "found no Canary, MetricTemplate or policy to check"
         );
         self.output.show(&report, |style| report.text(style))?;
         Ok(match report.passes(self.strict) {
@@ -96,7 +98,7 @@ async fn judge(
 ) -> anyhow::Result<()> {
     let ours = given.iter().filter(|(_, one)| one.is_meant_for_serin());
     let (canaries, others): (Vec<_>, Vec<_>) = ours.partition(|(_, one)| one.is(Kind::CANARY));
-    let mut used = HashSet::new();
+    let (mut used, mut all_policies) = (HashSet::new(), Policies::default());
     let mut queries = lookup
         .client
         .is_some()
@@ -125,6 +127,10 @@ async fn judge(
             let is_live = *origin == Origin::Cluster;
             remarks.extend(route::remarks(lookup, canary, plan, is_live).await?);
             remarks.extend(adoption::remarks(lookup, canary, plan, settings, is_live).await?);
+            remarks.extend(policies::remarks(
+                &all_policies.selecting(lookup, canary).await?,
+                plan,
+            ));
             if let Some(queries) = &mut queries {
                 remarks.extend(queries.remarks(lookup, plan, settings).await?);
             }

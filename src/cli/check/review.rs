@@ -3,6 +3,7 @@
 use std::panic;
 use std::time::Duration;
 
+use kube::api::DynamicObject;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -16,6 +17,7 @@ use crate::json;
 use crate::messages::Chat;
 use crate::object::Kind;
 use crate::plan::{self, Gate, HookKind, LimitSource, MetricSource, Plan, Settings, SpecError};
+use crate::policy::Policy;
 use crate::query::Backend;
 use crate::query::template::{self, Context};
 use crate::text::excerpt;
@@ -149,9 +151,12 @@ pub fn controllers_refusal(canary: &Manifest) -> Option<Remark> {
 
 /// A template that `is_used` has been rendered for its Canaries, with their variables.
 pub fn other(manifest: &Manifest, is_used: bool) -> Vec<Remark> {
-    let version = Kind::CANARY.api_version();
+    let policy_kind = Kind::POLICIES
+        .into_iter()
+        .find(|kind| kind.kind == manifest.kind());
+    let version = policy_kind.unwrap_or(Kind::CANARY).api_version();
     if !schema::has_kind(manifest.kind()) {
-        let problem = "is not one of Serin's; set Canary, MetricTemplate or AlertProvider";
+        let problem = "is not one of Serin's; set Canary, MetricTemplate, AlertProvider, RolloutPolicy or ClusterRolloutPolicy";
         return vec![Remark::error("kind", problem)];
     }
     if manifest.api_version() != version {
@@ -162,7 +167,14 @@ pub fn other(manifest: &Manifest, is_used: bool) -> Vec<Remark> {
         return vec![Remark::error("apiVersion", problem)];
     }
     let mut remarks = shape(manifest);
-    if !manifest.is(Kind::METRIC_TEMPLATE) {
+    if let Some(kind) = policy_kind {
+        let object = DynamicObject::deserialize(&manifest.object).ok();
+        remarks.extend(
+            object
+                .and_then(|object| Policy::read(kind, &object).rules.err())
+                .map(Remark::from),
+        );
+    } else if !manifest.is(Kind::METRIC_TEMPLATE) {
         remarks.extend(decode(manifest).map_or_else(Some, |spec| unusable_chat(&spec)));
     } else if !is_used {
         remarks.extend(decode(manifest).map_or_else(Some, |spec| unused_template(&spec)));

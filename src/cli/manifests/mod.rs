@@ -80,7 +80,9 @@ impl Manifest {
     /// Also with a slip in its kind or version. Other projects have a kind named Canary too.
     pub fn is_meant_for_serin(&self) -> bool {
         let has = |field| self.spec().get(field).is_some();
-        self.api_version().split('/').next() == Some(Kind::CANARY.group)
+        [Kind::CANARY, Kind::POLICY]
+            .iter()
+            .any(|kind| self.api_version().split('/').next() == Some(kind.group))
             || self.kind() == Kind::CANARY.kind && has("targetRef") && has("analysis")
     }
 
