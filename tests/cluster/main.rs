@@ -32,6 +32,7 @@ mod moves;
 mod onboarding;
 mod own_routes;
 mod pipelines;
+mod policies;
 mod problems;
 mod process;
 mod recovery;

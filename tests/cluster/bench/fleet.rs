@@ -77,29 +77,6 @@ impl Fleet {
         self.size = size;
     }
 
-    async fn until_at_rest(&self, controller: &Process) {
-        let is_resting = |line: &&str| {
-            line.starts_with("serin_canary_phase")
-                && (line.contains("Initialized") || line.contains("Failed"))
-        };
-        let began = std::time::Instant::now();
-        while controller
-            .get("metrics")
-            .await
-            .body
-            .lines()
-            .filter(is_resting)
-            .count()
-            < self.size
-        {
-            assert!(
-                began.elapsed() < seconds(3600),
-                "the Canaries never came to rest"
-            );
-            tokio::time::sleep(Duration::from_millis(self.size as u64 / 2)).await;
-        }
-    }
-
     async fn watch(&self) -> Sightings {
         let canaries = Api::<DynamicObject>::all_with(self.client.clone(), &resource("Canary"));
         let mut events = watcher(canaries, watcher::Config::default().labels("watched=true"))
@@ -145,6 +122,29 @@ impl Fleet {
                 .await;
         })
         .await;
+    }
+}
+
+pub async fn until_at_rest(controller: &Process, size: usize) {
+    let is_resting = |line: &&str| {
+        line.starts_with("serin_canary_phase")
+            && (line.contains("Initialized") || line.contains("Failed"))
+    };
+    let began = std::time::Instant::now();
+    while controller
+        .get("metrics")
+        .await
+        .body
+        .lines()
+        .filter(is_resting)
+        .count()
+        < size
+    {
+        assert!(
+            began.elapsed() < seconds(3600),
+            "the Canaries never came to rest"
+        );
+        tokio::time::sleep(Duration::from_millis(size as u64 / 2)).await;
     }
 }
 
@@ -240,7 +240,7 @@ async fn a_thousand_and_then_ten_thousand() {
 
     let (audit, controller) = (Audit::from_now(), start_controller());
     let profile = Profile::from_now(&controller);
-    fleet.until_at_rest(&controller).await;
+    until_at_rest(&controller, fleet.size).await;
     row(
         "Initialize 1,000 Canaries",
         format!("{}, {} requests", profile.finish(), audit.requests().len()),
@@ -259,7 +259,7 @@ async fn a_thousand_and_then_ten_thousand() {
     let profile = Profile::from_now(&controller);
     for size in [4000, 7000, 10_000] {
         fleet.grow_to(size).await;
-        fleet.until_at_rest(&controller).await;
+        until_at_rest(&controller, fleet.size).await;
         row(
             &format!("Resident memory on reaching {size} Canaries"),
             format!("{:.1} MiB", resident_mib(&controller, "VmRSS")),
@@ -271,7 +271,7 @@ async fn a_thousand_and_then_ten_thousand() {
     drop(controller);
     let (audit, controller) = (Audit::from_now(), start_controller());
     let profile = Profile::from_now(&controller);
-    fleet.until_at_rest(&controller).await;
+    until_at_rest(&controller, fleet.size).await;
     let took = profile.finish();
     rest(15).await;
     let requests = audit.requests();

@@ -2,6 +2,7 @@
 
 mod fleet;
 mod kubelets;
+mod line;
 mod releases;
 
 use std::collections::BTreeMap;
