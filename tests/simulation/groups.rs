@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 use serin::api::{Command, Phase, Reason, Verb};
 use serin::plan::HookKind;
+use serin::sim::Role;
 
 use crate::fleet::{Fleet, policy};
 use crate::story::*;
@@ -128,6 +129,36 @@ fn the_others_wait_for_a_newer_revision_of_a_member() {
     fleet[0].ends(Phase::Succeeded, Reason::Promoted, V2);
     fleet[1].ends(Phase::Succeeded, Reason::Promoted, V3);
     assert_eq!(fleet[0].last_rollout().end, fleet[1].last_rollout().end);
+}
+
+#[test]
+fn a_member_whose_primary_stays_dead_leaves_the_group_and_is_promoted() {
+    let mut fleet = at_the_gate(json!({}));
+    fleet.run_for(secs(3000));
+    fleet[0]
+        .sim
+        .change()
+        .deployment(Role::Primary)
+        .unwrap()
+        .break_pods(None);
+    fleet.run_for(secs(200));
+    fleet[0].ends(Phase::Succeeded, Reason::Promoted, V2);
+    assert_eq!(fleet[1].status().phase, Some(Phase::WaitingPromotion));
+}
+
+#[test]
+fn a_member_that_has_finished_outwaits_a_silent_one_and_stays_promoted() {
+    let mut fleet = pair(json!({ "maxWait": "10m" }));
+    while fleet[1].status().phase != Some(Phase::Finalising) {
+        fleet.run_for(secs(1));
+    }
+    fleet[1].crash(secs(1000));
+    fleet.run_for(secs(60));
+    let abort = Command::next(Verb::Abort, fleet[0].status());
+    fleet[0].sim.change().canary.send(&abort);
+    let fleet = ends(fleet, [Reason::Promoted; 2]);
+    assert!(!fleet[0].status().commands[0].accepted);
+    assert!(fleet[0].told(Reason::GroupTimedOut)[0].ends_with("This Canary stays promoted."));
 }
 
 #[test]

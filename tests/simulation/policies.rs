@@ -106,6 +106,60 @@ fn a_hold_ends_at_its_deadline_across_a_restart_and_can_be_extended() {
 }
 
 #[test]
+fn pods_that_come_with_a_held_revision_are_stopped_and_their_number_is_kept() {
+    let mut story = under(json!({ "freezes": [{ "to": "2027-01-15T09:00:00Z" }] }));
+    story.push(V2);
+    story
+        .sim
+        .change()
+        .deployment(Role::Canary)
+        .unwrap()
+        .scale(5);
+    story.run_for(secs(60));
+    assert!(story.sim.cluster().target.as_ref().unwrap().pods.is_empty());
+    story.ends(Phase::Succeeded, Reason::Promoted, V2);
+    assert_eq!(story.sim.cluster().primary.as_ref().unwrap().replicas, 5);
+}
+
+#[test]
+fn every_kind_of_target_gives_its_place_back() {
+    let target = |version, kind| json!({ "targetRef": { "apiVersion": version, "kind": kind, "name": "shop" } });
+    let knative = json!({ "provider": "knative", "targetRef": target("serving.knative.dev/v1", "Service")["targetRef"] });
+    let kinds = [
+        target("apps/v1", "StatefulSet"),
+        target("apps/v1", "DaemonSet"),
+        target("v1", "Service"),
+        knative,
+        json!({ "provider": "replicas" }),
+        json!({ "autoscalerRef": scaled_object() }),
+    ];
+    for rules in [
+        json!({ "maxConcurrent": 1 }),
+        json!({ "maxConcurrent": 1, "together": {} }),
+    ] {
+        let mut fleet = Fleet::new(
+            kinds
+                .clone()
+                .map(|kind| (kind, vec![policy("rules", rules.clone())])),
+        );
+        fleet
+            .members
+            .iter_mut()
+            .for_each(|member| member.story.push(V2));
+        fleet.run_for(secs(3600));
+        assert!(!fleet.has_tickets());
+        for member in &fleet.members {
+            assert_eq!(
+                member.story.status().reason,
+                Some(Reason::Promoted),
+                "{:#?}",
+                member.story.status()
+            );
+        }
+    }
+}
+
+#[test]
 fn start_skips_only_what_allows_it_and_only_once() {
     let mut story = held(json!({ "freezes": [{}] }));
     assert!(
@@ -241,6 +295,21 @@ fn a_cap_serves_in_the_order_of_arrival_also_after_a_window() {
     fleet.run_for(secs(3600));
     assert!(arrivals.is_sorted_by_key(|index| fleet[*index].last_rollout().end));
     assert!(!fleet.has_tickets());
+}
+
+#[test]
+fn the_order_of_arrival_outlasts_a_freeze_that_is_lifted() {
+    let mut fleet = Fleet::alike(3, json!({ "maxConcurrent": 1, "freezes": [{}] }));
+    for index in [2, 1, 0] {
+        fleet[index].push(V2);
+        fleet.run_for(secs(1));
+    }
+    for index in 0..3 {
+        fleet[index].set_policies(Ok(vec![policy("rules", json!({ "maxConcurrent": 1 }))]));
+        fleet.run_for(secs(1));
+    }
+    fleet.run_for(secs(600));
+    assert!([2, 1, 0].is_sorted_by_key(|index| fleet[*index].last_rollout().end));
 }
 
 #[test]

@@ -49,6 +49,8 @@ pub enum Pause {
     Drain,
     /// For the scheduler to try a pod again.
     Scheduler,
+    /// For all the releases that a policy has just let go to join the line for a cap.
+    LineUp,
 }
 
 impl Pause {
@@ -57,6 +59,7 @@ impl Pause {
             Self::Interval => plan.interval,
             Self::Drain => plan.drain,
             Self::Scheduler => Duration::from_secs(5),
+            Self::LineUp => Duration::from_secs(3),
         }
     }
 }

@@ -7,10 +7,11 @@ use super::{Policies, wait};
 use crate::api::{HoldCause, HoldStatus, Reason};
 use crate::policy::{self, EXACT_POSITIONS, Outlook, Policy, Progress, Turn};
 use crate::rollout::context::Context;
-use crate::rollout::deadlines::Wait;
+use crate::rollout::deadlines::{Pause, Wait};
 use crate::rollout::flow::Flow;
 use crate::rollout::stage::Rollout;
 use crate::time::Timestamp;
+use crate::workload::kinds::Scaling;
 
 struct Hold {
     status: HoldStatus,
@@ -37,7 +38,7 @@ impl Hold {
         Self::new(
             HoldCause::TakingPlace,
             None,
-            "Serin is writing its Lease".into(),
+            "it is taking its place among the other rollouts".into(),
         )
     }
 
@@ -94,10 +95,28 @@ impl Policies {
         wait(cx, Wait::Policy, self.longest_hold, words)
     }
 
+    /// A manifest that sets `replicas` starts pods of a held revision. They are stopped once, since
+    /// doing it again would only start a fight with whoever applies it.
+    pub fn must_stop_pods(&mut self, cx: &Context) -> bool {
+        let is_held = self
+            .hold()
+            .is_some_and(|hold| hold.cause != HoldCause::TakingPlace);
+        self.has_stopped_pods |= is_held
+            && cx
+                .seen
+                .target
+                .found()
+                .is_some_and(|target| target.desired == 0);
+        is_held
+            && !self.has_stopped_pods
+            && !matches!(cx.plan.target_kind.driver().scaling, Scaling::Fixed)
+    }
+
     fn admit(&mut self, cx: &mut Context, rollout: &Rollout, takes: Duration) -> Result<(), Hold> {
         self.take_in_caps(cx);
         self.ticket.since.get_or_insert(rollout.started);
         let schedule = self.await_schedule(cx, takes);
+        let was_foreseen = self.ticket.opens_at.is_some_and(|at| at <= cx.now);
         self.ticket.opens_at = match &schedule {
             // Not the present time, which another controller's clock may not have reached.
             Ok(()) => Some(Timestamp::default()),
@@ -105,6 +124,7 @@ impl Policies {
         };
         if schedule.is_err() && !self.ticket.is_running {
             self.ticket.claim.clear();
+            cx.clocks.forget_pause(Pause::LineUp);
         }
         schedule?;
         if self.ticket.caps.is_empty() && self.ticket.group.is_none() {
@@ -114,6 +134,18 @@ impl Policies {
             .place
             .as_ref()
             .map_err(|why| Hold::unreadable(why))?;
+        // An edit that lifts a hold lifts it for many at once, and the quickest must not jump the line.
+        let was_closed = shown_hold(cx).is_some_and(|shown| {
+            matches!(
+                shown.cause,
+                HoldCause::Window | HoldCause::Freeze | HoldCause::Unusable
+            )
+        });
+        if was_closed && !was_foreseen && !self.is_overridden
+            || cx.clocks.pause(Pause::LineUp).is_some()
+        {
+            cx.pause(Pause::LineUp).map_err(|_| Hold::taking_place())?;
+        }
         self.await_turn(cx, takes)
     }
 

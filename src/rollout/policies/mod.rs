@@ -30,6 +30,8 @@ pub struct Policies {
     /// The limit of [`Wait::Policy`].
     longest_hold: Duration,
     is_overridden: bool,
+    /// The target has been seen at zero during this hold.
+    has_stopped_pods: bool,
     primary_died: Option<Timestamp>,
     membership: Option<Membership>,
     #[serde(skip)]
@@ -66,7 +68,7 @@ impl Policies {
 
     pub fn begin_attempt(&mut self, cx: &mut Context, rollout: &Rollout, primary_is_dead: bool) {
         cx.clocks.forget(&Wait::Group);
-        (self.is_overridden, self.longest_hold) = (false, Duration::ZERO);
+        (self.is_overridden, self.has_stopped_pods, self.longest_hold) = Default::default();
         self.take_in(cx, rollout, primary_is_dead);
     }
 
@@ -81,6 +83,9 @@ impl Policies {
             self.leave_group(None);
         } else if let Some(died) = self.primary_died {
             cx.wake_at(died + DEAD_FOR);
+        }
+        if self.membership.is_none() {
+            cx.clocks.forget(&Wait::Group);
         }
         let Some(policies) = cx
             .seen
@@ -178,7 +183,12 @@ impl Policies {
             // A deletion is the one end that leaves no entry in the history.
             self.fail_group(cx, Reason::Terminating);
             cx.clocks.forget(&Wait::Group);
-            (self.longest_hold, self.is_overridden, self.primary_died) = Default::default();
+            (
+                self.longest_hold,
+                self.is_overridden,
+                self.has_stopped_pods,
+                self.primary_died,
+            ) = Default::default();
             self.ticket.since = None;
         }
         if self.reconcile.hold.is_none() {

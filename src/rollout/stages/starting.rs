@@ -106,6 +106,11 @@ pub fn confirm(cx: &mut Context, state: &mut State, rollout: &mut Rollout) -> Fl
     if let Some(start) = state.policies.hold().and_then(|hold| hold.expected_start) {
         rollout.expected_end = Some(start + takes);
     }
+    let is_idle = state.workloads.primary_serves(cx) && !state.traffic.reaches_canary();
+    if is_idle && state.policies.must_stop_pods(cx) {
+        rollout.replicas = state.workloads.own_replicas(cx).or(rollout.replicas);
+        state.workloads.stop_canary(cx);
+    }
     admitted?;
     state.begin_step(cx);
     state.workloads.start_canary(cx, rollout.replicas);
