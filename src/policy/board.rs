@@ -243,11 +243,13 @@ impl Board {
         let mut turns = BTreeMap::new();
         for (party, members) in parties {
             let is_ready = |ticket: &Ticket| {
-                ticket
-                    .group
-                    .as_ref()
-                    .is_none_or(|report| report.progress > Progress::Joining)
-                    && (ticket.is_running || ticket.opens_at.is_some_and(|at| at <= now))
+                let is_open = ticket.opens_at.is_some_and(|at| at <= now);
+                match ticket.group.as_ref().map(|report| report.progress) {
+                    Some(Progress::Joining) => false,
+                    // The pods that it may have are those of an earlier revision.
+                    Some(Progress::Gathered) => is_open,
+                    _ => is_open || ticket.is_running,
+                }
             };
             match members.iter().find(|(_, posted)| !is_ready(&posted.ticket)) {
                 None => turns.extend(take_turn(party, &members, &mut lines)),

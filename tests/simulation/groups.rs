@@ -162,6 +162,28 @@ fn a_member_that_has_finished_outwaits_a_silent_one_and_stays_promoted() {
 }
 
 #[test]
+fn a_release_does_not_start_while_a_member_drains_the_one_before() {
+    let rules = vec![policy(
+        "rules",
+        json!({ "together": { "gatherFor": "1s" }, "maxConcurrent": 1 }),
+    )];
+    let mut fleet = Fleet::new(vec![(json!({}), rules); 2]);
+    fleet[0].push(V2);
+    while fleet[0].status().phase != Some(Phase::Promoting) {
+        fleet.run_for(secs(1));
+    }
+    fleet[0].push(V3);
+    while fleet[0].status().history.is_empty() {
+        fleet.run_for(secs(1));
+    }
+    fleet[1].push(V3);
+    fleet.run_for(secs(5));
+    assert!(fleet.has_canary_pods(0) && !fleet.has_canary_pods(1));
+    fleet.run_for(secs(600));
+    assert_eq!(fleet[0].last_rollout().end, fleet[1].last_rollout().end);
+}
+
+#[test]
 fn a_revision_that_arrives_after_the_gathering_is_another_release() {
     let mut fleet = pair(json!({ "gatherFor": "10s" }));
     fleet[1].sim.world.flaws.insert((V2, Flaw::Errors));
