@@ -158,6 +158,8 @@ boot() {
   if [[ ${1:-} == --no-pods ]]; then
     control_plane '*,-deployment-controller'
     crds
+    # Nothing serves it, but Serin adopts no app whose Gateway is missing.
+    kubectl apply -f "$here/gateway.yaml"
   else
     control_plane '*'
     crds
