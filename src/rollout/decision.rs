@@ -43,11 +43,16 @@ impl Decision {
         self.notices.is_empty() && outline(&self.status) == outline(before)
     }
 
-    /// Whether it fails a rollout, or moves on because the deadline in `before` has come.
+    /// Whether it fails a rollout, hands on a place under a cap, or moves on because the deadline in
+    /// `before` has come.
     pub fn is_urgent(&self, before: &CanaryStatus, now: Timestamp) -> bool {
         let has_failed = |status: &CanaryStatus| status.phase == Some(Phase::Failed);
         let is_due = (before.waiting.as_ref()).is_some_and(|waiting| waiting.deadline <= now);
-        has_failed(&self.status) && !has_failed(before)
+        let hands_on_place = self.actions.iter().any(|action| {
+    matches!(action, Action::PostTicket(ticket) if ticket.as_ref().is_none_or(|it| !it.claim.is_empty()))
+});
+        hands_on_place
+            || has_failed(&self.status) && !has_failed(before)
             || is_due && self.status.reason != before.reason
     }
 

@@ -192,7 +192,7 @@ async fn a_held_release_makes_no_request_and_a_deleted_canary_leaks_no_place() {
 }
 
 #[tokio::test]
-async fn a_cluster_policy_names_its_mistake_and_start_skips_it_on_the_record() {
+async fn alone_a_cluster_policy_names_its_mistake_and_start_skips_it_on_the_record() {
     let ns = Namespace::managed().await;
     let app = App::start(&ns, json!({})).await;
     let (name, file) = (&ns.name, ns.folder().join("policy.json"));
