@@ -247,3 +247,67 @@ async fn alone_a_cluster_policy_names_its_mistake_and_start_skips_it_on_the_reco
     no_lease_is_left(&ns).await;
     kubectl(&format!("delete clusterrolloutpolicy {name}")).unwrap();
 }
+
+#[tokio::test]
+async fn alone_a_confined_controller_obeys_only_the_policies_that_its_roles_let_it_read() {
+    let ns = Namespace::unmanaged().await;
+    let controller = Controller::confined(&ns, &["--set=policies.enabled=false"]);
+    let app = App::start(&ns, json!({})).await;
+    assert_mentions(
+        &ns.serin("freeze --timeout=3s").exits(5).await,
+        "no controller has confirmed it",
+    );
+    app.release(2).await;
+    app.ends(Reason::Promoted).await;
+    ns.serin("thaw").succeeds().await;
+
+    controller.stop().await;
+    let scope = format!("--set=namespace={}", ns.name);
+    controller.upgrade(&[&scope, "--set=policies.clusterWide=true"]);
+    controller.start().await;
+    // The freeze ends by itself, so a failure here does not hold the other tests for long.
+    ns.serin("freeze -A --for=2m").succeeds().await;
+    app.release(3).await;
+    assert_mentions(
+        &held(&app, HoldCause::Freeze).await.message.unwrap(),
+        "ClusterRolloutPolicy serin-freeze",
+    );
+    ns.serin("thaw -A").succeeds().await;
+    app.ends(Reason::Promoted).await;
+    app.rests_on(3).await;
+}
+
+#[tokio::test]
+async fn each_shard_names_its_own_canaries_in_a_policy_that_does_not_fit_them() {
+    let ns = Namespace::unmanaged().await;
+    let _shards = [0, 1].map(|index| shard(&ns, index));
+    apps(
+        &ns,
+        &["a", "b"],
+        json!({ "analysis": { "interval": "2m" } }),
+    )
+    .await;
+    let names = async |expected: &[&str]| {
+        eventually(&format!("the problems {expected:?}"), async || {
+            let policy = ns.get("RolloutPolicy", "rules").await;
+            let problems = policy["status"]["problems"].as_array();
+            let problems = problems.cloned().unwrap_or_default();
+            let is_named = |words: &&str| problems.iter().any(|it| it.to_string().contains(words));
+            problems.len() == expected.len() && expected.iter().all(is_named)
+        })
+        .await;
+    };
+    let (a_is_slow, b_is_slow) = ("/a takes about", "/b takes about");
+    let windows = json!([{ "from": "09:00", "to": "09:01", "timeZone": "UTC" }]);
+    set_policy(&ns, json!({ "windows": windows, "together": {} })).await;
+    names(&[a_is_slow, b_is_slow]).await;
+
+    let spec = json!({ "selector": { "matchLabels": { "shard": "1" } }, "together": {} });
+    ns.create("RolloutPolicy", "other", json!({ "spec": spec }))
+        .await;
+    names(&[a_is_slow, b_is_slow, "/b is in two groups"]).await;
+
+    ns.delete("RolloutPolicy", "other").await;
+    ns.delete("Canary", "a").await;
+    names(&[b_is_slow]).await;
+}
