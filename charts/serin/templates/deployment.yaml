@@ -39,6 +39,8 @@ spec:
       {{- with $receivers }}
       {{- $_ := set $annotations "serin.flagger.app/receivers" (toJson . | sha256sum) }}
       {{- end }}
+      {{- /* The controller learns at its start which policies it may read, so new roles restart it. */}}
+      {{- $_ := set $annotations "serin.flagger.app/policies" (toJson .Values.policies | sha256sum) }}
       annotations: {{ toJson $annotations }}
     spec:
       serviceAccountName: {{ include "serin.serviceAccount" . }}
