@@ -250,6 +250,8 @@ async fn alone_a_cluster_policy_names_its_mistake_and_start_skips_it_on_the_reco
 
 #[tokio::test]
 async fn alone_a_confined_controller_obeys_only_the_policies_that_its_roles_let_it_read() {
+    // It reads the policies of every namespace, and would confirm the freezes.
+    let _alone = WithoutSharedController::begin();
     let ns = Namespace::unmanaged().await;
     let controller = Controller::confined(&ns, &["--set=policies.enabled=false"]);
     let app = App::start(&ns, json!({})).await;
@@ -261,10 +263,8 @@ async fn alone_a_confined_controller_obeys_only_the_policies_that_its_roles_let_
     app.ends(Reason::Promoted).await;
     ns.serin("thaw").succeeds().await;
 
-    controller.stop().await;
     let scope = format!("--set=namespace={}", ns.name);
-    controller.upgrade(&[&scope, "--set=policies.clusterWide=true"]);
-    controller.start().await;
+    controller.upgrade(&[&scope, "--set=policies.clusterWide=true", "--wait"]);
     // The freeze ends by itself, so a failure here does not hold the other tests for long.
     ns.serin("freeze -A --for=2m").succeeds().await;
     app.release(3).await;

@@ -33,6 +33,35 @@ pub fn install_shared_controller() {
     INSTALLED.as_ref().unwrap();
 }
 
+/// Keeps the shared controller stopped until it is dropped. Only for a test that runs alone.
+pub struct WithoutSharedController;
+
+impl WithoutSharedController {
+    pub fn begin() -> Self {
+        install_shared_controller();
+        end_controller_pods(SHARED_NAMESPACE).unwrap();
+        Self
+    }
+}
+
+impl Drop for WithoutSharedController {
+    fn drop(&mut self) {
+        for command in ["scale --replicas=1", "rollout status --timeout=2m"] {
+            let _ = kubectl(&format!("-n {SHARED_NAMESPACE} {command} deployment/serin"));
+        }
+    }
+}
+
+fn end_controller_pods(namespace: &str) -> Result<String, String> {
+    let pods = "pods -l app.kubernetes.io/name=serin";
+    kubectl(&format!(
+        "-n {namespace} scale deployment/serin --replicas=0"
+    ))?;
+    kubectl(&format!(
+        "-n {namespace} wait --for=delete {pods} --timeout=2m"
+    ))
+}
+
 /// Installs or upgrades the release `serin`.
 fn helm_upgrade(namespace: &str, options: &[&str]) -> Result<String, String> {
     let metrics = format!("--set=metricsServer={PROMETHEUS}");
@@ -147,10 +176,8 @@ impl Drop for Controller<'_> {
             println!("--- the controller's log\n{}", self.log());
         }
         // Helm removes the role first, and a refused request would fail the whole run.
-        let scope = format!("--namespace={}", self.namespace.name);
-        let pods = "pods -l app.kubernetes.io/name=serin";
-        let _ = kubectl(&format!("{scope} scale deployment/serin --replicas=0"));
-        let _ = kubectl(&format!("{scope} wait --for=delete {pods} --timeout=2m"));
-        let _ = run("helm", &["uninstall", "serin", &scope]);
+        let namespace = &self.namespace.name;
+        let _ = end_controller_pods(namespace);
+        let _ = run("helm", &["uninstall", "serin", "-n", namespace]);
     }
 }
