@@ -35,10 +35,9 @@ async fn a_crash_is_told_from_its_first_exit_and_is_the_cause_at_the_deadline() 
     let (exited, ()) = tokio::join!(first_exit(&ns), app.release_with(2, &release));
 
     let problem = app.problem(ProblemReason::CrashLoop).await;
-    let told = app.until("now", |_| true).await.last_transition_time;
     measured(&format!(
-        "in status {:?} after the pod showed it",
-        told.unwrap().since(exited)
+        "seen in status {:?} after the pod showed it",
+        Timestamp::now().since(exited)
     ));
     assert_eq!(
         (problem.container.as_deref(), problem.exit_code),
