@@ -21,6 +21,9 @@ demo:
 	  cargo run --quiet -- simulate examples/gateway-api.yaml --scenario $$scenario || exit; echo; \
 	done
 
+-include tests/browser/browser.mk
+-include docs/book.mk
+
 demo-cluster:
 	@tests/cluster/run demo:: --ignored --nocapture --quiet
 
