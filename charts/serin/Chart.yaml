@@ -4,4 +4,6 @@ description: Progressive canary delivery in which every rollout ends, by a time 
 type: application
 version: 0.1.0
 appVersion: 0.1.0
+# The -0 admits versions with a vendor's suffix, such as 1.29.4-eks-1.
+kubeVersion: ">=1.29.0-0"
 keywords: [canary, flagger, progressive-delivery]

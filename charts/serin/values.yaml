@@ -1,8 +1,10 @@
 image:
-  # Required. No image is published: build one from the Dockerfile.
+  # Required. docs/install.md shows how to build an image and push it.
   repository: ""
   # Empty means the chart's appVersion.
   tag: ""
+  # Such as sha256:4f2a... It is used in place of the tag.
+  digest: ""
   pullPolicy: IfNotPresent
   # The name of a Secret in the release's namespace.
   pullSecret: ""
@@ -14,6 +16,7 @@ ingressClass: ""
 # The prefix of NGINX's annotations. Empty means nginx.ingress.kubernetes.io.
 ingressAnnotationsPrefix: ""
 # The Prometheus of built-in metrics and inline queries, for a Canary without spec.metricsServer.
+# Empty means that each Canary with such metrics must name its own.
 metricsServer: http://prometheus:9090
 # Manage only this namespace, under a Role. Empty means every namespace, under a ClusterRole.
 namespace: ""
@@ -22,6 +25,8 @@ namespaces: []
 # Manage only the Canaries with these labels, such as shard=a.
 selector: ""
 logLevel: info
+# More arguments for `serin run`. The chart refuses a flag that it sets itself.
+extraArgs: []
 
 # The labels that may tell a workload's pods from its primary's. Empty means app,name,app.kubernetes.io/name.
 selectorLabels: ""
@@ -60,7 +65,7 @@ tester:
   # Run any command that a caller sends. The image must have its tools.
   allowShell: false
   # Empty means the controller's.
-  image: { repository: "", tag: "" }
+  image: { repository: "", tag: "", digest: "" }
   # A Secret in the tester's namespace, whose token or signingKey callers must use.
   secretName: ""
   namespaceRegexp: ""
@@ -133,6 +138,9 @@ resources:
   requests: { cpu: 100m, memory: 32Mi }
   limits: { memory: 512Mi }
 
+# For every pod of the chart.
+podSecurityContext: {}
+# For every container of the chart.
 securityContext:
   enabled: true
   context:
@@ -149,9 +157,15 @@ env: []
 podAnnotations: { prometheus.io/scrape: "true", prometheus.io/port: "8080" }
 podLabels: {}
 deploymentLabels: {}
+# Of the controller's Deployment.
+annotations: {}
 podPriorityClassName: ""
 nodeSelector: {}
 tolerations: []
+# These two may hold templates, such as '{{ .Release.Name }}'.
+# Without an affinity, a standby prefers a node that has no other controller.
 affinity: {}
+# A constraint without a labelSelector counts the pods of its own Deployment.
+topologySpreadConstraints: []
 additionalVolumes: []
 additionalVolumeMounts: []

@@ -1,5 +1,7 @@
 //! Installing, upgrading and uninstalling. These tests replace CRDs, so they run one at a time.
 
+mod values;
+
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;
 use serde::Deserialize;
 
@@ -40,68 +42,9 @@ fn assert_crds_are_current() {
     }
 }
 
-#[test]
-fn refuses_values_that_cannot_work() {
-    let image = "--set=image.repository=serin";
-    for (values, expected) in [
-        (&["--set=logLevel=info"][..], "image.repository is required"),
-        (&[image, "--set=gateDeadline=5min"], "gateDeadline"),
-        (&[image, "--set=meshProvider=envoy"], "meshProvider"),
-        (&[image, "--set=metricServer=http://typo"], "metricServer"),
-    ] {
-        let refusal = run("helm", &[&["template", CHART], values].concat());
-        assert_mentions(&refusal.unwrap_err(), expected);
-    }
-}
-
 fn rendered(values: &[&str]) -> Vec<Value> {
     let command = ["template", "serin", CHART, "--set=image.repository=serin"];
     serde_saphyr::from_multiple(&run("helm", &[&command, values].concat()).unwrap()).unwrap()
-}
-
-#[test]
-fn takes_flaggers_values_and_keeps_their_urls_in_a_secret() {
-    let values = concat!(
-        "--values=",
-        env!("CARGO_MANIFEST_DIR"),
-        "/tests/fixtures/flagger/values.yaml"
-    );
-    let objects = rendered(&[values]);
-    let of = |kind| {
-        objects
-            .iter()
-            .find(|object| object["kind"] == kind)
-            .unwrap()
-    };
-    let pod = &of("Deployment")["spec"]["template"]["spec"];
-    for flag in [
-        "--selector-labels=app,tier",
-        "--include-label-prefix=team",
-        "--enable-config-tracking=false",
-        "--no-cross-namespace-refs",
-        "--slack-channel=releases",
-        "--cluster-name=eu-1",
-        "--enable-leader-election",
-        "--kubeconfig-service-mesh=/etc/serin/mesh/kubeconfig",
-    ] {
-        assert_mentions(&pod["containers"][0]["args"].to_string(), flag);
-    }
-    assert!(!json!(objects).to_string().contains("T0KEN"));
-    assert!(of("Secret")["data"]["SLACK_URL"].is_string());
-    assert_eq!(
-        of("ServiceMonitor")["spec"]["endpoints"][0]["honorLabels"],
-        true
-    );
-    assert_eq!(of("PodDisruptionBudget")["spec"]["minAvailable"], 1);
-    let image = "--set=image.repository=serin";
-    let notes = run(
-        "helm",
-        &["install", "serin", CHART, image, values, "--dry-run=client"],
-    )
-    .unwrap();
-    for value in ["threadiness", "prometheus.install", "crd.create"] {
-        assert_mentions(&notes, &format!("WARNING: {value} "));
-    }
 }
 
 #[test]

@@ -72,12 +72,16 @@ spec:
       restartPolicy: Never
       serviceAccountName: {{ $name }}
       {{- include "serin.pod" . | nindent 6 }}
+      {{- include "serin.placement" (dict "root" .) | nindent 6 }}
       {{- with .Values.additionalVolumes }}
       volumes: {{ toJson . }}
       {{- end }}
       containers:
         - name: crds
-          {{- include "serin.container" . | nindent 10 }}
+          {{- include "serin.container" (dict "root" . "resources" .Values.resources) | nindent 10 }}
+          {{- with .Values.env }}
+          env: {{ toJson . }}
+          {{- end }}
           {{- with .Values.additionalVolumeMounts }}
           volumeMounts: {{ toJson . }}
           {{- end }}

@@ -1,8 +1,7 @@
 {{- define "serin.monitoringMetadata" -}}
 name: {{ include "serin.fullname" .root }}
 namespace: {{ .settings.namespace | default .root.Release.Namespace | quote }}
-labels:
-  {{- merge dict (.settings.labels | default dict) (.settings.additionalLabels | default dict) (include "serin.labels" .root | fromYaml) | toYaml | nindent 2 }}
+labels: {{ include "serin.strings" (list .settings.labels .settings.additionalLabels (include "serin.labels" .root | fromYaml)) }}
 {{- end }}
 
 {{- range $kind, $settings := dict "ServiceMonitor" .Values.serviceMonitor "PodMonitor" .Values.podMonitor }}

@@ -7,6 +7,6 @@ metadata:
   labels:
     {{- include "serin.labels" . | nindent 4 }}
   {{- with .Values.serviceAccount.annotations }}
-  annotations: {{ toJson . }}
+  annotations: {{ include "serin.strings" (list .) }}
   {{- end }}
 {{- end }}

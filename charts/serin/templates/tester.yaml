@@ -5,8 +5,6 @@
 {{- $selector := dict "app.kubernetes.io/name" "serin-tester" "app.kubernetes.io/instance" .Release.Name }}
 {{- $labels := merge (dict) $selector (include "serin.labels" . | fromYaml) }}
 {{- $metadata := dict "name" $name "namespace" $namespace "labels" $labels }}
-{{- $repository := $tester.image.repository | default .Values.image.repository }}
-{{- $tag := $tester.image.tag | default .Values.image.tag | default .Chart.AppVersion }}
 {{- $destinations := $tester.allowedDestinations | default .Values.allowedDestinations }}
 {{- $volumes := append $tester.additionalVolumes (dict "name" "tmp" "emptyDir" (dict "sizeLimit" "256Mi")) }}
 {{- $mounts := append $tester.additionalVolumeMounts (dict "name" "tmp" "mountPath" "/tmp") }}
@@ -35,29 +33,23 @@ spec:
   selector: { matchLabels: {{ toJson $selector }} }
   template:
     metadata:
-      labels: {{ merge (dict) $labels $tester.podLabels | toJson }}
-      annotations: {{ toJson $tester.podAnnotations }}
+      labels: {{ include "serin.strings" (list $labels $tester.podLabels) }}
+      annotations: {{ include "serin.strings" (list $tester.podAnnotations) }}
     spec:
       serviceAccountName: {{ quote $name }}
       # The pod's first process then collects the children that a killed shell leaves.
       shareProcessNamespace: {{ $tester.allowShell }}
-      {{- omit (include "serin.pod" . | fromYaml) "affinity" | toYaml | nindent 6 }}
+      {{- include "serin.pod" . | nindent 6 }}
       volumes: {{ toJson $volumes }}
       containers:
         - name: tester
-          image: {{ printf "%s:%s" $repository $tag | quote }}
-          imagePullPolicy: {{ .Values.image.pullPolicy }}
-          terminationMessagePolicy: FallbackToLogsOnError
-          resources: {{ toJson $tester.resources }}
-          {{- if .Values.securityContext.enabled }}
-          securityContext: {{ toJson .Values.securityContext.context }}
-          {{- end }}
+          {{- include "serin.container" (dict "root" . "resources" $tester.resources "image" $tester.image) | nindent 10 }}
           env: {{ prepend $tester.env (dict "name" "HOME" "value" "/tmp") | toJson }}
           volumeMounts: {{ toJson $mounts }}
           args:
             - tester
             - --port=8080
-            - --log-level={{ .Values.logLevel }}
+            - --log-level={{ .Values.logLevel | default "info" }}
             - --timeout={{ $tester.timeout }}
             - --max-rate={{ int $tester.maxRate }}
             - --max-tasks={{ int $tester.maxTasks }}
