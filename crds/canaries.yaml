@@ -1590,11 +1590,19 @@ spec:
                       description: The attempt that it acted on or started.
                       minimum: 0.0
                       type: integer
+                    author:
+                      description: >-
+                        Who sent it, as stated by the client. Only the API server's audit log can
+                        confirm that.
+                      type: string
                     id:
                       description: A digest of the annotation's value.
                       type: string
                     message:
                       description: What it did, or why it was refused.
+                      type: string
+                    reason:
+                      description: Why it was sent.
                       type: string
                   required:
                   - accepted
@@ -2011,6 +2019,12 @@ spec:
                     - deadline
                     - id
                     type: object
+                  heartbeat:
+                    description: >-
+                      Set every 15 seconds while a round of checks runs on past `next`, to show that
+                      the controller is still at work.
+                    format: date-time
+                    type: string
                   hold:
                     description: The policy that keeps it from starting.
                     properties:

@@ -3,7 +3,6 @@
 /// One line of at most `max_bytes`, with control characters and runs of white space as one space.
 pub fn excerpt(untrusted: &str, max_bytes: usize) -> String {
     const ELLIPSIS: &str = "...";
-    let is_bidi = |c| matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
     let mut line = untrusted
         .split(|c: char| c.is_control() || c.is_whitespace() || is_bidi(c))
         .filter(|word| !word.is_empty())
@@ -16,7 +15,21 @@ pub fn excerpt(untrusted: &str, max_bytes: usize) -> String {
     line
 }
 
-/// The same, but it keeps the end.
+fn is_bidi(c: char) -> bool {
+    matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+/// The same, but it keeps up to 16 columns of indentation, as a line of a stack trace has.
+pub(crate) fn line(untrusted: &str, max_bytes: usize) -> String {
+    let indent = untrusted.chars().map_while(|c| match c {
+        ' ' => Some(1),
+        '\t' => Some(4),
+        _ => None,
+    });
+    " ".repeat(indent.sum::<usize>().min(16)) + &excerpt(untrusted, max_bytes)
+}
+
+/// Like [`excerpt`], but it keeps the end.
 pub(crate) fn ending(untrusted: &str, max_bytes: usize) -> String {
     let line = excerpt(untrusted, usize::MAX);
     match line.len().checked_sub(max_bytes) {

@@ -52,9 +52,12 @@ pub struct Command {
     /// For `extend`: a duration.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub by: Option<String>,
-    /// For `start`: why the hold is overridden.
+    /// Why it is sent. `start` needs one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
+    /// Who sends it, as the API server named them to the client. The controller cannot verify this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub author: Option<String>,
 }
 
 impl Command {
@@ -71,7 +74,21 @@ impl Command {
                 .map(|gate| gate.id.clone()),
             by: None,
             reason: None,
+            author: None,
         }
+    }
+
+    /// What to send next, if `answer` is that of a controller from before commands had an author
+    /// and a reason. It could not read this command, so it has done nothing and used no serial.
+    pub fn for_older_controller(&self, answer: &CommandAnswer) -> Option<Self> {
+        let names = |field| answer.message.contains(&format!("unknown field `{field}`"));
+        let is_unread = answer.action.is_none() && (names("author") || names("reason"));
+        let plain = Self {
+            author: None,
+            reason: self.reason.clone().filter(|_| self.action == Verb::Start),
+            ..self.clone()
+        };
+        (is_unread && plain != *self).then_some(plain)
     }
 
     /// The [`CommandAnswer::id`] of an annotation's value.
@@ -119,6 +136,12 @@ pub struct CommandAnswer {
     pub accepted: bool,
     /// What it did, or why it was refused.
     pub message: String,
+    /// Who sent it, as stated by the client. Only the API server's audit log can confirm that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub author: Option<String>,
+    /// Why it was sent.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
 }
 
 /// What the target and its config held when they were read for a refresh request.

@@ -37,6 +37,10 @@ pub struct RolloutStatus {
     /// When the present interval or drain ends.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub next: Option<Timestamp>,
+    /// Set every 15 seconds while a round of checks runs on past `next`, to show that the
+    /// controller is still at work.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub heartbeat: Option<Timestamp>,
     /// When spec.rolloutDeadline rolls it back, while that clock runs.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub deadline: Option<Timestamp>,

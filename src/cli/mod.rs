@@ -16,6 +16,7 @@ mod offline;
 mod output;
 mod preview;
 mod receivers;
+mod report;
 mod run;
 mod server;
 mod settings;
@@ -66,6 +67,9 @@ enum Command {
     /// Show past rollouts: what changed, how long it took, the outcome and its cause
     #[command(after_help = examples(&["history shop -n prod"]))]
     History(look::History),
+    /// Print the record of a rollout as Markdown, for an incident review or a pull request
+    #[command(after_help = examples(&["report shop -n prod > incident.md", "report shop 7 -o json"]))]
+    Report(report::Report),
     /// Open the gate that the rollout waits at
     #[command(after_help = examples(&["approve shop -n prod"]))]
     Approve(Act),
@@ -176,6 +180,7 @@ impl Command {
             Self::Status(status) => block_on(status.run(connection)),
             Self::List(list) => block_on(list.run(connection)),
             Self::History(history) => block_on(history.run(connection)),
+            Self::Report(report) => block_on(report.run(connection)),
             Self::Approve(act) => block_on(act.run(Verb::Approve, connection)),
             Self::Abort(act) => block_on(act.run(Verb::Abort, connection)),
             Self::Retry(act) => block_on(act.run(Verb::Retry, connection)),
@@ -245,8 +250,9 @@ fn run_on(
 /// What the commands print.
 pub mod view {
     pub use crate::view::{
-        Forecast, Invocation, Progress, Style, Tone, Urgency, accepted, count, downtime, history,
-        list, out_of_date, overdue, plans, status, verdict,
+        Forecast, Invocation, Progress, Remedy, Silence, Style, Tone, Urgency, accepted, count,
+        downtime, history, list, out_of_date, overdue, plans, records, report, silence, status,
+        verdict,
     };
 }
 

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::stage::Stage;
-use crate::api::TargetKind;
+use crate::api::{CanaryStatus, TargetKind};
 use crate::plan::{Plan, Provider, SpecError};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -15,12 +15,19 @@ pub struct LastValidSpec {
 
 /// The names under which a Canary's objects exist.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-struct Subject {
-    target: String,
+pub struct Subject {
+    pub target: String,
     #[serde(default)]
-    kind: TargetKind,
-    apex: String,
-    provider: Provider,
+    pub kind: TargetKind,
+    pub apex: String,
+    pub provider: Provider,
+}
+
+impl Subject {
+    /// Unlike the spec, this has the controller's defaults applied.
+    pub fn stored_in(status: &CanaryStatus) -> Option<Self> {
+        Self::deserialize(&status.state.as_ref()?["subject"]).ok()
+    }
 }
 
 impl LastValidSpec {

@@ -25,7 +25,7 @@ pub use self::gateway::{Conduct, Gateway};
 pub use self::load::{Load, Quality};
 pub use self::services::Services;
 pub use self::world::{Healthy, World, refusal};
-use crate::api::CanaryStatus;
+use crate::api::{CanaryStatus, RolloutRecord};
 use crate::messages::OwnTrouble;
 pub use crate::messages::{CountQuery, Counting, Counts, Durations, Sample};
 use crate::rollout::{
@@ -47,6 +47,7 @@ pub struct Simulation<W> {
     down_until: Timestamp,
     /// When the controller first found a Canary deleted that it does not manage.
     deleted: Option<Timestamp>,
+    records: Vec<RolloutRecord>,
 }
 
 /// What a crash loses.
@@ -87,6 +88,7 @@ impl<W: World> Simulation<W> {
             process: Process::default(),
             down_until: now,
             deleted: None,
+            records: Vec::new(),
         }
     }
 
@@ -100,6 +102,11 @@ impl<W: World> Simulation<W> {
 
     pub fn status(&self) -> &CanaryStatus {
         &self.cluster.canary.status
+    }
+
+    /// The records that the controller has stored, in no order.
+    pub fn records(&self) -> &[RolloutRecord] {
+        &self.records
     }
 
     /// For what users and other controllers do.

@@ -4,8 +4,8 @@ use textwrap::core::display_width;
 
 use super::stored::StoredCanary;
 use super::style::pad;
-use super::urgency::{overdue, problems};
-use super::{Style, Tone};
+use super::urgency::problems;
+use super::{Style, Tone, silence};
 use crate::api::{GuardFinding, Phase, Reason};
 use crate::text::excerpt;
 use crate::time::Timestamp;
@@ -26,9 +26,14 @@ impl Invocation {
         let flags = flags.into_iter().map(flag).collect();
         Self { program, flags }
     }
+
+    /// Each with a space before it.
+    pub(super) fn flags(&self) -> &str {
+        &self.flags
+    }
 }
 
-fn quoted(word: &str) -> String {
+pub(super) fn quoted(word: &str) -> String {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_./:@".contains(c);
     match word.chars().all(is_plain) {
         true => word.into(),
@@ -59,7 +64,14 @@ pub fn lines(
             false => command,
         }
     };
-    commands.iter().zip(effects).map(line).collect()
+    let remedies = silence(canary, now).map(|silence| silence.remedies(invocation));
+    // These are too long to have their comment beside them.
+    let by_hand = remedies.into_iter().flatten().flat_map(|remedy| {
+        let comment = style.paint(Tone::Faint, format!("# {}", remedy.effect));
+        [comment, style.paint(Tone::Strong, remedy.command)]
+    });
+    let suggested = commands.iter().zip(effects).map(line);
+    suggested.chain(by_hand).collect()
 }
 
 fn suggestions(canary: &StoredCanary, now: Timestamp, program: &'static str) -> Vec<Suggestion> {
@@ -77,7 +89,7 @@ fn suggestions(canary: &StoredCanary, now: Timestamp, program: &'static str) -> 
     );
     let force_helps = problems(canary).any(|(_, problem)| problem.force_helps);
     let force = force_helps.then(|| serin("force", "make room, with downtime"));
-    if status.reason.is_none() || !overdue(canary, now).is_zero() {
+    if status.reason.is_none() || silence(canary, now).is_some() {
         let arguments = "get pods -A -l app.kubernetes.io/name=serin".into();
         return vec![("kubectl", arguments, "is it running?")];
     }

@@ -3,8 +3,8 @@
 use textwrap::core::display_width;
 
 use super::stored::StoredCanary;
-use super::style::{brief, table};
-use super::{Style, Tone, Urgency, overdue};
+use super::style::{brief, count, table};
+use super::{Style, Tone, Urgency, silence};
 use crate::time::Timestamp;
 
 const HEADINGS: [&str; 7] = ["", "NAMESPACE", "NAME", "PHASE", "WEIGHT", "REASON", "TIME"];
@@ -39,20 +39,43 @@ pub fn list(
         let is_too_wide = lines.iter().any(|line| display_width(line) > style.width);
         match expendable.next().filter(|_| is_too_wide) {
             Some(heading) => hidden.push(heading),
-            None => return lines.join("\n") + "\n",
+            None => return lines.join("\n") + "\n" + &warning(canaries, now, style),
         }
     }
+}
+
+/// Goes below the table while the controller is silent.
+fn warning(canaries: &[StoredCanary], now: Timestamp, style: Style) -> String {
+    let silent = canaries
+        .iter()
+        .filter_map(|it| Some((it, silence(it, now)?)));
+    let (split, whole): (Vec<_>, Vec<_>) = silent.partition(|(_, silence)| silence.is_split);
+    let told = match split.first() {
+        Some((
+            StoredCanary {
+                name, namespace, ..
+            },
+            _,
+        )) => format!(
+            "The controller is silent, and the traffic of {} is split. To see how to return it by \
+             hand, run `serin status {name} -n {namespace}`.",
+            count(split.len(), "Canary", "Canaries")
+        ),
+        None if whole.is_empty() => return String::new(),
+        None => "The controller is silent. Check that it runs.".into(),
+    };
+    format!("\n{}", style.hang("", &style.paint(Tone::Bad, told)))
 }
 
 fn cells(canary: &StoredCanary, now: Timestamp, style: Style) -> [String; 7] {
     let (status, urgency) = (&canary.status, Urgency::of(canary, now));
     let mark = if urgency <= Urgency::Watch { "!" } else { "" };
-    let late = overdue(canary, now);
+    let silence = silence(canary, now);
     let expected = status
         .expected_end
         .filter(|end| *end > now && urgency == Urgency::Working);
     let time = match (&status.waiting, &status.rollout) {
-        _ if !late.is_zero() => format!("{} overdue", brief(late)),
+        _ if let Some(silence) = &silence => format!("{} overdue", brief(silence.lasted)),
         (_, Some(rollout)) if let Some(hold) = &rollout.hold => {
             match hold.expected_start.filter(|start| *start > now) {
                 Some(start) => format!("starts in ~{}", brief(start.since(now))),
@@ -74,7 +97,10 @@ fn cells(canary: &StoredCanary, now: Timestamp, style: Style) -> [String; 7] {
             .or(status.last_transition_time)
             .map_or("-".into(), |at| format!("{} ago", brief(now.since(at)))),
     };
-    let reason = status.reason.map(|reason| reason.to_string());
+    let reason = match silence {
+        Some(_) => Some("ControllerSilent".into()),
+        None => status.reason.map(|reason| reason.to_string()),
+    };
     [
         style.paint(urgency.tone(), mark),
         canary.namespace.clone(),

@@ -7,7 +7,7 @@ use textwrap::core::display_width;
 use super::stored::StoredCanary;
 use super::style::{brief, count, pad};
 use super::urgency::{is_down, problems};
-use super::{Invocation, Style, Tone, Urgency, advice, changes, checks, evidence, overdue};
+use super::{Invocation, Style, Tone, Urgency, advice, changes, checks, evidence, silence};
 use crate::api::{
     CanaryRequests, CanaryStatus, ConditionType, Loss, Phase, Problem, Reason, RolloutStatus,
     RouteState, SideStatus,
@@ -93,14 +93,11 @@ impl Screen<'_> {
     }
 
     fn silence(&self) -> Option<String> {
-        let (status, late) = (self.status, overdue(self.canary, self.now));
+        let status = self.status;
         if status.reason.is_none() {
             Some("No Serin controller has seen this Canary.".into())
-        } else if !late.is_zero() {
-            let late = brief(late);
-            Some(format!(
-                "A deadline passed {late} ago, and no controller has acted on it."
-            ))
+        } else if let Some(silence) = silence(self.canary, self.now) {
+            Some(format!("{} {}", silence.cause, silence.traffic))
         } else {
             let is_behind = status.observed_generation.is_some()
                 && status.observed_generation < self.canary.generation;
@@ -283,7 +280,11 @@ impl Screen<'_> {
             Some(Phase::Progressing | Phase::WaitingPromotion)
         ) && self.status.reason != Some(Reason::Draining);
         let next = rollout.next.filter(|_| is_checking);
-        let next = next.map(|next| format!("; next in {}", self.until(next)));
+        let next = next.map(|next| match silence(self.canary, self.now) {
+            Some(_) => "; the next is overdue".into(),
+            None if next <= self.now => "; checking now".into(),
+            None => format!("; next in {}", self.until(next)),
+        });
         tally + &next.unwrap_or_default()
     }
 
@@ -337,7 +338,9 @@ impl Screen<'_> {
                 start.map(|start| format!("to start in about {}", self.until(start))),
             );
         }
-        let expected = status.expected_end.map(|end| {
+        let expected = status.expected_end;
+        let expected = expected.filter(|_| silence(self.canary, self.now).is_none());
+        let expected = expected.map(|end| {
             match gate
                 .and_then(|gate| gate.seconds_after)
                 .map(Duration::from_secs)

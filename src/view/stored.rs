@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::api::{CanaryStatus, ConditionStatus, ConditionType, Reason, Requests, TargetKind};
+use crate::rollout::Subject;
 use crate::text::excerpt;
 
 /// Above any text that the controller writes into status.
@@ -28,6 +29,11 @@ pub struct StoredCanary {
     /// False for a kind of target that runs no earlier revision without an edit of its template.
     #[serde(skip)]
     pub can_undo: bool,
+    #[serde(skip)]
+    pub subject: Option<Subject>,
+    /// `spec.service.port`, unless the workload has no Service.
+    #[serde(skip)]
+    pub port: Option<u64>,
 }
 
 impl From<DynamicObject> for StoredCanary {
@@ -47,6 +53,8 @@ impl From<DynamicObject> for StoredCanary {
             })
         });
         Self {
+            subject: status.as_ref().and_then(Subject::stored_in),
+            port: object.data["spec"]["service"]["port"].as_u64(),
             namespace: object.namespace().unwrap_or_default(),
             name: object.name_any(),
             status: CanaryStatus {
@@ -89,7 +97,7 @@ impl StoredCanary {
     }
 }
 
-fn make_printable(value: &mut Value) {
+pub(super) fn make_printable(value: &mut Value) {
     match value {
         Value::String(text) => *text = excerpt(text, MAX_TEXT_BYTES),
         Value::Array(items) => items.iter_mut().for_each(make_printable),

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use super::Tone;
 use super::stored::StoredCanary;
+use super::{Tone, silence};
 use crate::api::{CheckOutcome, ConditionType, HoldCause, Problem, Reason};
 use crate::time::Timestamp;
 
@@ -38,7 +38,7 @@ impl Urgency {
             || is_down(canary)
             || status.route.iter().any(|route| route.fault().is_some())
             || canary.is(ConditionType::Stalled)
-            || !overdue(canary, now).is_zero()
+            || silence(canary, now).is_some()
         {
             Self::Broken
         } else if is_troubled

@@ -11,6 +11,7 @@ mod owner;
 mod pod_set;
 pub(crate) mod pool;
 mod ports;
+pub(crate) mod record_object;
 mod restore_point;
 mod revision;
 mod selector;

@@ -28,10 +28,14 @@ impl Owner {
     }
 
     pub fn label_value(&self) -> String {
-        if self.name.len() > LONGEST_LABEL_VALUE {
-            digest::of_bytes(self.name.as_bytes())
+        Self::label_value_of(&self.name)
+    }
+
+    pub(super) fn label_value_of(canary: &str) -> String {
+        if canary.len() > LONGEST_LABEL_VALUE {
+            digest::of_bytes(canary.as_bytes())
         } else {
-            self.name.clone()
+            canary.into()
         }
     }
 

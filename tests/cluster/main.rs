@@ -35,6 +35,7 @@ mod pipelines;
 mod policies;
 mod problems;
 mod process;
+mod records;
 mod recovery;
 mod release;
 mod replicas;

@@ -3,7 +3,7 @@
 #[track_caller]
 pub fn assert_snapshot(name: &str, text: &str) {
     for line in text.lines() {
-        let is_command = line.starts_with("$ ");
+        let is_command = line.starts_with("$ ") || line.trim_start().starts_with("kubectl ");
         assert!(is_command || line.chars().count() <= 80, "too wide: {line}");
     }
     insta::with_settings!(

@@ -1,6 +1,7 @@
 //! What people ask of a Canary: commands, a refresh, and `spec.suspend`.
 
 mod requests;
+mod signature;
 mod verbs;
 
 use serde::{Deserialize, Serialize};

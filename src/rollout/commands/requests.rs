@@ -1,5 +1,6 @@
 //! Answering the two request annotations, each exactly once.
 
+use super::signature::Signature;
 use super::verbs;
 use crate::api::{
     COMMAND_ANNOTATION, CanaryStatus, Command, CommandAnswer, Reason, Refresh, Requests, Verb,
@@ -30,6 +31,7 @@ pub struct Answers {
 struct Received {
     id: String,
     action: Option<Verb>,
+    signature: Signature,
     /// The error is why it must not act.
     command: Result<Command, String>,
 }
@@ -108,6 +110,7 @@ impl Answers {
         });
         Some(Received {
             id,
+            signature: command.as_ref().map(Signature::of).unwrap_or_default(),
             action: command.as_ref().ok().map(|command| command.action),
             command: command.and_then(|command| self.admit(command, before)),
         })
@@ -152,7 +155,10 @@ impl Answers {
         let accepted = result.is_ok();
         let (Ok(message) | Err(message)) = result;
         let name = (received.action).map_or("a command".into(), |action| format!("`{action}`"));
+        let signed = received.signature.sentences();
         let answer = CommandAnswer {
+            author: received.signature.author,
+            reason: received.signature.reason,
             id: received.id,
             action: received.action,
             attempt,
@@ -165,11 +171,11 @@ impl Answers {
         match accepted {
             true => Notice::normal(
                 Reason::CommandAccepted,
-                &format!("Accepted {name}. {message}"),
+                &format!("Accepted {name}. {message}{signed}"),
             ),
             false => Notice::warning(
                 Reason::CommandRefused,
-                &format!("Refused {name}. {message}"),
+                &format!("Refused {name}. {message}{signed}"),
             ),
         }
     }

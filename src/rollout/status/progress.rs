@@ -1,6 +1,7 @@
 //! `status.rollout`: what the running rollout changes, and how far it is.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 use crate::api::{CanaryRequests, Changes, GateStatus, RolloutStatus};
 use crate::rollout::context::Context;
@@ -13,6 +14,8 @@ use crate::router::Routing;
 use crate::text::excerpt;
 use crate::workload::Revision;
 
+/// How long status may stay unwritten once `rollout.next` has passed.
+pub const HEARTBEAT: Duration = Duration::from_secs(15);
 const MAX_NAMES: usize = 10;
 const MAX_NAME_BYTES: usize = 250;
 
@@ -72,6 +75,7 @@ pub fn status(cx: &Context, state: &State, rollout: &Rollout) -> RolloutStatus {
         },
         threshold: cx.plan.threshold,
         next: ends.min(),
+        heartbeat: None,
         deadline: rollout.deadline(),
         hold: state.policies.hold().cloned(),
         gate: gate(cx, rollout).map(|(_, gate)| GateStatus {
@@ -79,6 +83,19 @@ pub fn status(cx: &Context, state: &State, rollout: &Rollout) -> RolloutStatus {
             ..gate
         }),
     }
+}
+
+/// A hook may take minutes. Without a sign of life, that would look like a controller that has died.
+pub fn beat(cx: &mut Context, rollout: &mut RolloutStatus) {
+    let Some(next) = rollout.next.filter(|next| *next <= cx.now) else {
+        return;
+    };
+    let last = cx.before.rollout.as_ref().and_then(|it| it.heartbeat);
+    rollout.heartbeat = last.filter(|last| *last > next);
+    if cx.now >= rollout.heartbeat.unwrap_or(next) + HEARTBEAT {
+        rollout.heartbeat = Some(cx.now);
+    }
+    cx.wake_at(rollout.heartbeat.unwrap_or(next) + HEARTBEAT);
 }
 
 /// The gate that the rollout stands at. Steps only rise, so no id comes twice in an attempt.

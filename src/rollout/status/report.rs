@@ -103,6 +103,9 @@ pub fn report(cx: &mut Context, state: &State, stage: &Stage) -> CanaryStatus {
         observed_generation: Some(cx.seen.generation),
         ..CanaryStatus::default()
     };
+    if let Some(rollout) = &mut status.rollout {
+        progress::beat(cx, rollout);
+    }
     state.write_public_fields(&mut status);
     conclude(
         &mut status,

@@ -1,0 +1,239 @@
+//! What one more status adds to a record. Taking in the same status again changes nothing.
+
+use crate::api::{
+    CanaryStatus, Check, CheckSeries, CheckValue, GateAnswer, GateOutcome, GateRecord, Phase,
+    PodSide, ProblemRecord, Reason, RecordSource, RecordedEvent, RolloutEnd, RolloutRecord,
+    RolloutStatus, StepKind, StepRecord, Verb,
+};
+use crate::rollout::Notice;
+use crate::time::Timestamp;
+
+/// A status, and what its decision knew beside it.
+#[derive(Clone, Copy)]
+pub struct Moment<'a> {
+    pub status: &'a CanaryStatus,
+    pub at: Timestamp,
+    /// Those that are about this rollout.
+    pub events: &'a [Notice],
+    /// `status.checks` are new, even if they repeat the ones before.
+    pub has_read_metrics: bool,
+}
+
+impl RolloutRecord {
+    /// Adds what `status` says and this record does not have yet. A stored record lags behind its
+    /// running rollout, and a controller may have died before it stored the end.
+    pub fn catch_up(&mut self, status: &CanaryStatus) {
+        self.take_in(Moment {
+            status,
+            at: status.last_transition_time.unwrap_or_default(),
+            events: &[],
+            has_read_metrics: false,
+        });
+    }
+
+    pub(super) fn take_in(&mut self, mut moment: Moment) {
+        let (status, number) = (moment.status, self.number);
+        self.take_in_commands(status);
+        if self.end.is_some() {
+            return;
+        }
+        let past = status.history.iter().find(|past| past.attempt == number);
+        moment.at = past.map_or(moment.at.max(self.updated), |past| past.end);
+        self.updated = moment.at;
+        let running = status.rollout.as_ref().filter(|_| status.attempt == number);
+        // Checks and counts stand in status until the next rollout begins.
+        if status.attempt == number {
+            self.take_in_checks(moment);
+            self.evidence = status.evidence.clone().or(self.evidence.take());
+            self.take_in_problems(moment);
+        }
+        self.events
+            .extend(moment.events.iter().map(|event| RecordedEvent {
+                at: moment.at,
+                reason: event.reason,
+                is_warning: event.is_warning,
+                message: event.message.clone(),
+            }));
+        self.end = past.map(|past| RolloutEnd {
+            at: past.end,
+            outcome: past.outcome,
+            reason: past.reason,
+            message: past.message.clone(),
+        });
+        let has_moved_on = self.take_in_step(moment, running);
+        self.take_in_gate(moment, running, has_moved_on);
+    }
+
+    fn take_in_commands(&mut self, status: &CanaryStatus) {
+        let newest = self.commands.last().map(|answer| answer.id.clone());
+        let answers = status.commands.iter();
+        let unseen = answers.take_while(|answer| Some(&answer.id) != newest.as_ref());
+        let unseen = Vec::from_iter(unseen.filter(|answer| answer.attempt == self.number));
+        self.commands.extend(unseen.into_iter().rev().cloned());
+    }
+
+    /// Before the step is taken in, since a round that passes also ends its step.
+    fn take_in_checks(&mut self, moment: Moment) {
+        let checks = &moment.status.checks;
+        let is_known = |(known, shown): (&Check, &Check)| {
+            (known.outcome, &known.trend) == (shown.outcome, &shown.trend)
+        };
+        let is_news = self.checks.is_empty() || !self.checks.iter().zip(checks).all(is_known);
+        if !is_news && !moment.has_read_metrics {
+            return;
+        }
+        self.checks.clone_from(checks);
+        let mut steps = self.steps.iter_mut();
+        let Some(step) = steps.rfind(|step| step.kind == StepKind::Analysis) else {
+            return;
+        };
+        for check in checks {
+            let value = CheckValue {
+                at: moment.at,
+                value: check.value,
+                outcome: check.outcome,
+                message: check.message.clone(),
+            };
+            let same = (step.checks.iter_mut())
+                .find(|it| (&it.name, it.min, it.max) == (&check.name, check.min, check.max));
+            match same {
+                Some(series) => series.values.push(value),
+                None => step.checks.push(CheckSeries {
+                    name: check.name.clone(),
+                    min: check.min,
+                    max: check.max,
+                    values: vec![value],
+                }),
+            }
+        }
+    }
+
+    fn take_in_problems(&mut self, Moment { status, at, .. }: Moment) {
+        for (side, shown) in [
+            (PodSide::Canary, &status.canary),
+            (PodSide::Primary, &status.primary),
+        ] {
+            for problem in shown.iter().flat_map(|shown| &shown.problems) {
+                let known = self.problems.iter_mut().find(|known| {
+                    (known.side, known.problem.reason, &known.problem.container)
+                        == (side, problem.reason, &problem.container)
+                });
+                match known {
+                    Some(known) => {
+                        let pods = known.problem.pods.max(problem.pods);
+                        known.problem.clone_from(problem);
+                        known.problem.pods = pods;
+                    }
+                    None => self.problems.push(ProblemRecord {
+                        side,
+                        first_seen: at,
+                        problem: problem.clone(),
+                    }),
+                }
+            }
+        }
+    }
+
+    /// Whether another step has begun.
+    fn take_in_step(&mut self, moment: Moment, running: Option<&RolloutStatus>) -> bool {
+        // Status does not say when a step began.
+        if self.source == RecordSource::Status {
+            return false;
+        }
+        let present = running.map(|rollout| step_of(moment, rollout));
+        let place = |step: &StepRecord| (step.kind, step.weight, step.iteration);
+        if self.steps.last().map(place) == present.as_ref().map(place) {
+            return false;
+        }
+        if let Some(last) = self.steps.last_mut().filter(|last| last.end.is_none()) {
+            last.end = Some(moment.at);
+            last.evidence = (self.evidence.clone()).filter(|_| last.kind == StepKind::Analysis);
+        }
+        let has_begun = present.is_some();
+        self.steps.extend(present);
+        has_begun
+    }
+
+    /// A gate also leaves status during a pause, so only a sign that it is over ends it here.
+    fn take_in_gate(
+        &mut self,
+        moment: Moment,
+        running: Option<&RolloutStatus>,
+        has_moved_on: bool,
+    ) {
+        let shown = running.and_then(|rollout| rollout.gate.as_ref());
+        let last = self.gates.last();
+        if let Some(gate) = last.filter(|gate| gate.left.is_none())
+            && shown.is_none_or(|shown| shown.id != gate.id)
+            && let Some(outcome) = self.outcome_of(gate, moment, has_moved_on || shown.is_some())
+            && let Some(gate) = self.gates.last_mut()
+        {
+            (gate.outcome, gate.left) = (outcome, Some(moment.at));
+        }
+        let Some(shown) = shown else { return };
+        if self.gates.last().is_none_or(|gate| gate.id != shown.id) {
+            let subject = shown.id.rsplit_once('@').map(|(subject, _)| subject);
+            let waiting = moment.status.waiting.as_ref();
+            let waiting = waiting.filter(|waiting| Some(waiting.subject.as_str()) == subject);
+            self.gates.push(GateRecord {
+                id: shown.id.clone(),
+                reached: waiting.map_or(moment.at, |waiting| waiting.since),
+                left: None,
+                outcome: GateOutcome::Waiting,
+                answers: Vec::new(),
+            });
+        }
+        if let Some((gate, text)) = self.gates.last_mut().zip(shown.last_answer.clone())
+            && gate.answers.last().is_none_or(|last| last.text != text)
+        {
+            let at = moment.at;
+            gate.answers.push(GateAnswer { at, text });
+        }
+    }
+
+    fn outcome_of(&self, gate: &GateRecord, moment: Moment, is_past: bool) -> Option<GateOutcome> {
+        let was_told = |verb| {
+            // The command that opened the gate before has the very time at which this was reached.
+            let mut since = self.commands.iter().filter(|it| it.at > gate.reached);
+            since.any(|it| it.accepted && it.action == Some(verb))
+        };
+        let mut events = moment.events.iter();
+        let opened = events.find(|event| event.reason == Reason::GateOpened);
+        Some(match self.end.as_ref().map(|end| end.reason) {
+            _ if was_told(Verb::Approve) => GateOutcome::Approved,
+            _ if was_told(Verb::Promote) => GateOutcome::Skipped,
+            _ if opened.is_some_and(|event| event.is_warning) => GateOutcome::Proceeded,
+            _ if opened.is_some() => GateOutcome::Opened,
+            Some(Reason::GateTimedOut) => GateOutcome::Expired,
+            Some(Reason::Promoted | Reason::PromotionFailed) => GateOutcome::Passed,
+            Some(_) => GateOutcome::Abandoned,
+            None if is_past => GateOutcome::Passed,
+            None => return None,
+        })
+    }
+}
+
+fn step_of(Moment { status, at, .. }: Moment, rollout: &RolloutStatus) -> StepRecord {
+    let reached = (rollout.step as usize).checked_sub(1);
+    let (kind, weight) = match reached.and_then(|index| rollout.steps.get(index)) {
+        _ if matches!(status.phase, Some(Phase::Promoting | Phase::Finalising)) => {
+            (StepKind::Promotion, 0)
+        }
+        Some(weight) => (StepKind::Analysis, *weight),
+        None => (StepKind::Start, 0),
+    };
+    let iteration = u32::try_from(status.iterations).ok();
+    let counts = |iteration: &u32| (1..=rollout.iterations.unwrap_or(0)).contains(iteration);
+    StepRecord {
+        kind,
+        weight,
+        iteration: iteration.filter(|it| kind == StepKind::Analysis && counts(it)),
+        start: match kind {
+            StepKind::Start => rollout.start,
+            StepKind::Analysis | StepKind::Promotion => at,
+        },
+        end: None,
+        checks: Vec::new(),
+        evidence: None,
+    }
+}

@@ -1,0 +1,60 @@
+//! Finding a Canary's records: list [`KIND`] in its namespace by [`selector`], [`decode`] each
+//! object, and give the results to [`find`] or [`all`]. Without the right to list, give them none.
+
+use kube::ResourceExt;
+use kube::api::DynamicObject;
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::stored::{StoredCanary, make_printable};
+use crate::api::RolloutRecord;
+use crate::workload::record_object::ANNOTATION;
+pub use crate::workload::record_object::{KIND, selector};
+
+/// `None` unless the object holds a record in this version's format. Every text in it is safe to print.
+pub fn decode(object: &DynamicObject) -> Option<RolloutRecord> {
+    let mut record: Value = serde_json::from_str(object.annotations().get(ANNOTATION)?).ok()?;
+    // The lines of a log keep their indentation.
+    let logs = record.as_object_mut()?.remove("logs");
+    make_printable(&mut record);
+    let mut record = RolloutRecord::deserialize(record).ok()?;
+    record.logs = Deserialize::deserialize(logs.unwrap_or_default()).unwrap_or_default();
+    for log in &mut record.logs {
+        let texts = [&mut log.pod, &mut log.container].into_iter();
+        (texts.chain(&mut log.lines)).for_each(|text| *text = crate::text::line(text, 2000));
+    }
+    Some(record).filter(|record| record.version == RolloutRecord::VERSION)
+}
+
+/// The numbers of the rollouts that status lists, newest first.
+pub fn numbers(canary: &StoredCanary) -> impl Iterator<Item = u32> {
+    let status = &canary.status;
+    let running = status.rollout.iter().map(|_| status.attempt);
+    running.chain(status.history.iter().map(|past| past.attempt))
+}
+
+/// The best record of the rollout with this number, or of the newest: the stored one, brought up to
+/// date from status, or else what status alone says. Its `source` tells which.
+pub fn find(
+    canary: &StoredCanary,
+    stored: &[RolloutRecord],
+    number: Option<u32>,
+) -> Option<RolloutRecord> {
+    let number = number.or_else(|| numbers(canary).next())?;
+    let outline = RolloutRecord::from_status(&canary.status, number)?;
+    let Some(stored) = stored.iter().find(|it| it.is_same_rollout(&outline)) else {
+        return Some(outline);
+    };
+    let mut record = stored.clone();
+    // The record may have been read after the Canary, and be the newer of the two.
+    if canary.status.last_transition_time >= Some(record.updated) {
+        record.catch_up(&canary.status);
+    }
+    Some(record)
+}
+
+/// The same for every rollout that status lists, newest first.
+pub fn all(canary: &StoredCanary, stored: &[RolloutRecord]) -> Vec<RolloutRecord> {
+    let found = numbers(canary).filter_map(|number| find(canary, stored, Some(number)));
+    found.collect()
+}

@@ -1,0 +1,1 @@
+//! The record of a rollout, `serin report`, a silent controller, and `serin wait --image`.
