@@ -32,6 +32,7 @@ mod outbound;
 pub mod plan;
 pub mod policy;
 mod query;
+mod remote;
 pub mod rollout;
 pub mod router;
 pub mod sim;

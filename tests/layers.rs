@@ -12,8 +12,8 @@ use proc_macro2::{Delimiter, TokenStream, TokenTree};
 const LAYERS: &[&[&str]] = &[
     &["compat", "fuzz"],
     &["cli"],
-    &["controller", "tester"],
-    &["outbound"],
+    &["controller", "tester", "web"],
+    &["outbound", "remote"],
     &["concurrency"],
     &["sim", "view"],
     &["rollout"],

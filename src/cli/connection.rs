@@ -8,6 +8,7 @@ use clap::Args;
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use kube::{Client, Config};
 
+use crate::remote::Remote;
 use crate::text::with_causes;
 use crate::view::Invocation;
 
@@ -78,6 +79,14 @@ impl Connection {
             .into_iter()
             .filter_map(|(flag, value)| Some((flag, value?)));
         Invocation::new(super::program(), given)
+    }
+}
+
+impl Remote {
+    pub async fn connect(connection: &Connection, name: &str) -> anyhow::Result<Self> {
+        let client = connection.client().await?;
+        let namespace = client.default_namespace().to_owned();
+        Ok(Self::new(client, &namespace, name))
     }
 }
 

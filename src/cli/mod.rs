@@ -2,7 +2,6 @@
 
 mod act;
 mod check;
-mod cluster;
 mod completions;
 mod connection;
 mod freeze;
@@ -35,6 +34,7 @@ use self::connection::Connection;
 use self::output::print;
 use crate::api::{self, Verb};
 use crate::controller;
+use crate::remote as cluster;
 use crate::text::excerpt;
 pub use crate::view::stored::StoredCanary;
 

@@ -1,29 +1,31 @@
-//! The commands' requests to the API server. Each is bounded in time, and fails in one line.
+//! The requests that the commands and the dashboard send to the API server on a person's behalf.
+//! Each is bounded in time, and fails in one line.
+
+mod canary;
+mod delivery;
+mod identity;
 
 use std::time::Duration;
 
-use futures::stream::{self, BoxStream};
-use futures::{StreamExt, TryStreamExt};
-use kube::api::{
-    Api, ApiResource, DeleteParams, DynamicObject, ListParams, Patch, PatchParams, WatchEvent,
-    WatchParams,
-};
+use kube::api::{Api, ApiResource, DeleteParams, DynamicObject, ListParams, Patch, PatchParams};
 use kube::core::Status;
 use serde_json::{Value, json};
-use tokio::time::{sleep, timeout};
+use tokio::time::timeout;
 
-use super::Connection;
+pub use self::canary::Remote;
+pub use self::delivery::{Delivery, Fate};
+pub use self::identity::whoami;
 use crate::json;
 use crate::object::Kind;
 use crate::text::excerpt;
 use crate::time::human;
-use crate::view::stored::StoredCanary;
 
 /// Flux takes over, and then removes, what managers named `kubectl*` have written.
 const MANAGER: &str = "serin-cli";
 const REQUEST_LIMIT: Duration = Duration::from_secs(10);
 /// Short, so that a connection that died in silence is soon noticed.
 const WATCH_SECONDS: u32 = 20;
+const WATCH_LIMIT: Duration = Duration::from_secs(WATCH_SECONDS as u64 + REQUEST_LIMIT.as_secs());
 const RECONNECT_PAUSE: Duration = Duration::from_secs(1);
 const PAGE_SIZE: u32 = 500;
 
@@ -45,6 +47,8 @@ pub enum Error {
     },
     #[error("the Canary keeps changing; try again")]
     Conflict,
+    #[error("the Canary was replaced")]
+    Replaced,
     #[error("the cluster refused the request: {0}")]
     Refused(String),
 }
@@ -92,15 +96,23 @@ impl Objects {
     }
 
     pub async fn list(&self, labels: Option<&str>) -> Result<Vec<DynamicObject>, Error> {
+        Ok(self.list_as(labels).await?.0)
+    }
+
+    /// Converts page by page, to hold few raw objects at once. Also gives the list's version.
+    async fn list_as<T: From<DynamicObject>>(
+        &self,
+        labels: Option<&str>,
+    ) -> Result<(Vec<T>, String), Error> {
         let mut params = ListParams::default().limit(PAGE_SIZE);
         params.label_selector = labels.map(String::from);
         let mut objects = Vec::new();
         loop {
             let page = self.send(self.api.list(&params)).await?;
-            objects.extend(page.items);
+            objects.extend(page.items.into_iter().map(T::from));
             params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {
-                return Ok(objects);
+                return Ok((objects, page.metadata.resource_version.unwrap_or_default()));
             }
         }
     }
@@ -157,126 +169,5 @@ impl Objects {
             namespace: self.namespace.clone().unwrap_or_default(),
             name: name.into(),
         }
-    }
-}
-
-/// One Canary in the cluster.
-#[derive(Clone)]
-pub struct Remote {
-    canaries: Objects,
-    name: String,
-}
-
-pub type Updates = BoxStream<'static, Result<StoredCanary, Error>>;
-
-impl Remote {
-    pub async fn connect(connection: &Connection, name: &str) -> anyhow::Result<Self> {
-        let client = connection.client().await?;
-        let namespace = client.default_namespace().to_owned();
-        Ok(Self::new(client, &namespace, name))
-    }
-
-    pub fn new(client: kube::Client, namespace: &str, name: &str) -> Self {
-        Self {
-            canaries: Objects::new(client, Kind::CANARY, Some(namespace)),
-            name: name.into(),
-        }
-    }
-
-    pub async fn get(&self) -> Result<StoredCanary, Error> {
-        self.canaries.get(&self.name).await.map(Into::into)
-    }
-
-    /// `None` removes the annotation. With `version`, only if the Canary has not changed since.
-    pub async fn annotate(
-        &self,
-        key: &str,
-        value: Option<&str>,
-        version: Option<&str>,
-    ) -> Result<StoredCanary, Error> {
-        let mut metadata = json!({ "annotations": { key: value } });
-        if let Some(version) = version {
-            metadata["resourceVersion"] = version.into();
-        }
-        let patch = Patch::Merge(json!({ "metadata": metadata }));
-        let params = PatchParams {
-            field_manager: Some(MANAGER.into()),
-            ..PatchParams::default()
-        };
-        let request = self.canaries.api.patch(&self.name, &params, &patch);
-        self.canaries.send(request).await.map(Into::into)
-    }
-
-    /// The Canary as it is now, and after each change. It goes on after an error, and never ends.
-    pub fn follow(&self) -> Updates {
-        let remote = self.clone();
-        let rounds = stream::iter(0_u64..).then(move |round| {
-            let remote = remote.clone();
-            async move {
-                if round > 0 {
-                    sleep(RECONNECT_PAUSE).await;
-                }
-                match remote.listed().await {
-                    Ok((canary, version)) => {
-                        let later = remote.watch(version);
-                        stream::iter([Ok(canary)]).chain(later).boxed()
-                    }
-                    Err(error) => stream::iter([Err(error)]).boxed(),
-                }
-            }
-        });
-        rounds.flatten().boxed()
-    }
-
-    fn selector(&self) -> String {
-        format!("metadata.name={}", self.name)
-    }
-
-    /// With the version of the list, since an idle Canary's own is soon too old to watch from.
-    async fn listed(&self) -> Result<(StoredCanary, String), Error> {
-        let params = ListParams::default().fields(&self.selector());
-        let mut list = self.canaries.send(self.canaries.api.list(&params)).await?;
-        let canary = (list.items.pop()).ok_or_else(|| self.canaries.not_found(&self.name))?;
-        Ok((
-            canary.into(),
-            list.metadata.resource_version.unwrap_or_default(),
-        ))
-    }
-
-    fn watch(self, version: String) -> Updates {
-        let opened = async move {
-            let params = WatchParams::default()
-                .fields(&self.selector())
-                .timeout(WATCH_SECONDS);
-            let events = (self
-                .canaries
-                .send(self.canaries.api.watch(&params, &version)))
-            .await?;
-            let updates = events.filter_map(move |event| std::future::ready(self.update(event)));
-            Ok::<_, Error>(updates)
-        };
-        let limit = Duration::from_secs(WATCH_SECONDS.into()) + REQUEST_LIMIT;
-        let updates = stream::once(opened).try_flatten();
-        // After an error the connection is of no more use.
-        let until_error = stream::unfold(Some(updates.boxed()), |updates| async {
-            let mut updates = updates?;
-            let update = updates.next().await?;
-            let rest = update.is_ok().then_some(updates);
-            Some((update, rest))
-        });
-        until_error.take_until(sleep(limit)).boxed()
-    }
-
-    fn update(
-        &self,
-        event: kube::Result<WatchEvent<DynamicObject>>,
-    ) -> Option<Result<StoredCanary, Error>> {
-        Some(match event {
-            Ok(WatchEvent::Added(canary) | WatchEvent::Modified(canary)) => Ok(canary.into()),
-            Ok(WatchEvent::Deleted(_)) => Err(self.canaries.not_found(&self.name)),
-            Ok(WatchEvent::Bookmark(_)) => return None,
-            Ok(WatchEvent::Error(status)) => Err(self.canaries.refusal(*status)),
-            Err(error) => Err(self.canaries.explain(error)),
-        })
     }
 }
