@@ -52,6 +52,7 @@ mod support;
 mod takeover;
 mod tenants;
 mod tester;
+mod tutorial;
 mod upstream;
 mod workers;
 mod workload;
