@@ -19,6 +19,9 @@ pub struct RolloutRecord {
     /// `status.attempt` while it ran.
     pub number: u32,
     pub revision: String,
+    /// The revision that was promoted when it began.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub previous_revision: Option<String>,
     pub images: Vec<String>,
     /// What `diff` and `configs` say in full.
     pub changes: Changes,

@@ -258,5 +258,5 @@ pub mod view {
 
 /// What became of one revision, as `serin wait` concludes it.
 pub mod verdict {
-    pub use crate::view::verdict::{Awaited, Fate, Verdict};
+    pub use crate::view::verdict::{Awaited, AwaitedImages, Fate, Verdict};
 }

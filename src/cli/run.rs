@@ -11,7 +11,7 @@ use super::server::{self, LogLevel};
 use super::settings::PlanFlags;
 use super::{Connection, Exit};
 use crate::api::Cloud;
-use crate::controller::{self, Installation, Options};
+use crate::controller::{self, DashboardUrl, Installation, Options};
 use crate::outbound::http::{Allowed, Destinations};
 use crate::plan::Settings;
 
@@ -31,6 +31,12 @@ pub struct Run {
         hide_default_value = true
     )]
     cluster_name: String,
+    /// Where people reach `serin dashboard`. Each alert then links to its Canary's page
+    #[arg(long, value_name = "URL")]
+    dashboard_url: Option<DashboardUrl>,
+    /// Keep the last lines of a crashed container's log in the rollout's record
+    #[arg(long)]
+    record_crash_logs: bool,
     /// Act only while holding a Lease, so that several replicas can run
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_value = "false", default_missing_value = "true", action = ArgAction::Set, value_parser = BoolishValueParser::new())]
     enable_leader_election: bool,
@@ -114,6 +120,8 @@ impl Run {
             destinations: Destinations(self.allowed_destinations),
             cloud_identities: self.cloud_identity,
             cluster_name: given(self.cluster_name),
+            dashboard: self.dashboard_url,
+            records_crash_logs: self.record_crash_logs,
             clock: controller::Clock::default(),
         })
     }

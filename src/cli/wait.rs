@@ -21,15 +21,17 @@ use super::settings::limit;
 use super::{Connection, Exit, complain};
 use crate::api::{Phase, REFRESH_ANNOTATION, Reason};
 use crate::time::{Timestamp, human};
-use crate::view;
 use crate::view::stored::StoredCanary;
-use crate::view::verdict::{Awaited, Fate, Verdict};
+use crate::view::verdict::{Awaited, AwaitedImages, Fate, Verdict};
+use crate::view::{self, Silence};
 
 pub const EXIT_CODES: &str =
     "Exit codes: 0 promoted, 1 error, 2 wrong usage, 3 failed, 4 superseded, 5 timed out.";
 
 /// With a controller that is silent, or a cluster that cannot be reached.
 const PATIENCE: Duration = Duration::from_secs(300);
+/// For a GitOps tool to apply an image, unless `--timeout` is given.
+const IMAGE_PATIENCE: Duration = Duration::from_mins(30);
 /// Each takes a watch of its own.
 const MAX_CANARIES: usize = 500;
 const TICK: Duration = Duration::from_secs(1);
@@ -44,8 +46,20 @@ pub struct Wait {
     /// Give up after this long; the rollout goes on [default: follow the rollout's own deadlines]
     #[arg(long, value_name = "DURATION", value_parser = limit)]
     timeout: Option<Duration>,
+    /// Wait for the release that has this image, even if it is not applied yet. Repeat it for several
+    #[arg(long = "image", value_name = "IMAGE", value_parser = image)]
+    images: Vec<String>,
     #[command(flatten)]
     output: Output,
+}
+
+fn image(text: &str) -> Result<String, &'static str> {
+    let is_plain = text.chars().all(|c| c.is_ascii_graphic());
+    // An unset variable in a pipeline leaves one of these ends.
+    match is_plain && (1..=250).contains(&text.len()) && !text.ends_with([':', '@', '/']) {
+        true => Ok(text.into()),
+        false => Err("write it as the pod template does, such as registry.example.com/shop:1.2"),
+    }
 }
 
 impl Wait {
@@ -133,6 +147,9 @@ impl Wait {
             token,
             canary: asked,
             awaited: None,
+            images: self.images.clone(),
+            image_patience: self.timeout.unwrap_or(IMAGE_PATIENCE),
+            absence: String::new(),
             // The steps of several rollouts could not be told apart.
             progress: (self.names.len() == 1).then(|| view::Progress::new(started)),
             started: Instant::now(),
@@ -167,13 +184,32 @@ fn answered_token(canary: &StoredCanary) -> Option<String> {
     Some(canary.status.refresh.as_ref()?.token.clone())
 }
 
+enum Release {
+    Revision(Awaited),
+    Images(AwaitedImages),
+}
+
+impl Release {
+    fn revision(&self) -> Option<&str> {
+        match self {
+            Self::Revision(awaited) => Some(&awaited.revision),
+            Self::Images(awaited) => awaited.revision(),
+        }
+    }
+}
+
 struct Follower {
     remote: Remote,
     token: String,
     /// The answer that stood when the request was written.
     earlier_token: Option<String>,
     canary: StoredCanary,
-    awaited: Option<Awaited>,
+    /// `None` until the refresh has its answer.
+    awaited: Option<Release>,
+    images: Vec<String>,
+    image_patience: Duration,
+    /// What was last said of images that the target lacks.
+    absence: String,
     progress: Option<view::Progress>,
     started: Instant,
     output: Output,
@@ -222,19 +258,38 @@ impl Follower {
         {
             return Ok(Some(verdict));
         }
-        let Some(awaited) = &self.awaited else {
-            return Ok(None);
+        let verdict = match &mut self.awaited {
+            None => return Ok(None),
+            Some(Release::Revision(awaited)) => awaited.verdict(&self.canary),
+            Some(Release::Images(awaited)) => awaited.verdict(&self.canary),
         };
-        let verdict = awaited.verdict(&self.canary);
-        let (now, style) = (Timestamp::now(), self.style());
-        if let Some(progress) = self.progress.as_mut().filter(|_| verdict.is_none()) {
-            let news = progress.news(&self.canary, &awaited.revision, now, style);
+        if let Some(news) = verdict.is_none().then(|| self.news()).flatten() {
             match self.output.is_text() {
                 true => drop(output::write(&news)?),
                 false => output::tell(&news),
             }
         }
         Ok(verdict)
+    }
+
+    fn news(&mut self) -> Option<String> {
+        let (absence, style) = (self.present_absence(), self.style());
+        let progress = self.progress.as_mut()?;
+        if let Some(revision) = self.awaited.as_ref()?.revision() {
+            return Some(progress.news(&self.canary, revision, Timestamp::now(), style));
+        }
+        self.absence = absence.filter(|absence| *absence != self.absence)?;
+        Some(style.hang("", &format!("{} Waiting.", self.absence)))
+    }
+
+    /// Set while the images have yet to reach the target.
+    fn present_absence(&self) -> Option<String> {
+        match &self.awaited {
+            Some(Release::Images(awaited)) if awaited.revision().is_none() => {
+                Some(awaited.absence(&self.canary))
+            }
+            _ => None,
+        }
     }
 
     /// Any new answer will do, also one to another pipeline's request: status is written on
@@ -251,9 +306,21 @@ impl Follower {
             }
             return Ok(None);
         };
-        match &answer.revision {
-            Some(revision) => self.awaited = Some(Awaited::new(revision.clone(), canary)),
-            None if canary.status.reason == Some(Reason::InvalidSpec) => {
+        let awaited = match &answer.revision {
+            Some(revision) => Some(Awaited::new(revision.clone(), canary)),
+            None => Awaited::without_revision(canary),
+        };
+        let is_refused = canary.status.reason == Some(Reason::InvalidSpec);
+        match awaited {
+            // The release that is on its way may also mend the spec.
+            _ if !self.images.is_empty() && (answer.revision.is_some() || !is_refused) => {
+                let awaited = AwaitedImages::new(self.images.clone(), canary);
+                self.awaited = Some(Release::Images(awaited));
+            }
+            Some(awaited) if self.images.is_empty() => {
+                self.awaited = Some(Release::Revision(awaited))
+            }
+            _ if is_refused || canary.status.phase == Some(Phase::Failed) => {
                 return Ok(Some(Verdict {
                     outcome: Fate::Failed,
                     revision: None,
@@ -261,7 +328,7 @@ impl Follower {
                     message: canary.message().into(),
                 }));
             }
-            None => {
+            _ => {
                 let why = answer.error.as_deref().unwrap_or_default();
                 bail!("{} has no revision to wait for: {why}", canary.title())
             }
@@ -273,6 +340,9 @@ impl Follower {
     fn abandoned(&self) -> Option<Verdict> {
         let is_abandoned = match self.awaited {
             None => self.started.elapsed() > PATIENCE,
+            Some(_) if self.present_absence().is_some() => {
+                self.started.elapsed() > self.image_patience
+            }
             Some(_) => view::overdue(&self.canary, Timestamp::now()) > PATIENCE,
         };
         is_abandoned.then(|| self.timed_out(Duration::from_secs(self.started.elapsed().as_secs())))
@@ -280,18 +350,22 @@ impl Follower {
 
     fn timed_out(&self, after: Duration) -> Verdict {
         let after = human(after);
-        let is_overdue = !view::overdue(&self.canary, Timestamp::now()).is_zero();
+        let silence = view::silence(&self.canary, Timestamp::now());
         let message = match &self.awaited {
             None => format!("No controller answered in {after}. Is Serin running?"),
-            Some(_) if is_overdue => {
-                format!("No verdict in {after}, and a deadline has passed. Is Serin running?")
+            Some(_) if let Some(Silence { cause, traffic, .. }) = silence => {
+                format!("No verdict in {after}. {cause} {traffic} Is Serin running?")
+            }
+            Some(_) if let Some(absence) = self.present_absence() => {
+                format!("The release did not arrive in {after}. {absence}")
             }
             Some(_) => format!("No verdict in {after}. {}", self.canary.message()),
         };
+        let revision = self.awaited.as_ref().and_then(Release::revision);
         Verdict {
             outcome: Fate::TimedOut,
-            revision: (self.awaited.as_ref()).map(|awaited| awaited.revision.clone()),
-            reason: self.awaited.as_ref().and(self.canary.status.reason),
+            reason: revision.and(self.canary.status.reason),
+            revision: revision.map(String::from),
             message,
         }
     }

@@ -10,6 +10,7 @@ mod leader;
 mod observe;
 mod policies;
 mod reconciler;
+mod records;
 mod scope;
 mod takeover;
 mod task;
@@ -35,6 +36,7 @@ pub(crate) use self::takeover::preview as preview_takeover;
 use self::telemetry::{Telemetry, health};
 use crate::api::Cloud;
 use crate::concurrency::FairLimit;
+pub use crate::messages::DashboardUrl;
 use crate::object::Kind;
 use crate::outbound::cloud::Identity;
 use crate::outbound::http::{self, Destinations};
@@ -72,6 +74,10 @@ pub struct Installation {
     pub cloud_identities: Vec<Cloud>,
     /// Named in each alert.
     pub cluster_name: Option<String>,
+    /// Each alert links to its Canary's page below this.
+    pub dashboard: Option<DashboardUrl>,
+    /// Whether a rollout's record has the last lines of a crashed container's log.
+    pub records_crash_logs: bool,
     pub clock: Clock,
 }
 
@@ -85,10 +91,12 @@ struct Shared {
     events: events::Recorder,
     patient_reconciles: FairLimit,
     settings: Settings,
+    records_crash_logs: bool,
     clock: Clock,
 }
 
-/// Runs until `shutdown`. Stopping at any point is safe, so nothing is awaited but pending Events.
+/// Runs until `shutdown`. Stopping at any point is safe, so nothing is awaited but pending Events
+/// and records.
 pub async fn run(
     client: kube::Client,
     options: Options,
@@ -131,6 +139,7 @@ pub async fn run_in(
                 .lending(Identity::lent_for(installation.cloud_identities)?),
             chat: settings.chat.clone(),
             cluster_name: installation.cluster_name,
+            dashboard: installation.dashboard,
             clock: clock.clone(),
             telemetry: Arc::clone(&telemetry),
         }),
@@ -141,6 +150,7 @@ pub async fn run_in(
         events,
         patient_reconciles: FairLimit::new(PATIENT_RECONCILES_PER_NAMESPACE, PATIENT_RECONCILES),
         settings,
+        records_crash_logs: installation.records_crash_logs,
         clock,
     });
     let control = async {

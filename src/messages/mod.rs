@@ -9,7 +9,7 @@ mod reading;
 mod secret;
 mod trouble;
 
-pub use self::address::{parse_url, web_url};
+pub use self::address::{DashboardUrl, parse_url, web_url};
 pub use self::alert::{Chat, Message};
 pub use self::counts::{CountQuery, Counting, Counts, Durations, Sample};
 pub use self::hook::{

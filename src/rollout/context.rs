@@ -28,6 +28,7 @@ pub struct Context<'a> {
     pub events: Vec<Notice>,
     pub needs_fresh_read: bool,
     pub round_took: Option<Duration>,
+    pub has_read_metrics: bool,
 }
 
 /// What the present stage asks for. A change of stage drops it.
@@ -65,6 +66,7 @@ impl<'a> Context<'a> {
             events: Vec::new(),
             needs_fresh_read: false,
             round_took: None,
+            has_read_metrics: false,
         };
         (cx, state, stage)
     }
@@ -172,6 +174,7 @@ impl<'a> Context<'a> {
             notices: self.events,
             wake_at,
             round_took: self.round_took,
+            has_read_metrics: self.has_read_metrics,
             needs_fresh_read: self.needs_fresh_read || stops_pods,
         }
     }

@@ -31,6 +31,8 @@ pub struct Decision {
     pub wake_at: Option<Timestamp>,
     /// How long the round of checks took, if it ends one.
     pub round_took: Option<Duration>,
+    /// Whether `status.checks` are from queries that have just answered.
+    pub has_read_metrics: bool,
     /// It promotes, stops pods or answers a request, which a lagging watch must not sway. Read both
     /// workloads and the config from the API server, decide again, and go by that decision.
     pub needs_fresh_read: bool,
@@ -66,6 +68,7 @@ impl Decision {
             notices: Vec::new(),
             wake_at: None,
             round_took: None,
+            has_read_metrics: false,
             needs_fresh_read: false,
         }
     }

@@ -15,7 +15,7 @@ mod flow;
 mod memory;
 mod observed;
 mod policies;
-mod recording;
+pub(crate) mod recording;
 mod spec;
 mod stage;
 mod stages;

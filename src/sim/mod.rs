@@ -8,6 +8,7 @@ mod deployment;
 mod gateway;
 mod load;
 mod ordinals;
+mod records;
 pub mod scenario;
 mod services;
 pub mod timeline;
@@ -23,6 +24,7 @@ pub use self::cluster::{Canary, Cluster, Release, Write};
 pub use self::deployment::{Deployment, Pod, Role};
 pub use self::gateway::{Conduct, Gateway};
 pub use self::load::{Load, Quality};
+use self::records::Records;
 pub use self::services::Services;
 pub use self::world::{Healthy, World, refusal};
 use crate::api::{CanaryStatus, RolloutRecord};
@@ -47,7 +49,7 @@ pub struct Simulation<W> {
     down_until: Timestamp,
     /// When the controller first found a Canary deleted that it does not manage.
     deleted: Option<Timestamp>,
-    records: Vec<RolloutRecord>,
+    records: Records,
 }
 
 /// What a crash loses.
@@ -88,7 +90,7 @@ impl<W: World> Simulation<W> {
             process: Process::default(),
             down_until: now,
             deleted: None,
-            records: Vec::new(),
+            records: Records::default(),
         }
     }
 
@@ -106,7 +108,12 @@ impl<W: World> Simulation<W> {
 
     /// The records that the controller has stored, in no order.
     pub fn records(&self) -> &[RolloutRecord] {
-        &self.records
+        &self.records.stored
+    }
+
+    /// How often it has stored one.
+    pub fn record_writes(&self) -> u32 {
+        self.records.writes
     }
 
     /// For what users and other controllers do.
@@ -117,6 +124,7 @@ impl<W: World> Simulation<W> {
 
     pub fn crash(&mut self, downtime: Duration) {
         self.process = Process::default();
+        self.records.crash();
         self.down_until = self.down_until.max(self.now + downtime);
     }
 
@@ -152,6 +160,7 @@ impl<W: World> Simulation<W> {
             }
             let next = self.next_event().filter(|next| *next <= until);
             self.now = next.unwrap_or(until).max(self.now);
+            self.records.store_due(&self.cluster, self.now);
             next?;
         }
     }
@@ -280,6 +289,8 @@ impl<W: World> Simulation<W> {
             // Through JSON, as on a cluster, so that nothing unstored is remembered.
             self.cluster.canary.status = CanaryStatus::deserialize(json!(decision.status)).ok()?;
             self.wrote(Write::Status, &mut turn.writes)?;
+            (self.records).follow(&turn.before, decision, &self.cluster, &self.world);
+            self.records.store_due(&self.cluster, self.now);
         }
         self.process.wake_at = decision.wake_at;
         self.process.ledger.retain(&decision.awaited);

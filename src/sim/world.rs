@@ -24,6 +24,11 @@ pub trait World {
         Trouble::crash(exit(1, exits))
     }
 
+    /// What a crashed container has logged. With `None`, records have no logs, as by default.
+    fn crash_log(&self, _release: Release) -> Option<String> {
+        None
+    }
+
     /// How long the call takes, and its answer.
     fn hook(&self, hook: &Hook, _payload: &Payload, _cluster: &Cluster) -> (Duration, Answer) {
         let answer = match hook.kind {

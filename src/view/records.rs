@@ -1,29 +1,29 @@
 //! Finding a Canary's records: list [`KIND`] in its namespace by [`selector`], [`decode`] each
 //! object, and give the results to [`find`] or [`all`]. Without the right to list, give them none.
 
-use kube::ResourceExt;
 use kube::api::DynamicObject;
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::json;
 
-use super::stored::{StoredCanary, make_printable};
+use super::stored::{MAX_TEXT_BYTES, StoredCanary, make_printable};
 use crate::api::RolloutRecord;
-use crate::workload::record_object::ANNOTATION;
+use crate::text::line;
+use crate::workload::record_object::record_in;
 pub use crate::workload::record_object::{KIND, selector};
 
 /// `None` unless the object holds a record in this version's format. Every text in it is safe to print.
 pub fn decode(object: &DynamicObject) -> Option<RolloutRecord> {
-    let mut record: Value = serde_json::from_str(object.annotations().get(ANNOTATION)?).ok()?;
+    let mut record = record_in(object)?;
     // The lines of a log keep their indentation.
-    let logs = record.as_object_mut()?.remove("logs");
-    make_printable(&mut record);
-    let mut record = RolloutRecord::deserialize(record).ok()?;
-    record.logs = Deserialize::deserialize(logs.unwrap_or_default()).unwrap_or_default();
-    for log in &mut record.logs {
+    let mut logs = std::mem::take(&mut record.logs);
+    for log in &mut logs {
         let texts = [&mut log.pod, &mut log.container].into_iter();
-        (texts.chain(&mut log.lines)).for_each(|text| *text = crate::text::line(text, 2000));
+        (texts.chain(&mut log.lines)).for_each(|text| *text = line(text, MAX_TEXT_BYTES));
     }
-    Some(record).filter(|record| record.version == RolloutRecord::VERSION)
+    let mut rest = json!(record);
+    make_printable(&mut rest);
+    let rest = RolloutRecord::deserialize(rest).ok()?;
+    Some(RolloutRecord { logs, ..rest })
 }
 
 /// The numbers of the rollouts that status lists, newest first.

@@ -45,6 +45,8 @@ fn summary(canary: &StoredCanary, record: &RolloutRecord) -> Vec<String> {
         None => ("Running".into(), canary.message()),
     };
     let mut facts = vec![format!("- Revision: {}", code(&record.revision))];
+    let previous = record.previous_revision.iter();
+    facts.extend(previous.map(|it| format!("- Promoted before it: {}", code(it))));
     facts.extend((record.images.iter()).map(|image| format!("- Image: {}", code(image))));
     facts.push(format!("- Started: {}", record.start));
     facts.push(match &record.end {

@@ -10,7 +10,7 @@ use crate::rollout::Subject;
 use crate::text::excerpt;
 
 /// Above any text that the controller writes into status.
-const MAX_TEXT_BYTES: usize = 2000;
+pub(super) const MAX_TEXT_BYTES: usize = 2000;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 pub struct StoredCanary {

@@ -122,6 +122,14 @@ impl Config {
         Some(digest::of_bytes(text.as_bytes()))
     }
 
+    pub(crate) fn into_entries(self) -> BTreeMap<String, String> {
+        self.data
+            .into_iter()
+            .chain(self.binary_data)
+            .flatten()
+            .collect()
+    }
+
     /// Like [`Self::into_copy`], with the labels that `conventions` pass on.
     pub fn into_labelled_copy(
         self,

@@ -4,6 +4,7 @@
 pub mod autoscaler;
 pub mod config;
 pub mod diagnosis;
+pub(crate) mod diff;
 pub(crate) mod job;
 mod keda;
 pub(crate) mod kinds;
@@ -12,6 +13,7 @@ mod pod_set;
 pub(crate) mod pool;
 mod ports;
 pub(crate) mod record_object;
+pub(crate) mod redaction;
 mod restore_point;
 mod revision;
 mod selector;

@@ -9,6 +9,7 @@ use serde_json::json;
 
 use super::config::ConfigRef;
 use super::{Owner, PodTemplate, REVISION_KEY, Revision, RevisionId, Selector};
+use crate::api::PodSide;
 
 /// The last valid spec of the Canary, for rolling back when the present one cannot be used.
 pub const SPEC_ANNOTATION: &str = "serin.flagger.app/spec";
@@ -53,6 +54,13 @@ impl Snapshot {
             metadata,
             data: Some(RawExtension(json!(self))),
             revision: 1,
+        }
+    }
+
+    pub(crate) fn selector_of(&self, side: PodSide) -> Selector {
+        match side {
+            PodSide::Canary => self.selector.clone(),
+            PodSide::Primary => self.primary_selector(),
         }
     }
 

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::config::ConfigRef;
+use super::redaction::is_sensitive;
 use super::selector::rename;
 use super::{Ports, REVISION_KEY, RevisionId, Selector};
 use crate::digest;
@@ -109,6 +110,24 @@ impl PodTemplate {
     pub fn images(&self) -> Vec<String> {
         let images = self.containers().filter_map(|c| c["image"].as_str());
         images.map(String::from).collect()
+    }
+
+    /// With these in place of its containers' images, in order.
+    pub(super) fn with_images(&self, images: &[String]) -> Self {
+        let (mut changed, mut images) = (self.clone(), images.iter());
+        visit(&mut changed.spec, "containers/*/image", &mut |image| {
+            *image = json!(images.next());
+        });
+        changed
+    }
+
+    /// The values that are written out for variables with names such as `DB_PASSWORD`.
+    pub(crate) fn sensitive_values(&self) -> impl Iterator<Item = &str> {
+        let containers = self.containers().chain(items(&self.spec["initContainers"]));
+        let variables = containers.flat_map(|container| items(&container["env"]));
+        let named = variables.filter(|it| it["name"].as_str().is_some_and(is_sensitive));
+        // Shorter ones are settings, such as AUTH_ENABLED=true.
+        (named.filter_map(|it| it["value"].as_str())).filter(|value| value.len() > 5)
     }
 
     /// The digest of the Deployment's template that a ReplicaSet with this one was made from.

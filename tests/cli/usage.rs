@@ -31,7 +31,7 @@ fn every_command_has_an_example() {
     let names = listed.take_while(|line| !line.is_empty());
     let names = names.filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
     let names: Vec<_> = names.filter(|name| !["", "help"].contains(name)).collect();
-    assert_eq!(names.len(), 24);
+    assert_eq!(names.len(), 25);
     for name in names {
         let help = serin(&[name, "--help"], "");
         assert_has(stdout(&help), &format!("Examples:\n  serin {name}"));
@@ -47,6 +47,11 @@ fn wrong_usage_exits_with_2_and_names_the_remedy() {
         (&["extend", "shop", "--by", "5min"], "--by"),
         (&["extend", "shop", "--by", "0s"], "longer than zero"),
         (&["check"], "<PATH>"),
+        (&["wait", "shop", "--image", "shop:"], "as the pod template"),
+        (
+            &["run", "--dashboard-url", "serin"],
+            "https://serin.example",
+        ),
     ] {
         let output = serin(arguments, "");
         assert_eq!(output.status.code(), Some(2), "{arguments:?}");
@@ -83,7 +88,7 @@ fn under_kubectls_names_it_is_a_plugin_and_its_completer() {
         "Usage: kubectl serin undo",
     );
     let complete = |words| run("kubectl_complete-serin", words);
-    assert_eq!(complete(&["re"]), "retry\nresume\n:4\n");
+    assert_eq!(complete(&["re"]), "report\nretry\nresume\n:4\n");
     assert_eq!(complete(&["-n", "a", "status", "--c"]), "--context\n:4\n");
     assert_eq!(complete(&["check", ""]), ":0\n");
     fs::remove_dir_all(folder).unwrap();

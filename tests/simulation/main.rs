@@ -17,12 +17,14 @@ mod policies;
 mod ports;
 mod problems;
 mod properties;
+mod records;
 mod recovery;
 mod restores;
 mod revisions;
 mod room;
 mod routes;
 mod screens;
+mod silence;
 #[path = "../snapshots/mod.rs"]
 mod snapshots;
 mod stored;

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use serin::api::{Phase, Reason, Verb};
-use serin::cli::verdict::{Awaited, Fate, Verdict};
+use serin::cli::verdict::{Awaited, AwaitedImages, Fate, Verdict};
 use serin::cli::view::{self, Progress, Style};
 use serin::sim::Release;
 use serin::workload::Strategy;
@@ -134,4 +134,109 @@ fn a_first_release_ends_with_its_initialization() {
     let awaited = release(&mut story, V2);
     assert_eq!(verdict(&mut story, &awaited).outcome, Fate::Promoted);
     assert_eq!(story.status().phase, Some(Phase::Initialized));
+}
+
+#[test]
+fn a_promoted_revision_whose_primary_is_down_is_no_success() {
+    let mut story = Story::initialized(json!({}));
+    let awaited = release(&mut story, V2);
+    story.settle();
+    let back = story.sim.now() + secs(30);
+    (story.sim.change().primary.as_mut().unwrap()).break_pods(Some(back));
+    story.run_for(secs(5));
+    assert_eq!(standing(&mut story), (Fate::Failed, Reason::WaitingForPods));
+    let late = awaited.verdict(&stored(&story)).unwrap();
+    assert!(late.message.contains("no ready pod"), "{late:?}");
+    story.settle();
+    assert_eq!(standing(&mut story).0, Fate::Promoted);
+}
+
+#[test]
+fn a_release_whose_config_cannot_be_read_has_its_verdict_all_the_same() {
+    let mut story = Story::initialized(json!({}));
+    assert!(Awaited::without_revision(&stored(&story)).is_none());
+    story.sim.world.flaws.insert((V2, Flaw::Crashes));
+    story.push(V2);
+    story.run_for(secs(5));
+    story.sim.change().config_is_unreadable = true;
+    story.run_for(secs(1));
+    let awaited = Awaited::without_revision(&stored(&story)).unwrap();
+    assert_eq!(verdict(&mut story, &awaited).outcome, Fate::Failed);
+    let again = Awaited::without_revision(&stored(&story)).unwrap();
+    assert_eq!(verdict(&mut story, &again).outcome, Fate::Failed);
+}
+
+fn for_image(story: &mut Story, release: Release) -> AwaitedImages {
+    refresh(story);
+    AwaitedImages::new(release.images(), &stored(story))
+}
+
+/// The first verdict before everything has come to rest.
+fn outcome(story: &mut Story, awaited: &mut AwaitedImages) -> Option<Fate> {
+    loop {
+        if let Some(verdict) = awaited.verdict(&stored(story)) {
+            return Some(verdict.outcome);
+        }
+        story.turn(story.sim.next_event()?);
+    }
+}
+
+#[test]
+fn an_image_is_awaited_through_the_release_before_and_its_own_change_of_config() {
+    let mut story = Story::initialized(json!({}));
+    let mut awaited = for_image(&mut story, V3);
+    story.push(V2);
+    assert_eq!(outcome(&mut story, &mut awaited), None);
+    let absence = awaited.absence(&stored(&story));
+    assert!(
+        absence.ends_with("not have app:3. It has app:2."),
+        "{absence}"
+    );
+
+    story.push(V3);
+    story.run_to_weight(20);
+    assert_eq!(awaited.verdict(&stored(&story)), None);
+    let configured = Release { config: 2, ..V3 };
+    story.push(configured);
+    assert_eq!(outcome(&mut story, &mut awaited), Some(Fate::Promoted));
+    assert_eq!(
+        story.last_rollout().revision,
+        configured.revision().id.to_string()
+    );
+}
+
+#[test]
+fn an_image_that_comes_again_does_not_get_its_old_verdict() {
+    let mut story = Story::initialized(json!({}));
+    for release in [V2, V3] {
+        story.push(release);
+        story.settle();
+    }
+    let mut awaited = for_image(&mut story, V2);
+    assert_eq!(outcome(&mut story, &mut awaited), None);
+    let absence = awaited.absence(&stored(&story));
+    assert!(absence.contains("Rollout 1 had it"), "{absence}");
+    story.sim.world.flaws.insert((V2, Flaw::Errors));
+    story.push(V2);
+    assert_eq!(outcome(&mut story, &mut awaited), Some(Fate::Failed));
+
+    // A pipeline that starts late finds what stands.
+    for (release, expected) in [(V2, Fate::Failed), (V3, Fate::Promoted)] {
+        let mut late = for_image(&mut story, release);
+        assert_eq!(outcome(&mut story, &mut late), Some(expected));
+    }
+}
+
+#[test]
+fn an_image_that_is_replaced_is_superseded_even_if_no_status_with_it_was_seen() {
+    for is_seen in [true, false] {
+        let mut story = Story::initialized(json!({}));
+        let mut awaited = for_image(&mut story, V2);
+        story.push(V2);
+        story.run_to_weight(20);
+        is_seen.then(|| assert_eq!(awaited.verdict(&stored(&story)), None));
+        story.push(V3);
+        story.run_for(secs(1));
+        assert_eq!(outcome(&mut story, &mut awaited), Some(Fate::Superseded));
+    }
 }

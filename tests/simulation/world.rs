@@ -98,6 +98,11 @@ impl World for Script {
             .then_some(Duration::from_secs(5))
     }
 
+    fn crash_log(&self, release: Release) -> Option<String> {
+        let log = "starting with password=hunter2\npanic: no database\n\tat main.go:7\n";
+        self.has(release, Flaw::Crashes).then(|| log.into())
+    }
+
     fn counts(&self, counting: &Counting, cluster: &Cluster) -> (Duration, Result<Sample, String>) {
         let has = |flaw| {
             cluster

@@ -39,6 +39,8 @@ pub struct Outcome {
     /// The first.
     pub error: Option<Error>,
     pub events: Vec<Notice>,
+    /// The last that was taken.
+    pub snapshot: Option<Box<Snapshot>>,
 }
 
 impl<'a> Writer<'a> {
@@ -141,7 +143,9 @@ impl<'a> Writer<'a> {
                     .reader
                     .key(Kind::SNAPSHOT, &self.snapshot_name(revision));
                 self.reader.subscribe(&key);
-                snapshots::take(self.reader, self.subject, revision).await
+                let taken = snapshots::take(self.reader, self.subject, revision).await?;
+                self.outcome.snapshot = taken.map(Box::new);
+                Ok(())
             }
             Action::MendSnapshot(revision) => {
                 snapshots::mend(self.reader, self.subject, revision).await

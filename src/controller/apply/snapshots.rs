@@ -22,10 +22,14 @@ use crate::workload::{
 type Contents = BTreeMap<ConfigRef, (String, Config)>;
 
 /// Reads afresh. If that finds another revision, the cache now has it too, and says so.
-pub async fn take(reader: &Reader, subject: &Subject<'_>, id: &RevisionId) -> Result {
+pub async fn take(
+    reader: &Reader,
+    subject: &Subject<'_>,
+    id: &RevisionId,
+) -> Result<Option<Snapshot>> {
     let plan = subject.plan;
     let Some(target) = reader.holding(plan.target_kind, &plan.target).await? else {
-        return Ok(());
+        return Ok(None);
     };
     let Holding {
         template,
@@ -41,9 +45,10 @@ pub async fn take(reader: &Reader, subject: &Subject<'_>, id: &RevisionId) -> Re
         inherited: false,
     };
     if snapshot.revision.id != *id {
-        return Ok(());
+        return Ok(None);
     }
-    store(reader, subject, &snapshot, contents).await
+    store(reader, subject, &snapshot, contents).await?;
+    Ok(Some(snapshot))
 }
 
 pub async fn mend(reader: &Reader, subject: &Subject<'_>, id: &RevisionId) -> Result {

@@ -27,6 +27,7 @@ use crate::controller::scope::Scope;
 use crate::controller::task::{self, Task};
 use crate::object::Kind;
 use crate::text::with_causes;
+use crate::workload::record_object;
 
 /// Beside the kinds of workload.
 const BUILT_IN_KINDS: [Kind; 5] = [
@@ -270,7 +271,10 @@ impl Watches {
                 // The Canaries tell which of these are worth keeping.
                 watches.await_list(Kind::CANARY).await;
             }
-            let config = watcher::Config::default();
+            let mut config = watcher::Config::default();
+            if kind == record_object::KIND {
+                config = config.labels(&format!("!{}", record_object::LABEL));
+            }
             if kind == Kind::LEASE {
                 let take = |event| watches.tickets.take(&namespace, event);
                 return watches

@@ -14,8 +14,8 @@ use crate::controller::client::{Kube, bounded};
 use crate::controller::clock::Clock;
 use crate::controller::telemetry::Telemetry;
 use crate::messages::{
-    Answer, Chat, Endpoint, Message, OwnTrouble, Payload, Reading, SECRET_READ_LIMIT, SecretData,
-    Trace,
+    Answer, Chat, DashboardUrl, Endpoint, Message, OwnTrouble, Payload, Reading, SECRET_READ_LIMIT,
+    SecretData, Trace,
 };
 use crate::object::Kind;
 use crate::outbound::CallError;
@@ -37,6 +37,7 @@ pub struct Outbound {
     pub http: http::Client,
     pub chat: Option<Chat>,
     pub cluster_name: Option<String>,
+    pub dashboard: Option<DashboardUrl>,
     pub clock: Clock,
     pub telemetry: Arc<Telemetry>,
 }
@@ -82,8 +83,11 @@ impl Outbound {
                 ))
             }
             Request::Alert(receiver, message) => {
+                let page =
+                    (self.dashboard.as_ref()).map(|it| it.page(&caller.namespace, &caller.canary));
+                let message = self.with_cluster(message);
                 let answer = match self.chat(receiver).await {
-                    Ok(chat) => chat.deliver(&http, &self.with_cluster(message)).await,
+                    Ok(chat) => chat.deliver(&http, &message, page.as_ref()).await,
                     Err(error) => error.into_answer(),
                 };
                 self.telemetry.alerted(&counted(&answer));

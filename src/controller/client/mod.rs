@@ -187,6 +187,15 @@ impl Kube {
             .await
     }
 
+    /// The same for an object that no watch reports, and that the cache must therefore not hear of.
+    pub async fn apply_unwatched(&self, key: &Key, object: &impl Serialize) -> Result {
+        let (api, params) = (self.api_of(key), PatchParams::apply(MANAGER).force());
+        let body = RawValue::from_string(json::safe_as_yaml(&typed(key, object)?));
+        let patch = Patch::Apply(body.map_err(unencodable(key))?);
+        let request = api.patch(&key.name, &params, &patch);
+        self.send("write", key, request).await.map(drop)
+    }
+
     pub async fn patch(&self, key: &Key, patch: &Patch<Value>) -> Result<DynamicObject> {
         let api = self.api_of(key);
         self.write("update", key, api.patch(&key.name, &patch_params(), patch))

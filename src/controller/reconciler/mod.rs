@@ -30,6 +30,7 @@ use super::client::priority::with_urgency;
 use super::clock::Reading;
 use super::leader::Term;
 use super::observe::{Reader, Subject, observe};
+use super::records::Recording;
 use super::task::{self, Task};
 use crate::api::CanaryStatus;
 use crate::object::Kind;
@@ -53,6 +54,7 @@ struct Reconciler {
     specs: Specs,
     calls: Calls,
     event_hooks: HookQueue,
+    recording: Recording,
     /// Keyed by the Canary's generation and all that a decision asks to have written.
     backoff: Backoff<(i64, Option<Desired>, Vec<Action>)>,
     /// Paces the writes of status that change only counts and wording.
@@ -83,6 +85,7 @@ fn start(shared: &Arc<Shared>, canary: &DynamicObject) -> Task {
         specs: Specs::default(),
         calls: Calls::default(),
         event_hooks: HookQueue::default(),
+        recording: Recording::default(),
         backoff: Backoff::default(),
         details: Backoff::default(),
         details_since: None,
@@ -169,6 +172,7 @@ impl Reconciler {
         }
         let shared = &self.reader.shared;
         (self.calls, self.backoff, self.write_error) = Default::default();
+        self.recording = Recording::default();
         self.clock = shared.clock.read();
         shared.telemetry.forget(&self.uid);
         if !self.reader.is_patient {
@@ -297,6 +301,9 @@ impl Reconciler {
                 return Ok(Some(Duration::ZERO));
             };
             self.emit(Some(spec.plan), &decision.status, &outcome.events);
+            if let Some(snapshot) = outcome.snapshot {
+                self.recording.show(snapshot);
+            }
             let failed = outcome.error.is_some();
             let error = outcome
                 .error

@@ -17,6 +17,7 @@ use crate::controller::calls::jobs::Scene;
 use crate::controller::calls::outbound_call::Caller;
 use crate::controller::client::{Result, setting};
 use crate::controller::crds;
+use crate::controller::records::{Place, Recording};
 use crate::plan::{HookKind, Plan, SpecError};
 use crate::rollout::{Decision, Memory, Notice};
 use crate::text::excerpt;
@@ -85,14 +86,18 @@ impl Reconciler {
             uid: self.uid.clone(),
             collects_garbage: true,
         };
-        let (scene, term) = (
-            Scene {
-                shared,
-                canary: self.key.clone(),
-                owner,
-            },
-            self.term.unwrap_or_default(),
-        );
+        let term = self.term.unwrap_or_default();
+        let place = || Place {
+            shared: Arc::clone(&shared),
+            namespace: self.key.namespace.clone(),
+            owner: owner.clone(),
+        };
+        (self.recording).follow(memory.status(), decision, term, place);
+        let scene = Scene {
+            shared,
+            canary: self.key.clone(),
+            owner,
+        };
         self.calls.sweep_jobs(&scene, term, plan, decision);
         for call in std::mem::take(&mut decision.calls) {
             self.calls
@@ -143,6 +148,7 @@ impl Reconciler {
             excerpt(&format!("{outlook} {message}"), 1000),
         );
         self.calls = Calls::default();
+        self.recording = Recording::default();
         self.reader.drop_unread();
         if self.term.is_none() {
             return Ok(None);

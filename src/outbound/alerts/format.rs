@@ -1,17 +1,20 @@
 //! Each chat's body. Whatever a message quotes stays text: it pings nobody and hides no link.
 
 use serde_json::{Value, json};
+use url::Url;
 
 use crate::api::{AlertProviderType, Severity};
 use crate::messages::{Chat, Message};
 
 /// Has no width, and ends any markup that it stands in.
 const BREAK: char = '\u{200b}';
+const LINK_TEXT: &str = "Open in the dashboard";
 
-pub fn body(chat: &Chat, message: &Message) -> Value {
+pub fn body(chat: &Chat, message: &Message, page: Option<&Url>) -> Value {
+    let page = page.map(Url::as_str);
     let colors = match chat.kind {
-        AlertProviderType::MsTeams => return adaptive_card(message),
-        AlertProviderType::GChat => return google_card(message),
+        AlertProviderType::MsTeams => return adaptive_card(message, page),
+        AlertProviderType::GChat => return google_card(message, page),
         AlertProviderType::Slack | AlertProviderType::Discord => ["good", "warning", "danger"],
         AlertProviderType::Rocket => ["#0076D7", "#DAA038", "#FF0000"],
     };
@@ -23,6 +26,8 @@ pub fn body(chat: &Chat, message: &Message) -> Value {
     let attachment = json!({
         "color": by_severity(message, colors),
         "author_name": text(&message.subject),
+        "title": page.map(|_| LINK_TEXT),
+        "title_link": page,
         "fallback": text(&format!("{}: {}", message.subject, message.text)),
         "text": text(&message.text),
         "mrkdwn_in": [],
@@ -38,7 +43,7 @@ pub fn body(chat: &Chat, message: &Message) -> Value {
 }
 
 /// Teams' Workflows take this, as its retired connectors did. A `TextRun` has no markup.
-fn adaptive_card(message: &Message) -> Value {
+fn adaptive_card(message: &Message, page: Option<&str>) -> Value {
     let fact =
         |(title, value): &(_, String)| json!({ "title": title, "value": without_markdown(value) });
     let run = json!({ "type": "TextRun", "text": without_markdown(&message.text) });
@@ -59,17 +64,23 @@ fn adaptive_card(message: &Message) -> Value {
             { "type": "RichTextBlock", "inlines": [run] },
             { "type": "FactSet", "facts": Value::from_iter(message.fields.iter().map(fact)) },
         ],
+        "actions": page.map(|url| [json!({ "type": "Action.OpenUrl", "title": LINK_TEXT, "url": url })]),
     });
+    let card = crate::json::without(card, Value::is_null);
     json!({
         "type": "message",
         "attachments": [{ "contentType": "application/vnd.microsoft.card.adaptive", "content": card }],
     })
 }
 
-fn google_card(message: &Message) -> Value {
+fn google_card(message: &Message, page: Option<&str>) -> Value {
     let field = |(title, value): &(_, String)| json!({ "decoratedText": { "topLabel": title, "text": with_entities(value), "wrapText": true } });
     let text = json!({ "textParagraph": { "text": with_entities(&message.text) } });
+    let button =
+        page.map(|url| json!({ "text": LINK_TEXT, "onClick": { "openLink": { "url": url } } }));
+    let buttons = button.map(|button| json!({ "buttonList": { "buttons": [button] } }));
     let widgets = [text].into_iter().chain(message.fields.iter().map(field));
+    let widgets = widgets.chain(buttons);
     let header = json!({
         "title": message.subject,
         "subtitle": by_severity(message, ["Serin", "Serin: warning", "Serin: error"]),

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use reqwest::Method;
 use reqwest::header::AUTHORIZATION;
+use serde_json::Value;
 use url::Url;
 
 use super::CallError;
@@ -20,15 +21,16 @@ const TIMEOUT: Duration = Duration::from_secs(5);
 impl Chat {
     /// Posts once, when it is this receiver's turn.
     pub async fn post(&self, client: &Client, message: &Message) -> Answer {
-        let answer = self.deliver(client, message).await;
+        let answer = self.deliver(client, message, None).await;
         answer.unwrap_or_else(Answer::from)
     }
 
-    /// The same, with Serin's own trouble apart from the chat's.
+    /// The same, with Serin's own trouble apart from the chat's. The alert links to `page`.
     pub(crate) async fn deliver(
         &self,
         client: &Client,
         message: &Message,
+        page: Option<&Url>,
     ) -> Result<Answer, OwnTrouble> {
         let crowded = || {
             OwnTrouble("not posted: a minute's worth of alerts is waiting for this receiver".into())
@@ -38,7 +40,7 @@ impl Chat {
             .await_turn(&self.url)
             .await
             .ok_or_else(crowded)?;
-        match self.send(client, message).await {
+        match self.send(client, &format::body(self, message, page)).await {
             Ok(reply) if reply.status.is_success() && !is_slacks_refusal(&reply) => {
                 Ok(Answer::Passed)
             }
@@ -52,7 +54,7 @@ impl Chat {
         }
     }
 
-    async fn send(&self, client: &Client, message: &Message) -> Result<Reply, Failure> {
+    async fn send(&self, client: &Client, body: &Value) -> Result<Reply, Failure> {
         let client = match &self.proxy {
             Some(proxy) => &client.through(proxy).await?,
             None => client,
@@ -67,8 +69,7 @@ impl Chat {
             purpose: Purpose::Webhook,
             skip_tls_verification: false,
         };
-        let body = format::body(self, message);
-        client.exchange(request.json(&body), terms).await
+        client.exchange(request.json(body), terms).await
     }
 
     /// Discord takes Slack's format at another path.
@@ -83,5 +84,5 @@ impl Chat {
 
 /// `chat.postMessage` refuses with status 200.
 fn is_slacks_refusal(reply: &Reply) -> bool {
-    serde_json::from_slice::<serde_json::Value>(&reply.body).is_ok_and(|body| body["ok"] == false)
+    serde_json::from_slice::<Value>(&reply.body).is_ok_and(|body| body["ok"] == false)
 }

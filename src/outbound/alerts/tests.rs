@@ -2,6 +2,7 @@ use serde_json::{Value, json};
 
 use super::*;
 use crate::api::Severity;
+use crate::messages::DashboardUrl;
 use crate::outbound::http::test_server::{Act, Server, client, reply};
 
 const KINDS: [&str; 5] = ["slack", "discord", "rocket", "gchat", "msteams"];
@@ -42,6 +43,37 @@ async fn each_format_is_as_recorded() {
             { prepend_module_to_snapshot => false, omit_expression => true },
             { insta::assert_snapshot!(kind, text) }
         );
+    }
+}
+
+#[test]
+#[rustfmt::skip]
+fn each_format_links_to_the_canarys_page() {
+    let dashboard: DashboardUrl = "https://ops.example.com/serin/".parse().unwrap();
+    let page = dashboard.page("prod", "shop");
+    for (kind, place) in [
+        ("slack", "/attachments/0/title_link"),
+        ("discord", "/attachments/0/title_link"),
+        ("rocket", "/attachments/0/title_link"),
+        ("gchat", "/cardsV2/0/card/sections/0/widgets/3/buttonList/buttons/0/onClick/openLink/url"),
+        ("msteams", "/attachments/0/content/actions/0/url"),
+    ] {
+        let chat = chat(json!({ "type": kind, "address": "http://a" }), &[]).unwrap();
+        let body = format::body(&chat, &failure(""), Some(&page));
+        assert_eq!(body.pointer(place).unwrap(), "https://ops.example.com/serin/prod/shop");
+    }
+}
+
+#[test]
+fn a_dashboard_url_that_would_give_a_bad_link_is_refused() {
+    for (text, problem) in [
+        ("serin.example.com", "is not a URL"),
+        ("javascript:alert(1)", "is not an HTTP URL"),
+        ("https://me:word@example.com", "password"),
+        ("https://example.com/?token=a", "no query"),
+    ] {
+        let refusal = text.parse::<DashboardUrl>().unwrap_err();
+        assert!(refusal.contains(problem), "{refusal}");
     }
 }
 

@@ -47,13 +47,16 @@ impl RolloutRecord {
             self.evidence = status.evidence.clone().or(self.evidence.take());
             self.take_in_problems(moment);
         }
-        self.events
-            .extend(moment.events.iter().map(|event| RecordedEvent {
-                at: moment.at,
-                reason: event.reason,
-                is_warning: event.is_warning,
-                message: event.message.clone(),
-            }));
+        // `commands` has these.
+        let answers = [Reason::CommandAccepted, Reason::CommandRefused];
+        let events = moment.events.iter();
+        let events = events.filter(|event| !answers.contains(&event.reason));
+        self.events.extend(events.map(|event| RecordedEvent {
+            at: moment.at,
+            reason: event.reason,
+            is_warning: event.is_warning,
+            message: event.message.clone(),
+        }));
         self.end = past.map(|past| RolloutEnd {
             at: past.end,
             outcome: past.outcome,

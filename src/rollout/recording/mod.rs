@@ -1,9 +1,85 @@
 //! Keeps the record of each rollout, from the statuses that were stored. No decision reads it, so
 //! a record that is late or lost cannot change a rollout.
 
+mod draft;
 mod following;
+mod limit;
 
-use crate::api::{CanaryStatus, RecordSource, RolloutRecord};
+pub use self::draft::{Draft, LOG_LINES};
+use self::following::Moment;
+use super::{Decision, Notice, Subject};
+use crate::api::{CanaryStatus, Reason, RecordSource, RolloutRecord};
+use crate::time::Timestamp;
+
+/// What one stored decision means for one rollout's record.
+pub struct Entry {
+    pub number: u32,
+    /// The target's name.
+    pub target: String,
+    /// The status before, if the rollout had begun by then and nobody keeps its record. An earlier
+    /// controller may have stored one.
+    pub before: Option<CanaryStatus>,
+    previous_revision: Option<String>,
+    status: CanaryStatus,
+    at: Timestamp,
+    events: Vec<Notice>,
+    has_read_metrics: bool,
+}
+
+impl Entry {
+    /// None at rest, and two if one rollout replaces another. `is_kept` says whether the rollout
+    /// with a number has a [`Draft`] already.
+    pub fn of(
+        before: &CanaryStatus,
+        decision: &Decision,
+        is_kept: impl Fn(u32) -> bool,
+    ) -> Vec<Self> {
+        let status = &decision.status;
+        let earlier = before.rollout.as_ref().map(|_| before.attempt);
+        // A rollout that is taken over from Flagger may keep the number 0.
+        let has_begun = status.attempt != before.attempt || status.rollout.is_some();
+        let later = Some(status.attempt).filter(|number| has_begun && Some(*number) != earlier);
+        if earlier.or(later).is_none() || status == before {
+            return Vec::new();
+        }
+        let mut events = decision.notices.iter();
+        let start = events.rposition(|event| event.reason == Reason::RolloutStarted);
+        let first_of_later = match earlier.and(later) {
+            Some(_) => start.unwrap_or(0),
+            None if later.is_some() => 0,
+            None => decision.notices.len(),
+        };
+        let (of_earlier, of_later) = decision.notices.split_at(first_of_later);
+        let public = |status: &CanaryStatus| CanaryStatus {
+            state: None,
+            ..status.clone()
+        };
+        let entry = |number, events: &[Notice], then: &CanaryStatus, is_resumed: bool| Self {
+            number,
+            target: Subject::stored_in(status)
+                .map(|it| it.target)
+                .unwrap_or_default(),
+            before: is_resumed.then(|| public(before)),
+            previous_revision: then.promoted_revision().map(String::from),
+            status: public(status),
+            at: status.last_transition_time.unwrap_or_default(),
+            events: events.into(),
+            has_read_metrics: decision.has_read_metrics,
+        };
+        let earlier = earlier.map(|number| entry(number, of_earlier, before, !is_kept(number)));
+        let later = later.map(|number| entry(number, of_later, status, false));
+        earlier.into_iter().chain(later).collect()
+    }
+
+    fn moment(&self) -> Moment<'_> {
+        Moment {
+            status: &self.status,
+            at: self.at,
+            events: &self.events,
+            has_read_metrics: self.has_read_metrics,
+        }
+    }
+}
 
 impl RolloutRecord {
     /// What `status` alone says of the rollout with this number, if it still lists that.

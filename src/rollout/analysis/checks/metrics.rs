@@ -53,7 +53,7 @@ impl Readings {
         else {
             return Finding::Running;
         };
-        self.0 = rows;
+        (self.0, cx.has_read_metrics) = (rows, true);
         let explained = self.0.iter_mut().filter(|row| row.query.is_some());
         explained
             .skip(MAX_QUERIES_SHOWN)

@@ -1,7 +1,10 @@
 //! What became of one revision, read from the statuses that follow a refresh.
 
+mod images;
+
 use serde::Serialize;
 
+pub use self::images::AwaitedImages;
 use super::stored::StoredCanary;
 use crate::api::{ConditionType, Outcome, PastRollout, Phase, Reason};
 
@@ -42,6 +45,22 @@ impl Awaited {
         }
     }
 
+    fn of_attempt(revision: String, first_attempt: u32) -> Self {
+        Self {
+            revision,
+            first_attempt,
+        }
+    }
+
+    /// For a refresh that could read no revision. A release that lacks a ConfigMap or Secret is
+    /// rolled out all the same, and fails.
+    pub fn without_revision(canary: &StoredCanary) -> Option<Self> {
+        let status = &canary.status;
+        let has_release = status.rollout.is_some() || status.phase == Some(Phase::Failed);
+        let revision = status.applied_revision().filter(|_| has_release)?;
+        Some(Self::new(revision.into(), canary))
+    }
+
     /// `None` while the revision has its verdict ahead.
     pub fn verdict(&self, canary: &StoredCanary) -> Option<Verdict> {
         let status = &canary.status;
@@ -49,7 +68,7 @@ impl Awaited {
         let is_ours = |past: &&PastRollout| past.revision == self.revision;
         let mut ours = status.history.iter().filter(is_ours);
         if let Some(past) = ours.rfind(|past| past.attempt >= self.first_attempt) {
-            return Some(self.ended(past));
+            return self.unless_down(self.ended(past), canary);
         }
         let is_taken_up = is_awaited(status.applied_revision());
         if let Some(rollout) = &status.rollout {
@@ -71,10 +90,19 @@ impl Awaited {
             None
         } else if !is_taken_up {
             let has_turn_ahead = canary.is_held() || canary.is(ConditionType::Reconciling);
-            (!has_turn_ahead).then(|| self.replaced())
+            let held = status.canary.as_ref().and_then(|it| it.revision.as_deref());
+            match is_awaited(held) && status.phase == Some(Phase::Failed) {
+                _ if has_turn_ahead => None,
+                true => Some(as_it_stands(Fate::Failed)),
+                false => Some(self.replaced()),
+            }
         } else if is_awaited(status.promoted_revision()) {
-            let message = format!("The primary runs revision {}.", self.revision);
-            Some(self.fate(Fate::Promoted, Some(Reason::Promoted), &message))
+            // A StatefulSet may be left on a revision whose promotion has failed.
+            let last = status.history.first().filter(is_ours);
+            match last.filter(|past| past.reason == Reason::PromotionFailed) {
+                Some(past) => Some(self.ended(past)),
+                None => self.promoted(canary),
+            }
         } else {
             let latest = status.history.iter().find(is_ours);
             Some(
@@ -85,6 +113,30 @@ impl Awaited {
                 },
             )
         }
+    }
+
+    fn promoted(&self, canary: &StoredCanary) -> Option<Verdict> {
+        let message = format!("The primary runs revision {}.", self.revision);
+        let verdict = self.fate(Fate::Promoted, Some(Reason::Promoted), &message);
+        self.unless_down(verdict, canary)
+    }
+
+    /// A release that does not serve is no success. A primary that is scaled to zero is not down.
+    fn unless_down(&self, verdict: Verdict, canary: &StoredCanary) -> Option<Verdict> {
+        let (status, primary) = (&canary.status, canary.status.primary.as_ref());
+        let is_down = primary.is_none_or(|side| side.ready == 0 && side.desired > 0);
+        if verdict.outcome != Fate::Promoted || !is_down {
+            return Some(verdict);
+        }
+        let mut message = format!(
+            "Revision {} was promoted, but the primary has no ready pod.",
+            self.revision
+        );
+        let problems = primary.iter().flat_map(|side| &side.problems);
+        message.extend(problems.map(|it| format!(" {}: {}", it.reason, it.message)));
+        // The next rollout may be replacing the primary's pods.
+        let is_passing = matches!(status.phase, Some(Phase::Promoting | Phase::Finalising));
+        (!is_passing).then(|| self.fate(Fate::Failed, Some(Reason::WaitingForPods), &message))
     }
 
     fn ended(&self, past: &PastRollout) -> Verdict {

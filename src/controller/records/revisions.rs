@@ -1,0 +1,166 @@
+//! Reads what a record says of its two revisions, with as few requests as it can.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use k8s_openapi::api::core::v1::Secret;
+
+use super::Place;
+use crate::api::{FieldChange, RolloutRecord};
+use crate::controller::cache::Key;
+use crate::controller::cache::summary::{self, Body};
+use crate::controller::client::Result;
+use crate::object::Kind;
+use crate::rollout::recording::Draft;
+use crate::workload::config::{Config, ConfigRef};
+use crate::workload::redaction::SecretValues;
+use crate::workload::{PodTemplate, Revision, RevisionId, Snapshot, diff};
+
+pub struct Revisions {
+    place: Place,
+    old: Option<RevisionId>,
+    new: RevisionId,
+    /// Kept for the whole rollout, since a failed revision's snapshot is soon deleted.
+    snapshots: Vec<Snapshot>,
+}
+
+impl Revisions {
+    pub fn new(place: Place, record: &RolloutRecord) -> Self {
+        Self {
+            place,
+            old: record.previous_revision.clone().map(Into::into),
+            new: record.revision.clone().into(),
+            snapshots: Vec::new(),
+        }
+    }
+
+    pub fn learn(&mut self, snapshot: Snapshot) {
+        if snapshot.revision.id == self.new && self.known(&self.new).is_none() {
+            self.snapshots.push(snapshot);
+        }
+    }
+
+    fn known(&self, id: &RevisionId) -> Option<&Snapshot> {
+        self.snapshots.iter().find(|it| it.revision.id == *id)
+    }
+
+    fn key(&self, kind: Kind, name: &str) -> Key {
+        Key::new(kind, &self.place.namespace, name)
+    }
+
+    fn key_of(&self, id: &RevisionId) -> Key {
+        self.key(Kind::SNAPSHOT, &Snapshot::name(&self.place.owner.name, id))
+    }
+
+    async fn snapshot(&mut self, id: Option<RevisionId>) -> Result<Option<Snapshot>> {
+        let Some(id) = id else { return Ok(None) };
+        if self.known(&id).is_none()
+            && let Some(stored) = self.place.shared.kube.get(&self.key_of(&id)).await?
+        {
+            self.snapshots.extend(summary::snapshot(&stored).ok());
+        }
+        Ok(self.known(&id).cloned())
+    }
+
+    /// That of the revision that is rolled out.
+    pub async fn latest(&mut self) -> Result<Option<Snapshot>> {
+        self.snapshot(Some(self.new.clone())).await
+    }
+
+    /// Whether the two could be compared.
+    pub async fn compare(&mut self, draft: &mut Draft) -> Result<bool> {
+        let new = self.latest().await?;
+        let fields = match &new {
+            Some(new) => self.fields(new).await?,
+            None => None,
+        };
+        let Some((new, (old, fields))) = new.zip(fields) else {
+            draft.note_gap(
+                "The changes are not listed field by field, because the snapshot of one of the two \
+                 revisions could not be found.",
+            );
+            return Ok(false);
+        };
+        let (new, mut configs) = (new.revision, Vec::new());
+        for config in BTreeSet::from_iter(old.configs.keys().chain(new.configs.keys())) {
+            if old.configs.get(config) == new.configs.get(config) {
+                continue;
+            }
+            let before = self.entries(config, &old).await?;
+            let entries = before.zip(self.entries(config, &new).await?);
+            if entries.is_none() {
+                draft.note_gap(&format!(
+                    "The keys that changed in {config} are not listed, because a copy of it could \
+                     not be found."
+                ));
+            }
+            let (before, after) = entries.unwrap_or_default();
+            configs.push(diff::keys(config, &before, &after));
+        }
+        draft.set_comparison(fields, configs);
+        Ok(true)
+    }
+
+    /// The old revision, and how the template differs from it. Most releases change only an image,
+    /// which the cache can tell.
+    async fn fields(&mut self, new: &Snapshot) -> Result<Option<(Revision, Vec<FieldChange>)>> {
+        let cache = &self.place.shared.kube.cache;
+        let cached = (self.old.as_ref()).and_then(|id| cache.lookup(&self.key_of(id))?);
+        if let Some(cached) = cached.map(|packed| packed.unpack())
+            && let Body::Snapshot {
+                revision, images, ..
+            } = &cached.body
+            && let Some(fields) = diff::images_only(&revision.template, images, &new.template)
+        {
+            return Ok(Some((revision.clone(), fields)));
+        }
+        let old = self.snapshot(self.old.clone()).await?;
+        // The snapshot of a kind that is released in place may have been made again without one.
+        let old = old.filter(|old| old.template != PodTemplate::default());
+        Ok(old.map(|old| {
+            let fields = diff::snapshots(&self.place.owner.name, &old, new);
+            (old.revision, fields)
+        }))
+    }
+
+    /// Of this revision's copy of a config. `None` if it should have one, and that is gone.
+    async fn entries(
+        &self,
+        config: &ConfigRef,
+        revision: &Revision,
+    ) -> Result<Option<BTreeMap<String, String>>> {
+        let Some(checksum) = revision.configs.get(config) else {
+            return Ok(Some(BTreeMap::new()));
+        };
+        let key = self.key(
+            config.kind(),
+            &config.copy_name(&self.place.owner.name, checksum),
+        );
+        let copy = self.place.shared.kube.get_as::<Config>(&key).await?;
+        Ok(copy.map(Config::into_entries))
+    }
+
+    /// All that the pods of either revision may know. It is read for each use, and not kept.
+    pub async fn secrets(&mut self) -> Result<SecretValues> {
+        let (mut names, mut values) = (BTreeSet::new(), Vec::new());
+        for id in [self.old.clone(), Some(self.new.clone())] {
+            let Some(snapshot) = self.snapshot(id).await? else {
+                continue;
+            };
+            let copies = Snapshot::copies(&self.place.owner.name, &snapshot.revision);
+            let configs = snapshot.template.configs().into_keys();
+            for secret in configs.filter(|config| config.kind() == Kind::SECRET) {
+                names.extend(copies.get(&secret).cloned());
+                names.insert(secret.name().to_owned());
+            }
+            let inline = snapshot.template.sensitive_values();
+            values.extend(inline.map(|value| value.as_bytes().to_vec()));
+        }
+        for name in names {
+            let key = self.key(Kind::SECRET, &name);
+            let secret = self.place.shared.kube.get_as::<Secret>(&key).await?;
+            let data = secret.and_then(|secret| secret.data).unwrap_or_default();
+            values.extend(data.into_values().map(|value| value.0));
+        }
+        Ok(SecretValues::of(values.iter().map(Vec::as_slice)))
+    }
+}

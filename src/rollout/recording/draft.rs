@@ -1,0 +1,205 @@
+//! A record while it is being kept: what it still needs, and when it is worth a write.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use super::{Entry, limit};
+use crate::api::{
+    ConfigChange, CrashLog, FieldChange, Outcome, PodSide, ProblemReason, RolloutRecord,
+};
+use crate::text::{excerpt, line};
+use crate::time::Timestamp;
+use crate::workload::redaction::{SecretValues, without_credentials};
+
+/// By then the new revision's snapshot exists, and the first write can have the diff.
+const FIRST_WRITE_AFTER: Duration = Duration::from_secs(1);
+const PAUSE_BEFORE_WARNING: Duration = Duration::from_secs(5);
+/// Between these, the pause before other news is written is a tenth of the rollout's age.
+const PAUSES: [Duration; 2] = [Duration::from_secs(30), Duration::from_mins(5)];
+/// Of a rollout that has ended. Status still has its verdict.
+const MAX_LAST_TRIES: u32 = 5;
+const MAX_GAPS: usize = 6;
+const MAX_GAP_BYTES: usize = 400;
+const MAX_LOGS: usize = 4;
+pub const LOG_LINES: usize = 40;
+const MAX_LOG_LINE_BYTES: usize = 300;
+
+pub struct Draft {
+    record: RolloutRecord,
+    /// When it was last stored, or that was tried.
+    written: Option<Timestamp>,
+    due: Option<Timestamp>,
+    /// `updated` of the stored record.
+    stored_up_to: Option<Timestamp>,
+    failures: u32,
+    /// The quoted texts that have been searched for the values of Secrets.
+    vetted: BTreeSet<String>,
+    /// The containers whose log has been asked for.
+    asked: BTreeSet<(PodSide, String)>,
+}
+
+impl Draft {
+    /// `stored` is what the cluster has in this rollout's place, if the entry is not its first.
+    pub fn open(entry: &Entry, stored: Option<RolloutRecord>) -> Option<Self> {
+        let mut begun = RolloutRecord::begun(&entry.status, entry.number)?;
+        begun.previous_revision.clone_from(&entry.previous_revision);
+        let stored = stored.filter(|stored| stored.is_same_rollout(&begun));
+        let mut draft = Self {
+            stored_up_to: stored.as_ref().map(|stored| stored.updated),
+            record: stored.unwrap_or(begun),
+            written: None,
+            due: Some(entry.at + FIRST_WRITE_AFTER),
+            failures: 0,
+            vetted: BTreeSet::new(),
+            asked: BTreeSet::new(),
+        };
+        draft.vetted = draft.quoted().map(|text| text.clone()).collect();
+        let logs = draft.record.logs.iter();
+        draft.asked = logs.map(|it| (it.side, it.container.clone())).collect();
+        if let Some(missed) = &entry.before {
+            let (from, until) = (draft.record.updated, missed.last_transition_time);
+            if let Some(until) = until.filter(|until| *until > from) {
+                draft.note_gap(&format!(
+                    "The controller was restarted, so checks and events from {from} to {until} \
+                     may be missing, and times in between may be late."
+                ));
+            }
+            draft.record.catch_up(missed);
+        }
+        Some(draft)
+    }
+
+    pub fn record(&self) -> &RolloutRecord {
+        &self.record
+    }
+
+    pub fn take_in(&mut self, entry: &Entry) {
+        let before = self.record.clone();
+        self.record.take_in(entry.moment());
+        let is_news = self.record
+            != RolloutRecord {
+                updated: self.record.updated,
+                ..before
+            };
+        let (at, [shortest, longest]) = (entry.at, PAUSES);
+        let pause = match entry.events.iter().any(|event| event.is_warning) {
+            true => PAUSE_BEFORE_WARNING,
+            false => (at.since(self.record.start) / 10).clamp(shortest, longest),
+        };
+        let due = match self.written {
+            _ if self.record.end.is_some() => Some(at),
+            Some(written) if is_news => Some(at.max(written + pause)),
+            _ => None,
+        };
+        self.due = self.due.into_iter().chain(due).min();
+    }
+
+    /// When to store it next.
+    pub fn due(&self) -> Option<Timestamp> {
+        self.due
+    }
+
+    /// Whether the next controller would miss something, or could not tell that it does not.
+    pub fn is_ahead_of_stored(&self) -> bool {
+        self.due.is_some() || self.stored_up_to != Some(self.record.updated)
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.record.end.is_some() && self.due.is_none()
+    }
+
+    pub fn note_gap(&mut self, sentence: &str) {
+        let (gaps, sentence) = (&mut self.record.gaps, excerpt(sentence, MAX_GAP_BYTES));
+        if gaps.len() < MAX_GAPS && !gaps.contains(&sentence) {
+            gaps.push(sentence);
+        }
+    }
+
+    pub fn set_comparison(&mut self, diff: Vec<FieldChange>, configs: Vec<ConfigChange>) {
+        let record = &mut self.record;
+        (record.diff, record.configs, record.is_compared) = (diff, configs, true);
+    }
+
+    /// A container that has crashed, and whose log has not been asked for. Each is given once.
+    pub fn next_crash(&mut self) -> Option<(PodSide, String)> {
+        use ProblemReason::{CrashLoop, InitContainerFailed, OOMKilled, ProbeFailing};
+        let crashes = self.record.problems.iter().filter_map(|seen| {
+            let (problem, has_run) = (
+                &seen.problem,
+                [CrashLoop, InitContainerFailed, OOMKilled, ProbeFailing],
+            );
+            let has_crashed = problem.exit_code.is_some() && has_run.contains(&problem.reason);
+            Some((seen.side, problem.container.clone()?)).filter(|_| has_crashed)
+        });
+        let mut crashes = crashes.filter(|_| self.asked.len() < MAX_LOGS);
+        let crash = crashes.find(|crash| !self.asked.contains(crash))?;
+        self.asked.insert(crash.clone());
+        Some(crash)
+    }
+
+    pub fn add_log(&mut self, (side, container): (PodSide, String), pod: String, log: &str) {
+        let lines = Vec::from_iter(log.lines());
+        let lines = lines[lines.len().saturating_sub(LOG_LINES)..].iter();
+        let lines = lines.map(|it| line(&without_credentials(it), MAX_LOG_LINE_BYTES));
+        self.record.logs.push(CrashLog {
+            side,
+            pod,
+            container,
+            lines: lines.collect(),
+        });
+        self.due = self.due.or(Some(self.record.updated));
+    }
+
+    /// Every text in which the pod template, a container or a hook may have put a Secret's value.
+    fn quoted(&mut self) -> impl Iterator<Item = &mut String> {
+        let record = &mut self.record;
+        let fields = (record.diff.iter_mut()).filter(|field| !field.path.ends_with(".image"));
+        let fields = fields.flat_map(|field| field.before.iter_mut().chain(&mut field.after));
+        let problems = record.problems.iter_mut().map(|it| &mut it.problem.message);
+        let lines = record.logs.iter_mut().flat_map(|log| &mut log.lines);
+        let answers = record.gates.iter_mut().flat_map(|gate| &mut gate.answers);
+        let warnings = record.events.iter_mut().filter(|event| event.is_warning);
+        let failure = (record.end.iter_mut()).filter(|end| end.outcome == Outcome::Failed);
+        (fields.chain(problems).chain(lines))
+            .chain(answers.map(|answer| &mut answer.text))
+            .chain(warnings.map(|event| &mut event.message))
+            .chain(failure.map(|end| &mut end.message))
+    }
+
+    /// Whether [`Self::for_storing`] needs the Secrets. A good release of a new image does not.
+    pub fn needs_secrets(&mut self) -> bool {
+        let vetted = std::mem::take(&mut self.vetted);
+        let needs = self.quoted().any(|text| !vetted.contains(text));
+        self.vetted = vetted;
+        needs
+    }
+
+    /// Without the values of these Secrets, and within its size.
+    pub fn for_storing(&mut self, secrets: &SecretValues) -> &RolloutRecord {
+        let vetted = std::mem::take(&mut self.vetted);
+        for text in self.quoted().filter(|text| !vetted.contains(*text)) {
+            *text = secrets.hide_in(text);
+        }
+        // An answer with a hidden part looks new each time that status repeats it.
+        for gate in &mut self.record.gates {
+            gate.answers
+                .dedup_by(|later, earlier| later.text == earlier.text);
+        }
+        limit::fit(&mut self.record);
+        self.vetted = self.quoted().map(|text| text.clone()).collect();
+        &self.record
+    }
+
+    pub fn was_stored(&mut self, now: Timestamp) {
+        (self.written, self.due, self.failures) = (Some(now), None, 0);
+        self.stored_up_to = Some(self.record.updated);
+    }
+
+    pub fn was_not_stored(&mut self, now: Timestamp) {
+        limit::fit(&mut self.record);
+        let pause = PAUSE_BEFORE_WARNING * 2_u32.pow(self.failures.min(6));
+        self.failures = self.failures.saturating_add(1);
+        let gives_up = self.record.end.is_some() && self.failures >= MAX_LAST_TRIES;
+        (self.written, self.due) = (Some(now), (!gives_up).then_some(now + pause));
+    }
+}
