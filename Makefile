@@ -1,6 +1,7 @@
 # docs/development.md describes these targets.
 .PHONY: demo demo-cluster check test test-all lint build lab-programs test-local test-properties \
-  test-providers test-cluster test-install check-beside-cluster bench bench-guard bench-tester soak crds
+  test-providers test-cluster test-install check-beside-cluster bench bench-guard bench-tester soak crds \
+  lint-scripts lint-dependencies test-oldest version image dist
 
 LAB := tests/lab/lab
 # The last release. The upgrade test hands rollouts from it to the program under test.
@@ -8,13 +9,30 @@ RELEASE := cbee1c2
 TARGET := $(or $(CARGO_TARGET_DIR),$(CURDIR)/target)
 RELEASED := $(TARGET)/release-$(RELEASE)/bin/serin
 MOTO := $(TARGET)/moto/bin/moto_server
+TOOLS := $(TARGET)/tools-1/bin
 PROPERTIES ?= --tests
 TOGETHER := $(MAKE) --no-print-directory --jobs=2 --output-sync=target
+
+# docs/releasing.md describes these. The first two say where you will publish the image and the files.
+IMAGE ?= localhost/serin
+DOWNLOADS ?= file://$(CURDIR)/dist
+VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' Cargo.toml | head -n 1)
+IMAGE_ARCHIVE := $(TARGET)/serin-image.tar
+
+# The oldest Kubernetes that Chart.yaml admits, and the tests that run on it.
+OLDEST := 1.29
+OLDEST_TESTS := ^(chart|release|tester|commands|jobs|workload)::|a_warm_standby
 
 # $(call with_lab,WHAT,COMMAND) skips the command where the lab cannot run, except in CI.
 with_lab = if $(LAB) check; then $(2); \
   elif [ "$$CI" = true ]; then echo 'FAILED: with CI=true $(1) must run.'; exit 1; \
   else echo 'SKIPPED: $(1) did not run.'; fi
+
+# $(call with_tools,WHAT,COMMAND) does the same for a command that needs the linters.
+with_tools = if [ -d $(TOOLS) ] || command -v micromamba >/dev/null; then \
+    $(MAKE) --silent $(TOOLS) && PATH="$(TOOLS):$$PATH" && $(2); \
+  elif [ "$$CI" = true ]; then echo 'FAILED: with CI=true $(1) must run, and micromamba is missing.'; exit 1; \
+  else echo 'SKIPPED: $(1) did not run, because micromamba is missing.'; fi
 
 demo:
 	@for scenario in healthy metric-breach gate-closed; do \
@@ -48,10 +66,15 @@ test-all: export SERIN_PREVIOUS ?= $(RELEASED)
 test-all: export PROPERTIES := --profile simulation --test simulation
 test-all: export SLOW := --include-ignored
 test-all: export SERIN_MOTO ?= $(MOTO)
-test-all: $(RELEASED) $(MOTO) test test-install
+test-all: $(RELEASED) $(MOTO) test test-install test-oldest
 
 $(MOTO):
 	micromamba create -y -q -p $(TARGET)/moto --override-channels -c conda-forge moto flask flask-cors
+
+# Raise the number in TOOLS when this list changes.
+$(TOOLS):
+	micromamba create -y -q -p $(@D) --override-channels -c conda-forge \
+	  shellcheck=0.11 actionlint=1.7 cargo-deny=0.19 kubernetes-helm=4
 
 $(RELEASED):
 	cargo install --debug --locked --git file://$(CURDIR) --rev $(RELEASE) \
@@ -60,8 +83,18 @@ $(RELEASED):
 # --all-targets leaves out the tests that need servers, even beside a --test that names them.
 lint:
 	cargo fmt --check
+	@$(MAKE) --no-print-directory --jobs=1 lint-scripts lint-dependencies
 	cargo clippy --quiet --locked --all-targets -- -D warnings
 	cargo clippy --quiet --locked --test '*' -- -D warnings
+
+# A script is any file whose first line names a shell.
+lint-scripts:
+	@$(call with_tools,shellcheck and actionlint,\
+	  git grep --untracked -nE '^#(!.*[/ ](ba)?sh\b| shellcheck shell=)' | sed -n 's/^\([^:]*\):1:.*/\1/p' | \
+	  xargs shellcheck --external-sources --source-path=SCRIPTDIR && actionlint .github/workflows/*)
+
+lint-dependencies:
+	@$(call with_tools,cargo deny,cargo-deny --locked check licenses sources)
 
 build:
 	cargo build --locked --bins --examples --tests
@@ -85,6 +118,27 @@ test-cluster:
 
 test-install:
 	tests/install.sh
+
+# Gateway API's own CRDs need a later Kubernetes, so this lab defines the kinds itself.
+test-oldest: image
+	@$(call with_lab,the tests on Kubernetes $(OLDEST),\
+	  LAB_KUBERNETES=$(OLDEST) LAB_STATE=$${LAB_STATE:-/tmp/serin-lab}-$(OLDEST) SERIN_UPSTREAM_CRDS= \
+	  SERIN_IMAGE=$(IMAGE_ARCHIVE) tests/cluster/run '$(OLDEST_TESTS)')
+
+version:
+	@echo $(VERSION)
+
+# The flag reaches only the last step of the build, so the libraries are those of any release build.
+image:
+	cargo rustc --release --locked --bin serin -- -C target-feature=+crt-static
+	packaging/image $(TARGET)/release/serin $(IMAGE):$(VERSION) $(IMAGE_ARCHIVE)
+
+# The archive's program is linked as usual: a static glibc cannot safely load the modules that a
+# workstation uses to look names up.
+dist: image $(TOOLS)
+	cargo build --release --locked --bin serin
+	rm -rf dist
+	PATH="$(TOOLS):$$PATH" packaging/dist $(TARGET)/release/serin $(IMAGE_ARCHIVE) $(IMAGE) $(DOWNLOADS) dist
 
 bench:
 	@tests/cluster/bench/run

@@ -1,5 +1,6 @@
 //! Installing, upgrading and uninstalling. These tests replace CRDs, so they run one at a time.
 
+mod packages;
 mod values;
 
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::CustomResourceDefinition;

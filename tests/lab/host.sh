@@ -38,16 +38,31 @@ install() (
   mkdir -p "$tools"
   exec 9>"$tools/lock"
   flock 9
-  installed && return
+  cd "$tools" || exit
+  installed || unpack_programs
+  [[ -z $other_kubernetes || -e $other_kubernetes/installed ]] || unpack_other_kubernetes
+)
+
+unpack_programs() {
+  local program
   echo "lab: unpacking its programs into $tools" >&2
-  cd "$tools"
   rm -rf installed bin debian conda download
   mkdir -p bin download/{lists,archives}/partial
   unpack_debian
-  unpack_conda
+  unpack_conda "$tools/conda" "${conda_packages[@]}"
+  for program in "${conda_programs[@]}"; do ln -s "../conda/bin/$program" bin/; done
   rm -rf download
   echo "$contents" >installed
-)
+}
+
+unpack_other_kubernetes() {
+  echo "lab: unpacking Kubernetes $LAB_KUBERNETES into $other_kubernetes" >&2
+  rm -rf "$other_kubernetes" download
+  mkdir download
+  unpack_conda "$other_kubernetes" kubernetes-{server,node,client}="$LAB_KUBERNETES"
+  rm -rf download
+  touch "$other_kubernetes/installed"
+}
 
 # apt gets lists and a cache of its own, and only downloads: the named packages, and whatever
 # they need that the machine lacks.
@@ -73,13 +88,12 @@ wrap() { # wrap NAME PROGRAM [FIRST ARGUMENT]
   chmod +x "bin/$1"
 }
 
-unpack_conda() {
-  local file program
+unpack_conda() { # unpack_conda FOLDER PACKAGE...
+  local file
   # micromamba records environments in the home folder, so it gets another, with the user's settings.
   for file in .condarc .mambarc; do [[ ! -e $HOME/$file ]] || cp "$HOME/$file" download/; done
   HOME=$tools/download MAMBA_ROOT_PREFIX=$tools/download CONDA_PKGS_DIRS=$tools/download/pkgs \
-    micromamba create -y -q -p "$tools/conda" --override-channels -c conda-forge "${conda_packages[@]}"
-  for program in "${conda_programs[@]}"; do ln -s "../conda/bin/$program" bin/; done
+    micromamba create -y -q -p "$1" --override-channels -c conda-forge "${@:2}"
 }
 
 # Where the lab's cgroups go: below the caller's, so that its limits hold.
