@@ -43,6 +43,11 @@ fn assert_crds_are_current() {
     }
 }
 
+fn minor_version() -> u32 {
+    let version: Value = serde_json::from_str(&kubectl("get --raw /version").unwrap()).unwrap();
+    version["minor"].as_str().unwrap().parse().unwrap()
+}
+
 fn rendered(values: &[&str]) -> Vec<Value> {
     let command = ["template", "serin", CHART, "--set=image.repository=serin"];
     serde_saphyr::from_multiple(&run("helm", &[&command, values].concat()).unwrap()).unwrap()
@@ -160,12 +165,22 @@ async fn refuses_to_start_on_flaggers_crds_until_an_upgrade_replaces_them() {
     assert_crds_are_current();
     App::watch(&ns, "shop").await.initialized().await;
     for (name, field) in [("fraction", "threshold"), ("no-steps", "stepWeight")] {
-        let status = App::watch(&ns, name)
-            .await
-            .reason(Reason::InvalidSpec)
-            .await;
-        assert_mentions(&status.message.unwrap(), &format!("spec.analysis.{field}"));
+        let field = format!("spec.analysis.{field}");
+        assert_mentions(&ns.serin("check --cluster").exits(1).await, &field);
+        if name == "no-steps" && minor_version() < 33 {
+            // An older API server refuses any status for an object that breaks a rule of its CRD.
+            let is_logged = async || controller.log().contains(&field);
+            eventually("the log to name the field", is_logged).await;
+        } else {
+            let app = App::watch(&ns, name).await;
+            let status = app.reason(Reason::InvalidSpec).await;
+            assert_mentions(&status.message.unwrap(), &field);
+        }
     }
+    let steps = json!({ "spec": { "analysis": { "stepWeight": 50 } } });
+    ns.patch("Canary", "no-steps", steps).await;
+    let corrected = App::watch(&ns, "no-steps").await;
+    corrected.reason(Reason::Initializing).await;
     // Its target and its primary are missing, so there is nothing to take over.
     let flaggers = App::watch(&ns, "flaggers").await;
     flaggers.reason(Reason::Initializing).await;
