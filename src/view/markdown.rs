@@ -26,7 +26,10 @@ pub fn text(untrusted: &str) -> String {
     } else {
         &['.', ')']
     };
-    if line[digits..].starts_with(marks) {
+    let mut rest = line[digits..].chars();
+    if rest.next().is_some_and(|c| marks.contains(&c))
+        && rest.next().is_none_or(|c| !c.is_alphanumeric())
+    {
         line.insert(digits, '\\');
     }
     line
@@ -102,6 +105,7 @@ mod tests {
             ("@a`b", "`` @a`b ``"),
             ("- item", r"\- item"),
             ("12. item", r"12\. item"),
+            ("12.5% failed", "12.5% failed"),
             ("# title", "`#` title"),
         ] {
             assert_eq!(text(given), written);

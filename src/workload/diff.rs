@@ -5,13 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::{Value, json};
 
 use super::config::ConfigRef;
-use super::redaction::{HIDDEN, is_sensitive, without_credentials};
+use super::redaction::{HIDDEN, is_sensitive};
 use super::{PodTemplate, REVISION_KEY, Snapshot};
 use crate::api::{ConfigChange, FieldChange};
 use crate::json::items;
 use crate::text::excerpt;
 
-const MAX_TEXT_BYTES: usize = 400;
+const MAX_PATH_BYTES: usize = 400;
+const MAX_VALUE_BYTES: usize = 4000;
 
 /// Between two snapshots of one Canary.
 pub fn snapshots(canary: &str, old: &Snapshot, new: &Snapshot) -> Vec<FieldChange> {
@@ -22,7 +23,8 @@ pub fn snapshots(canary: &str, old: &Snapshot, new: &Snapshot) -> Vec<FieldChang
     }
 }
 
-/// What looks like a credential is hidden. The values of Secrets are for the caller to hide.
+/// The value of a variable with a name such as `DB_PASSWORD` is hidden. All other credentials are for
+/// the caller to hide.
 pub fn templates(old: &PodTemplate, new: &PodTemplate) -> Vec<FieldChange> {
     let mut changes = Vec::new();
     compare(&Place::default(), &json!(old), &json!(new), &mut changes);
@@ -98,13 +100,12 @@ impl Place {
             let text = match value {
                 Value::Null => return None,
                 _ if self.is_sensitive => HIDDEN.into(),
-                _ if self.path.ends_with(".image") => plain(value),
-                _ => without_credentials(&plain(value)),
+                _ => plain(value),
             };
-            Some(excerpt(&text, MAX_TEXT_BYTES))
+            Some(excerpt(&text, MAX_VALUE_BYTES))
         };
         FieldChange {
-            path: excerpt(&self.path, MAX_TEXT_BYTES),
+            path: excerpt(&self.path, MAX_PATH_BYTES),
             before: shown(old),
             after: shown(new),
         }
@@ -194,11 +195,11 @@ mod tests {
     }
 
     #[test]
-    fn names_each_field_that_differs_and_hides_credentials() {
+    fn names_each_field_that_differs_and_hides_sensitive_variables() {
         let variable = |name, value| json!({ "name": name, "value": value });
         let old = template(json!({ "spec": {
             "initContainers": [{ "name": "a" }, { "name": "b" }],
-            "containers": [{ "name": "app", "image": "shop:1", "args": ["--token", "old"],
+            "containers": [{ "name": "app", "image": "shop:1", "args": ["-q"],
                 "env": [variable("POOL", "10"), variable("GONE", "x"), variable("DB_PASSWORD", "old")] }],
         } }));
         let reference = json!({ "secretKeyRef": { "name": "login", "key": "api" } });
@@ -206,7 +207,7 @@ mod tests {
             "metadata": { "annotations": { "a.io/token": "new", "team": "x" } },
             "spec": {
                 "initContainers": [{ "name": "b" }, { "name": "a" }],
-                "containers": [{ "name": "app", "image": "shop:2", "args": ["--token", "new", "-v"],
+                "containers": [{ "name": "app", "image": "shop:2", "args": ["-q", "-v"],
                     "env": [{ "name": "API_KEY", "valueFrom": reference }, variable("POOL", "50"),
                         variable("DB_PASSWORD", "new"), variable("DB_PASSWORD", "again")] }],
                 "tolerations": [{ "key": "spot" }],
@@ -216,7 +217,7 @@ mod tests {
         let expected = [
             "metadata.annotations[a.io/token]: - > [hidden]",
             "metadata.annotations.team: - > x",
-            "spec.containers[app].args: --token [hidden] > --token [hidden] -v",
+            "spec.containers[app].args: -q > -q -v",
             "spec.containers[app].env[API_KEY].valueFrom.secretKeyRef.key: - > api",
             "spec.containers[app].env[API_KEY].valueFrom.secretKeyRef.name: - > login",
             "spec.containers[app].env[POOL].value: 10 > 50",

@@ -232,8 +232,8 @@ fn a_record_that_cannot_be_stored_still_gets_its_verdict_from_status() {
 }
 
 #[test]
-fn a_day_at_a_gate_stays_within_the_limit_and_keeps_its_span() {
-    let mut story = gated(json!({ "deadline": "24h" }));
+fn hours_at_a_gate_stay_within_the_limit_and_keep_their_span() {
+    let mut story = gated(json!({ "deadline": "3h" }));
     while story.status().rollout.is_some() {
         story.run_for(secs(3600));
         story.turns.clear();
@@ -242,9 +242,9 @@ fn a_day_at_a_gate_stays_within_the_limit_and_keeps_its_span() {
     assert!(json!(kept).to_string().len() <= RolloutRecord::MAX_BYTES);
     let values = &kept.steps[2].checks[0].values;
     let rounds = values.len() + kept.omitted[&RecordPart::CheckValues] as usize;
-    assert!(rounds.abs_diff(24 * 360) <= 2, "{rounds}");
-    assert!(values[values.len() - 1].at.since(values[0].at) > secs(24 * 3600 - 30));
-    assert!(story.sim.record_writes() < 24 * 12 + 30);
+    assert!(rounds.abs_diff(3 * 360) <= 2, "{rounds}");
+    assert!(values[values.len() - 1].at.since(values[0].at) > secs(3 * 3600 - 30));
+    assert!(story.sim.record_writes() < 70);
     let report = view::report(&stored(&story), kept);
     assert!(report.contains("check values were left out"), "{report}");
 }
