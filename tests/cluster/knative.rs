@@ -197,3 +197,31 @@ async fn revisions_are_named_tags_stay_and_the_traffic_is_given_back() {
         () = knative.play_controller() => {}
     }
 }
+
+#[tokio::test]
+#[ignore = "slow"]
+async fn by_hand_the_primarys_revision_gets_its_traffic_back() {
+    let ns = Namespace::unmanaged().await;
+    let knative = Knative::install(&ns).await;
+    let controller = Process::start(&ns, "");
+    let latest = json!([{ "latestRevision": true, "percent": 100 }]);
+    let spec = json!({ "template": template("app:1"), "traffic": latest });
+    let (options, service) = (Default::default(), object("Service", "shop", spec));
+    knative.services.create(&options, &service).await.unwrap();
+    let story = async {
+        let target = json!({ "apiVersion": "serving.knative.dev/v1", "kind": "Service" });
+        let spec = json!({ "provider": "knative", "service": null, "targetRef": target });
+        let app = App::canary(&ns, "shop", merged(spec, manual_gate())).await;
+        app.initialized().await;
+        knative.push("app:2").await;
+        crate::records::return_traffic_by_hand(&ns, &app, controller).await;
+        let expected = json!([["shop-1", 100], ["shop-2", 0]]);
+        assert_eq!(knative.traffic().await, expected);
+        let _controller = Process::start(&ns, "");
+        app.ends(Reason::Aborted).await;
+    };
+    tokio::select! {
+        () = story => {}
+        () = knative.play_controller() => {}
+    }
+}

@@ -375,3 +375,20 @@ strategies! {
     gateway_api_cookies unjudged(rewritten()), merged(two_matches(), cookies()), "Set-Cookie";
     gateway_api_mirror  unjudged(json!({})),   mirrored(),                       "percent";
 }
+
+#[tokio::test]
+#[ignore = "slow"]
+async fn by_hand_gloos_canary_upstream_leads_to_the_primary() {
+    let ns = Namespace::unmanaged().await;
+    let controller = Process::start(&ns, "");
+    let changes = merged(routed_by("gloo"), crate::commands::manual_gate());
+    let app = App::start(&ns, changes).await;
+    app.release(2).await;
+    crate::records::return_traffic_by_hand(&ns, &app, controller).await;
+    let name = format!("{}-shop-canaryupstream-80", ns.name);
+    let leads_to = ns.get("Upstream", &name).await["spec"]["kube"].take();
+    assert_eq!(leads_to["serviceName"], "shop-primary");
+    assert_eq!(leads_to["selector"], json!({ "app": "shop-primary" }));
+    let _controller = Process::start(&ns, "");
+    app.ends(Reason::Aborted).await;
+}
