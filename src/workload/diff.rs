@@ -31,16 +31,6 @@ pub fn templates(old: &PodTemplate, new: &PodTemplate) -> Vec<FieldChange> {
     changes
 }
 
-/// `None` if the template differs from that with the digest `old` in more than its images.
-pub fn images_only(
-    old: &str,
-    old_images: &[String],
-    new: &PodTemplate,
-) -> Option<Vec<FieldChange>> {
-    let guess = new.with_images(old_images);
-    (guess.digest() == old).then(|| templates(&guess, new))
-}
-
 /// Each map has one config's keys and values, and is empty if the revision lacks that config.
 pub fn keys<V: PartialEq>(
     config: &ConfigRef,
@@ -240,7 +230,10 @@ mod tests {
             template(json!({ "spec": { "containers": [app] } }))
         };
         let old = pods("shop:1", 80);
-        let told = |new| images_only(&old.digest(), &old.images(), &new).map(lines);
+        let told = |new: PodTemplate| {
+            let found = new.differing_in_images(&old.digest(), &old.images())?;
+            Some(lines(templates(&found, &new)))
+        };
         let expected = ["spec.containers[app].image: shop:1 > shop:2"];
         assert_eq!(told(pods("shop:2", 80)).unwrap(), expected);
         assert_eq!(told(pods("shop:2", 81)), None);

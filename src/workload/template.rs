@@ -112,13 +112,13 @@ impl PodTemplate {
         images.map(String::from).collect()
     }
 
-    /// With these in place of its containers' images, in order.
-    pub(super) fn with_images(&self, images: &[String]) -> Self {
+    /// The template with this digest and these images, if it differs from this one in nothing else.
+    pub(crate) fn differing_in_images(&self, digest: &str, images: &[String]) -> Option<Self> {
         let (mut changed, mut images) = (self.clone(), images.iter());
         visit(&mut changed.spec, "containers/*/image", &mut |image| {
             *image = json!(images.next());
         });
-        changed
+        (changed.digest() == digest).then_some(changed)
     }
 
     /// The values that are written out for variables with names such as `DB_PASSWORD`.

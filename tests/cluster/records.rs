@@ -236,7 +236,7 @@ async fn a_record_that_cannot_be_stored_does_not_hold_up_its_rollout() {
 /// Kills the controller at the gate, and runs the commands that `serin status` then prints.
 pub async fn return_traffic_by_hand(ns: &Namespace, app: &App<'_>, controller: Process) {
     app.at_gate("confirm-promotion").await;
-    assert!(!printed(ns, "status shop").contains("silent"));
+    assert!(!printed(ns, "status shop").contains("is silent"));
     drop(controller);
     sleep_until(app.status().rollout.unwrap().next.unwrap() + seconds(30)).await;
     let screen = printed(ns, "status shop");
@@ -365,7 +365,7 @@ async fn wait_follows_an_image_that_is_applied_later_and_gives_3_for_every_failu
     assert_mentions(&never, "It has lab.invalid/app:1");
 
     let mut early = wait("--image lab.invalid/app:3");
-    early.prints("does not have").await;
+    early.prints("Waiting.").await;
     app.release(2).await;
     app.ends(Reason::Promoted).await;
     app.release(3).await;
@@ -376,7 +376,7 @@ async fn wait_follows_an_image_that_is_applied_later_and_gives_3_for_every_failu
     // Serin cannot name the revision of a template whose ConfigMap is missing.
     app.edit(short_deadline()).await;
     let mut early = wait("--image lab.invalid/app:4");
-    early.prints("does not have").await;
+    early.prints("Waiting.").await;
     let lacking = json!({ "image": "lab.invalid/app:4", "envFrom": [{ "configMapRef": { "name": "none" } }] });
     app.release_pod(json!({}), lacking).await;
     app.until("the rollout", |s| s.rollout.is_some()).await;

@@ -100,19 +100,34 @@ impl Revisions {
         Ok(true)
     }
 
-    /// The old revision, and how the template differs from it. Most releases change only an image,
-    /// which the cache can tell.
+    /// Most releases change only images. The cache then has enough to tell the old snapshot.
+    fn infer_old(&self, new: &Snapshot) -> Option<Snapshot> {
+        let id = self.old.as_ref().filter(|id| self.known(id).is_none())?;
+        let cached = self
+            .place
+            .shared
+            .kube
+            .cache
+            .lookup(&self.key_of(id))??
+            .unpack();
+        let Body::Snapshot {
+            revision, images, ..
+        } = &cached.body
+        else {
+            return None;
+        };
+        Some(Snapshot {
+            template: new
+                .template
+                .differing_in_images(&revision.template, images)?,
+            revision: revision.clone(),
+            ..new.clone()
+        })
+    }
+
+    /// The old revision, and how the template differs from it.
     async fn fields(&mut self, new: &Snapshot) -> Result<Option<(Revision, Vec<FieldChange>)>> {
-        let cache = &self.place.shared.kube.cache;
-        let cached = (self.old.as_ref()).and_then(|id| cache.lookup(&self.key_of(id))?);
-        if let Some(cached) = cached.map(|packed| packed.unpack())
-            && let Body::Snapshot {
-                revision, images, ..
-            } = &cached.body
-            && let Some(fields) = diff::images_only(&revision.template, images, &new.template)
-        {
-            return Ok(Some((revision.clone(), fields)));
-        }
+        self.snapshots.extend(self.infer_old(new));
         let old = self.snapshot(self.old.clone()).await?;
         // The snapshot of a kind that is released in place may have been made again without one.
         let old = old.filter(|old| old.template != PodTemplate::default());
