@@ -43,6 +43,10 @@ cloudIdentity: []
 jobHooks:
   # Give the controller the roles that a hook with a jobRef needs.
   enabled: false
+records:
+  # Keep the last lines of a crashed container's log in the rollout's record, which a namespace's
+  # viewers can read. This lets the controller read the logs of pods.
+  crashLogs: false
 controlplane:
   # A Secret with the kubeconfig of the cluster that has the routes, if that is another.
   kubeconfig: { secretName: "", key: kubeconfig }

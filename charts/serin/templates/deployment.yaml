@@ -10,6 +10,9 @@
 {{- if .Values.gateTimeoutPerRequest }}
 - --gate-timeout-per-request
 {{- end }}
+{{- if (.Values.records).crashLogs }}
+- --record-crash-logs
+{{- end }}
 {{- if .Values.noCrossNamespaceRefs }}
 - --no-cross-namespace-refs
 {{- end }}

@@ -107,7 +107,8 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch, patch, delete]
-  # Snapshots of revisions. Some that version 0.1 stored cannot be patched, only updated.
+  # Snapshots of revisions, and records of rollouts. Some snapshots that version 0.1 stored cannot
+  # be patched, only updated.
   - apiGroups: [apps]
     resources: [controllerrevisions]
     verbs: [get, list, watch, create, update, patch, delete]
@@ -190,6 +191,9 @@ rules:
   - apiGroups: [batch]
     resources: [jobs]
     verbs: [get, list, create, patch, delete]
+  {{- end }}
+  {{- if or $.Values.jobHooks.enabled ($.Values.records).crashLogs }}
+  # Why a hook's Job failed, and the last lines of a crashed container for a rollout's record.
   - apiGroups: [""]
     resources: [pods/log]
     verbs: [get]
