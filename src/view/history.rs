@@ -70,6 +70,9 @@ pub fn history(canary: &StoredCanary, now: Timestamp, style: Style) -> String {
     if !others.is_empty() {
         entries.push(format!("Earlier commands\n{others}"));
     }
+    if status.commands.iter().any(|answer| answer.author.is_some()) {
+        entries.push("Each author is as stated by the client.\n".into());
+    }
     entries.join("\n")
 }
 
@@ -80,5 +83,11 @@ fn command(answer: &CommandAnswer, style: Style) -> String {
         false => style.paint(Tone::Warning, format!("{action}, refused")),
     };
     let (at, message) = (answer.at, &answer.message);
-    style.hang(&format!("{INDENT}> "), &format!("{at} {action}: {message}"))
+    let author = answer.author.as_ref().map(|author| format!(" by {author}"));
+    // The answer to `start` quotes its reason.
+    let reason = answer.reason.as_ref().filter(|it| !message.ends_with(*it));
+    let reason = reason.map(|reason| format!(" Reason: \"{reason}\"."));
+    let [author, reason] = [author, reason].map(Option::unwrap_or_default);
+    let line = format!("{at} {action}{author}: {message}{reason}");
+    style.hang(&format!("{INDENT}> "), &line)
 }

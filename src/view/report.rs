@@ -248,7 +248,8 @@ fn problems(record: &RolloutRecord) -> Vec<String> {
         let mut facts = vec![format!("{pods} of the {side}")];
         facts.extend((problem.container.iter()).map(|name| format!("container {}", code(name))));
         facts.extend(problem.exit_code.map(|it| format!("exit code {it}")));
-        facts.push(format!("from {}", when(record, seen.first_seen)));
+        let is_timed = record.source == RecordSource::Recorded;
+        facts.extend(is_timed.then(|| format!("from {}", when(record, seen.first_seen))));
         let (reason, message) = (problem.reason, text(&problem.message));
         format!("**{reason}**, {}: {message}", facts.join(", "))
     });

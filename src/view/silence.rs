@@ -186,7 +186,7 @@ impl Kubectl<'_> {
         }
     }
 
-    fn replicas(&self, target: &str) -> [Remedy; 2] {
+    fn replicas(&self, target: &str) -> [Remedy; 3] {
         let status = &self.canary.status;
         let sides = status.primary.iter().chain(&status.canary);
         let all = sides.fold(0_u32, |all, side| all.saturating_add(side.desired));
@@ -194,10 +194,15 @@ impl Kubectl<'_> {
             let replicas = format!("--replicas {replicas}");
             self.run("scale", "deployment", name, &replicas)
         };
+        let primary = format!("{target}-primary");
         [
             Remedy {
-                command: scale(&format!("{target}-primary"), all),
+                command: scale(&primary, all),
                 effect: "give the primary its pods back",
+            },
+            Remedy {
+                command: self.run("rollout status", "deployment", &primary, "--timeout 5m"),
+                effect: "wait until they are ready",
             },
             Remedy {
                 command: scale(target, 0),
@@ -206,31 +211,41 @@ impl Kubectl<'_> {
         ]
     }
 
+    /// It goes by the StatefulSet's current revision, so it stays right if the template is edited.
     fn ordinals(&self, target: &str) -> Vec<Remedy> {
-        let patch =
-            "-p '{\"spec\":{\"updateStrategy\":{\"rollingUpdate\":{\"partition\":32767}}}}'";
-        let revision = self.value("statefulset", target, ".status.updateRevision");
+        const PARTITION: &str =
+            r#"-p '{"spec":{"updateStrategy":{"rollingUpdate":{"partition":32767}}}}'"#;
+        const OTHER_PODS: &str = "-o go-template='{{range $k, $v := .spec.selector.matchLabels}}{{$k}}={{$v}},{{end}}controller-revision-hash!={{.status.currentRevision}}'";
+        // Most pods may have the new revision by now, and it has passed its analysis.
+        if self.is_promoting() {
+            return Vec::new();
+        }
+        let labels = self.run("get", "statefulset", target, OTHER_PODS);
         let namespace = quoted(&self.canary.namespace);
         vec![
             Remedy {
-                command: self.run("patch", "statefulset", target, patch),
+                command: self.run("patch", "statefulset", target, PARTITION),
                 effect: "have new pods run the promoted revision",
             },
             Remedy {
-                command: format!(
-                    "kubectl delete pods -n {namespace}{FLAGS} -l controller-revision-hash={revision}"
-                ),
+                command: format!("kubectl delete pods -n {namespace}{FLAGS} -l \"$({labels})\""),
                 effect: "replace the canary's pods",
             },
         ]
+    }
+
+    fn is_promoting(&self) -> bool {
+        matches!(
+            self.canary.status.phase,
+            Some(Phase::Promoting | Phase::Finalising)
+        )
     }
 
     /// `serin abort` would withdraw its command when nobody answers. This one stays until the
     /// controller is back, which would otherwise give the canary its share again.
     fn abort(&self) -> Option<Remedy> {
         let status = &self.canary.status;
-        let has_passed = matches!(status.phase, Some(Phase::Promoting | Phase::Finalising));
-        status.rollout.as_ref().filter(|_| !has_passed)?;
+        status.rollout.as_ref().filter(|_| !self.is_promoting())?;
         let command = json!(Command::next(Verb::Abort, status));
         let annotation = quoted(&format!("{COMMAND_ANNOTATION}={command}"));
         let rest = format!("--overwrite {annotation}");

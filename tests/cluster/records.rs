@@ -195,10 +195,9 @@ async fn a_good_release_reads_nothing_for_its_record_and_an_upgrade_loses_none_o
         "{writes} requests for the record of a release of {took:?}"
     ));
     assert!(writes as u64 <= 2 + took.as_secs() / 30, "{requests:#?}");
-    assert!(
-        !requests.iter().any(|it| it.starts_with("get ")),
-        "{requests:#?}"
-    );
+    // The promotion itself reads one snapshot.
+    let reads = requests.iter().filter(|it| it.starts_with("get ")).count();
+    assert_eq!(reads, 1, "{requests:#?}");
 
     app.edit(manual_gate()).await;
     app.release(3).await;
@@ -384,6 +383,9 @@ async fn wait_follows_an_image_that_is_applied_later_and_gives_3_for_every_failu
     assert_mentions(&early.exits(3).await, "failed (");
     wait("").exits(3).await;
     wait("--image lab.invalid/app:4").exits(3).await;
+    // Such a revision gets no snapshot either, and its record has the diff all the same.
+    let added = fields(&ended_record(&ns, 3).await).to_string();
+    assert_mentions(&added, r#"envFrom[0].configMapRef.name",null,"none""#);
 }
 
 #[tokio::test]

@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 use serin::api::{
-    CheckOutcome, Command, GateOutcome, Outcome, Phase, Reason, RecordPart, RecordSource,
-    RolloutRecord, StepKind, Verb,
+    CheckOutcome, Command, CommandAnswer, GateOutcome, Outcome, Phase, Reason, RecordPart,
+    RecordSource, RolloutRecord, StepKind, Verb,
 };
 use serin::cli::view::{self, records};
 use serin::plan::HookKind;
@@ -26,6 +26,26 @@ fn steps(record: &RolloutRecord) -> Vec<(StepKind, u8, usize)> {
         (step.kind, step.weight, values.sum())
     });
     steps.collect()
+}
+
+/// Whatever has happened, each record agrees with status, and its steps follow each other.
+pub fn assert_well_formed(story: &Story) {
+    for record in records::all(&stored(story), story.sim.records()) {
+        let mut history = story.status().history.iter();
+        let past = history.find(|past| past.attempt == record.number);
+        let end = record.end.as_ref().map(|end| end.at);
+        assert_eq!(end, past.map(|past| past.end), "{record:#?}");
+        for pair in record.steps.windows(2) {
+            let is_in_order = pair[0].start <= pair[1].start && pair[0].end == Some(pair[1].start);
+            assert!(is_in_order, "{record:#?}");
+        }
+        assert!(
+            record.steps.last().is_none_or(|last| last.end == end),
+            "{record:#?}"
+        );
+        let open = record.gates.iter().filter(|gate| gate.left.is_none());
+        assert!(open.count() <= usize::from(end.is_none()), "{record:#?}");
+    }
 }
 
 fn gated(gate: Value) -> Story {
@@ -81,6 +101,8 @@ fn reports_say_what_changed_what_was_measured_and_who_did_what() {
     });
     story.settle();
     add(&story, record(&story, 1));
+    let history = view::history(&stored(&story), story.sim.now(), view::Style::PLAIN);
+    assert!(history.contains("abort by ann@example.com"), "{history}");
 
     let crashing = Release { config: 2, ..V3 };
     story.sim.world.flaws.insert((crashing, Flaw::Crashes));
@@ -247,4 +269,25 @@ fn hours_at_a_gate_stay_within_the_limit_and_keep_their_span() {
     assert!(story.sim.record_writes() < 70);
     let report = view::report(&stored(&story), kept);
     assert!(report.contains("check values were left out"), "{report}");
+}
+
+#[test]
+fn a_command_is_sent_again_without_its_author_only_if_the_controller_could_not_read_that() {
+    let mut story = gated(json!({}));
+    let plain = Command::next(Verb::Retry, story.status());
+    let signed = Command {
+        author: Some("ann".into()),
+        ..plain.clone()
+    };
+    let refusal = story.send(&signed);
+    assert!(!refusal.accepted && signed.for_older_controller(&refusal).is_none());
+    let of_version_0_1 = CommandAnswer {
+        action: None,
+        message: "The annotation serin.flagger.app/command is no command: unknown field `author`, \
+                  expected one of `action`, `serial`, `revision`, `attempt`, `gate`, `by`."
+            .into(),
+        ..refusal
+    };
+    assert_eq!(plain.for_older_controller(&of_version_0_1), None);
+    assert_eq!(signed.for_older_controller(&of_version_0_1), Some(plain));
 }

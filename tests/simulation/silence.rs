@@ -13,6 +13,17 @@ fn silence(story: &Story) -> Option<Silence> {
     view::silence(&stored(story), story.sim.now())
 }
 
+/// A controller that keeps running writes again before its status would count as silent.
+pub fn assert_never_looked_silent(story: &Story) {
+    for decision in story.turns.iter().map(|turn| &turn.decision) {
+        let rollout = decision.status.rollout.as_ref();
+        if let Some(due) = rollout.and_then(|rollout| rollout.next.max(rollout.heartbeat)) {
+            let wakes = decision.wake_at.is_some_and(|at| at <= due + secs(15));
+            assert!(wakes, "{decision:#?}");
+        }
+    }
+}
+
 fn stopped_at_20(changes: serde_json::Value) -> Story {
     let mut story = Story::initialized(changes);
     story.push(V2);

@@ -21,10 +21,10 @@ const MAX_LOG_BYTES: u32 = 256 << 10;
 pub async fn read(
     place: &Place,
     revisions: &mut Revisions,
-    target: &str,
     (side, container): &(PodSide, String),
 ) -> Result<(String, String)> {
     let gone = || "no pod that has crashed could be found".to_owned();
+    let target = &revisions.target().ok_or_else(gone)?.to_owned();
     let selector = revisions
         .latest()
         .await?

@@ -25,6 +25,8 @@ use crate::workload::{Owner, Snapshot, record_object};
 
 /// More are dropped. The next status makes up for most of what they had.
 const QUEUED_NOTES: usize = 64;
+/// On a busy API server, a snapshot and its config copies may take some seconds to exist.
+const COMPARISONS: u32 = 4;
 
 /// Boxed, since a channel keeps room for dozens.
 enum Note {
@@ -101,9 +103,8 @@ async fn keep(place: Place, mut notes: mpsc::Receiver<Note>) -> Option<()> {
     };
     let draft = Draft::open(&first, stored)?;
     let mut keeper = Keeper {
-        revisions: Revisions::new(place.clone(), draft.record()),
-        target: first.target.clone(),
-        is_comparable: true,
+        revisions: Revisions::new(place.clone(), draft.record(), &first),
+        comparisons_left: COMPARISONS,
         place,
         draft,
     };
@@ -137,10 +138,7 @@ struct Keeper {
     place: Place,
     draft: Draft,
     revisions: Revisions,
-    /// The target's name.
-    target: String,
-    /// False once it is known that a snapshot is gone.
-    is_comparable: bool,
+    comparisons_left: u32,
 }
 
 impl Keeper {
@@ -153,7 +151,7 @@ impl Keeper {
         while self.place.shared.records_crash_logs
             && let Some(crash) = self.draft.next_crash()
         {
-            match logs::read(&self.place, &mut self.revisions, &self.target, &crash).await {
+            match logs::read(&self.place, &mut self.revisions, &crash).await {
                 Ok((pod, log)) => self.draft.add_log(crash, pod, &log),
                 Err(error) => self.draft.note_gap(&format!(
                     "The log of container {} is missing: {error}.",
@@ -167,7 +165,12 @@ impl Keeper {
         let stored = self.write().await;
         let now = self.place.shared.clock.now();
         match stored {
-            Ok(()) => self.draft.was_stored(now),
+            Ok(()) => {
+                self.draft.was_stored(now);
+                if self.comparisons_left > 0 && !self.draft.record().is_compared {
+                    self.draft.try_again(now);
+                }
+            }
             Err(error) => {
                 warn!(%error, "cannot store the rollout's record; the rollout is not affected");
                 self.draft.was_not_stored(now);
@@ -176,8 +179,14 @@ impl Keeper {
     }
 
     async fn write(&mut self) -> Result {
-        if self.is_comparable && !self.draft.record().is_compared {
-            self.is_comparable = self.revisions.compare(&mut self.draft).await?;
+        if self.comparisons_left > 0 && !self.draft.record().is_compared {
+            let is_last = self.comparisons_left == 1 || self.draft.record().end.is_some();
+            self.revisions.compare(&mut self.draft, is_last).await?;
+            self.comparisons_left = if is_last {
+                0
+            } else {
+                self.comparisons_left - 1
+            };
         }
         let secrets = match self.draft.needs_secrets() {
             true => self.revisions.secrets().await?,

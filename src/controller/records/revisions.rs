@@ -10,7 +10,8 @@ use crate::controller::cache::Key;
 use crate::controller::cache::summary::{self, Body};
 use crate::controller::client::Result;
 use crate::object::Kind;
-use crate::rollout::recording::Draft;
+use crate::rollout::Subject;
+use crate::rollout::recording::{Draft, Entry};
 use crate::workload::config::{Config, ConfigRef};
 use crate::workload::redaction::SecretValues;
 use crate::workload::{PodTemplate, Revision, RevisionId, Snapshot, diff};
@@ -19,16 +20,21 @@ pub struct Revisions {
     place: Place,
     old: Option<RevisionId>,
     new: RevisionId,
+    subject: Option<Subject>,
+    /// The same as `new`, unless the rollout is an undo.
+    latest: Option<Revision>,
     /// Kept for the whole rollout, since a failed revision's snapshot is soon deleted.
     snapshots: Vec<Snapshot>,
 }
 
 impl Revisions {
-    pub fn new(place: Place, record: &RolloutRecord) -> Self {
+    pub fn new(place: Place, record: &RolloutRecord, first: &Entry) -> Self {
         Self {
             place,
             old: record.previous_revision.clone().map(Into::into),
             new: record.revision.clone().into(),
+            subject: first.subject.clone(),
+            latest: first.latest.clone(),
             snapshots: Vec::new(),
         }
     }
@@ -37,6 +43,10 @@ impl Revisions {
         if snapshot.revision.id == self.new && self.known(&self.new).is_none() {
             self.snapshots.push(snapshot);
         }
+    }
+
+    pub fn target(&self) -> Option<&str> {
+        Some(&self.subject.as_ref()?.target)
     }
 
     fn known(&self, id: &RevisionId) -> Option<&Snapshot> {
@@ -63,22 +73,50 @@ impl Revisions {
 
     /// That of the revision that is rolled out.
     pub async fn latest(&mut self) -> Result<Option<Snapshot>> {
-        self.snapshot(Some(self.new.clone())).await
+        if self.snapshot(Some(self.new.clone())).await?.is_none() {
+            let held = self.held_by_target().await?;
+            self.snapshots.extend(held);
+        }
+        Ok(self.known(&self.new).cloned())
     }
 
-    /// Whether the two could be compared.
-    pub async fn compare(&mut self, draft: &mut Draft) -> Result<bool> {
+    /// A revision gets no snapshot while a config that it needs is missing.
+    async fn held_by_target(&self) -> Result<Option<Snapshot>> {
+        let revision = self.latest.as_ref().filter(|it| it.id == self.new);
+        let Some((subject, revision)) = self.subject.as_ref().zip(revision) else {
+            return Ok(None);
+        };
+        let (shared, kind) = (&self.place.shared, subject.kind);
+        let target = shared
+            .kube
+            .get(&self.key(kind.into(), &subject.target))
+            .await?;
+        let held = target.and_then(|it| kind.read(&it, &shared.settings.workloads).ok());
+        let held = held.filter(|held| held.workload.side.template == revision.template);
+        Ok(held.map(|held| Snapshot {
+            revision: revision.clone(),
+            selector: held.workload.selector,
+            template: held.template,
+            verbatim: held.is_verbatim,
+            inherited: false,
+        }))
+    }
+
+    /// Unless it `is_last`, this try leaves the draft alone if something is missing.
+    pub async fn compare(&mut self, draft: &mut Draft, is_last: bool) -> Result {
         let new = self.latest().await?;
         let fields = match &new {
             Some(new) => self.fields(new).await?,
             None => None,
         };
         let Some((new, (old, fields))) = new.zip(fields) else {
-            draft.note_gap(
+            if is_last {
+                draft.note_gap(
                 "The changes are not listed field by field, because the snapshot of one of the two \
                  revisions could not be found.",
             );
-            return Ok(false);
+            }
+            return Ok(());
         };
         let (new, mut configs) = (new.revision, Vec::new());
         for config in BTreeSet::from_iter(old.configs.keys().chain(new.configs.keys())) {
@@ -87,7 +125,9 @@ impl Revisions {
             }
             let before = self.entries(config, &old).await?;
             let entries = before.zip(self.entries(config, &new).await?);
-            if entries.is_none() {
+            if entries.is_none() && !is_last {
+                return Ok(());
+            } else if entries.is_none() {
                 draft.note_gap(&format!(
                     "The keys that changed in {config} are not listed, because a copy of it could \
                      not be found."
@@ -97,7 +137,7 @@ impl Revisions {
             configs.push(diff::keys(config, &before, &after));
         }
         draft.set_comparison(fields, configs);
-        Ok(true)
+        Ok(())
     }
 
     /// Most releases change only images. The cache then has enough to tell the old snapshot.
@@ -157,10 +197,8 @@ impl Revisions {
     /// All that the pods of either revision may know. It is read for each use, and not kept.
     pub async fn secrets(&mut self) -> Result<SecretValues> {
         let (mut names, mut values) = (BTreeSet::new(), Vec::new());
-        for id in [self.old.clone(), Some(self.new.clone())] {
-            let Some(snapshot) = self.snapshot(id).await? else {
-                continue;
-            };
+        let old = self.snapshot(self.old.clone()).await?;
+        for snapshot in old.into_iter().chain(self.latest().await?) {
             let copies = Snapshot::copies(&self.place.owner.name, &snapshot.revision);
             let configs = snapshot.template.configs().into_keys();
             for secret in configs.filter(|config| config.kind() == Kind::SECRET) {

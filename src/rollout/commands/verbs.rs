@@ -1,5 +1,6 @@
 //! What each command does. Both the answer and the refusal are sentences for the person who asked.
 
+use super::signature::Signature;
 use crate::api::{Command, HoldCause, Reason, Verb};
 use crate::plan::parse_duration;
 use crate::rollout::Live;
@@ -24,7 +25,7 @@ pub fn obey(cx: &mut Context, state: &mut State, stage: &mut Stage, command: &Co
         Verb::Pause => pause(state),
         Verb::Resume => resume(cx, state),
         _ if cx.plan.suspend => Err("The Canary is suspended; unset spec.suspend first.".into()),
-        Verb::Abort => abort(cx, state, stage),
+        Verb::Abort => abort(cx, state, stage, &Signature::of(command)),
         _ if state.commands.paused => Err("The Canary is paused; resume it first.".into()),
         Verb::Approve => approve(cx, state, stage, command.gate.as_deref()),
         Verb::Extend => extend(cx, stage, command.by.as_deref()),
@@ -73,15 +74,16 @@ fn require_standing(cx: &Context, state: &State) -> Result<(), String> {
     Ok(())
 }
 
-fn abort(cx: &mut Context, state: &mut State, stage: &mut Stage) -> Answer {
+fn abort(cx: &mut Context, state: &mut State, stage: &mut Stage, by: &Signature) -> Answer {
     let rollout = running(stage)?;
     if state.policies.has_finished() {
         return Err("It is promoted, and has told its group so; run `serin undo` once the group has finished.".into());
     }
     let answer = format!("Rolling back revision {}.", rollout.revision);
+    let signed = by.sentences();
     let message = match rollout.course {
-        Course::Undo => "The undo was aborted by command.",
-        _ => "Aborted by command. Push a new revision, or run `serin retry`.",
+        Course::Undo => format!("The undo was aborted by command.{signed}"),
+        _ => format!("Aborted by command.{signed} Push a new revision, or run `serin retry`."),
     };
     *stage = rolling::fail(cx, state, rollout, Cause::new(Reason::Aborted, message));
     Ok(match std::mem::take(&mut state.commands.paused) {

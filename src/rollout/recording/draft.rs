@@ -182,6 +182,11 @@ impl Draft {
         self.stored_up_to = Some(self.record.updated);
     }
 
+    /// For a record that was stored before all its parts could be read.
+    pub fn try_again(&mut self, now: Timestamp) {
+        self.due = Some(now + PAUSE_BEFORE_WARNING);
+    }
+
     pub fn was_not_stored(&mut self, now: Timestamp) {
         limit::fit(&mut self.record);
         let pause = PAUSE_BEFORE_WARNING * 2_u32.pow(self.failures.min(6));

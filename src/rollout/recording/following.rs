@@ -45,7 +45,10 @@ impl RolloutRecord {
         if status.attempt == number {
             self.take_in_checks(moment);
             self.evidence = status.evidence.clone().or(self.evidence.take());
-            self.take_in_problems(moment);
+            // What the pods suffer after the verdict is not this rollout's.
+            if status.last_transition_time <= Some(moment.at) {
+                self.take_in_problems(moment);
+            }
         }
         // `commands` has these.
         let answers = [Reason::CommandAccepted, Reason::CommandRefused];

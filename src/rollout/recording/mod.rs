@@ -7,15 +7,17 @@ mod limit;
 
 pub use self::draft::{Draft, LOG_LINES};
 use self::following::Moment;
-use super::{Decision, Notice, Subject};
+use super::{Decision, Memory, Notice, Subject};
 use crate::api::{CanaryStatus, Reason, RecordSource, RolloutRecord};
 use crate::time::Timestamp;
+use crate::workload::Revision;
 
 /// What one stored decision means for one rollout's record.
 pub struct Entry {
     pub number: u32,
-    /// The target's name.
-    pub target: String,
+    pub subject: Option<Subject>,
+    /// Only in a rollout's first entry: the revision last acted on.
+    pub latest: Option<Revision>,
     /// The status before, if the rollout had begun by then and nobody keeps its record. An earlier
     /// controller may have stored one.
     pub before: Option<CanaryStatus>,
@@ -56,9 +58,8 @@ impl Entry {
         };
         let entry = |number, events: &[Notice], then: &CanaryStatus, is_resumed: bool| Self {
             number,
-            target: Subject::stored_in(status)
-                .map(|it| it.target)
-                .unwrap_or_default(),
+            subject: Subject::stored_in(status),
+            latest: (!is_kept(number)).then(|| latest_revision(then)).flatten(),
             before: is_resumed.then(|| public(before)),
             previous_revision: then.promoted_revision().map(String::from),
             status: public(status),
@@ -79,6 +80,11 @@ impl Entry {
             has_read_metrics: self.has_read_metrics,
         }
     }
+}
+
+fn latest_revision(status: &CanaryStatus) -> Option<Revision> {
+    let memory = Memory::load(status.clone()).ok()?;
+    memory.stored.state.workloads.revisions().latest().cloned()
 }
 
 impl RolloutRecord {

@@ -107,6 +107,8 @@ proptest! {
         crash_after_every_write in prop::bool::weighted(0.25),
     ) {
         let mut story = play(&setup, &events, crash_after_every_write);
+        crate::records::assert_well_formed(&story);
+        crate::silence::assert_never_looked_silent(&story);
         // Retries of a refused write are the one thing that may go on for ever.
         story.run_for(secs(200));
         story.sim.change().refuses_writes = false;
