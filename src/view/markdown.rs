@@ -43,7 +43,8 @@ fn words(untrusted: &str) -> String {
             .iter()
             .any(|it| lower.contains(it))
         {
-            return code(word);
+            let name = word.trim_end_matches([',', '.', ';']);
+            return code(name) + &word[name.len()..];
         }
         let escape = |c| r"\`*_[]<>~&$".contains(c).then_some('\\');
         let escaped = word.chars().flat_map(|c| escape(c).into_iter().chain([c]));
@@ -99,6 +100,7 @@ mod tests {
             ("Run `serin retry`.", "Run `serin retry`."),
             ("![a](b) <img> *c*", r"!\[a\](b) \<img\> \*c\*"),
             ("ask @team in #7", "ask `@team` in `#7`"),
+            ("by a@b.c, who", "by `a@b.c`, who"),
             ("see http://a/b", "see `http://a/b`"),
             ("`a`@b", "`a` `@b`"),
             ("one ` only", r"one \` only"),

@@ -55,7 +55,10 @@ fn thin(record: &mut RolloutRecord, part: RecordPart) -> usize {
         RecordPart::ConfigKeys => {
             let configs = record.configs.iter_mut();
             let lists = configs.flat_map(|it| [&mut it.added, &mut it.changed, &mut it.removed]);
-            match lists.max_by_key(|list| list.len()).map_or(0, drop_middle) {
+            let lists = Vec::from_iter(lists);
+            let most = lists.iter().map(|list| list.len()).max();
+            let longest = lists.into_iter().filter(|list| Some(list.len()) == most);
+            match longest.map(drop_middle).sum() {
                 0 => drop_middle(&mut record.configs),
                 dropped => dropped,
             }
@@ -74,8 +77,9 @@ fn thin(record: &mut RolloutRecord, part: RecordPart) -> usize {
         RecordPart::LatestChecks => drop_middle(&mut record.checks),
         RecordPart::Gates => drop_middle(&mut record.gates),
         RecordPart::GateAnswers => {
-            let longest = record.gates.iter_mut().max_by_key(|it| it.answers.len());
-            longest.map_or(0, |gate| drop_middle(&mut gate.answers))
+            let most = record.gates.iter().map(|gate| gate.answers.len()).max();
+            let longest = (record.gates.iter_mut()).filter(|it| Some(it.answers.len()) == most);
+            longest.map(|gate| drop_middle(&mut gate.answers)).sum()
         }
         RecordPart::Problems => drop_middle(&mut record.problems),
         RecordPart::LogLines => {
@@ -110,8 +114,9 @@ fn drop_alternate(values: &mut Vec<CheckValue>) -> usize {
 }
 
 fn drop_oldest_values(record: &mut RolloutRecord) -> usize {
-    let oldest = record.steps.iter_mut().find(|it| !it.checks.is_empty());
-    let series = oldest.into_iter().flat_map(|step| step.checks.drain(..));
+    let mut steps = Vec::from_iter(record.steps.iter_mut().filter(|it| !it.checks.is_empty()));
+    steps.truncate(steps.len().div_ceil(3));
+    let series = steps.into_iter().flat_map(|step| step.checks.drain(..));
     series.map(|series| series.values.len().max(1)).sum()
 }
 
