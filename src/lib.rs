@@ -41,6 +41,7 @@ pub mod text;
 pub mod time;
 mod validate;
 mod view;
+mod web;
 pub mod workload;
 
 pub use self::compat::{alerts, hooks, http, metrics};

@@ -56,6 +56,14 @@ pub(crate) fn quoted(text: &str) -> String {
     format!("\"{}\"", excerpt(text, 80))
 }
 
+/// Whether it can be an object's name, and so go into a request's path or selector as it is.
+pub(crate) fn is_name(text: &str) -> bool {
+    let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    text.len() <= 253
+        && text.starts_with(is_plain)
+        && text.chars().all(|c| is_plain(c) || c == '-' || c == '.')
+}
+
 /// With a comma between thousands.
 pub(crate) fn grouped(count: u64) -> String {
     match count {

@@ -9,13 +9,14 @@ use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use kube::{Client, Config};
 
 use crate::remote::Remote;
+pub(super) use crate::text::is_name;
 use crate::text::with_causes;
 use crate::view::Invocation;
 
 #[derive(Args)]
 #[command(next_help_heading = "Cluster options")]
 pub struct Connection {
-    /// The namespace [default: the context's; for run, all]
+    /// The namespace [default: the context's; for run and dashboard, all]
     #[arg(short, long, global = true, value_name = "NAME", value_parser = namespace)]
     namespace: Option<String>,
     /// The kubeconfig context to use
@@ -65,6 +66,15 @@ impl Connection {
                 anyhow!("no cluster is configured ({cause}); set KUBECONFIG or --kubeconfig")
             }),
         }
+    }
+
+    /// `None` in a pod, which has no kubeconfig.
+    pub fn context_name(&self) -> Option<String> {
+        let file = match self.kubeconfig.as_ref().filter(|path| !path.is_empty()) {
+            Some(path) => Kubeconfig::read_from(path),
+            None => Kubeconfig::read(),
+        };
+        self.context.clone().or(file.ok()?.current_context)
     }
 
     /// So that a suggested command goes to the same cluster as this one.
@@ -118,14 +128,6 @@ fn in_context(context: Option<String>) -> KubeConfigOptions {
 /// These errors quote their causes, which a chain would repeat.
 fn flat(error: KubeconfigError) -> anyhow::Error {
     anyhow!(with_causes(&error))
-}
-
-/// Names go into request paths and selectors as they are.
-pub fn is_name(text: &str) -> bool {
-    let is_plain = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
-    text.len() <= 253
-        && text.starts_with(is_plain)
-        && text.chars().all(|c| is_plain(c) || c == '-' || c == '.')
 }
 
 pub fn namespace(text: &str) -> Result<String, &'static str> {

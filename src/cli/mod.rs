@@ -4,6 +4,7 @@ mod act;
 mod check;
 mod completions;
 mod connection;
+mod dashboard;
 mod freeze;
 mod go_flags;
 mod init;
@@ -70,6 +71,9 @@ enum Command {
     /// Print the record of a rollout as Markdown, for an incident review or a pull request
     #[command(after_help = examples(&["report shop -n prod > incident.md", "report shop 7 -o json"]))]
     Report(report::Report),
+    /// Serve web pages that show rollouts as they run, with a button for each command
+    #[command(after_help = examples(&["dashboard --demo", "dashboard --context prod --read-only"]))]
+    Dashboard(Box<dashboard::Dashboard>),
     /// Open the gate that the rollout waits at
     #[command(after_help = examples(&["approve shop -n prod"]))]
     Approve(Act),
@@ -181,6 +185,7 @@ impl Command {
             Self::List(list) => block_on(list.run(connection)),
             Self::History(history) => block_on(history.run(connection)),
             Self::Report(report) => block_on(report.run(connection)),
+            Self::Dashboard(dashboard) => block_on(dashboard.run(connection)),
             Self::Approve(act) => block_on(act.run(Verb::Approve, connection)),
             Self::Abort(act) => block_on(act.run(Verb::Abort, connection)),
             Self::Retry(act) => block_on(act.run(Verb::Retry, connection)),

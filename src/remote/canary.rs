@@ -7,7 +7,9 @@ use serde_json::json;
 use tokio::time::sleep;
 
 use super::{Error, MANAGER, Objects, RECONNECT_PAUSE, WATCH_LIMIT, WATCH_SECONDS, whoami};
+use crate::api::RolloutRecord;
 use crate::object::Kind;
+use crate::view::records;
 use crate::view::stored::StoredCanary;
 
 /// One Canary in the cluster.
@@ -31,9 +33,24 @@ impl Remote {
         self.canaries.get(&self.name).await.map(Into::into)
     }
 
+    /// The stored records of its rollouts.
+    pub async fn records(&self) -> Result<Vec<RolloutRecord>, Error> {
+        let objects = Objects::new(
+            self.client(),
+            records::KIND,
+            self.canaries.namespace.as_deref(),
+        );
+        let listed = objects.list(Some(&records::selector(&self.name))).await?;
+        Ok(listed.iter().filter_map(records::decode).collect())
+    }
+
+    fn client(&self) -> kube::Client {
+        self.canaries.api.clone().into_client()
+    }
+
     /// The user name that the API server gives whoever sends these requests.
     pub async fn caller(&self) -> Result<String, Error> {
-        whoami(&self.canaries.api.clone().into_client()).await
+        whoami(&self.client()).await
     }
 
     /// `None` removes the annotation. With `version`, only if the Canary has not changed since.

@@ -3,6 +3,7 @@
 
 mod canary;
 mod delivery;
+mod fleet;
 mod identity;
 
 use std::time::Duration;
@@ -14,7 +15,8 @@ use tokio::time::timeout;
 
 pub use self::canary::Remote;
 pub use self::delivery::{Delivery, Fate};
-pub use self::identity::whoami;
+pub use self::fleet::Change;
+pub use self::identity::{Permission, is_allowed, whoami};
 use crate::json;
 use crate::object::Kind;
 use crate::text::excerpt;

@@ -10,6 +10,9 @@ use crate::api::{GuardFinding, Phase, Reason};
 use crate::text::excerpt;
 use crate::time::Timestamp;
 
+/// The arguments for kubectl.
+pub const FIND_CONTROLLER: &str = "get pods -A -l app.kubernetes.io/name=serin";
+
 /// How the user reached this cluster.
 #[derive(Clone, Debug)]
 pub struct Invocation {
@@ -90,8 +93,7 @@ fn suggestions(canary: &StoredCanary, now: Timestamp, program: &'static str) -> 
     let force_helps = problems(canary).any(|(_, problem)| problem.force_helps);
     let force = force_helps.then(|| serin("force", "make room, with downtime"));
     if status.reason.is_none() || silence(canary, now).is_some() {
-        let arguments = "get pods -A -l app.kubernetes.io/name=serin".into();
-        return vec![("kubectl", arguments, "is it running?")];
+        return vec![("kubectl", FIND_CONTROLLER.into(), "is it running?")];
     }
     let is_promoted = status.applied_revision() == status.promoted_revision();
     let mut guard = status.evidence.iter().flat_map(|it| &it.guard);

@@ -32,13 +32,13 @@ pub fn lines(checks: &[Check], style: Style) -> Vec<String> {
 }
 
 fn cells(check: &Check, style: Style) -> Vec<String> {
-    let (mark, tone, word) = match check.outcome {
-        CheckOutcome::Passed => ("✓", Tone::Good, "passed"),
-        CheckOutcome::Failed => ("✗", Tone::Bad, "failed"),
-        CheckOutcome::NoData => ("?", Tone::Warning, "no data"),
-        CheckOutcome::Unavailable => ("?", Tone::Warning, "unavailable"),
-        CheckOutcome::Settling => ("…", Tone::Faint, "settling"),
+    let (mark, tone) = match check.outcome {
+        CheckOutcome::Passed => ("✓", Tone::Good),
+        CheckOutcome::Failed => ("✗", Tone::Bad),
+        CheckOutcome::NoData | CheckOutcome::Unavailable => ("?", Tone::Warning),
+        CheckOutcome::Settling => ("…", Tone::Faint),
     };
+    let word = outcome_word(check.outcome);
     let name = excerpt(&check.name, MAX_NAME_BYTES);
     let value = check.value.map_or(word.into(), |v| measured(v, check));
     vec![
@@ -47,6 +47,16 @@ fn cells(check: &Check, style: Style) -> Vec<String> {
         bounds(check.min, check.max),
         style.paint(tone, trend(check)),
     ]
+}
+
+pub fn outcome_word(outcome: CheckOutcome) -> &'static str {
+    match outcome {
+        CheckOutcome::Passed => "passed",
+        CheckOutcome::Failed => "failed",
+        CheckOutcome::NoData => "no data",
+        CheckOutcome::Unavailable => "unavailable",
+        CheckOutcome::Settling => "settling",
+    }
 }
 
 pub fn bounds(min: Option<f64>, max: Option<f64>) -> String {
@@ -58,7 +68,7 @@ pub fn bounds(min: Option<f64>, max: Option<f64>) -> String {
     }
 }
 
-fn exact(number: f64) -> String {
+pub fn exact(number: f64) -> String {
     match number == 0.0 || (1e-5..1e12).contains(&number.abs()) {
         true => number.to_string(),
         false => format!("{number:e}"),
@@ -66,7 +76,7 @@ fn exact(number: f64) -> String {
 }
 
 /// Four digits, or as many more as it takes to stay on its own side of the bounds.
-fn measured(value: f64, check: &Check) -> String {
+pub fn measured(value: f64, check: &Check) -> String {
     let side = |value| [check.min, check.max].map(|bound| bound?.partial_cmp(&value));
     let rounded = (3..17).filter_map(|places| format!("{value:.places$e}").parse().ok());
     let mut faithful = rounded.filter(|rounded| side(*rounded) == side(value));

@@ -7,22 +7,11 @@ use crate::text::{grouped, percent, rounded};
 
 pub fn requests(evidence: &EvidenceStatus, is_running: bool) -> Vec<String> {
     let row = |side: &str, served: &Served| {
-        let errors = served.errors.filter(|_| served.requests > 0);
-        let errors = errors.map(|errors| {
-            format!(
-                "{} failed ({})",
-                grouped(errors),
-                percent(errors as f64 / served.requests as f64)
-            )
-        });
-        let mean = served
-            .mean_millis
-            .map(|mean| format!("{} ms on average", rounded(mean)));
         vec![
             side.into(),
             grouped(served.requests),
-            errors.unwrap_or_default(),
-            mean.unwrap_or_default(),
+            errors(served).unwrap_or_default(),
+            mean(served).unwrap_or_default(),
         ]
     };
     let mut rows = vec![row("canary", &evidence.canary)];
@@ -41,6 +30,16 @@ pub fn requests(evidence: &EvidenceStatus, is_running: bool) -> Vec<String> {
         ),
     });
     table(&rows).into_iter().chain(step).collect()
+}
+
+pub fn errors(served: &Served) -> Option<String> {
+    let errors = served.errors.filter(|_| served.requests > 0)?;
+    let share = percent(errors as f64 / served.requests as f64);
+    Some(format!("{} failed ({share})", grouped(errors)))
+}
+
+pub fn mean(served: &Served) -> Option<String> {
+    Some(format!("{} ms on average", rounded(served.mean_millis?)))
 }
 
 pub fn guard(evidence: &EvidenceStatus, style: Style) -> Vec<String> {

@@ -67,14 +67,14 @@ fn warning(canaries: &[StoredCanary], now: Timestamp, style: Style) -> String {
     format!("\n{}", style.hang("", &style.paint(Tone::Bad, told)))
 }
 
-fn cells(canary: &StoredCanary, now: Timestamp, style: Style) -> [String; 7] {
+/// The one time that says most: to the start, the end or a deadline, or since the last change.
+pub fn timing(canary: &StoredCanary, now: Timestamp) -> String {
     let (status, urgency) = (&canary.status, Urgency::of(canary, now));
-    let mark = if urgency <= Urgency::Watch { "!" } else { "" };
     let silence = silence(canary, now);
     let expected = status
         .expected_end
         .filter(|end| *end > now && urgency == Urgency::Working);
-    let time = match (&status.waiting, &status.rollout) {
+    match (&status.waiting, &status.rollout) {
         _ if let Some(silence) = &silence => format!("{} overdue", brief(silence.lasted)),
         (_, Some(rollout)) if let Some(hold) = &rollout.hold => {
             match hold.expected_start.filter(|start| *start > now) {
@@ -96,8 +96,13 @@ fn cells(canary: &StoredCanary, now: Timestamp, style: Style) -> [String; 7] {
         (None, None) => (status.history.first().map(|past| past.end))
             .or(status.last_transition_time)
             .map_or("-".into(), |at| format!("{} ago", brief(now.since(at)))),
-    };
-    let reason = match silence {
+    }
+}
+
+fn cells(canary: &StoredCanary, now: Timestamp, style: Style) -> [String; 7] {
+    let (status, urgency) = (&canary.status, Urgency::of(canary, now));
+    let mark = if urgency <= Urgency::Watch { "!" } else { "" };
+    let reason = match silence(canary, now) {
         Some(_) => Some("ControllerSilent".into()),
         None => status.reason.map(|reason| reason.to_string()),
     };
@@ -108,6 +113,6 @@ fn cells(canary: &StoredCanary, now: Timestamp, style: Style) -> [String; 7] {
         status.phase.map_or("-".into(), |phase| phase.to_string()),
         format!("{}%", status.canary_weight),
         style.paint(urgency.tone(), reason.unwrap_or("NoController".into())),
-        time,
+        timing(canary, now),
     ]
 }

@@ -1,31 +1,36 @@
 //! What a status means to a person: a status and the time go in, and conclusions and text come out.
 
 mod advice;
-mod changes;
-mod checks;
-mod evidence;
+pub mod changes;
+pub mod checks;
+pub mod evidence;
 mod history;
 mod list;
 mod markdown;
+mod offers;
+pub mod outlook;
 mod plan;
 mod progress;
 pub mod records;
-mod report;
+pub mod report;
 mod sensitivity;
 mod silence;
+mod standing;
 mod status;
 pub(crate) mod stored;
 mod style;
 mod urgency;
 pub(crate) mod verdict;
 
-pub use self::advice::Invocation;
+pub use self::advice::{FIND_CONTROLLER, Invocation};
 pub use self::history::history;
-pub use self::list::list;
+pub use self::list::{list, timing};
+pub use self::offers::{consequence, offers};
 pub use self::plan::{Forecast, plans};
 pub use self::progress::{Progress, accepted, downtime, verdict};
 pub use self::report::report;
 pub use self::silence::{Remedy, Silence, silence};
+pub use self::standing::{Standing, headline, spaced, summary};
 pub use self::status::{out_of_date, status};
-pub use self::style::{Style, Tone, count};
-pub use self::urgency::{Urgency, overdue};
+pub use self::style::{Style, Tone, brief, count, until};
+pub use self::urgency::{Urgency, is_down, overdue, problems};

@@ -103,16 +103,19 @@ pub fn accepted(title: &str, answer: &CommandAnswer, style: Style) -> String {
 
 /// The question that `serin force` asks.
 pub fn downtime(canary: &StoredCanary, style: Style) -> String {
+    style.hang("", &downtime_warning(canary)) + "Accept the downtime? [y/N] "
+}
+
+pub(super) fn downtime_warning(canary: &StoredCanary) -> String {
     let status = &canary.status;
     let images = (status.canary.as_ref()).map(|side| changes::listed(&side.images));
     let serving = status.primary.as_ref().map_or(0, |side| side.ready);
-    let warning = format!(
+    format!(
         "If the cluster has no room for {}, every pod of the primary ({} now) may be stopped \
          to make some. {} is then DOWN until a new pod is ready, or until the rollout fails and \
          the old pods are back.",
         images.unwrap_or("the new revision".into()),
         count(serving as usize, "ready pod", "ready pods"),
         canary.title(),
-    );
-    style.hang("", &warning) + "Accept the downtime? [y/N] "
+    )
 }

@@ -54,15 +54,19 @@ fn summary(canary: &StoredCanary, record: &RolloutRecord) -> Vec<String> {
         None => format!("- As of: {}", record.updated),
     });
     let (title, number) = (text(&canary.title()), record.number);
-    let is_outline = record.source == RecordSource::Status;
-    let caveat = is_outline.then(|| {
-        "No stored record of this rollout could be read, so this report has only what the Canary's \
-         status says."
-            .into()
-    });
     let heading = format!("# Rollout {number} of {title}: {state}");
     let blocks = [heading, text(message), facts.join("\n")];
-    blocks.into_iter().chain(caveat).collect()
+    blocks
+        .into_iter()
+        .chain(caveat(record).map(String::from))
+        .collect()
+}
+
+pub fn caveat(record: &RolloutRecord) -> Option<&'static str> {
+    (record.source == RecordSource::Status).then_some(
+        "No stored record of this rollout could be read, so this report has only what the Canary's \
+         status says.",
+    )
 }
 
 fn since_start(record: &RolloutRecord, at: Timestamp) -> String {
@@ -70,7 +74,7 @@ fn since_start(record: &RolloutRecord, at: Timestamp) -> String {
 }
 
 /// The time of day, and the time into the rollout.
-fn when(record: &RolloutRecord, at: Timestamp) -> String {
+pub fn when(record: &RolloutRecord, at: Timestamp) -> String {
     let (full, start) = (at.to_string(), record.start.to_string());
     let day = start.split_inclusive('T').next().unwrap_or_default();
     let shown = full.strip_prefix(day).unwrap_or(&full);
@@ -98,7 +102,7 @@ fn what_changed(record: &RolloutRecord) -> Vec<String> {
     ]
 }
 
-fn step_name(step: &StepRecord) -> String {
+pub fn step_name(step: &StepRecord) -> String {
     match (step.kind, step.iteration) {
         (StepKind::Start, _) => "start".into(),
         (StepKind::Promotion, _) => "promotion".into(),
@@ -213,18 +217,22 @@ fn requests(canary: &StoredCanary, record: &RolloutRecord) -> Vec<String> {
     blocks
 }
 
+pub fn gate_outcome(outcome: GateOutcome) -> &'static str {
+    match outcome {
+        GateOutcome::Waiting => "waiting",
+        GateOutcome::Opened => "opened by its endpoint",
+        GateOutcome::Approved => "approved by command",
+        GateOutcome::Skipped => "skipped by command",
+        GateOutcome::Expired => "expired",
+        GateOutcome::Proceeded => "expired, and the rollout went on",
+        GateOutcome::Passed => "passed",
+        GateOutcome::Abandoned => "still shut when the rollout ended",
+    }
+}
+
 fn gates(record: &RolloutRecord) -> Vec<String> {
     let rows = record.gates.iter().map(|gate| {
-        let outcome = match gate.outcome {
-            GateOutcome::Waiting => "waiting",
-            GateOutcome::Opened => "opened by its endpoint",
-            GateOutcome::Approved => "approved by command",
-            GateOutcome::Skipped => "skipped by command",
-            GateOutcome::Expired => "expired",
-            GateOutcome::Proceeded => "expired, and the rollout went on",
-            GateOutcome::Passed => "passed",
-            GateOutcome::Abandoned => "still shut when the rollout ended",
-        };
+        let outcome = gate_outcome(gate.outcome);
         let waited = brief(gate.left.unwrap_or(record.updated).since(gate.reached));
         let answers = Vec::from_iter(gate.answers.iter().map(|it| text(&it.text))).join("; ");
         let reached = when(record, gate.reached);
@@ -234,7 +242,7 @@ fn gates(record: &RolloutRecord) -> Vec<String> {
     vec![table(headings, rows)]
 }
 
-fn side_name(side: PodSide) -> &'static str {
+pub fn side_name(side: PodSide) -> &'static str {
     match side {
         PodSide::Canary => "canary",
         PodSide::Primary => "primary",
@@ -296,14 +304,17 @@ fn events(record: &RolloutRecord) -> Vec<String> {
 }
 
 fn lacks(record: &RolloutRecord) -> Vec<String> {
+    vec![bullets(omissions(record).iter().map(|it| text(it)))]
+}
+
+/// What the record lacks and why, as sentences.
+pub fn omissions(record: &RolloutRecord) -> Vec<String> {
     let limit = RolloutRecord::MAX_BYTES / 1024;
     let omitted = record.omitted.iter().map(|(part, amount)| {
         let noun = part.noun();
         format!("To keep the record within {limit} KiB, {amount} of its {noun} were left out.")
     });
-    vec![bullets(
-        record.gaps.iter().map(|it| text(it)).chain(omitted),
-    )]
+    record.gaps.iter().cloned().chain(omitted).collect()
 }
 
 fn bullets(items: impl Iterator<Item = String>) -> String {

@@ -1,16 +1,18 @@
 //! The screen of `serin status`.
 
+use std::cmp::Ordering;
 use std::time::Duration;
 
 use textwrap::core::display_width;
 
+use super::outlook::{self, Expectation, Split};
 use super::stored::StoredCanary;
-use super::style::{brief, count, pad};
+use super::style::{brief, pad, until};
 use super::urgency::{is_down, problems};
 use super::{Invocation, Style, Tone, Urgency, advice, changes, checks, evidence, silence};
 use crate::api::{
-    CanaryRequests, CanaryStatus, ConditionType, Loss, Phase, Problem, Reason, RolloutStatus,
-    RouteState, SideStatus,
+    CanaryStatus, ConditionType, Loss, Phase, Problem, Reason, RolloutStatus, RouteState,
+    SideStatus,
 };
 use crate::time::Timestamp;
 
@@ -129,25 +131,13 @@ impl Screen<'_> {
         let Some(rollout) = &self.status.rollout else {
             return String::new();
         };
-        let reached = self.status.iterations;
-        let weights = (rollout.steps.iter()).map(|weight| match (weight, rollout.iterations) {
-            (0, Some(all)) => format!("iteration {} of {all}", reached.min(all.into())),
-            (0, None) => "mirror".into(),
-            _ => format!("{weight}%"),
-        });
-        let names: Vec<_> = (["start".into()].into_iter().chain(weights))
-            .chain(["promote".into()])
-            .collect();
-        let present = match self.status.phase {
-            Some(Phase::Promoting | Phase::Finalising) => names.len() - 1,
-            _ => (rollout.step as usize).min(names.len() - 1),
+        let step = |(name, position)| match position {
+            Ordering::Less => self.style.paint(Tone::Good, format!("✓ {name}")),
+            Ordering::Equal => self.style.paint(Tone::Active, format!("▶ {name}")),
+            Ordering::Greater => self.style.paint(Tone::Faint, format!("· {name}")),
         };
-        let step = |(index, name): (usize, &String)| match index.cmp(&present) {
-            std::cmp::Ordering::Less => self.style.paint(Tone::Good, format!("✓ {name}")),
-            std::cmp::Ordering::Equal => self.style.paint(Tone::Active, format!("▶ {name}")),
-            std::cmp::Ordering::Greater => self.style.paint(Tone::Faint, format!("· {name}")),
-        };
-        let chain: Vec<_> = names.iter().enumerate().map(step).collect();
+        let stations = outlook::stations(self.status, rollout);
+        let chain: Vec<_> = stations.into_iter().map(step).collect();
         let chain = chain.join("  ");
         if display_width(&chain) <= self.beside_label().width {
             return self.row("Steps", [chain]);
@@ -158,21 +148,11 @@ impl Screen<'_> {
     }
 
     fn traffic(&self) -> String {
-        if self.status.last_promoted_spec.is_none() {
-            return String::new();
-        }
-        let weight = self.status.canary_weight.clamp(0, 100) as usize;
-        let bar = self.bar(weight, 100, Tone::Active);
-        let requests = (self.status.rollout.as_ref()).and_then(|rollout| rollout.requests);
-        let split = match (requests, weight) {
-            (None, _) => format!("{bar}  canary {weight}%, primary {}%", 100 - weight),
-            (Some(CanaryRequests::Matching), 0) => "canary: the matching requests".into(),
-            (Some(CanaryRequests::Matching), _) => {
-                format!("{bar}  canary {weight}% of the matching requests")
-            }
-            (Some(CanaryRequests::Copies), _) => "primary 100%, with copies to the canary".into(),
-        };
-        self.row("Traffic", [split])
+        let split = outlook::split(self.status).map(|Split { weight, words }| match weight {
+            Some(weight) => format!("{}  {words}", self.bar(weight, 100, Tone::Active)),
+            None => words,
+        });
+        self.row("Traffic", split)
     }
 
     /// Says nothing of a route that simply works.
@@ -216,16 +196,8 @@ impl Screen<'_> {
         ];
         let counts = sides.into_iter().filter_map(|(name, side)| {
             let side = side.as_ref()?;
-            let (ready, desired, updated) = (side.ready, side.desired, side.updated);
-            let text = match (ready, desired) {
-                (0, 0) => format!("{name} stopped"),
-                (_, 0) => format!("{name} stopping"),
-                _ if updated < desired => {
-                    format!("{name} {ready}/{desired} ready ({updated} updated)")
-                }
-                _ => format!("{name} {ready}/{desired} ready"),
-            };
-            Some(match ready < desired {
+            let text = format!("{name} {}", outlook::pods(side));
+            Some(match side.ready < side.desired {
                 true => self.style.paint(Tone::Warning, text),
                 false => text,
             })
@@ -237,14 +209,9 @@ impl Screen<'_> {
     }
 
     fn problem(&self, side: &str, problem: &Problem) -> String {
-        let mut facts = vec![format!(
-            "{} of the {side}",
-            count(problem.pods as usize, "pod", "pods")
-        )];
-        facts.extend((problem.container.iter()).map(|name| format!("container {name}")));
-        facts.extend(problem.exit_code.map(|code| format!("exit code {code}")));
+        let facts = outlook::whereabouts(side, problem);
         let reason = self.style.paint(Tone::Bad, problem.reason.to_string());
-        format!("{reason} ({}): {}", facts.join(", "), problem.message)
+        format!("{reason} ({facts}): {}", problem.message)
     }
 
     fn checks(&self) -> String {
@@ -270,16 +237,11 @@ impl Screen<'_> {
     }
 
     fn tally(&self, rollout: &RolloutStatus) -> String {
-        let (failed, threshold) = (self.status.failed_checks, rollout.threshold);
-        let mut tally = format!("{failed} failed, rolls back at {threshold}");
-        if failed > 0 {
+        let mut tally = outlook::tally(self.status, rollout);
+        if self.status.failed_checks > 0 {
             tally = self.style.paint(Tone::Warning, tally);
         }
-        let is_checking = matches!(
-            self.status.phase,
-            Some(Phase::Progressing | Phase::WaitingPromotion)
-        ) && self.status.reason != Some(Reason::Draining);
-        let next = rollout.next.filter(|_| is_checking);
+        let next = outlook::next_check(self.status);
         let next = next.map(|next| match silence(self.canary, self.now) {
             Some(_) => "; the next is overdue".into(),
             None if next <= self.now => "; checking now".into(),
@@ -290,27 +252,16 @@ impl Screen<'_> {
 
     fn waiting(&self) -> String {
         let rollout = self.status.rollout.as_ref();
-        let gate = rollout.and_then(|rollout| rollout.gate.as_ref());
-        let gate = gate.map(|gate| {
-            let subject = gate.id.rsplit_once('@').map_or(&*gate.id, |(name, _)| name);
-            (subject, gate.deadline, &gate.last_answer)
-        });
-        // Analysis goes on behind a gate, so another wait may end sooner.
-        let nearest = (self.status.waiting.iter())
-            .map(|wait| (wait.subject.as_str(), wait.deadline, &wait.last_answer))
-            .filter(|(subject, ..)| gate.is_none_or(|(gate, ..)| gate != *subject));
-        let waits = (gate.map(|gate| ("Gate", gate)).into_iter())
-            .chain(nearest.map(|wait| ("Waiting", wait)));
         let mut text = String::new();
-        for (label, (subject, deadline, answer)) in waits {
-            let left = match deadline > self.now {
-                true => format!("{} left", self.until(deadline)),
+        for wait in outlook::waits(self.status) {
+            let left = match wait.deadline > self.now {
+                true => format!("{} left", self.until(wait.deadline)),
                 false => "expired".into(),
             };
             let left = self.style.paint(Tone::Warning, left);
-            text += &self.row(label, [format!("{subject}, {left}")]);
-
-            text += &self.row("Answer", answer.clone());
+            let label = if wait.is_gate { "Gate" } else { "Waiting" };
+            text += &self.row(label, [format!("{}, {left}", wait.subject)]);
+            text += &self.row("Answer", wait.last_answer.map(String::from));
         }
         if self.status.reason == Some(Reason::Draining) {
             let left = rollout.and_then(|rollout| rollout.next);
@@ -322,35 +273,17 @@ impl Screen<'_> {
     }
 
     fn expected(&self) -> String {
-        let status = self.status;
-        let gate = status
-            .rollout
-            .as_ref()
-            .and_then(|rollout| rollout.gate.as_ref());
-        if let Some(hold) = status
-            .rollout
-            .as_ref()
-            .and_then(|rollout| rollout.hold.as_ref())
-        {
-            let start = hold.expected_start.filter(|start| *start > self.now);
-            return self.row(
-                "Expected",
-                start.map(|start| format!("to start in about {}", self.until(start))),
-            );
-        }
-        let expected = status.expected_end;
+        let expected = outlook::expectation(self.status, self.now);
         let expected = expected.filter(|_| silence(self.canary, self.now).is_none());
-        let expected = expected.map(|end| {
-            match gate
-                .and_then(|gate| gate.seconds_after)
-                .map(Duration::from_secs)
-            {
-                Some(after) => format!("to end about {} after the gate opens", brief(after)),
-                None if end > self.now => {
-                    format!("to end in about {}, if all goes well", self.until(end))
-                }
-                None => format!("to have ended {} ago", brief(self.now.since(end))),
+        let expected = expected.map(|expected| match expected {
+            Expectation::Start(start) => format!("to start in about {}", self.until(start)),
+            Expectation::AfterGate(after) => {
+                format!("to end about {} after the gate opens", brief(after))
             }
+            Expectation::End(end) => {
+                format!("to end in about {}, if all goes well", self.until(end))
+            }
+            Expectation::Late(end) => format!("to have ended {} ago", brief(self.now.since(end))),
         });
         self.row("Expected", expected)
     }
@@ -381,9 +314,8 @@ impl Screen<'_> {
         self.row("Deadline", deadline) + &self.row("Ends by", ends_by) + &self.row("Ended", last)
     }
 
-    /// Rounded up, so that it reaches zero when the time is up.
     fn until(&self, time: Timestamp) -> String {
-        brief(time.since(self.now) + Duration::from_micros(999_999))
+        until(time, self.now)
     }
 
     fn row(&self, label: &str, lines: impl IntoIterator<Item = String>) -> String {

@@ -5,6 +5,8 @@ use std::time::Duration;
 use clap::builder::styling::{self, AnsiColor};
 use textwrap::core::display_width;
 
+use crate::time::Timestamp;
+
 #[derive(Clone, Copy, Debug)]
 pub struct Style {
     pub colour: bool,
@@ -89,6 +91,11 @@ pub fn brief(duration: Duration) -> String {
     let shown = shown.filter(|(amount, _)| *amount > 0);
     let text: String = shown.map(|(n, unit)| format!("{n}{unit}")).collect();
     if text.is_empty() { "0s".into() } else { text }
+}
+
+/// Rounded up, so that it reaches zero when the time is up.
+pub fn until(time: Timestamp, now: Timestamp) -> String {
+    brief(time.since(now) + Duration::from_micros(999_999))
 }
 
 pub fn count(amount: usize, one: &str, many: &str) -> String {

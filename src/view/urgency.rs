@@ -75,7 +75,7 @@ pub fn overdue(canary: &StoredCanary, now: Timestamp) -> Duration {
 }
 
 /// Each with the name of its side.
-pub(super) fn problems(canary: &StoredCanary) -> impl Iterator<Item = (&str, &Problem)> {
+pub fn problems(canary: &StoredCanary) -> impl Iterator<Item = (&str, &Problem)> {
     let status = &canary.status;
     let sides = [("primary", &status.primary), ("canary", &status.canary)];
     sides.into_iter().flat_map(|(name, side)| {
@@ -85,7 +85,7 @@ pub(super) fn problems(canary: &StoredCanary) -> impl Iterator<Item = (&str, &Pr
 }
 
 /// Before initialization is over, the user's own pods may serve, or none are expected to.
-pub(super) fn is_down(canary: &StoredCanary) -> bool {
+pub fn is_down(canary: &StoredCanary) -> bool {
     let status = &canary.status;
     let mut sides = status.primary.iter().chain(&status.canary);
     let is_adopted = status.observed_generation.is_some() && status.last_promoted_spec.is_some();

@@ -1,0 +1,119 @@
+//! Which commands a Canary would accept now, and what each would do.
+
+use super::progress::downtime_warning;
+use super::stored::StoredCanary;
+use super::urgency::problems;
+use super::{changes, outlook, silence};
+use crate::api::{Outcome, Phase, Reason, RolloutStatus, Verb};
+use crate::time::Timestamp;
+
+/// The one that moves a release on comes first, and the one that ends it last.
+pub fn offers(canary: &StoredCanary, now: Timestamp) -> Vec<Verb> {
+    let status = &canary.status;
+    let is_going = matches!(status.phase, Some(Phase::Terminating | Phase::Terminated));
+    if is_going || silence(canary, now).is_some() {
+        return Vec::new();
+    }
+    let force_helps = problems(canary).any(|(_, problem)| problem.force_helps);
+    let is_unpromoted = status.applied_revision() != status.promoted_revision();
+    let candidates = match (status.reason, &status.rollout) {
+        (None | Some(Reason::NotManaged | Reason::Suspended | Reason::InvalidSpec), _) => vec![],
+        (Some(Reason::Paused), rollout) => {
+            vec![(Verb::Resume, true), (Verb::Abort, rollout.is_some())]
+        }
+        (_, Some(rollout)) => vec![
+            (Verb::Approve, rollout.gate.is_some()),
+            (
+                Verb::Start,
+                rollout
+                    .hold
+                    .as_ref()
+                    .is_some_and(|hold| hold.allows_override),
+            ),
+            (Verb::Extend, status.next_deadline().is_some()),
+            (Verb::Pause, true),
+            (Verb::Promote, has_analysis_ahead(status.phase, rollout)),
+            (Verb::Force, force_helps),
+            (Verb::Abort, true),
+        ],
+        (_, None) => vec![
+            (Verb::Retry, status.attempt > 0 && is_unpromoted),
+            (Verb::Pause, true),
+            (Verb::Undo, canary.can_undo && last_release_stands(canary)),
+        ],
+    };
+    candidates
+        .into_iter()
+        .filter_map(|(verb, applies)| applies.then_some(verb))
+        .collect()
+}
+
+fn has_analysis_ahead(phase: Option<Phase>, rollout: &RolloutStatus) -> bool {
+    rollout.hold.is_none()
+        && !rollout.steps.is_empty()
+        && !matches!(phase, Some(Phase::Promoting | Phase::Finalising))
+}
+
+/// Whether the primary runs what the last good rollout put there.
+fn last_release_stands(canary: &StoredCanary) -> bool {
+    let mut history = canary.status.history.iter();
+    let changed_primary =
+        history.find(|past| past.outcome == Outcome::Succeeded || past.reason == Reason::Undone);
+    changed_primary.is_some_and(|past| past.reason == Reason::Promoted)
+}
+
+/// What a person agrees to by sending this command.
+pub fn consequence(verb: Verb, canary: &StoredCanary) -> String {
+    let status = &canary.status;
+    let images = |images: Option<&Vec<String>>, otherwise: &str| {
+        images
+            .filter(|images| !images.is_empty())
+            .map_or(otherwise.into(), |images| changes::listed(images))
+    };
+    let rollout = status.rollout.as_ref();
+    let target = status.canary.as_ref().map(|side| &side.images);
+    let new = images(
+        rollout.map(|rollout| &rollout.images).or(target),
+        "the new revision",
+    );
+    let old = images(
+        status.primary.as_ref().map(|side| &side.images),
+        "the promoted revision",
+    );
+    let weight = status.canary_weight;
+    match verb {
+        Verb::Approve => {
+            let gate = rollout.and_then(|rollout| rollout.gate.as_ref()).map_or("", outlook::gate_subject);
+            let next = match gate.split('/').next() {
+                Some("confirm-promotion") => "replaces the primary and takes all traffic, if its checks still pass",
+                Some("confirm-traffic-increase") => "gets more traffic, if its checks still pass",
+                _ => "starts its rollout",
+            };
+            format!("The gate {gate} opens, and {new} {next}.")
+        }
+        Verb::Abort => format!(
+            "The rollout of {new} ends as failed. All traffic returns to the promoted revision, and the canary's pods are stopped. The revision does not run again unless someone retries it."
+        ),
+        Verb::Retry => format!("The rollout of {new} runs again from its first step, with all of its gates and checks."),
+        Verb::Extend => "The deadline that is running moves later, and so does the time by which the rollout must end. Traffic stays as it is.".into(),
+        Verb::Promote => format!(
+            "The remaining gates and checks are skipped. Once its pods are ready, {new} replaces {old} and takes all traffic without further analysis."
+        ),
+        Verb::Pause if rollout.is_none() => "No new revision is rolled out until someone resumes this Canary.".into(),
+        Verb::Pause => format!(
+            "The canary keeps its {weight}% of traffic until someone resumes it. Meanwhile no deadline runs and no metric is checked, so a bad release is not rolled back."
+        ),
+        Verb::Resume => "Deadlines and checks run again, from where they stopped.".into(),
+        Verb::Force => downtime_warning(canary),
+        Verb::Undo => format!(
+            "The revision that was promoted before replaces {old}, with no analysis and no gate. Your manifests are not changed, so revert them too."
+        ),
+        Verb::Start => {
+            let policy = rollout.and_then(|rollout| rollout.hold.as_ref()?.policy.as_deref());
+            format!(
+                "The rollout of {new} skips the hold of {}. Its gates and checks still apply.",
+                policy.unwrap_or("its policy")
+            )
+        }
+    }
+}

@@ -1,0 +1,164 @@
+//! Where a rollout stands, in the pieces that the terminal and the dashboard both show.
+
+use std::cmp::Ordering;
+use std::time::Duration;
+
+use super::style::count;
+use crate::api::{
+    CanaryRequests, CanaryStatus, GateStatus, Phase, Problem, Reason, RolloutStatus, SideStatus,
+};
+use crate::time::Timestamp;
+
+/// The start, each step and the promotion. The ordering compares each with the present one.
+pub fn stations(status: &CanaryStatus, rollout: &RolloutStatus) -> Vec<(String, Ordering)> {
+    let weights = (rollout.steps.iter()).map(|weight| match (weight, rollout.iterations) {
+        (0, Some(all)) => format!("iteration {} of {all}", status.iterations.min(all.into())),
+        (0, None) => "mirror".into(),
+        _ => format!("{weight}%"),
+    });
+    let last = rollout.steps.len() + 1;
+    let present = match status.phase {
+        Some(Phase::Promoting | Phase::Finalising) => last,
+        _ => (rollout.step as usize).min(last),
+    };
+    let names = ["start".into()]
+        .into_iter()
+        .chain(weights)
+        .chain(["promote".into()]);
+    names
+        .enumerate()
+        .map(|(index, name)| (name, index.cmp(&present)))
+        .collect()
+}
+
+/// How requests are divided between the two sides.
+pub struct Split {
+    /// The canary's percentage, if the division is by weight.
+    pub weight: Option<usize>,
+    pub words: String,
+}
+
+/// `None` until Serin routes the app's traffic.
+pub fn split(status: &CanaryStatus) -> Option<Split> {
+    status.last_promoted_spec.as_ref()?;
+    let weight = status.canary_weight.clamp(0, 100) as usize;
+    let requests = status.rollout.as_ref().and_then(|rollout| rollout.requests);
+    let (weight, words) = match (requests, weight) {
+        (None, _) => (
+            Some(weight),
+            format!("canary {weight}%, primary {}%", 100 - weight),
+        ),
+        (Some(CanaryRequests::Matching), 0) => (None, "canary: the matching requests".into()),
+        (Some(CanaryRequests::Matching), _) => (
+            Some(weight),
+            format!("canary {weight}% of the matching requests"),
+        ),
+        (Some(CanaryRequests::Copies), _) => {
+            (None, "primary 100%, with copies to the canary".into())
+        }
+    };
+    Some(Split { weight, words })
+}
+
+pub fn pods(side: &SideStatus) -> String {
+    let (ready, desired, updated) = (side.ready, side.desired, side.updated);
+    match (ready, desired) {
+        (0, 0) => "stopped".into(),
+        (_, 0) => "stopping".into(),
+        _ if updated < desired => format!("{ready}/{desired} ready ({updated} updated)"),
+        _ => format!("{ready}/{desired} ready"),
+    }
+}
+
+/// Which pods and container have the problem.
+pub fn whereabouts(side: &str, problem: &Problem) -> String {
+    let mut facts = vec![format!(
+        "{} of the {side}",
+        count(problem.pods as usize, "pod", "pods")
+    )];
+    facts.extend((problem.container.iter()).map(|name| format!("container {name}")));
+    facts.extend(problem.exit_code.map(|code| format!("exit code {code}")));
+    facts.join(", ")
+}
+
+/// Something that the rollout waits for.
+pub struct Wait<'a> {
+    pub is_gate: bool,
+    pub subject: &'a str,
+    pub deadline: Timestamp,
+    pub last_answer: Option<&'a str>,
+}
+
+/// Analysis goes on behind a gate, so there may be a second wait that ends sooner.
+pub fn waits(status: &CanaryStatus) -> Vec<Wait<'_>> {
+    let gate = status
+        .rollout
+        .as_ref()
+        .and_then(|rollout| rollout.gate.as_ref());
+    let nearest = (status.waiting.iter())
+        .filter(|wait| gate.is_none_or(|gate| gate_subject(gate) != wait.subject));
+    let nearest = nearest.map(|wait| Wait {
+        is_gate: false,
+        subject: &wait.subject,
+        deadline: wait.deadline,
+        last_answer: wait.last_answer.as_deref(),
+    });
+    let gate = gate.map(|gate| Wait {
+        is_gate: true,
+        subject: gate_subject(gate),
+        deadline: gate.deadline,
+        last_answer: gate.last_answer.as_deref(),
+    });
+    gate.into_iter().chain(nearest).collect()
+}
+
+pub fn next_check(status: &CanaryStatus) -> Option<Timestamp> {
+    let is_checking = matches!(
+        status.phase,
+        Some(Phase::Progressing | Phase::WaitingPromotion)
+    ) && status.reason != Some(Reason::Draining);
+    status.rollout.as_ref()?.next.filter(|_| is_checking)
+}
+
+pub fn tally(status: &CanaryStatus, rollout: &RolloutStatus) -> String {
+    format!(
+        "{} failed, rolls back at {}",
+        status.failed_checks, rollout.threshold
+    )
+}
+
+/// What comes next if all goes well.
+pub enum Expectation {
+    /// Of a rollout that a policy holds.
+    Start(Timestamp),
+    /// The time to the end, once the gate opens.
+    AfterGate(Duration),
+    End(Timestamp),
+    /// It should have ended then.
+    Late(Timestamp),
+}
+
+pub fn expectation(status: &CanaryStatus, now: Timestamp) -> Option<Expectation> {
+    let rollout = status.rollout.as_ref();
+    if let Some(hold) = rollout.and_then(|rollout| rollout.hold.as_ref()) {
+        return hold
+            .expected_start
+            .filter(|start| *start > now)
+            .map(Expectation::Start);
+    }
+    let end = status.expected_end?;
+    Some(
+        match rollout.and_then(|rollout| rollout.gate.as_ref()?.seconds_after) {
+            Some(seconds) => Expectation::AfterGate(Duration::from_secs(seconds)),
+            None if end > now => Expectation::End(end),
+            None => Expectation::Late(end),
+        },
+    )
+}
+
+/// Its type and name, as `status.waiting` has them.
+pub fn gate_subject(gate: &GateStatus) -> &str {
+    gate.id
+        .rsplit_once('@')
+        .map_or(&gate.id, |(subject, _)| subject)
+}

@@ -1,0 +1,74 @@
+//! Access on one person's machine. Whoever reaches the port may look; acting needs the token.
+
+use std::sync::Arc;
+
+use axum::extract::Request;
+use axum::http::HeaderMap;
+use axum::http::header::HOST;
+use axum::http::uri::Authority;
+use axum::response::{IntoResponse, Redirect, Response};
+
+use super::sign_in::own_path;
+use super::{cookies, is_same_secret, new_secret};
+use crate::web::{Agent, Failure};
+
+pub struct Local {
+    pub(super) agent: Arc<Agent>,
+    port: u16,
+    token: String,
+}
+
+impl Local {
+    pub fn new(agent: Agent, port: u16) -> Self {
+        Self {
+            agent: agent.into(),
+            port,
+            token: new_secret(),
+        }
+    }
+
+    pub fn url(&self) -> String {
+        format!("http://127.0.0.1:{}/", self.port)
+    }
+
+    pub fn url_with_token(&self) -> String {
+        format!("{}?token={}", self.url(), self.token)
+    }
+
+    pub(super) fn has_token(&self, headers: &HeaderMap) -> bool {
+        cookies::read(headers, &self.cookie_name())
+            .is_some_and(|sent| is_same_secret(&sent, &self.token))
+    }
+
+    /// Refuses other host names, which a web page could point at this machine. Moves a token from
+    /// the URL into a cookie, so that it is not copied along with a link.
+    pub(super) fn admit(&self, request: &Request) -> Option<Response> {
+        let host = request
+            .headers()
+            .get(HOST)
+            .and_then(|host| Authority::try_from(host.as_bytes()).ok());
+        if !host.is_some_and(|host| matches!(host.host(), "127.0.0.1" | "localhost" | "[::1]")) {
+            let message = format!(
+                "This dashboard answers only as {}. To serve it under another name, start it with --sign-in.",
+                self.url()
+            );
+            return Some(Failure::forbidden(message).into_response());
+        }
+        let mut query = url::form_urlencoded::parse(request.uri().query()?.as_bytes());
+        let (_, token) = query.find(|(name, _)| name == "token")?;
+        Some(match is_same_secret(&token, &self.token) {
+            true => {
+                let cookie = cookies::set(&self.cookie_name(), &token, false);
+                (cookie, Redirect::to(own_path(request.uri().path()))).into_response()
+            }
+            false => Failure::forbidden(
+                "The token in this address is not that of the running dashboard. Open the address that `serin dashboard` printed when it started.",
+            ).into_response(),
+        })
+    }
+
+    /// Browsers share cookies between ports, and each cluster's dashboard has a token of its own.
+    fn cookie_name(&self) -> String {
+        format!("serin-token-{}", self.port)
+    }
+}

@@ -1,0 +1,114 @@
+//! Acts in one user's name. It holds that user's credentials and no others, so the API server
+//! decides what the user may do, and its audit log names them.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use tokio::time::timeout;
+
+use super::Demo;
+use super::failure::sentence;
+use super::fleet::{Fleet, Key};
+use crate::api::{Command, CommandAnswer, RolloutRecord};
+use crate::remote::{self, Delivery, Fate, Permission, Remote};
+use crate::time::human;
+use crate::view::stored::StoredCanary;
+
+/// For how long an answer of RBAC is believed.
+const RIGHTS_LIFETIME: Duration = Duration::from_secs(30);
+const MAX_KNOWN_RIGHTS: usize = 20_000;
+/// How long the controller has to answer, before the command is withdrawn.
+const ANSWER_LIMIT: Duration = Duration::from_secs(15);
+
+enum Backend {
+    Cluster(kube::Client),
+    Demo(Arc<Demo>),
+}
+
+pub struct Agent {
+    pub user: String,
+    backend: Backend,
+    rights: Mutex<HashMap<Permission, (bool, Instant)>>,
+}
+
+impl Agent {
+    /// Fails unless the cluster accepts the client's credentials.
+    pub async fn of(client: kube::Client) -> Result<Self, remote::Error> {
+        Ok(Self {
+            user: remote::whoami(&client).await?,
+            backend: Backend::Cluster(client),
+            rights: Mutex::default(),
+        })
+    }
+
+    pub fn in_demo(demo: Arc<Demo>) -> Self {
+        Self {
+            user: "demo-user".into(),
+            backend: Backend::Demo(demo),
+            rights: Mutex::default(),
+        }
+    }
+
+    pub async fn may(&self, permission: Permission) -> Result<bool, remote::Error> {
+        let Backend::Cluster(client) = &self.backend else {
+            return Ok(true);
+        };
+        let known = self.rights.lock().get(&permission).copied();
+        if let Some((is_allowed, _)) = known.filter(|(_, at)| at.elapsed() < RIGHTS_LIFETIME) {
+            return Ok(is_allowed);
+        }
+        let is_allowed = remote::is_allowed(client, &permission).await?;
+        let mut rights = self.rights.lock();
+        if rights.len() >= MAX_KNOWN_RIGHTS {
+            rights.clear();
+        }
+        rights.insert(permission, (is_allowed, Instant::now()));
+        Ok(is_allowed)
+    }
+
+    pub(super) async fn records(
+        &self,
+        canary: &StoredCanary,
+    ) -> Result<Vec<RolloutRecord>, remote::Error> {
+        match &self.backend {
+            Backend::Cluster(client) => {
+                Remote::new(client.clone(), &canary.namespace, &canary.name)
+                    .records()
+                    .await
+            }
+            Backend::Demo(demo) => Ok(demo.records(&Key::of(canary))),
+        }
+    }
+
+    /// The error says why there is no answer, and whether the command may still act.
+    pub(super) async fn send(
+        &self,
+        fleet: &Fleet,
+        canary: &StoredCanary,
+        command: Command,
+    ) -> Result<CommandAnswer, String> {
+        let silence = format!("no controller answered in {}", human(ANSWER_LIMIT));
+        let client = match &self.backend {
+            Backend::Cluster(client) => client,
+            Backend::Demo(demo) => {
+                return demo
+                    .send(&Key::of(canary), command)
+                    .ok_or(sentence(&silence));
+            }
+        };
+        let remote = Remote::new(client.clone(), &canary.namespace, &canary.name);
+        let mut delivery = Delivery::new(&remote, canary.uid.clone(), command);
+        let answer = delivery.deliver(fleet.follow(Key::of(canary)));
+        let cause = match timeout(ANSWER_LIMIT, answer).await {
+            Ok(Ok(answer)) => return Ok(answer),
+            Ok(Err(error)) => error.to_string(),
+            Err(_) => silence,
+        };
+        match delivery.give_up().await {
+            Fate::Answered(answer) => Ok(answer),
+            Fate::Unanswered(fate) => Err(sentence(&format!("{cause}; {fate}"))),
+        }
+    }
+}

@@ -1,0 +1,161 @@
+//! `serin dashboard --demo`: a dozen Canaries on the simulator's cluster, at the pace of real time.
+//! The real state machine runs them, so commands do what they would do on a cluster.
+
+mod actor;
+mod story;
+
+use std::collections::BTreeMap;
+use std::convert::Infallible;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use serde::Deserialize;
+use serde_json::Value;
+use tokio::sync::Notify;
+
+use self::actor::{Actor, Part};
+use super::fleet::Key;
+use crate::api::{Command, CommandAnswer, RolloutRecord};
+use crate::remote::Change;
+use crate::time::Timestamp;
+
+const TICK: Duration = Duration::from_millis(250);
+
+#[derive(Deserialize)]
+struct Cast {
+    usual: Value,
+    canaries: Vec<Part>,
+}
+
+pub struct Demo {
+    actors: Mutex<BTreeMap<Key, Actor>>,
+    commanded: Notify,
+}
+
+impl Demo {
+    /// Plays the past, so that each Canary is in its state at `now`.
+    pub fn new(now: Timestamp) -> anyhow::Result<Self> {
+        let Cast { usual, canaries } = serde_saphyr::from_str(include_str!("cast.yaml"))?;
+        let actors = canaries
+            .into_iter()
+            .map(|part| Actor::new(part, &usual, now));
+        let actors = actors.map(|actor| actor.map(|actor| (actor.key.clone(), actor)));
+        let demo = Self {
+            actors: Mutex::new(actors.collect::<Result<_, _>>()?),
+            commanded: Notify::new(),
+        };
+        demo.advance(now);
+        Ok(demo)
+    }
+
+    /// Takes the events of all Canaries in the order of time, because they share a line for a cap.
+    fn advance(&self, now: Timestamp) {
+        let mut actors = self.actors.lock();
+        loop {
+            let events = actors
+                .values_mut()
+                .filter_map(|actor| Some((actor.next_event()?, actor)));
+            let due = events
+                .filter(|(at, _)| *at <= now)
+                .min_by_key(|(at, _)| *at);
+            let Some((at, actor)) = due else {
+                return;
+            };
+            if let Some(board) = actor.play_until(at) {
+                actors.values_mut().for_each(|actor| actor.see(&board, at));
+            }
+        }
+    }
+
+    pub async fn play(&self, tell: impl Fn(Change)) -> Infallible {
+        tell(Change::Listed(
+            self.actors
+                .lock()
+                .values_mut()
+                .filter_map(Actor::news)
+                .collect(),
+        ));
+        loop {
+            let _ = tokio::time::timeout(TICK, self.commanded.notified()).await;
+            self.advance(Timestamp::now());
+            for canary in self.actors.lock().values_mut().filter_map(Actor::news) {
+                tell(Change::Put(canary.into()));
+            }
+        }
+    }
+
+    pub(super) fn records(&self, key: &Key) -> Vec<RolloutRecord> {
+        self.actors
+            .lock()
+            .get(key)
+            .map(Actor::records)
+            .unwrap_or_default()
+    }
+
+    /// `None` if that Canary's controller is down.
+    pub(super) fn send(&self, key: &Key, command: Command) -> Option<CommandAnswer> {
+        let now = Timestamp::now();
+        self.advance(now);
+        let id = self.actors.lock().get_mut(key)?.send(command, now);
+        self.advance(now);
+        self.commanded.notify_one();
+        self.actors.lock().get(key)?.answer(&id)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::view::{self, Standing, Urgency};
+
+    fn canaries(demo: &Demo) -> Vec<view::stored::StoredCanary> {
+        demo.actors
+            .lock()
+            .values_mut()
+            .filter_map(Actor::news)
+            .collect()
+    }
+
+    #[test]
+    fn the_demo_begins_with_each_canary_in_its_state() {
+        let now = Timestamp::from_micros(1_800_000_000_000_000);
+        let told = canaries(&Demo::new(now).unwrap())
+            .into_iter()
+            .map(|canary| {
+                let standing = Standing::of(&canary, Urgency::of(&canary, now));
+                let offers = view::offers(&canary, now);
+                format!(
+                    "{}: {standing}, {}, {offers:?}\n",
+                    canary.title(),
+                    view::headline(&canary, now)
+                )
+            });
+        insta::assert_snapshot!(told.collect::<String>(), @"");
+    }
+
+    #[test]
+    fn the_controller_accepts_every_command_that_is_offered() {
+        let mut tried = std::collections::BTreeSet::new();
+        // Sending a command changes a Canary, so each of its offers needs a demo of its own.
+        for nth in 0..7 {
+            let now = Timestamp::now();
+            let demo = Demo::new(now).unwrap();
+            for canary in canaries(&demo) {
+                let Some(&verb) = view::offers(&canary, now).get(nth) else {
+                    continue;
+                };
+                let mut command = Command::next(verb, &canary.status);
+                (command.by, command.reason) = (Some("5m".into()), Some("a test".into()));
+                let answer = demo.send(&Key::of(&canary), command).unwrap();
+                assert!(
+                    answer.accepted,
+                    "{verb} {}: {}",
+                    canary.title(),
+                    answer.message
+                );
+                tried.insert(verb.to_string());
+            }
+        }
+        assert_eq!(tried.len(), 10, "the demo lacks a command: {tried:?}");
+    }
+}
