@@ -93,6 +93,31 @@ tester:
   additionalVolumes: []
   additionalVolumeMounts: []
 
+# Web pages for the people who follow releases. See docs/dashboard.md.
+dashboard:
+  enabled: false
+  # The address at which browsers reach it, such as https://serin.example.com. Alerts link to it.
+  url: ""
+  # Offer no commands to anyone.
+  readOnly: false
+  # Let anyone who reaches it look at every Canary without signing in.
+  allowAnonymous: false
+  # Visitors can always sign in with a Kubernetes token. This adds a provider that the API server trusts.
+  oidc:
+    issuer: ""
+    clientId: ""
+    # A Secret with the key clientSecret. Empty means that the client is a public one.
+    secretName: ""
+    # A ConfigMap with the key ca.crt, if a private authority signed the provider's certificate.
+    caConfigMap: ""
+    scopes: [email, profile]
+  resources:
+    requests: { cpu: 50m, memory: 32Mi }
+    limits: { memory: 512Mi }
+  env: []
+  podLabels: {}
+  podAnnotations: {}
+
 # These hear of the Canaries that name no receiver. The chart keeps the URLs in a Secret.
 slack: { url: "", proxyUrl: "", channel: "", user: flagger }
 msteams: { url: "", proxyUrl: "" }

@@ -4,9 +4,9 @@ use textwrap::core::display_width;
 
 use super::stored::StoredCanary;
 use super::style::pad;
-use super::urgency::problems;
+use super::urgency::{looks_worse, problems};
 use super::{Style, Tone, silence};
-use crate::api::{GuardFinding, Phase, Reason};
+use crate::api::{Phase, Reason};
 use crate::text::excerpt;
 use crate::time::Timestamp;
 
@@ -96,9 +96,6 @@ fn suggestions(canary: &StoredCanary, now: Timestamp, program: &'static str) -> 
         return vec![("kubectl", FIND_CONTROLLER.into(), "is it running?")];
     }
     let is_promoted = status.applied_revision() == status.promoted_revision();
-    let mut guard = status.evidence.iter().flat_map(|it| &it.guard);
-    let looks_worse =
-        guard.any(|it| matches!(it.finding, GuardFinding::Suspect | GuardFinding::Worse));
     let suggestions = match (status.reason, &status.rollout) {
         (Some(Reason::Suspended), _) => [Some(edit("unset spec.suspend")), None, None],
         (Some(Reason::InvalidSpec), _) => [Some(edit("correct the spec")), None, None],
@@ -128,7 +125,7 @@ fn suggestions(canary: &StoredCanary, now: Timestamp, program: &'static str) -> 
         ],
         (_, Some(_)) if status.waiting.is_some() => [force, Some(extend), Some(abort)],
         (Some(Reason::Analysing), Some(_)) => [
-            (status.failed_checks == 0 && !looks_worse)
+            (status.failed_checks == 0 && !looks_worse(canary))
                 .then(|| serin("promote", "skip the remaining checks")),
             Some(serin("pause", "hold this step")),
             Some(abort),

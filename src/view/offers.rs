@@ -2,7 +2,7 @@
 
 use super::progress::downtime_warning;
 use super::stored::StoredCanary;
-use super::urgency::problems;
+use super::urgency::{looks_worse, problems};
 use super::{changes, outlook, silence};
 use crate::api::{Outcome, Phase, Reason, RolloutStatus, Verb};
 use crate::time::Timestamp;
@@ -97,7 +97,8 @@ pub fn consequence(verb: Verb, canary: &StoredCanary) -> String {
         Verb::Retry => format!("The rollout of {new} runs again from its first step, with all of its gates and checks."),
         Verb::Extend => "The deadline that is running moves later, and so does the time by which the rollout must end. Traffic stays as it is.".into(),
         Verb::Promote => format!(
-            "The remaining gates and checks are skipped. Once its pods are ready, {new} replaces {old} and takes all traffic without further analysis."
+            "The remaining gates and checks are skipped. Once its pods are ready, {new} replaces {old} and takes all traffic without further analysis.{}",
+            if status.failed_checks > 0 || looks_worse(canary) { " Its analysis so far has found signs that it is a bad release." } else { "" }
         ),
         Verb::Pause if rollout.is_none() => "No new revision is rolled out until someone resumes this Canary.".into(),
         Verb::Pause => format!(

@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::stored::StoredCanary;
-use super::urgency::is_down;
-use super::{Urgency, silence};
-use crate::api::HoldCause;
+use super::urgency::{is_down, looks_worse, problems};
+use super::{Urgency, outlook, silence};
+use crate::api::{CanaryStatus, ConditionType, HoldCause, Reason, RolloutStatus, Verb};
 use crate::time::Timestamp;
 
 /// In the order of showing.
@@ -79,11 +79,68 @@ pub fn spaced(word: &str) -> String {
     text
 }
 
-/// What matters most about a Canary, in a sentence or two.
+/// Why a Canary is where it is, in a sentence or two. Unlike `status.message` it begins with the
+/// cause, and leaves the times to a countdown.
 pub fn summary(canary: &StoredCanary, now: Timestamp) -> String {
-    match (canary.status.reason, silence(canary, now)) {
-        (None, _) => "No Serin controller has seen this Canary.".into(),
-        (_, Some(silence)) => format!("{} {}", silence.cause, silence.traffic),
-        (_, None) => canary.message().into(),
+    let status = &canary.status;
+    if let Some(silence) = silence(canary, now) {
+        return format!("{} {}", silence.cause, silence.traffic);
+    }
+    let told = match (status.reason, &status.rollout) {
+        (None, _) => Some("No Serin controller has seen this Canary.".into()),
+        (Some(Reason::Paused), _) => pause(status),
+        (_, Some(rollout)) if !canary.is(ConditionType::Stalled) && !canary.is_held() => {
+            progress(canary, rollout)
+        }
+        _ => None,
+    };
+    told.unwrap_or_else(|| canary.message().into())
+}
+
+fn pause(status: &CanaryStatus) -> Option<String> {
+    let mut answers = status.commands.iter();
+    let pause = answers.find(|answer| answer.accepted && answer.action == Some(Verb::Pause))?;
+    let reason = pause
+        .reason
+        .as_ref()
+        .map(|reason| format!(": \"{reason}\""));
+    Some(format!(
+        "Paused by {}{}. No deadline runs, and nothing is checked.",
+        pause.author.as_ref()?,
+        reason.unwrap_or_default()
+    ))
+}
+
+fn progress(canary: &StoredCanary, rollout: &RolloutStatus) -> Option<String> {
+    let status = &canary.status;
+    if let Some((side, problem)) = problems(canary).next() {
+        return Some(format!(
+            "The {side}'s pods are not ready: {}.",
+            problem.reason
+        ));
+    }
+    let wait = outlook::waits(status).into_iter().next();
+    let said = wait
+        .as_ref()
+        .and_then(|wait| wait.last_answer)
+        .map(|said| said.trim_end_matches('.'));
+    match wait {
+        Some(_) if rollout.hold.is_some() => Some(format!("It may not start yet: {}.", said?)),
+        Some(gate) if gate.is_gate => {
+            let said = said.map(|said| format!(": {said}")).unwrap_or_default();
+            Some(format!("It waits at the gate {}{said}.", gate.subject))
+        }
+        _ if looks_worse(canary) => Some(status.evidence.as_ref()?.guard.as_ref()?.message.clone()),
+        None if status.reason == Some(Reason::Analysing) => {
+            let (word, reached, all) = match rollout.iterations {
+                Some(all) => ("Iteration", status.iterations, all as usize),
+                None => ("Step", rollout.step.into(), rollout.steps.len()),
+            };
+            Some(format!(
+                "{word} {reached} of {all}. Checks: {}.",
+                outlook::tally(status, rollout)
+            ))
+        }
+        _ => None,
     }
 }

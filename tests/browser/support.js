@@ -40,12 +40,13 @@ export async function leave(page) {
 export async function dashboard(...flags) {
   const port = flags.includes("--port") ? [] : ["--port", "0"];
   const child = spawn(process.env.SERIN, ["dashboard", ...port, ...flags], { stdio: ["ignore", "pipe", "inherit"] });
-  process.on("exit", () => child.kill());
-  const ended = once(child, "exit");
+  const kill = () => child.kill();
+  process.on("exit", kill);
+  const ended = once(child, "exit").finally(() => process.off("exit", kill));
   const [line] = await Promise.race([once(createInterface(child.stdout), "line"), ended]);
   const url = new URL(String(line).split(" ").at(-1));
   const stop = async () => {
-    child.kill();
+    kill();
     await ended;
   };
   return { withToken: url.href, origin: url.origin, port: url.port, stop };

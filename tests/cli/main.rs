@@ -4,6 +4,7 @@
 
 mod check;
 mod connection;
+mod dashboard;
 mod files;
 mod onboarding;
 mod policies;

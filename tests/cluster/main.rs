@@ -13,6 +13,7 @@ mod bench;
 mod chart;
 mod commands;
 mod config;
+mod dashboard;
 mod deadlines;
 mod deletion;
 mod demo;

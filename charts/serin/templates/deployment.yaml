@@ -29,6 +29,7 @@
   "ingress-annotations-prefix" .Values.ingressAnnotationsPrefix
   "namespace" .Values.namespace
   "namespaces" (join "," .Values.namespaces)
+  "dashboard-url" .Values.dashboard.url
   "selector" .Values.selector
   "selector-labels" .Values.selectorLabels
   "include-label-prefix" .Values.includeLabelPrefix

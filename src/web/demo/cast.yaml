@@ -43,7 +43,7 @@ canaries:
     spec: { progressDeadlineSeconds: 1800, analysis: { failFast: false } }
   - title: payments/ledger
     story: fails-more
-    ago: 100s
+    ago: 5m
     spec:
       analysis: { interval: 2m, guard: { patience: 15m } }
   - title: payments/invoices

@@ -130,7 +130,20 @@ mod tests {
                     view::headline(&canary, now)
                 )
             });
-        insta::assert_snapshot!(told.collect::<String>(), @"");
+        insta::assert_snapshot!(told.collect::<String>(), @"
+        payments/invoices: attention, Paused, [Resume, Abort]
+        payments/ledger: attention, Waiting for evidence, [Extend, Pause, Promote, Abort]
+        payments/payouts: frozen, Held by policy, [Start, Extend, Pause, Abort]
+        platform/accounts: resting, Promoted, [Pause, Undo]
+        platform/notifications: attention, Controller silent, []
+        platform/onboarding: running, Analysing, [Pause, Promote, Abort]
+        platform/thumbnails: attention, Waiting for pods, [Extend, Pause, Promote, Force, Abort]
+        shop/catalog: queued, Held by policy, [Extend, Pause, Abort]
+        shop/checkout: attention, Waiting for gate, [Approve, Extend, Pause, Promote, Abort]
+        shop/recommendations: attention, Waiting for pods, [Extend, Pause, Promote, Abort]
+        shop/search: attention, Checks failed, [Retry, Pause, Undo]
+        shop/storefront: running, Analysing, [Pause, Promote, Abort]
+        ");
     }
 
     #[test]

@@ -64,7 +64,7 @@ impl Stagecraft {
                 ..usual.canary
             },
             Some(Story::FailsMore) => Quality {
-                error_rate: 0.006,
+                error_rate: 0.007,
                 ..usual.canary
             },
             _ => usual.canary,

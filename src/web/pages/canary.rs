@@ -158,7 +158,14 @@ impl Overview {
             } else {
                 "Wait expires in"
             };
-            let note = wait.last_answer.map_or(wait.subject.into(), |said| {
+            // The summary quotes a gate and a hold.
+            let is_quoted = wait.is_gate
+                || status
+                    .rollout
+                    .as_ref()
+                    .is_some_and(|rollout| rollout.hold.is_some());
+            let said = wait.last_answer.filter(|_| !is_quoted);
+            let note = said.map_or(wait.subject.into(), |said| {
                 format!("{}: {said}", wait.subject)
             });
             Tile {

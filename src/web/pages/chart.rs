@@ -10,8 +10,8 @@ use crate::view::report::step_name;
 
 const LEFT: f64 = 4.0;
 const RIGHT: f64 = 96.0;
-const TOP: f64 = 16.0;
-const BOTTOM: f64 = 72.0;
+const TOP: f64 = 18.0;
+const BOTTOM: f64 = 70.0;
 const MAX_POINTS: usize = 120;
 /// A step's name is left out if it would be nearer than this to the one before.
 const LABEL_WIDTH: f64 = 9.0;
@@ -23,6 +23,8 @@ pub struct Chart {
     latest: Badge,
     bounds: String,
     limits: Vec<Limit>,
+    /// The height and value of each end of the scale that is no bound.
+    extremes: Vec<(f64, String)>,
     points: Vec<Point>,
     /// Where each step begins, and its name.
     steps: Vec<(f64, String)>,
@@ -137,7 +139,14 @@ impl Chart {
                 label: format!("{word} {}", exact(bound?)),
             })
         });
+        let is_bound = |value| [check.min, check.max].contains(&Some(value));
+        let extremes = [(low, "lowest"), (high, "highest")]
+            .into_iter()
+            .filter(|(value, _)| low < high && !is_bound(*value));
         Self {
+            extremes: extremes
+                .map(|(value, word)| (y(value), format!("{word} {}", measured(value, check))))
+                .collect(),
             check: check.clone(),
             latest: latest(check),
             bounds: bounds(check.min, check.max),

@@ -238,7 +238,10 @@ impl Row {
     fn new(canary: Arc<StoredCanary>, may_act: bool, now: Timestamp) -> Self {
         let status = &canary.status;
         let change = match (&status.rollout, &status.primary) {
-            (Some(rollout), _) => changes::describe(&rollout.images, &rollout.changes).join("; "),
+            (Some(rollout), _) => changes::describe(&rollout.images, &rollout.changes)
+                .into_iter()
+                .next()
+                .unwrap_or_default(),
             (None, Some(primary)) => changes::listed(&primary.images),
             (None, None) => String::new(),
         };

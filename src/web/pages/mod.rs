@@ -160,3 +160,24 @@ impl Outage {
         })
     }
 }
+
+/// One of Serin's messages, which put commands and fields in backticks.
+#[derive(Template)]
+#[template(path = "parts/prose.html", config = "src/web/askama.toml")]
+pub struct Prose<'a> {
+    /// Every second one is code.
+    pieces: Vec<&'a str>,
+}
+
+impl askama::filters::HtmlSafe for Prose<'_> {}
+
+pub fn prose(text: &str) -> Prose<'_> {
+    let pieces = Vec::from_iter(text.split('`'));
+    Prose {
+        pieces: if pieces.len() % 2 == 1 {
+            pieces
+        } else {
+            vec![text]
+        },
+    }
+}

@@ -1,5 +1,6 @@
 //! `make bench`. These report figures, and assert only that what they measured has happened.
 
+mod dashboard;
 mod fleet;
 mod kubelets;
 mod line;
@@ -12,6 +13,10 @@ use crate::support::*;
 
 const ACCOUNT_NAMESPACE: &str = "default";
 
+fn benched() -> String {
+    std::env::var("SERIN_BENCHED").expect("run `make bench`")
+}
+
 /// The release build, under an account whose requests the audit log has.
 fn start_controller() -> Process {
     let _ = kubectl("create serviceaccount serin");
@@ -20,8 +25,7 @@ fn start_controller() -> Process {
     );
     let token = kubectl("create token serin --duration=3h").unwrap();
     let kubeconfig = write_kubeconfig("bench", API_SERVER, Some(token.trim()));
-    let program =
-        std::process::Command::new(std::env::var("SERIN_BENCHED").expect("run `make bench`"));
+    let program = std::process::Command::new(benched());
     Process::of(
         program,
         &format!("--kubeconfig={kubeconfig} --metrics-server={PROMETHEUS}"),
@@ -64,7 +68,11 @@ impl Audit {
 }
 
 fn resident_mib(process: &Process, field: &str) -> f64 {
-    let status = std::fs::read_to_string(format!("/proc/{}/status", process.id())).unwrap();
+    resident_mib_of(process.id(), field)
+}
+
+fn resident_mib_of(id: u32, field: &str) -> f64 {
+    let status = std::fs::read_to_string(format!("/proc/{id}/status")).unwrap();
     let line = status.lines().find(|line| line.starts_with(field)).unwrap();
     line.split_whitespace()
         .nth(1)
