@@ -53,7 +53,7 @@ pub(super) struct Spec {
 }
 
 /// What is worth keeping in memory of a target or a primary.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Workload {
     pub side: Side,
     pub selector: Selector,

@@ -18,7 +18,7 @@ pub enum Role {
     Primary,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Side {
     /// The digest of the pod template.
     pub template: String,
@@ -48,6 +48,7 @@ pub struct Side {
     pub ready: u32,
     pub available: u32,
     /// `None` until its pods have been read.
+    #[serde(skip)]
     pub diagnosis: Option<Diagnosis>,
 }
 
@@ -100,25 +101,24 @@ impl Side {
 }
 
 /// How a workload replaces its pods.
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Strategy {
     #[serde(rename = "type")]
     kind: StrategyKind,
     rolling_update: Option<RollingUpdate>,
     /// A DaemonSet's, which rounds up.
-    #[serde(skip)]
     is_by_node: bool,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 enum StrategyKind {
     Recreate,
     #[default]
     RollingUpdate,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 struct RollingUpdate {
     max_surge: Option<IntOrString>,

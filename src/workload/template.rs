@@ -61,7 +61,7 @@ struct Metadata {
     other: Members,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ContainerPort {
     pub name: String,
     pub number: i32,

@@ -5,6 +5,7 @@
 
 mod known_names;
 mod mirror;
+pub mod packed;
 pub mod pods;
 pub mod policies;
 pub mod raw_object;
@@ -26,7 +27,8 @@ use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use self::known_names::KnownNames;
-use self::summary::{Packed, Summary};
+use self::packed::{Packed, Packer};
+use self::summary::Summary;
 use crate::object::Kind;
 use crate::workload::Conventions;
 
@@ -74,12 +76,26 @@ impl fmt::Display for Key {
 pub struct Cache {
     pub conventions: Conventions,
     /// Boxed, since a table is up to half empty.
-    entries: Mutex<HashMap<Kind, HashMap<Name, Box<Entry>>>>,
+    entries: Mutex<HashMap<Arc<Kind>, HashMap<Name, Box<Entry>>>>,
+    packer: Packer,
     known_names: Mutex<KnownNames>,
 }
 
 /// `namespace/name`
-type Name = Box<str>;
+type Name = Arc<str>;
+
+/// Names an entry in a fifth of the memory of a [`Key`], by sharing the cache's own kind and name.
+pub struct Subscription(Arc<Kind>, Name);
+
+impl Subscription {
+    pub fn is_to(&self, key: &Key) -> bool {
+        let namespace = self
+            .1
+            .strip_suffix(&key.name)
+            .and_then(|rest| rest.strip_suffix('/'));
+        namespace == Some(&key.namespace) && *self.0 == key.kind
+    }
+}
 
 #[derive(Default)]
 struct Entry {
@@ -131,8 +147,8 @@ fn version(object: &impl ResourceExt) -> u128 {
     text.and_then(|text| text.parse().ok()).unwrap_or(0)
 }
 
-fn name(key: &Key) -> Name {
-    [&key.namespace, "/", &key.name].concat().into()
+fn name(key: &Key) -> String {
+    [&key.namespace, "/", &key.name].concat()
 }
 
 impl Cache {
@@ -146,24 +162,36 @@ impl Cache {
     fn with_entry<T>(&self, key: &Key, work: impl FnOnce(&mut Entry) -> T) -> Option<T> {
         let name = name(key);
         Some(work(
-            self.entries.lock().get_mut(&key.kind)?.get_mut(&name)?,
+            self.entries
+                .lock()
+                .get_mut(&key.kind)?
+                .get_mut(name.as_str())?,
         ))
     }
 
     fn pack(&self, kind: Kind, object: &DynamicObject) -> Packed {
-        Summary::of(kind, object, &self.conventions).into()
+        (self.packer).pack(kind, Summary::of(kind, object, &self.conventions))
     }
 
     /// Without a reader, the entry stays until [`Self::drop_unread`].
-    pub fn subscribe(&self, key: &Key, reader: Option<&Arc<Notify>>) {
+    pub fn subscribe(&self, key: &Key, reader: Option<&Arc<Notify>>) -> Subscription {
         let mut entries = self.entries.lock();
-        let entry = entries.entry(key.kind).or_default().entry(name(key));
-        entry.or_default().readers.extend(reader.cloned());
+        let of_kind = entries.entry(key.kind.into());
+        let kind = Arc::clone(of_kind.key());
+        let entry = of_kind.or_default().entry(name(key).into());
+        let subscription = Subscription(kind, Arc::clone(entry.key()));
+        let readers = &mut entry.or_default().readers;
+        match readers.is_empty() {
+            // Most entries have one reader, and a growing vector would make room for four.
+            true => *readers = reader.cloned().map_or_else(Vec::new, |reader| vec![reader]),
+            false => readers.extend(reader.cloned()),
+        }
+        subscription
     }
 
-    pub fn unsubscribe(&self, key: &Key, reader: &Arc<Notify>) {
-        let (mut entries, name) = (self.entries.lock(), name(key));
-        let of_kind = entries.entry(key.kind).or_default();
+    pub fn unsubscribe(&self, Subscription(kind, name): Subscription, reader: &Arc<Notify>) {
+        let mut entries = self.entries.lock();
+        let of_kind = entries.entry(kind).or_default();
         if let Some(entry) = of_kind.get_mut(&name) {
             entry.readers.retain(|other| !Arc::ptr_eq(other, reader));
             if entry.readers.is_empty() {
@@ -174,7 +202,7 @@ impl Cache {
 
     pub fn drop_unread(&self, kind: Kind) {
         let mut entries = self.entries.lock();
-        (entries.entry(kind).or_default()).retain(|_, entry| !entry.readers.is_empty());
+        (entries.entry(kind.into()).or_default()).retain(|_, entry| !entry.readers.is_empty());
     }
 
     /// `None` if only a GET can tell.
@@ -260,7 +288,7 @@ impl Cache {
     pub fn list_ended(&self, kind: Kind, watched: &str) {
         let mut known_names = self.known_names.lock();
         known_names.list_ended(kind, watched);
-        for (name, entry) in self.entries.lock().entry(kind).or_default() {
+        for (name, entry) in self.entries.lock().entry(kind.into()).or_default() {
             let (namespace, name) = name.split_once('/').unwrap_or_default();
             let key = Key::new(kind, namespace, name);
             let is_watched = watched.is_empty() || watched == namespace;
@@ -286,7 +314,7 @@ impl Cache {
 
     pub fn wake_all(&self, kind: Kind) {
         let mut entries = self.entries.lock();
-        (entries.entry(kind).or_default().values()).for_each(|entry| entry.wake_readers());
+        (entries.entry(kind.into()).or_default().values()).for_each(|entry| entry.wake_readers());
     }
 
     pub fn is_wanted(&self, key: &Key) -> bool {
@@ -363,7 +391,7 @@ mod tests {
         assert!(cache.lookup(&key).is_none());
         cache.list_ended(Kind::SERVICE, "");
         assert_eq!(seen(&cache, &key), None);
-        cache.unsubscribe(&key, &reader);
+        cache.unsubscribe(cache.subscribe(&key, None), &reader);
         cache.changed(&key, &at(5));
         cache.subscribe(&key, Some(&reader));
         assert!(cache.lookup(&key).is_none());
@@ -387,7 +415,7 @@ mod tests {
     #[test]
     fn keeps_nothing_that_nobody_reads() {
         let (cache, key, reader) = subscribed();
-        cache.unsubscribe(&key, &reader);
+        cache.unsubscribe(cache.subscribe(&key, None), &reader);
         cache.changed(&key, &at(5));
         assert!(!cache.is_wanted(&key));
     }

@@ -2,7 +2,7 @@
 //! autoscalers of its workloads, and whatever selects their pods. Each is kept under the keys by which
 //! a Canary asks for it.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 
 use kube::ResourceExt;
@@ -55,16 +55,18 @@ impl Relative {
 
 #[derive(Default)]
 struct Index {
-    entries: HashMap<Key, Entry>,
+    /// Keys are boxed, since a table is up to half empty.
+    entries: HashMap<Box<Key>, Entry>,
     /// The objects under each topic.
-    topics: HashMap<Key, Vec<Arc<Relative>>>,
+    topics: HashMap<Arc<Key>, Vec<Arc<Relative>>>,
     /// By kind and watched namespace, what a list under way has yet to show.
     unlisted: HashMap<(Kind, String), HashSet<Key>>,
 }
 
 #[derive(PartialEq)]
 struct Entry {
-    topics: HashSet<Key>,
+    /// Sorted, and each once.
+    topics: Box<[Arc<Key>]>,
     object: Arc<Relative>,
 }
 
@@ -74,6 +76,16 @@ pub fn topic(kind: Kind, words: String) -> Key {
         kind,
         namespace: String::new(),
         name: words,
+    }
+}
+
+/// What to subscribe to for a topic. All kinds that select pods share one, which saves each Canary
+/// a subscription for each of them.
+pub fn bell(topic: &Key) -> Key {
+    let is_shared = selectors::kinds().any(|kind| kind == topic.kind);
+    Key {
+        kind: if is_shared { Kind::SERVICE } else { topic.kind },
+        ..topic.clone()
     }
 }
 
@@ -107,7 +119,13 @@ impl Related {
                 let is_watched = |key: &&Key| {
                     key.kind == kind && (watched.is_empty() || key.namespace == watched)
                 };
-                let known = index.entries.keys().filter(is_watched).cloned().collect();
+                let known = index
+                    .entries
+                    .keys()
+                    .map(|key| &**key)
+                    .filter(is_watched)
+                    .cloned()
+                    .collect();
                 index.unlisted.insert(watch, known);
                 Vec::new()
             }
@@ -119,13 +137,13 @@ impl Related {
                     .collect()
             }
         };
-        changed.iter().for_each(|topic| cache.wake(topic));
+        changed.iter().for_each(|topic| cache.wake(&bell(topic)));
     }
 }
 
 impl Index {
     /// Gives the topics that have changed.
-    fn set(&mut self, key: Key, entry: Option<Entry>) -> Vec<Key> {
+    fn set(&mut self, key: Key, entry: Option<Entry>) -> Vec<Arc<Key>> {
         if self.entries.get(&key) == entry.as_ref() {
             return Vec::new();
         }
@@ -143,12 +161,13 @@ impl Index {
         if let Some(new) = entry {
             for topic in &new.topics {
                 let objects = self.topics.entry(topic.clone()).or_default();
+                objects.reserve_exact(1);
                 objects.push(Arc::clone(&new.object));
                 // So that a restart names the same rival.
                 objects.sort_by(|a, b| a.place().cmp(&b.place()));
                 changed.push(topic.clone());
             }
-            self.entries.insert(key, new);
+            self.entries.insert(key.into(), new);
         }
         changed
     }
@@ -164,7 +183,10 @@ fn entry(kind: Kind, object: &DynamicObject, conventions: &Conventions) -> Optio
         };
         let (topics, relative) = route().or_else(selecting)?;
         return Some(Entry {
-            topics: topics.into_iter().map(|words| topic(kind, words)).collect(),
+            topics: BTreeSet::from_iter(topics)
+                .into_iter()
+                .map(|words| topic(kind, words).into())
+                .collect(),
             object: relative.into(),
         });
     }
@@ -172,7 +194,7 @@ fn entry(kind: Kind, object: &DynamicObject, conventions: &Conventions) -> Optio
     let workload = (TargetKind::all_that_run_pods().map(Kind::from))
         .find(|kind| scaled["kind"] == kind.kind)?;
     Some(Entry {
-        topics: [Key::new(workload, &namespace, scaled["name"].as_str()?)].into(),
+        topics: [Key::new(workload, &namespace, scaled["name"].as_str()?).into()].into(),
         object: Arc::new(Relative::Autoscaler),
     })
 }

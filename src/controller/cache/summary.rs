@@ -1,7 +1,6 @@
 //! What is kept in memory of an object. A Secret's values never are.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::ResourceExt;
@@ -44,7 +43,6 @@ pub struct Summary {
 #[derive(Default, Serialize, Deserialize)]
 pub enum Body {
     Canary(CanaryBody),
-    #[serde(skip)]
     Workload(Box<Workload>),
     /// The checksum, if it is tracked.
     Config(Option<String>),
@@ -82,35 +80,6 @@ pub struct PlainBody {
     pub annotations: BTreeMap<String, String>,
     pub spec: Value,
     pub status: Value,
-}
-
-/// A summary as the cache keeps it. A tree of JSON takes ten times the memory of its text.
-#[derive(Clone)]
-pub enum Packed {
-    Whole(Arc<Summary>),
-    Text(Arc<[u8]>),
-}
-
-impl From<Summary> for Packed {
-    fn from(summary: Summary) -> Self {
-        match summary.body {
-            Body::Workload(_) => Self::Whole(summary.into()),
-            _ => Self::Text(serde_json::to_vec(&summary).unwrap_or_default().into()),
-        }
-    }
-}
-
-impl Packed {
-    pub fn unpack(&self) -> Arc<Summary> {
-        match self {
-            Self::Whole(summary) => Arc::clone(summary),
-            Self::Text(text) => Arc::new(serde_json::from_slice(text).unwrap_or_default()),
-        }
-    }
-
-    pub fn is(&self, other: &Self) -> bool {
-        matches!((self, other), (Self::Text(a), Self::Text(b)) if Arc::ptr_eq(a, b))
-    }
 }
 
 impl CanaryBody {

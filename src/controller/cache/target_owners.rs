@@ -1,6 +1,7 @@
 //! Which Canary a target belongs to, where several name it.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use kube::ResourceExt;
 use kube::api::DynamicObject;
@@ -13,12 +14,12 @@ use crate::time::Timestamp;
 
 /// The names of the Canaries on each target, oldest first.
 #[derive(Default)]
-pub struct TargetOwners(Mutex<HashMap<Key, Vec<(Timestamp, String)>>>);
+pub struct TargetOwners(Mutex<HashMap<Arc<Key>, Vec<(Timestamp, String)>>>);
 
 /// One Canary's entry.
 #[derive(PartialEq)]
 pub struct TargetOwner {
-    target: Key,
+    target: Arc<Key>,
     created: Timestamp,
     canary: String,
 }
@@ -27,10 +28,10 @@ impl TargetOwner {
     pub fn of(canary: &DynamicObject) -> Option<Self> {
         let target = TargetRef::deserialize(&canary.data["spec"]["targetRef"]).ok()?;
         Some(Self {
-            target: Key {
+            target: Arc::new(Key {
                 name: target.name.clone(),
                 ..Key::of(target.resolved_kind().into(), canary)
-            },
+            }),
             created: Timestamp::from(&canary.creation_timestamp()?),
             canary: canary.name_any(),
         })
@@ -43,6 +44,7 @@ impl TargetOwners {
         let rivals = target_owners.entry(owner.target.clone()).or_default();
         // Within one second, the order of arrival decides.
         let place = rivals.partition_point(|(created, _)| *created <= owner.created);
+        rivals.reserve_exact(1);
         rivals.insert(place, (owner.created, owner.canary.clone()));
     }
 

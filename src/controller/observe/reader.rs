@@ -7,9 +7,10 @@ use kube::api::DynamicObject;
 use tokio::sync::Notify;
 use tokio::time::timeout;
 
-use crate::controller::cache::Key;
-use crate::controller::cache::related::Relative;
-use crate::controller::cache::summary::{Body, Packed, Summary};
+use crate::controller::cache::packed::Packed;
+use crate::controller::cache::related::{self, Relative};
+use crate::controller::cache::summary::{Body, Summary};
+use crate::controller::cache::{Key, Subscription};
 use crate::controller::{Shared, client};
 use crate::object::Kind;
 use crate::rollout::Seen;
@@ -27,7 +28,7 @@ pub struct Reader {
     pub wake: Arc<Notify>,
     namespace: String,
     /// Each with whether the present reconcile has read it.
-    subscribed: Vec<(Key, bool)>,
+    subscribed: Vec<(Subscription, bool)>,
     /// What the present reconcile has unpacked.
     unpacked: Vec<(Packed, Arc<Summary>)>,
     /// The pods that it has listed, by workload.
@@ -61,11 +62,15 @@ impl Reader {
     }
 
     pub fn subscribe(&mut self, key: &Key) {
-        match self.subscribed.iter_mut().find(|(known, _)| known == key) {
+        match self
+            .subscribed
+            .iter_mut()
+            .find(|(known, _)| known.is_to(key))
+        {
             Some((_, is_read)) => *is_read = true,
             None => {
-                self.shared.kube.cache.subscribe(key, Some(&self.wake));
-                self.subscribed.push((key.clone(), true));
+                let subscription = self.shared.kube.cache.subscribe(key, Some(&self.wake));
+                self.subscribed.push((subscription, true));
             }
         }
     }
@@ -81,13 +86,13 @@ impl Reader {
     }
 
     pub fn drop_unread(&mut self) {
-        for (key, _) in self.subscribed.extract_if(.., |(_, is_read)| !*is_read) {
-            self.shared.kube.cache.unsubscribe(&key, &self.wake);
+        for (unread, _) in self.subscribed.extract_if(.., |(_, is_read)| !*is_read) {
+            self.shared.kube.cache.unsubscribe(unread, &self.wake);
         }
         self.subscribed.shrink_to_fit();
     }
 
-    fn unpack(&mut self, packed: Packed) -> Arc<Summary> {
+    pub(super) fn unpack(&mut self, packed: Packed) -> Arc<Summary> {
         if let Some((_, summary)) = self.unpacked.iter().find(|(known, _)| known.is(&packed)) {
             return Arc::clone(summary);
         }
@@ -126,7 +131,7 @@ impl Reader {
 
     /// The objects of this kind that are kept under `topic`.
     pub async fn related(&mut self, kind: Kind, topic: &Key) -> Result<Vec<Arc<Relative>>, String> {
-        self.subscribe(topic);
+        self.subscribe(&related::bell(topic));
         self.require_list(kind).await?;
         Ok(self.shared.watches.related.under(topic))
     }

@@ -91,17 +91,14 @@ impl Reader {
             side.is_autoscaled = !(self.related(Kind::AUTOSCALER, &key).await)
                 .is_ok_and(|scalers| scalers.is_empty());
         }
-        let watches = &self.shared.watches;
-        if !watches.have_pods() {
+        if !self.shared.watches.have_pods() {
             self.must_poll = true;
         } else if side.diagnosis.is_none()
             && let Some(set) = self.shared.kube.cache.lookup(&key).flatten()
         {
-            side.diagnosis = Some(watches.pods.diagnosis(
-                &key,
-                &set.unpack().uid,
-                &workload.pod_mark,
-            ));
+            let set = self.unpack(set);
+            let pods = &self.shared.watches.pods;
+            side.diagnosis = Some(pods.diagnosis(&key, &set.uid, &workload.pod_mark));
         }
         Seen::Found(side)
     }

@@ -119,6 +119,8 @@ pub fn topics_of(route: &DynamicObject) -> (Vec<String>, Vec<GatewayRef>) {
         .flat_map(GatewayRef::deserialize);
     let mut parents = Vec::from_iter(parents.map(|parent| resolved(&parent, &namespace)));
     parents.retain(|parent| !reports.iter().any(|entry| entry.is_refusal_by(parent)));
+    // The controller keeps these for every route of the cluster.
+    parents.shrink_to_fit();
 
     let rules = items(&spec["rules"]);
     let matches = rules.iter().flat_map(|rule| match items(&rule["matches"]) {
