@@ -1,7 +1,7 @@
 # docs/development.md describes these targets.
 .PHONY: demo demo-cluster check test test-all lint build lab-programs test-local test-properties \
   test-providers test-cluster test-install check-beside-cluster bench bench-guard bench-tester soak crds \
-  lint-scripts lint-dependencies test-oldest version image dist
+  programs lint-scripts lint-dependencies test-oldest version image dist
 
 LAB := tests/lab/lab
 # The last release. The upgrade test hands rollouts from it to the program under test.
@@ -38,6 +38,7 @@ demo:
 	@for scenario in healthy metric-breach gate-closed; do \
 	  cargo run --quiet -- simulate examples/gateway-api.yaml --scenario $$scenario || exit; echo; \
 	done
+	@echo 'To see a dozen rollouts in your browser, run: cargo run -- dashboard --demo'
 
 -include tests/browser/browser.mk
 -include docs/book.mk
@@ -45,15 +46,19 @@ demo:
 demo-cluster:
 	@tests/cluster/run demo:: --ignored --nocapture --quiet
 
-check: lint test-local test-properties test-providers
+check: lint test-local test-properties test-providers test-browser
 
-# The cluster tests mostly wait, so the light checks run beside them. The property tests take every
-# core for minutes, which would make the cluster tests miss their deadlines.
+# The cluster tests mostly wait, so the light checks run beside them. The browser and property tests
+# take every core, which would make the cluster tests miss their deadlines.
 test:
 	cargo fmt --check
-	@$(TOGETHER) build lab-programs
+	@$(TOGETHER) build programs
 	@$(TOGETHER) test-cluster check-beside-cluster
-	@$(MAKE) --no-print-directory test-properties
+	@$(MAKE) --no-print-directory --jobs=1 test-browser test-properties
+
+# In turn, because both use apt.
+programs:
+	@$(MAKE) --no-print-directory --jobs=1 lab-programs browser-programs
 
 # Clippy comes last, because it keeps the build folder locked, and yields the processor.
 check-beside-cluster:
@@ -83,7 +88,7 @@ $(RELEASED):
 # --all-targets leaves out the tests that need servers, even beside a --test that names them.
 lint:
 	cargo fmt --check
-	@$(MAKE) --no-print-directory --jobs=1 lint-scripts lint-dependencies
+	@$(MAKE) --no-print-directory --jobs=1 lint-javascript lint-scripts lint-dependencies
 	cargo clippy --quiet --locked --all-targets -- -D warnings
 	cargo clippy --quiet --locked --test '*' -- -D warnings
 
@@ -113,7 +118,7 @@ test-providers: lab-programs
 	@$(call with_lab,the tests against metrics servers,\
 	  SERIN_SERVERS=$$(dirname "$$($(LAB) tool promtool)") cargo test --locked --test providers -- $(SLOW))
 
-test-cluster:
+test-cluster: browser-programs
 	@$(call with_lab,the cluster tests,tests/cluster/run '' $(SLOW))
 
 test-install:

@@ -109,7 +109,7 @@ impl Act {
     }
 
     async fn find(&self, connection: &Connection) -> anyhow::Result<(Remote, StoredCanary)> {
-        let remote = Remote::connect(connection, &self.name).await?;
+        let remote = connection.canary(&self.name).await?;
         let canary = remote.get().await?;
         canary.require_managed()?;
         Ok((remote, canary))

@@ -39,6 +39,13 @@ impl Connection {
         client_of(self.config().await?)
     }
 
+    /// The Canary of this name in the chosen namespace.
+    pub async fn canary(&self, name: &str) -> anyhow::Result<Remote> {
+        let client = self.client().await?;
+        let namespace = client.default_namespace().to_owned();
+        Ok(Remote::new(client, &namespace, name))
+    }
+
     /// Its default namespace is the chosen one, or else the context's.
     pub async fn config(&self) -> anyhow::Result<Config> {
         let mut config = self.stored_config().await?;
@@ -89,14 +96,6 @@ impl Connection {
             .into_iter()
             .filter_map(|(flag, value)| Some((flag, value?)));
         Invocation::new(super::program(), given)
-    }
-}
-
-impl Remote {
-    pub async fn connect(connection: &Connection, name: &str) -> anyhow::Result<Self> {
-        let client = connection.client().await?;
-        let namespace = client.default_namespace().to_owned();
-        Ok(Self::new(client, &namespace, name))
     }
 }
 

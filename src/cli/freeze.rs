@@ -7,13 +7,13 @@ use kube::api::DynamicObject;
 use serde_json::json;
 use tokio::time::{sleep, timeout};
 
-use super::cluster::{Error, Objects};
 use super::output::print;
 use super::settings::limit;
 use super::{Connection, Exit, act, complain};
 use crate::api::{self, RolloutPolicySpec};
 use crate::object::Kind;
 use crate::policy::Policy;
+use crate::remote::{Error, Objects};
 use crate::time::{Timestamp, human};
 
 const NAME: &str = "serin-freeze";

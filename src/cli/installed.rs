@@ -7,12 +7,12 @@ use clap::{ArgMatches, Args, Command, FromArgMatches};
 use kube::ResourceExt;
 use kube::api::DynamicObject;
 
-use super::cluster::{Error, Objects};
 use super::complain;
 use super::settings::PlanFlags;
 use crate::json::items;
 use crate::object::Kind;
 use crate::plan::Settings;
+use crate::remote::{Error, Objects};
 
 const NAME_LABEL: &str = "app.kubernetes.io/name";
 

@@ -7,11 +7,11 @@ use futures::StreamExt;
 use serde_json::json;
 use tokio::time::timeout;
 
-use super::cluster::{Error, Objects, Remote};
 use super::connection::canary_name;
 use super::output::{self, Output};
 use super::{Connection, Exit, complain};
 use crate::object::Kind;
+use crate::remote::{Error, Objects, Remote};
 use crate::time::Timestamp;
 use crate::view;
 use crate::view::stored::StoredCanary;
@@ -33,7 +33,7 @@ pub struct Status {
 
 impl Status {
     pub async fn run(self, connection: &Connection) -> anyhow::Result<Exit> {
-        let remote = Remote::connect(connection, &self.name).await?;
+        let remote = connection.canary(&self.name).await?;
         let canary = remote.get().await?;
         let invocation = connection.invocation();
         let render = |canary: &StoredCanary| {
@@ -150,7 +150,7 @@ pub struct History {
 
 impl History {
     pub async fn run(self, connection: &Connection) -> anyhow::Result<Exit> {
-        let canary = Remote::connect(connection, &self.name).await?.get().await?;
+        let canary = connection.canary(&self.name).await?.get().await?;
         let status = &canary.status;
         let data = json!({ "history": status.history, "commands": status.commands });
         let text = |style| view::history(&canary, Timestamp::now(), style);

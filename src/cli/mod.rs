@@ -35,7 +35,6 @@ use self::connection::Connection;
 use self::output::print;
 use crate::api::{self, Verb};
 use crate::controller;
-use crate::remote as cluster;
 use crate::text::excerpt;
 pub use crate::view::stored::StoredCanary;
 

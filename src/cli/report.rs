@@ -3,7 +3,6 @@
 use anyhow::Context as _;
 use clap::Args;
 
-use super::cluster::{Objects, Remote};
 use super::connection::canary_name;
 use super::output::Output;
 use super::{Connection, Exit, complain};
@@ -23,17 +22,12 @@ pub struct Report {
 
 impl Report {
     pub async fn run(self, connection: &Connection) -> anyhow::Result<Exit> {
-        let client = connection.client().await?;
-        let namespace = client.default_namespace().to_owned();
-        let remote = Remote::new(client.clone(), &namespace, &self.name);
+        let remote = connection.canary(&self.name).await?;
         let canary = remote.get().await?;
-        let objects = Objects::new(client, records::KIND, Some(&namespace));
-        let listed = objects.list(Some(&records::selector(&self.name))).await;
-        let listed = listed.unwrap_or_else(|error| {
+        let stored = remote.records().await.unwrap_or_else(|error| {
             complain(&format!("cannot read the stored records: {error}"));
             Vec::new()
         });
-        let stored = Vec::from_iter(listed.iter().filter_map(records::decode));
         let record = records::find(&canary, &stored, self.number);
         let record = record.with_context(|| self.why_none(&canary))?;
         self.output

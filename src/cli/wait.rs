@@ -13,13 +13,13 @@ use serde::Serialize;
 use serde_json::json;
 use tokio::time::{Instant, timeout};
 
-use super::cluster::{Error, Remote};
 use super::connection::canary_name;
 use super::look::Scope;
 use super::output::{self, Output};
 use super::settings::limit;
 use super::{Connection, Exit, complain};
 use crate::api::{Phase, REFRESH_ANNOTATION, Reason};
+use crate::remote::{Error, Remote};
 use crate::time::{Timestamp, human};
 use crate::view::stored::StoredCanary;
 use crate::view::verdict::{Awaited, AwaitedImages, Fate, Verdict};
@@ -65,9 +65,7 @@ fn image(text: &str) -> Result<String, &'static str> {
 impl Wait {
     pub async fn run(self, connection: &Connection) -> anyhow::Result<Exit> {
         if let [name] = &self.names[..] {
-            let (canary, verdict) = self
-                .follow(Remote::connect(connection, name).await?)
-                .await?;
+            let (canary, verdict) = self.follow(connection.canary(name).await?).await?;
             self.output.show(&verdict, |style| {
                 view::verdict(&canary.title(), &verdict, style)
             })?;

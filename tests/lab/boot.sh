@@ -69,6 +69,7 @@ control_plane() { # control_plane CONTROLLERS
     --kubelet-preferred-address-types=InternalIP --authorization-mode=RBAC --service-cluster-ip-range=10.96.0.0/16 \
     --enable-admission-plugins=OwnerReferencesPermissionEnforcement \
     --service-account-issuer=lab --service-account-key-file=tls.crt --service-account-signing-key-file=tls.key \
+    --oidc-issuer-url="https://$node_ip:9444" --oidc-client-id=serin --oidc-ca-file=ca.crt --oidc-username-prefix=oidc: \
     --audit-policy-file="$here/audit-policy.yaml" --audit-log-path=log/audit.jsonl --audit-log-maxsize=4000
   await kube-apiserver kubectl get --raw /readyz
   start kube-controller-manager --kubeconfig="$KUBECONFIG" --controllers="$1" --leader-elect=false --secure-port=0 \

@@ -7,10 +7,10 @@ use super::lookup::Lookup;
 use super::review::Remark;
 use crate::adoption::{self, App, selectors, service};
 use crate::api::{Loss, LossReason};
-use crate::cli::cluster::Error;
 use crate::cli::manifests::Manifest;
 use crate::object::{Kind, Object};
 use crate::plan::{Plan, Settings};
+use crate::remote::Error;
 use crate::workload::kinds::in_place::Target;
 use crate::workload::{OWNER_LABEL, Workload};
 

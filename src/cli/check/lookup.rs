@@ -11,11 +11,11 @@ use serde_json::Value;
 use super::references::{Found, Key};
 use super::route::{self, Neighbours};
 use crate::adoption::selectors::{self, Selecting};
-use crate::cli::cluster::{Error, Objects};
 use crate::cli::connection::is_name;
 use crate::cli::manifests::Manifest;
 use crate::object::Kind;
 use crate::plan::Conventions;
+use crate::remote::{Error, Objects};
 
 /// Asking for one object tells a missing kind from a missing name, and needs no `list`.
 const ANY_NAME: &str = "serin-check";

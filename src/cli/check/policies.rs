@@ -7,11 +7,11 @@ use kube::ResourceExt;
 
 use super::Lookup;
 use super::review::Remark;
-use crate::cli::cluster::Error;
 use crate::cli::manifests::Manifest;
 use crate::object::Kind;
 use crate::plan::Plan;
 use crate::policy::{self, Policy};
+use crate::remote::Error;
 use crate::rollout::Memory;
 
 /// By namespace, so that a thousand Canaries ask once.

@@ -11,10 +11,10 @@ use serde_json::Value;
 use super::lookup::Lookup;
 use super::review::Remark;
 use crate::api::{BackendRef, GATEWAY_GROUP, RouteReason, RouteStatus};
-use crate::cli::cluster::Error;
 use crate::cli::manifests::Manifest;
 use crate::object::{Kind, Object};
 use crate::plan::Plan;
+use crate::remote::Error;
 use crate::router::{
     self, Environment, Health, Inspection, Neighbour, Parent, Progress, own_routes,
 };

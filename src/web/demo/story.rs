@@ -92,6 +92,13 @@ impl World for Stagecraft {
         })
     }
 
+    fn crash_log(&self, _: Release) -> Option<String> {
+        Some(
+            "starting\nloading /models/model.bin\nfatal: cannot load <model.bin>: no such file\n"
+                .into(),
+        )
+    }
+
     fn counts(&self, counting: &Counting, cluster: &Cluster) -> (Duration, Result<Sample, String>) {
         (
             Duration::ZERO,
