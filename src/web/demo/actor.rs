@@ -166,7 +166,7 @@ impl Actor {
         };
         if status.canary_weight >= TURNING_POINT && std::mem::take(&mut self.has_twist) {
             match story {
-                Story::Paused => self.act(Verb::Pause, "Waiting for the database migration."),
+                Story::Paused => self.act(Verb::Pause, "Waiting for the database migration"),
                 Story::LosesController => self.sim.crash(DAY),
                 _ => {}
             }

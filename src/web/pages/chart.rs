@@ -15,6 +15,7 @@ const BOTTOM: f64 = 70.0;
 const MAX_POINTS: usize = 120;
 /// A step's name is left out if it would be nearer than this to the one before.
 const LABEL_WIDTH: f64 = 9.0;
+const LABEL_HEIGHT: f64 = 8.0;
 
 #[derive(Template)]
 #[template(path = "parts/chart.html", config = "src/web/askama.toml")]
@@ -139,13 +140,16 @@ impl Chart {
                 label: format!("{word} {}", exact(bound?)),
             })
         });
-        let is_bound = |value| [check.min, check.max].contains(&Some(value));
-        let extremes = [(low, "lowest"), (high, "highest")]
-            .into_iter()
-            .filter(|(value, _)| low < high && !is_bound(*value));
+        let is_apart = |value, bound: Option<f64>| {
+            bound.is_none_or(|bound| (y(value) - y(bound)).abs() >= LABEL_HEIGHT)
+        };
+        let extremes = [(low, "lowest", check.min), (high, "highest", check.max)].into_iter();
+        let extremes = extremes.filter(|&(value, _, bound)| {
+            low < high && is_apart(value, bound) && ![check.min, check.max].contains(&Some(value))
+        });
         Self {
             extremes: extremes
-                .map(|(value, word)| (y(value), format!("{word} {}", measured(value, check))))
+                .map(|(value, word, _)| (y(value), format!("{word} {}", measured(value, check))))
                 .collect(),
             check: check.clone(),
             latest: latest(check),

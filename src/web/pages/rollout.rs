@@ -96,19 +96,23 @@ impl Rollout {
             return Vec::new();
         };
         let row = |label, cell: fn(&Served) -> Option<String>| {
-            let [canary, primary] = [Some(&counted.canary), counted.primary.as_ref()]
-                .map(|served| served.and_then(cell).unwrap_or("unknown".into()));
-            Comparison {
-                label,
-                canary,
-                primary,
-            }
+            let cells = [Some(&counted.canary), counted.primary.as_ref()]
+                .map(|served| served.and_then(cell));
+            cells.iter().any(Option::is_some).then(|| {
+                let [canary, primary] = cells.map(|cell| cell.unwrap_or("unknown".into()));
+                Comparison {
+                    label,
+                    canary,
+                    primary,
+                }
+            })
         };
-        vec![
+        let rows = [
             row("Requests", |served| Some(grouped(served.requests))),
             row("Errors", evidence::errors),
             row("Time", evidence::mean),
-        ]
+        ];
+        rows.into_iter().flatten().collect()
     }
 
     pub fn when(&self, at: &Timestamp) -> String {
