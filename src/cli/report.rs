@@ -24,7 +24,7 @@ impl Report {
     pub async fn run(self, connection: &Connection) -> anyhow::Result<Exit> {
         let remote = connection.canary(&self.name).await?;
         let canary = remote.get().await?;
-        let stored = remote.records().await.unwrap_or_else(|error| {
+        let stored = remote.records(&canary).await.unwrap_or_else(|error| {
             complain(&format!("cannot read the stored records: {error}"));
             Vec::new()
         });

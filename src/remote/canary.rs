@@ -1,5 +1,7 @@
 //! Reading, following and annotating one Canary.
 
+use std::time::Duration;
+
 use futures::stream::{self, BoxStream};
 use futures::{StreamExt, TryStreamExt};
 use kube::api::{DynamicObject, ListParams, Patch, PatchParams, WatchEvent, WatchParams};
@@ -9,8 +11,11 @@ use tokio::time::sleep;
 use super::{Error, MANAGER, Objects, RECONNECT_PAUSE, WATCH_LIMIT, WATCH_SECONDS, whoami};
 use crate::api::RolloutRecord;
 use crate::object::Kind;
+use crate::time::Timestamp;
 use crate::view::records;
 use crate::view::stored::StoredCanary;
+
+const RECORD_PAUSES: [Duration; 5] = [Duration::from_millis(400); 5];
 
 /// One Canary in the cluster.
 #[derive(Clone)]
@@ -33,15 +38,25 @@ impl Remote {
         self.canaries.get(&self.name).await.map(Into::into)
     }
 
-    /// The stored records of its rollouts.
-    pub async fn records(&self) -> Result<Vec<RolloutRecord>, Error> {
+    /// The stored records of its rollouts. A record is written after status, so just after a verdict
+    /// this waits a moment for it.
+    pub async fn records(&self, canary: &StoredCanary) -> Result<Vec<RolloutRecord>, Error> {
         let objects = Objects::new(
             self.client(),
             records::KIND,
             self.canaries.namespace.as_deref(),
         );
-        let listed = objects.list(Some(&records::selector(&self.name))).await?;
-        Ok(listed.iter().filter_map(records::decode).collect())
+        let (selector, mut pauses) = (records::selector(&self.name), RECORD_PAUSES.into_iter());
+        loop {
+            let listed = objects.list(Some(&selector)).await?;
+            let stored = Vec::from_iter(listed.iter().filter_map(records::decode));
+            match pauses.next() {
+                Some(pause) if records::lack_last_write(canary, &stored, Timestamp::now()) => {
+                    sleep(pause).await
+                }
+                _ => return Ok(stored),
+            }
+        }
     }
 
     fn client(&self) -> kube::Client {

@@ -1,6 +1,8 @@
 //! Finding a Canary's records: list [`KIND`] in its namespace by [`selector`], [`decode`] each
 //! object, and give the results to [`find`] or [`all`]. Without the right to list, give them none.
 
+use std::time::Duration;
+
 use kube::api::DynamicObject;
 use serde::Deserialize;
 use serde_json::json;
@@ -8,8 +10,11 @@ use serde_json::json;
 use super::stored::{MAX_TEXT_BYTES, StoredCanary, make_printable};
 use crate::api::RolloutRecord;
 use crate::text::line;
+use crate::time::Timestamp;
 use crate::workload::record_object::record_in;
 pub use crate::workload::record_object::{KIND, selector};
+
+const LAST_WRITE_WITHIN: Duration = Duration::from_secs(10);
 
 /// `None` unless the object holds a record in this version's format. Every text in it is safe to print.
 pub fn decode(object: &DynamicObject) -> Option<RolloutRecord> {
@@ -57,4 +62,14 @@ pub fn find(
 pub fn all(canary: &StoredCanary, stored: &[RolloutRecord]) -> Vec<RolloutRecord> {
     let found = numbers(canary).filter_map(|number| find(canary, stored, Some(number)));
     found.collect()
+}
+
+/// Whether the last rollout has only just ended, and the controller is still to store that.
+pub fn lack_last_write(canary: &StoredCanary, stored: &[RolloutRecord], now: Timestamp) -> bool {
+    let last = canary.status.history.first();
+    last.is_some_and(|past| {
+        let is_whole =
+            |record: &RolloutRecord| record.number == past.attempt && record.end.is_some();
+        now.since(past.end) < LAST_WRITE_WITHIN && !stored.iter().any(is_whole)
+    })
 }

@@ -75,7 +75,7 @@ impl Agent {
         match &self.backend {
             Backend::Cluster(client) => {
                 Remote::new(client.clone(), &canary.namespace, &canary.name)
-                    .records()
+                    .records(canary)
                     .await
             }
             Backend::Demo(demo) => Ok(demo.records(&Key::of(canary))),

@@ -69,10 +69,11 @@ impl Records {
         let mut slot = slot.lock().await;
         let is_unsettled = (canary.status.last_transition_time)
             .is_some_and(|at| Timestamp::now().since(at) < UNSETTLED_FOR);
-        let lifetime = if is_unsettled {
-            LIFETIME_UNSETTLED
-        } else {
-            LIFETIME
+        let lifetime = match (number, is_unsettled) {
+            // A report does not update itself, so it is read afresh.
+            (Some(_), _) => Duration::ZERO,
+            (None, true) => LIFETIME_UNSETTLED,
+            (None, false) => LIFETIME,
         };
         let kept = match slot.take().filter(|(read, _)| read.elapsed() < lifetime) {
             Some(kept) => kept,
