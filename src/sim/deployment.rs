@@ -155,6 +155,7 @@ impl Deployment {
             strategy: self.strategy.clone(),
             is_autoscaled: self.is_autoscaled,
             replicas_writer: None,
+            replicas_were_reset: false,
             paused: false,
             generation: self.generation,
             observed: self.observed,

@@ -13,7 +13,7 @@ use super::{
     Strategy,
 };
 use crate::api::TargetKind;
-use crate::object::{decode, is_flux_key, unclaimed};
+use crate::object::{LAST_APPLIED, decode, is_flux_key, unclaimed};
 
 /// What the primary takes from the live target. None of it is part of a revision.
 const SETTINGS: [&str; 5] = [
@@ -130,6 +130,20 @@ impl PodSet {
         writer?.manager.clone()
     }
 
+    fn replicas_were_reset(&self) -> bool {
+        let lacks_replicas = |applied: &String| {
+            serde_json::from_str::<Value>(applied).is_ok_and(|it| it["spec"]["replicas"].is_null())
+        };
+        let applied = self
+            .metadata
+            .annotations
+            .as_ref()
+            .and_then(|all| all.get(LAST_APPLIED));
+        self.spec.replicas == Some(1)
+            && self.replicas_writer().as_deref() == Some("kubectl-client-side-apply")
+            && applied.is_some_and(lacks_replicas)
+    }
+
     /// The error names the field that rules this workload out, and the remedy.
     pub fn workload(&self) -> Result<Workload, String> {
         let Self {
@@ -158,6 +172,7 @@ impl PodSet {
                 strategy: self.strategy()?,
                 is_autoscaled: false,
                 replicas_writer: self.replicas_writer(),
+                replicas_were_reset: self.replicas_were_reset(),
                 paused: spec.paused,
                 generation: metadata.generation.unwrap_or(0),
                 observed: status["observedGeneration"].as_i64() >= metadata.generation,

@@ -37,6 +37,8 @@ pub struct Side {
     pub is_autoscaled: bool,
     /// The field manager that wrote `replicas` along with the rest of its manifest.
     pub replicas_writer: Option<String>,
+    /// It has one replica only because `kubectl apply` removed the field, which resets it.
+    pub replicas_were_reset: bool,
     pub paused: bool,
     /// Rises with each change of its spec, even one that was undone before it was seen.
     pub generation: i64,

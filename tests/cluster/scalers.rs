@@ -73,6 +73,33 @@ async fn a_primary_that_was_shrunk_regrows_before_a_rollback_gives_it_the_traffi
 }
 
 #[tokio::test]
+async fn taking_replicas_out_of_a_manifest_does_not_shrink_the_app() {
+    let ns = Namespace::managed().await;
+    let file = ns.folder().join("shop.json");
+    let apply = |replicas: Value| {
+        let changes = json!({ "apiVersion": "apps/v1", "kind": "Deployment", "spec": { "replicas": replicas } });
+        std::fs::write(&file, merged(deployment("shop"), changes).to_string()).unwrap();
+        ns.kubectl(&format!("apply -f {}", file.display())).unwrap();
+    };
+    apply(json!(2));
+    let app = App::canary(&ns, "shop", json!({})).await;
+    app.initialized().await;
+
+    apply(json!(1));
+    says(
+        &app,
+        "the next release shrinks the primary from 2 pods to 1",
+    )
+    .await;
+    ns.kubectl("scale deployment/shop --replicas=0").unwrap();
+    apply(Value::Null);
+    says(&app, "reset it to 1; scale shop to zero").await;
+    app.release(2).await;
+    assert_eq!(app.ends(Reason::Promoted).await.outcome, Outcome::Succeeded);
+    assert_eq!(ns.replicas("shop-primary").await, 2);
+}
+
+#[tokio::test]
 async fn replicas_that_git_applies_again_start_no_rollout_and_no_fight() {
     let ns = Namespace::managed().await;
     let app = App::start(&ns, json!({})).await;

@@ -113,11 +113,27 @@ fn trouble_at_rest(cx: &Context, state: &State, seen: &RouteStatus) -> Option<St
 fn idle_pods(cx: &Context, state: &State) -> Option<String> {
     let is_idle = |side: &&Side| side.desired > 0 && !state.traffic.reaches_canary();
     let target = cx.seen.target.found().filter(is_idle)?;
+    let (name, writer) = (
+        &cx.plan.target,
+        excerpt(target.replicas_writer.as_ref()?, 100),
+    );
+    if target.replicas_were_reset {
+        return Some(format!(
+            "{name} has a pod that gets no traffic, because removing spec.replicas from its manifest \
+             reset it to 1; scale {name} to zero"
+        ));
+    }
+    let asked = state.workloads.own_replicas(cx);
+    let shrinkage = asked
+        .zip(cx.seen.primary.replicas())
+        .filter(|(asked, now)| asked < now);
+    let shrinkage = shrinkage.map(|(asked, now)| {
+        format!(", and scale it to zero, or the next release shrinks the primary from {now} pods to {asked}")
+    });
     Some(format!(
-        "{} has pods that get no traffic, because {} set its spec.replicas; leave that field out of \
-         its manifest",
-        cx.plan.target,
-        excerpt(target.replicas_writer.as_ref()?, 100)
+        "{name} has pods that get no traffic, because {writer} set its spec.replicas; leave that field \
+         out of its manifest{}",
+        shrinkage.unwrap_or_default()
     ))
 }
 

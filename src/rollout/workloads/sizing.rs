@@ -99,10 +99,11 @@ impl Workloads {
 
     /// The target's replicas as its user wants them, if any.
     pub(super) fn asked_replicas(&self, cx: &Context) -> Option<u32> {
-        let departure = self.sizing.departure;
-        departure
-            .map(|departure| departure.from)
-            .or(cx.seen.target.replicas())
+        let departure = self.sizing.departure.map(|departure| departure.from);
+        // Nobody asked for that one replica, so the app must not shrink to it.
+        let is_reset = (cx.seen.target.found()).is_some_and(|side| side.replicas_were_reset)
+            && self.primary.replicas > 1;
+        departure.or(cx.seen.target.replicas().filter(|_| !is_reset))
     }
 
     /// The same, unless they are an autoscaler's or a share of the primary's.
