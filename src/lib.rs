@@ -22,8 +22,8 @@ mod compat;
 mod concurrency;
 pub mod controller;
 pub mod digest;
-#[cfg(test)]
-mod fuzz;
+#[cfg(any(test, fuzzing))]
+pub mod fuzz;
 mod guard;
 mod json;
 mod messages;
