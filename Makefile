@@ -1,7 +1,7 @@
 # docs/development.md describes these targets.
 .PHONY: demo demo-cluster check test test-all lint build lab-programs test-local test-properties \
   test-providers test-cluster test-install check-beside-cluster bench bench-guard bench-tester soak crds \
-  programs lint-scripts lint-dependencies test-oldest version image dist
+  programs lint-scripts lint-dependencies test-oldest version image dist fuzz
 
 LAB := tests/lab/lab
 # The last release. The upgrade test hands rollouts from it to the program under test.
@@ -10,6 +10,7 @@ TARGET := $(or $(CARGO_TARGET_DIR),$(CURDIR)/target)
 RELEASED := $(TARGET)/release-$(RELEASE)/bin/serin
 MOTO := $(TARGET)/moto/bin/moto_server
 TOOLS := $(TARGET)/tools-1/bin
+FUZZER := $(TARGET)/cargo-fuzz/bin/cargo-fuzz
 PROPERTIES ?= --tests
 TOGETHER := $(MAKE) --no-print-directory --jobs=2 --output-sync=target
 
@@ -89,6 +90,7 @@ $(RELEASED):
 lint:
 	cargo fmt --check
 	@$(MAKE) --no-print-directory --jobs=1 lint-javascript lint-scripts lint-dependencies
+	rustfmt --check --edition 2024 fuzz/parsers.rs
 	cargo clippy --quiet --locked --all-targets -- -D warnings
 	cargo clippy --quiet --locked --test '*' -- -D warnings
 
@@ -153,6 +155,12 @@ bench-guard:
 
 bench-tester:
 	@tests/bench-tester.sh
+
+fuzz: $(FUZZER)
+	PATH="$(dir $(FUZZER)):$$PATH" CARGO_TARGET_DIR=$(TARGET)/fuzz fuzz/run $(FUZZ)
+
+$(FUZZER):
+	cargo install --debug --locked --version 0.13.2 --root $(TARGET)/cargo-fuzz cargo-fuzz
 
 soak:
 	@tests/cluster/run '^faults::soak' --ignored
