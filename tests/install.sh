@@ -10,6 +10,16 @@ install_and_run() { # install_and_run NAME SOURCE...
   cargo install --debug --locked --target-dir "$target" --root "$work/$1" "${@:2}"
   "$work/$1/bin/serin" crds | grep -F 'name: canaries.flagger.app'
   "$work/$1/bin/serin" simulate examples/gateway-api.yaml --scenario gate-closed | grep -F GateTimedOut
+  # From another folder, to show that the pages are part of the program.
+  (cd "$work" && exec timeout 60 "$1/bin/serin" dashboard --demo --port 0 >"$1/address") &
+  local dashboard=$!
+  until grep -qs http "$work/$1/address"; do
+    kill -0 $dashboard
+    sleep 0.2
+  done
+  curl --silent --show-error --fail --noproxy '*' "$(grep -o 'http[^?]*' "$work/$1/address")shop/checkout" |
+    grep -oF 'Waiting for gate'
+  kill $dashboard
 }
 
 git clone --quiet . "$work/serin"
