@@ -75,11 +75,13 @@ impl fmt::Display for Key {
 #[derive(Default)]
 pub struct Cache {
     pub conventions: Conventions,
-    /// Boxed, since a table is up to half empty.
-    entries: Mutex<HashMap<Arc<Kind>, HashMap<Name, Box<Entry>>>>,
+    entries: Mutex<HashMap<Arc<Kind>, Entries>>,
     packer: Packer,
     known_names: Mutex<KnownNames>,
 }
+
+/// Boxed, since a table is up to half empty.
+type Entries = HashMap<Name, Box<Entry>>;
 
 /// `namespace/name`
 type Name = Arc<str>;

@@ -14,7 +14,9 @@ use crate::time::Timestamp;
 
 /// The names of the Canaries on each target, oldest first.
 #[derive(Default)]
-pub struct TargetOwners(Mutex<HashMap<Arc<Key>, Vec<(Timestamp, String)>>>);
+pub struct TargetOwners(Mutex<HashMap<Arc<Key>, Rivals>>);
+
+type Rivals = Vec<(Timestamp, String)>;
 
 /// One Canary's entry.
 #[derive(PartialEq)]
