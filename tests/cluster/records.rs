@@ -1,6 +1,6 @@
 //! The record of a rollout, `serin report`, a silent controller, and `serin wait --image`.
 
-use serin::api::{GateOutcome, RecordSource, RolloutRecord, StepKind};
+use serin::api::{CanaryStatus, GateOutcome, RecordSource, RecordedEvent, RolloutRecord, StepKind};
 
 use crate::commands::manual_gate;
 use crate::support::*;
@@ -70,7 +70,7 @@ async fn a_report_says_what_changed_what_was_measured_and_who_aborted_it_across_
 
     controller.signal("KILL");
     let _controller = Process::start(&ns, &flags);
-    let rounds = |s: &serin::api::CanaryStatus| s.checks.first().map_or(0, |it| it.trend.len());
+    let rounds = |s: &CanaryStatus| s.checks.first().map_or(0, |it| it.trend.len());
     app.until("more checks", |s| rounds(s) >= 6).await;
     ns.grant("ann", "get,list,watch,patch");
     let abort = "abort shop --as ann --reason checkout-is-down";
@@ -206,7 +206,7 @@ async fn a_good_release_reads_nothing_for_its_record_and_an_upgrade_loses_none_o
         .unwrap();
     ns.serin("approve shop --timeout 2m").succeeds().await;
     let record = ended_record(&ns, 2).await;
-    let reached = |it: &serin::api::RecordedEvent| it.reason == Reason::WaitingForGate;
+    let reached = |it: &RecordedEvent| it.reason == Reason::WaitingForGate;
     assert!(record.events.iter().any(reached), "{record:#?}");
     assert_eq!(record.gates[0].outcome, GateOutcome::Approved);
 }
@@ -230,6 +230,25 @@ async fn a_record_that_cannot_be_stored_does_not_hold_up_its_rollout() {
     let record: RolloutRecord = serde_json::from_str(&printed(&ns, "report shop -o json")).unwrap();
     assert_eq!(record.source, RecordSource::Status);
     assert_eq!(record.end.unwrap().outcome, Outcome::Succeeded);
+}
+
+#[tokio::test]
+async fn the_eleventh_record_replaces_the_first_and_brief_rollouts_have_their_diff() {
+    let ns = Namespace::managed().await;
+    let gate = json!({ "name": "human", "type": "confirm-rollout", "deadline": "10m" });
+    let app = App::start(&ns, with_hooks(&[gate])).await;
+    for number in 1..=11 {
+        app.release_with(2, &[("BUILD", &number.to_string())]).await;
+        let has_begun = |s: &CanaryStatus| s.attempt == number && s.waiting.is_some();
+        app.until("the next rollout", has_begun).await;
+    }
+    ns.serin("abort shop").succeeds().await;
+    for number in 2..=11 {
+        let record = ended_record(&ns, number).await;
+        assert_mentions(&fields(&record).to_string(), &format!("null,\"{number}\""));
+    }
+    assert_eq!(ns.list("ControllerRevision", RECORDS).await.len(), 10);
+    ns.serin("report shop 1").exits(1).await;
 }
 
 /// Kills the controller at the gate, and runs the commands that `serin status` then prints.
@@ -397,7 +416,7 @@ async fn wait_does_not_succeed_while_the_primary_is_down() {
     ns.create("ResourceQuota", "none", no_pods).await;
     ns.kubectl("delete pods -l app=shop-primary --wait=false")
         .unwrap();
-    let is_down = |s: &serin::api::CanaryStatus| s.primary.as_ref().unwrap().ready == 0;
+    let is_down = |s: &CanaryStatus| s.primary.as_ref().unwrap().ready == 0;
     app.until("the primary to be down", is_down).await;
     for command in ["wait shop", "wait shop --image lab.invalid/app:1"] {
         assert_mentions(&ns.serin(command).exits(3).await, "no ready pod");
