@@ -160,7 +160,9 @@ fn flags_of(deployment: &DynamicObject) -> Flags {
                     .unwrap_or("true"),
             )
         });
-        flags.extend((!value.is_empty()).then(|| (name.into(), value.into())));
+        // An empty server means that there is none. Any other empty flag means its default.
+        let is_set = !value.is_empty() || name == "metrics-server";
+        flags.extend(is_set.then(|| (name.into(), value.into())));
     }
     flags
 }
@@ -216,7 +218,9 @@ mod tests {
                 controller(
                     "run --namespaces=a,b --mesh-provider nginx --no-cross-namespace-refs --metrics-server=http://other",
                 ),
-                controller("-selector=shard=x,!old -mesh-provider=contour -threadiness=2"),
+                controller(
+                    "-selector=shard=x,!old -mesh-provider=contour -threadiness=2 -metrics-server=",
+                ),
             ],
         };
         let shard = BTreeMap::from([("shard".into(), "x".into())]);
@@ -229,6 +233,7 @@ mod tests {
             ),
             ("nginx", "http://prometheus:9090", true)
         );
+        assert_eq!(installed.controllers[1]["metrics-server"], "");
         assert_eq!(installed.settings("c", &shard).mesh_provider, "contour");
         assert_eq!(
             installed.settings("c", &BTreeMap::new()).mesh_provider,

@@ -298,3 +298,19 @@ fn a_manifest_that_sets_what_serin_writes_in_place_is_an_error() {
         );
     }
 }
+
+#[test]
+fn check_says_when_it_has_left_out_an_app_without_a_namespace() {
+    let mut objects = app();
+    let mut canary = init("deployment/shop", &objects);
+    canary["metadata"]["namespace"] = json!("prod");
+    objects.push(canary);
+    assert_has(
+        &findings(&objects).join("\n"),
+        "not checked with this Canary; pass -n prod",
+    );
+
+    let placed = serin(&["check", "-", "-nprod"], joined(&objects));
+    assert!(!stdout(&placed).contains("names no namespace"));
+    assert_eq!(placed.status.code(), Some(1));
+}

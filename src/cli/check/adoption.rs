@@ -168,6 +168,7 @@ pub async fn remarks(
             .map(remark),
     );
     if !is_live {
+        remarks.extend(unchecked_app(lookup, plan));
         remarks.extend(applied_target(lookup, plan));
         if let Some(app) = app(lookup, canary, plan, settings)
             .await?
@@ -177,6 +178,18 @@ pub async fn remarks(
         }
     }
     Ok(remarks)
+}
+
+/// Manifests without a namespace are not taken for the app of a Canary that names another.
+fn unchecked_app(lookup: &Lookup<'_>, plan: &Plan) -> Option<Remark> {
+    let (kind, namespace, name) = (plan.target_kind, &plan.namespace, &plan.target);
+    lookup.is_given_elsewhere(kind.into(), namespace, name).then(|| {
+        let problem = format!(
+            "the manifest of {kind} {name} names no namespace, so it and the others like it were not \
+             checked with this Canary; pass -n {namespace}"
+        );
+        Remark::warning("spec.targetRef", problem)
+    })
 }
 
 /// A field of the target's manifest that Serin writes, so that each apply would undo its work.

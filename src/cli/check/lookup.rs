@@ -1,6 +1,6 @@
 //! Finds what a Canary refers to: among the manifests, or else in the cluster.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
 
 use kube::ResourceExt;
@@ -23,6 +23,8 @@ const ANY_NAME: &str = "serin-check";
 pub struct Lookup<'a> {
     /// By group, kind, namespace and name.
     given: HashMap<[&'a str; 4], &'a Manifest>,
+    /// The group, kind and name of those that name no namespace.
+    unplaced: HashSet<[&'a str; 3]>,
     pub client: Option<kube::Client>,
     fetched: HashMap<Key, Found>,
     objects: HashMap<Key, Option<DynamicObject>>,
@@ -36,8 +38,14 @@ type Selections = HashMap<String, Vec<Arc<Selecting>>>;
 impl<'a> Lookup<'a> {
     pub fn new(given: impl Iterator<Item = &'a Manifest>, client: Option<kube::Client>) -> Self {
         let keyed = given.map(|one| ([one.group(), one.kind(), &one.namespace, &one.name], one));
+        let given: HashMap<_, _> = keyed.collect();
+        let unplaced =
+            (given.iter()).filter(|(_, one)| one.object["metadata"]["namespace"].is_null());
         Self {
-            given: keyed.collect(),
+            unplaced: unplaced
+                .map(|(&[group, kind, _, name], _)| [group, kind, name])
+                .collect(),
+            given,
             client,
             fetched: HashMap::new(),
             objects: HashMap::new(),
@@ -68,6 +76,14 @@ impl<'a> Lookup<'a> {
 
     pub fn given(&self, kind: Kind, namespace: &str, name: &str) -> Option<DynamicObject> {
         as_object(self.given.get(&[kind.group, kind.kind, namespace, name])?)
+    }
+
+    /// Whether a manifest would be this object, if it were applied with `-n namespace`.
+    pub fn is_given_elsewhere(&self, kind: Kind, namespace: &str, name: &str) -> bool {
+        self.unplaced.contains(&[kind.group, kind.kind, name])
+            && !self
+                .given
+                .contains_key(&[kind.group, kind.kind, namespace, name])
     }
 
     /// For a kind without a namespace.
