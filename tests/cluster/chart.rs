@@ -160,7 +160,9 @@ async fn refuses_to_start_on_flaggers_crds_until_an_upgrade_replaces_them() {
     assert_mentions(exit["message"].as_str().unwrap(), "serin crds");
     assert_eq!(ns.get("Canary", "shop").await.get("status"), None);
 
-    controller.upgrade(&["--set=crd.apply=true,logLevel=debug", "--wait"]);
+    controller
+        .upgrade(&["--set=crd.apply=true,logLevel=debug", "--wait"])
+        .await;
     run("helm", &["-n", &ns.name, "uninstall", "flagger", "--wait"]).unwrap();
     assert_crds_are_current();
     App::watch(&ns, "shop").await.initialized().await;

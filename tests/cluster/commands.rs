@@ -99,10 +99,10 @@ async fn a_release_is_aborted_retried_promoted_and_undone_without_a_failed_reque
         "Undone",
         "app:2 → 1",
         "Aborted",
-        "abort:",
-        "retry:",
-        "promote:",
-        "undo:",
+        "abort by admin:",
+        "retry by admin:",
+        "promote by admin:",
+        "undo by admin:",
     ] {
         assert_mentions(&history, part);
     }

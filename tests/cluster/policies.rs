@@ -175,6 +175,11 @@ async fn a_held_release_makes_no_request_and_a_deleted_canary_leaks_no_place() {
         "does not have allowOverride",
     );
     apps[1].event(Reason::CommandRefused).await;
+    // Each rollout's record takes its last command in with one late write.
+    for (record, command) in [("a-record-1", "pause"), ("b-record-1", "hurry")] {
+        let stored = async || ns.get("ControllerRevision", record).await.to_string();
+        eventually(record, async || stored().await.contains(command)).await;
+    }
     tokio::time::sleep(seconds(3)).await;
     let requests = || {
         Vec::from_iter(
@@ -264,7 +269,9 @@ async fn alone_a_confined_controller_obeys_only_the_policies_that_its_roles_let_
     ns.serin("thaw").succeeds().await;
 
     let scope = format!("--set=namespace={}", ns.name);
-    controller.upgrade(&[&scope, "--set=policies.clusterWide=true", "--wait"]);
+    controller
+        .upgrade(&[&scope, "--set=policies.clusterWide=true", "--wait"])
+        .await;
     // The freeze ends by itself, so a failure here does not hold the other tests for long.
     ns.serin("freeze -A --for=2m").succeeds().await;
     app.release(3).await;

@@ -116,7 +116,9 @@ async fn upgrading_the_highly_available_chart_in_mid_rollout_changes_nothing() {
     let first = holder().await;
     releases.push().await;
     releases.good.weight(25).await;
-    controller.upgrade(&[&values, "--set=logLevel=debug,crd.apply=false"]);
+    controller
+        .upgrade(&[&values, "--set=logLevel=debug,crd.apply=false"])
+        .await;
     releases.assert_usual_ends().await;
     assert_ne!(holder().await, first);
 }

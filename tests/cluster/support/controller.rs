@@ -90,12 +90,17 @@ impl<'a> Controller<'a> {
 
     pub fn install(namespace: &'a Namespace, options: &[&str]) -> Self {
         let controller = Self { namespace };
-        controller.upgrade(options);
+        helm_upgrade(&namespace.name, options).unwrap();
         controller
     }
 
-    pub fn upgrade(&self, options: &[&str]) {
-        helm_upgrade(&self.namespace.name, options).unwrap();
+    /// Helm can take longer than a request may, so the test's clients and endpoints go on meanwhile.
+    pub async fn upgrade(&self, options: &[&str]) {
+        let name = self.namespace.name.clone();
+        let options = Vec::from_iter(options.iter().map(ToString::to_string));
+        let upgrade =
+            move || helm_upgrade(&name, &Vec::from_iter(options.iter().map(String::as_str)));
+        tokio::task::spawn_blocking(upgrade).await.unwrap().unwrap();
     }
 
     pub fn log(&self) -> String {
