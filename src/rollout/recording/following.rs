@@ -146,7 +146,8 @@ impl RolloutRecord {
         if self.source == RecordSource::Status {
             return false;
         }
-        let present = running.map(|rollout| step_of(moment, rollout));
+        let is_first = self.steps.is_empty();
+        let present = running.map(|rollout| step_of(moment, rollout, is_first));
         let place = |step: &StepRecord| (step.kind, step.weight, step.iteration);
         if self.steps.last().map(place) == present.as_ref().map(place) {
             return false;
@@ -219,7 +220,11 @@ impl RolloutRecord {
     }
 }
 
-fn step_of(Moment { status, at, .. }: Moment, rollout: &RolloutStatus) -> StepRecord {
+fn step_of(
+    Moment { status, at, .. }: Moment,
+    rollout: &RolloutStatus,
+    is_first: bool,
+) -> StepRecord {
     let reached = (rollout.step as usize).checked_sub(1);
     let (kind, weight) = match reached.and_then(|index| rollout.steps.get(index)) {
         _ if matches!(status.phase, Some(Phase::Promoting | Phase::Finalising)) => {
@@ -235,8 +240,9 @@ fn step_of(Moment { status, at, .. }: Moment, rollout: &RolloutStatus) -> StepRe
         weight,
         iteration: iteration.filter(|it| kind == StepKind::Analysis && counts(it)),
         start: match kind {
-            StepKind::Start => rollout.start,
-            StepKind::Analysis | StepKind::Promotion => at,
+            // An edit of the spec can send a rollout back to its start.
+            StepKind::Start if is_first => rollout.start,
+            StepKind::Start | StepKind::Analysis | StepKind::Promotion => at,
         },
         end: None,
         checks: Vec::new(),
