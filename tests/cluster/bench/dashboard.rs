@@ -3,6 +3,7 @@
 use std::time::Instant;
 
 use futures::future::join_all;
+use futures::{StreamExt, stream};
 
 use super::*;
 use crate::dashboard::Dashboard;
@@ -17,13 +18,40 @@ fn spread(mut times: Vec<Duration>) -> String {
     format!("median {median} ms, worst {worst} ms")
 }
 
-/// `ns` has the Canaries `app-1` to `app-10`, at rest.
-pub async fn measure(ns: &Namespace) {
+async fn set_status(ns: &Namespace, name: &str, status: &Value) {
+    let patch = kube::api::Patch::Merge(json!({ "status": status }));
+    let (api, params) = (ns.api("Canary"), Default::default());
+    api.patch_status(name, &params, &patch).await.unwrap();
+}
+
+/// A hundred in each of a hundred namespaces, all with a recorded status. No controller runs.
+async fn create_fleet() -> Vec<Namespace> {
+    install_crds();
+    let status: Value = serde_json::from_str(include_str!("../../fixtures/status-1.json")).unwrap();
+    let mut namespaces = Vec::new();
+    for index in 0..100 {
+        namespaces.push(Namespace::named(&format!("fleet-{index}")).await);
+    }
+    let create = async |index: usize| {
+        let (ns, name) = (&namespaces[index / 100], format!("app-{index}"));
+        ns.create("Canary", &name, json!({ "spec": canary_spec(ns, &name) }))
+            .await;
+        set_status(ns, &name, &status).await;
+    };
+    stream::iter(0..10_000)
+        .for_each_concurrent(16, create)
+        .await;
+    namespaces
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "a benchmark"]
+async fn ten_thousand_canaries_on_fifty_pages() {
+    // Their namespaces go with the lab.
+    let ns = &create_fleet().await.leak()[0];
     let began = Instant::now();
     let dashboard = Dashboard::start(&benched(), "").await;
-    let list = dashboard.shows("/", "<b>10,000</b>").await;
-    let (start, _) = list.split_once("</b> <span>Needs a person").unwrap();
-    let before: usize = start.rsplit('>').next().unwrap().parse().unwrap();
+    dashboard.shows("/", "<b>10,000</b>").await;
     row(
         "Dashboard of 10,000: time to its first list",
         format!("{:.1} s", began.elapsed().as_secs_f64()),
@@ -33,15 +61,14 @@ pub async fn measure(ns: &Namespace) {
     let mut shown = Vec::new();
     for index in 1..=CHANGES {
         let (name, began) = (format!("app-{index}"), Instant::now());
-        ns.patch("Canary", &name, json!({ "spec": { "suspend": true } }))
-            .await;
-        // Suspending a Canary moves it among those that need a person.
-        let count = format!("<b>{}</b> <span>Needs a person", before + index);
-        join_all(pages.iter_mut().map(|page| page.until(&count))).await;
+        let weight = 80 + index;
+        set_status(ns, &name, &json!({ "canaryWeight": weight })).await;
+        let share = format!("<span>{weight}%");
+        join_all(pages.iter_mut().map(|page| page.until(&share))).await;
         shown.push(began.elapsed());
     }
     row(
-        "Dashboard of 10,000: from an edit until 50 open pages show it",
+        "Dashboard of 10,000: from a write of status until 50 open pages show it",
         spread(shown),
     );
 

@@ -288,5 +288,4 @@ async fn a_thousand_and_then_ten_thousand() {
         ),
     );
     measure_lateness(fleet, &controller).await;
-    dashboard::measure(fleet.namespace(0)).await;
 }
