@@ -11,7 +11,7 @@ use reqsign_core::{Context, Error, FileRead, HttpSend, Result};
 use rustls::pki_types::PrivatePkcs8KeyDer;
 use rustls::pki_types::pem::PemObject;
 
-use crate::outbound::http::{Client, Purpose, Terms};
+use crate::outbound::http::{Client, Failure};
 
 const EXCHANGE_LIMIT: Duration = Duration::from_secs(5);
 
@@ -32,27 +32,11 @@ impl fmt::Debug for Http {
 
 impl HttpSend for Http {
     async fn http_send(&self, request: http::Request<Bytes>) -> Result<http::Response<Bytes>> {
-        let (head, body) = request.into_parts();
-        let url = head
-            .uri
-            .to_string()
-            .parse()
-            .map_err(|_| Error::config_invalid("not a URL"))?;
-        let request = self
-            .0
-            .request(head.method, url)
-            .headers(head.headers)
-            .body(body);
-        let terms = Terms {
-            limit: EXCHANGE_LIMIT,
-            purpose: Purpose::Query,
-            skip_tls_verification: false,
-        };
-        let reply = self.0.exchange(request, terms).await;
-        let reply = reply.map_err(|failure| Error::unexpected(failure.to_string()))?;
-        let mut response = http::Response::new(Bytes::from(reply.body));
-        (*response.status_mut(), *response.headers_mut()) = (reply.status, reply.headers);
-        Ok(response)
+        match self.0.relay(request, EXCHANGE_LIMIT).await {
+            Ok(response) => Ok(response.map(Bytes::from)),
+            Err(Failure::BadUrl) => Err(Error::config_invalid("not a URL")),
+            Err(failure) => Err(Error::unexpected(failure.to_string())),
+        }
     }
 }
 

@@ -154,7 +154,30 @@ impl Client {
         self.exchange_through(send, request, terms).await
     }
 
-    /// The same, for a library that sends the request itself. `send` gets a client that keeps to the
+    /// A query for a library that builds the request and reads the response itself.
+    pub(crate) async fn relay<B: Into<reqwest::Body>>(
+        &self,
+        request: http::Request<B>,
+        limit: Duration,
+    ) -> Result<http::Response<Vec<u8>>, Failure> {
+        let (head, body) = request.into_parts();
+        let url = head.uri.to_string().parse().map_err(|_| Failure::BadUrl)?;
+        let request = self
+            .request(head.method, url)
+            .headers(head.headers)
+            .body(body);
+        let terms = Terms {
+            limit,
+            purpose: Purpose::Query,
+            skip_tls_verification: false,
+        };
+        let reply = self.exchange(request, terms).await?;
+        let mut response = http::Response::new(reply.body);
+        (*response.status_mut(), *response.headers_mut()) = (reply.status, reply.headers);
+        Ok(response)
+    }
+
+    /// Like [`Self::exchange`], for a library that sends the request itself. `send` gets a client that keeps to the
     /// allowed destinations. The limits, the redirects and the body are dealt with here.
     pub(crate) async fn exchange_through<F: Future<Output = Result<Response, Failure>>>(
         &self,

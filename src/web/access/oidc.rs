@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::is_same_secret;
-use crate::outbound::http::{self, Purpose, Terms};
+use crate::outbound::http;
 use crate::time::Timestamp;
 
 pub const CALLBACK_PATH: &str = "/-/oidc/callback";
@@ -148,29 +148,6 @@ impl Oidc {
             settings.dashboard.join(CALLBACK_PATH)?,
         )))
     }
-
-    async fn exchange(&self, request: HttpRequest) -> Result<HttpResponse, http::Failure> {
-        let (head, body) = request.into_parts();
-        let url = head
-            .uri
-            .to_string()
-            .parse()
-            .map_err(|_| http::Failure::BadUrl)?;
-        let request = self
-            .http
-            .request(head.method, url)
-            .headers(head.headers)
-            .body(body);
-        let terms = Terms {
-            limit: EXCHANGE_LIMIT,
-            purpose: Purpose::Query,
-            skip_tls_verification: false,
-        };
-        let reply = self.http.exchange(request, terms).await?;
-        let mut response = HttpResponse::new(reply.body);
-        (*response.status_mut(), *response.headers_mut()) = (reply.status, reply.headers);
-        Ok(response)
-    }
 }
 
 /// Lets the library use the client that has our limits on time and size.
@@ -179,7 +156,7 @@ impl<'c> AsyncHttpClient<'c> for Oidc {
     type Future = BoxFuture<'c, Result<HttpResponse, http::Failure>>;
 
     fn call(&'c self, request: HttpRequest) -> Self::Future {
-        Box::pin(self.exchange(request))
+        Box::pin(self.http.relay(request, EXCHANGE_LIMIT))
     }
 }
 
