@@ -224,7 +224,7 @@ impl<'a> Writer<'a> {
         }
         let Some(stored) = self
             .reader
-            .get(Kind::SNAPSHOT, &self.snapshot_name(revision))
+            .get_recent(Kind::SNAPSHOT, &self.snapshot_name(revision))
             .await?
         else {
             return Ok(());

@@ -180,6 +180,7 @@ pub async fn create(
         Err(error) if error.is_conflict() => kube.get(&key).await?.ok_or(error)?,
         created => created?,
     };
+    reader.recent.keep(&key, &stored);
     Ok(OwnerReference {
         api_version: key.kind.api_version(),
         kind: key.kind.kind.into(),

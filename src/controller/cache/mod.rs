@@ -219,6 +219,16 @@ impl Cache {
         }
     }
 
+    /// Whether `object` is the very version that [`Self::lookup`] would give the summary of.
+    pub fn has_version_of(&self, key: &Key, object: &DynamicObject) -> bool {
+        let is_same = |entry: &mut Entry| {
+            entry.trust == Trust::Trusted
+                && entry.summary.is_some()
+                && entry.version == version(object)
+        };
+        self.with_entry(key, is_same) == Some(true)
+    }
+
     pub fn mark(&self, key: &Key) -> Mark {
         Mark(self.with_entry(key, |entry| entry.version))
     }

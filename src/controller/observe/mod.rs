@@ -8,6 +8,7 @@ pub mod network;
 mod pod_lists;
 mod policies;
 mod reader;
+mod recent;
 pub mod route_objects;
 mod service_copies;
 mod survey;

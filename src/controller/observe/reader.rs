@@ -7,6 +7,7 @@ use kube::api::DynamicObject;
 use tokio::sync::Notify;
 use tokio::time::timeout;
 
+use super::recent::Recent;
 use crate::controller::cache::packed::Packed;
 use crate::controller::cache::related::{self, Relative};
 use crate::controller::cache::summary::{Body, Summary};
@@ -33,6 +34,8 @@ pub struct Reader {
     unpacked: Vec<(Packed, Arc<Summary>)>,
     /// The pods that it has listed, by workload.
     pub(super) listed_pods: Vec<(Key, PodList)>,
+    /// Kept until the Canary has nothing more to do at once.
+    pub recent: Recent,
     /// No deadline is near, so a first list is worth waiting for.
     pub is_patient: bool,
     /// Something could not be read, and no watch will tell when it can.
@@ -48,6 +51,7 @@ impl Reader {
             subscribed: Vec::new(),
             unpacked: Vec::new(),
             listed_pods: Vec::new(),
+            recent: Recent::default(),
             is_patient: false,
             must_poll: false,
         }
@@ -212,13 +216,31 @@ impl Reader {
             if let Some(known) = kube.cache.lookup(key) {
                 return Ok(known);
             }
-            kube.get(key).await.map_err(|error| error.to_string())?;
+            self.get_key(key).await.map_err(|error| error.to_string())?;
         }
     }
 
     /// The whole object, from the API server.
     pub async fn get(&self, kind: Kind, name: &str) -> client::Result<Option<DynamicObject>> {
-        self.shared.kube.get(&self.key(kind, name)).await
+        self.get_key(&self.key(kind, name)).await
+    }
+
+    /// The same, but with no request if it was just at hand and has not been seen to change.
+    pub async fn get_recent(
+        &self,
+        kind: Kind,
+        name: &str,
+    ) -> client::Result<Option<DynamicObject>> {
+        let key = self.key(kind, name);
+        match self.recent.current(&key, &self.shared.kube.cache) {
+            None => self.get_key(&key).await,
+            current => Ok(current),
+        }
+    }
+
+    async fn get_key(&self, key: &Key) -> client::Result<Option<DynamicObject>> {
+        let object = self.shared.kube.get(key).await?;
+        Ok(object.inspect(|object| self.recent.keep(key, object)))
     }
 
     /// An object of that name that is not this Canary's is one that it must not touch.

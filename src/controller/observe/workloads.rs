@@ -48,9 +48,9 @@ impl Reader {
         })
     }
 
-    /// The whole object, from the API server.
+    /// The whole object, as [`Self::get_recent`] gives it.
     pub async fn pod_set(&self, kind: TargetKind, name: &str) -> Result<Option<PodSet>> {
-        let object = self.get(kind.into(), name).await?;
+        let object = self.get_recent(kind.into(), name).await?;
         let set =
             object.map(|object| PodSet::decode(kind, &object, &self.shared.settings.workloads));
         Ok(set.transpose()?)

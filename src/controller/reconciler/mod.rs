@@ -161,6 +161,9 @@ impl Reconciler {
             None => reconcile.await,
         };
         self.reader.end_reconcile();
+        if !matches!(result, Ok(Some(Duration::ZERO))) {
+            self.reader.recent = Default::default();
+        }
         term.inspect(|_| shared.telemetry.reconciled(began.elapsed()));
         result
     }
