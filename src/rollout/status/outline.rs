@@ -2,7 +2,7 @@
 
 use serde::Deserialize;
 
-use crate::api::CanaryStatus;
+use crate::api::{CanaryStatus, Phase};
 use crate::rollout::memory::Stored;
 
 /// The status without its details.
@@ -21,6 +21,9 @@ pub fn outline(status: &CanaryStatus) -> CanaryStatus {
     if let Some(gate) = status.rollout.as_mut().and_then(|it| it.gate.as_mut()) {
         gate.last_answer = None;
     }
+    // The first primary's revision and images are the target's, so that it exists is no news.
+    let is_initializing = status.phase == Some(Phase::Initializing);
+    (status.primary).take_if(|side| is_initializing && side.problems.is_empty());
     for side in status.primary.iter_mut().chain(&mut status.canary) {
         (side.desired, side.updated, side.ready, side.available) = (0, 0, 0, 0);
         for problem in &mut side.problems {
