@@ -21,10 +21,13 @@ use crate::controller::records::{Place, Recording};
 use crate::plan::{HookKind, Plan, SpecError};
 use crate::rollout::{Decision, Memory, Notice};
 use crate::text::excerpt;
+use crate::time::Timestamp;
 use crate::workload::Owner;
 
 /// Counts change in bursts, and often just before something that is stored anyway.
 const DETAILS_DELAY: Duration = Duration::from_millis(300);
+/// A verdict has to wait for a write that is under way, and stores the details anyway.
+const QUIET_BEFORE_DEADLINE: Duration = Duration::from_secs(1);
 
 impl Reconciler {
     /// Keeps the stored status for a while, if details alone keep changing. Gives that while.
@@ -41,7 +44,8 @@ impl Reconciler {
         let now = Instant::now();
         let due = *self.details_since.get_or_insert(now) + DETAILS_DELAY;
         let delay = due.checked_duration_since(now);
-        let pause = self.details.pause(&(), now).max(delay);
+        let quiet = time_to_near_deadline(stored, self.reader.shared.clock.now());
+        let pause = self.details.pause(&(), now).max(delay).max(quiet);
         match pause {
             Some(_) => decision.status = stored.clone(),
             None => {
@@ -181,5 +185,25 @@ impl Reconciler {
         let decision = Decision::status_only(status);
         (shared.telemetry).stored(identity, None, &before, &decision, shared.clock.now());
         Ok(None)
+    }
+}
+
+fn time_to_near_deadline(status: &CanaryStatus, now: Timestamp) -> Option<Duration> {
+    let left = status.next_deadline().filter(|at| *at > now)?.since(now);
+    (left <= QUIET_BEFORE_DEADLINE).then_some(left)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn details_wait_only_for_a_deadline_that_is_about_to_come() {
+        let start = Timestamp::default();
+        let after = |millis| start + Duration::from_millis(millis);
+        let waiting = json!({ "for": "route", "since": start, "deadline": after(6000) });
+        let status = serde_json::from_value(json!({ "waiting": waiting })).unwrap();
+        let pauses = [4000, 5948, 6000].map(|now| time_to_near_deadline(&status, after(now)));
+        assert_eq!(pauses, [None, Some(Duration::from_millis(52)), None]);
     }
 }
