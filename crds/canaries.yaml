@@ -1519,6 +1519,7 @@ spec:
                 - ready
                 - updated
                 type: object
+                x-kubernetes-map-type: atomic
               canaryWeight:
                 description: The percentage of traffic that the accepted route sends to the canary.
                 format: int64
@@ -1727,6 +1728,7 @@ spec:
                 required:
                 - canary
                 type: object
+                x-kubernetes-map-type: atomic
               expectedEnd:
                 description: >-
                   When the running rollout should succeed if all goes well and its gates open at
@@ -1939,6 +1941,7 @@ spec:
                 - ready
                 - updated
                 type: object
+                x-kubernetes-map-type: atomic
               primarySessionAffinityCookie:
                 description: The cookie that pins clients to the primary.
                 type: string
@@ -1962,6 +1965,7 @@ spec:
                 required:
                 - token
                 type: object
+                x-kubernetes-map-type: atomic
               revisions:
                 description: "Set while lastAppliedSpec or lastPromotedSpec still holds Flagger's hash, which lets Flagger return without a rollout: the revisions that the two stand for."
                 properties:
@@ -1972,6 +1976,7 @@ spec:
                     description: The revision last adopted or promoted.
                     type: string
                 type: object
+                x-kubernetes-map-type: atomic
               rollout:
                 description: "The running rollout: its changes, steps and gate."
                 properties:
@@ -2110,6 +2115,7 @@ spec:
                 - step
                 - threshold
                 type: object
+                x-kubernetes-map-type: atomic
               route:
                 description: Whether the route works, as far as Serin can see.
                 properties:
@@ -2131,6 +2137,7 @@ spec:
                 required:
                 - state
                 type: object
+                x-kubernetes-map-type: atomic
               sessionAffinityCookie:
                 description: The cookie that pins clients to the canary.
                 type: string
@@ -2147,15 +2154,18 @@ spec:
                 - field
                 - problem
                 type: object
+                x-kubernetes-map-type: atomic
               state:
                 description: "The controller's memory: its stage, every time budget and every stored approval. Do not edit it or depend on its layout."
                 type: object
+                x-kubernetes-map-type: atomic
                 x-kubernetes-preserve-unknown-fields: true
               trackedConfigs:
                 additionalProperties:
                   type: string
                 description: A checksum for each ConfigMap and Secret of the revision last acted on.
                 type: object
+                x-kubernetes-map-type: atomic
               waiting:
                 description: What the Canary is waiting for, and until when.
                 properties:
@@ -2178,6 +2188,7 @@ spec:
                 - for
                 - since
                 type: object
+                x-kubernetes-map-type: atomic
             type: object
         required:
         - spec

@@ -78,6 +78,7 @@ fn finish(mut crd: CustomResourceDefinition, columns: &[Column]) -> CustomResour
             Some(CustomResourceSubresourceStatus(json!({})));
         if let Some(schema) = &mut version.schema.get_or_insert_default().open_api_v3_schema {
             tidy(schema);
+            own_status_in_whole_parts(schema);
         }
     }
     crd
@@ -117,6 +118,18 @@ fn tidy(schema: &mut JSONSchemaProps) {
     }
     if let Some(JSONSchemaPropsOrBool::Schema(values)) = &mut schema.additional_properties {
         tidy(values);
+    }
+}
+
+/// Only the controller writes status. Without this, the API server would list an owner for each of
+/// its inner fields, which makes a Canary larger and slows every write and list.
+fn own_status_in_whole_parts(schema: &mut JSONSchemaProps) {
+    let status = (schema.properties.as_mut()).and_then(|fields| fields.get_mut("status"));
+    let parts = status.and_then(|status| status.properties.as_mut());
+    for part in parts.into_iter().flat_map(|parts| parts.values_mut()) {
+        if part.type_.as_deref() == Some("object") {
+            part.x_kubernetes_map_type = Some("atomic".into());
+        }
     }
 }
 
