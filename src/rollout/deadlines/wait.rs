@@ -167,6 +167,10 @@ impl Wait {
             Self::CanaryPods => format!("the pods of {target} to be ready"),
             Self::CanaryStop => format!("the pods of {target} to stop"),
             Self::Route if !plan.own_routes.is_empty() => "its routes to be accepted".into(),
+            Self::Route if plan.route_kinds().is_empty() => match plan.has_service {
+                true => format!("the Service {} to lead to the right pods", plan.apex),
+                false => "the new weight to take effect".into(),
+            },
             Self::Route => format!("the route {} to be accepted", plan.apex),
             Self::Data(name) => format!("the metric \"{name}\" to have data"),
             Self::MetricsBackend => "the metrics backend to answer".into(),
