@@ -1,5 +1,5 @@
 //! Finding a Canary's records: list [`KIND`] in its namespace by [`selector`], [`decode`] each
-//! object, and give the results to [`find`] or [`all`]. Without the right to list, give them none.
+//! object, and give the results to [`find`]. Without the right to list, give them none.
 
 use std::time::Duration;
 
@@ -56,12 +56,6 @@ pub fn find(
         record.catch_up(&canary.status);
     }
     Some(record)
-}
-
-/// The same for every rollout that status lists, newest first.
-pub fn all(canary: &StoredCanary, stored: &[RolloutRecord]) -> Vec<RolloutRecord> {
-    let found = numbers(canary).filter_map(|number| find(canary, stored, Some(number)));
-    found.collect()
 }
 
 /// Whether the last rollout has only just ended, and the controller is still to store that.

@@ -19,6 +19,12 @@ fn record(story: &Story, number: u32) -> RolloutRecord {
     records::find(&stored(story), story.sim.records(), Some(number)).unwrap()
 }
 
+/// Of every rollout that status lists, newest first.
+fn all_records(story: &Story) -> Vec<RolloutRecord> {
+    let canary = stored(story);
+    (records::numbers(&canary).map(|number| record(story, number))).collect()
+}
+
 /// Each step's kind and weight, with how many values it has.
 fn steps(record: &RolloutRecord) -> Vec<(StepKind, u8, usize)> {
     let steps = record.steps.iter().map(|step| {
@@ -30,7 +36,7 @@ fn steps(record: &RolloutRecord) -> Vec<(StepKind, u8, usize)> {
 
 /// Whatever has happened, each record agrees with status, and its steps follow each other.
 pub fn assert_well_formed(story: &Story) {
-    for record in records::all(&stored(story), story.sim.records()) {
+    for record in all_records(story) {
         let mut history = story.status().history.iter();
         let past = history.find(|past| past.attempt == record.number);
         let end = record.end.as_ref().map(|end| end.at);
@@ -209,7 +215,7 @@ fn the_last_ten_are_kept_and_each_has_only_its_own_events() {
     }
     story.settle();
     assert_eq!(story.sim.records().len(), 10);
-    let all = records::all(&stored(&story), story.sim.records());
+    let all = all_records(&story);
     assert!(all.iter().map(|it| it.number).eq((4..=13).rev()));
     for record in &all[1..] {
         assert_eq!(record.source, RecordSource::Recorded);
