@@ -12,13 +12,18 @@ use crate::text::excerpt;
 impl Metric {
     /// Leaves out the Secret, which may be rotated or arrive later.
     pub fn check_template(&self, raw_spec: &Value) -> Result<(), SpecError> {
+        self.query_of_template(raw_spec).map(drop)
+    }
+
+    /// The same check, which also gives the rendered query. `None` for a metric without a template.
+    pub(crate) fn query_of_template(&self, raw_spec: &Value) -> Result<Option<String>, SpecError> {
         let MetricSource::Template {
             namespace,
             name,
             context,
         } = &self.source
         else {
-            return Ok(());
+            return Ok(None);
         };
         let check = || {
             let spec = json::decode(raw_spec);
@@ -26,7 +31,7 @@ impl Metric {
             Backend::without_secret(&spec)?;
             let query = template::render(&spec.query, context).map_err(|error| error.to_string());
             query
-                .and_then(|query| check_query(spec.provider.kind, &query))
+                .and_then(|query| check_query(spec.provider.kind, &query).map(|()| Some(query)))
                 .map_err(|problem| format!("spec.query: {problem}"))
         };
         check().map_err(|problem| {

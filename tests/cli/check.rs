@@ -95,6 +95,25 @@ fn a_folder_is_checked_as_one_release_and_a_broken_file_hides_no_other() {
 }
 
 #[test]
+fn many_canaries_are_reported_in_order_and_still_see_each_others_objects() {
+    let broken = EXAMPLE.replace("printf", "prinft");
+    let [workload, template, canary] = broken.split("---\n").collect::<Vec<_>>()[..] else {
+        panic!("the example has changed");
+    };
+    let apps = (0..250).map(|number| {
+        format!("{workload}---\n{canary}---\n").replace("shop", &format!("shop{number}"))
+    });
+    let file = String::from_iter(apps) + template;
+    let output = serin(&["check", "-", "-o", "json"], file);
+    let report: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
+    let findings = report["findings"].as_array().unwrap().iter();
+    let objects = Vec::from_iter(findings.map(|finding| finding["object"].as_str().unwrap()));
+    let expected = Vec::from_iter((0..250).map(|number| format!("Canary shop{number}")));
+    assert_eq!(objects, expected);
+    assert_eq!(report["checked"], 251);
+}
+
+#[test]
 fn nothing_to_check_is_no_pass() {
     assert_has(&refusal(&["check", "-"], "---\n"), "found no Canary");
 }

@@ -91,6 +91,17 @@ pub async fn losses(
     plan: &Plan,
     settings: &Settings,
 ) -> Result<Vec<Loss>, Error> {
+    let app = app(lookup, canary, plan, settings).await?;
+    losses_of(app.as_ref(), lookup, canary, plan, settings).await
+}
+
+async fn losses_of(
+    app: Option<&App>,
+    lookup: &mut Lookup<'_>,
+    canary: &Manifest,
+    plan: &Plan,
+    settings: &Settings,
+) -> Result<Vec<Loss>, Error> {
     let mut losses = Vec::new();
     let kind = Kind::from(plan.target_kind);
     if let Some(driver) = plan.target_kind.in_place()
@@ -106,7 +117,7 @@ pub async fn losses(
             status,
         )));
     }
-    if let Some(app) = app(lookup, canary, plan, settings).await? {
+    if let Some(app) = app {
         let Standing {
             is_adopted,
             is_running,
@@ -161,19 +172,13 @@ pub async fn remarks(
             false => Remark::warning(field, loss.advice()),
         }
     };
-    let mut remarks = Vec::from_iter(
-        losses(lookup, canary, plan, settings)
-            .await?
-            .iter()
-            .map(remark),
-    );
+    let app = app(lookup, canary, plan, settings).await?;
+    let losses = losses_of(app.as_ref(), lookup, canary, plan, settings).await?;
+    let mut remarks = Vec::from_iter(losses.iter().map(remark));
     if !is_live {
         remarks.extend(unchecked_app(lookup, plan));
         remarks.extend(applied_target(lookup, plan));
-        if let Some(app) = app(lookup, canary, plan, settings)
-            .await?
-            .filter(|_| plan.target_kind.is_copied())
-        {
+        if let Some(app) = app.filter(|_| plan.target_kind.is_copied()) {
             remarks.extend(applied_apex(lookup, canary, plan, settings, &app.target).await?);
         }
     }

@@ -22,7 +22,7 @@ const ANY_NAME: &str = "serin-check";
 
 pub struct Lookup<'a> {
     /// By group, kind, namespace and name.
-    given: HashMap<[&'a str; 4], &'a Manifest>,
+    given: BTreeMap<[&'a str; 4], &'a Manifest>,
     /// The group, kind and name of those that name no namespace.
     unplaced: HashSet<[&'a str; 3]>,
     pub client: Option<kube::Client>,
@@ -38,7 +38,7 @@ type Selections = HashMap<String, Vec<Arc<Selecting>>>;
 impl<'a> Lookup<'a> {
     pub fn new(given: impl Iterator<Item = &'a Manifest>, client: Option<kube::Client>) -> Self {
         let keyed = given.map(|one| ([one.group(), one.kind(), &one.namespace, &one.name], one));
-        let given: HashMap<_, _> = keyed.collect();
+        let given: BTreeMap<_, _> = keyed.collect();
         let unplaced =
             (given.iter()).filter(|(_, one)| one.object["metadata"]["namespace"].is_null());
         Self {
@@ -89,10 +89,15 @@ impl<'a> Lookup<'a> {
     /// For a kind without a namespace.
     pub fn given_anywhere(&self, kind: Kind, name: &str) -> Option<DynamicObject> {
         as_object(
-            self.given
-                .values()
+            self.given_of(kind)
                 .find(|it| it.is(kind) && it.name == name)?,
         )
+    }
+
+    fn given_of(&self, kind: Kind) -> impl Iterator<Item = &'a Manifest> {
+        let from_first = self.given.range([kind.group, kind.kind, "", ""]..);
+        let of_kind = from_first.take_while(move |(key, _)| key[..2] == [kind.group, kind.kind]);
+        of_kind.map(|(_, manifest)| *manifest)
     }
 
     /// `None` also without a cluster, and if the user may not read it.
@@ -215,11 +220,7 @@ impl<'a> Lookup<'a> {
             )
         };
         let mut all = BTreeMap::from_iter(live.into_iter().map(|object| (place(&object), object)));
-        let given = self
-            .given
-            .values()
-            .filter(|it| (it.group(), it.kind()) == (kind.group, kind.kind));
-        for object in given.filter_map(|manifest| as_object(manifest)) {
+        for object in self.given_of(kind).filter_map(as_object) {
             let applied = all.entry(place(&object)).or_insert_with(|| object.clone());
             applied.data["spec"] = object.data["spec"].clone();
         }

@@ -6,8 +6,7 @@ use serde_json::Value;
 use super::review::{Remark, unparsable};
 use crate::api::CanarySpec;
 use crate::object::Kind;
-use crate::plan::{Metric, MetricSource, Plan, Receiver, Settings};
-use crate::query::template;
+use crate::plan::{Metric, Plan, Receiver, Settings};
 use crate::router;
 use crate::workload::{Selector, job};
 
@@ -241,15 +240,11 @@ impl Reference {
     }
 
     fn judge_template(&self, metric: &Metric, spec: &Value) -> Option<Remark> {
-        if let Err(error) = metric.check_template(spec) {
-            return Some(Remark::error(&self.field, error.problem));
-        }
-        let MetricSource::Template { name, context, .. } = &metric.source else {
-            return None;
+        let query = match metric.query_of_template(spec) {
+            Ok(query) => query.filter(|_| spec["provider"]["type"] == "prometheus")?,
+            Err(error) => return Some(Remark::error(&self.field, error.problem)),
         };
-        let source = spec["query"].as_str();
-        let source = source.filter(|_| spec["provider"]["type"] == "prometheus")?;
-        let problem = unparsable(&template::render(source, context).ok()?)?;
+        let (problem, (_, name)) = (unparsable(&query)?, metric.template()?);
         let problem = format!("the query of MetricTemplate {name} {problem}");
         Some(Remark::warning(&self.field, problem))
     }

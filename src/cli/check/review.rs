@@ -1,6 +1,8 @@
 //! What is wrong with one manifest, or will surprise its author.
 
+use std::cell::Cell;
 use std::panic;
+use std::sync::Once;
 use std::time::Duration;
 
 use kube::api::DynamicObject;
@@ -280,11 +282,20 @@ fn unused_template(spec: &MetricTemplateSpec) -> Option<Remark> {
 }
 
 pub fn parsed(query: &str) -> Result<promql_parser::parser::Expr, String> {
-    // The parser panics on a number that no duration can hold.
-    let report = panic::take_hook();
-    panic::set_hook(Box::new(|_| {}));
+    // The parser panics on a number that no duration can hold, and that must not be printed.
+    thread_local!(static IS_PARSING: Cell<bool> = const { Cell::new(false) });
+    static HOOK: Once = Once::new();
+    HOOK.call_once(|| {
+        let report = panic::take_hook();
+        panic::set_hook(Box::new(move |cause| {
+            if !IS_PARSING.get() {
+                report(cause);
+            }
+        }));
+    });
+    IS_PARSING.set(true);
     let parsed = panic::catch_unwind(|| promql_parser::parser::parse(query));
-    panic::set_hook(report);
+    IS_PARSING.set(false);
     parsed.unwrap_or(Err("a duration is out of range".into()))
 }
 
