@@ -241,9 +241,12 @@ async fn a_thousand_and_then_ten_thousand() {
     let (audit, controller) = (Audit::from_now(), start_controller());
     let profile = Profile::from_now(&controller);
     until_at_rest(&controller, fleet.size).await;
+    let took = profile.finish();
+    // The last Events and restore points follow the status.
+    rest(15).await;
     row(
         "Initialize 1,000 Canaries",
-        format!("{}, {} requests", profile.finish(), audit.requests().len()),
+        format!("{took}, {} requests", audit.requests().len()),
     );
     let alone = measure_idling(&controller, "1,000").await;
     fleet.add_unrelated().await;

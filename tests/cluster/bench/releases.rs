@@ -9,10 +9,19 @@ async fn good_and_bad() {
     let _controller = start_controller();
     let analysis =
         json!({ "interval": "10s", "threshold": 3, "stepWeight": 25, "metrics": [success_rate()] });
+    let quiet = async || sleep_until(Timestamp::now() + seconds(8)).await;
+    // The first Canary also pays for the controller's start and its first watches.
+    App::start_from(&ns, deployment("first"), json!({})).await;
+    quiet().await;
+
+    let audit = Audit::from_now();
     let app = App::start(&ns, json!({ "analysis": analysis })).await;
     let traffic = app.traffic().await;
-    let quiet = async || sleep_until(Timestamp::now() + seconds(8)).await;
     quiet().await;
+    row(
+        "Requests to initialize one Canary, with real pods",
+        audit.requests().len().to_string(),
+    );
 
     let (audit, pushed) = (Audit::from_now(), Timestamp::now());
     app.release(2).await;
