@@ -2,9 +2,11 @@
 //! decides what the user may do, and its audit log names them.
 
 use std::collections::HashMap;
+use std::future::ready;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures::StreamExt;
 use parking_lot::Mutex;
 use tokio::time::timeout;
 
@@ -93,9 +95,14 @@ impl Agent {
         let client = match &self.backend {
             Backend::Cluster(client) => client,
             Backend::Demo(demo) => {
-                return demo
-                    .send(&Key::of(canary), command)
-                    .ok_or(sentence(&silence));
+                let key = Key::of(canary);
+                let answer = demo.send(&key, command).ok_or(sentence(&silence))?;
+                // The next page is made from the fleet, and must show the answer.
+                let is_shown = fleet.follow(key).any(|canary| {
+                    ready(canary.is_ok_and(|canary| canary.status.commands.contains(&answer)))
+                });
+                let _ = timeout(ANSWER_LIMIT, is_shown).await;
+                return Ok(answer);
             }
         };
         let remote = Remote::new(client.clone(), &canary.namespace, &canary.name);
@@ -110,5 +117,35 @@ impl Agent {
             Fate::Answered(answer) => Ok(answer),
             Fate::Unanswered(fate) => Err(sentence(&format!("{cause}; {fate}"))),
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::api::Verb;
+    use crate::time::Timestamp;
+
+    #[tokio::test]
+    async fn pages_have_the_demos_answer_by_the_time_that_it_is_given() {
+        let (demo, fleet) = (
+            Arc::new(Demo::new(Timestamp::now()).unwrap()),
+            Fleet::new(&[None]),
+        );
+        let key = Key {
+            namespace: "shop".into(),
+            name: "checkout".into(),
+        };
+        let abort = async {
+            let canary = fleet.get(&key).unwrap();
+            let command = Command::next(Verb::Abort, &canary.status);
+            (Agent::in_demo(Arc::clone(&demo)).send(&fleet, &canary, command)).await
+        };
+        let answer = tokio::select! {
+            biased;
+            never = demo.play(|change| fleet.apply(&None, change)) => match never {},
+            answer = abort => answer.unwrap(),
+        };
+        assert_eq!(fleet.get(&key).unwrap().status.commands[0], answer);
     }
 }

@@ -40,17 +40,16 @@ impl Demo {
             .into_iter()
             .map(|part| Actor::new(part, &usual, now));
         let actors = actors.map(|actor| actor.map(|actor| (actor.key.clone(), actor)));
-        let demo = Self {
-            actors: Mutex::new(actors.collect::<Result<_, _>>()?),
+        let mut actors = actors.collect::<Result<_, _>>()?;
+        Self::advance(&mut actors, now);
+        Ok(Self {
+            actors: Mutex::new(actors),
             commanded: Notify::new(),
-        };
-        demo.advance(now);
-        Ok(demo)
+        })
     }
 
     /// Takes the events of all Canaries in the order of time, because they share a line for a cap.
-    fn advance(&self, now: Timestamp) {
-        let mut actors = self.actors.lock();
+    fn advance(actors: &mut BTreeMap<Key, Actor>, now: Timestamp) {
         loop {
             let events = actors
                 .values_mut()
@@ -77,7 +76,7 @@ impl Demo {
         ));
         loop {
             let _ = tokio::time::timeout(TICK, self.commanded.notified()).await;
-            self.advance(Timestamp::now());
+            Self::advance(&mut self.actors.lock(), Timestamp::now());
             for canary in self.actors.lock().values_mut().filter_map(Actor::news) {
                 tell(Change::Put(canary.into()));
             }
@@ -94,12 +93,14 @@ impl Demo {
 
     /// `None` if that Canary's controller is down.
     pub(super) fn send(&self, key: &Key, command: Command) -> Option<CommandAnswer> {
+        // Locked throughout, so that no tick takes the Canary past `now`.
+        let mut actors = self.actors.lock();
         let now = Timestamp::now();
-        self.advance(now);
-        let id = self.actors.lock().get_mut(key)?.send(command, now);
-        self.advance(now);
+        Self::advance(&mut actors, now);
+        let id = actors.get_mut(key)?.send(command, now);
+        Self::advance(&mut actors, now);
         self.commanded.notify_one();
-        self.actors.lock().get(key)?.answer(&id)
+        actors.get(key)?.answer(&id)
     }
 }
 
