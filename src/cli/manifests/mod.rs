@@ -214,6 +214,15 @@ mod tests {
     }
 
     #[test]
+    fn aliases_may_expand_no_further_in_parts_than_in_the_whole() {
+        let long = "x".repeat(yaml::LEAST_BYTES_TO_DIVIDE / 2);
+        let document = format!("a: &a {long}\nb: [{}]\n---\n", "*a, ".repeat(40));
+        assert!(parse(&document, "default").is_ok());
+        let error = parse(&document.repeat(4), "default").err().unwrap();
+        assert!(error.problem.contains("aliases expand too far"), "{error}");
+    }
+
+    #[test]
     fn no_file_can_make_the_reader_panic() {
         let seeds = [
             include_str!("../../../examples/routers/kubernetes.yaml"),

@@ -35,9 +35,10 @@ pub fn parts(text: &str) -> Vec<String> {
     parts
 }
 
-/// `text` is one of this many `parts`, which share the limit on values.
+/// `text` is one of this many `parts`, which share the limits on size.
 pub fn documents(text: &str, parts: usize) -> Result<Vec<Value>, ReadError> {
     let values = MAX_MILLIONS_OF_VALUES * 1_000_000 / parts;
+    let usual = serde_saphyr::Budget::default();
     let options = serde_saphyr::options! {
         budget: serde_saphyr::budget! {
             max_depth: MAX_DEPTH,
@@ -47,6 +48,9 @@ pub fn documents(text: &str, parts: usize) -> Result<Vec<Value>, ReadError> {
             max_aliases: values,
             max_anchors: values,
             max_merge_keys: values,
+            max_total_scalar_bytes: usual.max_total_scalar_bytes / parts,
+            max_recorded_anchor_events: usual.max_recorded_anchor_events / parts,
+            max_recorded_anchor_bytes: usual.max_recorded_anchor_bytes / parts,
             enforce_alias_anchor_ratio: false,
         },
         // Charts often repeat a label. The outline finds the repeats in Serin's own kinds.
