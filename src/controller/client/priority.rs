@@ -1,10 +1,10 @@
-//! Request priority. Rollbacks and deadline writes skip the request queue, so a busy API server
-//! does not delay them.
+//! Request priority. Rollbacks and deadline writes skip the request queue, and other requests give
+//! way to them, so that a busy API server delays them as little as possible.
 
 use std::pin::pin;
 use std::time::Duration;
 
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, watch};
 use tokio::time::timeout;
 
 use crate::concurrency::FairLimit;
@@ -37,6 +37,8 @@ pub struct RequestQueue {
     urgent: [FairLimit; 2],
     routine: [FairLimit; 2],
     pace: Semaphore,
+    /// Each urgent request that is under way holds a receiver.
+    right_of_way: watch::Sender<()>,
 }
 
 impl Default for RequestQueue {
@@ -46,6 +48,7 @@ impl Default for RequestQueue {
             urgent: queue(),
             routine: queue(),
             pace: Semaphore::new(PACED),
+            right_of_way: watch::Sender::default(),
         }
     }
 }
@@ -57,19 +60,26 @@ impl RequestQueue {
         namespace: &str,
         request: impl Future<Output = T>,
     ) -> T {
-        let mut request = pin!(request);
         if IS_URGENT.try_get().unwrap_or(false) {
             let _permit = self.urgent[kind as usize].take(namespace).await;
-            return request.await;
+            return holding_briefly(self.right_of_way.subscribe(), request).await;
         }
         let _permit = self.routine[kind as usize].take(namespace).await;
         let turn = self.pace.acquire().await;
-        if let Ok(answer) = timeout(PACED_FOR, &mut request).await {
-            return answer;
-        }
-        drop(turn);
-        request.await
+        // A burst of verdicts needs all of a busy server, but must not stop other work for good.
+        let _ = timeout(PACED_FOR, self.right_of_way.closed()).await;
+        holding_briefly(turn, request).await
     }
+}
+
+/// Lets go of `held` once the request has its answer, or may be hanging.
+async fn holding_briefly<T>(held: impl Sized, request: impl Future<Output = T>) -> T {
+    let mut request = pin!(request);
+    if let Ok(answer) = timeout(PACED_FOR, &mut request).await {
+        return answer;
+    }
+    drop(held);
+    request.await
 }
 
 #[cfg(test)]
@@ -77,7 +87,7 @@ mod tests {
     use std::future::pending;
 
     use futures::future::join_all;
-    use tokio::time::Instant;
+    use tokio::time::{Instant, sleep};
 
     use super::*;
 
@@ -96,6 +106,24 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_verdict_overtakes_the_queue() {
         assert_eq!(wait_behind_hanging(20, true).await, Duration::ZERO);
+    }
+
+    /// How long a routine request waits, while `count` verdicts are written that each take `each`.
+    async fn wait_behind_verdicts(count: usize, each: Duration) -> Duration {
+        let (queue, began) = (RequestQueue::default(), Instant::now());
+        let verdicts =
+            join_all((0..count).map(|_| queue.run(RequestKind::Status, "a", sleep(each))));
+        let routine = queue.run(RequestKind::Other, "b", async { began.elapsed() });
+        tokio::join!(biased; with_urgency(true, verdicts), routine).1
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn other_requests_give_way_to_verdicts_but_only_briefly() {
+        let brief = PACED_FOR / 5;
+        assert_eq!(wait_behind_verdicts(0, brief).await, Duration::ZERO);
+        assert_eq!(wait_behind_verdicts(1, brief).await, brief);
+        assert_eq!(wait_behind_verdicts(1000, brief).await, PACED_FOR);
+        assert_eq!(wait_behind_verdicts(1, PACED_FOR * 20).await, PACED_FOR);
     }
 
     #[tokio::test(start_paused = true)]
