@@ -50,9 +50,10 @@ impl Decision {
     pub fn is_urgent(&self, before: &CanaryStatus, now: Timestamp) -> bool {
         let has_failed = |status: &CanaryStatus| status.phase == Some(Phase::Failed);
         let is_due = (before.waiting.as_ref()).is_some_and(|waiting| waiting.deadline <= now);
-        let hands_on_place = self.actions.iter().any(|action| {
-    matches!(action, Action::PostTicket(ticket) if ticket.as_ref().is_none_or(|it| !it.claim.is_empty()))
-});
+        let hands_on_place = self.actions.iter().any(|action| match action {
+            Action::PostTicket(ticket) => ticket.as_ref().is_none_or(|it| !it.claim.is_empty()),
+            _ => false,
+        });
         hands_on_place
             || has_failed(&self.status) && !has_failed(before)
             || is_due && self.status.reason != before.reason
