@@ -1,5 +1,6 @@
 //! Thousands of Canaries, a hundred to a namespace, on a lab without pods.
 
+use std::future::ready;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -84,7 +85,9 @@ impl Fleet {
             .boxed();
         while !matches!(events.next().await, Some(Ok(watcher::Event::InitDone))) {}
         let sightings = Sightings::default();
-        let log = sightings.clone();
+        let (log, wanted) = (sightings.clone(), Arc::downgrade(&sightings));
+        // The watch ends once the caller drops the sightings, so that it burdens no later measurement.
+        let events = events.take_while(move |_| ready(wanted.strong_count() > 1));
         tokio::spawn(events.applied_objects().for_each(move |canary| {
             let at = Timestamp::now();
             let seen = |mut it: DynamicObject| {
@@ -189,11 +192,11 @@ async fn measure_noticing(fleet: &Fleet) {
     );
 }
 
-async fn measure_lateness(fleet: &Fleet, controller: &Process) {
+async fn measure_lateness(fleet: &Fleet, controller: &Process, version: &str) {
     let (sightings, profile) = (fleet.watch().await, Profile::from_now(controller));
-    fleet.release(0..AT_ONCE, "3").await;
+    fleet.release(0..AT_ONCE, version).await;
     let verdicts = async || {
-        let (mut deadlines, mut late, mut most_at_once) = (BTreeMap::new(), Vec::new(), 0);
+        let (mut deadlines, mut verdicts, mut most_at_once) = (BTreeMap::new(), Vec::new(), 0);
         for (at, name, status) in sightings.lock().iter() {
             if let Some(rollout) = &status.rollout {
                 deadlines.insert(
@@ -203,18 +206,32 @@ async fn measure_lateness(fleet: &Fleet, controller: &Process) {
                 most_at_once = most_at_once.max(deadlines.len());
             } else if let Some(deadline) = deadlines.remove(name) {
                 assert_eq!(status.reason, Some(Reason::GateTimedOut));
-                late.push(at.since(deadline.unwrap()).as_secs_f64());
+                verdicts.push((deadline.unwrap(), *at));
             }
         }
-        (late.len() == AT_ONCE).then_some((late, most_at_once))
+        (verdicts.len() == AT_ONCE).then_some((verdicts, most_at_once))
     };
     rest(60).await;
-    let (mut late, most_at_once) = found("every verdict", verdicts).await;
+    let (verdicts, most_at_once) = found("every verdict", verdicts).await;
+    let due_within_a_second_of = |start: Timestamp| {
+        let second = start..start + seconds(1);
+        (verdicts.iter().filter(|(due, _)| second.contains(due))).count()
+    };
+    let densest = (verdicts.iter().map(|(due, _)| due_within_a_second_of(*due))).max();
+    let mut late = Vec::from_iter(
+        verdicts
+            .iter()
+            .map(|(due, at)| at.since(*due).as_secs_f64()),
+    );
     late.sort_by(f64::total_cmp);
     let [median, p99, worst] = [50, 99, 100].map(|percent| late[AT_ONCE * percent / 100 - 1]);
     row(
         &format!("{most_at_once} rollouts at once: from a deadline until a watch has the verdict"),
         format!("median {median:.2} s, 99th percentile {p99:.2} s, worst {worst:.2} s"),
+    );
+    row(
+        "The most of those deadlines in one second",
+        densest.unwrap().to_string(),
     );
     row(
         "Those rollouts, first push to last verdict",
@@ -290,5 +307,9 @@ async fn a_thousand_and_then_ten_thousand() {
             requests.len() - writes
         ),
     );
-    measure_lateness(fleet, &controller).await;
+    // The result differs much from one round to the next.
+    for version in ["3", "4", "5"] {
+        measure_lateness(fleet, &controller, version).await;
+        rest(45).await;
+    }
 }
