@@ -108,11 +108,14 @@ mod tests {
         assert_eq!(wait_behind_hanging(20, true).await, Duration::ZERO);
     }
 
-    /// How long a routine request waits, while `count` verdicts are written that each take `each`.
-    async fn wait_behind_verdicts(count: usize, each: Duration) -> Duration {
+    /// How long a routine request waits, behind `count` overlapping verdicts that take `each`.
+    async fn wait_behind_verdicts(count: u32, each: Duration) -> Duration {
         let (queue, began) = (RequestQueue::default(), Instant::now());
-        let verdicts =
-            join_all((0..count).map(|_| queue.run(RequestKind::Status, "a", sleep(each))));
+        let verdict = async |index: u32| {
+            sleep(each * index / 2).await;
+            queue.run(RequestKind::Status, "a", sleep(each)).await;
+        };
+        let verdicts = join_all((0..count).map(verdict));
         let routine = queue.run(RequestKind::Other, "b", async { began.elapsed() });
         tokio::join!(biased; with_urgency(true, verdicts), routine).1
     }
@@ -122,7 +125,7 @@ mod tests {
         let brief = PACED_FOR / 5;
         assert_eq!(wait_behind_verdicts(0, brief).await, Duration::ZERO);
         assert_eq!(wait_behind_verdicts(1, brief).await, brief);
-        assert_eq!(wait_behind_verdicts(1000, brief).await, PACED_FOR);
+        assert_eq!(wait_behind_verdicts(20, brief).await, PACED_FOR);
         assert_eq!(wait_behind_verdicts(1, PACED_FOR * 20).await, PACED_FOR);
     }
 
