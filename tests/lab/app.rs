@@ -34,6 +34,9 @@ const BUCKETS: [f64; 4] = [0.01, 0.1, 1.0, f64::INFINITY];
 
 /// Kubernetes signals a pod while the gateway may still be sending to it.
 const SERVE_AFTER_SIGTERM: Duration = Duration::from_secs(3);
+/// A rolling update signals a primary's pod at full traffic, and on a busy lab the gateway can take
+/// over three seconds to notice. Other pods get less, because Serin must drain them first.
+const PRIMARY_SERVES_AFTER_SIGTERM: Duration = Duration::from_secs(5);
 
 struct App {
     status: StatusCode,
@@ -57,6 +60,10 @@ fn setting(name: &str, default: &str) -> String {
 async fn main() -> Result<()> {
     let mut sigterm = signal(SignalKind::terminate())?;
     let pod = setting("HOSTNAME", "-");
+    let serves_after_sigterm = match pod.contains("-primary-") {
+        true => PRIMARY_SERVES_AFTER_SIGTERM,
+        false => SERVE_AFTER_SIGTERM,
+    };
     if env::var("CRASH_IN").is_ok_and(|part| pod.contains(&part)) {
         std::fs::write("/dev/termination-log", setting("LAST_WORDS", ""))?;
         bail!("crashing, as CRASH_IN asks");
@@ -102,7 +109,7 @@ async fn main() -> Result<()> {
     .await?;
     let stop = async move {
         sigterm.recv().await;
-        sleep(SERVE_AFTER_SIGTERM).await;
+        sleep(serves_after_sigterm).await;
     };
     let server = axum::serve(listener, router).with_graceful_shutdown(stop);
     Ok(server.await?)
