@@ -4,6 +4,7 @@ use base64::prelude::{BASE64_STANDARD, Engine};
 use futures::future::join_all;
 use serin::api::CanaryStatus;
 
+use crate::records::until_record_has_ended;
 use crate::support::*;
 
 /// What shells, JSON, YAML, Go and Unicode each treat specially.
@@ -121,9 +122,9 @@ async fn assert_copied(
 }
 
 /// A watch that lags may first show a revision that is half applied, which is then superseded.
-async fn last_verdict_is(app: &App<'_>, reason: Reason) {
+async fn last_verdict_is(app: &App<'_>, reason: Reason) -> CanaryStatus {
     let is_last = |s: &CanaryStatus| s.history.first().is_some_and(|last| last.reason == reason);
-    app.until(&reason.to_string(), is_last).await;
+    app.until(&reason.to_string(), is_last).await
 }
 
 async fn assert_silent(proxy: &Proxy) {
@@ -179,8 +180,10 @@ async fn whole_life(seed: u64) {
     assert_copied(&ns, &app, &second.0, &second.1).await;
 
     ns.serin(&format!("undo {name}")).succeeds().await;
-    last_verdict_is(&app, Reason::Undone).await;
+    let undone = last_verdict_is(&app, Reason::Undone).await;
     assert_copied(&ns, &app, &first.0, &first.1).await;
+    // The record follows the verdict, and comparing configs this large can take many seconds.
+    until_record_has_ended(&ns, "serin.flagger.app/record-of", undone.attempt).await;
     assert_silent(&proxy).await;
 
     app.edit(json!({ "suspend": true })).await;

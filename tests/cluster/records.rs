@@ -14,14 +14,18 @@ fn printed(ns: &Namespace, arguments: &str) -> String {
 }
 
 /// Waits until the stored record of this rollout has its verdict.
-async fn ended_record(ns: &Namespace, number: u32) -> RolloutRecord {
+pub async fn until_record_has_ended(ns: &Namespace, selector: &str, number: u32) {
     let is_ended = |object: &Value| {
         let text = object["metadata"]["annotations"]["serin.flagger.app/record"].as_str();
         let record: RolloutRecord = serde_json::from_str(text.unwrap()).unwrap();
         record.number == number && record.end.is_some()
     };
-    let is_stored = async || (ns.list("ControllerRevision", RECORDS).await.iter()).any(is_ended);
+    let is_stored = async || (ns.list("ControllerRevision", selector).await.iter()).any(is_ended);
     eventually("the record's end", is_stored).await;
+}
+
+async fn ended_record(ns: &Namespace, number: u32) -> RolloutRecord {
+    until_record_has_ended(ns, RECORDS, number).await;
     serde_json::from_str(&printed(ns, &format!("report shop {number} -o json"))).unwrap()
 }
 
