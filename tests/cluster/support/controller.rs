@@ -94,7 +94,7 @@ impl<'a> Controller<'a> {
         controller
     }
 
-    /// Helm can take longer than a request may, so the test's clients and endpoints go on meanwhile.
+    /// The test goes on recording statuses while Helm runs.
     pub async fn upgrade(&self, options: &[&str]) {
         let name = self.namespace.name.clone();
         let options = Vec::from_iter(options.iter().map(ToString::to_string));

@@ -9,7 +9,6 @@ use axum::extract::State;
 use axum::http::{HeaderMap, Method, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use parking_lot::Mutex;
-use tokio::net::TcpListener;
 
 use super::*;
 
@@ -59,10 +58,8 @@ impl Endpoint {
             let url = format!("http://{NODE}:1");
             return Self { url, shared };
         }
-        let listener = TcpListener::bind((NODE, 0)).await.unwrap();
-        let url = format!("http://{}", listener.local_addr().unwrap());
         let router = Router::new().fallback(answer).with_state(shared.clone());
-        tokio::spawn(axum::serve(listener, router).into_future());
+        let url = format!("http://{}", serve_in_background(NODE, router).await);
         Self { url, shared }
     }
 

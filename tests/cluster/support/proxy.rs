@@ -8,7 +8,6 @@ use axum::extract::State;
 use axum::http::{HeaderMap, Method, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
 use parking_lot::Mutex;
-use tokio::net::TcpListener;
 use tokio::sync::watch;
 
 use super::*;
@@ -60,10 +59,8 @@ impl Proxy {
             client: client.build().unwrap(),
             token: tokens.split(',').next().unwrap().into(),
         });
-        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let address = listener.local_addr().unwrap();
         let router = Router::new().fallback(answer).with_state(shared.clone());
-        tokio::spawn(axum::serve(listener, router).into_future());
+        let address = serve_in_background("127.0.0.1", router).await;
         let kubeconfig = write_kubeconfig(
             &address.port().to_string(),
             &format!("http://{address}"),

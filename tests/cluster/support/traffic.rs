@@ -79,7 +79,7 @@ impl Traffic {
     ) -> Self {
         let answers = Arc::<Mutex<Vec<Answer>>>::default();
         let log = answers.clone();
-        let task = tokio::spawn(async move {
+        let task = in_background(async move {
             loop {
                 let answer = ask().await;
                 log.lock().push(answer);
@@ -145,10 +145,13 @@ impl Drop for Traffic {
 
 pub async fn send(request: &reqwest::RequestBuilder) -> Answer {
     let sent = Timestamp::now();
-    let exchange = async {
-        let response = request.try_clone().unwrap().send().await?;
+    let request = request.try_clone().unwrap();
+    // A connection stays with the thread that opened it, and later requests use it again.
+    let exchange = in_background(async {
+        let response = request.send().await?;
         reqwest::Result::Ok((response.status().as_u16(), response.text().await?))
-    };
-    let (status, body) = exchange.await.unwrap_or_else(|e| (0, format!("{e:?}")));
+    });
+    let outcome = exchange.await.unwrap();
+    let (status, body) = outcome.unwrap_or_else(|e| (0, format!("{e:?}")));
     Answer { sent, status, body }
 }
