@@ -128,8 +128,10 @@ node() {
   for applet in $(busybox --list); do [[ $applet == busybox ]] || ln -s busybox "busybox/bin/$applet"; done
   image lab.invalid/busybox:1 busybox
 
+  # The kubelet counts a container that has not started yet as dead. With room for only one, it
+  # sometimes discards the one before, and with it the exit code that a test waits for.
   start kubelet --config "$here/kubelet.yaml" --kubeconfig "$KUBECONFIG" --node-ip "$node_ip" \
-    --container-runtime-endpoint "unix://$state/containerd.sock"
+    --container-runtime-endpoint "unix://$state/containerd.sock" --maximum-dead-containers-per-container=2
   # Masquerading brings replies between pods back through the node, with or without br_netfilter.
   start kube-proxy --kubeconfig "$KUBECONFIG" --masquerade-all --conntrack-max-per-core=0 --oom-score-adj=0 \
     --conntrack-tcp-timeout-established=0 --conntrack-tcp-timeout-close-wait=0
