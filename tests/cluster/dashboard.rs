@@ -13,6 +13,11 @@ const CLIENT_SECRET: &str = "a secret of the test's";
 
 /// Runs a script of `tests/browser`.
 async fn browse(script: &str, variables: &[(&str, &str)]) {
+    let addresses = run("ip", &["-oneline", "address", "show"]).unwrap();
+    assert!(
+        !addresses.contains("veth"),
+        "Chromium drops requests when the node's addresses come and go with pods:\n{addresses}"
+    );
     let script = format!("{}/tests/browser/{script}", env!("CARGO_MANIFEST_DIR"));
     let mut node = Command::new("node");
     node.args(["--test-reporter=spec", &script])

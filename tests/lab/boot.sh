@@ -3,7 +3,6 @@
 
 start() { "$@" >"log/$1.log" 2>&1 & }
 
-
 # The same, and again whenever it ends. Its process id is in NAME.pid.
 start_again() {
   while :; do
@@ -40,6 +39,9 @@ seal() {
 }
 
 network() {
+  # Each pod would add a link-local address to the node, and whenever an address comes or goes,
+  # Chromium drops the requests that are still connecting. Loopback keeps its IPv6 address.
+  [[ ! -d /proc/sys/net/ipv6 ]] || echo 1 >/proc/sys/net/ipv6/conf/default/disable_ipv6
   ip link set lo up
   ip link add cni0 type bridge
   # A bridge without an address of its own changes it as pods come and go, which stalls connections.
