@@ -68,7 +68,6 @@ async fn calls_are_split_by_a_generated_route_and_by_the_users() {
     let release = async |traffic: Traffic, version| {
         app.release_with(version, &[GRPC]).await;
         app.at_gate("confirm-promotion").await;
-        traffic.until("both sides", |_| true).await;
         traffic.assert_share(version, 50).await;
         ns.serin("approve shop").succeeds().await;
         app.ends(Reason::Promoted).await;

@@ -57,7 +57,6 @@ async fn a_split_survives_edits_and_a_kill_and_leaves_the_users_spec() {
 
     app.release(2).await;
     app.at_gate("confirm-promotion").await;
-    traffic.until("both sides", |_| true).await;
     traffic.assert_share(2, 50).await;
     controller.signal("KILL");
     // An edit of the route as it is split.

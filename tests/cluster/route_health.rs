@@ -95,7 +95,6 @@ async fn an_older_route_for_the_same_host_is_named_until_it_is_gone() {
     .await;
     app.release(2).await;
     app.at_gate("confirm-promotion").await;
-    traffic.until("both sides", |_| true).await;
     traffic.assert_share(2, 50).await;
     traffic.assert_none_failed();
 }

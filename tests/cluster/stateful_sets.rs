@@ -59,7 +59,6 @@ async fn behind_a_gateway_it_is_rolled_back_and_promoted_across_kills() {
         app.release(version).await;
         app.at_gate("confirm-promotion").await;
         until_pods_run(&ns, [1, 1, version]).await;
-        traffic.until("both sides", |_| true).await;
         traffic.assert_share(version, 30).await;
         ns.serin(&format!("{command} shop")).succeeds().await;
         controller.signal("KILL");

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use futures::future::BoxFuture;
+use futures::{FutureExt, StreamExt, stream};
 use parking_lot::Mutex;
 use tokio::task::JoinHandle;
 
@@ -9,6 +11,9 @@ use super::*;
 
 const GATEWAY: &str = "http://127.0.0.1";
 const PAUSE: Duration = Duration::from_millis(50);
+/// How many requests a share is counted from, and how many of them are under way at once.
+const SAMPLE: usize = 500;
+const AT_ONCE: usize = 20;
 
 pub fn http_client() -> reqwest::Client {
     let builder = reqwest::Client::builder().tls_certs_only([]);
@@ -40,6 +45,7 @@ impl Answer {
 
 /// One client, which sends up to 20 requests a second until it is dropped.
 pub struct Traffic {
+    ask: Arc<dyn Fn() -> BoxFuture<'static, Answer> + Send + Sync>,
     answers: Arc<Mutex<Vec<Answer>>>,
     task: JoinHandle<()>,
 }
@@ -74,19 +80,20 @@ impl Traffic {
         })
     }
 
-    pub fn repeating<F: Future<Output = Answer> + Send>(
-        ask: impl Fn() -> F + Send + 'static,
+    pub fn repeating<F: Future<Output = Answer> + Send + 'static>(
+        ask: impl Fn() -> F + Send + Sync + 'static,
     ) -> Self {
+        let ask = Arc::new(move || ask().boxed());
         let answers = Arc::<Mutex<Vec<Answer>>>::default();
-        let log = answers.clone();
+        let (ask_next, log) = (ask.clone(), answers.clone());
         let task = in_background(async move {
             loop {
-                let answer = ask().await;
+                let answer = ask_next().await;
                 log.lock().push(answer);
                 tokio::time::sleep(PAUSE).await;
             }
         });
-        Self { answers, task }
+        Self { ask, answers, task }
     }
 
     pub fn answers(&self) -> Vec<Answer> {
@@ -111,19 +118,23 @@ impl Traffic {
         self.until(&what, expected).await;
     }
 
-    /// Counts the next 100 answers, of which about `weight` must be from `version`.
+    /// Waits for an answer from `version`, and then requires about `weight` percent from it.
+    ///
+    /// The sample is one burst. Traefik begins its round robin again, with the heavier side,
+    /// whenever any test changes a route or a pod, so a slow client sees too little of the canary.
     pub async fn assert_share(&self, version: u32, weight: usize) {
         let start = self.answers().len();
-        let sample = async || Some(self.answers().get(start..start + 100)?.to_vec());
-        let sample = found("100 answers", sample).await;
-        let count = sample
-            .iter()
-            .filter(|answer| answer.is_from(version))
-            .count();
-        measured(&format!(
-            "{count} of 100 requests reached the canary at weight {weight}"
-        ));
-        assert!(count.abs_diff(weight) <= weight / 5, "{count}");
+        let is_split = async || self.answers()[start..].iter().any(|it| it.is_from(version));
+        eventually("an answer from the canary", is_split).await;
+
+        let burst = stream::repeat_with(|| (self.ask)()).take(SAMPLE);
+        let sample: Vec<Answer> = burst.buffer_unordered(AT_ONCE).collect().await;
+        let count = sample.iter().filter(|it| it.is_from(version)).count();
+        self.answers.lock().extend(sample);
+        let finding = format!("{count} of {SAMPLE} requests reached the canary at weight {weight}");
+        measured(&finding);
+        let expected = SAMPLE * weight / 100;
+        assert!(count.abs_diff(expected) <= expected / 5, "{finding}");
     }
 
     #[track_caller]
