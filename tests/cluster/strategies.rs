@@ -79,10 +79,19 @@ async fn blue_green_switches_all_requests_once_it_is_approved() {
     traffic.until_primary_serves(1).await;
     assert!(traffic.answers().iter().all(|answer| answer.is_from(1)));
 
+    // One passing round after the gate makes the switch, and failing rounds then hold it for as
+    // long as the client needs to see it.
+    check.reply(Reply::Refuse);
+    app.until("a failed check", |s| s.failed_checks > 0).await;
     gate.reply(Reply::Approve);
-    app.weight(100).await;
+    app.event(Reason::GateOpened).await;
+    check.reply(Reply::ApproveOnce);
+    let failed = app.weight(100).await.failed_checks;
+    app.until("a failed check at 100%", |s| s.failed_checks > failed)
+        .await;
     let from_canary = |answer: &Answer| answer.is_from(2) && !answer.is_from_primary();
     traffic.until("the switch", from_canary).await;
+    check.reply(Reply::Approve);
     app.ends(Reason::Promoted).await;
     traffic.until_primary_serves(2).await;
     traffic.assert_none_failed();
@@ -164,15 +173,20 @@ async fn five_percent_of_clients_stay_on_the_canary(clients: usize, visits: usiz
     let pinned = request.try_clone().unwrap().header("cookie", &cookie);
     assert_eq!(count(pinned, true).await, 50);
 
-    let browse = async |_| {
+    // All arrive in one burst, for the reason that `Traffic::assert_share` gives.
+    let arrive = async |_| {
         let mut browser = Browser::default();
-        let first = browser.visit(&request).await;
+        (browser.visit(&request).await, browser)
+    };
+    let arrivals = stream::iter(0..clients).map(arrive).buffer_unordered(20);
+    let arrivals: Vec<_> = arrivals.collect().await;
+    let browse = async |(first, mut browser): (char, Browser)| {
         for _ in 1..visits {
             assert_eq!(browser.visit(&request).await, first);
         }
         (first == '2').then_some(browser)
     };
-    let browsers = stream::iter(0..clients).map(browse).buffer_unordered(4);
+    let browsers = stream::iter(arrivals).map(browse).buffer_unordered(4);
     let mut on_canary: Vec<_> = browsers.filter_map(async |found| found).collect().await;
     let share = on_canary.len();
     measured(&format!(

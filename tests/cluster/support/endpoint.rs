@@ -15,6 +15,8 @@ use super::*;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Reply {
     Approve,
+    /// Approves the next call, and refuses those after it.
+    ApproveOnce,
     Refuse,
     Unavailable,
     Hang,
@@ -103,6 +105,10 @@ async fn answer(
     let reply = *shared.reply.lock();
     match reply {
         Reply::Approve => StatusCode::OK.into_response(),
+        Reply::ApproveOnce => {
+            *shared.reply.lock() = Reply::Refuse;
+            StatusCode::OK.into_response()
+        }
         Reply::Refuse => (StatusCode::FORBIDDEN, "not approved").into_response(),
         Reply::Unavailable => StatusCode::SERVICE_UNAVAILABLE.into_response(),
         Reply::Hang | Reply::Gone => std::future::pending().await,
