@@ -17,7 +17,9 @@ install_and_run() { # install_and_run NAME SOURCE...
     kill -0 $dashboard
     sleep 0.2
   done
-  curl --silent --show-error --fail --noproxy '*' "$(grep -o 'http[^?]*' "$work/$1/address")shop/checkout" |
+  # The token is exchanged for a cookie, which curl must keep over the redirect.
+  curl --silent --show-error --fail --noproxy '*' --location --cookie '' \
+    "$(grep -o 'http.*' "$work/$1/address" | sed 's|/?|/shop/checkout?|')" |
     grep -oF 'Waiting for gate'
   kill $dashboard
 }

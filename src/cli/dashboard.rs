@@ -129,11 +129,7 @@ impl Dashboard {
         };
         let shutdown = server::shutdown()?;
         if let Access::Local(local) = &access {
-            let url = if self.read_only {
-                local.url()
-            } else {
-                local.url_with_token()
-            };
+            let url = local.url_with_token();
             print(&format!(
                 "The dashboard is at {url}\nPress Ctrl-C to stop it.\n"
             ))?;

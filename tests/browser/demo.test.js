@@ -118,11 +118,15 @@ test("a page that loses its server says so, stops its clocks, and recovers", asy
   const stopped = await clock.textContent();
   await page.waitForTimeout(2000);
   assert.equal(await clock.textContent(), stopped);
-  t.after((await dashboard("--demo", "--port", demo.port)).stop);
+  const restarted = await dashboard("--demo", "--port", demo.port);
+  t.after(restarted.stop);
+  // The new process has a new token, and tells the page nothing until the browser has that.
+  await page.waitForResponse((response) => response.url().includes("/live") && response.status() === 403);
+  assert.ok(await page.locator("#disconnected").isVisible());
+  await (await page.context().newPage()).goto(restarted.withToken);
+  await page.bringToFront();
   await shows(page, "#connection", /^Live$/);
   assert.ok(await page.locator("#disconnected").isHidden());
-  // The new process has a new token.
-  await shows(page, "#bar", "open the address with the token");
 });
 
 test("commands work without JavaScript", async (t) => {

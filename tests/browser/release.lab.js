@@ -38,7 +38,9 @@ test("a good release is followed from the push to its approval", async () => {
 
 test("a release that crashes is followed to its report", async () => {
   const page = await visit(browser, `${server.origin}/${namespace}/shop`);
-  await shows(page, "#bar", "open the address with the token");
+  await shows(page, "body", "open the address with the token");
+  await page.goto(server.withToken);
+  await page.goto(`${server.origin}/${namespace}/shop`);
   const lastWords = "<script>document.title='run'</script> no database";
   push(3, { CRASH_IN: "shop", LAST_WORDS: lastWords });
   await shows(page, "#state", "Canary not ready");

@@ -50,6 +50,10 @@ impl Demo {
         self.client.get(format!("{}{path}", self.origin))
     }
 
+    async fn visit(&self, path: &str) -> RequestBuilder {
+        self.get(path).header("cookie", self.cookie().await)
+    }
+
     fn post(&self, path: &str, reason: &str) -> RequestBuilder {
         self.client
             .post(format!("{}{path}", self.origin))
@@ -66,11 +70,7 @@ impl Demo {
 
     /// Where the button of this command leads, on the Canary that waits at a gate.
     async fn button(&self, verb: &str) -> String {
-        let (_, page) = answer(
-            self.get("/shop/checkout")
-                .header("cookie", self.cookie().await),
-        )
-        .await;
+        let (_, page) = answer(self.visit("/shop/checkout").await).await;
         let link = page
             .split('"')
             .find(|part| part.contains(&format!("/commands/{verb}?")));
@@ -153,12 +153,42 @@ async fn a_command_needs_the_token_a_form_of_this_site_and_a_reason() {
     )
     .await;
     assert_has(
-        &answer(demo.get("/shop/checkout")).await.1,
+        &answer(demo.visit("/shop/checkout").await).await.1,
         "Waiting for gate",
     );
 
     let (status, _) = answer(signed(&approve, "yes").header("origin", &demo.origin)).await;
     assert_eq!(status, StatusCode::SEE_OTHER);
+}
+
+#[tokio::test]
+async fn nothing_is_shown_without_the_token() {
+    for flags in [&[][..], &["--read-only"]] {
+        let demo = Demo::start(flags);
+        for path in [
+            "/",
+            "/?q=checkout",
+            "/shop",
+            "/shop/checkout",
+            "/shop/no-such-canary",
+            "/shop/checkout/live",
+            "/shop/checkout/rollouts/4",
+            "/shop/checkout/rollouts/4/report.md",
+            "/shop/checkout/rollouts/4/report.json",
+            "/shop/checkout/commands/abort",
+            "/-/live",
+            "/-/pause",
+            "/-/assets/serin.js",
+        ] {
+            let status = demo.get(path).send().await.unwrap().status();
+            assert_eq!(status, StatusCode::FORBIDDEN, "{path} {flags:?}");
+            let wrong = format!("{}x", demo.cookie().await);
+            let request = demo.get(path).header("cookie", wrong);
+            assert_refused(request, 403, "the address with the token").await;
+        }
+        let (_, page) = answer(demo.visit("/shop/checkout").await).await;
+        assert_has(&page, "Waiting for gate");
+    }
 }
 
 #[tokio::test]
@@ -177,24 +207,23 @@ async fn only_the_names_of_loopback_are_served() {
         .await;
     }
     // A tunnel may bring it to another port.
-    assert_eq!(
-        answer(demo.get("/").header("host", "localhost:1")).await.0,
-        StatusCode::OK
-    );
+    let tunnelled = demo.visit("/").await.header("host", "localhost:1");
+    assert_eq!(answer(tunnelled).await.0, StatusCode::OK);
 }
 
 #[tokio::test]
 async fn a_read_only_dashboard_offers_and_takes_no_command() {
     let approve = Demo::start(&[]).button("approve").await;
     let demo = Demo::start(&["--read-only"]);
-    assert_eq!(demo.token, "");
     for path in ["/", "/shop/checkout"] {
-        let (_, page) = answer(demo.get(path)).await;
+        let (_, page) = answer(demo.visit(path).await).await;
         assert_has(&page, "This dashboard is read-only.");
         assert!(!page.contains("/commands/") && !page.contains("checkbox"));
     }
-    assert_refused(demo.post(&approve, "yes"), 403, "read-only").await;
-    assert_refused(demo.post("/-/pause", "yes"), 403, "read-only").await;
+    for path in [&approve, "/-/pause"] {
+        let command = demo.post(path, "yes").header("cookie", demo.cookie().await);
+        assert_refused(command, 403, "read-only").await;
+    }
 }
 
 #[tokio::test]
@@ -215,7 +244,7 @@ async fn a_mistyped_address_gets_a_page_that_says_so() {
             "value=\"&#34;&#62;&#60;b&#62;\"",
         ),
     ] {
-        assert_refused(demo.get(path), status, why).await;
+        assert_refused(demo.visit(path).await, status, why).await;
     }
 }
 

@@ -115,6 +115,8 @@ async fn alone_visitors_of_the_charts_dashboard_have_their_own_rights() {
 pub struct Dashboard {
     pub child: Child,
     pub origin: String,
+    /// With the token of a local dashboard.
+    cookie: String,
 }
 
 impl Dashboard {
@@ -129,6 +131,7 @@ impl Dashboard {
             .kill_on_drop(true)
             .spawn()
             .unwrap();
+        let mut cookie = String::new();
         if !flags.contains("--sign-in") {
             let mut address = String::new();
             BufReader::new(child.stdout.as_mut().unwrap())
@@ -136,15 +139,19 @@ impl Dashboard {
                 .await
                 .unwrap();
             assert_mentions(&address, &format!("http://127.0.0.1:{port}/"));
+            let (_, token) = address.trim().split_once("?token=").unwrap();
+            cookie = format!("serin-token-{port}={token}");
         }
         Self {
             child,
+            cookie,
             origin: format!("http://127.0.0.1:{port}"),
         }
     }
 
     pub async fn shows(&self, path: &str, part: &str) -> String {
         let request = http_client().get(format!("{}{path}", self.origin));
+        let request = request.header("cookie", &self.cookie);
         found(part, async || {
             Some(send(&request).await.body).filter(|page| page.contains(part))
         })
@@ -155,6 +162,7 @@ impl Dashboard {
     pub async fn follow(&self, path: &str) -> Events {
         let response = reqwest::Client::new()
             .get(format!("{}{path}", self.origin))
+            .header("cookie", &self.cookie)
             .send()
             .await;
         Events(response.unwrap())

@@ -1,16 +1,16 @@
-//! Access on one person's machine. Whoever reaches the port may look; acting needs the token.
+//! Access on one person's machine. Its other users reach the port too, so everything needs the token.
 
 use std::sync::Arc;
 
 use axum::extract::Request;
-use axum::http::HeaderMap;
 use axum::http::header::HOST;
 use axum::http::uri::Authority;
+use axum::http::{HeaderMap, StatusCode};
 use axum::response::{IntoResponse, Redirect, Response};
 
 use super::sign_in::own_path;
 use super::{cookies, is_same_secret, new_secret};
-use crate::web::{Agent, Failure};
+use crate::web::Agent;
 
 pub struct Local {
     pub(super) agent: Arc<Agent>,
@@ -27,7 +27,7 @@ impl Local {
         }
     }
 
-    pub fn url(&self) -> String {
+    fn url(&self) -> String {
         format!("http://127.0.0.1:{}/", self.port)
     }
 
@@ -35,7 +35,7 @@ impl Local {
         format!("{}?token={}", self.url(), self.token)
     }
 
-    pub(super) fn has_token(&self, headers: &HeaderMap) -> bool {
+    fn has_token(&self, headers: &HeaderMap) -> bool {
         cookies::read(headers, &self.cookie_name())
             .is_some_and(|sent| is_same_secret(&sent, &self.token))
     }
@@ -52,23 +52,32 @@ impl Local {
                 "This dashboard answers only as {}. To serve it under another name, start it with --sign-in.",
                 self.url()
             );
-            return Some(Failure::forbidden(message).into_response());
+            return Some(refusal(message));
         }
-        let mut query = url::form_urlencoded::parse(request.uri().query()?.as_bytes());
-        let (_, token) = query.find(|(name, _)| name == "token")?;
-        Some(match is_same_secret(&token, &self.token) {
-            true => {
+        let query = request.uri().query().unwrap_or_default();
+        let mut query = url::form_urlencoded::parse(query.as_bytes());
+        match query.find(|(name, _)| name == "token") {
+            Some((_, token)) if is_same_secret(&token, &self.token) => {
                 let cookie = cookies::set(&self.cookie_name(), &token, false);
-                (cookie, Redirect::to(own_path(request.uri().path()))).into_response()
+                Some((cookie, Redirect::to(own_path(request.uri().path()))).into_response())
             }
-            false => Failure::forbidden(
+            Some(_) => Some(refusal(
                 "The token in this address is not that of the running dashboard. Open the address that `serin dashboard` printed when it started.",
-            ).into_response(),
-        })
+            )),
+            None if self.has_token(request.headers()) => None,
+            None => Some(refusal(
+                "To see this dashboard, open the address with the token that `serin dashboard` printed when it started.",
+            )),
+        }
     }
 
     /// Browsers share cookies between ports, and each cluster's dashboard has a token of its own.
     fn cookie_name(&self) -> String {
         format!("serin-token-{}", self.port)
     }
+}
+
+/// Plain text, because a page's styles need the token too.
+fn refusal(message: impl Into<String>) -> Response {
+    (StatusCode::FORBIDDEN, message.into()).into_response()
 }

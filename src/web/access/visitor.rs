@@ -22,7 +22,6 @@ pub struct Visitor {
     pub agent: Option<Arc<Agent>>,
     /// Whether they may look at every Canary that the dashboard watches, whatever RBAC says.
     pub sees_all: bool,
-    lacks_token: bool,
     /// Where they return to if they must sign in.
     path: String,
 }
@@ -53,17 +52,10 @@ impl Visitor {
         headers: &HeaderMap,
         path: &str,
     ) -> Result<Self, Failure> {
-        let (agent, sees_all, lacks_token) = match &dashboard.access {
-            Access::Local(local) => (
-                Some(Arc::clone(&local.agent)),
-                true,
-                !local.has_token(headers),
-            ),
-            Access::Shared(shared) => (
-                shared.agent_of(headers).await,
-                shared.allows_anonymous,
-                false,
-            ),
+        let (agent, sees_all) = match &dashboard.access {
+            // The guard has asked for the token.
+            Access::Local(local) => (Some(Arc::clone(&local.agent)), true),
+            Access::Shared(shared) => (shared.agent_of(headers).await, shared.allows_anonymous),
         };
         if agent.is_none() && !sees_all {
             return Err(Failure::SignedOut(path.into()));
@@ -72,7 +64,6 @@ impl Visitor {
             dashboard: Arc::clone(dashboard),
             agent,
             sees_all,
-            lacks_token,
             path: path.into(),
         })
     }
@@ -177,9 +168,6 @@ impl Visitor {
         let why = match &self.agent {
             _ if self.dashboard.is_read_only => "This dashboard is read-only.",
             None => "Sign in to send commands.",
-            Some(_) if self.lacks_token => {
-                "To send commands, open the address with the token that `serin dashboard` printed."
-            }
             Some(_) if self.dashboard.fleet.feed().lost.is_some() => {
                 "No command can be sent until the dashboard reaches the cluster again."
             }
