@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::time::Duration;
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 
-use crate::api::{Phase, Reason};
-use crate::time::Timestamp;
+use crate::api::{Phase, Reason, WebhookType};
+use crate::time::{Timestamp, human};
 
 /// Bounds the reading of a hook's Secret.
 pub const SECRET_READ_LIMIT: Duration = Duration::from_secs(10);
@@ -92,6 +92,17 @@ pub struct Payload {
     /// The host and port of the canary's Service.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub address: Option<String>,
+    /// The number of the rollout. A retry has the same `checksum`, and another number.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub attempt: Option<u32>,
+    #[serde(rename = "type")]
+    pub kind: WebhookType,
+    #[serde(serialize_with = "as_in_a_spec")]
+    pub interval: Duration,
+}
+
+fn as_in_a_spec<S: Serializer>(duration: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_str(&human(*duration))
 }
 
 impl Payload {

@@ -1,14 +1,17 @@
 //! What a caller sends, and how it is turned away.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Response};
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::api::Phase;
+use crate::api::duration::parse_duration;
+use crate::api::{Phase, WebhookType};
 use crate::json;
+use crate::outbound::hooks::UNDECIDED;
 use crate::text::excerpt;
 
 const LONGEST_NAME: usize = 253;
@@ -25,6 +28,10 @@ pub struct Call {
     /// A person who calls by hand sends neither this nor a phase.
     pub revision: Option<String>,
     pub phase: Option<Phase>,
+    /// Flagger sends none of these three.
+    pub attempt: Option<u32>,
+    pub kind: Option<WebhookType>,
+    pub interval: Option<Duration>,
     pub metadata: BTreeMap<String, String>,
     pub address: Option<String>,
 }
@@ -36,6 +43,10 @@ struct Sent {
     namespace: String,
     checksum: Option<String>,
     phase: Value,
+    attempt: Option<u32>,
+    #[serde(rename = "type")]
+    kind: Value,
+    interval: Option<String>,
     metadata: Option<BTreeMap<String, String>>,
     address: Option<String>,
 }
@@ -71,6 +82,7 @@ impl Call {
                 "{field} must be at most {LONGEST_NAME} letters, digits, dashes and dots"
             )));
         }
+        let interval = sent.interval.as_deref().map(parse_duration).transpose();
         Ok(Self {
             canary: CanaryId {
                 namespace: sent.namespace,
@@ -78,6 +90,9 @@ impl Call {
             },
             revision,
             phase: Phase::deserialize(sent.phase).ok(),
+            attempt: sent.attempt,
+            kind: WebhookType::deserialize(sent.kind).ok(),
+            interval: interval.map_err(|cause| problem(format!("interval {cause}")))?,
             metadata: sent.metadata.unwrap_or_default(),
             address: sent.address,
         })
@@ -85,6 +100,12 @@ impl Call {
 
     pub fn is_in_a_rollout(&self) -> bool {
         self.phase.is_some_and(is_rolling)
+    }
+
+    /// These hooks may start a load, and do not speak for a step.
+    pub fn needs_no_evidence(&self) -> bool {
+        use WebhookType::{Event, PostRollout, PreRollout};
+        matches!(self.kind, Some(PreRollout | PostRollout | Event))
     }
 }
 
@@ -112,6 +133,15 @@ impl Refusal {
 
 impl IntoResponse for Refusal {
     fn into_response(self) -> Response {
-        (self.0, self.1).into_response()
+        // These are about the tester, and say nothing of the release.
+        let is_undecided = matches!(
+            self.0,
+            StatusCode::UNAUTHORIZED
+                | StatusCode::TOO_EARLY
+                | StatusCode::TOO_MANY_REQUESTS
+                | StatusCode::SERVICE_UNAVAILABLE
+        );
+        let mark = is_undecided.then_some([(UNDECIDED, "true")]);
+        (self.0, mark, self.1).into_response()
     }
 }

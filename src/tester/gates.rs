@@ -1,8 +1,8 @@
-//! The gate and the rollback switch of each Canary. Each is open for one release at most.
+//! The gate and the rollback switch of each Canary. Each is open for one attempt at most.
 
 use std::collections::HashMap;
 
-use super::call::CanaryId;
+use super::call::{Call, CanaryId};
 use super::rollouts::Standing;
 
 /// Past this the least recently used is forgotten, which closes it.
@@ -14,19 +14,56 @@ pub enum Switch {
     Rollback,
 }
 
-#[derive(Clone, Debug, PartialEq)]
-enum OpenFor {
-    Revision(String),
-    /// It was opened between two rollouts.
-    Attempt(u32),
-    /// Nothing was known of the Canary.
-    FirstToAsk,
+/// One rollout, as far as it is known.
+#[derive(Clone, Debug, Default)]
+struct Attempt {
+    /// A Canary that is made again counts its rollouts from 1 again.
+    uid: Option<String>,
+    revision: Option<String>,
+    number: Option<u32>,
+}
+
+impl Attempt {
+    /// The one that a call names. Otherwise the running one, if that fits, or else the next.
+    fn meant_by(call: &Call, standing: &Standing) -> Self {
+        let (uid, revision, number) = match standing.clone() {
+            Standing::Rolling {
+                uid,
+                revision,
+                attempt,
+            } if is_running(call, standing) => (uid, Some(revision), Some(attempt)),
+            Standing::Rolling { uid, attempt, .. } | Standing::AtRest { uid, attempt } => {
+                (uid, None, Some(attempt.wrapping_add(1)))
+            }
+            Standing::Gone => (None, None, Some(1)),
+            Standing::Unknown(_) => (None, None, None),
+        };
+        Self {
+            uid,
+            revision: call.revision.clone().or(revision),
+            number: call.attempt.or(number),
+        }
+    }
+
+    /// Whether `other` has all that is known of this one. No call has the uid, so it may be unknown.
+    fn covers(&self, other: &Self) -> bool {
+        (self.uid.is_none() || other.uid.is_none() || self.uid == other.uid)
+            && (self.revision.is_none() || self.revision == other.revision)
+            && (self.number.is_none() || self.number == other.number)
+    }
+}
+
+/// Whether the call is about the rollout that runs.
+fn is_running(call: &Call, standing: &Standing) -> bool {
+    matches!(standing, Standing::Rolling { revision, attempt, .. }
+        if call.revision.as_ref().is_none_or(|named| named == revision)
+            && call.attempt.is_none_or(|named| named == *attempt))
 }
 
 #[derive(Default)]
 struct Gate {
-    open_for: Option<OpenFor>,
-    last_asker: Option<String>,
+    open_for: Option<Attempt>,
+    last_asker: Option<Attempt>,
     used: u64,
 }
 
@@ -37,71 +74,59 @@ pub struct Gates {
 }
 
 impl Gates {
-    /// Opens it for `revision`, or else for the release that the caller must mean.
+    /// The error says why it stays as it was.
     pub fn open(
         &mut self,
-        which: (CanaryId, Switch),
-        revision: Option<String>,
-        standing: Standing,
-    ) {
-        let gate = self.gate(which);
-        gate.open_for = Some(match (revision, standing) {
-            (Some(revision), _) | (None, Standing::Rolling { revision, .. }) => {
-                OpenFor::Revision(revision)
-            }
-            (None, Standing::AtRest { attempt }) => OpenFor::Attempt(attempt.wrapping_add(1)),
-            (None, _) => gate
-                .last_asker
-                .clone()
-                .map_or(OpenFor::FirstToAsk, OpenFor::Revision),
-        });
-    }
-
-    pub fn close(&mut self, which: (CanaryId, Switch)) {
-        self.gate(which).open_for = None;
-    }
-
-    /// Whether [`Self::is_open`] needs to know where the Canary stands.
-    pub fn awaits_a_rollout(&mut self, which: (CanaryId, Switch)) -> bool {
-        matches!(self.gate(which).open_for, Some(OpenFor::Attempt(_)))
-    }
-
-    /// A caller without a revision is told of the release that runs, and claims nothing.
-    pub fn is_open(
-        &mut self,
-        which: (CanaryId, Switch),
-        revision: Option<String>,
-        standing: Standing,
-    ) -> bool {
-        let gate = self.gate(which);
-        let Some(asker) = revision else {
-            return match (&gate.open_for, standing) {
-                (Some(OpenFor::Revision(open)), Standing::Rolling { revision, .. }) => {
-                    *open == revision
-                }
-                (open_for, _) => open_for.is_some(),
-            };
-        };
-        let is_open = match &gate.open_for {
-            None => false,
-            Some(OpenFor::Revision(open)) => *open == asker,
-            Some(OpenFor::Attempt(attempt)) => {
-                standing
-                    == Standing::Rolling {
-                        revision: asker.clone(),
-                        attempt: *attempt,
-                    }
-            }
-            Some(OpenFor::FirstToAsk) => true,
-        };
-        if is_open {
-            gate.open_for = Some(OpenFor::Revision(asker.clone()));
+        switch: Switch,
+        call: &Call,
+        standing: &Standing,
+    ) -> Result<(), &'static str> {
+        let is_known = !matches!(standing, Standing::Unknown(_));
+        // A call that comes too late for its own rollout would otherwise end the next.
+        if switch == Switch::Rollback
+            && is_known
+            && call.attempt.is_none()
+            && !is_running(call, standing)
+        {
+            return Err("no such rollout is running, so there is nothing to roll back");
         }
-        gate.last_asker = Some(asker);
-        is_open
+        let (gate, meant) = (self.gate(switch, call), Attempt::meant_by(call, standing));
+        let asker = gate.last_asker.clone();
+        let asker = asker.filter(|asker| !is_known && meant.covers(asker));
+        gate.open_for = Some(asker.unwrap_or(meant));
+        Ok(())
     }
 
-    fn gate(&mut self, which: (CanaryId, Switch)) -> &mut Gate {
+    pub fn close(&mut self, switch: Switch, call: &Call) {
+        self.gate(switch, call).open_for = None;
+    }
+
+    /// Whether it is closed to all, so that [`Self::is_open`] need not know where the Canary stands.
+    pub fn is_closed(&mut self, switch: Switch, call: &Call) -> bool {
+        self.gate(switch, call).open_for.is_none()
+    }
+
+    /// A caller without a revision is told of the running or the next rollout, and claims nothing.
+    pub fn is_open(&mut self, switch: Switch, call: &Call, standing: &Standing) -> bool {
+        let (gate, mut asker) = (self.gate(switch, call), Attempt::meant_by(call, standing));
+        if call.revision.is_none() {
+            return gate.open_for.as_ref().is_some_and(|open| {
+                asker.revision = asker.revision.take().or(open.revision.clone());
+                asker.number = asker.number.or(open.number);
+                open.covers(&asker)
+            });
+        }
+        gate.last_asker = Some(asker.clone());
+        let Some(open) = gate.open_for.as_mut().filter(|open| open.covers(&asker)) else {
+            return false;
+        };
+        asker.uid = asker.uid.or(open.uid.take());
+        *open = asker;
+        true
+    }
+
+    fn gate(&mut self, switch: Switch, call: &Call) -> &mut Gate {
+        let which = (call.canary.clone(), switch);
         if self.gates.len() >= MAX_GATES && !self.gates.contains_key(&which) {
             let oldest = self.gates.values().map(|gate| gate.used).min();
             self.gates.retain(|_, gate| Some(gate.used) != oldest);
@@ -117,49 +142,82 @@ impl Gates {
 mod tests {
     use super::*;
 
-    #[test]
-    fn an_approval_passes_one_release() {
-        let which = || (CanaryId::default(), Switch::Gate);
-        let rolling = |revision: &str, attempt| Standing::Rolling {
+    fn call(revision: Option<&str>, attempt: Option<u32>) -> Call {
+        Call {
+            revision: revision.map(String::from),
+            attempt,
+            ..Call::default()
+        }
+    }
+
+    fn rolling(uid: &str, revision: &str, attempt: u32) -> Standing {
+        Standing::Rolling {
+            uid: Some(uid.into()),
             revision: revision.into(),
             attempt,
-        };
-        let unknown = || Standing::Unknown(String::new());
+        }
+    }
+
+    fn at_rest(attempt: u32) -> Standing {
+        let uid = Some("u".into());
+        Standing::AtRest { uid, attempt }
+    }
+
+    fn asks(gates: &mut Gates, switch: Switch, (revision, attempt): (&str, u32)) -> bool {
+        let standing = rolling("u", revision, attempt);
+        gates.is_open(switch, &call(Some(revision), Some(attempt)), &standing)
+    }
+
+    #[test]
+    #[rustfmt::skip]
+    fn an_approval_passes_one_attempt() {
+        let (running, unknown) = (rolling("u", "a", 1), Standing::Unknown(String::new()));
         for (named, standing, askers, expected) in [
-            (
-                Some("b"),
-                rolling("a", 1),
-                [("a", 1), ("b", 2)],
-                [false, true],
-            ),
-            (None, rolling("a", 1), [("a", 1), ("b", 2)], [true, false]),
-            // The approved release failed before it reached the gate.
-            (None, rolling("a", 1), [("b", 2), ("c", 3)], [false, false]),
-            (
-                None,
-                Standing::AtRest { attempt: 1 },
-                [("b", 2), ("c", 3)],
-                [true, false],
-            ),
-            (
-                None,
-                Standing::AtRest { attempt: 1 },
-                [("c", 3), ("d", 4)],
-                [false, false],
-            ),
-            (None, unknown(), [("a", 1), ("b", 2)], [true, false]),
+            (Some("b"), &running, [("a", 1), ("b", 2)], [false, true]),
+            (None, &running, [("a", 1), ("b", 2)], [true, false]),
+            (None, &running, [("a", 1), ("a", 2)], [true, false]),
+            (Some("a"), &running, [("a", 1), ("a", 2)], [true, false]),
+            (None, &at_rest(1), [("b", 2), ("c", 3)], [true, false]),
+            (Some("a"), &at_rest(1), [("a", 2), ("a", 3)], [true, false]),
+            (None, &Standing::Gone, [("a", 1), ("a", 2)], [true, false]),
+            (None, &unknown, [("a", 1), ("b", 2)], [true, false]),
+            (Some("a"), &unknown, [("a", 1), ("a", 2)], [true, false]),
+            // The approved attempt failed before it reached the gate.
+            (None, &running, [("a", 2), ("c", 3)], [false, false]),
+            (Some("b"), &running, [("b", 3), ("b", 4)], [false, false]),
+            (None, &at_rest(1), [("c", 3), ("d", 4)], [false, false]),
         ] {
             let mut gates = Gates::default();
-            gates.open(which(), named.map(String::from), standing.clone());
-            assert!(!gates.is_open(
-                (CanaryId::default(), Switch::Rollback),
-                Some("a".into()),
-                unknown()
-            ));
-            let answers = askers.map(|(asker, attempt)| {
-                gates.is_open(which(), Some(asker.into()), rolling(asker, attempt))
-            });
+            gates.open(Switch::Gate, &call(named, None), standing).unwrap();
+            assert!(!asks(&mut gates, Switch::Rollback, askers[0]));
+            let answers = askers.map(|asker| asks(&mut gates, Switch::Gate, asker));
             assert_eq!(answers, expected, "{named:?} {standing:?}");
+        }
+    }
+
+    #[test]
+    fn a_late_rollback_ends_no_later_attempt() {
+        for (named, standing) in [
+            (None, at_rest(1)),
+            (Some("a"), at_rest(1)),
+            (Some("a"), rolling("u", "b", 1)),
+            (None, Standing::Gone),
+        ] {
+            let mut gates = Gates::default();
+            let opened = gates.open(Switch::Rollback, &call(named, None), &standing);
+            assert!(opened.is_err(), "{standing:?}");
+            assert!(!asks(&mut gates, Switch::Rollback, ("a", 2)));
+        }
+    }
+
+    #[test]
+    fn a_canary_that_is_made_again_inherits_nothing() {
+        for switch in [Switch::Gate, Switch::Rollback] {
+            let (mut gates, by_hand) = (Gates::default(), call(None, None));
+            let earlier = rolling("earlier", "a", 1);
+            gates.open(switch, &by_hand, &earlier).unwrap();
+            assert!(gates.is_open(switch, &by_hand, &earlier));
+            assert!(!asks(&mut gates, switch, ("a", 1)));
         }
     }
 }

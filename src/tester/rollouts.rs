@@ -16,11 +16,13 @@ const READ_LIMIT: Duration = Duration::from_secs(3);
 #[derive(Clone, Debug, PartialEq)]
 pub enum Standing {
     Rolling {
+        uid: Option<String>,
         revision: String,
         attempt: u32,
     },
     /// With the number of its last rollout.
     AtRest {
+        uid: Option<String>,
         attempt: u32,
     },
     Gone,
@@ -45,7 +47,7 @@ impl Rollouts {
             Err(_) => return Standing::Unknown("the API server did not answer".into()),
         };
         let status = CanaryStatus::deserialize(&object.data["status"]).unwrap_or_default();
-        let attempt = status.attempt;
+        let (uid, attempt) = (object.metadata.uid, status.attempt);
         match status
             .applied_revision()
             .filter(|_| status.phase.is_some_and(is_rolling))
@@ -55,10 +57,11 @@ impl Rollouts {
                 Standing::Unknown("Serin does not manage this Canary".into())
             }
             Some(revision) => Standing::Rolling {
+                uid,
                 revision: revision.into(),
                 attempt,
             },
-            None => Standing::AtRest { attempt },
+            None => Standing::AtRest { uid, attempt },
         }
     }
 }

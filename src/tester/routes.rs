@@ -7,6 +7,7 @@ use axum::Router;
 use axum::body::to_bytes;
 use axum::extract::{FromRequest, Request, State};
 use axum::http::StatusCode;
+use axum::middleware::map_request;
 use axum::routing::any;
 use tokio::time::timeout;
 use tracing::{info, warn};
@@ -16,6 +17,8 @@ use super::call::{Call, Refusal};
 use super::gates::Switch;
 use super::order::Order;
 use super::rollouts::Standing;
+use crate::outbound::hooks::relayed;
+use crate::time::Timestamp;
 
 const MAX_BODY_BYTES: usize = 256 << 10;
 const BODY_LIMIT: Duration = Duration::from_secs(10);
@@ -46,7 +49,17 @@ pub fn router(tester: Arc<Tester>) -> Router {
                 any(move |tester, call| close(tester, call, switch)),
             );
     }
-    router.fallback(run).with_state(tester)
+    let router = router.fallback(run).layer(map_request(refuse_relayed));
+    router.with_state(tester)
+}
+
+async fn refuse_relayed(request: Request) -> Result<Request, Refusal> {
+    match relayed::is_marked(request.headers()) {
+        true => Err(Refusal::forbidden(
+            "a task or a query may not call the tester; make this address the url of a hook",
+        )),
+        false => Ok(request),
+    }
 }
 
 impl FromRequest<Arc<Tester>> for Call {
@@ -61,8 +74,10 @@ impl FromRequest<Arc<Tester>> for Call {
             );
             return Err(Refusal(StatusCode::PAYLOAD_TOO_LARGE, problem));
         };
-        if !tester.options.credentials.accept(&head.headers, &body) {
-            let problem = "the tester's token or signature is missing or wrong; give the hook a secretRef with the tester's credentials";
+        let path = head.uri.path_and_query().map_or("/", |it| it.as_str());
+        let credentials = &tester.options.credentials;
+        if !credentials.accept(&head.headers, path, &body, Timestamp::now()) {
+            let problem = "the tester's token or signature is missing, wrong or over five minutes old; give the hook a secretRef with the tester's credentials";
             return Err(Refusal(StatusCode::UNAUTHORIZED, problem.into()));
         }
         let call = Self::read(&body)?;
@@ -75,38 +90,32 @@ impl FromRequest<Arc<Tester>> for Call {
     }
 }
 
-async fn standing_if(is_needed: bool, tester: &Tester, call: &Call) -> Standing {
-    match is_needed {
-        true => tester.rollouts.standing(&call.canary).await,
-        false => Standing::Unknown(String::new()),
-    }
-}
-
 async fn check(State(tester): Shared, call: Call, switch: Switch) -> Result<&'static str, Refusal> {
-    let which = (call.canary.clone(), switch);
-    let is_needed = call.revision.is_none() || tester.gates.lock().awaits_a_rollout(which.clone());
-    let standing = standing_if(is_needed, &tester, &call).await;
-    let is_open = tester.gates.lock().is_open(which, call.revision, standing);
+    let is_closed = tester.gates.lock().is_closed(switch, &call);
+    let standing = match is_closed {
+        true => Standing::Unknown(String::new()),
+        false => tester.rollouts.standing(&call.canary).await,
+    };
+    let is_open = tester.gates.lock().is_open(switch, &call, &standing);
     is_open
         .then_some("Approved")
         .ok_or(Refusal::forbidden("Forbidden"))
 }
 
-async fn open(State(tester): Shared, call: Call, switch: Switch) -> StatusCode {
-    let standing = standing_if(call.revision.is_none(), &tester, &call).await;
+async fn open(State(tester): Shared, call: Call, switch: Switch) -> Result<StatusCode, Refusal> {
+    let standing = tester.rollouts.standing(&call.canary).await;
+    let opened = tester.gates.lock().open(switch, &call, &standing);
+    opened.map_err(|why| Refusal(StatusCode::CONFLICT, why.into()))?;
     info!(
         namespace = call.canary.namespace,
         canary = call.canary.name,
         revision = call.revision,
+        attempt = call.attempt,
         ?standing,
         ?switch,
         "opened"
     );
-    tester
-        .gates
-        .lock()
-        .open((call.canary, switch), call.revision, standing);
-    StatusCode::ACCEPTED
+    Ok(StatusCode::ACCEPTED)
 }
 
 async fn close(State(tester): Shared, call: Call, switch: Switch) -> StatusCode {
@@ -116,7 +125,7 @@ async fn close(State(tester): Shared, call: Call, switch: Switch) -> StatusCode 
         ?switch,
         "closed"
     );
-    tester.gates.lock().close((call.canary, switch));
+    tester.gates.lock().close(switch, &call);
     StatusCode::ACCEPTED
 }
 

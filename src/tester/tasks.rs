@@ -37,6 +37,7 @@ pub struct Tasks {
 struct Task {
     canary: CanaryId,
     revision: Option<String>,
+    attempt: Option<u32>,
     metadata: BTreeMap<String, String>,
     /// A task of a `post-rollout` hook, or of a person, has no rollout to end with.
     is_in_a_rollout: bool,
@@ -49,7 +50,18 @@ struct Task {
     _stop: DropGuard,
 }
 
+/// What a call finds of its task.
+struct Found {
+    outcome: watch::Receiver<Option<Outcome>>,
+    /// On the responses so far, if it is a load that has some to judge.
+    verdict: Option<Outcome>,
+}
+
 impl Task {
+    fn is_of(&self, call: &Call) -> bool {
+        (&self.canary, &self.revision, self.attempt) == (&call.canary, &call.revision, call.attempt)
+    }
+
     fn is_running(&self) -> bool {
         self.outcome.has_changed().is_ok()
     }
@@ -77,20 +89,32 @@ impl Tasks {
             .await
             .map_err(Refusal::forbidden)?;
         let mode = order.mode;
-        let (mut outcome, tally) = self.find_or_start(call, order, direct)?;
+        let Found {
+            mut outcome,
+            verdict,
+        } = self.find_or_start(call, order, direct)?;
         match mode {
             Mode::Background { .. } => Ok((StatusCode::ACCEPTED, String::new())),
-            // Not a 5xx, which the controller would retry, and then be told of no requests at all.
-            Mode::Judged { max_error_percent } => (tally.verdict(max_error_percent))
-                .map(|summary| (StatusCode::ACCEPTED, summary))
-                .map_err(|summary| Refusal(StatusCode::EXPECTATION_FAILED, summary)),
+            // Neither refusal is a 5xx, which the controller would retry before there is more to see.
+            Mode::Judged { .. } => match verdict {
+                Some(Ok(summary)) => Ok((StatusCode::ACCEPTED, summary)),
+                Some(Err(summary)) => Err(Refusal(StatusCode::EXPECTATION_FAILED, summary)),
+                None if call.needs_no_evidence() => {
+                    Ok((StatusCode::ACCEPTED, "the load has started".into()))
+                }
+                None => Err(Refusal(
+                    StatusCode::TOO_EARLY,
+                    "the load has no responses to judge yet".into(),
+                )),
+            },
             Mode::Blocking { returns_output } => {
                 let ended = outcome
                     .wait_for(Option::is_some)
                     .await
                     .ok()
                     .and_then(|it| it.clone());
-                (ended.unwrap_or(Err("the task panicked, which is a bug in Serin".into())))
+                let lost = "the task was lost, since the tester is stopping or has a bug";
+                (ended.ok_or(Refusal(StatusCode::SERVICE_UNAVAILABLE, lost.into()))?)
                     .map(|output| {
                         (
                             StatusCode::OK,
@@ -106,30 +130,27 @@ impl Tasks {
         }
     }
 
-    fn find_or_start(
-        &self,
-        call: &Call,
-        order: Order,
-        direct: Direct,
-    ) -> Result<(watch::Receiver<Option<Outcome>>, Arc<Tally>), Refusal> {
+    fn find_or_start(&self, call: &Call, order: Order, direct: Direct) -> Result<Found, Refusal> {
         let mut tasks = self.tasks.lock();
         // A call can itself tell that a rollout is over.
         tasks.retain(|task| {
-            let is_same_rollout = task.revision == call.revision;
-            let is_over = call.phase.is_some() && is_same_rollout != call.is_in_a_rollout();
+            let is_over = call.phase.is_some() && task.is_of(call) != call.is_in_a_rollout();
             !(task.canary == call.canary && task.is_in_a_rollout && is_over)
         });
-        let is_same = |task: &Task| {
-            (&task.canary, &task.revision, &task.metadata)
-                == (&call.canary, &call.revision, &order.identity)
+        let is_same = |task: &Task| task.is_of(call) && task.metadata == order.identity;
+        let judge = |tally: &Tally| match order.mode {
+            Mode::Judged { max_error_percent } => {
+                tally.verdict(call.interval, max_error_percent, !call.needs_no_evidence())
+            }
+            _ => None,
         };
-        let mut tally = Arc::default();
+        let mut tally = Arc::<Tally>::default();
         if let Some(place) = tasks.iter().position(is_same) {
             if tasks[place].is_running() {
-                return Ok((
-                    tasks[place].outcome.clone(),
-                    Arc::clone(&tasks[place].tally),
-                ));
+                return Ok(Found {
+                    outcome: tasks[place].outcome.clone(),
+                    verdict: judge(&tasks[place].tally),
+                });
             }
             tally = tasks.remove(place).tally;
         }
@@ -141,10 +162,13 @@ impl Tasks {
             let problem = format!("the tester already runs {count} tasks; raise its --max-tasks");
             return Err(Refusal(StatusCode::TOO_MANY_REQUESTS, problem));
         }
+        // Before the work starts, so that its first response alone passes no step.
+        let verdict = judge(&tally);
         let (stop, (report, outcome)) = (CancellationToken::new(), watch::channel(None));
         tasks.push(Task {
             canary: call.canary.clone(),
             revision: call.revision.clone(),
+            attempt: call.attempt,
             metadata: order.identity,
             is_in_a_rollout: call.is_in_a_rollout(),
             has_warned: false,
@@ -184,7 +208,7 @@ impl Tasks {
             );
             report.send_replace(Some(ended));
         });
-        Ok((outcome, tally))
+        Ok(Found { outcome, verdict })
     }
 
     /// Load that names no rate gets a fifth of the limit.
@@ -254,8 +278,11 @@ fn in_use(tasks: &[Task]) -> (usize, f64) {
 
 fn goes_on(task: &mut Task, standing: &Standing) -> bool {
     match standing {
-        Standing::Rolling { revision, .. } => {
+        Standing::Rolling {
+            revision, attempt, ..
+        } => {
             task.revision.as_ref().is_none_or(|own| own == revision)
+                && task.attempt.is_none_or(|own| own == *attempt)
         }
         Standing::AtRest { .. } | Standing::Gone => false,
         Standing::Unknown(why) => {

@@ -205,6 +205,9 @@ mod tests {
                 deadline: None,
                 images: vec!["shop:2".into()],
                 address: Some("shop-canary.prod.svc:80".into()),
+                attempt: Some(3),
+                kind: crate::api::WebhookType::PreRollout,
+                interval: Duration::from_secs(60),
             },
         };
         order.job(cron_job_spec, Timestamp::default())
@@ -239,6 +242,7 @@ mod tests {
         };
         assert_eq!(values("SERIN_NAME"), ["mine"]);
         assert_eq!(values("SERIN_ADDRESS"), ["shop-canary.prod.svc:80"]);
+        assert_eq!(values("SERIN_ATTEMPT"), ["3"]);
         assert_eq!(values("SERIN_METADATA_MY_KEY"), ["$$(TOKEN)"]);
         assert_eq!(
             deadline(&serde_json::from_value(job).unwrap()),

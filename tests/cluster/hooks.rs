@@ -56,6 +56,8 @@ async fn all_eight_types_are_called_in_order_with_their_payload() {
         assert_eq!(payload["name"], "shop");
         assert_eq!(payload["namespace"], ns.name);
         assert_eq!(payload["checksum"], revision);
+        assert_eq!(payload["attempt"], 1, "{kind}");
+        assert_eq!(payload["type"], json!(kind));
         assert_eq!(payload["images"], json!(["lab.invalid/app:2"]));
         assert_eq!(
             payload["address"],

@@ -97,3 +97,100 @@ async fn its_load_promotes_a_canary_through_the_hooks_of_flaggers_tutorials() {
     );
     load_ends().await;
 }
+
+fn install_tester<'a>(ns: &'a Namespace, more: &str) -> (Controller<'a>, String) {
+    let values = "--set=tester.enabled=true,tester.name=tester,tester.resources.requests.cpu=10m";
+    let controller = Controller::confined(ns, &[&format!("{values}{more}")]);
+    (controller, format!("http://tester.{}", ns.name))
+}
+
+fn is_held_by(status: &CanaryStatus, answer: &str) -> bool {
+    let mut answers = status.waiting.iter().flat_map(|it| &it.last_answer);
+    status.reason == Some(Reason::WaitingForHook) && answers.any(|it| it.contains(answer))
+}
+
+#[tokio::test]
+async fn a_tester_that_is_full_or_restarts_neither_blames_nor_passes_a_release() {
+    let ns = Namespace::unmanaged().await;
+    let (_controller, url) = install_tester(&ns, ",tester.maxTasks=1");
+    let metadata = json!({ "type": "load", "rate": "20" });
+    let load = json!({ "name": "load", "url": url, "metadata": metadata });
+    let analysis = json!({ "interval": "2s", "threshold": 1, "webhooks": [load] });
+    let app = App::start(&ns, json!({ "analysis": analysis })).await;
+    ns.until_ready("tester", 1).await;
+    let hey = format!("hey -z 5m -q 1 -c 1 http://shop.{}/", ns.name);
+    let others = json!({ "name": "cart", "namespace": ns.name, "metadata": { "cmd": hey } });
+    let fill = http_client().post(&url).json(&others);
+    eventually("another's task", async || send(&fill).await.status == 202).await;
+
+    app.release_with(2, &[("FAIL_EVERY", "2")]).await;
+    let weight = app
+        .until("a hold", |it| is_held_by(it, "--max-tasks"))
+        .await
+        .canary_weight;
+    ns.kubectl("scale deployment tester --replicas=0").unwrap();
+    app.until("an outage", |it| {
+        is_held_by(it, "the tester is not available")
+    })
+    .await;
+    ns.kubectl("scale deployment tester --replicas=1").unwrap();
+
+    let message = app.ends(Reason::ChecksFailed).await.message;
+    assert_mentions(&message, "The last got status 500");
+    assert!(
+        app.statuses()
+            .iter()
+            .any(|it| is_held_by(it, "no responses to judge"))
+    );
+    assert_eq!(app.weights().into_iter().max(), Some(weight));
+}
+
+#[tokio::test]
+async fn a_retry_inherits_no_switch_and_no_task_opens_one() {
+    let ns = Namespace::unmanaged().await;
+    let (_controller, url) = install_tester(&ns, "");
+    let hook = |kind, path| json!({ "name": kind, "type": kind, "url": format!("{url}/{path}") });
+    let webhooks = [
+        hook("confirm-rollout", "gate/check"),
+        hook("rollback", "rollback/check"),
+        json!({ "name": "person", "type": "confirm-promotion" }),
+    ];
+    let app = App::start(&ns, with_hooks(&webhooks)).await;
+    ns.until_ready("tester", 1).await;
+    let by_hand = json!({ "name": "shop", "namespace": ns.name });
+    let call = async |path: &str| post(&format!("{url}/{path}"), &by_hand).await;
+    let is_refused_in = |attempt| {
+        move |status: &CanaryStatus| {
+            let mut answers = status.waiting.iter().flat_map(|it| &it.last_answer);
+            status.attempt == attempt && answers.any(|it| it == "HTTP 403: Forbidden")
+        }
+    };
+
+    app.release(2).await;
+    app.until("a closed gate", is_refused_in(1)).await;
+    let pod = ns.list("Pod", "app.kubernetes.io/name=serin-tester").await;
+    let pod = format!("{}:8080", pod[0]["status"]["podIP"].as_str().unwrap());
+    for address in ["localhost:8080", &pod] {
+        let line = format!("curl -f -d '{by_hand}' {address}/gate/open");
+        let task = json!({ "name": "cart", "namespace": "other", "metadata": { "type": "bash", "cmd": line } });
+        assert_eq!(post(&url, &task).await, "500 curl failed: status 403");
+    }
+    assert_eq!(call("gate/check").await, "403 Forbidden");
+
+    assert_eq!(call("gate/open").await, "202 ");
+    app.at_gate("confirm-promotion").await;
+    assert_eq!(call("rollback/open").await, "202 ");
+    app.ends(Reason::RollbackRequested).await;
+    app.rests_on(1).await;
+    assert_mentions(&call("rollback/open").await, "409 no such rollout");
+
+    ns.serin("retry shop").succeeds().await;
+    app.until("the retry at a closed gate", is_refused_in(2))
+        .await;
+    assert_eq!(call("gate/open").await, "202 ");
+    let is_at_the_end =
+        |it: &CanaryStatus| it.attempt == 2 && it.phase == Some(Phase::WaitingPromotion);
+    app.until("the retry's last gate", is_at_the_end).await;
+    ns.serin("approve shop").succeeds().await;
+    app.ends(Reason::Promoted).await;
+}

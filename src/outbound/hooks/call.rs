@@ -1,13 +1,19 @@
 //! Sends a payload and reads the verdict.
 
 use reqwest::Method;
-use reqwest::header::CONTENT_TYPE;
+use reqwest::header::{CONTENT_TYPE, HeaderName};
+use url::Position;
 
 use super::Credentials;
 use super::retry::{self, Attempt, Retry};
+use super::task::Task;
 use crate::messages::{Answer, Endpoint, OwnTrouble, Payload};
 use crate::outbound::CallError;
 use crate::outbound::http::{Client, Failure, Purpose, Reply, Terms};
+use crate::time::Timestamp;
+
+/// On an answer that does not pass, it says that the endpoint could not judge the release.
+pub const UNDECIDED: HeaderName = HeaderName::from_static("x-serin-undecided");
 
 /// Calls a hook, with its retries, within [`Endpoint::longest_call`]. Dropping it ends the call.
 pub async fn call(
@@ -22,22 +28,25 @@ pub async fn call(
         purpose: Purpose::Webhook,
         skip_tls_verification: endpoint.skip_tls_verification,
     };
+    let task = Task::of(payload);
+    let path = &endpoint.url[Position::BeforePath..Position::AfterQuery];
     let attempt = || async {
         let request = client
             .request(Method::POST, endpoint.url.clone())
             .header(CONTENT_TYPE, "application/json")
-            .headers(credentials.headers_for(&body))
+            .headers(credentials.headers_for(path, &body, Timestamp::now()))
             .body(body.clone());
         match client.exchange(request, terms).await {
-            Ok(reply) => answered(&reply),
-            Err(failure) => failed(failure),
+            Ok(reply) => answered(&reply, task),
+            Err(failure) => failed(failure, task),
         }
     };
     retry::run(endpoint.retries, attempt).await
 }
 
-fn answered(reply: &Reply) -> Attempt {
-    let answer = match reply.status.as_u16() {
+fn answered(reply: &Reply, task: Option<Task>) -> Attempt {
+    let status = reply.status.as_u16();
+    let answer = match status {
         200..=202 => Answer::Passed,
         _ => reply.refusal(),
     };
@@ -46,15 +55,22 @@ fn answered(reply: &Reply) -> Attempt {
     } else {
         Retry::Never
     };
-    Attempt {
-        answer: Ok(answer),
-        retry,
-    }
+    let is_undecided = reply.headers.contains_key(UNDECIDED)
+        || task.is_some_and(|task| task.is_unheard_with(status));
+    let answer = match is_undecided && answer != Answer::Passed {
+        true => Err(OwnTrouble(answer.to_string())),
+        false => Ok(answer),
+    };
+    Attempt { answer, retry }
 }
 
-fn failed(failure: Failure) -> Attempt {
+fn failed(failure: Failure, task: Option<Task>) -> Attempt {
+    let error = match task.is_some_and(|task| task.is_unheard_after(failure)) {
+        true => CallError::own(format!("the tester is not available: {failure}")),
+        false => CallError::from(failure),
+    };
     Attempt {
-        answer: CallError::from(failure).into_answer(),
+        answer: error.into_answer(),
         retry: if failure.is_worth_retrying() {
             Retry::AfterBackoff
         } else {

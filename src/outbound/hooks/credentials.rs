@@ -1,23 +1,22 @@
 //! What a hook's Secret adds to a call.
 
 use aws_lc_rs::constant_time::verify_slices_are_equal;
-use hmac::{Hmac, Mac};
 use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName};
-use sha2::Sha256;
 
+use super::signature::Signer;
 use crate::messages::{HEADER_PREFIX, SecretData, sensitive};
+use crate::time::Timestamp;
 
 const TOKEN_KEY: &str = "token";
 const SIGNING_KEY: &str = "signingKey";
 
 const MAX_HEADERS: usize = 64;
-const SIGNATURE: HeaderName = HeaderName::from_static("x-serin-signature-256");
 
 /// It has no `Debug`, so that it cannot reach a log.
 #[derive(Default)]
 pub struct Credentials {
     headers: HeaderMap,
-    signer: Option<Hmac<Sha256>>,
+    signer: Option<Signer>,
 }
 
 impl Credentials {
@@ -40,7 +39,7 @@ impl Credentials {
             }
         }
         let key = secret.get(SIGNING_KEY).map(|key| key.trim_ascii());
-        credentials.signer = key.and_then(|key| Hmac::new_from_slice(key).ok());
+        credentials.signer = key.and_then(Signer::new);
         if key.is_some_and(<[u8]>::is_empty) {
             return Err(format!("has an empty {SIGNING_KEY}; fill it in"));
         }
@@ -52,22 +51,28 @@ impl Credentials {
         Ok(credentials)
     }
 
-    /// Whether a call has every header that one with these credentials would have.
-    pub(crate) fn accept(&self, headers: &HeaderMap, body: &[u8]) -> bool {
-        self.headers_for(body).iter().all(|(name, expected)| {
+    /// Whether a call was made with these credentials. `path` has the query too.
+    pub(crate) fn accept(
+        &self,
+        headers: &HeaderMap,
+        path: &str,
+        body: &[u8],
+        now: Timestamp,
+    ) -> bool {
+        let has_headers = self.headers.iter().all(|(name, expected)| {
             headers.get(name).is_some_and(|given| {
                 verify_slices_are_equal(given.as_bytes(), expected.as_bytes()).is_ok()
             })
-        })
+        });
+        let signer = self.signer.as_ref();
+        has_headers && signer.is_none_or(|it| it.has_signed(headers, path, body, now))
     }
 
-    pub(super) fn headers_for(&self, body: &[u8]) -> HeaderMap {
-        let signature = self.signer.clone().and_then(|signer| {
-            let code = signer.chain_update(body).finalize().into_bytes();
-            sensitive("sha256=", hex::encode(code).as_bytes())
-        });
+    pub(super) fn headers_for(&self, path: &str, body: &[u8], now: Timestamp) -> HeaderMap {
         let mut headers = self.headers.clone();
-        headers.extend(signature.map(|signature| (SIGNATURE, signature)));
+        if let Some(signer) = &self.signer {
+            headers.extend(signer.sign(path, body, now));
+        }
         headers
     }
 }

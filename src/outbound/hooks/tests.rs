@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use url::Url;
 
 use super::*;
-use crate::api::{Phase, Reason};
+use crate::api::{Phase, Reason, WebhookType};
 use crate::compat::hooks::{call, call_with};
 use crate::messages::{Answer, Endpoint, OwnTrouble, Payload};
 use crate::outbound::http::test_server::{
@@ -38,6 +38,9 @@ fn payload() -> Payload {
         deadline: None,
         images: Vec::new(),
         address: None,
+        attempt: Some(3),
+        kind: WebhookType::Rollout,
+        interval: Duration::from_secs(90),
     }
 }
 
@@ -65,7 +68,8 @@ async fn posts_the_payload_as_json() {
     assert_eq!(request.header("content-type"), ["application/json"]);
     assert_eq!(
         serde_json::from_str::<Value>(&request.body).unwrap(),
-        json!({"name": "shop", "namespace": "prod", "phase": "Progressing", "checksum": "abc", "weight": 20})
+        json!({"name": "shop", "namespace": "prod", "phase": "Progressing", "checksum": "abc", "weight": 20,
+            "attempt": 3, "type": "rollout", "interval": "1m30s"})
     );
 }
 
@@ -220,7 +224,9 @@ async fn a_secret_adds_headers_that_go_to_no_other_server_and_are_never_quoted()
     let sent = first.requests().remove(0);
     assert_eq!(sent.header("authorization"), ["Bearer T0KEN"]);
     assert_eq!(sent.header("x-api-key"), ["K3YK3Y"]);
-    let signed = secret.headers_for(sent.body.as_bytes());
+    let signed = secret.headers_for("/", sent.body.as_bytes(), Timestamp::now());
+    assert_eq!(sent.header("x-serin-signature").len(), 1);
+    assert!(other.requests()[0].header("x-serin-signature").is_empty());
     for name in ["authorization", "x-api-key", "x-serin-signature-256"] {
         assert_eq!(sent.header(name), [&signed[name]]);
         assert!(other.requests()[0].header(name).is_empty());
@@ -231,7 +237,7 @@ async fn a_secret_adds_headers_that_go_to_no_other_server_and_are_never_quoted()
 fn the_signature_is_that_of_rfc_4231() {
     let signer = credentials(&[("signingKey", "Jefe\n")]).unwrap();
     assert_eq!(
-        signer.headers_for(b"what do ya want for nothing?")["x-serin-signature-256"],
+        signer.headers_for("/", b"what do ya want for nothing?", Timestamp::now())["x-serin-signature-256"],
         "sha256=5bdcc146bf60754e6a042426089575c75a003f089d2739839dec58b964ec3843"
     );
 }
@@ -265,4 +271,58 @@ async fn a_call_beyond_the_limit_is_serins_own_trouble_and_a_dead_hook_is_not() 
     let (first_to_end, ..) = futures::future::select_all(calls).await;
     let cause = "not called: the controller already has 256 calls to this server under way";
     assert_eq!(first_to_end, Err(OwnTrouble(cause.into())));
+}
+
+/// Whether a call with this metadata holds the rollout, where it might have failed a check.
+async fn holds(url: &Url, metadata: Value, timeout: Duration) -> bool {
+    let payload = Payload {
+        metadata: serde_json::from_value(metadata).unwrap(),
+        ..payload()
+    };
+    let endpoint = Endpoint {
+        timeout,
+        ..endpoint(url, 0)
+    };
+    let answer = super::call(&client(), &endpoint, &payload, &Credentials::default()).await;
+    assert_ne!(answer, Ok(Answer::Passed));
+    answer.is_err()
+}
+
+#[tokio::test]
+async fn a_tester_that_is_away_fails_no_check_and_a_failed_task_does() {
+    let (_held, gone) = closed_port();
+    for (metadata, is_a_task, answers_at_once) in [
+        (json!({ "type": "load" }), true, true),
+        (json!({ "cmd": "hey http://a" }), true, true),
+        (json!({ "type": "check" }), true, false),
+        (json!({ "type": "bash", "cmd": "curl a" }), true, false),
+        (json!({ "type": "smoke" }), false, false),
+        (json!({}), false, false),
+    ] {
+        assert_eq!(holds(&gone, metadata.clone(), PATIENT).await, is_a_task);
+        for (act, timeout, expected) in [
+            (Act::Send(String::new()), PATIENT, is_a_task),
+            (reply(503, "no healthy upstream"), PATIENT, is_a_task),
+            (reply(504, ""), PATIENT, answers_at_once),
+            (Act::Hang, Duration::from_millis(50), answers_at_once),
+            (reply(500, "the check failed"), PATIENT, false),
+            (reply(417, "9 of 9 failed"), PATIENT, false),
+        ] {
+            let server = Server::start([act]).await;
+            let found = holds(&server.url, metadata.clone(), timeout).await;
+            assert_eq!(found, expected, "{metadata}");
+        }
+    }
+}
+
+#[tokio::test]
+async fn an_undecided_answer_fails_no_check_and_an_early_one_is_not_retried() {
+    let undecided = |status: u16| {
+        let head = "x-serin-undecided: true\r\ncontent-length: 4\r\nconnection: close";
+        Act::Send(format!("HTTP/1.1 {status} X\r\n{head}\r\n\r\nwait"))
+    };
+    let server = Server::start([undecided(429), undecided(425), reply(200, "")]).await;
+    let (hook, credentials) = (endpoint(&server.url, 5), Credentials::default());
+    let answer = super::call(&client(), &hook, &payload(), &credentials).await;
+    assert_eq!(answer, Err(OwnTrouble("HTTP 425: wait".into())));
 }

@@ -1,7 +1,7 @@
 //! What a hook is sent.
 
 use super::{Call, CallKey, Request};
-use crate::api::{CanaryStatus, Phase};
+use crate::api::{CanaryStatus, Phase, WebhookType};
 use crate::messages::Payload;
 use crate::plan::{Hook, HookKind, Plan};
 use crate::rollout::Notice;
@@ -26,6 +26,9 @@ impl HookCall {
             .map(|own| whole.map_or(own, |whole| whole.min(own)));
         payload.deadline = own.or(payload.deadline);
         payload.images = images(status, &payload.checksum);
+        if self.about.is_some() {
+            payload.attempt = ended_attempt(status, &payload);
+        }
         // Flagger's hooks see WaitingPromotion only if they are `rollback` hooks.
         if payload.phase == Phase::WaitingPromotion && self.hook.kind != HookKind::Rollback {
             payload.phase = Phase::Progressing;
@@ -58,7 +61,27 @@ fn payload(plan: &Plan, hook: &Hook, status: &CanaryStatus) -> Payload {
         deadline: status.ends_by,
         images: images(status, checksum),
         address: plan.has_service.then(address),
+        attempt: (status.attempt > 0).then_some(status.attempt),
+        kind: match hook.kind {
+            HookKind::ConfirmRollout => WebhookType::ConfirmRollout,
+            HookKind::PreRollout => WebhookType::PreRollout,
+            HookKind::Rollout => WebhookType::Rollout,
+            HookKind::ConfirmTrafficIncrease => WebhookType::ConfirmTrafficIncrease,
+            HookKind::ConfirmPromotion => WebhookType::ConfirmPromotion,
+            HookKind::PostRollout => WebhookType::PostRollout,
+            HookKind::Rollback => WebhookType::Rollback,
+            HookKind::Event => WebhookType::Event,
+        },
+        interval: plan.interval,
     }
+}
+
+/// The latest rollout with this verdict. Another may be running by now.
+fn ended_attempt(status: &CanaryStatus, verdict: &Payload) -> Option<u32> {
+    let mut history = status.history.iter();
+    let ended =
+        history.find(|it| it.revision == verdict.checksum && Some(it.reason) == verdict.reason);
+    ended.map(|it| it.attempt)
 }
 
 fn images(status: &CanaryStatus, revision: &str) -> Vec<String> {

@@ -45,7 +45,7 @@ pub enum Mode {
     Background {
         logs_output: bool,
     },
-    /// In the background, but each call is answered by the responses since the last one.
+    /// In the background, but each call is answered by the recent responses.
     Judged {
         max_error_percent: f64,
     },

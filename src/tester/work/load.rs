@@ -12,11 +12,10 @@ use hdrhistogram::Histogram;
 use parking_lot::Mutex;
 use tokio::time::{Instant, sleep_until};
 
-use super::Outcome;
 use super::sender::{Sender, cause};
+use super::{Outcome, Tally};
 use crate::outbound::http::Direct;
 use crate::tester::order::{End, Load};
-use crate::text::{grouped, percent};
 
 /// A request that is later than this is left out, so that no flood follows a stall.
 const LONGEST_DELAY: Duration = Duration::from_secs(1);
@@ -24,48 +23,6 @@ const LONGEST_DELAY: Duration = Duration::from_secs(1);
 const BATCH_SECONDS: f64 = 0.01;
 /// How much of a body is searched for the expected text.
 const SEARCHED_BYTES: usize = 64 << 10;
-
-/// The responses since a call last asked.
-#[derive(Default)]
-pub struct Tally(Mutex<Counts>);
-
-#[derive(Default)]
-struct Counts {
-    requests: u64,
-    unexpected: u64,
-    last_shortfall: String,
-}
-
-impl Tally {
-    pub fn verdict(&self, max_error_percent: f64) -> Outcome {
-        let Counts {
-            requests,
-            unexpected,
-            last_shortfall,
-        } = std::mem::take(&mut *self.0.lock());
-        let share = unexpected as f64 / requests.max(1) as f64;
-        let summary = format!(
-            "{} of {} requests since the last call failed",
-            grouped(unexpected),
-            grouped(requests)
-        );
-        match 100.0 * share > max_error_percent {
-            true => Err(format!(
-                "{summary}, which is {} and over the {max_error_percent}% allowed. The last got {last_shortfall}",
-                percent(share)
-            )),
-            false => Ok(summary),
-        }
-    }
-
-    fn add(&self, shortfall: Option<String>) {
-        let mut counts = self.0.lock();
-        counts.requests += 1;
-        if let Some(shortfall) = shortfall {
-            (counts.unexpected, counts.last_shortfall) = (counts.unexpected + 1, shortfall);
-        }
-    }
-}
 
 struct Report {
     /// By status, or by the cause of having none.

@@ -6,14 +6,15 @@ mod load;
 mod ngrinder;
 mod program;
 mod sender;
+mod tally;
 
 use std::time::Duration;
 
 use tokio::time::timeout;
 
 pub use self::concord::Concord;
-pub use self::load::Tally;
 pub use self::ngrinder::Ngrinder;
+pub use self::tally::Tally;
 use super::order::Work;
 use crate::outbound::http::{Direct, Failure};
 

@@ -9,6 +9,7 @@ use tokio::time::{Instant, sleep, timeout};
 use url::Url;
 
 use crate::messages::{SERVICE_LAG, describe_refusal};
+use crate::outbound::hooks::relayed;
 use crate::outbound::http::{Direct, Failure};
 use crate::tester::order::Target;
 use crate::text::excerpt;
@@ -62,6 +63,7 @@ impl Sender {
             .headers(target.headers.clone())
             .build()?;
         *request.body_mut() = target.body.clone().map(Into::into);
+        relayed::mark(&mut request);
         Ok(Self {
             created: Instant::now(),
             client,

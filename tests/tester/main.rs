@@ -2,6 +2,9 @@
 
 #![allow(clippy::unwrap_used, clippy::panic)]
 
+mod callers;
+mod verdicts;
+
 use std::path::{Path, PathBuf};
 use std::process::Stdio;
 use std::sync::Arc;
@@ -17,6 +20,8 @@ use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, BufReader};
 use tokio::net::TcpListener;
 use tokio::process::{Child, Command};
+
+const UNDECIDED: &str = "(undecided) ";
 
 struct Tester {
     address: String,
@@ -66,7 +71,7 @@ impl Tester {
         }
     }
 
-    /// The status and the body.
+    /// The status, [`UNDECIDED`] if the answer is marked so, and the body.
     async fn send(&self, path: &str, body: String, headers: &[(&str, &str)]) -> String {
         let mut request = self
             .client
@@ -76,9 +81,11 @@ impl Tester {
             request = request.header(*name, *value);
         }
         let response = request.send().await.unwrap();
+        let mark = response.headers().get("x-serin-undecided");
         format!(
-            "{} {}",
+            "{} {}{}",
             response.status().as_u16(),
+            mark.map_or("", |_| UNDECIDED),
             response.text().await.unwrap()
         )
     }
@@ -308,7 +315,7 @@ async fn load_has_one_copy_reports_to_the_next_call_and_ends_with_its_rollout() 
         Tester::start("--max-rate 100 --max-tasks 2").await,
     );
     let load = |path, rate| json!({ "type": "load", "url": format!("{url}/{path}"), "rate": rate, "duration": "2m" });
-    assert_begins(&tester.task(load("broken", "20")).await, "202 0 of 0");
+    assert_begins(&tester.task(load("broken", "20")).await, "425 (undecided)");
     let mut answer = String::new();
     eventually("a verdict", async || {
         answer = tester.task(load("broken", "20")).await;
@@ -327,7 +334,7 @@ async fn load_has_one_copy_reports_to_the_next_call_and_ends_with_its_rollout() 
     );
     assert_begins(
         &tester.task(load("a", "90")).await,
-        "429 90 requests a second, beside 20",
+        "429 (undecided) 90 requests a second, beside 20",
     );
     assert_begins(
         &tester
@@ -337,14 +344,14 @@ async fn load_has_one_copy_reports_to_the_next_call_and_ends_with_its_rollout() 
     );
     assert_begins(
         &tester.task(load("a", "1")).await,
-        "429 the tester already runs 2 tasks",
+        "429 (undecided) the tester already runs 2 tasks",
     );
 
     assert_begins(
         &tester
             .call(
                 "/",
-                json!({ "checksum": "b", "metadata": load("next", "20") }),
+                json!({ "checksum": "b", "type": "pre-rollout", "metadata": load("next", "20") }),
             )
             .await,
         "202 ",
@@ -402,32 +409,7 @@ async fn a_command_runs_once_and_its_whole_group_ends_at_the_timeout_and_with_th
 }
 
 #[tokio::test]
-async fn it_asks_for_its_credentials_and_keeps_to_its_destinations() {
-    let folder = empty_folder("credentials");
-    std::fs::write(folder.join("token"), "secret\n").unwrap();
-    std::fs::write(folder.join("signingKey"), "key").unwrap();
-    let tester = Tester::start(&format!("--credentials {}", folder.display())).await;
-    let signature = Hmac::<sha2::Sha256>::new_from_slice(b"key")
-        .unwrap()
-        .chain_update("{}")
-        .finalize();
-    let signature = format!("sha256={}", hex::encode(signature.into_bytes()));
-    let both = [
-        ("authorization", "Bearer secret"),
-        ("x-serin-signature-256", &signature),
-    ];
-    for (body, headers, expected) in [
-        ("{}", &both[..], "202"),
-        ("{ }", &both, "401"),
-        ("{}", &both[..1], "401"),
-        ("{}", &both[1..], "401"),
-    ] {
-        assert_begins(
-            &tester.send("/gate/open", body.into(), headers).await,
-            expected,
-        );
-    }
-
+async fn it_keeps_to_its_destinations() {
     let ((_app, url), tester) = (
         App::start().await,
         Tester::start("--allowed-destinations 127.0.0.1").await,
