@@ -7,7 +7,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::CanaryStatus;
+use super::{CanaryStatus, Word};
 use crate::digest;
 use crate::time::Timestamp;
 
@@ -110,6 +110,8 @@ pub enum Verb {
     Force,
     Undo,
     Start,
+    #[serde(untagged)]
+    Other(Word),
 }
 
 impl fmt::Display for Verb {

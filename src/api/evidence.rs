@@ -1,8 +1,11 @@
 //! Judging by counts of requests: `analysis.counters`, `analysis.guard` and `status.evidence`.
 
+use std::fmt;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::Word;
 use super::analysis::DURATION;
 
 /// Where the metrics server has each side's requests. Each selector is a query template, in which
@@ -116,9 +119,18 @@ pub struct GuardStatus {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[schemars(with = "String")]
 pub enum GuardFinding {
     Undecided,
     Cleared,
     Suspect,
     Worse,
+    #[serde(untagged)]
+    Other(Word),
+}
+
+impl fmt::Display for GuardFinding {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
 }

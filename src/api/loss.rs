@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::Word;
 use crate::text::excerpt;
 
 /// On a Canary: the objects whose loss its user accepts, such as `Service/shop-admin,NetworkPolicy/shop`.
@@ -32,6 +33,8 @@ pub enum LossReason {
     Overwritten,
     /// The Canary needs it, and cannot work with it as it is. This cannot be accepted.
     Unusable,
+    #[serde(untagged)]
+    Other(Word),
 }
 
 impl Loss {

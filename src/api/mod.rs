@@ -21,6 +21,7 @@ mod service;
 pub(crate) mod spec_error;
 mod status;
 mod traffic_policy;
+mod word;
 
 pub use alert_provider::*;
 pub use analysis::*;
@@ -38,6 +39,7 @@ pub use route_status::*;
 pub use service::*;
 pub use status::*;
 pub use traffic_policy::*;
+pub use word::Word;
 
 /// As in Go, an empty text counts as unset.
 pub(crate) fn non_empty(text: &Option<String>) -> Option<&str> {

@@ -5,6 +5,8 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::Word;
+
 /// One cause, however many pods have it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -44,6 +46,8 @@ pub enum ProblemReason {
     VolumeNotMounted,
     Unschedulable,
     ProbeFailing,
+    #[serde(untagged)]
+    Other(Word),
 }
 
 impl fmt::Display for ProblemReason {

@@ -1,9 +1,11 @@
 //! The parts of status about one rollout, running or past.
 
+use std::fmt;
+
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Reason;
+use super::{Reason, Word};
 use crate::time::Timestamp;
 
 /// The rollout that is running.
@@ -58,7 +60,8 @@ pub struct HoldStatus {
     /// Its kind and name. Unset while Serin cannot read the policies, or is taking a place.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub policy: Option<String>,
-    /// Which of its rules holds the release. `status.waiting.lastAnswer` says it in words.
+    /// Which of its rules holds the release: Window, Freeze, Cap, Group, Unusable or TakingPlace.
+    /// `status.waiting.lastAnswer` says it in words.
     pub cause: HoldCause,
     /// Its place in line. From 5 on, it is rounded up to a power of two.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -72,6 +75,7 @@ pub struct HoldStatus {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[schemars(with = "String")]
 pub enum HoldCause {
     Window,
     Freeze,
@@ -79,12 +83,17 @@ pub enum HoldCause {
     Group,
     Unusable,
     TakingPlace,
+    #[serde(untagged)]
+    Other(Word),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[schemars(with = "String")]
 pub enum CanaryRequests {
     Matching,
     Copies,
+    #[serde(untagged)]
+    Other(Word),
 }
 
 /// A confirm-* hook that has not opened.
@@ -143,7 +152,7 @@ pub struct PastRollout {
     pub start: Timestamp,
     /// When the verdict was reached.
     pub end: Timestamp,
-    /// How it ended.
+    /// How it ended: Succeeded, Failed, Superseded or Reverted.
     pub outcome: Outcome,
     /// The cause, as one stable word.
     #[schemars(with = "String")]
@@ -159,9 +168,18 @@ pub struct PastRollout {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[schemars(with = "String")]
 pub enum Outcome {
     Succeeded,
     Failed,
     Superseded,
     Reverted,
+    #[serde(untagged)]
+    Other(Word),
+}
+
+impl fmt::Display for Outcome {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Changes, Check, CheckOutcome, CommandAnswer, EvidenceStatus, Outcome, Problem, Reason,
+    Changes, Check, CheckOutcome, CommandAnswer, EvidenceStatus, Outcome, Problem, Reason, Word,
 };
 use crate::time::Timestamp;
 
@@ -70,6 +70,8 @@ pub enum RecordSource {
     Recorded,
     /// No stored record could be had, so this has only what the Canary's status says.
     Status,
+    #[serde(untagged)]
+    Other(Word),
 }
 
 /// The verdict.
@@ -131,6 +133,8 @@ pub enum StepKind {
     Start,
     Analysis,
     Promotion,
+    #[serde(untagged)]
+    Other(Word),
 }
 
 /// One metric's results in one step. If its bounds are edited, another series begins.
@@ -187,6 +191,8 @@ pub enum GateOutcome {
     Passed,
     /// The rollout ended for another reason while it was shut.
     Abandoned,
+    #[serde(untagged)]
+    Other(Word),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -200,6 +206,8 @@ pub struct GateAnswer {
 pub enum PodSide {
     Canary,
     Primary,
+    #[serde(untagged)]
+    Other(Word),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -245,6 +253,8 @@ pub enum RecordPart {
     LogLines,
     Commands,
     Events,
+    #[serde(untagged)]
+    Other(Word),
 }
 
 impl RecordPart {
@@ -262,6 +272,7 @@ impl RecordPart {
             Self::LogLines => "log lines",
             Self::Commands => "commands",
             Self::Events => "events",
+            Self::Other(_) => "other entries",
         }
     }
 }

@@ -3,6 +3,7 @@
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::Word;
 use crate::text::excerpt;
 
 const MAX_MESSAGE_BYTES: usize = 500;
@@ -22,10 +23,13 @@ pub struct RouteStatus {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[schemars(with = "String")]
 pub enum RouteState {
     Working,
     NotWorking,
     Unknown,
+    #[serde(untagged)]
+    Other(Word),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -46,6 +50,8 @@ pub enum RouteReason {
     Unsupported,
     // It works, but not for every request.
     Bypassed,
+    #[serde(untagged)]
+    Other(Word),
 }
 
 impl RouteStatus {
@@ -61,7 +67,9 @@ impl RouteStatus {
         Self {
             state: match reason {
                 MissingParent | Refused | UnresolvedReference | Outranked => RouteState::NotWorking,
-                Pending | NotReported | NeverReported | Unsupported => RouteState::Unknown,
+                Pending | NotReported | NeverReported | Unsupported | Other(_) => {
+                    RouteState::Unknown
+                }
                 Bypassed => RouteState::Working,
             },
             reason: Some(reason),

@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::spec_error::SpecError;
 use super::{
     CommandAnswer, EvidenceStatus, Loss, PastRollout, Problem, Refresh, RolloutStatus, RouteStatus,
+    Word,
 };
 use crate::time::Timestamp;
 
@@ -16,7 +17,8 @@ use crate::time::Timestamp;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct CanaryStatus {
-    /// Where the Canary is in its lifecycle.
+    /// Where the Canary is in its lifecycle: Initializing, Initialized, Waiting, Progressing,
+    /// WaitingPromotion, Promoting, Finalising, Succeeded, Failed, Terminating or Terminated.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub phase: Option<Phase>,
     /// The cause of the present state, as one stable word.
@@ -168,6 +170,7 @@ fn open_object(_: &mut SchemaGenerator) -> Schema {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[schemars(with = "String")]
 pub enum Phase {
     #[serde(rename = "")]
     Unset,
@@ -182,6 +185,8 @@ pub enum Phase {
     Failed,
     Terminating,
     Terminated,
+    #[serde(untagged)]
+    Other(Word),
 }
 
 /// The stable words of `status.reason` and of Events.
@@ -259,6 +264,8 @@ pub enum Reason {
     LosesPods,
     BrakeReleased,
     GuardReport,
+    #[serde(untagged)]
+    Other(Word),
 }
 
 /// The wait with the nearest deadline.
@@ -306,7 +313,7 @@ pub struct SideStatus {
 pub struct Check {
     /// The metric's name.
     pub name: String,
-    /// What the result means for the rollout.
+    /// What the result means for the rollout, such as Passed, Failed or NoData.
     pub outcome: CheckOutcome,
     /// The value; of several series, the one nearest to a bound or furthest past it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -329,6 +336,7 @@ pub struct Check {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[schemars(with = "String")]
 pub enum CheckOutcome {
     Passed,
     Failed,
@@ -336,6 +344,8 @@ pub enum CheckOutcome {
     Unavailable,
     // The metric's window still holds an earlier rollout's traffic.
     Settling,
+    #[serde(untagged)]
+    Other(Word),
 }
 
 /// One aspect of the Canary's state.
@@ -346,7 +356,7 @@ pub struct Condition {
     #[serde(rename = "type")]
     #[schemars(with = "String")]
     pub kind: ConditionType,
-    /// Whether the condition holds.
+    /// Whether the condition holds: True, False or Unknown.
     pub status: ConditionStatus,
     /// The phase for Promoted; `status.reason` for the others.
     pub reason: String,
@@ -367,13 +377,18 @@ pub enum ConditionType {
     Ready,
     Reconciling,
     Stalled,
+    #[serde(untagged)]
+    Other(Word),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[schemars(with = "String")]
 pub enum ConditionStatus {
     True,
     False,
     Unknown,
+    #[serde(untagged)]
+    Other(Word),
 }
 
 impl From<bool> for ConditionStatus {

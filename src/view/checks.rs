@@ -35,7 +35,9 @@ fn cells(check: &Check, style: Style) -> Vec<String> {
     let (mark, tone) = match check.outcome {
         CheckOutcome::Passed => ("✓", Tone::Good),
         CheckOutcome::Failed => ("✗", Tone::Bad),
-        CheckOutcome::NoData | CheckOutcome::Unavailable => ("?", Tone::Warning),
+        CheckOutcome::NoData | CheckOutcome::Unavailable | CheckOutcome::Other(_) => {
+            ("?", Tone::Warning)
+        }
         CheckOutcome::Settling => ("…", Tone::Faint),
     };
     let word = outcome_word(check.outcome);
@@ -56,6 +58,7 @@ pub fn outcome_word(outcome: CheckOutcome) -> &'static str {
         CheckOutcome::NoData => "no data",
         CheckOutcome::Unavailable => "unavailable",
         CheckOutcome::Settling => "settling",
+        CheckOutcome::Other(_) => "unknown",
     }
 }
 

@@ -48,7 +48,7 @@ pub fn guard(evidence: &EvidenceStatus, style: Style) -> Vec<String> {
     };
     let mark = match guard.finding {
         GuardFinding::Cleared => style.paint(Tone::Good, "✓"),
-        GuardFinding::Undecided => style.paint(Tone::Faint, "?"),
+        GuardFinding::Undecided | GuardFinding::Other(_) => style.paint(Tone::Faint, "?"),
         GuardFinding::Suspect => style.paint(Tone::Warning, "!"),
         GuardFinding::Worse => style.paint(Tone::Bad, "✗"),
     };

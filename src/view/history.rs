@@ -35,9 +35,9 @@ pub fn history(canary: &StoredCanary, now: Timestamp, style: Style) -> String {
         let tone = match past.outcome {
             Outcome::Succeeded => Tone::Good,
             Outcome::Failed => Tone::Bad,
-            Outcome::Superseded | Outcome::Reverted => Tone::Warning,
+            Outcome::Superseded | Outcome::Reverted | Outcome::Other(_) => Tone::Warning,
         };
-        let (outcome, reason) = (format!("{:?}", past.outcome), past.reason.to_string());
+        let (outcome, reason) = (past.outcome.to_string(), past.reason.to_string());
         let end = match outcome == reason {
             true => outcome,
             false => format!("{outcome} · {reason}"),

@@ -109,6 +109,7 @@ pub fn consequence(verb: Verb, canary: &StoredCanary) -> String {
         Verb::Undo => format!(
             "The revision that was promoted before replaces {old}, with no analysis and no gate. Your manifests are not changed, so revert them too."
         ),
+        Verb::Other(word) => format!("This version of Serin does not know what `{word}` does."),
         Verb::Start => {
             let policy = rollout.and_then(|rollout| rollout.hold.as_ref()?.policy.as_deref());
             format!(

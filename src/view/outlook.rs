@@ -44,7 +44,7 @@ pub fn split(status: &CanaryStatus) -> Option<Split> {
     let weight = status.canary_weight.clamp(0, 100) as usize;
     let requests = status.rollout.as_ref().and_then(|rollout| rollout.requests);
     let (weight, words) = match (requests, weight) {
-        (None, _) => (
+        (None | Some(CanaryRequests::Other(_)), _) => (
             Some(weight),
             format!("canary {weight}%, primary {}%", 100 - weight),
         ),

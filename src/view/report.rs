@@ -38,7 +38,7 @@ pub fn report(canary: &StoredCanary, record: &RolloutRecord) -> String {
 fn summary(canary: &StoredCanary, record: &RolloutRecord) -> Vec<String> {
     let (state, message) = match &record.end {
         Some(end) => {
-            let (outcome, reason) = (format!("{:?}", end.outcome), end.reason.to_string());
+            let (outcome, reason) = (end.outcome.to_string(), end.reason.to_string());
             let reason = (reason != outcome).then(|| format!(" ({reason})"));
             (outcome + &reason.unwrap_or_default(), end.message.as_str())
         }
@@ -106,6 +106,7 @@ pub fn step_name(step: &StepRecord) -> String {
     match (step.kind, step.iteration) {
         (StepKind::Start, _) => "start".into(),
         (StepKind::Promotion, _) => "promotion".into(),
+        (StepKind::Other(word), _) => word.to_string(),
         (StepKind::Analysis, Some(iteration)) => format!("iteration {iteration}"),
         (StepKind::Analysis, None) if step.weight == 0 => "mirror".into(),
         (StepKind::Analysis, None) => format!("{}%", step.weight),
@@ -149,6 +150,7 @@ fn judged(value: Option<String>, outcome: CheckOutcome) -> String {
         (CheckOutcome::NoData, _) => "no data".into(),
         (CheckOutcome::Unavailable, _) => "unavailable".into(),
         (CheckOutcome::Settling, _) => "settling".into(),
+        (CheckOutcome::Other(word), _) => word.to_string(),
     }
 }
 
@@ -211,7 +213,7 @@ fn requests(canary: &StoredCanary, record: &RolloutRecord) -> Vec<String> {
     let mut blocks = vec![table(["Side", "Requests", "Failed", "Mean time"], rows)];
     if let Some(guard) = &evidence.guard {
         let (finding, message) = (guard.finding, text(&guard.message));
-        blocks.push(format!("The guard's finding: {finding:?}. {message}"));
+        blocks.push(format!("The guard's finding: {finding}. {message}"));
         blocks.extend(guard.would_have.as_deref().map(text));
     }
     blocks
@@ -227,6 +229,7 @@ pub fn gate_outcome(outcome: GateOutcome) -> &'static str {
         GateOutcome::Proceeded => "expired, and the rollout went on",
         GateOutcome::Passed => "passed",
         GateOutcome::Abandoned => "still shut when the rollout ended",
+        GateOutcome::Other(_) => "unknown",
     }
 }
 
@@ -246,6 +249,7 @@ pub fn side_name(side: PodSide) -> &'static str {
     match side {
         PodSide::Canary => "canary",
         PodSide::Primary => "primary",
+        PodSide::Other(_) => "app",
     }
 }
 

@@ -62,7 +62,9 @@ pub fn silence(canary: &StoredCanary, now: Timestamp) -> Option<Silence> {
     let share = match requests {
         Some(CanaryRequests::Matching) if weight == 0 => Some("the matching requests".into()),
         Some(CanaryRequests::Matching) => Some(format!("{weight}% of the matching requests")),
-        Some(CanaryRequests::Copies) | None => (weight > 0).then(|| format!("{weight}%")),
+        Some(CanaryRequests::Copies | CanaryRequests::Other(_)) | None => {
+            (weight > 0).then(|| format!("{weight}%"))
+        }
     };
     let primary_serves = status.primary.as_ref().is_some_and(|side| side.ready > 0);
     let traffic = match &share {

@@ -162,7 +162,7 @@ impl Screen<'_> {
                 RouteState::Working => (Tone::Warning, "working"),
                 RouteState::NotWorking => (Tone::Bad, "not working"),
                 RouteState::Unknown if route.warning().is_some() => (Tone::Warning, "unknown"),
-                RouteState::Unknown => (Tone::Faint, "unknown"),
+                RouteState::Unknown | RouteState::Other(_) => (Tone::Faint, "unknown"),
             };
             Some(format!(
                 "{}: {}",

@@ -59,7 +59,7 @@ impl Snapshot {
 
     pub(crate) fn selector_of(&self, side: PodSide) -> Selector {
         match side {
-            PodSide::Canary => self.selector.clone(),
+            PodSide::Canary | PodSide::Other(_) => self.selector.clone(),
             PodSide::Primary => self.primary_selector(),
         }
     }

@@ -185,7 +185,7 @@ fn list_puts_trouble_first_and_makes_room_for_long_names() {
         of("cart", &gated),
         of("search", &with_flaw(Flaw::Errors, 30)),
         decoded("unseen", Value::Null),
-        decoded("newer", json!({ "reason": "UnheardOf" })),
+        decoded("newer", json!({ "attempt": "of another type" })),
     ];
     let now = gated.sim.now();
     canaries.sort_by_key(|canary| Urgency::of(canary, now));

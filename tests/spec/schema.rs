@@ -146,8 +146,6 @@ fn the_enums_have_flaggers_values_and_serins_own() {
         Canary.spec.analysis.webhooks.type: ['', confirm-rollout, pre-rollout, rollout,
           confirm-traffic-increase, confirm-promotion, post-rollout, rollback, event]
         Canary.spec.analysis.sessionAffinity.sameSite: [Strict, Lax, None]
-        Canary.status.phase: ['', Initializing, Initialized, Waiting, Progressing, WaitingPromotion,
-          Promoting, Finalising, Succeeded, Failed, Terminating, Terminated]
         MetricTemplate.spec.provider.type: [prometheus, influxdb, datadog, externalmetrics,
           stackdriver, cloudwatch, newrelic, graphite, dynatrace, keptn, splunk, web]
         AlertProvider.spec.type: [slack, msteams, discord, rocket, gchat]";

@@ -22,6 +22,9 @@ pub fn obey(cx: &mut Context, state: &mut State, stage: &mut Stage, command: &Co
         return Err("The Canary is being deleted.".into());
     }
     match command.action {
+        Verb::Other(word) => Err(format!(
+            "This version of the controller has no command `{word}`; check its spelling, or upgrade the controller."
+        )),
         Verb::Pause => pause(state),
         Verb::Resume => resume(cx, state),
         _ if cx.plan.suspend => Err("The Canary is suspended; unset spec.suspend first.".into()),

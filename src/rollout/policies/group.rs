@@ -135,7 +135,7 @@ impl Policies {
                 .group
                 .iter_mut()
                 .for_each(|report| report.progress = report.progress.min(Progress::Gathered)),
-            Outcome::Failed | Outcome::Reverted => self.fail_group(cx, reason),
+            Outcome::Failed | Outcome::Reverted | Outcome::Other(_) => self.fail_group(cx, reason),
         }
     }
 

@@ -242,7 +242,7 @@ fn step_of(
         start: match kind {
             // An edit of the spec can send a rollout back to its start.
             StepKind::Start if is_first => rollout.start,
-            StepKind::Start | StepKind::Analysis | StepKind::Promotion => at,
+            _ => at,
         },
         end: None,
         checks: Vec::new(),

@@ -90,6 +90,7 @@ fn thin(record: &mut RolloutRecord, part: RecordPart) -> usize {
         }
         RecordPart::Commands => drop_middle(&mut record.commands),
         RecordPart::Events => drop_middle(&mut record.events),
+        RecordPart::Other(_) => 0,
     }
 }
 

@@ -142,7 +142,8 @@ impl Awaited {
     fn ended(&self, past: &PastRollout) -> Verdict {
         let outcome = match past.outcome {
             Outcome::Succeeded => Fate::Promoted,
-            Outcome::Failed => Fate::Failed,
+            // A pipeline must not go on after an end that is not known to be good.
+            Outcome::Failed | Outcome::Other(_) => Fate::Failed,
             Outcome::Superseded | Outcome::Reverted => Fate::Superseded,
         };
         self.fate(outcome, Some(past.reason), &past.message)

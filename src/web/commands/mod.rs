@@ -74,6 +74,7 @@ pub fn button(verb: Verb) -> (&'static str, &'static str) {
         Verb::Undo => ("Undo", "danger"),
         Verb::Force => ("Force", "danger"),
         Verb::Abort => ("Abort", "danger"),
+        Verb::Other(_) => ("Send", "danger"),
     }
 }
 

@@ -120,7 +120,7 @@ impl Overview {
             let message = route.fault().or(route.warning())?.to_owned();
             Some(match route.state {
                 RouteState::NotWorking => (Look::Bad, "The route is not working.", message),
-                RouteState::Working | RouteState::Unknown => {
+                RouteState::Working | RouteState::Unknown | RouteState::Other(_) => {
                     (Look::Warning, "Check the route.", message)
                 }
             })

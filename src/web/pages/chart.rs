@@ -165,7 +165,7 @@ fn latest(check: &Check) -> Badge {
     let look = match check.outcome {
         CheckOutcome::Passed => Look::Good,
         CheckOutcome::Failed => Look::Bad,
-        CheckOutcome::NoData | CheckOutcome::Unavailable => Look::Warning,
+        CheckOutcome::NoData | CheckOutcome::Unavailable | CheckOutcome::Other(_) => Look::Warning,
         CheckOutcome::Settling => Look::Held,
     };
     let word = outcome_word(check.outcome);

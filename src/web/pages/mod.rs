@@ -103,7 +103,7 @@ impl Badge {
         let look = match outcome {
             Outcome::Succeeded => Look::Good,
             Outcome::Failed => Look::Bad,
-            Outcome::Superseded | Outcome::Reverted => Look::Idle,
+            Outcome::Superseded | Outcome::Reverted | Outcome::Other(_) => Look::Idle,
         };
         Self {
             look,

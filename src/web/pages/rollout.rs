@@ -84,7 +84,7 @@ impl Rollout {
         let guard = self.record.evidence.as_ref()?.guard.as_ref()?;
         let look = match guard.finding {
             GuardFinding::Cleared => Look::Good,
-            GuardFinding::Undecided => Look::Idle,
+            GuardFinding::Undecided | GuardFinding::Other(_) => Look::Idle,
             GuardFinding::Suspect => Look::Warning,
             GuardFinding::Worse => Look::Bad,
         };

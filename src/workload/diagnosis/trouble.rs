@@ -187,6 +187,7 @@ impl Trouble {
             Reason::ProbeFailing => {
                 "Check the probe and the container's log; if it is only starting, this passes."
             }
+            Reason::Other(_) => "Describe the pod.",
         }
     }
 }

@@ -80,9 +80,7 @@ impl Readings {
             let (wait, answer) = match row.outcome {
                 CheckOutcome::NoData => (Wait::Data(row.name.clone()), row.message.clone()),
                 CheckOutcome::Unavailable => (Wait::MetricsBackend, Some(describe(row))),
-                CheckOutcome::Passed | CheckOutcome::Failed | CheckOutcome::Settling => {
-                    return None;
-                }
+                _ => return None,
             };
             Some(Unknown { wait, answer })
         };
