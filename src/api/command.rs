@@ -52,6 +52,9 @@ pub struct Command {
     /// For `extend`: a duration.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub by: Option<String>,
+    /// For `reconfigure`: the configs to renew, in place of `status.staleConfigs`.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub only: Vec<String>,
     /// Why it is sent. `start` needs one.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
@@ -73,6 +76,7 @@ impl Command {
                 .filter(|_| action == Verb::Approve)
                 .map(|gate| gate.id.clone()),
             by: None,
+            only: Vec::new(),
             reason: None,
             author: None,
         }
@@ -109,6 +113,7 @@ pub enum Verb {
     Resume,
     Force,
     Undo,
+    Reconfigure,
     Start,
     #[serde(untagged)]
     Other(Word),

@@ -12,7 +12,7 @@ use crate::time::Timestamp;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RolloutStatus {
-    /// The revision that is rolled out, or that `undo` puts back.
+    /// The revision that is rolled out, or that `undo` or `reconfigure` gives the primary.
     pub revision: String,
     /// Its container images.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]

@@ -68,6 +68,10 @@ pub struct CanaryStatus {
     /// Up to ten objects of the user's that this Canary would harm, or does.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub losses: Vec<Loss>,
+    /// Between rollouts: up to ten ConfigMaps and Secrets that have changed since the primary got
+    /// its copies of them. `serin reconfigure` renews those.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub stale_configs: Vec<String>,
     /// The latest result of each metric.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub checks: Vec<Check>,
@@ -207,6 +211,7 @@ pub enum Reason {
     RollbackRequested,
     Aborted,
     Undone,
+    Reconfigured,
     InvalidSpec,
     Superseded,
     Reverted,
@@ -264,6 +269,7 @@ pub enum Reason {
     LosesPods,
     BrakeReleased,
     GuardReport,
+    StaleConfig,
     #[serde(untagged)]
     Other(Word),
 }

@@ -19,6 +19,7 @@ use crate::text::excerpt;
 use crate::time::human;
 use crate::view;
 use crate::view::stored::StoredCanary;
+use crate::workload::config::ConfigRef;
 
 #[derive(Args)]
 pub struct Act {
@@ -45,6 +46,15 @@ pub struct Extend {
 }
 
 #[derive(Args)]
+pub struct Reconfigure {
+    /// Renew this one in place of all that are stale, such as secret/shop-tls. May be repeated
+    #[arg(long, value_name = "KIND/NAME", value_parser = config)]
+    only: Vec<String>,
+    #[command(flatten)]
+    act: Act,
+}
+
+#[derive(Args)]
 pub struct Force {
     /// Accept the downtime without being asked
     #[arg(short, long)]
@@ -64,6 +74,21 @@ pub fn reason(text: &str) -> Result<String, &'static str> {
     Some(excerpt(text, 200))
         .filter(|text| !text.is_empty())
         .ok_or("say why, in a few words")
+}
+
+fn config(text: &str) -> Result<String, &'static str> {
+    ConfigRef::try_from(text.to_owned()).map(String::from)
+}
+
+impl Reconfigure {
+    pub async fn run(self, connection: &Connection) -> anyhow::Result<Exit> {
+        let (remote, canary) = self.act.find(connection).await?;
+        let command = Command {
+            only: self.only,
+            ..Command::next(Verb::Reconfigure, &canary.status)
+        };
+        self.act.send(&remote, canary, command).await
+    }
 }
 
 impl Start {

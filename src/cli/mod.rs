@@ -101,6 +101,9 @@ enum Command {
     /// Put back the revision that was promoted before, with no analysis or gate
     #[command(after_help = examples(&["undo shop -n prod"]))]
     Undo(Act),
+    /// Give the primary the live ConfigMaps and Secrets, with no analysis or gate
+    #[command(after_help = examples(&["reconfigure shop -n prod", "reconfigure shop --only secret/shop-tls"]))]
+    Reconfigure(act::Reconfigure),
     /// Start a release that a policy holds, if the policy allows that
     #[command(after_help = examples(&["start shop -n prod --reason 'fixes the checkout'"]))]
     Start(act::Start),
@@ -192,6 +195,7 @@ impl Command {
             Self::Promote(act) => block_on(act.run(Verb::Promote, connection)),
             Self::Pause(act) => block_on(act.run(Verb::Pause, connection)),
             Self::Resume(act) => block_on(act.run(Verb::Resume, connection)),
+            Self::Reconfigure(reconfigure) => block_on(reconfigure.run(connection)),
             Self::Undo(act) => block_on(act.run(Verb::Undo, connection)),
             Self::Start(start) => block_on(start.run(connection)),
             Self::Freeze(freeze) => block_on(freeze.run(connection)),

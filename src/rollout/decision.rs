@@ -11,7 +11,7 @@ use crate::router::{Cookies, Routing};
 use crate::text::excerpt;
 use crate::time::Timestamp;
 use crate::workload::autoscaler::Hold;
-use crate::workload::{RestorePoint, RevisionId};
+use crate::workload::{RestorePoint, Revision, RevisionId};
 
 /// Below the limit on an Event's message.
 pub const MAX_MESSAGE_BYTES: usize = 1000;
@@ -92,6 +92,11 @@ pub enum Action {
     RemoveFinalizer,
     /// Freeze the target and its config, provided that they still are this revision.
     TakeSnapshot(RevisionId),
+    /// Freeze the template of the snapshot `from` with the config of `revision`.
+    DeriveSnapshot {
+        from: RevisionId,
+        revision: Revision,
+    },
     /// Make this snapshot again from the primary if it is missing, and its copies from the target's
     /// config where that has not changed.
     MendSnapshot(RevisionId),

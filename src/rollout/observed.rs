@@ -8,7 +8,7 @@ use crate::api::{Loss, Requests, RouteReason, RouteStatus};
 use crate::policy::{Place, Policy};
 use crate::router::{Health, Routing};
 use crate::workload::autoscaler::Range;
-use crate::workload::config::ConfigRef;
+use crate::workload::config::{Checksums, ConfigRef};
 use crate::workload::diagnosis::PodAge;
 use crate::workload::{Ports, RestorePoint, Revision, RevisionId, Side};
 
@@ -181,6 +181,8 @@ pub struct StoredSnapshot {
     pub complete: bool,
     /// Whether a copy has only lost its owner, or can be made again from the target's present config.
     pub mendable: bool,
+    /// What the originals of its configs hold now. That is read only for the primary's revision.
+    pub live_configs: Option<Checksums>,
     /// Of the spec that it keeps.
     pub spec_fingerprint: String,
 }

@@ -61,7 +61,7 @@ pub enum Course {
     /// After `promote`: no more gates or checks.
     #[serde(rename = "hastened")]
     SkippingAnalysis,
-    /// Back to an earlier promoted revision, with no canary.
+    /// Straight to the primary, with no canary: `undo` and `reconfigure`.
     Undo,
 }
 

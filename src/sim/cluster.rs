@@ -265,6 +265,7 @@ impl Cluster {
                     ports: self.ports_of(*release),
                     complete: !self.lost_copies.contains(id),
                     mendable: self.lost_copies.contains(id) && self.has_config_of(*release),
+                    live_configs: self.live().ok().map(|live| live.revision.configs),
                     spec_fingerprint: plan.fingerprint.clone(),
                 });
             (id.clone(), stored.map_or(Seen::Missing, Seen::Found))
@@ -369,6 +370,9 @@ impl Cluster {
                     self.lost_copies.remove(id);
                 }
             }
+            Write::Action(Action::DeriveSnapshot { from, revision }) => {
+                self.derive_snapshot(from, &revision.id)
+            }
             Write::Action(Action::MendSnapshot(id)) => self.mend_snapshot(id),
             Write::Action(Action::ScalePrimary(replicas)) => {
                 self.primary
@@ -413,6 +417,22 @@ impl Cluster {
             }
         }
         Ok(())
+    }
+
+    fn derive_snapshot(&mut self, from: &RevisionId, id: &RevisionId) {
+        let (Some((promoted, plan)), Some(target)) = (self.snapshots.get(from), &self.target)
+        else {
+            return;
+        };
+        let release = Release {
+            config: target.release.config,
+            ..*promoted
+        };
+        if release.revision().id == *id {
+            let snapshot = (release, Arc::clone(plan));
+            self.snapshots.insert(id.clone(), snapshot);
+            self.lost_copies.remove(id);
+        }
     }
 
     fn mend_snapshot(&mut self, id: &RevisionId) {

@@ -141,5 +141,11 @@ fn suggestions(canary: &StoredCanary, now: Timestamp, program: &'static str) -> 
             Some(serin("history", "see past rollouts")),
         ],
     };
-    suggestions.into_iter().flatten().collect()
+    let accepts = !canary.is_held() && status.reason != Some(Reason::InvalidSpec);
+    let reconfigure = (accepts && !status.stale_configs.is_empty())
+        .then(|| serin("reconfigure", "give the primary the live config"));
+    let all = reconfigure
+        .into_iter()
+        .chain(suggestions.into_iter().flatten());
+    all.collect()
 }

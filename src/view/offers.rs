@@ -38,6 +38,7 @@ pub fn offers(canary: &StoredCanary, now: Timestamp) -> Vec<Verb> {
         ],
         (_, None) => vec![
             (Verb::Retry, status.attempt > 0 && is_unpromoted),
+            (Verb::Reconfigure, !status.stale_configs.is_empty()),
             (Verb::Pause, true),
             (Verb::Undo, canary.can_undo && last_release_stands(canary)),
         ],
@@ -59,7 +60,8 @@ fn last_release_stands(canary: &StoredCanary) -> bool {
     let mut history = canary.status.history.iter();
     let changed_primary =
         history.find(|past| past.outcome == Outcome::Succeeded || past.reason == Reason::Undone);
-    changed_primary.is_some_and(|past| past.reason == Reason::Promoted)
+    changed_primary
+        .is_some_and(|past| matches!(past.reason, Reason::Promoted | Reason::Reconfigured))
 }
 
 /// What a person agrees to by sending this command.
@@ -108,6 +110,10 @@ pub fn consequence(verb: Verb, canary: &StoredCanary) -> String {
         Verb::Force => downtime_warning(canary),
         Verb::Undo => format!(
             "The revision that was promoted before replaces {old}, with no analysis and no gate. Your manifests are not changed, so revert them too."
+        ),
+        Verb::Reconfigure => format!(
+            "The primary's pods are replaced by ones that run {old} with the live content of {}, with no analysis and no gate. If they do not get ready, the earlier content is put back.",
+            status.stale_configs.join(", ")
         ),
         Verb::Other(word) => format!("This version of Serin does not know what `{word}` does."),
         Verb::Start => {

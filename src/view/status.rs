@@ -38,6 +38,7 @@ pub fn status(
         screen.traffic(),
         screen.route(),
         screen.losses(),
+        screen.stale_configs(),
         screen.pods(),
         screen.checks(),
         screen.evidence(),
@@ -181,6 +182,13 @@ impl Screen<'_> {
         let is_in_heading = usize::from(self.status.reason == Some(Reason::AdoptionBlocked));
         self.row("Blocked", blocking.iter().skip(is_in_heading).map(told))
             + &self.row("Warning", others.iter().map(told))
+    }
+
+    /// A long message may have no room left for them.
+    fn stale_configs(&self) -> String {
+        let names = &self.status.stale_configs;
+        let line = (!names.is_empty()).then(|| self.style.paint(Tone::Warning, names.join(", ")));
+        self.row("Stale", line)
     }
 
     fn bar(&self, part: usize, whole: usize, tone: Tone) -> String {

@@ -46,6 +46,7 @@ impl Urgency {
             || canary.is_held()
             || status.route.iter().any(|route| route.warning().is_some())
             || !status.losses.is_empty()
+            || !status.stale_configs.is_empty()
             || status.reason == Some(Reason::Undone)
             || problems(canary).next().is_some()
         {

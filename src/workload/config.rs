@@ -49,6 +49,10 @@ impl ConfigRef {
         }
     }
 
+    pub fn flaggers_copy_name(&self) -> String {
+        format!("{}-primary", self.name())
+    }
+
     /// A copy is per Canary and content, so that no Canary changes the config of another's primary.
     pub fn copy_name(&self, canary: &str, checksum: &str) -> String {
         let hash = digest::of_json(&json!([canary, self, checksum]));

@@ -21,6 +21,9 @@ pub struct RestorePoint {
     /// The target's revision, if it has had its rollout and is not to have another.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub rejected: Option<Rejection>,
+    /// The digest of its template, if a person turned it down. Then other config changes nothing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub declined_template: Option<String>,
     /// The primary's, when the rest last changed.
     pub replicas: u32,
     /// The values that `targetPort` has had, newest first.

@@ -41,6 +41,31 @@ impl Snapshot {
             .collect()
     }
 
+    /// The same template with the config of `revision`.
+    pub fn reconfigured(&self, canary: &str, revision: &Revision) -> Self {
+        let mut template = self.template.clone();
+        if self.verbatim {
+            // It names the old copies, or an original where Flagger made no copy.
+            let (old, mut renamed) = (Self::copies(canary, &self.revision), BTreeMap::new());
+            for (config, copy) in Self::copies(canary, revision) {
+                let used = match self.inherited {
+                    true => Some(config.flaggers_copy_name()),
+                    false => old.get(&config).cloned(),
+                };
+                renamed.extend(used.map(|used| (config.renamed(&used), copy.clone())));
+                renamed.insert(config, copy);
+            }
+            template = template.with_copies(&revision.id, &renamed);
+        }
+        Self {
+            revision: revision.clone(),
+            selector: self.selector.clone(),
+            template,
+            verbatim: self.verbatim,
+            inherited: false,
+        }
+    }
+
     pub fn object(
         &self,
         owner: &Owner,

@@ -195,14 +195,24 @@ impl PodTemplate {
         metadata.labels.retain(|key, _| !is_flux_key(key));
         metadata.annotations.retain(|key, _| !is_flux_key(key));
         (metadata.labels).insert(selector.key.clone(), selector.primary_value());
-        (metadata.annotations).insert(REVISION_KEY.into(), revision.to_string());
-        each_config(&mut spec, |config, name, _| {
+        change_spreading(&mut spec, |spreading| selector.redirect(spreading));
+        Self { metadata, spec }.with_copies(revision, copies)
+    }
+
+    /// Marks it with `revision`, and puts the name of a copy in place of each key of `copies`.
+    pub(super) fn with_copies(
+        &self,
+        revision: &RevisionId,
+        copies: &BTreeMap<ConfigRef, String>,
+    ) -> Self {
+        let mut template = self.clone();
+        (template.metadata.annotations).insert(REVISION_KEY.into(), revision.to_string());
+        each_config(&mut template.spec, |config, name, _| {
             if let Some(copy) = copies.get(&config) {
                 name.clone_from(copy);
             }
         });
-        change_spreading(&mut spec, |spreading| selector.redirect(spreading));
-        Self { metadata, spec }
+        template
     }
 
     /// Takes each label that `selector` looks at from `selected`, a template that meets it.

@@ -31,7 +31,7 @@ fn every_command_has_an_example() {
     let names = listed.take_while(|line| !line.is_empty());
     let names = names.filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
     let names: Vec<_> = names.filter(|name| !["", "help"].contains(name)).collect();
-    assert_eq!(names.len(), 26);
+    assert_eq!(names.len(), 27);
     for name in names {
         let help = serin(&[name, "--help"], "");
         assert_has(stdout(&help), &format!("Examples:\n  serin {name}"));
@@ -88,7 +88,10 @@ fn under_kubectls_names_it_is_a_plugin_and_its_completer() {
         "Usage: kubectl serin undo",
     );
     let complete = |words| run("kubectl_complete-serin", words);
-    assert_eq!(complete(&["re"]), "report\nretry\nresume\n:4\n");
+    assert_eq!(
+        complete(&["re"]),
+        "report\nretry\nresume\nreconfigure\n:4\n"
+    );
     assert_eq!(complete(&["-n", "a", "status", "--c"]), "--context\n:4\n");
     assert_eq!(complete(&["check", ""]), ":0\n");
     fs::remove_dir_all(folder).unwrap();

@@ -163,3 +163,73 @@ async fn revisions_share_a_copy_which_goes_with_the_last_of_them() {
     assert!(ns.get("Secret", &copy).await.is_object());
     serves(&app, "kept").await;
 }
+
+#[tokio::test]
+async fn a_rotated_secret_reaches_the_primary_without_what_was_undone() {
+    let ns = Namespace::managed().await;
+    let secret = |value| json!({ "stringData": { "CONFIG": value } });
+    let flags = |value| json!({ "data": { "FLAG": value } });
+    ns.create("Secret", "settings", secret("first")).await;
+    ns.create("ConfigMap", "flags", flags("off")).await;
+    let mut target = configured("shop", "secretRef");
+    let sources = container(&mut target)["envFrom"].as_array_mut().unwrap();
+    sources.push(json!({ "configMapRef": { "name": "flags" } }));
+    let app = App::start_from(&ns, target, json!({})).await;
+    let flags_in_use = async || container(&mut app.primary().await)["envFrom"][1].take();
+    let old_flags = flags_in_use().await;
+
+    ns.patch("ConfigMap", "flags", flags("on")).await;
+    app.ends(Reason::Promoted).await;
+    ns.serin("undo shop").succeeds().await;
+    app.ends(Reason::Undone).await;
+    ns.patch("Secret", "settings", secret("second")).await;
+    let is_stale = |s: &CanaryStatus| s.stale_configs == ["secret/settings"];
+    let status = app.until("the stale Secret", is_stale).await;
+    assert_eq!((status.attempt, status.reason), (2, Some(Reason::Undone)));
+    app.event(Reason::StaleConfig).await;
+    let screen = ns.serin("status shop").succeeds().await;
+    assert_mentions(&screen, "serin reconfigure shop");
+
+    ns.serin("reconfigure shop").succeeds().await;
+    app.ends(Reason::Reconfigured).await;
+    serves(&app, "second").await;
+    assert_eq!(flags_in_use().await, old_flags);
+
+    // The primary still needs a Secret that a failed release has stopped using.
+    let broken = json!({ "image": "lab.invalid/app:missing", "envFrom": [] });
+    app.release_pod(json!({}), broken).await;
+    app.until("its rollout", |s| s.rollout.is_some()).await;
+    ns.serin("abort shop").succeeds().await;
+    app.ends(Reason::Aborted).await;
+    ns.patch("Secret", "settings", secret("third")).await;
+    let both = ["configmap/flags", "secret/settings"];
+    app.until("both", |s| s.stale_configs == both).await;
+    let only = "reconfigure shop --only secret/settings";
+    ns.serin(only).succeeds().await;
+    app.ends(Reason::Reconfigured).await;
+    serves(&app, "third").await;
+    assert_eq!(flags_in_use().await, old_flags);
+    app.rests_on(1).await;
+    assert_eq!(app.status().stale_configs, ["configmap/flags"]);
+}
+
+#[tokio::test]
+async fn a_reason_of_a_newer_version_stops_no_command_and_is_kept() {
+    let ns = Namespace::managed().await;
+    let gate = Endpoint::new(Reply::Refuse).await;
+    let app = App::start(&ns, with_hooks(&[gate.hook("confirm-rollout")])).await;
+    app.release(2).await;
+    app.at_gate("confirm-rollout").await;
+    app.release(3).await;
+    app.ends(Reason::Superseded).await;
+    let edits = ["reason", "outcome"].map(|field| {
+        json!({ "op": "replace", "path": format!("/status/history/0/{field}"), "value": "Newer" })
+    });
+    let patch = "patch canary shop --subresource=status --type=json";
+    ns.kubectl(&format!("{patch} -p {}", json!(edits))).unwrap();
+
+    ns.serin("abort shop").succeeds().await;
+    let earlier = ns.get("Canary", "shop").await["status"]["history"][1].take();
+    assert_eq!([&earlier["reason"], &earlier["outcome"]], ["Newer"; 2]);
+    assert_mentions(&ns.serin("history shop").succeeds().await, "Newer");
+}

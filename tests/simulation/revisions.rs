@@ -1,5 +1,7 @@
 //! New and reverted revisions, in every phase.
 
+mod config;
+
 use serde_json::json;
 use serin::api::{Outcome, Phase, Reason};
 use serin::plan::HookKind;

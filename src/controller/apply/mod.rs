@@ -147,6 +147,9 @@ impl<'a> Writer<'a> {
                 self.outcome.snapshot = taken.map(Box::new);
                 Ok(())
             }
+            Action::DeriveSnapshot { from, revision } => {
+                snapshots::derive(self.reader, self.subject, from, revision).await
+            }
             Action::MendSnapshot(revision) => {
                 snapshots::mend(self.reader, self.subject, revision).await
             }

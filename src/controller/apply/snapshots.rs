@@ -51,6 +51,32 @@ pub async fn take(
     Ok(Some(snapshot))
 }
 
+/// Freezes the template of one snapshot with the config of `revision`.
+pub async fn derive(
+    reader: &Reader,
+    subject: &Subject<'_>,
+    from: &RevisionId,
+    revision: &Revision,
+) -> Result {
+    let canary = &subject.owner.name;
+    let name = Snapshot::name(canary, from);
+    let Some(stored) = reader.get(Kind::SNAPSHOT, &name).await? else {
+        return Ok(());
+    };
+    let base = summary::snapshot(&stored)?;
+    let mut contents = Contents::new();
+    for (config, checksum) in &revision.configs {
+        let mut content = tracked(reader, config, config.name()).await?;
+        if base.inherited && content.as_ref().is_none_or(|(live, _)| live != checksum) {
+            // It is to keep its earlier content, of which Serin has no copy of its own.
+            content = tracked(reader, config, &config.flaggers_copy_name()).await?;
+        }
+        contents.extend(content.map(|content| (config.clone(), content)));
+    }
+    let snapshot = base.reconfigured(canary, revision);
+    store(reader, subject, &snapshot, contents).await
+}
+
 pub async fn mend(reader: &Reader, subject: &Subject<'_>, id: &RevisionId) -> Result {
     let &Subject { plan, owner, .. } = subject;
     let target = reader.holding(plan.target_kind, &plan.target).await?;
@@ -116,12 +142,21 @@ pub async fn mend(reader: &Reader, subject: &Subject<'_>, id: &RevisionId) -> Re
 async fn contents(reader: &Reader, target: &Workload) -> Result<Contents> {
     let mut contents = Contents::new();
     for config in target.configs.keys() {
-        let key = reader.key(config.kind(), config.name());
-        let content = reader.shared.kube.get_as::<Config>(&key).await?;
-        let tracked = content.and_then(|content| Some((content.checksum()?, content)));
-        contents.extend(tracked.map(|tracked| (config.clone(), tracked)));
+        let content = tracked(reader, config, config.name()).await?;
+        contents.extend(content.map(|content| (config.clone(), content)));
     }
     Ok(contents)
+}
+
+/// The object of this kind and name with its checksum, if it exists and is tracked.
+async fn tracked(
+    reader: &Reader,
+    like: &ConfigRef,
+    name: &str,
+) -> Result<Option<(String, Config)>> {
+    let key = reader.key(like.kind(), name);
+    let content = reader.shared.kube.get_as::<Config>(&key).await?;
+    Ok(content.and_then(|content| Some((content.checksum()?, content))))
 }
 
 fn checksums(contents: &Contents) -> Checksums {

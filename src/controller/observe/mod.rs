@@ -65,9 +65,10 @@ pub async fn observe(
     };
     let mut snapshots = BTreeMap::new();
     for revision in memory.snapshots() {
+        let is_primarys = memory.primary_revision() == Some(revision);
         snapshots.insert(
             revision.clone(),
-            snapshot(reader, owner, revision, live.as_ref().ok()).await,
+            snapshot(reader, owner, revision, live.as_ref().ok(), is_primarys).await,
         );
     }
     let target_pods = match target.found().filter(|_| memory.needs_target_pods()) {
@@ -152,11 +153,29 @@ async fn live(reader: &mut Reader, target: &Workload) -> Result<Live, String> {
     })
 }
 
+/// The target may no longer use all of these.
+async fn live_configs(reader: &mut Reader, revision: &Revision) -> Option<Checksums> {
+    let mut checksums = Checksums::new();
+    for config in revision.configs.keys() {
+        match reader.read(config.kind(), config.name()).await {
+            Seen::Found(summary) => {
+                if let Body::Config(Some(checksum)) = &summary.body {
+                    checksums.insert(config.clone(), checksum.clone());
+                }
+            }
+            Seen::Missing => {}
+            Seen::Unknown(_) => return None,
+        }
+    }
+    Some(checksums)
+}
+
 async fn snapshot(
     reader: &mut Reader,
     owner: &Owner,
     id: &RevisionId,
     live: Option<&Live>,
+    is_primarys: bool,
 ) -> Seen<StoredSnapshot> {
     let stored = match reader
         .read_own(Kind::SNAPSHOT, &Snapshot::name(&owner.name, id), owner)
@@ -177,6 +196,10 @@ async fn snapshot(
     else {
         return Seen::Missing;
     };
+    let live_configs = match is_primarys {
+        true => live_configs(reader, revision).await,
+        false => None,
+    };
     let (mut complete, mut mendable) = (true, false);
     let copies = (!inherited).then(|| Snapshot::copies(&owner.name, revision));
     for (config, name) in copies.into_iter().flatten() {
@@ -193,6 +216,7 @@ async fn snapshot(
         ports: ports.clone(),
         complete,
         mendable,
+        live_configs,
         spec_fingerprint: spec_fingerprint.clone(),
     })
 }

@@ -235,6 +235,10 @@ impl Owed {
             let command = format!("serin approve {name} -n {namespace}");
             fields.extend([("Deadline", deadline.to_string()), ("Approve", command)]);
         }
+        if self.cause.reason == Reason::StaleConfig {
+            let command = format!("serin reconfigure {name} -n {namespace}");
+            fields.push(("Remedy", command));
+        }
         Message {
             subject: format!("{name}.{namespace}"),
             severity: self.severity,

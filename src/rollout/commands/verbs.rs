@@ -8,10 +8,11 @@ use crate::rollout::analysis::expired_gate;
 use crate::rollout::context::Context;
 use crate::rollout::deadlines::Wait;
 use crate::rollout::flow::Cause;
-use crate::rollout::stage::{Course, Rollout, Stage, Step};
-use crate::rollout::stages::{rolling, starting, timing, undoing};
+use crate::rollout::stage::{Course, Rollout, Stage, Step, Verdict};
+use crate::rollout::stages::{reconfiguring, rolling, starting, timing, undoing};
 use crate::rollout::state::State;
 use crate::rollout::status::{invalid_spec, progress};
+use crate::rollout::workloads::Reconfiguration;
 use crate::text::excerpt;
 use crate::time::human;
 
@@ -36,6 +37,7 @@ pub fn obey(cx: &mut Context, state: &mut State, stage: &mut Stage, command: &Co
         Verb::Force => force(cx, state, stage),
         Verb::Retry => retry(cx, state, stage),
         Verb::Undo => undo(cx, state, stage),
+        Verb::Reconfigure => reconfigure(cx, state, stage, &command.only),
         Verb::Start => start(cx, state, stage, command.reason.as_deref()),
     }
 }
@@ -71,7 +73,8 @@ fn require_standing(cx: &Context, state: &State) -> Result<(), String> {
     if let Some(error) = cx.spec_error {
         return Err(invalid_spec(error).message);
     }
-    if state.workloads.revisions().target_has_changed(cx) {
+    let revisions = state.workloads.revisions();
+    if revisions.target_has_changed(cx) && !revisions.is_held_back(cx) {
         return Err(format!("{} holds a newer revision.", cx.plan.target));
     }
     Ok(())
@@ -85,6 +88,9 @@ fn abort(cx: &mut Context, state: &mut State, stage: &mut Stage, by: &Signature)
     let answer = format!("Rolling back revision {}.", rollout.revision);
     let signed = by.sentences();
     let message = match rollout.course {
+        _ if state.workloads.reconfiguration().is_some() => {
+            format!("The change of config was aborted by command.{signed}")
+        }
         Course::Undo => format!("The undo was aborted by command.{signed}"),
         _ => format!("Aborted by command.{signed} Push a new revision, or run `serin retry`."),
     };
@@ -271,9 +277,31 @@ fn undo(cx: &mut Context, state: &mut State, stage: &mut Stage) -> Answer {
     Ok(format!("Putting back revision {revision} ({images})."))
 }
 
-fn require_verdict(stage: &Stage) -> Result<(), String> {
+fn reconfigure(cx: &mut Context, state: &mut State, stage: &mut Stage, only: &[String]) -> Answer {
+    let verdict = require_verdict(stage)?;
+    require_standing(cx, state)?;
+    if verdict.cause.reason == Reason::InvalidSpec {
+        return Err("The target's revision is about to be rolled out again.".into());
+    }
+    let (from, revision) = state.workloads.with_live_config(cx, only)?;
+    let answer = format!(
+        "Giving {} the live config with its present template, as revision {}.",
+        cx.plan.primary_name(),
+        revision.id
+    );
+    let wanted = Reconfiguration {
+        from,
+        revision,
+        phase: verdict.phase,
+        reason: verdict.cause.reason,
+    };
+    *stage = reconfiguring::begin(cx, state, wanted);
+    Ok(answer)
+}
+
+fn require_verdict(stage: &Stage) -> Result<&Verdict, String> {
     match stage {
-        Stage::Resting(_) | Stage::Unwinding { .. } => Ok(()),
+        Stage::Resting(verdict) | Stage::Unwinding { verdict, .. } => Ok(verdict),
         Stage::Rolling(_) => Err("A rollout is running; abort it first.".into()),
         Stage::Initializing { .. } | Stage::Terminating(_) => {
             Err("The Canary is not initialized; that goes on by itself once it can.".into())

@@ -10,6 +10,7 @@ mod analysing;
 mod initializing;
 pub mod maintaining;
 mod promoting;
+pub mod reconfiguring;
 mod resting;
 mod retiring;
 pub mod rolling;
@@ -29,10 +30,16 @@ pub fn advance(cx: &mut Context, state: &mut State, stage: &mut Stage) {
         *stage = next;
         cx.leave_stage();
     }
+    if matches!(stage, Stage::Resting(_) | Stage::Unwinding { .. }) {
+        resting::watch_config(cx, state);
+    }
 }
 
 /// Gives the next stage, or `None` to stay.
 fn run(cx: &mut Context, state: &mut State, stage: &mut Stage) -> Option<Stage> {
+    if let Stage::Resting(verdict) | Stage::Unwinding { verdict, .. } = stage {
+        state.workloads.take_in_verdict(verdict.cause.reason);
+    }
     match stage {
         Stage::Terminating(termination) => terminating::run(cx, state, termination),
         _ if cx.seen.deleting => Some(terminating::begin(cx, state)),

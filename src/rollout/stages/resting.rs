@@ -1,12 +1,13 @@
 //! Between rollouts: nothing to do until the target holds another revision.
 
 use super::{starting, unwinding};
-use crate::api::{Phase, Reason};
+use crate::api::{Phase, Reason, Severity};
 use crate::rollout::Live;
 use crate::rollout::context::Context;
 use crate::rollout::flow::Cause;
 use crate::rollout::stage::{Stage, Verdict};
 use crate::rollout::state::State;
+use crate::workload::config::ConfigRef;
 
 pub fn run(cx: &mut Context, state: &mut State, verdict: &Verdict) -> Option<Stage> {
     let is_in_use = cx.seen.target.replicas().is_some() || state.traffic.reaches_canary();
@@ -25,6 +26,27 @@ pub fn run(cx: &mut Context, state: &mut State, verdict: &Verdict) -> Option<Sta
             starting::begin(cx, state, live, false)
         },
     )
+}
+
+/// Tells people once of each change of config that does not reach the primary.
+pub fn watch_config(cx: &mut Context, state: &mut State) {
+    let is_news = state.workloads.take_in_stale_configs(cx);
+    let workloads = &state.workloads;
+    let Some(note) = workloads.stale_note(cx).filter(|_| is_news) else {
+        return;
+    };
+    // An old certificate or password stops working by itself.
+    let is_secret = |config: &ConfigRef| matches!(config, ConfigRef::Secret(_));
+    let severity = match workloads.stale_configs().any(is_secret) {
+        true => Severity::Error,
+        false => Severity::Warn,
+    };
+    cx.emit_warning(Reason::StaleConfig, &note);
+    let (cause, promoted) = (
+        Cause::new(Reason::StaleConfig, note),
+        workloads.revisions().promoted(),
+    );
+    (state.notifications).owe_alert(cx, severity, cause, promoted, None);
 }
 
 /// A revision that an invalid spec ended was never judged, so it runs again once that is fixed.

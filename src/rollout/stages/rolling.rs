@@ -1,6 +1,6 @@
 //! What holds in every step of a rollout, and how one ends.
 
-use super::{analysing, promoting, resting, starting, timing, undoing, unwinding};
+use super::{analysing, promoting, reconfiguring, resting, starting, timing, undoing, unwinding};
 use crate::api::{Outcome, Phase, Reason};
 use crate::rollout::Live;
 use crate::rollout::analysis::{expired_gate, heed_rollback_hooks};
@@ -87,7 +87,8 @@ fn take_step(cx: &mut Context, state: &mut State, rollout: &mut Rollout) -> Flow
     if state.policies.has_finished() {
         return state.policies.await_finish(cx).map(|()| None);
     }
-    if rollout.course != Course::Undo && rollout.step.has_started() {
+    let is_untried = rollout.course != Course::Undo || state.workloads.reconfiguration().is_some();
+    if is_untried && rollout.step.has_started() {
         state
             .workloads
             .heed_crashes(cx, rollout.step.is_written())?;
@@ -132,15 +133,15 @@ fn replace(cx: &mut Context, state: &mut State, rollout: &Rollout, live: &Live) 
 }
 
 fn succeed(cx: &mut Context, state: &mut State, rollout: &Rollout) -> Stage {
-    let cause = if rollout.course == Course::Undo {
-        undoing::finish(cx, state, rollout)
+    let (cause, standing) = if let Some(done) = state.workloads.end_reconfiguration() {
+        reconfiguring::finish(cx, state, rollout, done)
+    } else if rollout.course == Course::Undo {
+        (undoing::finish(cx, state, rollout), None)
     } else {
         state.workloads.record_promotion(&rollout.revision);
         timing::learn_pace(cx, state, rollout);
-        Cause::new(
-            Reason::Promoted,
-            format!("Promoted revision {}.", rollout.revision),
-        )
+        let message = format!("Promoted revision {}.", rollout.revision);
+        (Cause::new(Reason::Promoted, message), None)
     };
     state.begin_step(cx);
     state.announce_milestone(cx, &cause);
@@ -152,7 +153,7 @@ fn succeed(cx: &mut Context, state: &mut State, rollout: &Rollout) -> Stage {
     state
         .notifications
         .owe_post_rollout(cx, &rollout.revision, &verdict);
-    Stage::Resting(verdict)
+    Stage::Resting(standing.unwrap_or(verdict))
 }
 
 pub fn fail(cx: &mut Context, state: &mut State, rollout: &Rollout, cause: Cause) -> Stage {

@@ -7,19 +7,36 @@ use crate::rollout::context::Context;
 use crate::rollout::flow::Cause;
 use crate::rollout::stage::{Course, Rollout, Stage, Step};
 use crate::rollout::state::State;
+use crate::workload::Revision;
 
 pub fn begin(cx: &mut Context, state: &mut State, earlier: &StoredSnapshot) -> Stage {
+    state.workloads.take_in_verdict(Reason::Undone);
+    Stage::Rolling(without_canary(
+        cx,
+        state,
+        &earlier.revision,
+        &earlier.images,
+    ))
+}
+
+/// An attempt that begins by writing the primary.
+pub fn without_canary(
+    cx: &mut Context,
+    state: &mut State,
+    revision: &Revision,
+    images: &[String],
+) -> Rollout {
     state.workloads.end_restore(cx);
-    state.workloads.begin_undo(&earlier.revision.id);
+    state.workloads.promote_without_canary(&revision.id);
     let step = Step::Promoting {
         weight: 0,
         matched: false,
         returning: false,
     };
-    let mut rollout = starting::attempt(cx, state, &earlier.revision, &earlier.images, step);
+    let mut rollout = starting::attempt(cx, state, revision, images, step);
     rollout.course = Course::Undo;
     timing::expect_afresh(cx, state, &mut rollout);
-    Stage::Rolling(rollout)
+    rollout
 }
 
 pub fn finish(cx: &Context, state: &mut State, rollout: &Rollout) -> Cause {

@@ -82,6 +82,12 @@ pub fn report(cx: &mut Context, state: &State, stage: &Stage) -> CanaryStatus {
         primary_session_affinity_cookie: cookies.of_primary(plan).map(|c| c.to_string()),
         waiting: waiting(cx),
         route,
+        stale_configs: progress::shown(
+            state
+                .workloads
+                .stale_configs()
+                .filter(|_| has_verdict(stage)),
+        ),
         evidence: state.analysis.evidence(plan),
         ends_by: rollout.filter(|_| is_running).map(|it| it.ends_by),
         expected_end: rollout
@@ -128,9 +134,25 @@ fn cause_with_notes(cx: &Context, state: &State, stage: &Stage) -> Cause {
                 .share_note(cx, state.traffic.in_effect().weight()),
         )
         .chain(problems)
-        .chain(state.workloads.port_note(cx));
+        .chain(state.workloads.port_note(cx))
+        .chain(config_notes(cx, state).filter(|_| has_verdict(stage)));
     let message = notes.fold(cause.message, |message, note| format!("{message} {note}"));
     Cause::new(cause.reason, excerpt(&message, MAX_MESSAGE_BYTES))
+}
+
+fn has_verdict(stage: &Stage) -> bool {
+    matches!(stage, Stage::Resting(_) | Stage::Unwinding { .. })
+}
+
+fn config_notes(cx: &Context, state: &State) -> impl Iterator<Item = String> {
+    let held_back = state.workloads.revisions().is_held_back(cx).then(|| {
+        format!(
+            "The change of config starts no rollout, because that would bring back what was turned \
+             down in {}; `serin retry` does.",
+            cx.plan.target
+        )
+    });
+    held_back.into_iter().chain(state.workloads.stale_note(cx))
 }
 
 /// The decision for an invalid spec when no earlier valid one is known.

@@ -63,7 +63,9 @@ impl Workloads {
         for (role, runs_candidate) in [
             (
                 Role::Canary,
-                !self.revisions.target_has_changed(cx) && !self.may_hold_old_config(cx),
+                !self.revisions.target_has_changed(cx)
+                    && !self.may_hold_old_config(cx)
+                    && self.reconfiguration.is_none(),
             ),
             (Role::Primary, is_written),
         ] {

@@ -15,6 +15,7 @@ mod revisions;
 mod scaler;
 mod sizing;
 mod snapshots;
+mod stale_config;
 
 use serde::{Deserialize, Serialize};
 
@@ -30,8 +31,10 @@ use self::restoration::Restoration;
 pub use self::revisions::Revisions;
 use self::scaler::PrimaryScaler;
 use self::sizing::Sizing;
+pub use self::stale_config::Reconfiguration;
 use super::Action;
 use super::context::Context;
+use crate::workload::config::Checksums;
 use crate::workload::{Revision, RevisionId};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -60,6 +63,10 @@ pub struct Workloads {
     #[serde(flatten)]
     crashes: Crashes,
     restoration: Option<Restoration>,
+    /// The live checksums of the configs whose copies in the primary differ, as last announced.
+    #[serde(rename = "staleConfigs", skip_serializing_if = "Checksums::is_empty")]
+    stale_configs: Checksums,
+    reconfiguration: Option<Reconfiguration>,
 }
 
 impl Workloads {
@@ -93,6 +100,7 @@ impl Workloads {
     /// A new attempt inherits nothing from the one before, but a `force` of the same revision.
     pub fn begin_attempt(&mut self, revision: &RevisionId) {
         self.crashes = Crashes::default();
+        self.reconfiguration = None;
         self.stop_preparing_canary();
         self.cluster_capacity.canary_yields = false;
         self.forced.take_if(|forced| forced != revision);

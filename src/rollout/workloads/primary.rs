@@ -81,9 +81,9 @@ impl Workloads {
         self.primary.rewriting = true;
     }
 
-    /// The primary is to run an earlier revision, with no canary beside it.
-    pub fn begin_undo(&mut self, earlier: &RevisionId) {
-        self.primary.revision = Some(earlier.clone());
+    /// The primary is to run this revision, with no canary beside it.
+    pub fn promote_without_canary(&mut self, revision: &RevisionId) {
+        self.primary.revision = Some(revision.clone());
         self.primary_capacity.baseline = self.primary.replicas.max(1);
         self.set_covered_by_canary(false);
         self.restart_emptied_primary();
@@ -98,6 +98,7 @@ impl Workloads {
         self.primary.revision = self.revisions.promoted().cloned();
         self.primary.replicas = self.primary_capacity.baseline;
         self.primary.restoring = true;
+        self.reconfiguration = None;
         // The failed revision may have come with more replicas than the one that returns.
         if let Some(kept) = self.cluster_capacity.kept() {
             self.cluster_capacity

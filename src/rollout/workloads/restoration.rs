@@ -16,6 +16,8 @@ pub struct Restoration {
     /// What the target held when it came back.
     held: RevisionId,
     rejected: Option<Rejection>,
+    #[serde(rename = "declinedTemplate")]
+    declined_template: Option<String>,
 }
 
 impl Workloads {
@@ -32,6 +34,7 @@ impl Workloads {
         let RestorePoint {
             mut promoted,
             rejected,
+            declined_template,
             replicas,
             target_ports,
         } = point.cloned().unwrap_or_default();
@@ -58,6 +61,7 @@ impl Workloads {
         self.restoration = Some(Restoration {
             held: live.revision.id.clone(),
             rejected,
+            declined_template,
         });
     }
 
@@ -97,8 +101,10 @@ impl Workloads {
             return None;
         };
         let live = self.revisions.live(cx).ok()?;
-        let is_held =
-            |it: &Rejection| it.revision == live.revision.id && !self.revisions.is_promoted(live);
+        let is_declined = restoration.declined_template.as_ref() == Some(&live.revision.template);
+        let is_held = |it: &Rejection| {
+            (is_declined || it.revision == live.revision.id) && !self.revisions.is_promoted(live)
+        };
         let rejection = restoration.rejected.filter(is_held)?;
         self.revisions.latest = Some(live.revision.clone());
         Some(rejection)
@@ -108,6 +114,8 @@ impl Workloads {
     pub fn maintain_restore_point(&self, cx: &mut Context, verdict: Option<Reason>) {
         let unpromoted =
             (self.revisions.latest_id()).filter(|id| Some(*id) != self.revisions.promoted());
+        let declined = self.revisions.declined;
+        let verdict = (declined.or(verdict)).or(self.reconfiguration().map(|it| it.reason));
         // A revision that an invalid spec ended was never judged.
         let rejected = unpromoted.zip(verdict.filter(|reason| *reason != Reason::InvalidSpec));
         let stored = cx.seen.restore_point.as_ref();
@@ -117,6 +125,8 @@ impl Workloads {
                 revision: id.clone(),
                 reason,
             }),
+            declined_template: (rejected.and(declined).and(self.revisions.latest()))
+                .map(|latest| latest.template.clone()),
             // An autoscaler must not cause a write at rest.
             replicas: stored.map_or(0, |stored| stored.replicas),
             target_ports: self.ports.target_ports.clone(),

@@ -3,8 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::Workloads;
+use crate::api::Reason;
 use crate::rollout::Live;
 use crate::rollout::context::Context;
+use crate::workload::config::{Checksums, ConfigRef};
 use crate::workload::{Revision, RevisionId};
 
 pub(super) const KEPT_PROMOTIONS: usize = 3;
@@ -14,6 +16,11 @@ pub(super) const KEPT_PROMOTIONS: usize = 3;
 pub struct Revisions {
     /// The revision last acted on: the candidate during a rollout.
     pub(super) latest: Option<Revision>,
+    /// How a person has turned `latest` down, if one has.
+    pub(super) declined: Option<Reason>,
+    /// The config that the release came with, if `latest` is a later try with other config.
+    #[serde(rename = "firstConfigs")]
+    first_configs: Option<Checksums>,
     /// The promoted revisions, newest first.
     pub(super) promoted: Vec<RevisionId>,
     /// Every snapshot that may exist. One is listed before it is made.
@@ -24,6 +31,8 @@ impl Revisions {
     pub(super) fn inherited(revision: &Revision) -> Self {
         Self {
             latest: Some(revision.clone()),
+            declined: None,
+            first_configs: None,
             promoted: vec![revision.id.clone()],
             snapshots: vec![revision.id.clone()],
         }
@@ -51,6 +60,12 @@ impl Revisions {
         self.promoted() == Some(&live.revision.id)
     }
 
+    /// Whether the release that was last acted on has had this content from its start.
+    pub(super) fn came_with(&self, config: &ConfigRef, checksum: &String) -> bool {
+        let first = (self.first_configs.as_ref()).or(self.latest().map(|it| &it.configs));
+        first.is_some_and(|configs| configs.get(config) == Some(checksum))
+    }
+
     pub fn snapshots(&self) -> &[RevisionId] {
         &self.snapshots
     }
@@ -72,8 +87,41 @@ impl Revisions {
         }
     }
 
-    /// What the target holds, if that is not the revision last acted on.
+    /// What the target holds, if that is due a rollout.
     pub fn newer<'a>(&self, cx: &Context<'a>) -> Option<&'a Live> {
+        (self.other(cx)).filter(|live| !self.would_bring_back(cx, live))
+    }
+
+    /// Whether the target holds another revision that waits for `retry`.
+    pub fn is_held_back(&self, cx: &Context) -> bool {
+        (self.other(cx)).is_some_and(|live| self.would_bring_back(cx, live))
+    }
+
+    /// Whether only config has changed, and `live` still has something that a person turned down: the
+    /// template, or the content of a config.
+    fn would_bring_back(&self, cx: &Context, live: &Live) -> bool {
+        let Some(declined) = self.latest().filter(|_| self.declined.is_some()) else {
+            return false;
+        };
+        if live.revision.template != declined.template || self.is_promoted(live) {
+            return false;
+        }
+        let lacks_declined = |kept: &Revision| {
+            let mut configs = declined.configs.iter();
+            kept.template != declined.template
+                || configs.any(|(config, sum)| {
+                    kept.configs.get(config) != Some(sum)
+                        && live.revision.configs.get(config) == Some(sum)
+                })
+        };
+        // During an undo, the revision that is put back does not count as promoted yet.
+        let running = (cx.seen.primary.found()).and_then(|side| side.revision.as_ref());
+        let mut kept = self.promoted().into_iter().chain(running);
+        kept.any(|id| (cx.seen.snapshot(id)).is_none_or(|it| lacks_declined(&it.revision)))
+    }
+
+    /// What the target holds, if that is not the revision last acted on.
+    fn other<'a>(&self, cx: &Context<'a>) -> Option<&'a Live> {
         let live = self.live(cx).ok();
         live.filter(|live| Some(&live.revision.id) != self.latest_id())
     }
@@ -81,7 +129,7 @@ impl Revisions {
     /// Whether the target is known to have moved on, even if it cannot be told to what.
     pub fn target_has_changed(&self, cx: &Context) -> bool {
         let both = cx.seen.target.found().zip(self.latest());
-        self.newer(cx).is_some()
+        self.other(cx).is_some()
             || both.is_some_and(|(side, latest)| side.template != latest.template)
     }
 }
@@ -89,8 +137,22 @@ impl Revisions {
 impl Workloads {
     /// Acts on this revision from now on. The target may still have pods of the one before.
     pub fn take_up(&mut self, revision: &Revision) {
+        let known = &mut self.revisions;
+        let first = known.first_configs.take();
+        let tried = (known.latest())
+            .filter(|it| it.template == revision.template && Some(&it.id) != known.promoted());
+        known.first_configs = tried.map(|tried| first.unwrap_or_else(|| tried.configs.clone()));
+        known.declined = None;
         if let Some(previous) = self.revisions.latest.replace(revision.clone()) {
             self.old_pods.add(&previous);
+        }
+    }
+
+    /// Remembers a verdict that was a person's choice, since a later command may replace it.
+    pub fn take_in_verdict(&mut self, reason: Reason) {
+        use Reason::{Aborted, RollbackRequested, Undone};
+        if matches!(reason, Aborted | RollbackRequested | Undone) {
+            self.revisions.declined = Some(reason);
         }
     }
 
@@ -105,6 +167,7 @@ impl Workloads {
         // A promotion that Flagger had begun has its revision listed already.
         promoted.dedup();
         promoted.truncate(KEPT_PROMOTIONS);
+        self.stale_configs.clear();
         self.forced = None;
     }
 
@@ -112,6 +175,7 @@ impl Workloads {
     pub fn record_undo(&mut self) {
         let promoted = &mut self.revisions.promoted;
         promoted.drain(..promoted.len().min(1));
+        self.stale_configs.clear();
         self.forced = None;
     }
 }

@@ -41,8 +41,14 @@ impl Workloads {
             let primary = cx.seen.primary.found();
             let is_running = primary.is_some_and(|side| side.revision.as_ref() == Some(&revision));
             let is_mendable = stored.found().is_some_and(|found| found.mendable);
+            let derived = (self.reconfiguration()).filter(|it| it.revision.id == revision);
             if lacks_parts && live == Some(&revision) {
                 cx.act(Action::TakeSnapshot(revision));
+            } else if let Some(derived) = derived.filter(|_| lacks_parts) {
+                cx.act(Action::DeriveSnapshot {
+                    from: derived.from.clone(),
+                    revision: derived.revision.clone(),
+                });
             } else if is_mendable || stored.is_missing() && is_running {
                 cx.act(Action::MendSnapshot(revision));
             } else if lacks_spec && is_current {

@@ -91,7 +91,9 @@ impl Awaited {
         } else if !is_taken_up {
             let has_turn_ahead = canary.is_held() || canary.is(ConditionType::Reconciling);
             let held = status.canary.as_ref().and_then(|it| it.revision.as_deref());
-            match is_awaited(held) && status.phase == Some(Phase::Failed) {
+            let is_rejected =
+                status.phase == Some(Phase::Failed) || status.reason == Some(Reason::Undone);
+            match is_awaited(held) && is_rejected {
                 _ if has_turn_ahead => None,
                 true => Some(as_it_stands(Fate::Failed)),
                 false => Some(self.replaced()),

@@ -72,6 +72,7 @@ pub fn button(verb: Verb) -> (&'static str, &'static str) {
         Verb::Pause => ("Pause", ""),
         Verb::Promote => ("Promote now", ""),
         Verb::Undo => ("Undo", "danger"),
+        Verb::Reconfigure => ("Renew config", ""),
         Verb::Force => ("Force", "danger"),
         Verb::Abort => ("Abort", "danger"),
         Verb::Other(_) => ("Send", "danger"),

@@ -1,0 +1,132 @@
+//! Config that has changed while the target holds a revision that is not promoted.
+//!
+//! The primary reads copies, which only a promotion renews. So it would keep an old certificate or
+//! password for as long as no release passes. `reconfigure` gives it the live config instead.
+
+use serde::{Deserialize, Serialize};
+
+use super::Workloads;
+use crate::api::{Phase, Reason};
+use crate::rollout::context::Context;
+use crate::text::excerpt;
+use crate::workload::config::{Checksums, ConfigRef};
+use crate::workload::{Revision, RevisionId};
+
+const MAX_LIST_BYTES: usize = 150;
+
+/// A `reconfigure` that is under way.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Reconfiguration {
+    /// The snapshot whose template it keeps.
+    pub from: RevisionId,
+    pub revision: Revision,
+    /// The verdict on the target's revision, which stands again afterwards.
+    pub phase: Phase,
+    pub reason: Reason,
+}
+
+impl Workloads {
+    pub fn stale_configs(&self) -> impl Iterator<Item = &ConfigRef> {
+        self.stale_configs.keys()
+    }
+
+    /// Between rollouts. Returns whether some config has content that was not known to be stale.
+    pub fn take_in_stale_configs(&mut self, cx: &Context) -> bool {
+        let Some(mut stale) = self.changed_configs(cx) else {
+            return false;
+        };
+        stale.retain(|config, sum| self.is_stale(config, sum));
+        let known = std::mem::replace(&mut self.stale_configs, stale);
+        (self.stale_configs.iter()).any(|(config, sum)| known.get(config) != Some(sum))
+    }
+
+    /// A ConfigMap that came with a release is rejected with it. A Secret may have only coincided.
+    fn is_stale(&self, changed: &ConfigRef, checksum: &String) -> bool {
+        matches!(changed, ConfigRef::Secret(_)) || !self.revisions.came_with(changed, checksum)
+    }
+
+    /// The live checksum of each config of which the primary has other content. `None` if that
+    /// cannot be told, or if a rollout is due that may bring it.
+    fn changed_configs(&self, cx: &Context) -> Option<Checksums> {
+        let promoted = cx.seen.snapshot(self.revisions.promoted()?)?;
+        let is_unread = cx.seen.live.is_err() && !cx.seen.target.is_missing();
+        if is_unread || self.revisions.newer(cx).is_some() {
+            return None;
+        }
+        let mut live = promoted.live_configs.clone()?;
+        // A change between the two reads is about to get its rollout.
+        let of_target = cx.seen.live.iter().map(|it| it.revision.configs.clone());
+        live.extend(of_target.flatten());
+        let frozen = &promoted.revision.configs;
+        live.retain(|config, sum| frozen.get(config).is_some_and(|kept| kept != sum));
+        Some(live)
+    }
+
+    /// What status and an alert say of it.
+    pub fn stale_note(&self, cx: &Context) -> Option<String> {
+        self.stale_configs().next()?;
+        Some(format!(
+            "{} still has the earlier content of {}. Run `serin reconfigure` to give it the live \
+             content, with its present template and no analysis.",
+            cx.plan.primary_name(),
+            listed(self.stale_configs().map(ConfigRef::to_string))
+        ))
+    }
+
+    /// The promoted revision with the live content of the configs in `only`, or else of all that are stale.
+    pub fn with_live_config(
+        &self,
+        cx: &Context,
+        only: &[String],
+    ) -> Result<(RevisionId, Revision), String> {
+        let primary = cx.plan.primary_name();
+        let promoted = (self.revisions.promoted()).and_then(|id| cx.seen.snapshot(id));
+        let (promoted, mut changed) = promoted.zip(self.changed_configs(cx)).ok_or(format!(
+            "The snapshot or config of {primary} cannot be read at the moment; try again."
+        ))?;
+        if changed.is_empty() {
+            return Err(format!("{primary} has the live config already."));
+        }
+        let names = Vec::from_iter(changed.keys().map(ConfigRef::to_string));
+        if let Some(other) = only.iter().find(|name| !names.contains(name)) {
+            return Err(format!(
+                "`only`: {} has not changed; choose from {}.",
+                excerpt(other, 100),
+                listed(names)
+            ));
+        }
+        changed.retain(|config, sum| match only {
+            [] => self.is_stale(config, sum),
+            _ => only.contains(&config.to_string()),
+        });
+        if changed.is_empty() {
+            return Err(format!(
+                "What differs came with the release that is not promoted: {}. To give {primary} that, name it with --only.",
+                listed(names)
+            ));
+        }
+        let Revision {
+            id,
+            template,
+            mut configs,
+        } = promoted.revision.clone();
+        configs.extend(changed);
+        Ok((id, Revision::new(template, configs)))
+    }
+
+    pub fn reconfiguration(&self) -> Option<&Reconfiguration> {
+        self.reconfiguration.as_ref()
+    }
+
+    pub fn begin_reconfiguration(&mut self, reconfiguration: Reconfiguration) {
+        self.reconfiguration = Some(reconfiguration);
+    }
+
+    pub fn end_reconfiguration(&mut self) -> Option<Reconfiguration> {
+        self.reconfiguration.take()
+    }
+}
+
+fn listed(names: impl IntoIterator<Item = String>) -> String {
+    excerpt(&Vec::from_iter(names).join(", "), MAX_LIST_BYTES)
+}
