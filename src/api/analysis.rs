@@ -258,7 +258,8 @@ pub enum OnDeadline {
 pub struct SessionAffinity {
     /// The name of the cookie that pins a client to the canary.
     pub cookie_name: String,
-    /// The name of the cookie that pins a client to the primary. None is set by default.
+    /// The name of the cookie that pins a client to the primary for one interval. Without it, the
+    /// cookie is `<cookieName>-primary`, and pins a client until the weight changes.
     pub primary_cookie_name: Option<String>,
     /// The lifetime of the canary cookie, in seconds.
     #[schemars(extend("default" = 86400))]
