@@ -32,6 +32,8 @@ pub struct Deployment {
     pub replicas: u32,
     /// By an autoscaler that the Canary does not name.
     pub is_autoscaled: bool,
+    /// Its one replica is the default for a manifest that has no count.
+    pub replicas_were_reset: bool,
     pub pods: Vec<Pod>,
     generation: i64,
     observed: bool,
@@ -66,6 +68,7 @@ impl Deployment {
             strategy,
             replicas,
             is_autoscaled: false,
+            replicas_were_reset: false,
             pods: Vec::new(),
             generation: 1,
             observed: false,
@@ -99,6 +102,7 @@ impl Deployment {
             Scaling::Fixed => 1,
         };
         self.note_write(replicas != self.replicas);
+        self.replicas_were_reset &= replicas == self.replicas;
         self.replicas = replicas;
     }
 
@@ -155,7 +159,7 @@ impl Deployment {
             strategy: self.strategy.clone(),
             is_autoscaled: self.is_autoscaled,
             replicas_writer: None,
-            replicas_were_reset: false,
+            replicas_were_reset: self.replicas_were_reset,
             paused: false,
             generation: self.generation,
             observed: self.observed,

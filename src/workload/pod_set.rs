@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, ObjectMeta};
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{
+    LabelSelector, ManagedFieldsEntry, ObjectMeta,
+};
 use kube::api::DynamicObject;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -23,6 +25,9 @@ const SETTINGS: [&str; 5] = [
     "strategy",
     "updateStrategy",
 ];
+
+/// The field managers that keep the manifest in [`LAST_APPLIED`]. Others leave an old one there.
+const CLIENT_SIDE_APPLIERS: [&str; 2] = ["kubectl-client-side-apply", "argocd-controller"];
 
 /// A workload that runs pods, of any kind. It keeps the fields that this program does not know.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -119,29 +124,42 @@ impl PodSet {
         Ok((self.kind.pods().complete_strategy)(strategy))
     }
 
-    /// Who set the replicas last, unless that was done through `/scale`, as Serin and autoscalers do.
-    fn replicas_writer(&self) -> Option<String> {
-        let mut entries = self.metadata.managed_fields.iter().flatten();
-        let writer = entries.find(|entry| {
-            let fields = entry.fields_v1.as_ref().map(|fields| &fields.0);
-            entry.subresource.is_none()
-                && fields.is_some_and(|fields| fields["f:spec"].get("f:replicas").is_some())
-        });
-        writer?.manager.clone()
+    fn replicas_owners(&self) -> impl Iterator<Item = &ManagedFieldsEntry> {
+        self.metadata
+            .managed_fields
+            .iter()
+            .flatten()
+            .filter(|entry| {
+                let fields = entry.fields_v1.as_ref().map(|fields| &fields.0);
+                fields.is_some_and(|fields| fields["f:spec"].get("f:replicas").is_some())
+            })
     }
 
+    /// Who set the replicas last, unless that was done through `/scale`, as Serin and autoscalers do.
+    fn replicas_writer(&self) -> Option<String> {
+        let mut owners = self.replicas_owners();
+        owners
+            .find(|entry| entry.subresource.is_none())?
+            .manager
+            .clone()
+    }
+
+    /// The API server fills in the default before it records who changed what. So an update or a
+    /// patch owns the field whether it set 1 or removed it, and proves nothing by itself.
     fn replicas_were_reset(&self) -> bool {
-        let lacks_replicas = |applied: &String| {
-            serde_json::from_str::<Value>(applied).is_ok_and(|it| it["spec"]["replicas"].is_null())
+        let was_applied = || {
+            let mut annotations = self.metadata.annotations.iter();
+            let applied = annotations.find_map(|all| all.get(LAST_APPLIED));
+            let applied = applied.and_then(|text| serde_json::from_str::<Value>(text).ok());
+            applied.is_some_and(|manifest| manifest["spec"]["replicas"] == 1)
         };
-        let applied = self
-            .metadata
-            .annotations
-            .as_ref()
-            .and_then(|all| all.get(LAST_APPLIED));
-        self.spec.replicas == Some(1)
-            && self.replicas_writer().as_deref() == Some("kubectl-client-side-apply")
-            && applied.is_some_and(lacks_replicas)
+        let states_it = |entry: &ManagedFieldsEntry| {
+            let manager = entry.manager.as_deref().unwrap_or_default();
+            entry.operation.as_deref() == Some("Apply")
+                || entry.subresource.as_deref() == Some("scale")
+                || CLIENT_SIDE_APPLIERS.contains(&manager) && was_applied()
+        };
+        self.spec.replicas == Some(1) && !self.replicas_owners().any(states_it)
     }
 
     /// The error names the field that rules this workload out, and the remedy.

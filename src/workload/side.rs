@@ -37,7 +37,7 @@ pub struct Side {
     pub is_autoscaled: bool,
     /// The field manager that wrote `replicas` along with the rest of its manifest.
     pub replicas_writer: Option<String>,
-    /// It has one replica only because `kubectl apply` removed the field, which resets it.
+    /// It has one replica, and nothing shows that anyone asked for that. Removing the field does the same.
     pub replicas_were_reset: bool,
     pub paused: bool,
     /// Rises with each change of its spec, even one that was undone before it was seen.

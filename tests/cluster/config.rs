@@ -1,5 +1,7 @@
 //! ConfigMaps and Secrets that the target uses.
 
+mod replicas;
+
 use crate::support::*;
 
 async fn primary_uses(app: &App<'_>, reference: &str) -> String {

@@ -1,6 +1,7 @@
 //! New and reverted revisions, in every phase.
 
 mod config;
+mod replicas;
 
 use serde_json::json;
 use serin::api::{Outcome, Phase, Reason};

@@ -113,16 +113,24 @@ fn trouble_at_rest(cx: &Context, state: &State, seen: &RouteStatus) -> Option<St
 fn idle_pods(cx: &Context, state: &State) -> Option<String> {
     let is_idle = |side: &&Side| side.desired > 0 && !state.traffic.reaches_canary();
     let target = cx.seen.target.found().filter(is_idle)?;
-    let (name, writer) = (
-        &cx.plan.target,
-        excerpt(target.replicas_writer.as_ref()?, 100),
-    );
-    if target.replicas_were_reset {
+    let name = &cx.plan.target;
+    let writer = (target.replicas_writer.as_ref()).map(|writer| excerpt(writer, 100));
+    if target.replicas_were_reset && cx.plan.is_scalable() {
+        let cause = writer.map_or("removing spec.replicas from its manifest".into(), |writer| {
+            format!("{writer} set its spec.replicas; leave that field out of its manifest. If it is out, removing it")
+        });
+        let size = (cx.seen.primary.replicas() > Some(1)).then(|| {
+            format!(
+                ". No release shrinks the app for that; to do so, scale {}",
+                cx.plan.primary_name()
+            )
+        });
         return Some(format!(
-            "{name} has a pod that gets no traffic, because removing spec.replicas from its manifest \
-             reset it to 1; scale {name} to zero"
+            "{name} has a pod that gets no traffic, because {cause} reset it to 1; scale {name} to zero{}",
+            size.unwrap_or_default()
         ));
     }
+    let writer = writer?;
     let asked = state.workloads.own_replicas(cx);
     let shrinkage = asked
         .zip(cx.seen.primary.replicas())

@@ -58,7 +58,7 @@ impl Workloads {
         let mut left = None;
         if follows && self.primary_revision() != Some(&live.revision.id) {
             left = self.primary.revision.replace(live.revision.id.clone());
-            self.primary.replicas = cx.seen.target.replicas().unwrap_or(self.primary.replicas);
+            self.primary.replicas = self.asked_replicas(cx).unwrap_or(self.primary.replicas);
         }
         let is_adopted = self.primary_revision() == Some(&live.revision.id);
         self.revisions.latest = is_adopted.then(|| live.revision.clone());

@@ -84,6 +84,11 @@ impl Workloads {
     }
 
     pub(super) fn take_in_size(&mut self, cx: &Context) {
+        let is_in_step = (cx.before.rollout.as_ref()).is_some_and(|rollout| rollout.step > 0);
+        if is_in_step && self.target_was_reset(cx) && self.sizing.goal().is_none() {
+            // One pod must not be left with the load of several.
+            self.sizing.resize = self.sizing.pinned.filter(|_| !cx.seen.deleting);
+        }
         let (Some(target), sizing) = (cx.seen.target.found(), &mut self.sizing) else {
             return;
         };
@@ -97,12 +102,17 @@ impl Workloads {
         }
     }
 
+    /// Whether the target has one replica that neither Serin nor anyone else is known to want.
+    fn target_was_reset(&self, cx: &Context) -> bool {
+        cx.plan.is_scalable()
+            && self.sizing.pinned != Some(1)
+            && (cx.seen.target.found()).is_some_and(|side| side.replicas_were_reset)
+    }
+
     /// The target's replicas as its user wants them, if any.
     pub(super) fn asked_replicas(&self, cx: &Context) -> Option<u32> {
         let departure = self.sizing.departure.map(|departure| departure.from);
-        // Nobody asked for that one replica, so the app must not shrink to it.
-        let is_reset = (cx.seen.target.found()).is_some_and(|side| side.replicas_were_reset)
-            && self.primary.replicas > 1;
+        let is_reset = self.target_was_reset(cx) && self.primary.replicas > 1;
         departure.or(cx.seen.target.replicas().filter(|_| !is_reset))
     }
 
