@@ -382,8 +382,9 @@ spec:
                         type: string
                       primaryCookieName:
                         description: >-
-                          The name of the cookie that pins a client to the primary. None is set by
-                          default.
+                          The name of the cookie that pins a client to the primary for one interval.
+                          Without it, the cookie is `<cookieName>-primary`, and pins a client until the weight
+                          changes.
                         type: string
                       sameSite:
                         description: The cookie's SameSite attribute.
@@ -1544,13 +1545,7 @@ spec:
                       description: The metric's name.
                       type: string
                     outcome:
-                      description: What the result means for the rollout.
-                      enum:
-                      - Passed
-                      - Failed
-                      - NoData
-                      - Unavailable
-                      - Settling
+                      description: What the result means for the rollout, such as Passed, Failed or NoData.
                       type: string
                     query:
                       description: >-
@@ -1633,11 +1628,7 @@ spec:
                       description: The phase for Promoted; `status.reason` for the others.
                       type: string
                     status:
-                      description: Whether the condition holds.
-                      enum:
-                      - "True"
-                      - "False"
-                      - Unknown
+                      description: "Whether the condition holds: True, False or Unknown."
                       type: string
                     type:
                       description: Promoted, Ready, Reconciling or Stalled.
@@ -1683,11 +1674,6 @@ spec:
                         type: integer
                       finding:
                         description: Undecided, Cleared, Suspect or Worse.
-                        enum:
-                        - Undecided
-                        - Cleared
-                        - Suspect
-                        - Worse
                         type: string
                       message:
                         description: The same in sentences, with the rates and counts.
@@ -1781,12 +1767,7 @@ spec:
                       description: The cause, as a sentence.
                       type: string
                     outcome:
-                      description: How it ended.
-                      enum:
-                      - Succeeded
-                      - Failed
-                      - Superseded
-                      - Reverted
+                      description: "How it ended: Succeeded, Failed, Superseded or Reverted."
                       type: string
                     reason:
                       description: The cause, as one stable word.
@@ -1860,20 +1841,7 @@ spec:
                 format: int64
                 type: integer
               phase:
-                description: Where the Canary is in its lifecycle.
-                enum:
-                - ""
-                - Initializing
-                - Initialized
-                - Waiting
-                - Progressing
-                - WaitingPromotion
-                - Promoting
-                - Finalising
-                - Succeeded
-                - Failed
-                - Terminating
-                - Terminated
+                description: "Where the Canary is in its lifecycle: Initializing, Initialized, Waiting, Progressing, WaitingPromotion, Promoting, Finalising, Succeeded, Failed, Terminating or Terminated."
                 type: string
               previousSessionAffinityCookie:
                 description: The canary cookie that is being expired.
@@ -2037,16 +2005,7 @@ spec:
                         description: Whether `serin start` may skip this hold.
                         type: boolean
                       cause:
-                        description: >-
-                          Which of its rules holds the release. `status.waiting.lastAnswer` says it in
-                          words.
-                        enum:
-                        - Window
-                        - Freeze
-                        - Cap
-                        - Group
-                        - Unusable
-                        - TakingPlace
+                        description: "Which of its rules holds the release: Window, Freeze, Cap, Group, Unusable or TakingPlace. `status.waiting.lastAnswer` says it in words."
                         type: string
                       expectedStart:
                         description: When it should start. In a line, this is an estimate.
@@ -2081,12 +2040,11 @@ spec:
                     type: string
                   requests:
                     description: "Set while the canary gets something other than a share of all requests: `Matching`, those that meet analysis.match, or `Copies`."
-                    enum:
-                    - Matching
-                    - Copies
                     type: string
                   revision:
-                    description: The revision that is rolled out, or that `undo` puts back.
+                    description: >-
+                      The revision that is rolled out, or that `undo` or `reconfigure` gives the
+                      primary.
                     type: string
                   start:
                     description: When it began.
@@ -2129,10 +2087,6 @@ spec:
                     type: string
                   state:
                     description: Working, NotWorking, or Unknown where the router does not tell.
-                    enum:
-                    - Working
-                    - NotWorking
-                    - Unknown
                     type: string
                 required:
                 - state
@@ -2155,6 +2109,11 @@ spec:
                 - problem
                 type: object
                 x-kubernetes-map-type: atomic
+              staleConfigs:
+                description: "Between rollouts: up to ten ConfigMaps and Secrets that have changed since the primary got its copies of them. `serin reconfigure` renews those."
+                items:
+                  type: string
+                type: array
               state:
                 description: "The controller's memory: its stage, every time budget and every stored approval. Do not edit it or depend on its layout."
                 type: object
