@@ -2,6 +2,8 @@
 
 mod replicas;
 
+use serin::api::CanaryStatus;
+
 use crate::support::*;
 
 async fn primary_uses(app: &App<'_>, reference: &str) -> String {
