@@ -22,8 +22,11 @@ pub struct Mirror {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Affinity {
     pub canary_name: String,
-    pub primary_name: Option<String>,
-    /// Of the canary's cookie, in seconds. The primary's lasts one interval.
+    pub primary_name: String,
+    /// As in Flagger, a cookie that the spec names for the primary lasts one interval. Otherwise it
+    /// holds for as long as the weight does.
+    pub is_primary_named: bool,
+    /// In seconds.
     pub max_age: u32,
     /// What follows `Max-Age` in `Set-Cookie`, each with `; ` before it.
     pub attributes: String,

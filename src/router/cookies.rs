@@ -3,7 +3,7 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::api::CanaryStatus;
 use crate::digest;
@@ -69,14 +69,31 @@ impl Cookies {
         })
     }
 
-    /// It lasts one interval, so that each step draws the primary's clients again.
+    /// The one that the spec names. It lasts one interval, so that each step draws the primary's
+    /// clients again.
     pub fn of_primary(self, plan: &Plan) -> Option<Cookie<'_>> {
-        let affinity = plan.strategy.affinity.as_ref()?;
+        let affinity = plan
+            .strategy
+            .affinity
+            .as_ref()
+            .filter(|it| it.is_primary_named)?;
         Some(Cookie {
-            name: affinity.primary_name.as_ref()?,
+            name: &affinity.primary_name,
             token: self.primary?,
             attributes: &affinity.attributes,
             max_age: plan.interval.as_secs().try_into().ok()?,
+        })
+    }
+
+    /// That, or else one with a value for each weight. A client is then drawn once in a step, however
+    /// long the step is held.
+    pub(super) fn of_primary_at(self, plan: &Plan, weight: u8) -> Option<Cookie<'_>> {
+        self.of_primary(plan).or_else(|| {
+            Some(Cookie {
+                name: &plan.strategy.affinity.as_ref()?.primary_name,
+                token: Token::derived_from(&json!([self.primary?, self.canary?, weight])),
+                ..self.of_canary(plan)?
+            })
         })
     }
 

@@ -56,7 +56,9 @@ impl Desired<'_> {
             return cookies.expired(plan).map(expiring).into_iter().collect();
         }
         // At 100 the primary may have no pods.
-        let primary = cookies.of_primary(plan).filter(|_| self.weight() < 100);
+        let primary = cookies
+            .of_primary_at(plan, self.weight())
+            .filter(|_| self.weight() < 100);
         let canary = cookies.of_canary(plan);
         for (side, cookie) in sides.iter_mut().zip([primary, canary]) {
             side.set_cookie = cookie.map(Cookie::header);

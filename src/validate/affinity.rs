@@ -35,8 +35,9 @@ pub fn planned(
     let max_age = spec.max_age.filter(|seconds| *seconds != 0);
     let max_age = max_age.unwrap_or(DEFAULT_MAX_AGE_SECONDS);
     Ok(Some(Affinity {
+        is_primary_named: primary_name.is_some(),
+        primary_name: primary_name.unwrap_or(format!("{canary_name}-primary")),
         canary_name,
-        primary_name,
         max_age: within(&format!("{FIELD}.maxAge"), max_age, 1..=u32::MAX)?,
         attributes: attributes(spec)?,
     }))

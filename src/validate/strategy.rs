@@ -87,11 +87,5 @@ fn drop_unused(strategy: &mut Strategy, analysis: &Analysis, router: &Router) ->
         "sessionAffinity",
         "has no effect with iterations, which leave no request to chance; remove it",
     );
-    warn_if(
-        (strategy.affinity.as_ref()).is_some_and(|cookies| cookies.primary_name.is_none()),
-        "sessionAffinity",
-        "a client on the primary is drawn anew for each request, so most end up on the canary; \
-         set primaryCookieName",
-    );
     warnings
 }

@@ -162,7 +162,7 @@ async fn five_percent_of_clients_stay_on_the_canary(clients: usize, visits: usiz
         "interval": "1h",
         "drain": "1s",
         "stepWeight": 5,
-        "sessionAffinity": { "cookieName": "next", "primaryCookieName": "stable", "path": "/" },
+        "sessionAffinity": { "cookieName": "next", "path": "/" },
         "webhooks": [stop.hook("rollback")],
     });
     let app = App::start(&ns, json!({ "analysis": analysis })).await;

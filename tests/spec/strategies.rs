@@ -126,7 +126,6 @@ fn a_setting_that_the_strategy_has_no_use_for_warns() {
         ("istio", "mirrorWeight: 5".into(), "mirrorWeight"),
         ("istio", format!("{ITERATIONS}, {BETA}, mirror: true"), "mirror"),
         ("istio", format!("{ITERATIONS}, {AFFINITY}"), "sessionAffinity"),
-        ("istio", "sessionAffinity: {cookieName: a}".into(), "sessionAffinity"),
         ("istio", format!("{ITERATIONS}, {gate}"), "webhooks"),
         ("nginx", format!("{ITERATIONS}, {BETA}, stepWeightPromotion: 10"), "stepWeightPromotion"),
         ("kubernetes", format!("{ITERATIONS}, stepWeightPromotion: 10"), "stepWeightPromotion"),
@@ -240,6 +239,39 @@ fn a_mirror_copies_its_share() {
         let later = route(name, "", fields, Routing::Split { canary: 50 });
         assert!(!later.to_string().contains("irror"), "{later}");
     }
+}
+
+#[test]
+fn with_one_cookie_name_the_primarys_clients_stay_until_the_weight_changes() {
+    let fields = "sessionAffinity: {cookieName: next, maxAge: 7200, secure: true}";
+    let cookie_at = |canary| {
+        let rules = route(GATEWAY, "", fields, Routing::Split { canary })["rules"].take();
+        assert_eq!(
+            each(&rules, "/backendRefs/1/weight"),
+            json!([100, 0, canary])
+        );
+        let set = &rules[2]["backendRefs"][0]["filters"][0]["responseHeaderModifier"]["add"][0];
+        let (cookie, attributes) = set["value"].as_str().unwrap().split_once("; ").unwrap();
+        assert_eq!(attributes, "Max-Age=7200; Secure");
+        let value = cookie.strip_prefix("next-primary=").unwrap().to_owned();
+        assert_eq!(
+            rules[1]["matches"][0]["headers"][0]["value"],
+            format!(".*next-primary.*{value}.*")
+        );
+        value
+    };
+    assert_eq!(cookie_at(10), cookie_at(10));
+    assert_ne!(cookie_at(10), cookie_at(25));
+    let routes = route("istio", "", fields, Routing::Split { canary: 10 });
+    assert_eq!(
+        each(&routes["http"], "/route/1/weight"),
+        yaml("[100, 0, 10]")
+    );
+    // So an upgrade changes no route at rest.
+    assert_eq!(
+        route(GATEWAY, "", fields, Routing::PRIMARY),
+        route(GATEWAY, "", "", Routing::PRIMARY)
+    );
 }
 
 #[test]

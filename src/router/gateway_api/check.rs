@@ -115,8 +115,7 @@ pub fn limits(
     strategy: &Strategy,
 ) -> Result<(), SpecError> {
     rules::check_overlaps(provider, service, strategy)?;
-    let cookies =
-        (strategy.affinity.as_ref()).map_or(0, |names| 1 + names.primary_name.iter().count());
+    let cookies = if strategy.affinity.is_some() { 2 } else { 0 };
     let wide = service.matches.len().max(1);
     // The number of matches in each of our rules. One with too many takes several of the route's.
     let mut widths = vec![wide * strategy.matches.len().max(1); 1 + cookies];
