@@ -27,7 +27,6 @@ metadata:
 spec:
   provider: gatewayapi:v1
   targetRef: { apiVersion: apps/v1, kind: Deployment, name: cart }
-  revertOnDeletion: true
   service:
     routeKind: GRPCRoute
     hosts: [cart.example.com]
@@ -38,7 +37,9 @@ spec:
   analysis:
     threshold: 2
     stepWeights: [10, 25, 50]
-    metrics:
-      - name: failed-calls
-        query: sum(rate(grpc_server_handled_total{app="cart",grpc_code!="OK"}[1m])) or vector(0)
-        thresholdRange: { max: 0.1 }
+    minRequests: 100
+    guard: {}
+    # Most gateways cannot tell a failed call from a good one, so these are the app's own series.
+    counters:
+      requests: grpc_server_handled_total{namespace="{{ namespace }}", app="{{ workload }}"}
+      errors: grpc_server_handled_total{namespace="{{ namespace }}", app="{{ workload }}", grpc_code=~"Unknown|Internal|Unavailable"}

@@ -11,13 +11,16 @@ pub struct Counting {
     pub queries: Vec<CountQuery>,
     /// Prefer a set of series that has both sides.
     pub compares: bool,
+    /// The index of the query that has counted the canary's requests so far.
+    pub source: Option<usize>,
     pub since: Timestamp,
     pub until: Timestamp,
 }
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct CountQuery {
-    pub text: String,
+    /// Their answers make one. The first has the canary's requests.
+    pub texts: Vec<String>,
     /// Of its histogram.
     pub millis_per_unit: f64,
 }

@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use url::Url;
 
-use super::{CANARY_MARK, Guard, PRIMARY_MARK, Plan};
+use super::{Guard, Marks, Plan};
 use crate::messages::Counting;
-use crate::query::counting::Sides;
+use crate::query::counting::{Sides, Span};
 use crate::time::Timestamp;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -19,32 +19,45 @@ pub struct Counters {
     pub min_requests: Option<u64>,
     /// How long a step may wait for requests.
     pub no_data_limit: Duration,
+    pub(crate) grpc_status: GrpcStatus,
+}
+
+/// Whether the provider's series have the status of a gRPC call.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum GrpcStatus {
+    Known,
+    Missing,
+    UpToGateway,
 }
 
 impl Counters {
-    /// `marks` fill in [`CANARY_MARK`] and [`PRIMARY_MARK`]. Only a comparison needs durations.
+    /// Asks for the period from `since`, and reads no sample from before `began`.
     pub(crate) fn counting(
         &self,
-        since: Timestamp,
-        now: Timestamp,
-        marks: [&str; 2],
+        [began, since, now]: [Timestamp; 3],
+        marks: &Marks,
         compares: bool,
+        source: Option<usize>,
     ) -> Counting {
         // Prometheus keeps times to the millisecond.
         let cut = |at: Timestamp| Timestamp::from_micros(at.as_micros() / 1000 * 1000);
         let (since, until) = (cut(since), cut(since.max(now - self.lag)));
+        let span = Span {
+            period: until.since(since),
+            earlier: since.since(began),
+        };
         let queries = self.sources.iter().map(|sides| {
-            let mut query = sides.query(until.since(since), compares);
-            query.text = query
-                .text
-                .replace(CANARY_MARK, marks[0])
-                .replace(PRIMARY_MARK, marks[1]);
+            let mut query = sides.query(span, compares);
+            for text in &mut query.texts {
+                *text = marks.fill(text);
+            }
             query
         });
         Counting {
             server: self.server.clone(),
             queries: queries.collect(),
             compares,
+            source,
             since,
             until,
         }
@@ -54,6 +67,12 @@ impl Counters {
         self.sources
             .iter()
             .all(|sides| !sides.canary.errors.is_empty())
+    }
+
+    pub(crate) fn counts_errors_of_all(&self) -> bool {
+        self.sources
+            .iter()
+            .all(|sides| sides.canary.unjudged.is_empty())
     }
 }
 

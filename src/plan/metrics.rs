@@ -5,12 +5,29 @@ use std::time::Duration;
 use url::Url;
 
 use crate::api::OnNoData;
+use crate::query::probes::Probes;
 use crate::query::template::Context;
 
 /// Stands in a query for what tells the canary from the primary within one workload, which is known
 /// only once the canary runs.
 pub const CANARY_MARK: &str = "serin0canary0mark";
 pub const PRIMARY_MARK: &str = "serin0primary0mark";
+
+/// What a query takes from the pods that run.
+pub(crate) struct Marks<'a> {
+    pub canary: &'a str,
+    pub primary: &'a str,
+    pub probes: Probes,
+}
+
+impl Marks<'_> {
+    pub fn fill(&self, query: &str) -> String {
+        let query = query
+            .replace(CANARY_MARK, self.canary)
+            .replace(PRIMARY_MARK, self.primary);
+        self.probes.fill(&query)
+    }
+}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Metric {
@@ -43,15 +60,14 @@ pub struct Bounds {
 }
 
 impl Metric {
-    /// With [`CANARY_MARK`] filled in.
-    pub(crate) fn marked(&self, mark: &str) -> Self {
+    pub(crate) fn marked(&self, marks: &Marks) -> Self {
         let mut metric = self.clone();
         let (MetricSource::Query { query: text, .. }
         | MetricSource::Template {
             context: Context { route: text, .. },
             ..
         }) = &mut metric.source;
-        *text = text.replace(CANARY_MARK, mark);
+        *text = marks.fill(text);
         metric
     }
 

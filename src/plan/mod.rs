@@ -25,6 +25,7 @@ pub use self::autoscaler::Autoscaler;
 pub(crate) use self::checks::Check;
 pub(crate) use self::conventions::Conventions;
 pub use self::counters::Counters;
+pub(crate) use self::counters::GrpcStatus;
 pub use self::durations::parse_duration;
 pub(crate) use self::durations::{
     DEFAULT_PROGRESS_DEADLINE, LONGEST_DURATION, duration, positive_duration,
@@ -32,7 +33,7 @@ pub(crate) use self::durations::{
 pub(crate) use self::hooks::webhook_field;
 pub use self::hooks::{Gate, Hook, HookKind, LimitSource};
 pub use self::metrics::{Bounds, Metric, MetricSource};
-pub(crate) use self::metrics::{CANARY_MARK, PRIMARY_MARK};
+pub(crate) use self::metrics::{CANARY_MARK, Marks, PRIMARY_MARK};
 pub(crate) use self::provider::Provider;
 pub(crate) use self::routing::Routing;
 use self::settings::RouterOptions;

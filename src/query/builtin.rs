@@ -3,6 +3,8 @@
 use super::promql::Labels;
 use super::source::Source;
 
+pub(crate) const FAILED_STATUS: &str = "5.*|499";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Builtin {
     /// The percentage of requests that did not fail.
@@ -45,7 +47,8 @@ pub enum Latency {
 }
 
 impl Series {
-    /// A request has failed if the label `status` holds a 5xx.
+    /// A request has failed if the label `status` holds a 5xx, or the 499 that proxies record when
+    /// the caller gave up waiting.
     pub fn by_status(
         scope: Labels,
         requests: &'static str,
@@ -60,7 +63,7 @@ impl Series {
             requests,
             request_scope,
             outcome: status,
-            failure: "5.*",
+            failure: FAILED_STATUS,
             latency,
             latency_scope: scope,
             unless: None,

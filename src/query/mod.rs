@@ -9,6 +9,7 @@ pub mod counting;
 pub mod external;
 pub mod graphite;
 pub mod period;
+pub mod probes;
 pub mod promql;
 pub mod source;
 pub mod template;

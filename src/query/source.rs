@@ -1,8 +1,10 @@
 //! A set of series that has one side's requests, and the built-in metrics over it.
 
 use std::fmt;
+use std::time::Duration;
 
 use super::builtin::{Builtin, Latency, Series};
+use super::probes;
 use super::promql::Labels;
 
 /// A metric's name with conditions on its labels.
@@ -95,6 +97,12 @@ pub struct Source {
     pub gives_mean: bool,
     /// An `unless` or `and` clause, for requests that no label tells apart.
     pub filter: Option<String>,
+    /// They are the app's own, which may count its probes.
+    pub has_probes: bool,
+    /// `errors` has every gRPC call that the server failed.
+    pub has_grpc_status: bool,
+    /// The requests that may have failed without being among `errors`.
+    pub unjudged: Vec<Selector>,
 }
 
 impl From<&Series> for Source {
@@ -116,6 +124,7 @@ impl From<&Series> for Source {
                 .unless
                 .as_ref()
                 .map(|others| format!("unless {others}")),
+            ..Self::default()
         }
     }
 }
@@ -133,6 +142,7 @@ impl Source {
             (&mut self.requests, other.requests),
             (&mut self.errors, other.errors),
             (&mut self.durations, other.durations),
+            (&mut self.unjudged, other.unjudged),
         ] {
             own.retain(|selector| !more.contains(selector));
             own.extend(more);
@@ -151,12 +161,56 @@ impl Source {
     }
 
     /// `of` gives a vector for one selector.
-    pub(super) fn union(&self, selectors: &[Selector], of: impl Fn(&Selector) -> String) -> String {
+    fn each(&self, selectors: &[Selector], of: impl Fn(&Selector) -> String) -> String {
         let each = selectors.iter().map(|selector| match &self.filter {
             Some(filter) => format!("{} {filter}", of(selector)),
             None => of(selector),
         });
         Vec::from_iter(each).join(" or ")
+    }
+
+    /// The same without the paths of probes.
+    pub(super) fn union(&self, selectors: &[Selector], of: impl Fn(&Selector) -> String) -> String {
+        let all = self.each(selectors, of);
+        if self.has_probes {
+            probes::leave_out(&all)
+        } else {
+            all
+        }
+    }
+
+    fn over(&self, function: &str, selectors: &[Selector], window: Duration) -> String {
+        self.each(selectors, |it| {
+            format!("{function}({it}[{}ms])", window.as_millis())
+        })
+    }
+
+    /// `query`, unless all these `requests` in the window could be probes.
+    pub(super) fn unless_only_probed(
+        &self,
+        query: String,
+        requests: &[Selector],
+        window: Duration,
+    ) -> String {
+        if !self.has_probes {
+            return query;
+        }
+        let [increases, samples] =
+            ["increase", "count_over_time"].map(|it| self.over(it, requests, window));
+        let others = probes::others_among(&increases, &samples, window.as_secs());
+        format!("({query}) and on () ({others})")
+    }
+
+    /// `query`, unless the series tell of no request in the window how it ended.
+    pub(super) fn unless_unjudged(&self, query: String, window: Duration) -> String {
+        if self.unjudged.is_empty() {
+            return query;
+        }
+        let all = self.over("increase", &self.requests, window);
+        let unjudged = self.over("last_over_time", &self.unjudged, window);
+        format!(
+            "({query}) unless on () (sum({unjudged}) unless sum(({all}) unless ({unjudged})) > 0)"
+        )
     }
 
     pub(super) fn histogram_part(&self, suffix: &str) -> Vec<Selector> {
@@ -195,9 +249,31 @@ impl Source {
     }
 }
 
-/// The metric from the first of the sources that has data.
-pub fn first_answer(sources: &[Source], builtin: Builtin, window: &str) -> String {
-    let mut queries = Vec::from_iter(sources.iter().map(|source| source.query(builtin, window)));
+/// The metric from the sources that have evidence for it, of which the best is first. `window` is
+/// given as text too. A gateway misses the calls that go straight to the Service, and an app those that
+/// it never answered, so the success rate is the lowest.
+pub fn answer(sources: &[Source], builtin: Builtin, (window, text): (Duration, &str)) -> String {
+    let mut queries = Vec::from_iter(sources.iter().map(|source| {
+        let query = source.query(builtin, text);
+        match builtin {
+            Builtin::SuccessRate => source.unless_only_probed(
+                source.unless_unjudged(query, window),
+                &source.requests,
+                window,
+            ),
+            // An idle source's NaN would hide the next one.
+            Builtin::Duration => source.unless_only_probed(
+                format!("{query} >= 0"),
+                &source.histogram_part("count"),
+                window,
+            ),
+        }
+    }));
     queries.dedup();
-    queries.join(" or ")
+    if builtin == Builtin::Duration || queries.len() == 1 {
+        return queries.join(" or ");
+    }
+    let apart = (queries.iter().enumerate())
+        .map(|(index, query)| format!(r#"label_replace({query}, "source", "{index}", "", "")"#));
+    format!("min({})", Vec::from_iter(apart).join(" or "))
 }

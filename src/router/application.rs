@@ -3,7 +3,7 @@
 use super::Measured;
 use crate::api::TargetKind;
 use crate::plan::{CANARY_MARK, Plan};
-use crate::query::builtin::{Latency, Series};
+use crate::query::builtin::{FAILED_STATUS, Latency, Series};
 use crate::query::promql::Labels;
 use crate::query::source::Source;
 use crate::workload::kinds::pod_pattern;
@@ -29,9 +29,12 @@ pub(super) fn source(plan: &Plan, side: &Measured) -> Source {
             ..histogram(scope(USUAL_LABELS), status)
         })
     };
-    let flaggers =
-        Source::from(histogram(scope(FLAGGERS_LABELS), "status")).also_failing("code", "5.*");
-    flaggers.or(usual("status")).or(usual("code"))
+    let flaggers = Source::from(histogram(scope(FLAGGERS_LABELS), "status"))
+        .also_failing("code", FAILED_STATUS);
+    Source {
+        has_probes: true,
+        ..flaggers.or(usual("status")).or(usual("code"))
+    }
 }
 
 fn histogram(scope: Labels, status: &'static str) -> Series {

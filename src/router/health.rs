@@ -29,7 +29,8 @@ pub enum Parent {
     Found {
         spec: Value,
         status: Value,
-        /// Null if its GatewayClass cannot be read.
+        /// Both are null if its GatewayClass cannot be read.
+        class_spec: Value,
         class_status: Value,
     },
     Missing,
@@ -158,6 +159,7 @@ impl Environment {
     /// applies this only to a new spec, and [`Inspection::health`] warns of it otherwise.
     pub fn refusal(&self, plan: &Plan) -> Option<SpecError> {
         (plan.driver().inspector.refusal)(plan, self)
+            .or_else(|| super::grpc_status::refusal(plan, self))
     }
 
     /// The kind of [`Self::neighbours`] and the topics to fill it for, if the router needs them.

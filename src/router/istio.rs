@@ -239,8 +239,12 @@ pub(super) fn series(plan: &Plan, side: &Measured) -> Vec<Source> {
 pub(super) fn source(scope: Labels) -> Source {
     let latency = Latency::BucketsMillis("istio_request_duration_milliseconds_bucket");
     let series = Series {
-        failure: "5.*|0",
+        failure: "5.*|499|0",
         ..Series::by_status(scope, "istio_requests_total", "response_code", latency)
     };
-    Source::from(series).also_failing("grpc_response_status", "2|4|12|13|14|15")
+    let source = Source {
+        has_grpc_status: true,
+        ..series.into()
+    };
+    source.also_failing("grpc_response_status", super::grpc_status::SERVER_ERRORS)
 }

@@ -44,7 +44,14 @@ impl Measured {
 
 /// The best first. On a Linkerd mesh they are Linkerd's, whatever routes.
 pub(crate) fn sources(plan: &Plan, mesh_provider: &str, side: &Measured) -> Vec<Source> {
-    (reporter(plan, mesh_provider).driver().series)(plan, side)
+    let mut sources = (reporter(plan, mesh_provider).driver().series)(plan, side);
+    for source in sources
+        .iter_mut()
+        .filter(|it| plan.serves_grpc() && !it.has_grpc_status)
+    {
+        source.unjudged.clone_from(&source.requests);
+    }
+    sources
 }
 
 pub(crate) fn tells_sides_by_pod_name(plan: &Plan, mesh_provider: &str) -> bool {

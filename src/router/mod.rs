@@ -10,6 +10,7 @@ mod copy;
 mod desired;
 mod gateway_api;
 mod gloo;
+mod grpc_status;
 mod health;
 mod istio;
 mod knative;

@@ -89,10 +89,14 @@ fn linkerd_series(plan: &Plan, side: &Measured) -> Vec<Source> {
         .not_equal("target_port", "4191")
         .not_equal("route_name", "probe");
     let latency = Latency::BucketsMillis("response_latency_ms_bucket");
-    vec![Source::from(Series {
+    let series = Series {
         failure: "failure",
         ..Series::by_status(scope, "response_total", "classification", latency)
-    })]
+    };
+    vec![Source {
+        has_grpc_status: true,
+        ..series.into()
+    }]
 }
 
 fn osm_series(plan: &Plan, side: &Measured) -> Vec<Source> {

@@ -53,12 +53,25 @@ pub(super) fn source(service: &str) -> Source {
     const BUCKETS: &str = "traefik_service_request_duration_seconds_bucket";
     let under = |label| {
         let scope = Labels::default().matching(label, service);
-        Source::from(Series::by_status(
-            scope,
-            BUCKETS,
-            "code",
-            Latency::BucketsSeconds(BUCKETS),
-        ))
+        let series = |scope, failure| {
+            let latency = Latency::BucketsSeconds(BUCKETS);
+            Source::from(Series {
+                failure,
+                ..Series::by_status(scope, BUCKETS, "code", latency)
+            })
+        };
+        // A gRPC call has its own status for a code, and 2 if Traefik did not see that: after most
+        // successes, and also after a 502 or a caller who gave up.
+        let calls = series(
+            scope.clone().matching("protocol", "grpc.*"),
+            "4|12|13|14|15",
+        );
+        let mut all = series(scope, "5..|499");
+        all.errors.extend(calls.errors);
+        Source {
+            unjudged: calls.requests,
+            ..all
+        }
     };
     under("service").or(under("exported_service"))
 }

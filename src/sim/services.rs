@@ -19,6 +19,7 @@ impl Cluster {
         Ports {
             declared: Vec::from_iter(port.map(IntOrString::Int)),
             probed: Vec::new(),
+            probes: Default::default(),
         }
     }
 

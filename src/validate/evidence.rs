@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{Warning, metrics, values};
 use crate::api::{CanarySpec, CountersSpec, GuardMode, GuardSpec, non_empty};
 use crate::guard::{Guard, Tolerance};
-use crate::plan::{Counters, Plan, Provider, Settings, SpecError, duration, positive_duration};
+use crate::plan::{Counters, GrpcStatus, Plan, Settings, SpecError, duration, positive_duration};
 use crate::query::builtin::Builtin;
 use crate::query::counting::Sides;
 use crate::query::source::{Selector, Source};
@@ -124,7 +124,17 @@ pub fn counters(
                 primary: (is_apart && !are_pods_alike).then_some(primary),
             }
         });
+    let usual = router::sources(
+        plan,
+        &settings.mesh_provider,
+        &Measured::of(plan, Role::Canary),
+    );
     let counters = Counters {
+        grpc_status: match usual.iter().filter(|it| it.has_grpc_status).count() {
+            0 => GrpcStatus::Missing,
+            count if count == usual.len() => GrpcStatus::Known,
+            _ => GrpcStatus::UpToGateway,
+        },
         server: metrics::server(spec, settings)?,
         sources: sides.collect(),
         lag: duration(&format!("{COUNTERS}.lag"), &given.lag)?.unwrap_or(DEFAULT_LAG),
@@ -190,7 +200,7 @@ fn sources(
     );
     for source in &mut sources {
         if let Some(errors) = &errors {
-            source.errors = vec![errors.clone()];
+            (source.errors, source.unjudged) = (vec![errors.clone()], Vec::new());
         }
         if let Some(histogram) = durations.as_ref().map(Selector::histogram) {
             // The unit only shows in sentences, where Prometheus' own, the second, is the default.
@@ -229,9 +239,6 @@ pub fn warnings(plan: &Plan) -> Vec<Warning> {
             format!("{GUARD}.advanceEarly"),
             "has no effect in mode report; remove it",
         ));
-    }
-    if plan.enforcing_guard().is_some() && plan.provider == Provider::Replicas {
-        warnings.push(Warning::new(GUARD, "cannot brake without a router, so a broken canary keeps its pods until the verdict; shorten patience if that is too long"));
     }
     if let Some(counters) = plan
         .counters

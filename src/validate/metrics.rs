@@ -14,7 +14,7 @@ use crate::plan::{
 use crate::plan::{CANARY_MARK, Provider};
 use crate::query::builtin::Builtin;
 use crate::query::graphite;
-use crate::query::source::{Source, first_answer};
+use crate::query::source::{Source, answer};
 use crate::query::template::{self, Context};
 use crate::router::{self, Measured};
 use crate::workload::Role;
@@ -79,7 +79,7 @@ pub fn planned(
             .or(shared_limit)
             .unwrap_or(default_no_data_limit(plan, window));
         let context = context(plan, spec, check, window);
-        for source in sources(&field, check, context, plan, &series, || {
+        for source in sources(&field, check, (window, context), plan, &series, || {
             server(spec, settings)
         })? {
             metrics.push(Metric {
@@ -151,13 +151,13 @@ fn window_text(text: &str, window: Duration) -> String {
 fn sources(
     field: &str,
     check: &MetricCheck,
-    context: Context,
+    (window, context): (Duration, Context),
     plan: &Plan,
     series: &[Source],
     server: impl Fn() -> Result<Url, SpecError>,
 ) -> Result<Vec<MetricSource>, SpecError> {
-    let builtin =
-        Builtin::named(&check.name).map(|builtin| first_answer(series, builtin, &context.interval));
+    let builtin = Builtin::named(&check.name)
+        .map(|builtin| answer(series, builtin, (window, &context.interval)));
     let inline = non_empty(&check.query)
         .map(|query| template::render(query, &context))
         .transpose()

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::plan::Plan;
+use crate::query::probes::Probes;
 
 /// What a pod template shows of where its pods listen, by number and by name.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -13,6 +14,9 @@ pub struct Ports {
     pub declared: Vec<IntOrString>,
     /// Declaring a port is optional, and a probe shows one all the same.
     pub probed: Vec<IntOrString>,
+    /// The requests that the kubelet sends there.
+    #[serde(default, skip_serializing_if = "Probes::is_empty")]
+    pub probes: Probes,
 }
 
 impl Ports {
@@ -35,6 +39,7 @@ impl Ports {
         Self {
             declared: declared.flatten().collect(),
             probed: probed.flatten().collect(),
+            probes: Probes::of(pod),
         }
     }
 

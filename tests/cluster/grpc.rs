@@ -2,6 +2,7 @@
 
 use anyhow::Context;
 use bytes::Bytes;
+use serin::api::CanaryStatus;
 
 use crate::commands::manual_gate;
 use crate::support::*;
@@ -47,9 +48,8 @@ async fn calls(host: String) -> Traffic {
     Traffic::repeating(move || call(host.clone()))
 }
 
-#[tokio::test]
-async fn calls_are_split_by_a_generated_route_and_by_the_users() {
-    let ns = Namespace::managed().await;
+/// Behind a generated GRPCRoute, with a gate before its promotion.
+async fn start(ns: &Namespace) -> App<'_> {
     let mut target = deployment("shop");
     container(&mut target)["env"]
         .as_array_mut()
@@ -58,12 +58,55 @@ async fn calls_are_split_by_a_generated_route_and_by_the_users() {
     let ports = json!([{ "name": "grpc", "port": 9000 }, { "name": "web", "port": 80, "targetPort": 8080 }]);
     let only = json!([{ "uri": { "prefix": "/shop.Cart" } }]);
     let service = json!({ "routeKind": "GRPCRoute", "port": null, "targetPort": null, "ports": ports, "match": only });
-    let app = App::start_from(
-        &ns,
+    App::start_from(
+        ns,
         target,
         merged(json!({ "service": service }), manual_gate()),
     )
-    .await;
+    .await
+}
+
+async fn create_own_route(ns: &Namespace) {
+    let rules = json!([{ "backendRefs": [{ "name": "shop", "port": 9000, "weight": 1 }] }]);
+    let parents = json!([{ "name": "gateway", "namespace": "default" }]);
+    ns.create("GRPCRoute", "own", json!({ "spec": { "parentRefs": parents, "hostnames": [host(ns, "own")], "rules": rules } })).await;
+}
+
+#[tokio::test]
+async fn traefik_counts_a_good_call_as_unknown_so_no_check_may_judge_by_its_series() {
+    let ns = Namespace::managed().await;
+    let app = start(&ns).await;
+    let _traffic = calls(host(&ns, "shop")).await;
+    app.release_with(2, &[GRPC, ("GRPC_STATUS", "13")]).await;
+    for (side, code) in [("primary", 2), ("canary", 13)] {
+        let query = format!(
+            r#"traefik_service_requests_total{{service=~".*{}-shop-{side}.*",protocol="grpc",code="{code}"}}"#,
+            ns.name
+        );
+        let ask = http_client()
+            .get(format!("{PROMETHEUS}/api/v1/query"))
+            .query(&[("query", &query)]);
+        eventually(&query, async || send(&ask).await.body.contains("__name__")).await;
+    }
+
+    let refused = async |field: &str| {
+        let is_named = |s: &CanaryStatus| s.spec_error.as_ref().is_some_and(|it| it.field == field);
+        let error = app.until(field, is_named).await.spec_error.unwrap();
+        assert_mentions(&error.problem, "traefik.io/gateway-controller");
+    };
+    app.edit(json!({ "analysis": { "metrics": [success_rate()] } }))
+        .await;
+    refused("spec.analysis.metrics").await;
+    create_own_route(&ns).await;
+    let own = json!([{ "kind": "GRPCRoute", "name": "own" }]);
+    app.edit(json!({ "routeRefs": own, "service": { "gatewayRefs": null }, "analysis": { "metrics": null, "guard": {} } })).await;
+    refused("spec.analysis.guard").await;
+}
+
+#[tokio::test]
+async fn calls_are_split_by_a_generated_route_and_by_the_users() {
+    let ns = Namespace::managed().await;
+    let app = start(&ns).await;
     assert_eq!(app.status().route.unwrap().state, RouteState::Working);
     let release = async |traffic: Traffic, version| {
         app.release_with(version, &[GRPC]).await;
@@ -76,9 +119,7 @@ async fn calls_are_split_by_a_generated_route_and_by_the_users() {
     };
     release(calls(host(&ns, "shop")).await, 2).await;
 
-    let rules = json!([{ "backendRefs": [{ "name": "shop", "port": 9000, "weight": 1 }] }]);
-    let parents = json!([{ "name": "gateway", "namespace": "default" }]);
-    ns.create("GRPCRoute", "own", json!({ "spec": { "parentRefs": parents, "hostnames": [host(&ns, "own")], "rules": rules } })).await;
+    create_own_route(&ns).await;
     let before = ns.get("GRPCRoute", "own").await["spec"].take();
     app.edit(json!({ "routeRefs": [{ "kind": "GRPCRoute", "name": "own" }] }))
         .await;

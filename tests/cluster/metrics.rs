@@ -80,6 +80,38 @@ async fn a_canary_without_requests_is_no_data_at_its_deadline() {
 }
 
 #[tokio::test]
+async fn probes_are_no_evidence_whether_or_not_a_label_names_their_path() {
+    let ns = Namespace::managed().await;
+    let cases = [
+        ("named", "handler", None, Reason::NoData),
+        ("plain", "", None, Reason::NoData),
+        ("counted", "path", Some(3), Reason::NotEnoughTraffic),
+    ];
+    join_all(cases.map(async |(name, label, min_requests, reason)| {
+        let metrics = Vec::from_iter(min_requests.is_none().then(success_rate));
+        let analysis =
+            json!({ "noDataDeadline": "15s", "minRequests": min_requests, "metrics": metrics });
+        let app = App::start_from(&ns, deployment(name), json!({ "analysis": analysis })).await;
+        app.release_with(2, &[("STATUS", "500"), ("COUNT_PROBES", label)])
+            .await;
+        app.ends(reason).await;
+    }))
+    .await;
+}
+
+#[tokio::test]
+async fn a_release_that_hangs_until_its_callers_give_up_fails_its_checks() {
+    let ns = Namespace::managed().await;
+    let app = App::start(&ns, with_metric(success_rate())).await;
+    let impatient = to_gateway(&host(&ns, "shop")).timeout(seconds(1) / 2);
+    let _traffic = Traffic::once_answered(impatient).await;
+    app.release_with(2, &[("HANG", "1"), ("COUNT_PROBES", "")])
+        .await;
+    app.ends(Reason::ChecksFailed).await;
+    assert_eq!(app.status().checks[0].value, Some(0.0));
+}
+
+#[tokio::test]
 async fn on_no_data_makes_nan_a_pass_or_a_failed_check() {
     let ns = Namespace::managed().await;
     let cases = [("pass", Reason::Promoted), ("fail", Reason::ChecksFailed)];

@@ -7,6 +7,9 @@
 //! | `ADMIN_PORT`, `GRPC_PORT` | Where else to listen. Each gRPC method gives the answer as its field 1 |
 //! | `STATUS` | The status of each answer; 200 |
 //! | `FAIL_EVERY` | Answer one request in so many with 500 |
+//! | `HANG` | Never answer, except to probes and scrapes |
+//! | `GRPC_STATUS` | The status of each gRPC call; 0 |
+//! | `COUNT_PROBES` | Count `/ready` in the histogram, with a label of this name for the path unless it is empty |
 //! | `CRASH_AFTER` | Exit with an error after listening for so many seconds |
 //! | `START_SECONDS` | How long to wait before listening |
 //! | `CRASH_IN` | Exit at once if the pod's name contains this |
@@ -42,6 +45,7 @@ struct App {
     status: StatusCode,
     answer: String,
     fail_every: u64,
+    probes: Mutex<Histogram>,
     /// By status.
     histograms: Mutex<BTreeMap<u16, Histogram>>,
 }
@@ -50,6 +54,31 @@ struct App {
 struct Histogram {
     counts: [u64; BUCKETS.len()],
     sum: f64,
+}
+
+impl Histogram {
+    fn observe(&mut self, seconds: f64) {
+        self.sum += seconds;
+        for (count, bound) in self.counts.iter_mut().zip(BUCKETS) {
+            *count += u64::from(seconds <= bound);
+        }
+    }
+
+    fn write(&self, text: &mut String, labels: &str) {
+        const NAME: &str = "http_request_duration_seconds";
+        let Self {
+            counts: counts @ [.., total],
+            sum,
+        } = self;
+        let _ = writeln!(
+            text,
+            "{NAME}_count{{{labels}}} {total}\n{NAME}_sum{{{labels}}} {sum}"
+        );
+        for (count, bound) in counts.iter().zip(BUCKETS) {
+            let bound = bound.to_string().replace("inf", "+Inf");
+            let _ = writeln!(text, "{NAME}_bucket{{{labels},le=\"{bound}\"}} {count}");
+        }
+    }
 }
 
 fn setting(name: &str, default: &str) -> String {
@@ -78,6 +107,7 @@ async fn main() -> Result<()> {
         status,
         answer: format!("{version} {pod} {config}"),
         fail_every: setting("FAIL_EVERY", "0").parse()?,
+        probes: Mutex::default(),
         histograms: Mutex::new([(status.as_u16(), Histogram::default())].into()),
     };
     if let Ok(seconds) = env::var("CRASH_AFTER") {
@@ -92,7 +122,7 @@ async fn main() -> Result<()> {
         tokio::spawn(serve_grpc(listener, app.answer.clone()));
     }
     let router = Router::new()
-        .route("/ready", get(async || "ready"))
+        .route("/ready", get(ready))
         .route("/metrics", get(metrics))
         .fallback(answer)
         .with_state(Arc::new(app));
@@ -134,6 +164,12 @@ async fn answer_calls(socket: TcpStream, message: Bytes) -> Result<()> {
             let mut body = request.into_body();
             while body.data().await.transpose()?.is_some() {}
             let head = http::Response::builder().header("content-type", "application/grpc");
+            let status = setting("GRPC_STATUS", "0");
+            if status != "0" {
+                // As gRPC's servers do, with the status among the headers.
+                respond.send_response(head.header("grpc-status", status).body(())?, true)?;
+                return Ok(());
+            }
             let mut stream = respond.send_response(head.body(())?, false)?;
             stream.send_data(message, false)?;
             stream.send_trailers([("grpc-status".parse()?, 0.into())].into_iter().collect())?;
@@ -143,7 +179,15 @@ async fn answer_calls(socket: TcpStream, message: Bytes) -> Result<()> {
     Ok(())
 }
 
+async fn ready(State(app): State<Arc<App>>) -> &'static str {
+    app.probes.lock().observe(0.0);
+    "ready"
+}
+
 async fn answer(State(app): State<Arc<App>>) -> (StatusCode, String) {
+    if env::var("HANG").is_ok() {
+        std::future::pending::<()>().await;
+    }
     let start = Instant::now();
     let mut histograms = app.histograms.lock();
     let served: u64 = histograms.values().filter_map(|it| it.counts.last()).sum();
@@ -156,28 +200,24 @@ async fn answer(State(app): State<Arc<App>>) -> (StatusCode, String) {
         },
         app.answer.clone(),
     );
-    let seconds = start.elapsed().as_secs_f64();
     let histogram = histograms.entry(answer.0.as_u16()).or_default();
-    histogram.sum += seconds;
-    for (count, bound) in histogram.counts.iter_mut().zip(BUCKETS) {
-        *count += u64::from(seconds <= bound);
-    }
+    histogram.observe(start.elapsed().as_secs_f64());
     answer
 }
 
 async fn metrics(State(app): State<Arc<App>>) -> String {
-    const NAME: &str = "http_request_duration_seconds";
     let mut text = String::new();
-    for (status, Histogram { counts, sum }) in app.histograms.lock().iter() {
-        let (status, [.., total]) = (format!("status=\"{status}\""), counts);
-        let _ = writeln!(
-            text,
-            "{NAME}_count{{{status}}} {total}\n{NAME}_sum{{{status}}} {sum}"
-        );
-        for (count, bound) in counts.iter().zip(BUCKETS) {
-            let bound = bound.to_string().replace("inf", "+Inf");
-            let _ = writeln!(text, "{NAME}_bucket{{{status},le=\"{bound}\"}} {count}");
-        }
+    for (status, histogram) in app.histograms.lock().iter() {
+        histogram.write(&mut text, &format!("status=\"{status}\""));
+    }
+    if let Ok(label) = env::var("COUNT_PROBES") {
+        let path = match label.as_str() {
+            "" => "method=\"GET\"".into(),
+            label => format!("{label}=\"/ready\""),
+        };
+        app.probes
+            .lock()
+            .write(&mut text, &format!("status=\"200\",{path}"));
     }
     text
 }

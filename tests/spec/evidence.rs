@@ -1,7 +1,7 @@
 //! `minRequests`, `counters` and `guard` in the spec.
 
 use crate::refusals::assert_refused;
-use crate::support::{analysis, plan, try_plan};
+use crate::support::{analysis, plan, provider, try_plan};
 
 #[test]
 #[rustfmt::skip]
@@ -37,6 +37,40 @@ fn what_cannot_be_compared_or_counted_is_refused_by_name() {
 }
 
 #[test]
+fn a_check_of_errors_is_refused_where_no_series_has_the_status_of_grpc() {
+    let rate = "metrics: [{name: request-success-rate}]";
+    let own = "guard: {}, counters: {requests: 'calls_{{ side }}', errors: 'faults_{{ side }}'}";
+    for (name, service, fields, refused) in [
+        ("contour", "portName: grpc", rate, Some("metrics")),
+        ("traefik", "appProtocol: grpc", rate, Some("metrics")),
+        ("replicas", "portName: grpc-api", "guard: {}", Some("guard")),
+        ("contour", "portName: grpc", own, None),
+        (
+            "contour",
+            "portName: grpc",
+            "minRequests: 9, metrics: [{name: request-duration}]",
+            None,
+        ),
+        ("contour", "portName: http", rate, None),
+        ("istio", "portName: grpc", rate, None),
+        ("linkerd", "portName: grpc", "guard: {}", None),
+    ] {
+        let error = try_plan(&format!(
+            "{}, {}",
+            provider(name, service),
+            analysis(fields)
+        ))
+        .err();
+        assert_eq!(
+            error.as_ref().map(|it| it.field.clone()),
+            refused.map(|field| format!("spec.analysis.{field}")),
+            "{name} {fields}"
+        );
+        assert!(error.is_none_or(|it| it.problem.contains("grpc_server_handled_total")));
+    }
+}
+
+#[test]
 fn what_hurts_is_warned_of() {
     let metric = "metrics: [{name: request-duration, threshold: 1}]";
     for (changes, warning) in [
@@ -60,7 +94,7 @@ fn what_hurts_is_warned_of() {
         ),
         (
             "provider: replicas, analysis: {guard: {}, maxWeight: 50}".into(),
-            "cannot brake",
+            "",
         ),
     ] {
         let warnings = plan(&changes).warnings;

@@ -9,6 +9,7 @@ use serin::plan::{MetricSource, Settings};
 use serin::rollout::Request;
 use serin::sim::{Cluster, Healthy, Release, Simulation};
 use serin::time::Timestamp;
+use serin::workload::{PodSet, Ports};
 
 use crate::support::{documents, gateway, istio, plan, plan_of, provider, try_plan_with};
 
@@ -162,7 +163,7 @@ impl Reporter {
 
     /// Each has a name, series, a success rate and a duration. All have slow, failing neighbours.
     fn situations(&self) -> Vec<(&'static str, Vec<Series>, [Answer; 2])> {
-        use Answer::{Empty, NaN, Number};
+        use Answer::{Empty, Number};
         let [one, two] = &self.canary;
         let duration = |percentile, mean| Number(if self.gives_mean { mean } else { percentile });
         // 5 of 100 requests get a 5xx. The 99th is 9/10 through the 10 between 100 and 500 ms, and
@@ -190,7 +191,7 @@ impl Reporter {
             (
                 "idle",
                 self.traffic(one, &[(200, 0), (500, 0)], [0, 0]),
-                [Empty, NaN],
+                [Empty, Empty],
             ),
             ("absent", Vec::new(), [Empty, Empty]),
         ];
@@ -221,7 +222,7 @@ impl Reporter {
                 .filter(|(labels, _)| !labels.contains(&self.others[primary])),
         );
         series.extend(self.traffic(&self.others[primary], &[(200, 30), (502, 1)], [31, 31]));
-        let query = counting_query(&format!("analysis: {{guard: {{}}}}, {changes}"));
+        let query = counting_query(&format!("analysis: {{guard: {{}}}}, {changes}"), 2);
         let expected = [
             ("canary requests", 100.0),
             ("canary errors", 5.0),
@@ -249,7 +250,12 @@ impl Reporter {
                 let MetricSource::Query { query, .. } = &metric.source else {
                     panic!("{metric:?}");
                 };
-                cases.push(case(situation, &series, query, answer));
+                cases.push(case(
+                    situation,
+                    &series,
+                    &Ports::default().probes.fill(query),
+                    answer,
+                ));
             }
         }
         assert_eq!(cases.len(), 10);
@@ -277,11 +283,11 @@ const USUAL_LABELS: &[(&str, &str)] = &[
     ("kubernetes_namespace", "namespace"),
     ("kubernetes_pod_name", "pod"),
 ];
-/// The first look, less the lag.
-const COUNTED_SECONDS: f64 = 10.0;
+/// The second look. The first is shorter by the lag of 5s.
+const COUNTED_SECONDS: f64 = 15.0;
 
-/// All that the guard asks at its first look.
-fn counting_query(changes: &str) -> String {
+/// All that a count asks, the first of which has the number 1.
+fn counting_query(changes: &str, mut number: usize) -> String {
     let mut simulation = Simulation::new(
         Cluster::new(plan(changes), 2, Default::default()),
         Healthy,
@@ -298,8 +304,13 @@ fn counting_query(changes: &str) -> String {
         let turn = simulation.next_turn(simulation.next_event().unwrap());
         for call in turn.into_iter().flat_map(|turn| turn.decision.calls) {
             if let Request::Counts(counting) = call.request {
-                return Vec::from_iter(counting.queries.into_iter().map(|query| query.text))
-                    .join(" or ");
+                number -= 1;
+                if number == 0 {
+                    let texts =
+                        Vec::from_iter(counting.queries.into_iter().flat_map(|it| it.texts));
+                    assert!(texts.iter().all(|text| text.len() < 16 << 10));
+                    return texts.join(" or ");
+                }
             }
         }
     }
@@ -309,29 +320,72 @@ fn part_of(query: &str, part: &str) -> String {
     format!(r#"sum(({query}) and on (part) label_replace(vector(1), "part", "{part}", "", ""))"#)
 }
 
-#[test]
-fn a_count_survives_resets_new_and_ended_series_and_missed_scrapes() {
+/// Each case has the samples of a counter and of its target's `up`, 5s apart, and the count.
+fn check_gains(name: &str, look: usize, cases: &[(&str, &str, f64)]) {
     let counters = r#"counters: {requests: 'hits{side="{{ side }}"}', errors: 'faults{of="{{ workload }}",}'}"#;
-    let query = part_of(
-        &counting_query(&format!("analysis: {{guard: {{}}, {counters}}}")),
-        "canary requests",
-    );
-    // The period is from sample 22 to sample 24.
-    let cases = [
-        ("0+5x24", 10.0),
-        ("0+5x22 1 3", 3.0),
-        ("_x23 4 7", 7.0),
-        ("0+5x23 stale", 5.0),
-        ("0+5x20 _x3 120", 20.0),
-        ("0+5x10 stale", 0.0),
-    ];
-    let cases = cases.map(|(values, count)| {
-        let mut case = case(values, &[], &query, Answer::Number(count));
+    let query = counting_query(&format!("analysis: {{guard: {{}}, {counters}}}"), look);
+    let query = format!("{} or vector(0)", part_of(&query, "canary requests"));
+    let cases = cases.iter().map(|(values, up, count)| {
+        let mut case = case(
+            &format!("{values}, up {up}"),
+            &[],
+            &query,
+            Answer::Number(*count),
+        );
         case["interval"] = "5s".into();
-        case["input_series"] = json!([{ "series": "hits{side='canary'}", "values": values }]);
+        case["input_series"] = json!([
+            { "series": "hits{side='canary',job='a',instance='b'}", "values": values },
+            { "series": "up{job='a',instance='b'}", "values": up },
+            { "series": "up{job='a',instance='other'}", "values": "1x24" },
+        ]);
         case
     });
-    run("resets", &cases);
+    run(name, &Vec::from_iter(cases));
+}
+
+#[test]
+fn a_count_survives_resets_new_and_ended_series_and_missed_scrapes() {
+    // The period is from sample 21 to sample 24, and the counting began at sample 19.
+    check_gains(
+        "resets",
+        2,
+        &[
+            ("0+5x24", "1x24", 15.0),
+            ("0+5x22 1 3", "1x24", 3.0),
+            ("_x23 4 7", "1x24", 7.0),
+            ("_x22 4 4 4", "1x24", 4.0),
+            ("0+5x23 stale", "1x24", 10.0),
+            ("0+5x20 _x3 120", "1x20 0 0 0 1", 20.0),
+            ("0+5x10 stale", "1x24", 0.0),
+        ],
+    );
+}
+
+#[test]
+fn a_count_has_nothing_that_was_gained_before_its_step() {
+    check_gains(
+        "lost",
+        2,
+        &[
+            // Prometheus has restarted without its data.
+            ("_x22 620 620 620", "_x22 1 1 1", 0.0),
+            ("_x22 620 623 627", "_x22 1 1 1", 7.0),
+            // It could not reach the target, or has no word of its scrapes.
+            ("_x23 620 620", "0x22 1 1", 0.0),
+            ("_x23 620 622", "_", 2.0),
+            // It was down during the end of an earlier release.
+            ("0x5 _x17 620 621", "1x5 _x17 1 1", 1.0),
+        ],
+    );
+    // The step begins at sample 22, and the scrape after that has the end of what went before.
+    check_gains(
+        "first",
+        1,
+        &[
+            ("0x21 _ 620 622", "1x21 _ 1 1", 2.0),
+            ("_x24 9", "1x24", 9.0),
+        ],
+    );
 }
 
 #[test]
@@ -376,7 +430,206 @@ fn success_rate(changes: &str) -> String {
     let MetricSource::Query { query, .. } = &plan.metrics[0].source else {
         panic!("{plan:?}")
     };
-    query.clone()
+    let probe = |path, period| json!({ "httpGet": { "path": path }, "periodSeconds": period });
+    let script =
+        json!({ "exec": { "command": ["sh", "-c", "curl -f 'http://localhost:80/deep?a=b'"] } });
+    let pod = json!({ "containers": [
+        { "readinessProbe": probe("/api/ready?full=1", 1), "livenessProbe": probe("/", 2) },
+        { "startupProbe": probe("/started/", 1), "livenessProbe": script },
+    ] });
+    let spec =
+        json!({ "selector": { "matchLabels": { "app": "shop" } }, "template": { "spec": pod } });
+    let target: PodSet =
+        serde_json::from_value(json!({ "metadata": { "name": "shop" }, "spec": spec })).unwrap();
+    target.workload().unwrap().side.ports.probes.fill(query)
+}
+
+fn of_pod(labels: &str, gain: f64) -> Series {
+    let pod = CANARY_PODS[0];
+    (
+        format!("http_request_duration_seconds_count{{namespace='prod',pod='{pod}',{labels}}}"),
+        gain,
+    )
+}
+
+fn of_traefik(protocol: &str, code: u16, gain: f64) -> Series {
+    let labels = format!(
+        "service='prod-shop-canary-80@kubernetesgateway',protocol='{protocol}',code='{code}'"
+    );
+    (
+        format!("traefik_service_request_duration_seconds_bucket{{{labels},le='+Inf'}}"),
+        gain,
+    )
+}
+
+#[test]
+fn probes_and_scrapes_neither_pass_a_release_nor_dilute_its_errors() {
+    let query = success_rate(&gateway(""));
+    let good = |labels: &str, gain| of_pod(&format!("status='200',{labels}"), gain);
+    let mut cases = Vec::new();
+    for probed in [
+        "path='/api/ready'",
+        "path='api_ready'",
+        "route='GET /api/ready',endpoint='http'",
+        "endpoint='/started'",
+        "exported_endpoint='/deep',endpoint='http'",
+        "url='/metrics'",
+    ] {
+        cases.push(case(probed, &[good(probed, 50.0)], &query, Answer::Empty));
+        let users = [
+            good(probed, 50.0),
+            good("path='/api/ready/orders',endpoint='metrics'", 0.375),
+            of_pod("status='500',path='/cart'", 0.125),
+        ];
+        cases.push(case(probed, &users, &query, Answer::Number(75.0)));
+    }
+    // Probes and scrapes make 2.6 requests a second.
+    for doubtful in [
+        "method='GET'",
+        "path='/'",
+        "path='root'",
+        "handler='none',endpoint='http'",
+    ] {
+        cases.push(case(
+            doubtful,
+            &[good(doubtful, 3.0)],
+            &query,
+            Answer::Empty,
+        ));
+        cases.push(case(
+            doubtful,
+            &[good(doubtful, 6.0)],
+            &query,
+            Answer::Number(100.0),
+        ));
+    }
+    let counts = part_of(
+        &counting_query("provider: replicas, analysis: {guard: {}}", 2),
+        "canary requests",
+    );
+    let scrapes = good("path='/metrics'", 1.0);
+    cases.extend([
+        case("few", &[good("method='GET'", 1.0)], &counts, Answer::Empty),
+        case(
+            "counted",
+            &[scrapes, good("path='/cart'", 1.0)],
+            &counts,
+            Answer::Number(COUNTED_SECONDS),
+        ),
+    ]);
+    run("probes", &cases);
+}
+
+#[test]
+fn a_failure_counts_whether_the_gateway_or_only_the_app_sees_it() {
+    let (served, failed) = (of_pod("status='200'", 30.0), of_pod("status='500'", 30.0));
+    let through = |code, gain| of_traefik("http", code, gain);
+    let (rate, counts) = (
+        success_rate(&gateway("")),
+        counting_query(&format!("analysis: {{guard: {{}}}}, {}", gateway("")), 2),
+    );
+    let cases = [
+        (
+            "no answer",
+            vec![served.clone(), through(200, 30.0), through(502, 10.0)],
+            75.0,
+        ),
+        (
+            "given up",
+            vec![served.clone(), through(200, 30.0), through(499, 10.0)],
+            75.0,
+        ),
+        (
+            "websockets",
+            vec![through(404, 1.0), of_traefik("websocket", 0, 1.0)],
+            100.0,
+        ),
+        (
+            "direct load",
+            vec![served.clone(), failed, through(200, 1.0)],
+            50.0,
+        ),
+        ("idle gateway", vec![served, through(500, 0.0)], 100.0),
+    ];
+    let errors = case(
+        "errors",
+        &cases[1].1,
+        &part_of(&counts, "canary errors"),
+        Answer::Number(10.0 * COUNTED_SECONDS),
+    );
+    let cases =
+        cases.map(|(name, series, value)| case(name, &series, &rate, Answer::Number(value)));
+    run("unseen", &[&cases[..], &[errors]].concat());
+}
+
+#[test]
+fn grpc_calls_pass_on_no_series_that_cannot_tell_how_they_ended() {
+    let (over_http, over_grpc) = (gateway(""), gateway("routeKind: GRPCRoute"));
+    let call = |code, gain| of_traefik("grpc", code, gain);
+    let mixed = [
+        of_traefik("http", 200, 1.0),
+        call(2, 1.0),
+        call(5, 1.0),
+        call(13, 1.0),
+    ];
+    let envoys = "envoy_cluster_upstream_rq{envoy_cluster_name='grpcroute/prod/shop/rule/0/backend/1',envoy_response_code='200'}";
+    let blind = [
+        call(2, 9.0),
+        of_pod("status='200'", 30.0),
+        (envoys.into(), 9.0),
+    ];
+    let istios = |status| {
+        let scope = "reporter='source',destination_service_namespace='prod',destination_service_name='shop-canary'";
+        (
+            format!(
+                "istio_requests_total{{{scope},response_code='200',grpc_response_status='{status}'}}"
+            ),
+            1.0,
+        )
+    };
+    let count = |fields| {
+        part_of(
+            &counting_query(&format!("analysis: {{{fields}}}, {over_http}"), 1),
+            "canary requests",
+        )
+    };
+    run(
+        "grpc",
+        &[
+            case(
+                "mixed",
+                &mixed,
+                &success_rate(&over_http),
+                Answer::Number(75.0),
+            ),
+            case(
+                "calls alone",
+                &mixed[1..],
+                &success_rate(&over_http),
+                Answer::Empty,
+            ),
+            case("blind", &blind, &success_rate(&over_grpc), Answer::Empty),
+            case(
+                "istio",
+                &[istios(0), istios(13)],
+                &success_rate(&over_grpc),
+                Answer::Number(50.0),
+            ),
+            case(
+                "not compared",
+                &[call(2, 1.0)],
+                &count("guard: {}"),
+                Answer::Empty,
+            ),
+            // A minute less the lag. Prometheus' versions differ on the sample at its start.
+            case(
+                "counted",
+                &[call(2, 1.0)],
+                &format!("floor({} / 10)", count("minRequests: 9")),
+                Answer::Number(5.0),
+            ),
+        ],
+    );
 }
 
 #[test]
@@ -420,9 +673,22 @@ fn failures_that_are_no_5xx_count_and_requests_of_the_mesh_itself_do_not() {
         "target_port='4191'",
         "target_port='8080',route_name='probe'",
     ];
+    let nginxs = |status| {
+        let scope = "namespace='prod',ingress='web',canary='prod-shop-canary-80'";
+        (
+            format!("nginx_ingress_controller_requests{{{scope},status='{status}'}}"),
+            1.0,
+        )
+    };
     run(
         "meshes",
         &[
+            case(
+                "nginx",
+                &[nginxs(404), nginxs(499)],
+                &success_rate(&provider("nginx", "")),
+                Answer::Number(50.0),
+            ),
             case(
                 "istio",
                 &answers.map(|it| (istios(it), 1.0)),

@@ -91,6 +91,9 @@ async fn own_route_remarks(
         );
         let plan = own_routes::through(plan, &route);
         let environment = environment(lookup, canary, &plan).await?;
+        if let Some(refusal) = environment.refusal(&plan) {
+            return Ok(vec![refusal.into()]);
+        }
         if let Health::Known(status) = own_routes::health(
             &plan,
             &environment,
@@ -144,12 +147,12 @@ async fn environment(
                 .as_str()
                 .unwrap_or_default();
             let class = lookup.object(class_kind, &plan.namespace, class).await?;
+            let class = class.map(|class| class.data).unwrap_or_default();
             environment.parents.push(Parent::Found {
                 spec: gateway["spec"].clone(),
                 status: gateway["status"].clone(),
-                class_status: class
-                    .map(|class| class.data["status"].clone())
-                    .unwrap_or_default(),
+                class_spec: class["spec"].clone(),
+                class_status: class["status"].clone(),
             });
         }
     }

@@ -61,17 +61,19 @@ async fn gateway(
     let class = gateway.spec["gatewayClassName"]
         .as_str()
         .unwrap_or_default();
-    let class_status = match reader
+    let class = match reader
         .read_if_allowed(Key::new(class_kind, "", class))
         .await
     {
-        Some(Seen::Found(class)) => class.plain().map(|class| class.status.clone()),
+        Some(Seen::Found(class)) => Some(class),
         Some(Seen::Unknown(why)) => return Err(why),
         Some(Seen::Missing) | None => None,
     };
+    let class = class.as_ref().and_then(|class| class.plain());
     Ok(Parent::Found {
         spec: gateway.spec.clone(),
         status: gateway.status.clone(),
-        class_status: class_status.unwrap_or_default(),
+        class_spec: class.map(|it| it.spec.clone()).unwrap_or_default(),
+        class_status: class.map(|it| it.status.clone()).unwrap_or_default(),
     })
 }

@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 
+use crate::api::RouteRef;
 use crate::controller::observe::{Reader, environment};
 use crate::object::Kind;
 use crate::plan::{Plan, SpecError};
+use crate::router::own_routes;
 use crate::workload::Owner;
 
 /// Refuses a Canary that has yet to take its target over, if another has the better claim.
@@ -74,6 +76,19 @@ pub async fn refusal(
     plan: &Plan,
     annotations: &BTreeMap<String, String>,
 ) -> Option<SpecError> {
-    let environment = Box::pin(environment::read(reader, plan, annotations)).await;
-    environment.unwrap_or_default().refusal(plan)
+    let mut plans = vec![plan.clone()];
+    for RouteRef { kind, name } in plan.own_routes.iter().filter(|_| plan.serves_grpc()) {
+        let live = reader.read((*kind).into(), name).await;
+        let route = live
+            .found()
+            .and_then(|live| live.object((*kind).into(), name));
+        plans.extend(route.map(|route| own_routes::through(plan, &route)));
+    }
+    for plan in &plans {
+        let environment = Box::pin(environment::read(reader, plan, annotations)).await;
+        if let Some(refusal) = environment.unwrap_or_default().refusal(plan) {
+            return Some(refusal);
+        }
+    }
+    None
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use super::prometheus::{self, Row};
-use crate::messages::{Counting, Counts, Durations, Sample};
+use crate::messages::{CountQuery, Counting, Counts, Durations, Sample};
 use crate::outbound::CallError;
 use crate::outbound::http::Client;
 use crate::query::Backend;
@@ -12,32 +12,51 @@ use crate::query::counting::PART_LABEL;
 /// Far above any real count, and small enough for sums of them to stay exact.
 const LARGEST_COUNT: f64 = 1e12;
 
-/// From the first set of series that has the sides that are wanted.
+/// From the best set of series that has the sides that are wanted.
 pub async fn count(client: &Client, counting: &Counting) -> Result<Sample, CallError> {
-    let (backend, mut best) = (
-        Backend::at(counting.server.clone()),
-        counting.empty_sample(),
-    );
+    let mut best = counting.empty_sample();
     if counting.until.since(counting.since).as_millis() == 0 {
         return Ok(best);
     }
     for (index, query) in counting.queries.iter().enumerate() {
-        let rows = prometheus::rows(client, &backend, &query.text, Some(counting.until)).await?;
+        let rows = ask(client, counting, query).await?;
         let [Some(canary), primary] =
             ["canary", "primary"].map(|side| counts(&rows, side, query.millis_per_unit))
         else {
             continue;
         };
-        let is_whole = primary.is_some() || !counting.compares;
-        if is_whole || best.source.is_none() {
+        let is_last = counting.compares && primary.is_some();
+        if is_last || is_better(counting, index, &canary, &best) {
             (best.source, best.canary, best.primary) =
                 (Some(index), canary, primary.unwrap_or_default());
         }
-        if is_whole {
+        if is_last {
             break;
         }
     }
     Ok(best)
+}
+
+/// A gateway misses the load that goes straight to the canary's Service, so a later set of series
+/// that has far more takes over. It then stays, because each change costs a period.
+fn is_better(counting: &Counting, index: usize, canary: &Counts, best: &Sample) -> bool {
+    let has_more = canary.requests > 2 * best.canary.requests;
+    best.source.is_none() || !counting.compares && (has_more || counting.source == Some(index))
+}
+
+async fn ask(
+    client: &Client,
+    counting: &Counting,
+    query: &CountQuery,
+) -> Result<Vec<Row>, CallError> {
+    let (backend, mut rows) = (Backend::at(counting.server.clone()), Vec::new());
+    for text in &query.texts {
+        rows.extend(prometheus::rows(client, &backend, text, Some(counting.until)).await?);
+        if counts(&rows, "canary", query.millis_per_unit).is_none() {
+            break;
+        }
+    }
+    Ok(rows)
 }
 
 /// The cast takes NaN for zero.
@@ -88,6 +107,33 @@ fn counts(rows: &[Row], side: &str, millis_per_unit: f64) -> Option<Counts> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn series_that_have_far_more_requests_take_over_for_good_except_in_a_comparison() {
+        let takes_over = |compares, source, [first, later]: [u64; 2]| {
+            let counting = Counting {
+                server: "http://prometheus".parse().unwrap(),
+                queries: Vec::new(),
+                compares,
+                source,
+                since: Default::default(),
+                until: Default::default(),
+            };
+            let [canary, later] = [first, later].map(|requests| Counts {
+                requests,
+                ..Counts::default()
+            });
+            let best = Sample {
+                source: Some(0),
+                canary,
+                ..Sample::default()
+            };
+            is_better(&counting, 1, &later, &best)
+        };
+        assert!(takes_over(false, None, [0, 1]) && takes_over(false, Some(0), [10, 21]));
+        assert!(takes_over(false, Some(1), [10, 0]));
+        assert!(!takes_over(false, None, [10, 20]) && !takes_over(true, Some(1), [0, 50]));
+    }
 
     #[test]
     fn counts_are_whole_and_consistent_whatever_the_server_says() {

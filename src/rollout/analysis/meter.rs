@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::api::Served;
 use crate::messages::{Counts, Sample};
-use crate::plan::Counters;
+use crate::plan::{Counters, Marks};
 use crate::rollout::calls::Scope;
 use crate::rollout::context::Context;
 use crate::text::excerpt;
@@ -20,6 +20,9 @@ const LARGEST_TOTAL: u64 = 1 << 53;
 pub struct Meter {
     /// All before this is counted. `None` while nothing is to be.
     cursor: Option<Timestamp>,
+    /// Where the cursor started.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    began: Option<Timestamp>,
     /// The set of series that last had requests of the canary, or else any series of it.
     source: Option<usize>,
     /// The canary's.
@@ -70,14 +73,30 @@ impl Total {
     }
 }
 
+pub(super) fn marks<'a>(cx: &Context<'a>) -> Marks<'a> {
+    let sides = [&cx.seen.target, &cx.seen.primary].map(|side| side.found());
+    let [canary, primary] = sides.map(|side| side.map_or("", |side| &side.mark));
+    let [own, others] = sides.map(|side| {
+        side.map(|side| side.ports.probes.clone())
+            .unwrap_or_default()
+    });
+    Marks {
+        canary,
+        primary,
+        probes: own.with_paths_of(&others),
+    }
+}
+
 impl Meter {
     /// Counts from now on, unless it does already. A clock that was set back moves that time too.
     pub fn start(&mut self, now: Timestamp) {
-        self.cursor = Some(self.cursor.map_or(now, |cursor| cursor.min(now)));
+        let cursor = self.cursor.map_or(now, |cursor| cursor.min(now));
+        self.began = Some(self.began.map_or(cursor, |began| began.min(cursor)));
+        self.cursor = Some(cursor);
     }
 
     pub fn stop(&mut self) {
-        (self.cursor, self.trouble) = (None, None);
+        (self.cursor, self.began, self.trouble) = (None, None, None);
     }
 
     pub fn is_running(&self) -> bool {
@@ -100,10 +119,10 @@ impl Meter {
             self.cursor.unwrap_or(cx.now),
             cx.now,
         );
-        let marks = [&cx.seen.target, &cx.seen.primary]
-            .map(|side| side.found().map_or("", |side| &side.mark));
+        let (began, marks) = (self.began.unwrap_or(since), marks(cx));
+        let source = self.source.filter(|_| self.canary.requests > 0);
         cx.calls.count(scope, compares, || {
-            counters.counting(since, now, marks, compares)
+            counters.counting([began, since, now], &marks, compares, source)
         })
     }
 

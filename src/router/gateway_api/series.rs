@@ -1,5 +1,5 @@
 //! Where Prometheus has the requests of a Gateway API route. The API defines no metrics, so these are
-//! the app's own, and then those of each gateway that Serin knows.
+//! those of each gateway that Serin knows, and then the app's own, which lack what it never answered.
 
 use serde_json::json;
 
@@ -33,12 +33,10 @@ pub fn series(plan: &Plan, side: &Measured) -> Vec<Source> {
         )
         .equal("destination_service_namespace", &plan.namespace)
         .equal("destination_service_name", &side.service);
-    let known = [
-        application::source(plan, side),
-        traefik::source(&traefiks),
-        istio::source(istios),
-    ];
-    known.into_iter().chain(envoy_gateway(plan, side)).collect()
+    let mut sources = vec![traefik::source(&traefiks), istio::source(istios)];
+    sources.extend(envoy_gateway(plan, side));
+    sources.push(application::source(plan, side));
+    sources
 }
 
 /// It names a backend by its place in the rule, which Serin knows only for a route that it generates.

@@ -21,6 +21,7 @@ use crate::object::Kind;
 use crate::outbound::{http, metrics};
 use crate::plan::{CANARY_MARK, Metric, MetricSource, PRIMARY_MARK, Plan, Settings};
 use crate::query::builtin::Builtin;
+use crate::query::probes::Probes;
 use crate::query::source::{self, Selector, Source};
 use crate::query::{Backend, Period, template};
 use crate::router::{self, Measured};
@@ -257,9 +258,23 @@ impl Queries {
                 .flatten()
                 .flat_map(|source| source.needed_by(builtin))
         };
+        let target = lookup
+            .object(plan.target_kind.into(), &plan.namespace, &plan.target)
+            .await;
+        let target = target
+            .unwrap_or_default()
+            .map(|target| target.data)
+            .unwrap_or_default();
+        let probes = Probes::of(&target["spec"]["template"]["spec"]);
         trial.forms = sides
             .iter()
-            .map(|side| unmarked(&source::first_answer(side, builtin, &window)))
+            .map(|side| {
+                probes.fill(&unmarked(&source::answer(
+                    side,
+                    builtin,
+                    (metric.window, &window),
+                )))
+            })
             .collect();
         trial.alternatives = Some(any_of(needed(), Some(&window)));
         Ok(match trial.remark(&server, METRICS, &subject).await {

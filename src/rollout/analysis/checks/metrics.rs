@@ -4,6 +4,7 @@ use super::{Finding, Round, Unknown};
 use crate::api::{self, CheckOutcome};
 use crate::plan::Metric;
 use crate::rollout::analysis::judge;
+use crate::rollout::analysis::meter;
 use crate::rollout::context::Context;
 use crate::rollout::deadlines::Wait;
 
@@ -90,11 +91,10 @@ impl Readings {
 
 /// `None` until the backend has answered.
 fn read(cx: &mut Context, metric: &Metric, round: Round) -> Option<api::Check> {
-    let mark = cx.seen.target.found().map_or("", |side| &side.mark);
     let row = match round.exposure.settles_at(metric, cx.now) {
         Some(until) => judge::settling(metric, until),
         None => {
-            let metric = &metric.marked(mark);
+            let metric = &metric.marked(&meter::marks(cx));
             let row = judge::reading(metric, &cx.calls.query(round.scope, metric)?);
             judge::explained(row, metric, cx.calls.trace(round.scope, metric))
         }
