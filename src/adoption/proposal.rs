@@ -8,8 +8,11 @@ use super::{give_back, service};
 use crate::api::{RouteKind, TargetKind};
 use crate::json::{self, items};
 use crate::object::{Kind, Object};
-use crate::plan::Provider;
+use crate::plan::{self, GrpcStatus, Plan, Provider, Settings, SpecError};
 use crate::workload::{OWNER_LABEL, Workload};
+
+/// Fewer could not show that 99% succeed.
+const MIN_REQUESTS: u64 = 100;
 
 const INGRESS: Kind = Kind::new("networking.k8s.io", "v1", "Ingress", "ingresses");
 const VIRTUAL_SERVICE: Kind = Kind::new(
@@ -42,11 +45,97 @@ pub struct Setting<'a> {
     pub default_provider: Option<Provider>,
 }
 
+#[derive(Clone)]
 pub struct Proposal {
     /// The fields of the spec, in the order in which a person reads them.
     pub spec: Vec<(&'static str, Value)>,
     /// What its user has to see to, as sentences.
     pub advice: Vec<String>,
+}
+
+impl Proposal {
+    pub fn plan(
+        &self,
+        namespace: &str,
+        name: &str,
+        settings: &Settings,
+    ) -> Result<Plan, SpecError> {
+        let spec = plan::decode_spec(&self.spec.iter().cloned().collect())?;
+        Plan::new(namespace, name, &spec, settings)
+    }
+
+    /// Adds each check of requests that can work for the app.
+    pub fn add_checks(
+        &mut self,
+        namespace: &str,
+        name: &str,
+        settings: &Settings,
+    ) -> Result<(), SpecError> {
+        let bare = self.plan(namespace, name, settings)?;
+        if !bare.has_service && bare.provider != Provider::Knative {
+            return Ok(());
+        }
+        let mut add = |fields: Value| {
+            let mut changed = self.clone();
+            let analysis = changed
+                .spec
+                .iter_mut()
+                .find(|(key, _)| *key == "analysis")?;
+            json_patch::merge(&mut analysis.1, &fields);
+            let plan = changed.plan(namespace, name, settings).ok()?;
+            let counters = plan.counters?;
+            // The primary's requests must not pass for the canary's.
+            let is_apart = counters.sources.iter().all(|sides| sides.primary.is_some());
+            (is_apart || counters.min_requests.is_none()).then(|| *self = changed)?;
+            Some(counters.grpc_status)
+        };
+        let rate = json!({ "name": "request-success-rate", "thresholdRange": { "min": 99 } });
+        let duration = json!({ "name": "request-duration", "thresholdRange": { "max": 500 } });
+        let grpc_status = add(json!({ "metrics": [duration] }));
+        let is_blind = bare.serves_grpc() && grpc_status != Some(GrpcStatus::Known);
+        let has_errors = match is_blind {
+            true => {
+                !bare.is_in_place
+                    && add(json!({ "metrics": null, "counters": grpc_counters(&bare) })).is_some()
+            }
+            false => add(json!({ "metrics": [rate, duration] })).is_some(),
+        };
+        let is_counted = add(json!({ "minRequests": MIN_REQUESTS })).is_some();
+        let is_guarded = has_errors && add(json!({ "guard": {} })).is_some();
+
+        let reads_pods = matches!(
+            bare.provider,
+            Provider::GatewayApiV1 | Provider::Kubernetes | Provider::Replicas
+        );
+        let checks = [
+            (is_blind && has_errors, "Calls are counted in the app's grpc_server_handled_total, because its router's series may not tell a failed gRPC call from a good one. Run `serin check --cluster` to see whether it has data.".into()),
+            (is_blind && !is_guarded, "No check here sees a failed gRPC call. Add a MetricTemplate for that.".into()),
+            (!is_blind && reads_pods, "The checks read the counters of the app's Gateway from Prometheus, and its histogram http_request_duration_seconds. Run `serin check --cluster` to see whether they have data.".into()),
+            (is_counted, format!("Each step waits for {MIN_REQUESTS} requests to the canary. If the app has too few users for that, lower minRequests or send it load.")),
+        ];
+        self.advice.splice(
+            ..0,
+            checks
+                .into_iter()
+                .filter_map(|(applies, text)| applies.then_some(text)),
+        );
+        Ok(())
+    }
+}
+
+/// The series of the gRPC libraries' Prometheus interceptors.
+fn grpc_counters(plan: &Plan) -> Value {
+    let suffix = if plan.target_kind == TargetKind::DaemonSet {
+        "-[^-]+"
+    } else {
+        "-[^-]+-[^-]+"
+    };
+    let calls = r#"grpc_server_handled_total{namespace="{{ namespace }}", pod=~"{{ workload }}"#
+        .to_owned()
+        + suffix
+        + r#"", grpc_service!="grpc.health.v1.Health""#;
+    let failed = "Canceled|Unknown|DeadlineExceeded|Unimplemented|Internal|Unavailable|DataLoss";
+    json!({ "requests": format!("{calls}}}"), "errors": format!(r#"{calls}, grpc_code=~"{failed}"}}"#) })
 }
 
 /// How requests reach the apex Service.
@@ -234,30 +323,17 @@ impl Setting<'_> {
             ("service", json::without(service, Value::is_null))
         }));
         let takes_requests = apex.is_some() || way.provider == Provider::Knative;
-        spec.extend([
-            ("analysis", analysis(way.provider, takes_requests)),
-            ("revertOnDeletion", true.into()),
-        ]);
+        spec.push(("analysis", analysis(way.provider)));
         Ok(Proposal {
             spec,
-            advice: self.advice(way.provider, apex.as_ref(), takes_requests),
+            advice: self.advice(apex.as_ref(), takes_requests),
         })
     }
 
-    fn advice(
-        &self,
-        provider: Provider,
-        apex: Option<&Object>,
-        takes_requests: bool,
-    ) -> Vec<String> {
+    fn advice(&self, apex: Option<&Object>, takes_requests: bool) -> Vec<String> {
         let mut advice = Vec::new();
         if !takes_requests {
             advice.push("The app has no Service, so Serin has no requests to judge. Until you add a MetricTemplate or a webhook, any revision whose pods get ready is promoted.".into());
-        } else if matches!(
-            provider,
-            Provider::GatewayApiV1 | Provider::Kubernetes | Provider::Replicas
-        ) {
-            advice.push("The two metrics read the app's histogram http_request_duration_seconds from Prometheus, or else the counters of its Gateway. Run `serin check --cluster` to see whether they have data.".into());
         }
         if let Some(apex) = apex.filter(|_| self.kind.is_copied()) {
             let primary = self.pods.selector.of_primary();
@@ -276,21 +352,12 @@ fn is_tcp(port: &Value) -> bool {
         .is_none_or(|protocol| protocol == "TCP")
 }
 
-fn analysis(provider: Provider, takes_requests: bool) -> Value {
+fn analysis(provider: Provider) -> Value {
     let mut analysis = match provider {
         Provider::Kubernetes => json!({ "iterations": 5 }),
         Provider::Replicas => json!({ "stepWeights": [25, 50] }),
         _ => json!({ "stepWeights": [10, 25, 50] }),
     };
-    let metrics = takes_requests.then(|| {
-        json!([
-            { "name": "request-success-rate", "thresholdRange": { "min": 99 } },
-            { "name": "request-duration", "thresholdRange": { "max": 500 } },
-        ])
-    });
-    json_patch::merge(
-        &mut analysis,
-        &json!({ "interval": "1m", "threshold": 3, "metrics": metrics }),
-    );
+    json_patch::merge(&mut analysis, &json!({ "interval": "1m", "threshold": 3 }));
     analysis
 }

@@ -16,7 +16,7 @@ use super::{Connection, Exit, complain};
 use crate::adoption::proposal::{self, Proposal, Setting};
 use crate::api::{ACCEPT_LOSS_ANNOTATION, Loss, LossReason, TargetKind};
 use crate::object::{Kind, Object};
-use crate::plan::{self, Plan, Provider};
+use crate::plan::Provider;
 use crate::text::excerpt;
 
 #[derive(Args)]
@@ -105,12 +105,12 @@ impl Init {
             objects,
             default_provider,
         };
-        let proposal = setting.propose().map_err(anyhow::Error::msg)?;
+        let mut proposal = setting.propose().map_err(anyhow::Error::msg)?;
 
-        let spec: Value = proposal.spec.iter().cloned().collect();
-        let plan = plan::decode_spec(&spec)
-            .and_then(|spec| Plan::new(&namespace, &name, &spec, &settings));
+        let plan = (proposal.add_checks(&namespace, &name, &settings))
+            .and_then(|()| proposal.plan(&namespace, &name, &settings));
         let plan = plan.with_context(|| format!("no Canary fits {kind} {name}"))?;
+        let spec: Value = proposal.spec.iter().cloned().collect();
         let canary = Manifest::new(
             json!({ "metadata": { "name": name }, "spec": spec }),
             &namespace,

@@ -116,6 +116,48 @@ fn init_chooses_the_provider_by_how_the_app_is_reached() {
 }
 
 #[test]
+fn init_asks_for_requests_and_a_guard_wherever_they_can_work() {
+    let all = app();
+    let (service, route) = (&all[1], &all[2]);
+    let mut grpc = route.clone();
+    grpc["kind"] = "GRPCRoute".into();
+    grpc["spec"]["rules"] = json!([{ "backendRefs": [{ "name": "shop", "port": 80 }] }]);
+    for (kind, others, expected) in [
+        (
+            "Deployment",
+            vec![service, route],
+            "guard metrics minRequests",
+        ),
+        ("Deployment", vec![service], "guard metrics minRequests"),
+        (
+            "StatefulSet",
+            vec![service, route],
+            "guard metrics minRequests",
+        ),
+        (
+            "Deployment",
+            vec![service, &grpc],
+            "counters guard minRequests",
+        ),
+        ("DaemonSet", vec![service], "metrics minRequests"),
+        ("Deployment", vec![], ""),
+    ] {
+        let mut target = all[0].clone();
+        target["kind"] = kind.into();
+        let objects = Vec::from_iter([&target].into_iter().chain(others).cloned());
+        let canary = init(&format!("{kind}/shop"), &objects);
+        let checks = ["counters", "guard", "metrics", "minRequests"].into_iter();
+        let written = checks.filter(|it| !canary["spec"]["analysis"][it].is_null());
+        assert_eq!(Vec::from_iter(written).join(" "), expected, "{canary}");
+        let found = findings(std::slice::from_ref(&canary));
+        assert_eq!(found.len(), usize::from(expected.is_empty()), "{found:?}");
+        let simulated = serin(&["simulate", "-"], canary.to_string());
+        assert!(simulated.status.success(), "{simulated:?}");
+        assert_has(stdout(&simulated), "Succeeded");
+    }
+}
+
+#[test]
 fn check_names_all_that_a_running_app_would_lose() {
     let found = beside(&app()[1..]);
     let expected = [
