@@ -61,7 +61,12 @@ impl Specs {
             if memory.routing().is_none() {
                 admission::admit_target(reader, &plan, &Owner::of(&plan, uid)).await?;
             }
-            self.check_templates(reader, &plan).await.map(|()| plan)
+            // A template is shared, and is no part of a running rollout's spec. Its query then fails
+            // as in an outage, which holds the step.
+            if memory.is_idle() {
+                self.check_templates(reader, &plan).await?;
+            }
+            Ok(plan)
         };
         let error = match admitted.await {
             Ok(plan) => {
