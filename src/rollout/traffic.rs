@@ -47,6 +47,19 @@ impl Traffic {
         self.selective.unwrap_or(Routing::Split { canary })
     }
 
+    /// The same, unless the canary's first route is stuck. Of several routes, the others still work.
+    pub fn served(&self, cx: &Context) -> Routing {
+        let is_stuck = match cx.seen.route {
+            Route::Accepted(_) => false,
+            Route::Pending(_) => cx.seen.route_status.is_some(),
+            Route::Unavailable(_) => true,
+        };
+        match self.in_effect() {
+            routing if is_stuck && !routing.reaches_canary() => self.present(),
+            routing => routing,
+        }
+    }
+
     /// Starts from a route that another controller wrote, perhaps a moment ago.
     pub fn inherit(&mut self, routing: Routing, cookies: Cookies) {
         (self.wanted, self.cookies) = (Some(routing), cookies);

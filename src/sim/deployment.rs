@@ -47,6 +47,8 @@ pub struct Pod {
     pub ready: bool,
     /// It has a node.
     pub placed: bool,
+    /// It was ready, and has failed a probe or crashed.
+    has_turned_unready: bool,
     number: u32,
     created: Timestamp,
     /// When a pod that is not ready will be.
@@ -116,12 +118,29 @@ impl Deployment {
         self.generation += i64::from(changes_spec);
     }
 
-    /// Makes every pod unready, for good if `until` is `None`.
+    /// Makes every pod fail its readiness probe, for good if `until` is `None`.
     pub fn break_pods(&mut self, until: Option<Timestamp>) {
+        self.make_unready(until, true);
+    }
+
+    /// The same through no fault of theirs.
+    pub fn lose_nodes(&mut self, until: Option<Timestamp>) {
+        self.make_unready(until, false);
+    }
+
+    fn make_unready(&mut self, until: Option<Timestamp>, is_own_fault: bool) {
         let is_watched = self.kind.runs_pods();
         for pod in self.pods.iter_mut().filter(|_| is_watched) {
             let would_recover = pod.ready || pod.ready_at.is_some();
+            pod.has_turned_unready |= pod.ready && is_own_fault;
             (pod.ready, pod.ready_at) = (false, until.filter(|_| would_recover));
+        }
+    }
+
+    /// Kubernetes replaces them.
+    pub fn evict_pods(&mut self) {
+        if self.kind.runs_pods() {
+            self.pods.clear();
         }
     }
 
@@ -171,6 +190,7 @@ impl Deployment {
             diagnosis: Some(Diagnosis {
                 troubles: troubles.collect(),
                 vacating_until: None,
+                has_turned_unready: self.pods.iter().any(|pod| pod.has_turned_unready),
             }),
         }
     }
@@ -238,6 +258,7 @@ impl Deployment {
                 release: self.release,
                 ready: false,
                 placed: false,
+                has_turned_unready: false,
                 number: self.pods_made,
                 created: now,
                 ready_at: None,
@@ -271,11 +292,11 @@ impl Pod {
     /// third crash is its last, so that the simulation comes to rest.
     fn run(&mut self, world: &impl World, now: Timestamp) {
         if self.ready_at.take_if(|at| *at <= now).is_some() {
-            (self.ready, self.trouble) = (true, None);
+            (self.ready, self.has_turned_unready, self.trouble) = (true, false, None);
             self.crashes_at = world.uptime(self.release).map(|uptime| now + uptime);
         }
         if self.crashes_at.take_if(|at| *at <= now).is_some() && std::mem::take(&mut self.ready) {
-            self.crashes += 1;
+            (self.crashes, self.has_turned_unready) = (self.crashes + 1, true);
             self.ready_at = (self.crashes < 3).then_some(now + BACK_OFF * self.crashes);
             self.trouble = Some(Arc::new(Trouble {
                 was_ready: true,

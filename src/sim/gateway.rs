@@ -17,6 +17,8 @@ pub struct Gateway {
     pub is_down: bool,
     /// Why the route can be neither read nor written, as when its CRD is not installed.
     pub unavailable: Option<String>,
+    /// One of several `routeRefs` is deleted. The others are still written, and still work.
+    pub lacks_a_route: bool,
     pub conduct: Conduct,
     written_at: Timestamp,
 }
@@ -48,6 +50,11 @@ impl Gateway {
     pub(super) fn observe(&self, wanted: Option<Routing>) -> (Route, Option<RouteStatus>) {
         if let Some(why) = &self.unavailable {
             return (Route::Unavailable(why.clone()), None);
+        }
+        // Nothing about a route keeps Serin from withdrawing the canary's traffic.
+        if self.lacks_a_route && !matches!(wanted, Some(Routing::PRIMARY | Routing::Released)) {
+            let why = "HTTPRoute second does not exist".into();
+            return (Route::Unavailable(why), None);
         }
         let known = |reason, message| Health::Known(RouteStatus::new(reason, message));
         let health = match self.conduct {

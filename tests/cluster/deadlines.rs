@@ -63,7 +63,7 @@ async fn pods_that_crash_are_canary_not_ready_and_get_no_traffic() {
 }
 
 #[tokio::test]
-async fn a_canary_that_loses_its_pods_loses_its_traffic_and_a_check() {
+async fn a_canary_that_loses_its_pods_loses_its_traffic_and_no_check() {
     let ns = Namespace::managed().await;
     let gate = Endpoint::new(Reply::Refuse).await;
     let app = App::start(&ns, with_hooks(&[gate.hook("confirm-promotion")])).await;
@@ -85,7 +85,7 @@ async fn a_canary_that_loses_its_pods_loses_its_traffic_and_a_check() {
         .await;
     ns.delete("Pod", pod.unwrap()["metadata"]["name"].as_str().unwrap())
         .await;
-    assert_eq!(app.weight(0).await.failed_checks, 1);
+    assert_eq!(app.weight(0).await.failed_checks, 0);
     assert_eq!(app.route_weights().await, [100, 0]);
 }
 

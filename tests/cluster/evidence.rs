@@ -1,5 +1,7 @@
 //! Verdicts on counts of real requests, from the lab's Prometheus.
 
+mod disruptions;
+
 use futures::future::join_all;
 
 use crate::support::*;

@@ -1,5 +1,8 @@
 //! `minRequests`, the guard, and pods that crash after they were ready.
 
+mod disruptions;
+mod gaps;
+
 use serde_json::{Value, json};
 use serin::api::{GuardFinding, Phase, Reason, Verb};
 use serin::rollout::Request;

@@ -130,8 +130,11 @@ impl Pods {
                     found.troubles.extend(refusal.clone());
                 }
                 Entry::Unready {
-                    maker, troubles, ..
+                    maker,
+                    pod,
+                    troubles,
                 } if made_current(maker) => {
+                    found.has_turned_unready |= pod.has_turned_unready();
                     (found.troubles)
                         .extend(troubles.iter().map(|trouble| (Arc::clone(trouble), 1)));
                 }

@@ -54,6 +54,7 @@ impl Analysis {
     /// A clock that was set back must not stretch the wait for a clean window by as much.
     pub fn take_in_clock(&mut self, now: Timestamp) {
         self.exposure.exposed_until = self.exposure.until().map(|until| until.min(now));
+        (self.disruption.iter_mut()).for_each(|disruption| disruption.take_in_clock(now));
     }
 
     /// A clock that jumped forward must not cut that wait short.

@@ -1,7 +1,9 @@
 //! Judging a revision: rounds of checks, and the gates between steps.
 
 mod checks;
+mod disruption;
 mod exposure;
+mod finding;
 mod gates;
 mod judge;
 mod meter;
@@ -11,6 +13,7 @@ mod watch;
 use serde::{Deserialize, Serialize};
 
 use self::checks::Evidence;
+use self::disruption::Disruption;
 use self::exposure::Exposure;
 pub use self::gates::{expired_gate, heed_rollback_hooks, proceeds_at_deadline};
 pub use self::rounds::{Rounds, StepProgress};
@@ -30,6 +33,7 @@ pub struct Analysis {
     step_scope: Scope,
     #[serde(flatten)]
     exposure: Exposure,
+    disruption: Option<Disruption>,
     #[serde(rename = "guard")]
     watch: Option<Watch>,
     /// Stored as `status.failedChecks`.
@@ -89,7 +93,7 @@ impl Analysis {
     pub fn begin_attempt(&mut self) {
         self.failed_checks = 0;
         self.evidence = Evidence::default();
-        self.watch = None;
+        (self.watch, self.disruption) = (None, None);
     }
 
     pub fn begin_step(&mut self, cx: &mut Context) {

@@ -5,13 +5,16 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::Analysis;
-use super::checks::{Evidence, Finding, Round, Unknown};
+use super::checks::{Evidence, Round};
+use super::finding::{Finding, Proof, Unknown};
 use crate::api::Reason;
+use crate::plan::Check;
 use crate::rollout::calls::Scope;
 use crate::rollout::context::Context;
 use crate::rollout::deadlines::{Pause, bound};
 use crate::rollout::flow::{Cause, Flow, Halt, all};
 use crate::text::excerpt;
+use crate::time::Timestamp;
 
 /// Leaves room in the message for what status adds to it. `status.checks` has the whole query.
 const MAX_VERDICT_BYTES: usize = 800;
@@ -24,6 +27,10 @@ pub struct Rounds {
     #[serde(rename = "round")]
     scope: Scope,
     latest: Option<RoundResult>,
+    /// What the latest round saw, if it passed.
+    proof: Option<Proof>,
+    /// When the next round is due that judges a canary whose step is not in place.
+    interim: Option<Timestamp>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -39,9 +46,13 @@ enum RoundResult {
 pub struct StepProgress {
     /// It is the step before any traffic.
     pub is_start: bool,
-    /// Its pods or weight are in place. No round starts before that.
+    /// Its pods or weight are in place. No round passes before that.
     pub in_place: bool,
     pub has_lost_pods: bool,
+    /// A route that was accepted leads to the canary.
+    pub has_traffic: bool,
+    /// That, or one that works only in part.
+    pub may_have_traffic: bool,
 }
 
 /// No round has ended yet, and the first has this scope.
@@ -49,7 +60,7 @@ impl From<Scope> for Rounds {
     fn from(scope: Scope) -> Self {
         Self {
             scope,
-            latest: None,
+            ..Self::default()
         }
     }
 }
@@ -74,6 +85,30 @@ impl Rounds {
         !step.has_lost_pods && (is_over || step.in_place) && cx.pause(Pause::Interval).is_ok()
     }
 
+    /// A canary that has traffic is judged every interval, also while its route holds the step up.
+    fn is_interim_due(&mut self, cx: &mut Context) -> bool {
+        let latest = cx.now + cx.plan.interval;
+        let due = *(self.interim).insert(self.interim.map_or(latest, |due| due.min(latest)));
+        cx.wake_at(due);
+        due <= cx.now
+    }
+
+    fn end_interim(&mut self, cx: &mut Context) {
+        if self.interim.take().is_some_and(|due| due <= cx.now) {
+            self.forget_running(cx);
+        }
+    }
+
+    /// Answers that are still on their way no longer count.
+    pub fn forget_running(&mut self, cx: &mut Context) {
+        self.scope = cx.calls.fresh_scope();
+    }
+
+    /// Whether the latest round has passed on something that a bad release could have failed.
+    pub(super) fn has_judged(&self) -> bool {
+        self.proof.is_some_and(Proof::is_judgement)
+    }
+
     /// Forgets what has passed, and waits a whole interval for the next round.
     pub fn begin_again(&mut self, cx: &mut Context) {
         *self = cx.calls.fresh_scope().into();
@@ -84,6 +119,7 @@ impl Rounds {
     fn end(&mut self, cx: &mut Context, result: RoundResult, pause: Option<Duration>) {
         cx.round_took = Some(cx.calls.time_in(self.scope, cx.now));
         (self.latest, self.scope) = (Some(result), cx.calls.fresh_scope());
+        self.proof = None;
         cx.clocks.forget_pause(Pause::Interval);
         if let Some(length) = pause {
             cx.clocks.run_pause(Pause::Interval, length, cx.now);
@@ -109,11 +145,27 @@ impl Analysis {
             cx.clocks.forget_pause(Pause::Interval);
             cx.clocks.run_pause(Pause::Interval, Duration::ZERO, cx.now);
         }
-        if rounds.is_due(cx, step) {
+        let is_due = rounds.is_due(cx, step);
+        if step.may_have_traffic
+            && !(is_due || step.in_place || step.is_start || step.has_lost_pods)
+        {
+            self.run_interim(cx, rounds, step)?;
+        } else {
+            rounds.end_interim(cx);
+        }
+        if is_due {
             let interval = (!step.is_start).then_some(cx.plan.interval);
-            match self.run_round(cx, rounds.scope, step) {
+            let checks = match step.is_start {
+                true => cx.plan.checks_before_traffic(),
+                false => cx.plan.checks_of_step(),
+            };
+            match self.run_round(cx, checks, rounds.scope, step) {
                 Finding::Running => {}
-                Finding::Passed => rounds.end(cx, RoundResult::Passed, interval),
+                Finding::Passed(proof) => {
+                    rounds.end(cx, RoundResult::Passed, interval);
+                    rounds.proof = Some(proof);
+                }
+                Finding::Waived => rounds.end(cx, RoundResult::Passed, interval),
                 Finding::Unknown => {
                     rounds.end(cx, RoundResult::Unknown, Some(self.retry_pause(cx)))
                 }
@@ -124,9 +176,30 @@ impl Analysis {
         }
         match rounds.latest {
             Some(RoundResult::Passed) => Ok(()),
-            Some(RoundResult::Unknown) => self.await_unknowns(cx),
-            Some(RoundResult::Failed) | None => Err(Halt::Pending),
+            // Without pods no round runs, and the wait for them has a deadline of its own.
+            Some(RoundResult::Unknown) if !step.has_lost_pods => self.await_unknowns(cx),
+            Some(RoundResult::Unknown | RoundResult::Failed) | None => Err(Halt::Pending),
         }
+    }
+
+    /// Such a round can fail, and passes nothing.
+    fn run_interim(&mut self, cx: &mut Context, rounds: &mut Rounds, step: StepProgress) -> Flow {
+        if !rounds.is_interim_due(cx) {
+            return Ok(());
+        }
+        let mut checks = cx.plan.checks_of_step();
+        // On a route that has never worked, a hook would fail whatever the release.
+        checks.retain(|check| step.has_traffic || !matches!(check, Check::Hook(_)));
+        match self.run_round(cx, checks, rounds.scope, step) {
+            Finding::Running => return Ok(()),
+            Finding::Failed(why) => {
+                self.fail_round(cx, rounds, &Cause::new(Reason::CheckFailed, why))?
+            }
+            Finding::Passed(_) | Finding::Waived | Finding::Unknown => {}
+        }
+        rounds.end_interim(cx);
+        rounds.is_interim_due(cx);
+        Ok(())
     }
 
     pub fn fail_round(&mut self, cx: &mut Context, rounds: &mut Rounds, why: &Cause) -> Flow {
@@ -140,15 +213,18 @@ impl Analysis {
         settling.filter(|_| rounds.latest == Some(RoundResult::Unknown))
     }
 
-    fn run_round(&mut self, cx: &mut Context, scope: Scope, step: StepProgress) -> Finding {
-        let checks = match step.is_start {
-            true => cx.plan.checks_before_traffic(),
-            false => cx.plan.checks_of_step(),
-        };
+    fn run_round(
+        &mut self,
+        cx: &mut Context,
+        checks: Vec<Check>,
+        scope: Scope,
+        step: StepProgress,
+    ) -> Finding {
         let round = Round {
             scope,
             in_place: step.in_place,
             exposure: &self.exposure,
+            disruption: self.disruption,
         };
         self.evidence.examine(cx, checks, round)
     }

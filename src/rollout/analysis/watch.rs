@@ -4,8 +4,9 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Analysis;
+use super::finding::{Proof, Unknown};
 use super::meter::Meter;
+use super::{Analysis, Rounds, StepProgress};
 use crate::api::{GuardFinding, GuardStatus, Reason};
 use crate::guard::{Advice, Guard, Scores};
 use crate::messages::Sample;
@@ -13,12 +14,14 @@ use crate::plan::{Provider, Routing};
 use crate::rollout::calls::Scope;
 use crate::rollout::context::Context;
 use crate::rollout::deadlines::Wait;
-use crate::rollout::flow::{Cause, Flow, Halt};
+use crate::rollout::flow::{Cause, Flow, Halt, all};
 use crate::time::Timestamp;
 
 /// A look that lacks one side is made part of the next, as that side may not have been scraped in
 /// it. This ends after twice the longest usual scrape interval.
 const LONGEST_CARRIED: Duration = Duration::from_secs(120);
+/// One evicted pod is not a dead primary. One that has been out for this long is.
+const DEAD_AFTER: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -32,8 +35,15 @@ pub struct Watch {
     brake: Option<u8>,
     /// A step brakes once, and can then only tighten that brake.
     has_braked: bool,
-    /// A look in this step had requests of both sides.
+    /// How much of the time since it braked the looks have covered.
+    braked_for: Option<Duration>,
+    /// Since when it has been looking in this step, without a rest.
+    since: Option<Timestamp>,
+    /// A look since then had requests of both sides.
     has_compared: bool,
+    /// The latest look had not.
+    is_blind: bool,
+    primary_out_since: Option<Timestamp>,
     /// Of the latest look that had.
     finding: Option<(GuardFinding, String)>,
     would_have: Option<(Restraint, String)>,
@@ -51,6 +61,7 @@ enum Restraint {
 impl Watch {
     pub fn begin_step(&mut self) {
         (self.brake, self.has_braked, self.has_compared) = (None, false, false);
+        (self.braked_for, self.since) = (None, None);
         self.meter.step_requests = 0;
         self.scores.begin_step();
     }
@@ -66,6 +77,13 @@ impl Watch {
         })
     }
 
+    /// What it saw before says nothing of the time in which it could not look.
+    fn rest(&mut self) {
+        (self.next, self.since) = (None, None);
+        (self.has_compared, self.is_blind) = (false, true);
+        self.meter.stop();
+    }
+
     /// Gives a sample once a look is due and answered.
     fn look(&mut self, cx: &mut Context, guard: &Guard) -> Option<Sample> {
         let latest = cx.now + guard.look;
@@ -74,6 +92,7 @@ impl Watch {
             self.scope = cx.calls.fresh_scope();
         }
         self.meter.start(cx.now);
+        self.since = Some(self.since.map_or(cx.now, |since| since.min(cx.now)));
         cx.wake_at(due);
         let answer = (due <= cx.now).then(|| self.meter.ask(cx, self.scope, true))??;
         let next = Some(due + guard.look)
@@ -81,6 +100,7 @@ impl Watch {
             .unwrap_or(latest);
         (self.next, self.scope) = (Some(next), cx.calls.fresh_scope());
         cx.wake_at(next);
+        self.is_blind = true;
         let was_working = self.meter.trouble.is_none();
         let sample = self.meter.take_answer(answer);
         if let Some(trouble) = self.meter.trouble.as_ref().filter(|_| was_working) {
@@ -98,7 +118,11 @@ impl Watch {
             self.meter.count(sample);
         }
         if advice.is_some() {
-            (self.has_compared, self.finding) = (true, Some(self.scores.finding(guard)));
+            // Counts lag, so the first look of a step can be wholly about the step before.
+            self.has_compared |= self.since.is_some_and(|since| sample.until > since);
+            (self.is_blind, self.finding) = (false, Some(self.scores.finding(guard)));
+            let covered = sample.until.since(sample.since).min(guard.patience / 2);
+            self.braked_for = self.braked_for.map(|time| time.saturating_add(covered));
         }
         advice
     }
@@ -152,85 +176,123 @@ impl Watch {
         }
     }
 
-    /// Whether the brake was released.
+    /// Whether the brake was released. Only what the guard has seen releases it, never time alone.
     fn hold_brake(&mut self, cx: &mut Context, guard: &Guard, is_clean: bool) -> bool {
-        let Some(weight) = self.brake else {
+        if self.brake.is_none() {
             return false;
-        };
-        let why = match cx.wait::<()>(
-            Wait::Brake,
-            Some(format!("the weight is lowered to {weight}%")),
-        ) {
-            _ if is_clean => "The latest look was clean",
-            Err(Halt::Pending) => return false,
-            _ => "The errors did not add up to a verdict",
+        }
+        let has_seen_enough = *self.braked_for.get_or_insert_default() >= guard.patience;
+        let why = if is_clean {
+            "The latest look was clean"
+        } else if is_spent(cx, &Wait::Brake) && has_seen_enough && !self.is_blind {
+            "The errors did not add up to a verdict"
+        } else {
+            return false;
         };
         cx.emit(
             Reason::BrakeReleased,
             format!("{why}, so the step begins again at its full weight."),
         );
         cx.clocks.forget(&Wait::Brake);
-        self.brake = None;
+        (self.brake, self.braked_for) = (None, None);
         self.scores.forgive_errors();
         self.finding = Some(self.scores.finding(guard));
         true
     }
 
-    /// For a step whose checks have passed.
-    fn await_evidence(&mut self, cx: &mut Context, guard: &Guard) -> Flow {
-        let looks_worse = self.scores.looks_worse(guard);
-        if !guard.enforces {
-            if looks_worse {
-                self.refrain(
-                    cx,
-                    Restraint::Hold,
-                    "held a step",
-                    &self.scores.worst_compared(guard),
-                );
-            }
-            return Ok(());
-        }
-        let has_held = cx
-            .clocks
-            .budget(&Wait::Evidence)
-            .is_some_and(|clock| clock.left(cx.now).is_zero());
-        if self.meter.trouble.is_some() {
-            cx.wait(Wait::MetricsBackend, self.meter.trouble.clone())
-        } else if !self.has_compared {
-            let answer = match self.meter.has_series() {
-                true => "no look in this step has found any of both",
-                false => "no counter has a series for the canary yet",
+    /// Why it has no news of the canary.
+    fn lack(&self) -> Unknown {
+        let answer = if self.meter.trouble.is_some() {
+            return Unknown {
+                wait: Wait::MetricsBackend,
+                answer: self.meter.trouble.clone(),
             };
-            cx.wait(Wait::Comparison, Some(answer.into()))
-        } else if looks_worse && !has_held {
-            cx.wait(
-                Wait::Evidence,
-                Some("it looks worse than the primary so far".into()),
-            )
+        } else if self.primary_out_since.is_some() {
+            "the primary has no ready pod; if this release is its fix, run `serin promote`"
+        } else if !self.meter.has_series() {
+            "no counter has a series for the canary yet"
+        } else if self.has_compared {
+            "it needs more looks to clear a canary that looked worse"
         } else {
-            Ok(())
+            "no look in this step has found any of both"
+        };
+        Unknown {
+            wait: Wait::Comparison,
+            answer: Some(answer.into()),
         }
+    }
+
+    /// For a step whose other checks have passed.
+    fn examine(&self, cx: &Context, guard: &Guard) -> Result<Proof, Unknown> {
+        let is_current = self.has_compared && self.meter.trouble.is_none();
+        let proof = Proof::of_comparison(self.meter.step_requests).filter(|_| is_current);
+        match proof {
+            Some(proof) if !self.scores.looks_worse(guard) => Ok(proof),
+            Some(_) if !is_spent(cx, &Wait::Evidence) => Err(Unknown {
+                wait: Wait::Evidence,
+                answer: Some("it looks worse than the primary so far".into()),
+            }),
+            Some(proof) if !self.is_blind => Ok(proof),
+            _ => Err(self.lack()),
+        }
+    }
+
+    /// A dead primary leaves nothing to compare with, and must not block its fix.
+    fn has_lost_primary(&self, cx: &mut Context) -> bool {
+        let limit = Wait::Comparison.limit(cx.plan).unwrap_or_default();
+        let dead = (self.primary_out_since).map(|since| since + DEAD_AFTER.min(limit));
+        dead.inspect(|at| cx.wake_at(*at))
+            .is_some_and(|at| at <= cx.now)
+    }
+
+    fn await_release(&self, cx: &mut Context, weight: u8, step: StepProgress) -> Flow {
+        let is_overdue = is_spent(cx, &Wait::Brake);
+        let mut waits = vec![Err(Halt::Pending)];
+        if !is_overdue {
+            let answer = format!("the weight is lowered to {weight}%");
+            waits.push(cx.wait(Wait::Brake, Some(answer)));
+        }
+        if step.in_place && (is_overdue || self.meter.trouble.is_some()) {
+            let Unknown { wait, answer } = self.lack();
+            waits.push(cx.wait(wait, answer));
+        }
+        all(waits)
     }
 }
 
+fn is_spent(cx: &Context, wait: &Wait) -> bool {
+    (cx.clocks.budget(wait)).is_some_and(|clock| clock.left(cx.now).is_zero())
+}
+
+fn is_divided(routing: Routing) -> bool {
+    matches!(routing, Routing::Split { canary: 1..=99 })
+}
+
 impl Analysis {
-    /// Keeps the guard's looks going while `in_effect` gives both sides requests. The step has
+    /// Keeps the guard's looks going while `served` gives both sides requests. The step has
     /// `weight`. Gives true if a brake was released, after which the step's checks begin again.
-    pub fn watch(&mut self, cx: &mut Context, in_effect: Routing, weight: u8) -> Flow<bool> {
+    pub fn watch(
+        &mut self,
+        cx: &mut Context,
+        served: Routing,
+        weight: u8,
+        primary_is_out: bool,
+    ) -> Flow<bool> {
         let Some(guard) = &cx.plan.guard else {
             self.watch = None;
             return Ok(false);
         };
         let watch = self.watch.get_or_insert_default();
         watch.brake.take_if(|_| !guard.enforces);
+        let out_since = (watch.primary_out_since).map_or(cx.now, |since| since.min(cx.now));
+        watch.primary_out_since = primary_is_out.then_some(out_since);
         let mut advice = None;
-        if let Routing::Split { canary: 1..=99 } = in_effect {
+        if is_divided(served) && !primary_is_out {
             advice = watch
                 .look(cx, guard)
                 .and_then(|sample| watch.compare(guard, &sample));
         } else {
-            watch.next = None;
-            watch.meter.stop();
+            watch.rest();
         }
         if let Some(Advice::Brake(to)) = advice {
             watch.brake(cx, guard, to, weight);
@@ -266,14 +328,37 @@ impl Analysis {
             })
     }
 
-    /// Holds a step that is braked, and one whose `checks_passed` but whose evidence is missing or bad.
-    pub fn await_guard(&mut self, cx: &mut Context, checks_passed: bool) -> Flow {
-        match cx.plan.guard.as_ref().zip(self.watch.as_mut()) {
-            Some((_, watch)) if watch.brake.is_some() => Err(Halt::Pending),
-            Some((guard, watch)) if checks_passed && watch.meter.is_running() => {
-                watch.await_evidence(cx, guard)
+    /// Holds a step that is braked, and one whose `rounds` have passed but whose evidence is missing
+    /// or bad. `planned` is the step's routing.
+    pub fn await_guard(
+        &mut self,
+        cx: &mut Context,
+        planned: Routing,
+        rounds: Option<&Rounds>,
+        step: StepProgress,
+    ) -> Flow {
+        let Some((guard, watch)) = cx.plan.guard.as_ref().zip(self.watch.as_mut()) else {
+            return Ok(());
+        };
+        if let Some(weight) = watch.brake {
+            return watch.await_release(cx, weight, step);
+        }
+        let Some(rounds) = rounds.filter(|_| is_divided(planned)) else {
+            return Ok(());
+        };
+        if !guard.enforces {
+            if watch.meter.is_running() && watch.scores.looks_worse(guard) {
+                let evidence = watch.scores.worst_compared(guard);
+                watch.refrain(cx, Restraint::Hold, "held a step", &evidence);
             }
-            _ => Ok(()),
+            return Ok(());
+        }
+        match watch.examine(cx, guard) {
+            Ok(_) => Ok(()),
+            Err(_) if rounds.has_judged() && watch.has_lost_primary(cx) => Ok(()),
+            // The wait for the pods or the route has a deadline of its own.
+            Err(_) if !step.in_place => Err(Halt::Pending),
+            Err(Unknown { wait, answer }) => cx.wait(wait, answer),
         }
     }
 }

@@ -10,7 +10,6 @@ use serde::Serialize;
 use strum::VariantArray;
 
 use super::wait::{Wait, WaitKind};
-use crate::api::OnNoData;
 use crate::plan::{self, Check, HookKind, Plan};
 use crate::rollout::METRIC_CALL_LIMIT;
 use crate::rollout::context::Context;
@@ -330,9 +329,9 @@ fn checks(plan: &Plan, checks: Vec<Check>) -> Bound {
     sum((checks.into_iter()).map(|check| Term::Calls.takes(longest(check))))
 }
 
+/// Whatever its `onNoData`, a metric waits for a window that is free of a disruption.
 fn no_data(plan: &Plan) -> Bound {
-    let waiting = (plan.metrics.iter()).filter(|metric| metric.on_no_data == OnNoData::Wait);
-    sum(waiting.map(|metric| Term::NoData.takes(metric.no_data_limit)))
+    sum((plan.metrics.iter()).map(|metric| Term::NoData.takes(metric.no_data_limit)))
 }
 
 fn gates(plan: &Plan, kind: HookKind) -> Bound {

@@ -19,7 +19,7 @@ pub enum Wait {
     Route,
     Data(String),
     MetricsBackend,
-    /// For Serin itself to be able to call a hook.
+    /// For a hook that could not be called, or had nothing to judge the release by.
     HookCall,
     PrimaryPods,
     Restore,
@@ -31,7 +31,7 @@ pub enum Wait {
     Comparison,
     /// For the guard's suspicion to become a verdict or to pass. The step goes on when this expires.
     Evidence,
-    /// The same while the guard has lowered the weight.
+    /// The same while the guard has lowered the weight, which stays low until it has seen enough.
     Brake,
     /// For its policies to let it start.
     Policy,
@@ -174,7 +174,7 @@ impl Wait {
             Self::Route => format!("the route {} to be accepted", plan.apex),
             Self::Data(name) => format!("the metric \"{name}\" to have data"),
             Self::MetricsBackend => "the metrics backend to answer".into(),
-            Self::HookCall => "Serin to be able to call a hook".into(),
+            Self::HookCall => "a hook to give a verdict".into(),
             Self::PrimaryPods => format!("the pods of {primary} to be ready"),
             Self::Restore => format!("{primary} to run the promoted revision again"),
             Self::Capacity => format!("{primary} to have the pods for all the traffic again"),

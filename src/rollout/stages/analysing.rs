@@ -23,26 +23,30 @@ pub fn run(
     course: Course,
 ) -> Flow<Step> {
     let (plan, place) = (cx.plan, analysis.place());
-    if course == Course::Planned
-        && !analysis.is_start()
-        && state
-            .analysis
-            .watch(cx, state.traffic.in_effect(), place.weight)?
-    {
-        analysis.rounds.begin_again(cx);
-    }
-    let routing = state.analysis.braked(plan.strategy.routing(place));
-    // Blue/green checks the canary without giving it traffic.
-    let is_without_traffic = !analysis.is_start() && !routing.reaches_canary();
-    if has_just_lost_pods(cx, state)
-        || is_without_traffic && !analysis.lost && cx.seen.target.is_down()
-    {
+    if !analysis.lost && cx.seen.target.is_down() {
         analysis.lost = true;
-        let why = lost_pods(cx, state);
+        analysis.rounds.forget_running(cx);
+        begin_disruption(cx, state);
+    }
+    if let Some(why) = blame_for_lost_pods(cx, state) {
         (state.analysis).fail_round(cx, &mut analysis.rounds, &why)?;
     }
     let pods = state.workloads.await_canary(cx);
-    analysis.lost &= pods.is_err();
+    if pods.is_ok() {
+        analysis.lost = false;
+        state.analysis.end_disruption(cx.now);
+    }
+    if course == Course::Planned && !analysis.is_start() {
+        let served = match analysis.lost {
+            true => Routing::PRIMARY,
+            false => state.traffic.served(cx),
+        };
+        let primary_is_out = state.workloads.primary_is_out(cx);
+        if (state.analysis).watch(cx, served, place.weight, primary_is_out)? {
+            analysis.rounds.begin_again(cx);
+        }
+    }
+    let routing = state.analysis.braked(plan.strategy.routing(place));
     let is_withdrawn = analysis.lost || state.workloads.revisions().target_has_changed(cx);
     let planned = match is_withdrawn {
         true => Routing::PRIMARY,
@@ -81,10 +85,13 @@ pub fn run(
         is_start: analysis.is_start(),
         in_place,
         has_lost_pods: analysis.lost,
+        has_traffic: state.traffic.in_effect().reaches_canary(),
+        may_have_traffic: !is_withdrawn && state.traffic.served(cx).reaches_canary(),
     };
     let checks = (state.analysis).await_checks(cx, &mut analysis.rounds, progress);
     let next = plan.steps_after(place).first().copied();
-    let guard = state.analysis.await_guard(cx, checks.is_ok());
+    let passed = checks.is_ok().then_some(&analysis.rounds);
+    let guard = state.analysis.await_guard(cx, routing, passed, progress);
     if checks.is_ok() && guard.is_ok() {
         analysis
             .gate
@@ -112,18 +119,25 @@ pub fn run(
     Ok(step(cx, next))
 }
 
-/// The canary is down, and the route is yet to be told.
-pub fn has_just_lost_pods(cx: &Context, state: &State) -> bool {
-    cx.seen.target.is_down() && state.traffic.present().reaches_canary()
+const LOST: &str = "lost all its ready pods";
+
+pub fn begin_disruption(cx: &mut Context, state: &mut State) {
+    state.analysis.begin_disruption();
+    let message = format!("The canary has {LOST}, and gets no traffic until it is ready again.");
+    cx.emit_warning(Reason::WaitingForPods, message);
 }
 
-pub fn lost_pods(cx: &Context, state: &State) -> Cause {
-    const LOST: &str = "the canary lost all its ready pods";
+/// The failed check, once, of a canary that has lost its pods by its own fault.
+pub fn blame_for_lost_pods(cx: &Context, state: &mut State) -> Option<Cause> {
+    if !state.analysis.take_blame(cx) {
+        return None;
+    }
+    let lost = format!("the canary {LOST}");
     let Some(problem) = state.workloads.first_problem(cx, Role::Canary) else {
-        return Cause::new(Reason::CheckFailed, LOST);
+        return Some(Cause::new(Reason::CheckFailed, lost));
     };
-    let message = format!("{LOST}. {}", problem.message.trim_end_matches('.'));
-    Cause::new(Reason::CheckFailed, message).quoting(&problem)
+    let message = format!("{lost}. {}", problem.message.trim_end_matches('.'));
+    Some(Cause::new(Reason::CheckFailed, message).quoting(&problem))
 }
 
 /// `decides` marks the last step before the revision gets all traffic.

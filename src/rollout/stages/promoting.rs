@@ -1,6 +1,6 @@
 //! Promotion: the primary takes the candidate's snapshot, and then the traffic.
 
-use super::analysing::{has_just_lost_pods, lost_pods};
+use super::analysing::{begin_disruption, blame_for_lost_pods};
 use super::retiring;
 use crate::api::Reason;
 use crate::policy::Progress;
@@ -25,11 +25,16 @@ pub fn begin(cx: &mut Context, state: &mut State, analysed: Routing) -> Step {
 }
 
 pub fn hand_over(cx: &mut Context, state: &mut State) -> Flow<Step> {
-    if has_just_lost_pods(cx, state) {
-        let why = lost_pods(cx, state);
+    if cx.seen.target.is_down() && state.traffic.present().reaches_canary() {
+        begin_disruption(cx, state);
+    }
+    if let Some(why) = blame_for_lost_pods(cx, state) {
         state.analysis.fail_check(cx, &why)?;
     }
     let pods = state.workloads.await_canary(cx);
+    if pods.is_ok() {
+        state.analysis.end_disruption(cx.now);
+    }
     state.steer(
         cx,
         if pods.is_ok() {

@@ -23,6 +23,8 @@ pub struct Diagnosis {
     pub troubles: Vec<(Arc<Trouble>, u32)>,
     /// By when its terminating pods, of any template, should have freed their room.
     pub vacating_until: Option<Timestamp>,
+    /// A pod was ready and no longer is, through no eviction and no loss of its node.
+    pub has_turned_unready: bool,
 }
 
 /// One of a workload's pods, for renewing them.

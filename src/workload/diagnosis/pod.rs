@@ -159,6 +159,22 @@ impl Pod {
         self.holds("Ready")
     }
 
+    /// Whether a container was ready, and has failed a probe or ended by itself. For a lost node,
+    /// Kubernetes changes only the condition `Ready`.
+    pub fn has_turned_unready(&self) -> bool {
+        let since = (self.condition("ContainersReady"))
+            .filter(|found| found.status == "False" && !self.holds("DisruptionTarget"))
+            .and_then(|found| found.last_transition_time);
+        let status = &self.status;
+        (status.container_statuses.iter())
+            .chain(&status.init_container_statuses)
+            .filter(|container| !container.ready)
+            .flat_map(|container| [&container.state, &container.last_state])
+            .filter_map(|states| states.running.as_ref().or(states.terminated.as_ref()))
+            .filter(|run| !run.reason.ends_with("Unknown"))
+            .any(|run| run.started_at.is_some() && since > run.started_at)
+    }
+
     pub fn troubles(&self, warnings: &Warnings) -> Vec<Trouble> {
         let scheduling = self.condition("PodScheduled");
         if let Some(refusal) = scheduling.filter(|found| found.reason == "Unschedulable") {
@@ -231,7 +247,8 @@ impl Pod {
             _ => Trouble::crash(exit),
         };
         // The kubelet does not know how a container ended if its node went down.
-        let has_failed = exit.code != 0 && !end.reason.ends_with("Unknown");
+        let has_failed =
+            exit.code != 0 && !end.reason.ends_with("Unknown") && !self.holds("DisruptionTarget");
         let was_ready =
             has_failed && end.started_at.is_some() && self.unready_since() > end.started_at;
         Some(Trouble {

@@ -20,6 +20,29 @@ fn troubles(mut container: Value, unready_since: &str, warnings: &Warnings) -> V
     Pod::deserialize(pod).unwrap().troubles(warnings)
 }
 
+#[test]
+fn only_a_container_that_was_ready_turns_a_pod_unready_by_itself() {
+    let running = |at| json!({ "running": { "startedAt": at } });
+    let ended = |why| json!({ "terminated": { "reason": why, "startedAt": EARLY } });
+    for (case, state, (are_ready, since), is_evicted, expected) in [
+        ("a probe", running(EARLY), ("False", LATE), "False", true),
+        ("an exit", ended("Error"), ("False", LATE), "False", true),
+        ("a start", running(LATE), ("False", EARLY), "False", false),
+        ("no node", running(EARLY), ("True", LATE), "False", false),
+        ("reboot", ended("Unknown"), ("False", LATE), "False", false),
+        ("eviction", ended("Error"), ("False", LATE), "True", false),
+    ] {
+        let conditions = json!([
+            { "type": "Ready", "status": "False", "lastTransitionTime": LATE },
+            { "type": "ContainersReady", "status": are_ready, "lastTransitionTime": since },
+            { "type": "DisruptionTarget", "status": is_evicted },
+        ]);
+        let status = json!({ "conditions": conditions, "containerStatuses": [{ "state": state }] });
+        let pod = Pod::deserialize(json!({ "status": status })).unwrap();
+        assert_eq!(pod.has_turned_unready(), expected, "{case}");
+    }
+}
+
 fn crash(message: &str) -> Arc<Trouble> {
     Arc::new(Trouble::crash(Exit {
         container: "app",
@@ -118,7 +141,7 @@ fn a_thousand_wordings_are_one_short_problem_that_keeps_its_message() {
         troubles: pods
             .map(|pod| (crash(&format!("pod {pod} {noise}")), 1))
             .collect(),
-        vacating_until: None,
+        ..Diagnosis::default()
     };
     let finding = |trouble: &Trouble| trouble.finding.clone();
     let first = crashes(999..1000).problems(&[], finding);

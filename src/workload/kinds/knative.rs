@@ -106,6 +106,7 @@ fn workload(template: &PodTemplate, known: Option<&Known>, status: &Value) -> Wo
             ready,
             available: ready,
             diagnosis: Some(Diagnosis {
+                has_turned_unready: trouble.is_some(),
                 troubles: Vec::from_iter(trouble),
                 vacating_until: None,
             }),

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Finding, Round};
+use super::{Finding, Proof, Round};
 use crate::api::Reason;
 use crate::messages::Answer;
 use crate::plan::{Hook, HookKind};
@@ -28,7 +28,7 @@ impl PassedHooks {
         self.0.clear();
     }
 
-    /// `uncalled` is set if Serin could not make the call.
+    /// `uncalled` is set if it gave no verdict on the release.
     pub(super) fn examine(
         &mut self,
         cx: &mut Context,
@@ -40,13 +40,13 @@ impl PassedHooks {
             return ask(cx, hook, round, uncalled);
         }
         if self.contains(hook) {
-            return Finding::Passed;
+            return Finding::Passed(Proof::ANSWER);
         }
         if !round.in_place && !cx.calls.has_asked(round.scope, hook) {
             return Finding::Running;
         }
         let finding = ask(cx, hook, round, uncalled);
-        if finding == Finding::Passed {
+        if matches!(finding, Finding::Passed(_)) {
             self.add(hook.kind, &hook.name);
             let message = format!("The pre-rollout hook \"{}\" passed.", hook.name);
             cx.emit(Reason::HookPassed, message);
@@ -57,13 +57,18 @@ impl PassedHooks {
 
 fn ask(cx: &mut Context, hook: &Hook, round: Round, uncalled: &mut Option<String>) -> Finding {
     let name = format!("{} hook \"{}\"", hook.kind, hook.name);
-    match cx.calls.ask(round.scope, hook, None) {
-        None => Finding::Running,
-        Some(Ok(Answer::Passed)) => Finding::Passed,
-        Some(Ok(answer)) => Finding::Failed(format!("{name}: {answer}")),
-        Some(Err(trouble)) => {
-            *uncalled = Some(excerpt(&format!("{name}: {trouble}"), MAX_TROUBLE_BYTES));
-            Finding::Unknown
+    let why = match cx.calls.ask(round.scope, hook, None) {
+        None => return Finding::Running,
+        Some(Ok(Answer::Passed)) => return Finding::Passed(Proof::ANSWER),
+        // It may judge a load that has run for the whole interval.
+        Some(Ok(answer))
+            if hook.kind == HookKind::Rollout && round.is_disrupted(cx, cx.plan.interval) =>
+        {
+            format!("it failed soon after the canary's pods were disrupted: {answer}")
         }
-    }
+        Some(Ok(answer)) => return Finding::Failed(format!("{name}: {answer}")),
+        Some(Err(trouble)) => trouble.to_string(),
+    };
+    *uncalled = Some(excerpt(&format!("{name}: {why}"), MAX_TROUBLE_BYTES));
+    Finding::Unknown
 }

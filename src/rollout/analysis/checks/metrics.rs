@@ -1,8 +1,9 @@
 //! The metrics as a check: each must be within its bounds.
 
-use super::{Finding, Round, Unknown};
-use crate::api::{self, CheckOutcome};
+use super::{Finding, Proof, Round, Unknown};
+use crate::api::{self, CheckOutcome, OnNoData};
 use crate::plan::Metric;
+use crate::query::builtin::Builtin;
 use crate::rollout::analysis::judge;
 use crate::rollout::analysis::meter;
 use crate::rollout::context::Context;
@@ -34,26 +35,20 @@ impl Readings {
         self.0.iter().find(|row| row.outcome == outcome)
     }
 
-    /// It stores nothing until all queries have answered, and with them `is_counted`.
+    /// `rows` are those that [`read`] gave. `is_quiet` says that this step has had no request.
     pub(super) fn examine(
         &mut self,
         cx: &mut Context,
         metrics: &[Metric],
+        mut rows: Vec<api::Check>,
         round: Round,
-        is_counted: bool,
+        is_quiet: bool,
     ) -> Finding {
-        // Collected first, so that all queries start together.
-        let rows: Vec<_> = metrics
-            .iter()
-            .map(|metric| read(cx, metric, round))
-            .collect();
-        let Some(rows) = rows
-            .into_iter()
-            .collect::<Option<_>>()
-            .filter(|_| is_counted)
-        else {
-            return Finding::Running;
-        };
+        for (row, metric) in rows.iter_mut().zip(metrics) {
+            if let Some(doubt) = doubt(cx, metric, row, round, is_quiet) {
+                (row.outcome, row.message) = (CheckOutcome::NoData, Some(doubt.into()));
+            }
+        }
         (self.0, cx.has_read_metrics) = (rows, true);
         let explained = self.0.iter_mut().filter(|row| row.query.is_some());
         explained
@@ -61,7 +56,11 @@ impl Readings {
             .for_each(|row| row.query = None);
         match self.first_with(CheckOutcome::Failed) {
             Some(row) => Finding::Failed(describe(row)),
-            None if self.0.iter().all(|row| row.outcome == CheckOutcome::Passed) => Finding::Passed,
+            None if self.0.iter().all(|row| row.outcome == CheckOutcome::Passed) => {
+                // A row that `onNoData` has passed has a message, which says so.
+                let values = self.0.iter().filter(|row| row.message.is_none()).count();
+                Proof::of_values(values as u64).map_or(Finding::Waived, Finding::Passed)
+            }
             None => Finding::Unknown,
         }
     }
@@ -89,8 +88,40 @@ impl Readings {
     }
 }
 
-/// `None` until the backend has answered.
-fn read(cx: &mut Context, metric: &Metric, round: Round) -> Option<api::Check> {
+/// Why this result is not about the release in this step.
+fn doubt(
+    cx: &Context,
+    metric: &Metric,
+    row: &api::Check,
+    round: Round,
+    is_quiet: bool,
+) -> Option<&'static str> {
+    let is_of_earlier_steps = is_quiet
+        && metric.window > cx.plan.interval
+        && metric.on_no_data != OnNoData::Pass
+        && Builtin::named(&metric.name).is_some();
+    match row.outcome {
+        CheckOutcome::Failed if round.is_disrupted(cx, metric.window) => {
+            Some("it is out of bounds, but the canary's pods were disrupted within its window")
+        }
+        CheckOutcome::Failed if !round.in_place && row.value.is_none() => {
+            Some("it has no value, but the step's route is not in place")
+        }
+        CheckOutcome::Passed if is_of_earlier_steps => {
+            Some("no request of the canary has been counted in this step")
+        }
+        _ => None,
+    }
+}
+
+/// A row for each metric. `None` until all have answered.
+pub(super) fn read(cx: &mut Context, metrics: &[Metric], round: Round) -> Option<Vec<api::Check>> {
+    // Collected first, so that all queries start together.
+    let rows = Vec::from_iter(metrics.iter().map(|metric| read_one(cx, metric, round)));
+    rows.into_iter().collect()
+}
+
+fn read_one(cx: &mut Context, metric: &Metric, round: Round) -> Option<api::Check> {
     let row = match round.exposure.settles_at(metric, cx.now) {
         Some(until) => judge::settling(metric, until),
         None => {

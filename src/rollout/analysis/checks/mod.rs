@@ -11,7 +11,9 @@ use serde::{Deserialize, Serialize};
 use self::hook::PassedHooks;
 use self::metrics::Readings;
 use self::requests::Tally;
+use super::disruption::Disruption;
 use super::exposure::Exposure;
+use super::finding::{Finding, Proof, Unknown};
 use crate::plan::{Check, Metric, Plan};
 use crate::rollout::calls::Scope;
 use crate::rollout::context::Context;
@@ -23,23 +25,13 @@ use crate::rollout::deadlines::Wait;
 pub struct Evidence {
     #[serde(rename = "passed")]
     pub hooks: PassedHooks,
-    /// Why Serin could not call a hook, if that is what ended the latest round.
+    /// Why a hook gave no verdict, if that is what ended the latest round.
     #[serde(rename = "uncalledHook")]
     uncalled_hook: Option<String>,
     /// Stored as `status.checks`.
     #[serde(skip)]
     pub metrics: Readings,
     pub tally: Option<Tally>,
-}
-
-/// What one check says in one round.
-#[derive(PartialEq)]
-pub enum Finding {
-    Running,
-    Passed,
-    Failed(String),
-    /// Neither good nor bad. [`Evidence::unknowns`] says what is missing.
-    Unknown,
 }
 
 /// The round that a check runs in.
@@ -49,45 +41,58 @@ pub struct Round<'a> {
     /// Whether the step's pods or weight are in place.
     pub in_place: bool,
     pub exposure: &'a Exposure,
+    pub disruption: Option<Disruption>,
 }
 
-/// Something that a check lacks, and the last word on it.
-pub struct Unknown {
-    pub wait: Wait,
-    pub answer: Option<String>,
+impl Round<'_> {
+    /// Whether a check that looks back over `window` may have failed because of a disruption.
+    fn is_disrupted(&self, cx: &Context, window: Duration) -> bool {
+        let began = cx.now - cx.calls.time_in(self.scope, cx.now);
+        (self.disruption).is_some_and(|disruption| disruption.is_within(window, began))
+    }
 }
 
 impl Evidence {
-    /// Runs the checks in order, up to the first that does not pass.
+    /// Runs the checks in order, up to the first that does not pass. A pass has what they all saw.
     pub fn examine(&mut self, cx: &mut Context, checks: Vec<Check>, round: Round) -> Finding {
-        let mut uncalled = None;
-        let mut findings = checks.into_iter().map(|check| match check {
-            Check::Hook(hook) => self.hooks.examine(cx, hook, round, &mut uncalled),
-            Check::Metrics(metrics) => self.query(cx, metrics, round),
-            Check::Requests => self
-                .tally
-                .as_ref()
-                .map_or(Finding::Passed, |tally| tally.examine(cx.plan)),
+        let (mut uncalled, mut seen) = (None, None::<Proof>);
+        let halt = checks.into_iter().find_map(|check| {
+            let finding = match check {
+                Check::Hook(hook) => self.hooks.examine(cx, hook, round, &mut uncalled),
+                Check::Metrics(metrics) => self.query(cx, metrics, round),
+                Check::Requests => {
+                    (self.tally.as_ref()).map_or(Finding::Waived, |tally| tally.examine(cx.plan))
+                }
+            };
+            match finding {
+                Finding::Passed(proof) => seen = Some(seen.map_or(proof, |seen| seen.and(proof))),
+                Finding::Waived => {}
+                Finding::Running | Finding::Failed(_) | Finding::Unknown => return Some(finding),
+            }
+            None
         });
-        let finding = findings.find(|finding| *finding != Finding::Passed);
-        if finding != Some(Finding::Running) {
+        if halt != Some(Finding::Running) {
             self.uncalled_hook = uncalled;
         }
-        finding.unwrap_or(Finding::Passed)
+        halt.or(seen.map(Finding::Passed))
+            .unwrap_or(Finding::Waived)
     }
 
-    /// A count that fails holds nothing up, unless `minRequests` needs it.
+    /// Nothing is stored until all have answered. A count that fails holds nothing up, unless
+    /// `minRequests` needs it.
     fn query(&mut self, cx: &mut Context, metrics: &[Metric], round: Round) -> Finding {
-        let Some(Tally(meter)) = &mut self.tally else {
-            return self.metrics.examine(cx, metrics, round, true);
+        let answer = (self.tally.as_ref()).map(|Tally(meter)| meter.ask(cx, round.scope, false));
+        let (Some(rows), None | Some(Some(_))) = (metrics::read(cx, metrics, round), &answer)
+        else {
+            return Finding::Running;
         };
-        let answer = meter.ask(cx, round.scope, false);
-        let finding = self.metrics.examine(cx, metrics, round, answer.is_some());
-        let answer = answer.filter(|_| finding != Finding::Running);
-        if let Some(sample) = answer.and_then(|answer| meter.take_answer(answer)) {
+        if let Some((Tally(meter), answer)) = self.tally.as_mut().zip(answer.flatten())
+            && let Some(sample) = meter.take_answer(answer)
+        {
             meter.count(&sample);
         }
-        finding
+        let is_quiet = self.tally.as_ref().is_some_and(Tally::is_quiet);
+        self.metrics.examine(cx, metrics, rows, round, is_quiet)
     }
 
     /// Counting begins with the first step that is `in_place`.

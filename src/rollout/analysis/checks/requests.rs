@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Finding, Unknown};
+use super::{Finding, Proof, Unknown};
 use crate::plan::Plan;
 use crate::rollout::analysis::meter::Meter;
 use crate::rollout::deadlines::Wait;
@@ -22,8 +22,16 @@ impl Tally {
     }
 
     pub(super) fn examine(&self, plan: &Plan) -> Finding {
-        self.lack(plan)
-            .map_or(Finding::Passed, |_| Finding::Unknown)
+        if plan.min_requests().is_none() {
+            return Finding::Waived;
+        }
+        let proof = Proof::of_requests(self.0.step_requests).filter(|_| self.lack(plan).is_none());
+        proof.map_or(Finding::Unknown, Finding::Passed)
+    }
+
+    /// Whether the canary is known to have had no request in this step.
+    pub(super) fn is_quiet(&self) -> bool {
+        self.0.has_series() && self.0.trouble.is_none() && self.0.step_requests == 0
     }
 
     /// `None` if the step has had the requests that it needs.
