@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use serin::api::{Command, Phase, TargetKind, Verb};
 use serin::plan::HookKind;
 use serin::router::Routing;
-use serin::sim::{Conduct, Release, Role};
+use serin::sim::{Conduct, Deployment, Load, Release, Role};
 use serin::workload::Strategy as Update;
 
 use super::flagger::{Remains, remains};
@@ -95,6 +95,11 @@ pub enum Event {
     Metrics(Backend),
     /// For so many seconds, or for good.
     BreakPods(Role, Option<u64>),
+    /// The same through no fault of theirs.
+    LoseNodes(Role, Option<u64>),
+    EvictPods(Role),
+    /// Whether the app has any users.
+    Traffic(bool),
     /// As a GitOps tool that holds `replicas` does.
     ScaleTarget(u32),
     ScalePrimary(u32),
@@ -109,6 +114,8 @@ pub enum Event {
     DeleteScaler,
     GatewayDown(bool),
     RouteUnavailable(bool),
+    /// One of several `routeRefs` is deleted, or is back.
+    LacksARoute(bool),
     Gateway(Conduct),
     ResetRoute(u8),
     ConfigUnreadable(bool),
@@ -273,6 +280,18 @@ impl Event {
                     deployment.break_pods(seconds.map(|seconds| now + secs(seconds)));
                 }
             }
+            Self::LoseNodes(role, seconds) => {
+                if let Some(deployment) = story.sim.change().deployment(role) {
+                    deployment.lose_nodes(seconds.map(|seconds| now + secs(seconds)));
+                }
+            }
+            Self::EvictPods(role) => {
+                (story.sim.change().deployment(role).into_iter()).for_each(Deployment::evict_pods)
+            }
+            Self::Traffic(has) => {
+                story.sim.world.load.rate = if has { Load::default().rate } else { 0.0 }
+            }
+            Self::LacksARoute(is) => story.sim.change().gateway.lacks_a_route = is,
             Self::ScaleTarget(replicas) => story
                 .sim
                 .change()
@@ -350,12 +369,17 @@ fn strategy() -> impl Strategy<Value = Value> {
         any::<bool>(),
         2..6,
         option::of(select(&[1, 5000][..])),
+        prop::bool::weighted(0.4),
     );
-    let guarded = guard.prop_map(|(mode, is_early, look, least)| {
+    let guarded = guard.prop_map(|(mode, is_early, look, least, is_alone)| {
         let guard = json!({ "mode": mode, "advanceEarly": is_early, "look": format!("{look}s"), "patience": "12s" });
-        json!({ "guard": guard, "minRequests": least, "stepWeights": [20, 50, 100] })
+        let mut analysis = json!({ "guard": guard, "minRequests": least, "stepWeights": [20, 50, 100] });
+        if is_alone {
+            (analysis["metrics"], analysis["webhooks"]) = (json!([]), json!([]));
+        }
+        analysis
     });
-    prop_oneof![3 => Just(json!({})), 4 => select(others), 2 => guarded, 1 => Just(json!({ "minRequests": 200 }))]
+    prop_oneof![3 => Just(json!({})), 4 => select(others), 3 => guarded, 1 => Just(json!({ "minRequests": 200 }))]
 }
 
 fn subject() -> impl Strategy<Value = Subject> {
@@ -505,6 +529,20 @@ pub fn setup() -> impl Strategy<Value = Setup> {
         )
 }
 
+/// What takes the evidence away, or could be taken for the release's fault. A MetricTemplate that is
+/// broken or deleted answers as a backend that is down.
+fn disruption() -> impl Strategy<Value = Event> {
+    let role = || select(&[Role::Canary, Role::Primary][..]);
+    let lasting = option::weighted(0.8, 1..90_u64);
+    prop_oneof![
+        3 => role().prop_map(Event::EvictPods),
+        3 => (role(), lasting).prop_map(|(role, seconds)| Event::LoseNodes(role, seconds)),
+        2 => prop::bool::weighted(0.6).prop_map(Event::LacksARoute),
+        2 => select(&[Backend::Works, Backend::Down, Backend::Empty][..]).prop_map(Event::Metrics),
+        1 => any::<bool>().prop_map(Event::Traffic),
+    ]
+}
+
 /// What users, pods, the gateway and the metrics backend do.
 fn cluster_event() -> impl Strategy<Value = Event> {
     let role = select(&[Role::Canary, Role::Primary][..]);
@@ -520,6 +558,7 @@ fn cluster_event() -> impl Strategy<Value = Event> {
     prop_oneof![
         16 => release().prop_map(Event::Push),
         12 => select(&VERBS[..]).prop_map(Event::Command),
+        10 => disruption(),
         2 => spec().prop_map(Event::Edit),
         1 => Just(Event::InvalidEdit),
         3 => prop::bool::weighted(0.3).prop_map(Event::Suspend),
@@ -592,7 +631,11 @@ pub fn any_history() -> impl Strategy<Value = History> {
     let hidden = (0..30_000_u64, release()).prop_map(|(pause, release)| {
         vec![(pause, Event::StallWatches(40)), (0, Event::Push(release))]
     });
+    let steps = (pause(), release())
+        .prop_map(|(pause, release)| (pause, Event::Reach(release, Progressing)));
+    let disrupted = (steps, collection::vec((0..20_000_u64, disruption()), 1..4))
+        .prop_map(|(reach, burst)| [vec![reach], burst].concat());
     let single = (pause(), any_event()).prop_map(|event| vec![event]);
-    let episode = prop_oneof![4 => aimed, 1 => hidden, 4 => single];
+    let episode = prop_oneof![4 => aimed, 2 => disrupted, 1 => hidden, 4 => single];
     collection::vec(episode, 1..12).prop_map(|episodes| episodes.concat())
 }

@@ -85,6 +85,7 @@ fn heal(story: &mut Story, setup: &Setup) {
     let cluster = story.sim.change();
     cluster.room = u32::MAX;
     (cluster.gateway.unavailable, cluster.gateway.conduct) = Default::default();
+    cluster.gateway.lacks_a_route = false;
     (cluster.gateway.is_down, cluster.gateway.delay) = (false, secs(0));
     (
         cluster.config_is_unreadable,

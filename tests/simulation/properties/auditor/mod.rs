@@ -21,6 +21,7 @@ macro_rules! promise {
     };
 }
 
+mod evidence;
 mod timing;
 mod traffic;
 mod truth;
@@ -53,16 +54,28 @@ struct Attempt {
     had_no_primary: bool,
     /// `promote` was accepted.
     is_hastened: bool,
-    hook_passes: BTreeMap<(HookKind, String), usize>,
-    metric_passes: BTreeMap<String, usize>,
-    /// The canary's requests in the answers to rounds, and to the guard.
-    counted: [u64; 2],
+    seen: Seen,
+    /// What had been seen when the present step began.
+    before_step: Seen,
+    /// The guard's latest answer had requests of both sides.
+    guard_sees: bool,
     /// In some answer, the canary had the higher error rate.
     was_worse: bool,
     /// Something that counts as a failed check has happened since the last one.
     has_bad_news: bool,
     /// The least time that each wait has had left.
     budgets: BTreeMap<(String, Timestamp), Duration>,
+}
+
+/// The answers that speak for a release.
+#[derive(Clone, Default)]
+struct Seen {
+    hook_passes: BTreeMap<(HookKind, String), usize>,
+    metric_passes: BTreeMap<String, usize>,
+    /// The canary's, in the answers to rounds.
+    requests: u64,
+    /// The answers to the guard that had requests of both sides.
+    comparisons: u64,
 }
 
 fn is_rolling(status: &CanaryStatus) -> bool {
@@ -154,6 +167,9 @@ impl Auditor {
         self.never_widens_a_match(turn);
         self.promotes_only_what_was_analysed(turn, sim);
         self.unknown_is_neither_good_nor_bad(turn);
+        self.no_step_passes_without_evidence(turn);
+        self.only_a_look_releases_a_brake(turn);
+        self.a_canary_with_traffic_is_judged(turn);
         self.idle_is_free(turn);
         truth::status_says_what_was_seen(turn, sim.cluster());
         if turn.decision.status.attempt != turn.before.attempt {
@@ -178,6 +194,7 @@ impl Auditor {
                 let kind = serde_json::from_value(kind.into()).unwrap();
                 *self
                     .attempt
+                    .seen
                     .hook_passes
                     .entry((kind, name.into()))
                     .or_default() += 1;
@@ -197,6 +214,7 @@ impl Auditor {
                 (Request::Hook(hook, payload), CallResult::Hook(Answer::Passed)) => {
                     if Some(&payload.checksum) == turn.before.last_applied_spec.as_ref() {
                         *attempt
+                            .seen
                             .hook_passes
                             .entry((hook.kind, hook.name.clone()))
                             .or_default() += 1;
@@ -221,25 +239,35 @@ impl Auditor {
                     };
                     attempt.has_bad_news |= verdict == OnNoData::Fail;
                     *attempt
+                        .seen
                         .metric_passes
                         .entry(metric.name.clone())
                         .or_default() += usize::from(verdict == OnNoData::Pass);
                 }
                 (Request::Alert(..), _) => {}
                 (Request::Counts(counting), CallResult::Counts(sample)) => {
+                    attempt.guard_sees &= !counting.compares;
                     let Ok(Sample {
                         canary, primary, ..
                     }) = sample
                     else {
                         continue;
                     };
-                    attempt.counted[usize::from(counting.compares)] += canary.requests;
+                    if !counting.compares {
+                        attempt.seen.requests += canary.requests;
+                    } else if canary.requests > 0 && primary.requests > 0 {
+                        attempt.seen.comparisons += 1;
+                        attempt.guard_sees = true;
+                    }
                     attempt.was_worse |=
                         canary.errors * primary.requests > primary.errors * canary.requests;
                 }
                 (Request::Metric(_) | Request::Counts(_), _) => unreachable!(),
             }
         }
-        attempt.has_bad_news |= turn.observed.target.is_down();
+        // Pods that were evicted, or whose node is gone, say nothing about the release.
+        let target = &turn.observed.target;
+        let pods = target.found().and_then(|side| side.diagnosis.as_ref());
+        attempt.has_bad_news |= pods.is_some_and(|pods| pods.has_turned_unready);
     }
 }

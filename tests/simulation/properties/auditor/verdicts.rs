@@ -59,13 +59,14 @@ impl Auditor {
             * plan.steps.len() as u64;
         promise!(
             4,
-            self.attempt.counted[0] >= least,
+            self.attempt.seen.requests >= least,
             turn,
             "promotes on too few requests"
         );
         for hook in &plan.hooks {
             let passes = self
                 .attempt
+                .seen
                 .hook_passes
                 .get(&(hook.kind, hook.name.clone()))
                 .copied()
@@ -81,6 +82,7 @@ impl Auditor {
         for metric in &plan.metrics {
             let passes = self
                 .attempt
+                .seen
                 .metric_passes
                 .get(&metric.name)
                 .copied()
