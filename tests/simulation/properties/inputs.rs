@@ -34,7 +34,7 @@ const CONDUCTS: [Conduct; 7] = [
     Conduct::Refuses,
     Conduct::Outranked,
 ];
-const VERBS: [Verb; 10] = [
+const VERBS: [Verb; 12] = [
     Verb::Approve,
     Verb::Abort,
     Verb::Retry,
@@ -45,6 +45,8 @@ const VERBS: [Verb; 10] = [
     Verb::Resume,
     Verb::Force,
     Verb::Undo,
+    Verb::Reconfigure,
+    Verb::Reconfigure,
 ];
 
 #[derive(Clone, Debug)]
@@ -102,6 +104,8 @@ pub enum Event {
     Traffic(bool),
     /// As a GitOps tool that holds `replicas` does.
     ScaleTarget(u32),
+    /// A tool removes `replicas`, and Kubernetes defaults it to 1, which nobody has asked for.
+    ResetReplicas,
     ScalePrimary(u32),
     DeletePrimary,
     /// As a change of its selector takes: it loses its pods.
@@ -298,6 +302,13 @@ impl Event {
                 .deployment(Role::Canary)
                 .unwrap()
                 .scale(replicas),
+            Self::ResetReplicas => {
+                let target = story.sim.change().deployment(Role::Canary).unwrap();
+                if target.kind == TargetKind::Deployment && target.replicas != 1 {
+                    target.scale(1);
+                    target.replicas_were_reset = true;
+                }
+            }
             Self::ScalePrimary(replicas) => {
                 let primary = story.sim.change().primary.iter_mut();
                 primary.for_each(|primary| primary.scale(replicas));
@@ -565,6 +576,7 @@ fn cluster_event() -> impl Strategy<Value = Event> {
         4 => backend.prop_map(Event::Metrics),
         8 => (role, option::weighted(0.8, 1..30_u64)).prop_map(|(role, seconds)| Event::BreakPods(role, seconds)),
         2 => (0..4_u32).prop_map(Event::ScaleTarget),
+        2 => Just(Event::ResetReplicas),
         1 => (0..4_u32).prop_map(Event::ScalePrimary),
         6 => select(vec![
             Event::DeletePrimary,

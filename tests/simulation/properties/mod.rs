@@ -140,6 +140,12 @@ proptest! {
             let good = Release { template, config: 100 };
             story.push(good);
             story.settle();
+            // Config alone does not bring back what a person turned down.
+            if story.message().contains("starts no rollout") {
+                assert!(changes_config_alone);
+                story.command(Verb::Retry);
+                story.settle();
+            }
             // Before Initialized, the primary simply follows the target.
             let is_adopted = story.status().phase == Some(Phase::Initialized);
             let end = if is_adopted { (Phase::Initialized, Reason::Initialized) } else { (Phase::Succeeded, Reason::Promoted) };

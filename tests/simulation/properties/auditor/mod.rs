@@ -38,6 +38,8 @@ pub struct Auditor {
     may_start: bool,
     /// The target changed and changed back unseen, which no controller can know of.
     missed_a_push: bool,
+    /// The target still has this template, whose rollout a person aborted.
+    aborted_template: Option<String>,
     route_was_reset: bool,
     /// `onUnschedulable: replace` or `force` has been asked for.
     allows_downtime: bool,
@@ -126,7 +128,7 @@ impl Auditor {
     }
 
     pub fn lost_status(&mut self) {
-        self.may_start = true;
+        (self.may_start, self.aborted_template) = (true, None);
     }
 
     pub fn route_was_reset(&mut self) {
@@ -167,6 +169,7 @@ impl Auditor {
         self.never_widens_a_match(turn);
         self.promotes_only_what_was_analysed(turn, sim);
         self.unknown_is_neither_good_nor_bad(turn);
+        self.an_aborted_template_stays_out(turn);
         self.no_step_passes_without_evidence(turn);
         self.only_a_look_releases_a_brake(turn);
         self.a_canary_with_traffic_is_judged(turn);

@@ -14,6 +14,7 @@ pub fn status_says_what_was_seen(turn: &Turn, cluster: &Cluster) {
         Reason::Initialized,
         Reason::Promoted,
         Reason::Undone,
+        Reason::Reconfigured,
         Reason::RolledBack,
         Reason::WeightChanged,
     ];

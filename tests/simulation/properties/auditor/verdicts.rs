@@ -1,11 +1,11 @@
 //! Nothing is promoted, failed or started without cause.
 
-use serin::api::{OnDeadline, OnNoData, Phase, Reason};
+use serin::api::{OnDeadline, OnNoData, Phase, Reason, Verb};
 use serin::plan::{Hook, HookKind, Plan};
 use serin::rollout::Action;
 use serin::sim::{Simulation, Turn, Write};
 
-use super::{Auditor, told};
+use super::{Auditor, obeyed, told};
 use crate::world::{Flaw, Script};
 
 impl Auditor {
@@ -101,6 +101,33 @@ impl Auditor {
                 turn,
                 "promotes a release that breaches"
             );
+        }
+    }
+
+    pub(super) fn an_aborted_template_stays_out(&mut self, turn: &Turn) {
+        let live = (turn.observed.live.as_ref().ok()).map(|live| &live.revision.template);
+        if live.is_some() && live != self.aborted_template.as_ref()
+            || obeyed(turn) == Some(Verb::Retry)
+            || told(turn, Reason::Reverted)
+        {
+            self.aborted_template = None;
+        }
+        let has_started = told(turn, Reason::RolloutStarted);
+        promise!(
+            3,
+            self.aborted_template.is_none() || !has_started,
+            turn,
+            "config brings back a template that was aborted"
+        );
+        if obeyed(turn) == Some(Verb::Abort) && !has_started {
+            let template = |id: &Option<String>| {
+                let mut snapshots = turn.observed.snapshots.iter();
+                let (_, stored) = snapshots.find(|(known, _)| Some(known.to_string()) == *id)?;
+                Some(stored.found()?.revision.template.clone())
+            };
+            let promoted = template(&turn.before.last_promoted_spec);
+            self.aborted_template = template(&turn.before.last_applied_spec)
+                .filter(|aborted| promoted.is_some_and(|kept| kept != *aborted));
         }
     }
 
