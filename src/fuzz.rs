@@ -159,7 +159,13 @@ fn pod_messages() -> Target {
     ];
     target("pod-messages", &seeds, |text| {
         Warnings::default().add(text, text, 1);
-        assert!(Trouble::refusal(text).finding.len() < 2000);
+        assert!(
+            Trouble::refusal(text)
+                .quoted_without_secrets()
+                .finding
+                .len()
+                < 2000
+        );
         Trouble::unschedulable(text, "cpu=1").shortage.is_some()
     })
 }

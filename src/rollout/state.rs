@@ -21,6 +21,7 @@ use super::traffic::Traffic;
 use super::workloads::Workloads;
 use crate::api::{CanaryStatus, Outcome, Severity};
 use crate::plan::{HookKind, Routing};
+use crate::workload::redaction::stored::CleanQuotes;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -45,6 +46,13 @@ pub struct State {
     pub policies: Policies,
     /// Set by a takeover.
     pub flagger: Option<Legacy>,
+    /// The controller reads and sets it. No decision does.
+    #[serde(
+        rename = "hasCleanQuotes",
+        default = "CleanQuotes::unknown",
+        skip_serializing_if = "CleanQuotes::is_unknown"
+    )]
+    pub clean_quotes: CleanQuotes,
 }
 
 impl State {

@@ -317,7 +317,7 @@ impl Pod {
         } else {
             Trouble::unschedulable(NO_ROOM, "cpu 1")
         };
-        self.trouble = Some(Arc::new(trouble));
+        self.trouble = Some(Arc::new(trouble.quoted_without_secrets()));
     }
 }
 

@@ -10,7 +10,7 @@ use crate::rollout::Decision;
 use crate::rollout::recording::{Draft, Entry};
 use crate::time::Timestamp;
 use crate::workload::config::ConfigRef;
-use crate::workload::redaction::SecretValues;
+use crate::workload::redaction::{SecretValues, Untrusted};
 use crate::workload::{PodTemplate, diff, record_object};
 
 #[derive(Default)]
@@ -52,7 +52,7 @@ impl Records {
     pub fn store_due(&mut self, cluster: &Cluster, now: Timestamp) {
         for draft in &mut self.drafts {
             while let Some(due) = draft.due().filter(|due| *due <= now) {
-                let record = draft.for_storing(&SecretValues::default()).clone();
+                let record = draft.for_storing().clone();
                 if cluster.refuses_writes {
                     draft.was_not_stored(due);
                     continue;
@@ -93,6 +93,7 @@ fn inspect(draft: &mut Draft, cluster: &Cluster, world: &impl World) {
         let new = release(&draft.record().revision);
         if let Some(log) = new.and_then(|release| world.crash_log(release)) {
             let name = cluster.canary.title.rsplit('/').next().unwrap_or_default();
+            let log = Untrusted::log(&log).cleaned(&SecretValues::default());
             draft.add_log(crash, format!("{name}-0"), &log);
         }
     }

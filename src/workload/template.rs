@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::config::ConfigRef;
-use super::redaction::is_sensitive;
+use super::redaction::written_credential;
 use super::selector::rename;
 use super::{Ports, REVISION_KEY, RevisionId, Selector};
 use crate::digest;
@@ -125,9 +125,7 @@ impl PodTemplate {
     pub(crate) fn sensitive_values(&self) -> impl Iterator<Item = &str> {
         let containers = self.containers().chain(items(&self.spec["initContainers"]));
         let variables = containers.flat_map(|container| items(&container["env"]));
-        let named = variables.filter(|it| it["name"].as_str().is_some_and(is_sensitive));
-        // Shorter ones are settings, such as AUTH_ENABLED=true.
-        (named.filter_map(|it| it["value"].as_str())).filter(|value| value.len() > 5)
+        variables.filter_map(written_credential)
     }
 
     /// The digest of the Deployment's template that a ReplicaSet with this one was made from.

@@ -1,5 +1,7 @@
 //! The record of a rollout, `serin report`, a silent controller, and `serin wait --image`.
 
+mod quotes;
+
 use serin::api::{CanaryStatus, GateOutcome, RecordSource, RecordedEvent, RolloutRecord, StepKind};
 
 use crate::commands::manual_gate;

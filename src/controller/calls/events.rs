@@ -9,16 +9,16 @@ use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 use tracing::{Instrument, warn};
 
-use super::outbound_call::Outbound;
+use super::outbound_call::{Caller, Outbound};
 use crate::controller::Shared;
 use crate::controller::cache::Key;
 use crate::controller::client::{Kube, MANAGER};
 use crate::controller::leader::Leadership;
 use crate::controller::task;
-use crate::messages::{Answer, Payload};
+use crate::messages::{Answer, Payload, Trace};
 use crate::object::Kind;
 use crate::plan::Hook;
-use crate::rollout::Notice;
+use crate::rollout::{CallResult, Notice, Request};
 use crate::time::Timestamp;
 
 const QUEUED_EVENTS: usize = 4096;
@@ -123,13 +123,21 @@ async fn deliver(
     mut queue: mpsc::Receiver<HookCall>,
 ) {
     while let Some(call) = queue.recv().await {
-        let (hook, payload) = &*call;
-        let call = Box::pin(leadership.while_leading(outbound.hook(hook, payload)));
-        let answer = task::survive("event", call).await.flatten();
-        let answer = answer.map(|answer| answer.unwrap_or_else(Answer::from));
-        if let Some(answer) = answer.filter(|answer| *answer != Answer::Passed) {
-            let (namespace, canary) = (&payload.namespace, &payload.name);
-            warn!(namespace, canary, hook = hook.name, %answer, "an event hook failed");
-        }
+        let (hook, payload) = *call;
+        let caller = Caller {
+            namespace: payload.namespace.clone(),
+            canary: payload.name.clone(),
+            not_before: None,
+        };
+        let (name, mut trace) = (hook.name.clone(), Trace::default());
+        let call = outbound.perform(&caller, Request::Hook(hook, payload), &mut trace);
+        let call = Box::pin(leadership.while_leading(call));
+        let answer = match task::survive("event", call).await.flatten() {
+            Some(Ok(CallResult::Hook(answer))) if answer != Answer::Passed => answer,
+            Some(Err(trouble)) => trouble.into(),
+            _ => continue,
+        };
+        let (namespace, canary) = (&caller.namespace, &caller.canary);
+        warn!(namespace, canary, hook = name, %answer, "an event hook failed");
     }
 }

@@ -10,7 +10,7 @@ use tokio::time::{Instant, timeout};
 
 use crate::api::{AlertProviderSpec, MetricProviderType, MetricTemplateSpec, SecretRef};
 use crate::controller::cache::Key;
-use crate::controller::client::{Kube, bounded};
+use crate::controller::client::{Failure, Kube, attempt};
 use crate::controller::clock::Clock;
 use crate::controller::telemetry::Telemetry;
 use crate::messages::{
@@ -20,7 +20,7 @@ use crate::messages::{
 use crate::object::Kind;
 use crate::outbound::CallError;
 use crate::outbound::hooks::{self, Credentials};
-use crate::outbound::http::{self, MAX_BODY_BYTES};
+use crate::outbound::http::{self, Heard, MAX_BODY_BYTES};
 use crate::outbound::metrics::{self, counts, external};
 use crate::plan::{Hook, Metric, MetricSource, Receiver};
 use crate::query::template::{self, Context};
@@ -58,9 +58,33 @@ impl Outbound {
         request: Request,
         trace: &mut Trace,
     ) -> Result<CallResult, OwnTrouble> {
-        let http = self.http.for_canary(&caller.namespace, &caller.canary);
+        let (heard, http) = (
+            Heard::default(),
+            self.http.for_canary(&caller.namespace, &caller.canary),
+        );
+        let mut result = self
+            .send(http.quoting_through(&heard), caller, request, trace)
+            .await;
+        if let Some(words) = words_of(&mut result) {
+            heard
+                .fill(words, |said| self.kube.quote(&caller.namespace, said))
+                .await;
+        }
+        result
+    }
+
+    async fn send(
+        &self,
+        http: http::Client,
+        caller: &Caller,
+        request: Request,
+        trace: &mut Trace,
+    ) -> Result<CallResult, OwnTrouble> {
         match request {
-            Request::Hook(hook, payload) => self.hook(&hook, &payload).await.map(CallResult::Hook),
+            Request::Hook(hook, payload) => self
+                .hook(&http, &hook, &payload)
+                .await
+                .map(CallResult::Hook),
             Request::Metric(metric) => {
                 let reading = within_limit(self.read(&http, caller, metric, trace)).await;
                 reading
@@ -96,21 +120,23 @@ impl Outbound {
         }
     }
 
-    pub async fn hook(&self, hook: &Hook, payload: &Payload) -> Result<Answer, OwnTrouble> {
+    async fn hook(
+        &self,
+        http: &http::Client,
+        hook: &Hook,
+        payload: &Payload,
+    ) -> Result<Answer, OwnTrouble> {
         let Some(endpoint) = &hook.endpoint else {
             return Ok(Answer::Unreachable("it has no url".into()));
         };
-        let (began, http) = (
-            Instant::now(),
-            self.http.for_canary(&payload.namespace, &payload.name),
-        );
+        let began = Instant::now();
         let credentials = self.credentials(endpoint, &payload.namespace);
         let too_slow = |_| Err(CallError::own("its Secret could not be read in time"));
         let answer = match timeout(SECRET_READ_LIMIT, credentials)
             .await
             .unwrap_or_else(too_slow)
         {
-            Ok(credentials) => hooks::call(&http, endpoint, payload, &credentials).await,
+            Ok(credentials) => hooks::call(http, endpoint, payload, &credentials).await,
             Err(error) => error.into_answer(),
         };
         self.telemetry
@@ -163,9 +189,8 @@ impl Outbound {
         trace.query = Some(query.clone());
         let began = Instant::now();
         let reading = match backend.is_the_cluster() {
-            true => {
-                (self.ask_cluster(&backend, &query, period).await).or_else(CallError::into_reading)
-            }
+            true => (self.ask_cluster(http, &backend, &query, period).await)
+                .or_else(CallError::into_reading),
             false => {
                 let values = metrics::values(http, &backend, &query, period).await;
                 if let Err(CallError::Stale(age)) = values {
@@ -181,6 +206,7 @@ impl Outbound {
 
     async fn ask_cluster(
         &self,
+        http: &http::Client,
         backend: &Backend,
         query: &str,
         period: Period,
@@ -196,8 +222,13 @@ impl Outbound {
             (start.read_to_end(&mut body).await).map_err(kube::Error::ReadEvents)?;
             Ok(body)
         };
-        let body = bounded(|| "read the external metric".into(), answer).await;
-        match body.map_err(|error| error.to_string())? {
+        // The words are those of the metrics adapter, and of the backend behind it.
+        let unread = |Failure { code, cause }| {
+            let cause = code.map_or(cause.clone(), |_| http.quote(&cause));
+            format!("cannot read the external metric: {cause}")
+        };
+        let body = attempt(answer).await;
+        match body.map_err(unread)? {
             body if body.len() > MAX_BODY_BYTES => Err(http::Failure::TooLarge.into()),
             body => Ok(external::cluster_reading(body, period)),
         }
@@ -260,6 +291,20 @@ impl Outbound {
             .get_as(&Key::new(Kind::SECRET, namespace, name))
             .await;
         secret.map_err(CallError::own)
+    }
+}
+
+/// The text that may quote a server.
+fn words_of(result: &mut Result<CallResult, OwnTrouble>) -> Option<&mut String> {
+    match result {
+        Ok(CallResult::Hook(
+            Answer::Refused { body: words, .. }
+            | Answer::Unreachable(words)
+            | Answer::Failed(words),
+        ))
+        | Ok(CallResult::Metric(Reading::Unavailable(words)) | CallResult::Counts(Err(words)))
+        | Err(OwnTrouble(words)) => Some(words),
+        Ok(_) => None,
     }
 }
 

@@ -4,6 +4,7 @@ pub mod access;
 pub mod backoff;
 pub mod ownership;
 pub mod priority;
+pub mod quotes;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,6 +22,7 @@ use serde_json::{Value, json};
 use tokio::time::timeout;
 
 use self::priority::{RequestKind, RequestQueue};
+use self::quotes::Quotes;
 use super::cache::{Cache, Key};
 use crate::api::GATEWAY_GROUP;
 use crate::json;
@@ -29,6 +31,7 @@ use crate::router::Provider;
 use crate::text::{excerpt, with_causes};
 use crate::time::human;
 use crate::workload::Conventions;
+use crate::workload::redaction::Untrusted;
 
 pub const MANAGER: &str = "serin";
 /// Covers the client's own retries.
@@ -72,11 +75,36 @@ impl From<String> for Error {
 
 pub type Result<T = ()> = std::result::Result<T, Error>;
 
-/// `what` completes "cannot".
-pub async fn bounded<T>(
-    what: impl Fn() -> String,
+/// A request that failed, with the server's words as they came.
+pub struct Failure {
+    /// `None` if there was no answer.
+    pub code: Option<u16>,
+    pub cause: String,
+}
+
+impl Failure {
+    /// Whether the words may be a webhook's or a policy's, or may repeat a field's value.
+    fn may_quote(&self) -> bool {
+        let names_admission = ["dmission", "webhook", "denied"].map(|it| self.cause.contains(it));
+        let is_stock = match self.code {
+            None => return false,
+            Some(403) => self.cause.contains("is forbidden: User \""),
+            Some(code) => matches!(code, 401 | 404 | 409 | 410 | 429 | 502..),
+        };
+        !is_stock || names_admission.contains(&true)
+    }
+
+    fn into_error(self, what: &str) -> Error {
+        Error {
+            code: self.code,
+            message: format!("cannot {what}: {}", excerpt(&self.cause, MAX_ERROR_BYTES)),
+        }
+    }
+}
+
+pub async fn attempt<T>(
     request: impl Future<Output = kube::Result<T>>,
-) -> Result<T> {
+) -> std::result::Result<T, Failure> {
     let (code, cause) = match timeout(REQUEST_LIMIT, request).await {
         Ok(Ok(answer)) => return Ok(answer),
         Ok(Err(kube::Error::Api(status))) => (Some(status.code), status.message),
@@ -86,8 +114,17 @@ pub async fn bounded<T>(
             format!("no answer from the API server in {}", human(REQUEST_LIMIT)),
         ),
     };
-    let message = format!("cannot {}: {}", what(), excerpt(&cause, MAX_ERROR_BYTES));
-    Err(Error { code, message })
+    Err(Failure { code, cause })
+}
+
+/// `what` completes "cannot". The error is not cleaned, so a write of anything that belongs to a
+/// Canary goes through [`Kube::send`] instead.
+pub async fn bounded<T>(
+    what: impl Fn() -> String,
+    request: impl Future<Output = kube::Result<T>>,
+) -> Result<T> {
+    let answer = attempt(request).await;
+    answer.map_err(|failure| failure.into_error(&what()))
 }
 
 #[derive(Clone)]
@@ -97,6 +134,7 @@ pub struct Kube {
     /// The cluster that has the routes, if that is another.
     mesh: Option<kube::Client>,
     queue: Arc<RequestQueue>,
+    quotes: Arc<Quotes>,
 }
 
 impl Kube {
@@ -106,6 +144,7 @@ impl Kube {
             mesh,
             cache: Cache::new(conventions).into(),
             queue: Arc::default(),
+            quotes: Arc::default(),
         }
     }
 
@@ -224,10 +263,8 @@ impl Kube {
     pub async fn patch_status(&self, key: &Key, patch: &Patch<Value>) -> Result<DynamicObject> {
         let (api, params) = (self.api_of(key), patch_params());
         let request = api.patch_status(&key.name, &params, patch);
-        let request = Box::pin(bounded(|| format!("update the status of {key}"), request));
         let written = self
-            .queue
-            .run(RequestKind::Status, &key.namespace, request)
+            .send_as(RequestKind::Status, "update the status of", key, request)
             .await;
         self.note(key, written)
     }
@@ -300,10 +337,26 @@ impl Kube {
         key: &Key,
         request: impl Future<Output = kube::Result<T>>,
     ) -> Result<T> {
-        let request = Box::pin(bounded(|| format!("{verb} {key}"), request));
-        self.queue
-            .run(RequestKind::Other, &key.namespace, request)
-            .await
+        self.send_as(RequestKind::Other, verb, key, request).await
+    }
+
+    async fn send_as<T>(
+        &self,
+        kind: RequestKind,
+        verb: &str,
+        key: &Key,
+        request: impl Future<Output = kube::Result<T>>,
+    ) -> Result<T> {
+        let request = Box::pin(attempt(request));
+        let mut failure = match self.queue.run(kind, &key.namespace, request).await {
+            Ok(answer) => return Ok(answer),
+            Err(failure) => failure,
+        };
+        if failure.may_quote() {
+            let said = Untrusted::new(&failure.cause);
+            failure.cause = self.quote(&key.namespace, said).await.as_str().into();
+        }
+        Err(failure.into_error(&format!("{verb} {key}")))
     }
 }
 

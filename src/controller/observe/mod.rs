@@ -7,6 +7,7 @@ pub mod in_place;
 pub mod network;
 mod pod_lists;
 mod policies;
+mod quoting;
 mod reader;
 mod recent;
 pub mod route_objects;
@@ -45,6 +46,7 @@ pub async fn observe(
         memory,
         ..
     } = subject;
+    reader.deadline = memory.status().next_deadline();
     let target = reader.target(plan).await;
     let live = match target.require(plan.target_kind, &plan.target) {
         Ok(target) => live(reader, target).await,

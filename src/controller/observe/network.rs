@@ -54,16 +54,14 @@ impl Network {
             return self.health_of_own_routes(reader, subject, routing).await;
         }
         let carrier = self.route.wanted.last();
-        let progress = match (routing, is_written) {
-            (None, _) => Progress::Planned,
-            (Some(_), false) => Progress::Writing,
-            (Some(_), true) => {
-                let (generation, status) = carrier.map_or((0, &Value::Null), report);
-                Progress::Written { generation, status }
-            }
-        };
+        let (generation, status) = carrier.map_or((0, &Value::Null), report);
         let has_empty_side = self.has_empty_side;
-        let inspect = |environment: &Environment| {
+        let inspect = |environment: &Environment, status: &Value| {
+            let progress = match (routing, is_written) {
+                (None, _) => Progress::Planned,
+                (Some(_), false) => Progress::Writing,
+                (Some(_), true) => Progress::Written { generation, status },
+            };
             Inspection {
                 plan,
                 environment,
@@ -72,7 +70,7 @@ impl Network {
             }
             .health()
         };
-        judge(reader, subject, (plan, routing), inspect).await
+        judge(reader, subject, (plan, routing), status, inspect).await
     }
 
     async fn health_of_own_routes(
@@ -87,7 +85,7 @@ impl Network {
                 own_routes::through(subject.plan, &route.object),
                 report(route),
             );
-            let inspect = |environment: &Environment| {
+            let inspect = |environment: &Environment, status: &Value| {
                 own_routes::health(
                     &plan,
                     environment,
@@ -95,7 +93,7 @@ impl Network {
                     self.has_empty_side,
                 )
             };
-            verdicts.push(judge(reader, subject, (&plan, routing), inspect).await?);
+            verdicts.push(judge(reader, subject, (&plan, routing), status, inspect).await?);
         }
         if verdicts.is_empty() {
             // A rollback must be able to end although the routes are gone.
@@ -123,22 +121,25 @@ async fn judge(
     reader: &mut Reader,
     subject: &Subject<'_>,
     (plan, routing): (&Plan, Option<Routing>),
-    inspect: impl Fn(&Environment) -> Health,
+    status: &Value,
+    inspect: impl Fn(&Environment, &Value) -> Health,
 ) -> Result<Health, String> {
     let environment = match routing {
         // Nothing around the route is a reason to keep the traffic from the user's workload.
         Some(Routing::Released) => Ok(Environment::default()),
         _ => environment::read(reader, plan, &subject.body.annotations).await,
     };
-    match environment {
-        Ok(environment) => Ok(inspect(&environment)),
+    let environment = match environment {
+        Ok(environment) => environment,
         // A rollback must not wait for a read that could only hold it up.
         Err(_) if routing == Some(Routing::PRIMARY) && subject.memory.canary_has_traffic() => {
-            Ok(inspect(&Environment::default()))
+            Environment::default()
         }
-        Err(why) if routing.is_none() => Err(why),
-        Err(why) => Ok(Health::Awaited(Some(why))),
-    }
+        Err(why) if routing.is_none() => return Err(why),
+        Err(why) => return Ok(Health::Awaited(Some(why))),
+    };
+    let inspect = |status: &Value| inspect(&environment, status);
+    Ok(reader.quote_gateway(status, inspect).await)
 }
 
 /// Without `routing`, only what takes no traffic yet.

@@ -15,6 +15,7 @@ use crate::controller::cache::{Key, Subscription};
 use crate::controller::{Shared, client};
 use crate::object::Kind;
 use crate::rollout::Seen;
+use crate::time::Timestamp;
 use crate::workload::Owner;
 use crate::workload::kinds::Member;
 
@@ -40,6 +41,10 @@ pub struct Reader {
     pub is_patient: bool,
     /// Something could not be read, and no watch will tell when it can.
     pub must_poll: bool,
+    /// The Canary's next, which waiting for a quote must not delay.
+    pub(super) deadline: Option<Timestamp>,
+    /// The Secrets did not come in time for the last quote, so the next does not wait for them.
+    pub(super) has_withheld: bool,
 }
 
 impl Reader {
@@ -54,6 +59,8 @@ impl Reader {
             recent: Recent::default(),
             is_patient: false,
             must_poll: false,
+            deadline: None,
+            has_withheld: false,
         }
     }
 

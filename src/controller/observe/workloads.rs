@@ -100,6 +100,9 @@ impl Reader {
             let pods = &self.shared.watches.pods;
             side.diagnosis = Some(pods.diagnosis(&key, &set.uid, &workload.pod_mark));
         }
+        if let Some(diagnosis) = &mut side.diagnosis {
+            self.quote_pods(diagnosis).await;
+        }
         Seen::Found(side)
     }
 }

@@ -3,6 +3,7 @@
 mod admission;
 mod deletion;
 mod flagger;
+mod old_quotes;
 mod specs;
 mod storing;
 pub mod supervisor;
@@ -68,6 +69,8 @@ struct Reconciler {
     /// This process has seen a status of Serin's.
     has_been_ours: bool,
     is_standing_back: bool,
+    /// No quote that an older version stored is left in it.
+    has_clean_status: bool,
 }
 
 fn start(shared: &Arc<Shared>, canary: &DynamicObject) -> Task {
@@ -94,6 +97,7 @@ fn start(shared: &Arc<Shared>, canary: &DynamicObject) -> Task {
         clock: shared.clock.read(),
         has_been_ours: false,
         is_standing_back: false,
+        has_clean_status: false,
     });
     task::spawn(reconciler.run())
 }
@@ -199,6 +203,9 @@ impl Reconciler {
             }
         };
         self.reader.is_patient = memory.is_idle() && !is_flaggers;
+        if self.term.is_some() && Box::pin(self.clean_old_quotes(canary, body)).await? {
+            return Ok(Some(Duration::ZERO));
+        }
         let present = (self.uid.as_str(), canary.generation, body);
         let (plan, error) = match self
             .specs

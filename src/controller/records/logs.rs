@@ -13,6 +13,7 @@ use crate::controller::client::Result;
 use crate::json::items;
 use crate::object::Kind;
 use crate::rollout::recording::LOG_LINES;
+use crate::workload::redaction::{Quote, Untrusted};
 
 const MAX_LISTED: u32 = 200;
 const MAX_LOG_BYTES: u32 = 256 << 10;
@@ -22,7 +23,7 @@ pub async fn read(
     place: &Place,
     revisions: &mut Revisions,
     (side, container): &(PodSide, String),
-) -> Result<(String, String)> {
+) -> Result<(String, Quote)> {
     let gone = || "no pod that has crashed could be found".to_owned();
     let target = &revisions.target().ok_or_else(gone)?.to_owned();
     let selector = revisions
@@ -67,7 +68,9 @@ pub async fn read(
     let log = kube
         .send("read the log of", &Key::of(Kind::POD, pod), read)
         .await?;
-    Ok((name, String::from_utf8_lossy(&log).into_owned()))
+    let log = Untrusted::log(&String::from_utf8_lossy(&log));
+    let mut quotes = revisions.quotes(vec![log]).await;
+    Ok((name, quotes.pop().unwrap_or_else(Quote::withheld)))
 }
 
 /// Whether the log to read is that of the run before. `None` if the container has never ended.

@@ -20,7 +20,6 @@ use super::{Shared, task};
 use crate::api::{CanaryStatus, RolloutRecord};
 use crate::rollout::Decision;
 use crate::rollout::recording::{Draft, Entry};
-use crate::workload::redaction::SecretValues;
 use crate::workload::{Owner, Snapshot, record_object};
 
 /// More are dropped. The next status makes up for most of what they had.
@@ -188,11 +187,7 @@ impl Keeper {
                 self.comparisons_left - 1
             };
         }
-        let secrets = match self.draft.needs_secrets() {
-            true => self.revisions.secrets().await?,
-            false => SecretValues::default(),
-        };
-        let record = self.draft.for_storing(&secrets);
+        let record = self.draft.for_storing();
         let object = record_object::of(&self.place.owner, record);
         let key = self.place.key_of(record.number);
         self.place.shared.kube.apply_unwatched(&key, &object).await

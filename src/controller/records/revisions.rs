@@ -2,18 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use k8s_openapi::api::core::v1::Secret;
-
 use super::Place;
 use crate::api::{FieldChange, RolloutRecord};
 use crate::controller::cache::Key;
 use crate::controller::cache::summary::{self, Body};
 use crate::controller::client::Result;
+use crate::controller::client::quotes::BATCH_LIMIT;
 use crate::object::Kind;
 use crate::rollout::Subject;
 use crate::rollout::recording::{Draft, Entry};
 use crate::workload::config::{Config, ConfigRef};
-use crate::workload::redaction::SecretValues;
+use crate::workload::redaction::{HIDDEN, Quote, SecretValues, Untrusted};
 use crate::workload::{PodTemplate, Revision, RevisionId, Snapshot, diff};
 
 pub struct Revisions {
@@ -109,7 +108,7 @@ impl Revisions {
             Some(new) => self.fields(new).await?,
             None => None,
         };
-        let Some((new, (old, fields))) = new.zip(fields) else {
+        let Some((new, (old, mut fields))) = new.zip(fields) else {
             if is_last {
                 draft.note_gap(
                 "The changes are not listed field by field, because the snapshot of one of the two \
@@ -136,8 +135,23 @@ impl Revisions {
             let (before, after) = entries.unwrap_or_default();
             configs.push(diff::keys(config, &before, &after));
         }
-        draft.set_comparison(fields, configs);
+        if self.clean(&mut fields).await || is_last {
+            draft.set_comparison(fields, configs);
+        }
         Ok(())
+    }
+
+    /// False if a value had to be withheld. A release of a new image needs no request.
+    async fn clean(&self, fields: &mut [FieldChange]) -> bool {
+        let fields = fields.iter_mut().filter(|it| !it.path.ends_with("].image"));
+        let values = fields.flat_map(|it| it.before.iter_mut().chain(&mut it.after));
+        let values = Vec::from_iter(values.filter(|value| *value != HIDDEN));
+        let texts = Vec::from_iter(values.iter().map(|value| Untrusted::new(value)));
+        let quotes = self.quotes(texts).await;
+        for (value, quote) in values.into_iter().zip(&quotes) {
+            *value = quote.as_str().into();
+        }
+        !quotes.iter().any(Quote::is_withheld)
     }
 
     /// Most releases change only images. The cache then has enough to tell the old snapshot.
@@ -194,26 +208,14 @@ impl Revisions {
         Ok(copy.map(Config::into_entries))
     }
 
-    /// All that the pods of either revision may know. It is read for each use, and not kept.
-    pub async fn secrets(&mut self) -> Result<SecretValues> {
-        let (mut names, mut values) = (BTreeSet::new(), Vec::new());
-        let old = self.snapshot(self.old.clone()).await?;
-        for snapshot in old.into_iter().chain(self.latest().await?) {
-            let copies = Snapshot::copies(&self.place.owner.name, &snapshot.revision);
-            let configs = snapshot.template.configs().into_keys();
-            for secret in configs.filter(|config| config.kind() == Kind::SECRET) {
-                names.extend(copies.get(&secret).cloned());
-                names.insert(secret.name().to_owned());
-            }
-            let inline = snapshot.template.sensitive_values();
-            values.extend(inline.map(|value| value.as_bytes().to_vec()));
-        }
-        for name in names {
-            let key = self.key(Kind::SECRET, &name);
-            let secret = self.place.shared.kube.get_as::<Secret>(&key).await?;
-            let data = secret.and_then(|secret| secret.data).unwrap_or_default();
-            values.extend(data.into_values().map(|value| value.0));
-        }
-        Ok(SecretValues::of(values.iter().map(Vec::as_slice)))
+    /// Also without the credentials that are written into the templates that have been read.
+    pub async fn quotes(&self, texts: Vec<Untrusted>) -> Vec<Quote> {
+        let templates = self.snapshots.iter().map(|snapshot| &snapshot.template);
+        let written = SecretValues::of(templates.flat_map(PodTemplate::sensitive_values));
+        let texts = Vec::from_iter(texts.iter().map(|text| text.without(&written)));
+        let Place {
+            shared, namespace, ..
+        } = &self.place;
+        shared.kube.quotes(namespace, &texts, BATCH_LIMIT).await
     }
 }

@@ -106,7 +106,7 @@ async fn a_refusal_is_told_without_the_url_or_the_token() {
     for (act, expected) in [
         (
             reply(404, "no /services/T0KEN for xoxb-1"),
-            "HTTP 404: no *** for ***",
+            "HTTP 404: no [hidden] for [hidden]",
         ),
         (reply(200, r#"{"ok":false}"#), r#"HTTP 200: {"ok":false}"#),
         (

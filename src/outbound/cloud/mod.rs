@@ -62,7 +62,7 @@ pub async fn authorize(
                 Some(key) => token_for(client, key).await.map_err(|error| {
                     format!(
                         "Google gave no token for the serviceAccountKey: {}",
-                        cause(&error)
+                        client.quote(&with_causes(&error))
                     )
                 })?,
             };

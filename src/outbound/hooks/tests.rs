@@ -166,7 +166,10 @@ async fn credentials_are_sent_and_never_shown() {
     let echo = "Cannot POST /T0KEN?key=K3Y as Basic Ym90OnBAc3M=";
     let server = Server::start([reply(404, echo)]).await;
     let answer = ask(with_secrets(&server.url)).await.to_string();
-    assert_eq!(answer, "HTTP 404: Cannot POST ***?*** as Basic ***");
+    assert_eq!(
+        answer,
+        "HTTP 404: Cannot POST [hidden]?[hidden] as Basic [hidden]"
+    );
     let sent = &server.requests()[0];
     assert_eq!(sent.header("authorization"), ["Basic Ym90OnBAc3M="]);
 
@@ -220,7 +223,10 @@ async fn a_secret_adds_headers_that_go_to_no_other_server_and_are_never_quoted()
     ];
     let (hook, secret) = (endpoint(&first.url, 0), credentials(&secret).unwrap());
     let answer = call_with(&client(), &hook, &payload(), &secret).await;
-    assert_eq!(answer.to_string(), "HTTP 403: *** and *** are wrong");
+    assert_eq!(
+        answer.to_string(),
+        "HTTP 403: [hidden] and [hidden] are wrong"
+    );
     let sent = first.requests().remove(0);
     assert_eq!(sent.header("authorization"), ["Bearer T0KEN"]);
     assert_eq!(sent.header("x-api-key"), ["K3YK3Y"]);

@@ -5,8 +5,8 @@ mod direct;
 mod failure;
 mod limits;
 mod pacing;
+mod quoting;
 mod redirect;
-mod secrets;
 #[cfg(test)]
 pub(crate) mod test_server;
 #[cfg(test)]
@@ -26,17 +26,16 @@ pub(crate) use self::direct::Direct;
 pub use self::failure::Failure;
 use self::limits::{Caller, Holding, Limits};
 use self::pacing::Pacing;
-use self::secrets::Secrets;
+pub(crate) use self::quoting::Heard;
+use self::quoting::Quoting;
 use self::transport::{Transport, Via};
 use super::cloud::Identity;
 use crate::messages::Answer;
-use crate::text::excerpt;
 use crate::time::Timestamp;
 
 pub const MAX_BODY_BYTES: usize = 4 * 1024 * 1024;
-const MAX_QUOTE_BYTES: usize = 300;
-/// Enough to fill a quote, also from a body that starts with much white space.
-const QUOTED_BODY_BYTES: usize = 4096;
+/// More than is cleaned, so that the cleaning knows when a body was cut.
+const QUOTED_BODY_BYTES: usize = 8192;
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot build the HTTP client")]
@@ -48,6 +47,7 @@ pub struct Client {
     transport: Arc<Transport>,
     limits: Arc<Limits>,
     caller: Arc<Caller>,
+    quoting: Quoting,
     pub(crate) pacing: Arc<Pacing>,
     pub(super) identity: Arc<Identity>,
 }
@@ -73,7 +73,7 @@ pub(crate) struct Reply {
     pub status: StatusCode,
     pub headers: HeaderMap,
     pub body: Vec<u8>,
-    secrets: Secrets,
+    quoting: Quoting,
     holding: Holding,
 }
 
@@ -93,6 +93,7 @@ impl Client {
             transport: Transport::new(destinations.into(), via)?.into(),
             limits: Arc::default(),
             caller: Arc::default(),
+            quoting: Quoting::default(),
             pacing: Arc::default(),
             identity: Arc::default(),
         })
@@ -121,6 +122,19 @@ impl Client {
             caller: caller.into(),
             ..self.clone()
         }
+    }
+
+    /// What its calls' results would quote is kept in `heard` instead.
+    pub(crate) fn quoting_through(self, heard: &Heard) -> Self {
+        Self {
+            quoting: Quoting::through(heard.clone()),
+            ..self
+        }
+    }
+
+    /// For a server's words that came without a [`Reply`].
+    pub(crate) fn quote(&self, said: &str) -> String {
+        self.quoting.quote(said)
     }
 
     /// The proxy is a destination like any other.
@@ -185,8 +199,13 @@ impl Client {
         request: RequestBuilder,
         terms: Terms,
     ) -> Result<Reply, Failure> {
-        let request = request.build()?;
-        let secrets = Secrets::of(&request, terms.purpose == Purpose::Webhook);
+        let mut request = request.build()?;
+        if terms.purpose == Purpose::Query {
+            super::hooks::relayed::mark(&mut request);
+        }
+        let quoting = self
+            .quoting
+            .of_reply_to(&request, terms.purpose == Purpose::Webhook);
         let mut begun = None;
         let finished = timeout(terms.limit, async {
             let _permits = self
@@ -200,7 +219,7 @@ impl Client {
             let reply = begun.insert(Reply {
                 status: response.status(),
                 headers: std::mem::take(response.headers_mut()),
-                secrets,
+                quoting,
                 ..Reply::default()
             });
             self.read_body(response, reply, terms.purpose).await
@@ -260,7 +279,7 @@ impl Reply {
 
     /// The server's words, fit for status.
     pub fn quote(&self, said: &str) -> String {
-        excerpt(&self.secrets.hide(said), MAX_QUOTE_BYTES)
+        self.quoting.quote(said)
     }
 
     /// The answer of a hook or a chat that did not accept the call.

@@ -208,5 +208,5 @@ async fn a_token_from_the_url_is_hidden_even_when_it_is_echoed_alone() {
         .url
         .join("/services/T1/XXXXYYYYZZZZ00001111")
         .unwrap();
-    assert_eq!(outcome(&url, PATIENT).await, "HTTP 404: no hook ***");
+    assert_eq!(outcome(&url, PATIENT).await, "HTTP 404: no hook [hidden]");
 }

@@ -113,7 +113,7 @@ async fn each_provider_is_asked_as_its_api_says() {
 async fn trouble_is_an_outage_with_its_cause_and_without_the_key() {
     for provider in PROVIDERS {
         for (act, expected) in [
-            (reply(403, &json!({ "errors": [format!("{KEY} is invalid")] }).to_string()), "HTTP 403: *** is invalid"),
+            (reply(403, &json!({ "errors": [format!("{KEY} is invalid")] }).to_string()), "HTTP 403: [hidden] is invalid"),
             (reply(400, r#"{"error":{"code":400,"message":"bad selector"}}"#), "HTTP 400: bad selector"),
             (reply(404, r#"{"code":"not found","message":"no bucket"}"#), "HTTP 404: no bucket"),
             (reply_with(429, "X-RateLimit-Reset: 9", "slow down"), "rate limited (HTTP 429: slow down)"),

@@ -4,12 +4,10 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::{Entry, limit};
-use crate::api::{
-    ConfigChange, CrashLog, FieldChange, Outcome, PodSide, ProblemReason, RolloutRecord,
-};
+use crate::api::{ConfigChange, CrashLog, FieldChange, PodSide, ProblemReason, RolloutRecord};
 use crate::text::{excerpt, line};
 use crate::time::Timestamp;
-use crate::workload::redaction::{SecretValues, without_credentials};
+use crate::workload::redaction::Quote;
 
 /// By then the new revision's snapshot exists, and the first write can have the diff.
 const FIRST_WRITE_AFTER: Duration = Duration::from_secs(1);
@@ -22,8 +20,7 @@ const MAX_GAPS: usize = 6;
 const MAX_GAP_BYTES: usize = 400;
 const MAX_LOGS: usize = 4;
 pub const LOG_LINES: usize = 40;
-/// Of a field's value or a line of a log, before and after its credentials are hidden.
-const MAX_UNVETTED_BYTES: usize = 4000;
+/// Of a field's value or a line of a log.
 const MAX_RAW_BYTES: usize = 400;
 
 pub struct Draft {
@@ -34,8 +31,6 @@ pub struct Draft {
     /// `updated` of the stored record.
     stored_up_to: Option<Timestamp>,
     failures: u32,
-    /// The quoted texts that have been searched for the values of Secrets.
-    vetted: BTreeSet<String>,
     /// The containers whose log has been asked for.
     asked: BTreeSet<(PodSide, String)>,
 }
@@ -52,10 +47,8 @@ impl Draft {
             written: None,
             due: Some(entry.at + FIRST_WRITE_AFTER),
             failures: 0,
-            vetted: BTreeSet::new(),
             asked: BTreeSet::new(),
         };
-        draft.vetted = texts_of(&mut draft.record);
         let logs = draft.record.logs.iter();
         draft.asked = logs.map(|it| (it.side, it.container.clone())).collect();
         if let Some(missed) = &entry.before {
@@ -117,7 +110,14 @@ impl Draft {
         }
     }
 
-    pub fn set_comparison(&mut self, diff: Vec<FieldChange>, configs: Vec<ConfigChange>) {
+    /// The values in `diff` must have been cleaned.
+    pub fn set_comparison(&mut self, mut diff: Vec<FieldChange>, configs: Vec<ConfigChange>) {
+        for value in diff
+            .iter_mut()
+            .flat_map(|it| it.before.iter_mut().chain(&mut it.after))
+        {
+            *value = line(value, MAX_RAW_BYTES);
+        }
         let record = &mut self.record;
         (record.diff, record.configs, record.is_compared) = (diff, configs, true);
     }
@@ -139,10 +139,10 @@ impl Draft {
         Some(crash)
     }
 
-    pub fn add_log(&mut self, (side, container): (PodSide, String), pod: String, log: &str) {
-        let lines = Vec::from_iter(log.lines());
+    pub fn add_log(&mut self, (side, container): (PodSide, String), pod: String, log: &Quote) {
+        let lines = Vec::from_iter(log.as_str().lines());
         let lines = lines[lines.len().saturating_sub(LOG_LINES)..].iter();
-        let lines = lines.map(|it| line(it, MAX_UNVETTED_BYTES));
+        let lines = lines.map(|it| line(it, MAX_RAW_BYTES));
         self.record.logs.push(CrashLog {
             side,
             pod,
@@ -152,28 +152,9 @@ impl Draft {
         self.due = self.due.or(Some(self.record.updated));
     }
 
-    /// Whether [`Self::for_storing`] needs the Secrets. A good release of a new image does not.
-    pub fn needs_secrets(&mut self) -> bool {
-        quoted(&mut self.record).any(|(text, _)| !self.vetted.contains(text))
-    }
-
-    /// Without credentials, and within its size. Nothing else of a draft may be stored.
-    pub fn for_storing(&mut self, secrets: &SecretValues) -> &RolloutRecord {
-        let texts = quoted(&mut self.record).filter(|(text, _)| !self.vetted.contains(*text));
-        for (text, quote) in texts {
-            // First, because a Secret's value is found only while it is whole.
-            *text = secrets.hide_in(text);
-            if quote == Quote::Raw {
-                *text = line(&without_credentials(text), MAX_RAW_BYTES);
-            }
-        }
-        // An answer with a hidden part looks new each time that status repeats it.
-        for gate in &mut self.record.gates {
-            gate.answers
-                .dedup_by(|later, earlier| later.text == earlier.text);
-        }
+    /// Within its size.
+    pub fn for_storing(&mut self) -> &RolloutRecord {
         limit::fit(&mut self.record);
-        self.vetted = texts_of(&mut self.record);
         &self.record
     }
 
@@ -193,72 +174,5 @@ impl Draft {
         self.failures = self.failures.saturating_add(1);
         let gives_up = self.record.end.is_some() && self.failures >= MAX_LAST_TRIES;
         (self.written, self.due) = (Some(now), (!gives_up).then_some(now + pause));
-    }
-}
-
-#[derive(Clone, Copy, PartialEq)]
-enum Quote {
-    /// A value of the pod template, or a line of a log.
-    Raw,
-    /// A sentence that status has too, and that may quote a container or a hook.
-    Message,
-}
-
-/// Every text that may hold a credential.
-fn quoted(record: &mut RolloutRecord) -> impl Iterator<Item = (&mut String, Quote)> {
-    let fields = (record.diff.iter_mut()).filter(|field| !field.path.ends_with("].image"));
-    let fields = fields.flat_map(|field| field.before.iter_mut().chain(&mut field.after));
-    let lines = record.logs.iter_mut().flat_map(|log| &mut log.lines);
-    let problems = record.problems.iter_mut().map(|it| &mut it.problem.message);
-    let answers = record.gates.iter_mut().flat_map(|gate| &mut gate.answers);
-    let warnings = record.events.iter_mut().filter(|event| event.is_warning);
-    let failure = (record.end.iter_mut()).filter(|end| end.outcome == Outcome::Failed);
-    let messages = (problems.chain(answers.map(|answer| &mut answer.text)))
-        .chain(warnings.map(|event| &mut event.message))
-        .chain(failure.map(|end| &mut end.message));
-    let raw = fields.chain(lines).map(|text| (text, Quote::Raw));
-    raw.chain(messages.map(|text| (text, Quote::Message)))
-}
-
-fn texts_of(record: &mut RolloutRecord) -> BTreeSet<String> {
-    quoted(record).map(|(text, _)| text.clone()).collect()
-}
-
-#[cfg(test)]
-mod tests {
-    use serde_json::json;
-
-    use super::*;
-
-    #[test]
-    fn credentials_are_hidden_before_a_text_is_cut_and_only_new_text_needs_the_secrets() {
-        let rollout =
-            json!({ "revision": "a", "start": "2030-01-01T00:00:00Z", "step": 0, "threshold": 1 });
-        let status = serde_json::from_value(json!({ "attempt": 1, "rollout": rollout })).unwrap();
-        let decision = crate::rollout::Decision::status_only(status);
-        let entry = Entry::of(&Default::default(), &decision, |_| false).remove(0);
-        let mut draft = Draft::open(&entry, None).unwrap();
-        let field = |path: &str, value: &str| FieldChange {
-            path: format!("spec.containers[app].{path}"),
-            before: None,
-            after: Some(value.into()),
-        };
-        let image = field("image", "shop@sha256:0123456789abcdef0123456789abcdef");
-        draft.set_comparison(vec![image.clone()], Vec::new());
-        assert!(!draft.needs_secrets());
-
-        draft.set_comparison(
-            vec![image.clone(), field("args", "--token abc")],
-            Vec::new(),
-        );
-        let long = format!("{} postgres://shop:open-sesame@db", "x".repeat(370));
-        let log = format!("password=correct horse\n{long}");
-        draft.add_log((PodSide::Canary, "app".into()), "pod".into(), &log);
-        assert!(draft.needs_secrets());
-        let stored = draft.for_storing(&SecretValues::of([&b"correct horse"[..]]));
-        assert_eq!(stored.diff, [image, field("args", "--token [hidden]")]);
-        assert_eq!(stored.logs[0].lines[0], "password=[hidden]");
-        assert!(!stored.logs[0].lines[1].contains("open"));
-        assert!(!draft.needs_secrets());
     }
 }

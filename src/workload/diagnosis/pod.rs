@@ -2,14 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
+use serde_json::Value;
 
 use super::trouble::is_kubelet_catching_up;
 use super::{Exit, Trouble};
 use crate::text::excerpt;
 use crate::time::Timestamp;
+use crate::workload::redaction::{SecretValues, written_credential};
 
-const MAX_WARNING_BYTES: usize = 400;
+/// Several times what is shown, since it is cleaned later.
+const MAX_WARNING_BYTES: usize = 1024;
 const MAX_PROBES: usize = 8;
 /// With which a container ends when the kubelet stops it: by itself, by SIGKILL or by SIGTERM.
 const STOPPED: [i32; 3] = [0, 137, 143];
@@ -38,6 +41,15 @@ struct Container {
     restart_policy: Option<String>,
     readiness_probe: Option<Probe>,
     startup_probe: Option<Probe>,
+    /// Those that are written out in its variables, and so are in no Secret.
+    #[serde(rename = "env", deserialize_with = "credentials_among")]
+    credentials: Vec<String>,
+}
+
+fn credentials_among<'de, D: Deserializer<'de>>(variables: D) -> Result<Vec<String>, D::Error> {
+    let variables = Option::<Vec<Value>>::deserialize(variables)?;
+    let credentials = variables.iter().flatten().filter_map(written_credential);
+    Ok(credentials.map(String::from).collect())
 }
 
 #[derive(Debug, Default, PartialEq, Deserialize)]
@@ -191,7 +203,12 @@ impl Pod {
                 let container = containers.iter().find(|found| found.name == status.name);
                 troubles.extend(container.and_then(|container| {
                     let runs_once = is_init && container.restart_policy.is_none();
-                    self.trouble(container, status, runs_once, warnings)
+                    let mut trouble = self.trouble(container, status, runs_once, warnings)?;
+                    if !container.credentials.is_empty() {
+                        let credentials = SecretValues::of(&container.credentials);
+                        trouble.said = trouble.said.map(|said| said.without(&credentials));
+                    }
+                    Some(trouble)
                 }));
             }
         }

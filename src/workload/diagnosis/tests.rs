@@ -10,8 +10,9 @@ const LATE: &str = "2027-01-01T11:00:00Z";
 fn troubles(mut container: Value, unready_since: &str, warnings: &Warnings) -> Vec<Trouble> {
     container["name"] = json!("app");
     let probe = json!({ "failureThreshold": 3 });
+    let variables = json!([{ "name": "DB_PASSWORD", "value": "written-out" }]);
     let pod = json!({
-        "spec": { "containers": [{ "name": "app", "readinessProbe": probe }] },
+        "spec": { "containers": [{ "name": "app", "readinessProbe": probe, "env": variables }] },
         "status": {
             "conditions": [{ "type": "Ready", "status": "False", "lastTransitionTime": unready_since }],
             "containerStatuses": [container],
@@ -44,12 +45,25 @@ fn only_a_container_that_was_ready_turns_a_pod_unready_by_itself() {
 }
 
 fn crash(message: &str) -> Arc<Trouble> {
-    Arc::new(Trouble::crash(Exit {
+    let exit = Exit {
         container: "app",
         code: 1,
         message,
         count: 1,
-    }))
+    };
+    Arc::new(Trouble::crash(exit).quoted_without_secrets())
+}
+
+#[test]
+fn a_finding_quotes_nothing_until_it_is_cleaned() {
+    let ended = json!({ "terminated": { "exitCode": 1, "message": "no written-out" } });
+    let found = troubles(json!({ "state": ended }), EARLY, &Warnings::default()).remove(0);
+    assert_eq!(found.finding, "Container app exited with code 1.");
+    assert!(!format!("{found:?}").contains("no "));
+    assert_eq!(
+        found.quoted_without_secrets().finding,
+        "Container app exited with code 1: \"no [hidden]\"."
+    );
 }
 
 #[test]
@@ -64,6 +78,7 @@ fn every_state_of_a_crash_loop_is_one_problem_that_lasts_from_the_third_exit() {
     ] {
         let status = json!({ "state": state, "lastState": ended, "restartCount": restarts });
         let found = troubles(status, EARLY, &Warnings::default()).remove(0);
+        let found = found.quoted_without_secrets();
         assert_eq!(
             found.finding,
             "Container app exited with code 1: \"no [2J db\"."
@@ -106,7 +121,8 @@ fn a_pull_error_reads_the_same_while_the_kubelet_backs_off() {
         found,
         Trouble::held_back("app", "ImagePullBackOff", &backing_off)
     );
-    assert!(found.unwrap().finding.ends_with("'shop:9': not found\"."));
+    let found = found.unwrap().quoted_without_secrets();
+    assert!(found.finding.ends_with("'shop:9': not found\"."));
 }
 
 #[test]

@@ -3,6 +3,7 @@
 use super::Shortage;
 use crate::api::ProblemReason as Reason;
 use crate::text::excerpt;
+use crate::workload::redaction::{Quote, SecretValues, Untrusted};
 
 const MAX_QUOTE_BYTES: usize = 250;
 const MAX_NAME_BYTES: usize = 63;
@@ -17,6 +18,8 @@ pub struct Trouble {
     pub exit_code: Option<i32>,
     /// A sentence that is safe to show.
     pub finding: String,
+    /// What the pod or Kubernetes said of it. The finding lacks this until it has been cleaned.
+    pub said: Option<Untrusted>,
     /// Waiting will not mend it.
     pub is_lasting: bool,
     /// Its container failed while the pod was ready.
@@ -36,25 +39,38 @@ pub struct Exit<'a> {
     pub count: u32,
 }
 
-/// `what`, and after it what somebody else `said`.
-fn finding(what: &str, said: &str) -> String {
-    match excerpt(said, MAX_QUOTE_BYTES).trim_end_matches('.') {
-        "" => format!("{what}."),
-        said => format!("{what}: \"{}\".", said.replace('"', "'")),
-    }
-}
-
 impl Trouble {
     pub(in crate::workload) fn of_pod(reason: Reason, what: &str, said: &str) -> Self {
         Self {
             reason,
             container: None,
             exit_code: None,
-            finding: finding(what, said),
+            finding: format!("{what}."),
+            said: Some(Untrusted::new(said)).filter(|said| said.size() > 0),
             is_lasting: false,
             was_ready: false,
             shortage: None,
         }
+    }
+
+    /// Ends the finding with the clean form of [`Self::said`].
+    pub(crate) fn quote(&mut self, quote: &Quote) {
+        let said = excerpt(quote.as_str(), MAX_QUOTE_BYTES).replace('"', "'");
+        let (what, said) = (
+            self.finding.trim_end_matches('.'),
+            said.trim_end_matches('.'),
+        );
+        if self.said.take().is_some() && !said.is_empty() {
+            self.finding = format!("{what}: \"{said}\".");
+        }
+    }
+
+    /// For a simulated pod, which has no Secrets.
+    pub(crate) fn quoted_without_secrets(mut self) -> Self {
+        if let Some(said) = &self.said {
+            self.quote(&said.cleaned(&SecretValues::default()));
+        }
+        self
     }
 
     /// `what` completes "Container NAME".

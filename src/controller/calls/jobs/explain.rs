@@ -10,6 +10,7 @@ use super::{JOB, Scene};
 use crate::api::ProblemReason;
 use crate::text::{ending, excerpt};
 use crate::workload::diagnosis::{self, Trouble, Warnings};
+use crate::workload::redaction::{Quote, SecretValues, Untrusted, written_credential};
 
 const MAX_LISTED: u32 = 20;
 const LOG_LINES: i64 = 10;
@@ -26,6 +27,17 @@ pub fn words(trouble: &Trouble) -> String {
 }
 
 impl Scene {
+    pub(super) async fn quote(&self, said: Untrusted) -> Quote {
+        self.kube().quote(&self.canary.namespace, said).await
+    }
+
+    async fn quoted(&self, mut trouble: Trouble) -> Trouble {
+        if let Some(said) = trouble.said.clone() {
+            trouble.quote(&self.quote(said).await);
+        }
+        trouble
+    }
+
     /// Completes "Job NAME".
     pub(super) async fn why_it_failed(&self, job: &Job, said: &str) -> String {
         let pod = self.newest_pod(job).await;
@@ -33,7 +45,8 @@ impl Scene {
             .as_ref()
             .and_then(|pod| Some((pod, first_failure(pod)?)))
         else {
-            return format!("failed: {}", excerpt(said, 200));
+            let said = self.quote(Untrusted::new(said)).await;
+            return format!("failed: {}", excerpt(said.as_str(), 200));
         };
         let is_plain_exit = |it: &Trouble| {
             matches!(
@@ -41,11 +54,10 @@ impl Scene {
                 ProblemReason::CrashLoop | ProblemReason::InitContainerFailed
             )
         };
-        match troubles(pod, &Warnings::default())
-            .iter()
-            .find(|it| !is_plain_exit(it))
-        {
-            Some(trouble) => format!("failed: {}", words(trouble)),
+        let trouble =
+            (troubles(pod, &Warnings::default()).into_iter()).find(|it| !is_plain_exit(it));
+        match trouble {
+            Some(trouble) => format!("failed: {}", words(&self.quoted(trouble).await)),
             None => format!(
                 "exited with code {code}{}",
                 self.end_of_log(job, pod, container).await
@@ -71,6 +83,11 @@ impl Scene {
     }
 
     pub(super) async fn why_it_does_not_start(&self, job: &Job) -> Option<Trouble> {
+        let trouble = self.obstacle(job).await?;
+        Some(self.quoted(trouble).await)
+    }
+
+    async fn obstacle(&self, job: &Job) -> Option<Trouble> {
         let Some(pod) = self.newest_pod(job).await else {
             let events = self.warnings_about(job, job.uid()?).await;
             let refusal = events
@@ -147,18 +164,28 @@ impl Scene {
                 .map_err(kube::Error::ReadEvents)?;
             Ok(log)
         };
-        match self
-            .kube()
-            .send("read the log of", &self.key(JOB, &job.name_any()), read)
-            .await
-        {
-            Ok(log) => match ending(&String::from_utf8_lossy(&log), QUOTED_LOG_BYTES).as_str() {
-                "" => ", and its log is empty".into(),
-                end => format!(", and its log ends: \"{end}\""),
-            },
-            Err(error) => format!(" ({error})"),
+        let key = self.key(JOB, &job.name_any());
+        let log = match self.kube().send("read the log of", &key, read).await {
+            Ok(log) => Untrusted::log(&String::from_utf8_lossy(&log)),
+            Err(error) => return format!(" ({error})"),
+        };
+        let log = log.without(&written_credentials(pod));
+        let log = self.quote(log).await;
+        match ending(log.as_str(), QUOTED_LOG_BYTES).as_str() {
+            "" => ", and its log is empty".into(),
+            end => format!(", and its log ends: \"{end}\""),
         }
     }
+}
+
+fn written_credentials(pod: &Pod) -> SecretValues {
+    let containers = pod
+        .spec
+        .iter()
+        .flat_map(|spec| (spec.containers.iter()).chain(spec.init_containers.iter().flatten()));
+    let variables = containers.flat_map(|container| container.env.iter().flatten());
+    let variables = Vec::from_iter(variables.map(|variable| json!(variable)));
+    SecretValues::of(variables.iter().filter_map(written_credential))
 }
 
 fn troubles(pod: &Pod, warnings: &Warnings) -> Vec<Trouble> {

@@ -18,6 +18,7 @@ use crate::rollout::{CallKey, Notice};
 use crate::time::human;
 use crate::workload::diagnosis::Trouble;
 use crate::workload::job::{self, FAILURE_ANNOTATION, Order, Outcome};
+use crate::workload::redaction::Untrusted;
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 const DIAGNOSIS_INTERVAL: Duration = Duration::from_secs(3);
@@ -148,7 +149,13 @@ impl Scene {
         };
         let failure = match job::outcome(&job) {
             Outcome::Passed => return Ok(Some(Answer::Passed)),
-            Outcome::Stopped(answer) => return Ok(Some(Answer::Failed(answer))),
+            // An older version may have written it, without cleaning it.
+            Outcome::Stopped(answer) => {
+                let lead = format!("Job {name} ");
+                let said = Untrusted::new(answer.strip_prefix(&lead).unwrap_or(&answer));
+                let said = self.quote(said).await;
+                return Ok(Some(Answer::Failed(lead + said.as_str())));
+            }
             Outcome::Failed(said) => {
                 return Ok(Some(Answer::Failed(format!(
                     "Job {name} {}",

@@ -193,7 +193,7 @@ async fn sends_headers_and_credentials_and_never_shows_them() {
     let (request, reading) = authenticate(&secret, reply(401, "T0KEN has expired")).await;
     assert_eq!(request.header("authorization"), ["Bearer T0KEN"]);
     assert_eq!(request.header("x-scope-orgid"), ["a", "b"]);
-    let expected = "HTTP 401: *** has expired";
+    let expected = "HTTP 401: [hidden] has expired";
     assert_eq!(reading, Reading::Unavailable(expected.into()));
 
     let (request, _) = authenticate(&secret[..2], ok(vector(&[]))).await;
