@@ -220,7 +220,7 @@ async fn check_runs_each_query_against_the_primary_and_names_why_it_has_no_data(
         r#"pod="a" matches nothing"#,
         "its series have no label pod",
         r#"that label has values such as "200""#,
-        "no bucket between 100 and 1000 ms",
+        "no bucket between 300 and 1200 ms",
     ] {
         assert_mentions(&told, cause);
     }
