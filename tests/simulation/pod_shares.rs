@@ -143,3 +143,20 @@ fn a_stateful_set_goes_back_after_a_failed_promotion_and_after_a_push_during_one
     story.ends(Phase::Failed, Reason::ChecksFailed, V1);
     assert_eq!(story.status().history[1].reason, Reason::Superseded);
 }
+
+#[test]
+fn an_apply_with_replicas_does_not_put_a_rejected_worker_to_work() {
+    let mut story = start("Deployment", 4, json!({}));
+    story.push(V2);
+    story.run_to(Phase::Progressing);
+    story.command(Verb::Abort);
+    story.ends(Phase::Failed, Reason::Aborted, V1);
+    story
+        .sim
+        .change()
+        .deployment(Role::Canary)
+        .unwrap()
+        .scale(4);
+    story.settle();
+    assert_eq!(story.sim.cluster().target.as_ref().unwrap().replicas, 0);
+}

@@ -15,7 +15,10 @@ pub fn run(cx: &mut Context, state: &mut State, verdict: &Verdict) -> Option<Sta
         // Flagger leaves the canary serving after a failed promotion. It does while it can.
         state.steer(cx, state.traffic.present());
     }
-    let live = unjudged_revision(cx, state, verdict)?;
+    let Some(live) = unjudged_revision(cx, state, verdict) else {
+        stop_rejected_worker(cx, state);
+        return None;
+    };
     Some(
         if state.workloads.revisions().is_promoted(live) && state.traffic.reaches_canary() {
             let verdict = revert(cx, state, live);
@@ -47,6 +50,19 @@ pub fn watch_config(cx: &mut Context, state: &mut State) {
         workloads.revisions().promoted(),
     );
     (state.notifications).owe_alert(cx, severity, cause, promoted, None);
+}
+
+/// A worker's pods need no route to take work, so an apply that sets `replicas` would release them.
+fn stop_rejected_worker(cx: &mut Context, state: &mut State) {
+    let revisions = state.workloads.revisions();
+    let is_rejected = (revisions.live(cx)).is_ok_and(|live| !revisions.is_promoted(live));
+    if is_rejected
+        && cx.plan.trades_replicas()
+        && !state.traffic.reaches_canary()
+        && state.workloads.primary_serves(cx)
+    {
+        state.workloads.stop_canary(cx);
+    }
 }
 
 /// A revision that an invalid spec ended was never judged, so it runs again once that is fixed.
