@@ -617,9 +617,7 @@ spec:
                 - traefik
                 type: string
               revertOnDeletion:
-                description: >-
-                  Hands traffic back to the target when the Canary is deleted. Without it,
-                  deleting the Canary stops the service.
+                description: Has no effect. Deleting a Canary always hands the traffic back to the target.
                 type: boolean
               rolloutDeadline:
                 description: >-
@@ -648,8 +646,7 @@ spec:
               routeRefs:
                 description: >-
                   Your own Gateway API routes that lead to the apex Service. Serin splits their
-                  references to it during a rollout, and generates no route. This implies
-                  revertOnDeletion.
+                  references to it during a rollout, and generates no route.
                 items:
                   description: A Gateway API route in the Canary's namespace.
                   properties:

@@ -47,7 +47,6 @@ spec:
     name: shop
   metricsServer: http://prometheus.monitoring:9090
   # Without this, deleting the Canary stops the service.
-  revertOnDeletion: true
   service:
     port: 80
     targetPort: http

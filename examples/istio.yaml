@@ -66,7 +66,6 @@ spec:
     kind: HorizontalPodAutoscaler
     name: orders
   # Without this, deleting the Canary stops the service.
-  revertOnDeletion: true
   service:
     port: 80
     targetPort: http

@@ -60,7 +60,6 @@ spec:
     kind: Deployment
     name: shop
   # Without this, deleting the Canary stops the service.
-  revertOnDeletion: true
   service:
     port: 80
     targetPort: http

@@ -48,7 +48,6 @@ spec:
     apiVersion: apps/v1
     kind: Deployment
     name: shop
-  revertOnDeletion: true
   service:
     port: 80
     targetPort: 8080

@@ -43,7 +43,6 @@ spec:
   provider: apisix
   targetRef: { apiVersion: apps/v1, kind: Deployment, name: shop }
   routeRef: { apiVersion: apisix.apache.org/v2, kind: ApisixRoute, name: shop }
-  revertOnDeletion: true
   service:
     port: 80
     targetPort: http

@@ -34,7 +34,6 @@ metadata:
 spec:
   provider: contour
   targetRef: { apiVersion: apps/v1, kind: Deployment, name: shop }
-  revertOnDeletion: true
   service:
     port: 80
     targetPort: http

@@ -39,7 +39,6 @@ metadata:
 spec:
   provider: gloo
   targetRef: { apiVersion: apps/v1, kind: Deployment, name: shop }
-  revertOnDeletion: true
   service:
     port: 80
     targetPort: http

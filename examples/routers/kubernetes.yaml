@@ -27,7 +27,6 @@ metadata:
 spec:
   provider: kubernetes
   targetRef: { apiVersion: apps/v1, kind: Deployment, name: shop }
-  revertOnDeletion: true
   service:
     port: 80
     targetPort: http

@@ -41,7 +41,6 @@ spec:
   provider: nginx
   targetRef: { apiVersion: apps/v1, kind: Deployment, name: shop }
   ingressRef: { apiVersion: networking.k8s.io/v1, kind: Ingress, name: shop }
-  revertOnDeletion: true
   service:
     port: 80
     targetPort: http

@@ -25,7 +25,6 @@ metadata:
 spec:
   provider: osm
   targetRef: { apiVersion: apps/v1, kind: Deployment, name: shop }
-  revertOnDeletion: true
   service:
     port: 80
     targetPort: http

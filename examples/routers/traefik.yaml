@@ -37,7 +37,6 @@ metadata:
 spec:
   provider: traefik
   targetRef: { apiVersion: apps/v1, kind: Deployment, name: shop }
-  revertOnDeletion: true
   service:
     port: 80
     targetPort: http

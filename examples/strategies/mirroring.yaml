@@ -26,7 +26,6 @@ metadata:
 spec:
   provider: istio
   targetRef: { apiVersion: apps/v1, kind: Deployment, name: shop }
-  revertOnDeletion: true
   service:
     port: 80
     targetPort: http

@@ -29,7 +29,6 @@ metadata:
 spec:
   provider: kubernetes
   targetRef: { apiVersion: apps/v1, kind: DaemonSet, name: cache }
-  revertOnDeletion: true
   service: { port: 80, targetPort: http }
   analysis:
     threshold: 2

@@ -47,7 +47,6 @@ spec:
     primaryScalerReplicas: { minReplicas: 2, maxReplicas: 10 }
     primaryScalerQueries:
       backlog: sum(outbox_size{service="mailer-primary"})
-  revertOnDeletion: true
   service: { port: 80, targetPort: http }
   analysis:
     threshold: 2

@@ -15,7 +15,6 @@ metadata:
 spec:
   provider: istio
   targetRef: { apiVersion: v1, kind: Service, name: ledger }
-  revertOnDeletion: true
   service: { port: 80 }
   analysis:
     threshold: 2

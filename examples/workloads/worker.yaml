@@ -26,7 +26,6 @@ metadata:
 spec:
   provider: replicas
   targetRef: { apiVersion: apps/v1, kind: Deployment, name: mailer }
-  revertOnDeletion: true
   analysis:
     threshold: 2
     stepWeights: [25, 50]

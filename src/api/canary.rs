@@ -73,7 +73,7 @@ pub struct CanarySpec {
     /// The ApisixRoute that the apisix provider copies.
     pub route_ref: Option<ObjectRef>,
     /// Your own Gateway API routes that lead to the apex Service. Serin splits their references to it
-    /// during a rollout, and generates no route. This implies revertOnDeletion.
+    /// during a rollout, and generates no route.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub route_refs: Vec<RouteRef>,
     /// The Gloo Upstream whose settings the generated Upstreams take.
@@ -93,8 +93,7 @@ pub struct CanarySpec {
     /// What to do when the cluster has no room for a new pod: wait (the default) until the deadline,
     /// borrow replicas of the primary but for the last, or replace that one too, with downtime.
     pub on_unschedulable: Option<OnUnschedulable>,
-    /// Hands traffic back to the target when the Canary is deleted. Without it, deleting the Canary
-    /// stops the service.
+    /// Has no effect. Deleting a Canary always hands the traffic back to the target.
     #[serde(default)]
     pub revert_on_deletion: bool,
     /// Freezes the Canary as it is, traffic weights and deadlines included.

@@ -42,7 +42,6 @@ use crate::outbound::cloud::Identity;
 use crate::outbound::http::{self, Destinations};
 use crate::plan::Settings;
 
-const FINALIZER: &str = "finalizer.flagger.app";
 const EVENT_FLUSH_LIMIT: Duration = Duration::from_secs(1);
 /// After a start, thousands of Canaries at rest would each hold a reconcile's memory at once.
 const PATIENT_RECONCILES_PER_NAMESPACE: usize = 16;

@@ -89,7 +89,6 @@ pub struct Plan {
     pub fail_fast: bool,
     pub on_unschedulable: OnUnschedulable,
     pub suspend: bool,
-    pub revert_on_deletion: bool,
     pub hooks: Vec<Hook>,
     pub metrics: Vec<Metric>,
     /// Set if the requests are counted, which `guard` and `minRequests` need.

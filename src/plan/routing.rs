@@ -13,7 +13,7 @@ pub enum Routing {
     Matched { canary: u8 },
     /// Everything to the primary Service, and copies to the canary's.
     Mirrored,
-    /// After `revertOnDeletion`: everything to the apex Service.
+    /// Once the Canary is deleted: everything to the apex Service.
     Released,
 }
 

@@ -123,8 +123,14 @@ pub enum Action {
     },
     /// Make this the Canary's ticket, or remove it, on condition that it is as last seen.
     PostTicket(Option<Box<Ticket>>),
+    /// Write this snapshot's template into a target that is released in place.
+    RestoreTemplate(RevisionId),
     /// Delete all that Serin made but the apex Service and the route, then remove the finalizer.
     Dismantle,
+    /// Delete all that Serin made, give the user's objects back, then remove the finalizer.
+    RemoveAll,
+    /// Put this note on the primary, see that it outlives the Canary, then remove the finalizer.
+    Leave(String),
 }
 
 impl Action {

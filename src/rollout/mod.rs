@@ -82,6 +82,7 @@ fn reconcile(cx: &mut Context, state: &mut State, stage: &mut Stage) {
         state.notifications.call_post_rollout(cx);
         stages::maintaining::run(cx, state, stage);
     }
+    stages::maintaining::keep_finalizer(cx, state);
     state.policies.post_ticket(cx, stage);
     status::announce_invalid_spec(cx, state, stage);
     state.notifications.deliver_alerts(cx);

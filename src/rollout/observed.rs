@@ -40,8 +40,8 @@ pub struct Observed {
     pub snapshots: BTreeMap<RevisionId, Seen<StoredSnapshot>>,
     /// The one on the Canary.
     pub restore_point: Option<RestorePoint>,
-    /// Its copy on the primary's Service, for a Canary that came back from Git and not from a backup.
-    pub restore_point_of_service: Option<RestorePoint>,
+    /// Its copy on the primary or its Service, for a Canary that came back from Git and not from a backup.
+    pub restore_point_of_primary: Option<RestorePoint>,
     /// The policies that select the Canary, or why that cannot be told.
     pub policies: Result<Vec<Arc<Policy>>, String>,
     /// What the tickets of all Canaries mean for this one.

@@ -109,8 +109,12 @@ pub struct AnalysisStep {
 pub enum Termination {
     HandingBack,
     Dismantling,
+    /// Returning the traffic to the primary, because the target does not take over for this reason.
+    Withdrawing(LastWord),
     /// Releasing the finalizer with the primary in place, for this reason.
     Leaving(LastWord),
+    /// Deleting all that Serin made, because the target is gone too.
+    Removing,
 }
 
 /// A [`Cause`] of which only the message is stored, since the Canary is about to go.
@@ -120,6 +124,15 @@ pub struct LastWord {
     pub message: String,
     #[serde(skip)]
     pub quoted_problems: Vec<(Role, ProblemReason)>,
+}
+
+impl From<Cause> for LastWord {
+    fn from(cause: Cause) -> Self {
+        Self {
+            message: cause.message,
+            quoted_problems: cause.quoted_problems,
+        }
+    }
 }
 
 impl Default for Stage {

@@ -302,7 +302,7 @@ impl Cluster {
             has_former_scaler: false,
             snapshots: memory.snapshots().iter().map(snapshot).collect(),
             restore_point: self.canary.restore_point.clone(),
-            restore_point_of_service: None,
+            restore_point_of_primary: None,
             policies: self.policies.clone(),
             place: Ok(self
                 .board
@@ -354,7 +354,9 @@ impl Cluster {
         match write {
             Write::Status => {}
             Write::Action(Action::AddFinalizer) => self.canary.has_finalizer = true,
-            Write::Action(Action::RemoveFinalizer) => self.canary.has_finalizer = false,
+            Write::Action(Action::RemoveFinalizer | Action::Leave(_)) => {
+                self.canary.has_finalizer = false
+            }
             Write::Action(Action::KeepRestorePoint(point)) => {
                 self.canary.restore_point = Some(point.clone())
             }
@@ -411,7 +413,11 @@ impl Cluster {
                 *ticket.clone(),
                 now.as_micros().unsigned_abs(),
             ),
-            Write::Action(Action::Dismantle) => {
+            Write::Action(Action::RestoreTemplate(id)) => {
+                let &(release, _) = self.snapshots.get(id).ok_or("its snapshot is gone")?;
+                self.push(release);
+            }
+            Write::Action(Action::Dismantle | Action::RemoveAll) => {
                 (self.primary, self.canary.has_finalizer) = (None, false);
                 self.snapshots.clear();
             }

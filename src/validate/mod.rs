@@ -132,10 +132,6 @@ impl Plan {
             fail_fast: spec.fail_fast,
             on_unschedulable: spec.on_unschedulable.unwrap_or_default(),
             suspend: spec.suspend,
-            // Without the finalizer, a deletion would leave the user's own objects half changed.
-            revert_on_deletion: spec.revert_on_deletion
-                || !own_routes.is_empty()
-                || kind.in_place().is_some(),
             own_routes,
             hooks: hooks::planned(spec, settings)?,
             metrics: Vec::new(),

@@ -8,7 +8,9 @@ use super::advice::quoted;
 use super::stored::StoredCanary;
 use super::style::brief;
 use super::{Invocation, overdue};
-use crate::api::{COMMAND_ANNOTATION, CanaryRequests, Command, Phase, TargetKind, Verb};
+use crate::api::{
+    COMMAND_ANNOTATION, CanaryRequests, Command, Phase, Reason, TargetKind, Verb, release_command,
+};
 use crate::plan::Provider;
 use crate::rollout::{HEARTBEAT, Subject};
 use crate::time::Timestamp;
@@ -42,8 +44,8 @@ pub struct Remedy {
 const FLAGS: &str = "\0";
 
 impl Silence {
-    /// In this order, they return the traffic to the primary. Empty if there is none to return, or
-    /// if the primary could not serve it.
+    /// In this order, they return the traffic to the primary, if there is any and the primary can
+    /// serve it, and end a deletion.
     pub fn remedies(&self, invocation: &Invocation) -> Vec<Remedy> {
         let for_cluster = |remedy: &Remedy| Remedy {
             command: remedy.command.replace(FLAGS, invocation.flags()),
@@ -82,12 +84,17 @@ pub fn silence(canary: &StoredCanary, now: Timestamp) -> Option<Silence> {
     };
     let subject = canary.subject.as_ref();
     let subject = subject.filter(|_| share.is_some() && primary_serves);
+    let mut by_hand = subject.map_or_else(Vec::new, |subject| Kubectl { canary }.by_hand(subject));
+    by_hand.extend(canary.deleted.map(|_| Remedy {
+        command: release_command(&quoted(&canary.namespace), &quoted(&canary.name), FLAGS),
+        effect: "let the Canary go; the primary serves until the target is deleted",
+    }));
     Some(Silence {
         lasted,
         is_split: share.is_some(),
         cause,
         traffic,
-        by_hand: subject.map_or_else(Vec::new, |subject| Kubectl { canary }.by_hand(subject)),
+        by_hand,
     })
 }
 
@@ -96,7 +103,17 @@ fn missed(canary: &StoredCanary, now: Timestamp) -> Option<(Duration, String)> {
     let due = rollout.and_then(|rollout| rollout.next.max(rollout.heartbeat));
     let unheard = due.map(|due| now.since(due));
     let late = overdue(canary, now);
+    // For a Canary that it does not manage, the controller writes only a message.
+    let is_answered = canary.status.phase == Some(Phase::Terminating)
+        || canary.status.reason == Some(Reason::NotManaged);
+    let unanswered = canary
+        .deleted
+        .filter(|_| !is_answered)
+        .map(|at| now.since(at));
     let (lasted, what) = match unheard.filter(|unheard| *unheard > HEARTBEAT + GRACE) {
+        _ if let Some(age) = unanswered.filter(|age| *age > GRACE) => {
+            (age, "this Canary was deleted")
+        }
         Some(unheard) if unheard > late => (unheard, "its next check or step was due"),
         _ if !late.is_zero() => (late, "a deadline passed"),
         _ => return None,

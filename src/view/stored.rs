@@ -5,9 +5,12 @@ use kube::api::DynamicObject;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use crate::api::{CanaryStatus, ConditionStatus, ConditionType, Reason, Requests, TargetKind};
+use crate::api::{
+    CanaryStatus, ConditionStatus, ConditionType, FINALIZER, Reason, Requests, TargetKind,
+};
 use crate::rollout::Subject;
 use crate::text::excerpt;
+use crate::time::Timestamp;
 
 /// Above any text that the controller writes into status.
 pub(super) const MAX_TEXT_BYTES: usize = 2000;
@@ -26,6 +29,9 @@ pub struct StoredCanary {
     pub generation: Option<i64>,
     #[serde(skip)]
     pub requests: Requests,
+    /// When it was deleted, while Serin's finalizer keeps it.
+    #[serde(skip)]
+    pub deleted: Option<Timestamp>,
     /// False for a kind of target that runs no earlier revision without an edit of its template.
     #[serde(skip)]
     pub can_undo: bool,
@@ -65,6 +71,9 @@ impl From<DynamicObject> for StoredCanary {
             version: object.resource_version().unwrap_or_default(),
             generation: object.metadata.generation,
             requests: Requests::of(object.annotations()),
+            deleted: (object.metadata.deletion_timestamp.as_ref())
+                .filter(|_| object.finalizers().iter().any(|name| name == FINALIZER))
+                .map(Timestamp::from),
             can_undo: !TargetKind::deserialize(&object.data["spec"]["targetRef"]["kind"])
                 .is_ok_and(TargetKind::divides_ordinals),
         }

@@ -186,7 +186,7 @@ mod tests {
             owner: &Owner {
                 name: "shop.".repeat(50),
                 uid: "u".into(),
-                collects_garbage: false,
+                target: None,
             },
             call: "0123456789abcdef",
             turn: u32::MAX,

@@ -24,7 +24,7 @@ mod template;
 pub(crate) use self::keda::about_primary;
 
 pub use self::kinds::service as service_target;
-pub use self::owner::{OWNER_LABEL, Owner};
+pub use self::owner::{LEFT_ANNOTATION, OWNER_LABEL, Owner};
 pub use self::pod_set::{PodSet, Workload};
 pub use self::ports::Ports;
 pub(crate) use self::restore_point::RESTORE_POINT_ANNOTATION;

@@ -1,4 +1,7 @@
 //! How an object says which Canary made it.
+//!
+//! It has two owners, the Canary and the target. Kubernetes collects an object only once all its
+//! owners are gone, so deleting either one stops nothing, and deleting both leaves nothing.
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::{ObjectMeta, OwnerReference};
 
@@ -7,6 +10,8 @@ use crate::object::Kind;
 use crate::plan::Plan;
 
 pub const OWNER_LABEL: &str = "serin.flagger.app/canary";
+/// On a primary that has outlived its Canary: why it still serves, and what to do.
+pub const LEFT_ANNOTATION: &str = "serin.flagger.app/left-serving";
 pub(super) const LONGEST_LABEL_VALUE: usize = 63;
 
 /// A Canary, as the maker of objects.
@@ -14,8 +19,8 @@ pub(super) const LONGEST_LABEL_VALUE: usize = 63;
 pub struct Owner {
     pub name: String,
     pub uid: String,
-    /// False with `revertOnDeletion`, so that garbage collection cannot take what still serves.
-    pub collects_garbage: bool,
+    /// The second owner, while it exists and is not being deleted.
+    pub target: Option<OwnerReference>,
 }
 
 impl Owner {
@@ -23,8 +28,25 @@ impl Owner {
         Self {
             name: plan.name.clone(),
             uid: uid.into(),
-            collects_garbage: !plan.revert_on_deletion,
+            target: None,
         }
+    }
+
+    pub(crate) fn with_target(self, plan: &Plan, uid: Option<String>) -> Self {
+        let kind = Kind::from(plan.target_kind);
+        let target = uid.map(|uid| OwnerReference {
+            api_version: kind.api_version(),
+            kind: kind.kind.into(),
+            name: plan.target.clone(),
+            uid,
+            ..OwnerReference::default()
+        });
+        Self { target, ..self }
+    }
+
+    /// Whether an object with these owners has yet to get the target as one.
+    pub(crate) fn target_is_missing_from(&self, uids: &[String]) -> bool {
+        (self.target.iter()).any(|target| !uids.contains(&target.uid))
     }
 
     pub fn label_value(&self) -> String {
@@ -54,8 +76,15 @@ impl Owner {
     pub(crate) fn mark(&self, metadata: &mut ObjectMeta) {
         (metadata.labels.get_or_insert_default()).insert(OWNER_LABEL.into(), self.label_value());
         let owners = metadata.owner_references.get_or_insert_default();
-        owners.retain(|owner| owner.uid != self.uid);
-        owners.extend(self.collects_garbage.then(|| self.reference()));
+        for wanted in self.references() {
+            // This also drops an earlier owner of the same name.
+            owners.retain(|owner| (&owner.kind, &owner.name) != (&wanted.kind, &wanted.name));
+            owners.push(wanted);
+        }
+    }
+
+    fn references(&self) -> impl Iterator<Item = OwnerReference> {
+        [self.reference()].into_iter().chain(self.target.clone())
     }
 
     /// The metadata of an object that this Canary creates.
@@ -63,7 +92,7 @@ impl Owner {
         ObjectMeta {
             name: Some(name),
             labels: Some([(OWNER_LABEL.into(), self.label_value())].into()),
-            owner_references: self.collects_garbage.then(|| vec![self.reference()]),
+            owner_references: Some(self.references().collect()),
             ..ObjectMeta::default()
         }
     }

@@ -349,7 +349,7 @@ mod tests {
         let owner = Owner {
             name: "shop".into(),
             uid: "1".into(),
-            collects_garbage: true,
+            target: None,
         };
         let mut primary = PodSet::new_primary(
             target.kind,
@@ -393,7 +393,7 @@ mod tests {
         let owner = Owner {
             name: "shop".into(),
             uid: "1".into(),
-            collects_garbage: true,
+            target: None,
         };
         let snapshot = |selector: Value, labels: Value| Snapshot {
             revision: Revision::new(labels.to_string(), [].into()),

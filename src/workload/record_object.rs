@@ -29,7 +29,7 @@ pub fn name(canary: &str, number: u32) -> String {
     super::suffixed(canary, &format!("record-{}", slot(number)))
 }
 
-/// It always goes with its Canary, also under `revertOnDeletion`.
+/// It goes with its Canary, whatever becomes of the target.
 pub fn of(owner: &Owner, record: &RolloutRecord) -> ControllerRevision {
     let text = serde_json::to_string(record).unwrap_or_default();
     ControllerRevision {

@@ -143,7 +143,10 @@ fn plan_shows_the_steps_and_both_durations() {
         + "      - {name: more, type: confirm-traffic-increase, onDeadline: proceed}\n"
         + "      - {name: smoke, type: pre-rollout, url: 'http://tests.invalid'}\n"
         + "      - {name: load, url: 'http://tests.invalid'}\n";
-    let skipping = EXAMPLE.replace("revertOnDeletion", "suspend: true\n  skipAnalysis");
+    let skipping = EXAMPLE.replace(
+        "  analysis:",
+        "  suspend: true\n  skipAnalysis: true\n  analysis:",
+    );
     let blue_green = EXAMPLE.replace("stepWeights: [10, 25, 50]", "iterations: 3");
     let file = [EXAMPLE, &gated, &skipping, &blue_green].join("---\n");
     assert_snapshot("plan", stdout(&serin(&["plan", "-n", "prod", "-"], file)));

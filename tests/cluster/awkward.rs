@@ -171,8 +171,7 @@ async fn whole_life(seed: u64) {
     );
 
     // Suspended, so that the three objects change as one revision.
-    app.edit(json!({ "suspend": true, "revertOnDeletion": true }))
-        .await;
+    app.edit(json!({ "suspend": true })).await;
     app.reason(Reason::Suspended).await;
     apply(&second).await;
     app.edit(json!({ "suspend": false })).await;

@@ -22,7 +22,7 @@ async fn start<'a>(
 #[tokio::test]
 async fn a_daemon_set_is_promoted_rolled_back_and_handed_back_without_a_failed_request() {
     let ns = Namespace::managed().await;
-    let changes = merged(manual_gate(), json!({ "revertOnDeletion": true }));
+    let changes = manual_gate();
     let app = start(&ns, "DaemonSet", deployment("shop"), changes).await;
     ns.until("DaemonSet", "shop", STOPPED, json!("true")).await;
     let traffic = app.traffic().await;

@@ -61,7 +61,7 @@ impl Knative {
 
     /// A Revision for each new template. One whose image is `broken` never gets ready.
     async fn play_controller(&self) {
-        let (mut last, mut count) = (Value::Null, 0);
+        let (mut last, mut count, mut last_ready) = (Value::Null, 0, 0);
         loop {
             let service = self.service().await;
             if last != service["spec"]["template"] {
@@ -77,6 +77,9 @@ impl Knative {
                     }
                     false => json!({ "type": "Ready", "status": "True" }),
                 };
+                if ready["status"] == "True" {
+                    last_ready = count;
+                }
                 let status = Patch::Merge(json!({ "status": { "conditions": [ready] } }));
                 self.revisions
                     .patch_status(&name, &Default::default(), &status)
@@ -102,6 +105,7 @@ impl Knative {
             assert_eq!(total, 100, "{traffic}");
             let status = json!({
                 "observedGeneration": service["metadata"]["generation"], "latestCreatedRevisionName": latest,
+                "latestReadyRevisionName": format!("shop-{last_ready}"),
                 "traffic": traffic, "conditions": [{ "type": "RoutesReady", "status": "True" }],
             });
             if status != service["status"] {
@@ -181,12 +185,11 @@ async fn revisions_are_named_tags_stay_and_the_traffic_is_given_back() {
             json!([["shop-1", 100], ["first", 0]])
         );
 
-        knative.push("app:1").await;
-        app.reason(Reason::Reverted).await;
         assert!(ns.list("Service", "").await.is_empty());
         ns.delete("Canary", "shop").await;
         ns.until_gone("Canary", "shop").await;
         let after = knative.service().await;
+        assert_eq!(after["spec"]["template"]["spec"], template("app:1")["spec"]);
         assert_eq!(
             (&after["spec"]["traffic"], &after["metadata"]["annotations"]),
             (&own, &Value::Null)

@@ -196,12 +196,7 @@ async fn a_route_that_would_lose_a_rule_blocks_and_one_that_would_not_comes_back
     };
     let before = own().await;
 
-    let app = App::canary(
-        &ns,
-        "shop",
-        json!({ "revertOnDeletion": true, "service": { "targetPort": null } }),
-    )
-    .await;
+    let app = App::canary(&ns, "shop", json!({ "service": { "targetPort": null } })).await;
     let blocked = app.reason(Reason::AdoptionBlocked).await;
     assert_eq!(
         losses(&blocked),

@@ -4,7 +4,7 @@ use crate::commands::manual_gate;
 use crate::onboarding::running_app;
 use crate::support::*;
 
-fn own(route: &str) -> Value {
+pub fn own(route: &str) -> Value {
     let routes = json!([{ "kind": "HTTPRoute", "name": route }]);
     json!({ "routeRefs": routes, "service": { "hosts": null, "gatewayRefs": null } })
 }

@@ -21,7 +21,7 @@ async fn traefik_splits_requests_and_judges_the_canary_by_its_own_metrics() {
         "metrics": [success_rate(), latency],
         "webhooks": [gate.hook("confirm-promotion")],
     });
-    let own = json!({ "revertOnDeletion": true, "analysis": analysis });
+    let own = json!({ "analysis": analysis });
     let app = App::start(&ns, merged(routed_by("traefik"), own)).await;
     let rule = json!({
         "kind": "Rule",

@@ -89,6 +89,37 @@ async fn behind_a_gateway_it_is_rolled_back_and_promoted_across_kills() {
 }
 
 #[tokio::test]
+async fn a_deletion_at_a_gate_writes_the_promoted_template_back_and_lifts_the_hold() {
+    let ns = Namespace::managed().await;
+    create(&ns, json!({})).await;
+    until_pods_run(&ns, [1, 1, 1]).await;
+    let before = ns.get(KIND, "shop").await;
+    let app = canary(&ns, manual_gate()).await;
+    app.initialized().await;
+    let traffic = app.traffic().await;
+    app.release(2).await;
+    app.at_gate("confirm-promotion").await;
+    let partition = json!({ "rollingUpdate": { "partition": 0 } });
+    let manifest = json!({ "apiVersion": "apps/v1", "kind": KIND, "metadata": { "name": "shop" }, "spec": { "updateStrategy": partition } });
+    let apply = format!("echo '{manifest}' | kubectl apply -n $NAMESPACE --server-side -f -");
+    let refusal = ns.shell(&ns.folder(), &apply).exits(1).await;
+    assert_mentions(&refusal, "leave this field out of your manifest");
+
+    let oldest = ns.get("Pod", "shop-0").await["metadata"]["uid"].take();
+    ns.delete("Canary", "shop").await;
+    ns.until_gone("Canary", "shop").await;
+    let after = ns.get(KIND, "shop").await;
+    assert_eq!(after["spec"], before["spec"]);
+    assert!(!after["metadata"].to_string().contains("serin"), "{after}");
+    until_pods_run(&ns, [1, 1, 1]).await;
+    assert_eq!(ns.get("Pod", "shop-0").await["metadata"]["uid"], oldest);
+    traffic.until("version 1", |answer| answer.is_from(1)).await;
+    traffic.assert_none_failed();
+    app.release(3).await;
+    until_pods_run(&ns, [3, 3, 3]).await;
+}
+
+#[tokio::test]
 async fn a_stuck_pod_is_brought_back_with_its_claim_and_the_next_push_works() {
     let ns = Namespace::managed().await;
     let claim = json!({ "accessModes": ["ReadWriteOnce"], "resources": { "requests": { "storage": "1Mi" } } });

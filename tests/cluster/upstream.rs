@@ -280,7 +280,7 @@ async fn kuma_keeps_a_name_to_the_namespace_that_had_it_first() {
         Namespace::named("kuma-latecomer").await.into_managed(),
     );
     create_catch_all("default");
-    let changes = merged(routed_by("kuma"), json!({ "revertOnDeletion": true }));
+    let changes = routed_by("kuma");
     let route = async || ns.get_as(route_kind("kuma"), "cart").await;
     App::start_from(&ns, deployment("cart"), changes.clone()).await;
     let mesh = json!({ "metadata": { "annotations": { "kuma.io/mesh": "retail" } } });

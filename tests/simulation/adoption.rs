@@ -13,7 +13,7 @@ fn loss(reason: LossReason) -> Loss {
 
 /// The app has run for a while before the controller first sees its Canary.
 fn running(loss: Loss) -> Story {
-    let mut story = Story::new(&json!({ "revertOnDeletion": true }), 2, Strategy::default());
+    let mut story = Story::new(&json!({}), 2, Strategy::default());
     story.crash(secs(10));
     let cluster = story.sim.change();
     (cluster.losses, cluster.target_is_older) = (vec![loss], true);

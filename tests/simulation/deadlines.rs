@@ -320,12 +320,14 @@ fn a_written_promotion_finishes_after_ends_by() {
 
 #[test]
 fn the_finalizer_is_released_with_the_primary_serving() {
-    let mut story = Story::initialized(json!({ "revertOnDeletion": true }));
+    let mut story = Story::initialized(json!({}));
     story.sim.world.flaws.insert((V1, Flaw::Crashes));
     story.sim.change().canary.deleting = true;
     let waiting = reach(&mut story, "finalizer");
-    story.run_until(|story| story.sim.cluster().canary.is_gone());
+    story.run_until(|story| story.sim.cluster().target.as_ref().unwrap().replicas == 0);
     assert_eq!(story.sim.now(), waiting.since + secs(60));
+    story.run_for(secs(1));
+    assert!(story.sim.cluster().canary.is_gone());
     assert_eq!(
         story.sim.cluster().gateway.effective,
         Some(Routing::Split { canary: 0 })

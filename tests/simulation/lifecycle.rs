@@ -175,19 +175,3 @@ fn a_rollback_hook_is_heard_in_every_phase_before_promotion() {
         assert!(story.last_rollout().end.since(asked) <= secs(10));
     }
 }
-
-#[test]
-fn deletion_hands_back_only_to_the_promoted_revision() {
-    for (release, routing) in [(V1, Routing::Released), (V2, Routing::Split { canary: 0 })] {
-        let mut story = Story::initialized(json!({ "revertOnDeletion": true }));
-        story.push(release);
-        story.run_for(secs(5));
-        story.sim.change().canary.deleting = true;
-        story.settle();
-        let cluster = story.sim.cluster();
-        assert!(cluster.canary.is_gone());
-        assert_eq!(cluster.gateway.effective, Some(routing));
-        assert_eq!(cluster.primary.is_none(), release == V1);
-        assert_eq!(cluster.target.as_ref().unwrap().ready_pods().count(), 2);
-    }
-}

@@ -7,6 +7,7 @@ mod alerts;
 mod clock;
 mod commands;
 mod deadlines;
+mod deletion;
 mod evidence;
 mod fleet;
 mod groups;

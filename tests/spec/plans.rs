@@ -22,7 +22,7 @@ fn the_smallest_spec_gets_the_defaults() {
         [plan.primary_ready_percent, plan.canary_ready_percent],
         [100, 100]
     );
-    assert!(!(plan.skip_analysis || plan.suspend || plan.revert_on_deletion));
+    assert!(!(plan.skip_analysis || plan.suspend));
     assert_eq!((&*plan.target, &*plan.apex), ("shop", "shop"));
 }
 
@@ -42,7 +42,7 @@ fn written_values_replace_the_defaults() {
         [plan.primary_ready_percent, plan.canary_ready_percent],
         [0, 75]
     );
-    assert!(plan.suspend && plan.revert_on_deletion);
+    assert!(plan.suspend);
     let names = [
         plan.primary_name(),
         plan.primary_service(),

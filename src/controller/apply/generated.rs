@@ -5,12 +5,11 @@ use kube::api::{DynamicObject, Patch};
 use serde_json::{Value, json};
 
 use super::drift;
-use crate::controller::client::{self, MANAGER, ownership, setting};
+use crate::controller::client::{self, MANAGER, ownership, setting, sharing};
 use crate::controller::observe::generated::{Generated, NAMESPACE_ANNOTATION};
 use crate::controller::observe::network::{self, Network};
 
 use crate::controller::observe::{Reader, Subject, endpoints};
-use crate::json;
 use crate::object::{Kind, Object};
 use crate::rollout::{Desired, Notice};
 use crate::router::Routing;
@@ -50,6 +49,13 @@ pub async fn write_network(
     }
     for generated in services.iter().chain(&route.wanted) {
         if !generated.needs_writing(subject.owner) {
+            // A crash may have come between a write and this.
+            if let Some(live) = generated.live.found().filter(|_| !generated.is_hold())
+                && live.managers.include_serin()
+            {
+                let key = reader.key(generated.object.kind, &generated.object.name);
+                results.push(sharing::disown(&reader.shared.kube, &key, &live.managers).await);
+            }
             continue;
         }
         if let Some(routing) = unchecked.take_if(|_| {
@@ -96,14 +102,16 @@ impl Generated {
             reader.key(self.object.kind, &self.object.name),
         );
         if let Some((live, [old, new])) = self.live.found().zip(self.amendment(owner)) {
-            // On condition of the version that was read, so that no edit of the user's is lost.
-            let manifest = |object: &Object, version: Option<&str>| {
-                let metadata = json!({ "resourceVersion": version, "labels": object.labels, "annotations": object.annotations });
-                json!({ "metadata": metadata, "spec": object.spec })
+            let change = sharing::Change {
+                version: &live.version,
+                old: &old,
+                new: &new,
             };
-            let patch =
-                json::merge_patch(&manifest(&old, None), &manifest(&new, Some(&live.version)));
-            return kept_as_written(&new, &kube.patch(&key, &Patch::Merge(patch)).await?);
+            let written = match self.is_hold() {
+                true => change.hold(kube, &key).await?,
+                false => Box::pin(change.make(kube, &key, &live.managers)).await?,
+            };
+            return kept_as_written(&new, &written);
         }
         if self.has_flaggers_fields() {
             ownership::take_from_flagger(kube, &key).await?;

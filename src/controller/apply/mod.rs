@@ -1,7 +1,10 @@
 //! Carries out a decision's writes.
 
+mod deletion;
 mod drift;
+pub mod finalizer;
 mod generated;
+mod owners;
 mod scaler;
 pub mod snapshots;
 mod ticket;
@@ -9,19 +12,16 @@ mod ticket;
 use kube::api::Patch;
 use serde_json::json;
 
-use super::FINALIZER;
-use super::cache::summary::{self, Body};
-use super::client::{Error, Kube, Result};
-use super::observe::{Reader, Subject, in_place, network};
+use super::cache::summary;
+use super::client::{Error, Kube, Result, sharing};
+use super::observe::{Reader, Subject, in_place};
 use crate::api::{AutoscalerKind, Reason};
 use crate::object::Kind;
 use crate::rollout::{Action, Desired, Notice, Seen};
 use crate::router::Routing;
 use crate::workload::kinds::Scaling;
 use crate::workload::kinds::in_place::Notes;
-use crate::workload::{
-    OWNER_LABEL, PodSet, RESTORE_POINT_ANNOTATION, RevisionId, Snapshot, autoscaler,
-};
+use crate::workload::{PodSet, RESTORE_POINT_ANNOTATION, RevisionId, Snapshot};
 
 /// Writes are independent, so that one that fails does not keep traffic from being withdrawn.
 pub struct Writer<'a> {
@@ -55,14 +55,25 @@ impl<'a> Writer<'a> {
     }
 
     pub async fn carry_out(mut self, desired: Option<Desired>, actions: &[Action]) -> Outcome {
+        // Without the target as an owner, a write could hand what serves to garbage collection.
+        let is_ownerless = self.subject.canary.deleting && self.subject.owner.target.is_none();
+        let desired = desired.filter(|_| !is_ownerless);
         if let Some(desired) = desired {
             self.routing = desired.routing;
             self.generate(desired).await;
-            self.mend_owner_references().await;
+            // The others get their owners as they are applied.
+            let objects = owners::workload_objects(self.subject);
+            if let Some(mended) = owners::mend(self.reader, self.subject, objects).await {
+                self.note(mended);
+            }
+            self.disown_target().await;
         }
         for action in actions {
             let done = self.act(action).await;
             self.note(done);
+            if matches!(action, Action::ScaleTarget(_)) {
+                self.disown_target().await;
+            }
         }
         self.outcome
     }
@@ -92,50 +103,32 @@ impl<'a> Writer<'a> {
         }
     }
 
-    /// The primary and the snapshots are not applied, so their marks of ownership are kept here.
-    async fn mend_owner_references(&mut self) {
-        let owner = self.subject.owner;
-        for (kind, name) in self.workload_objects() {
-            let Seen::Found(live) = self.reader.read_own(kind, &name, owner).await else {
-                continue;
-            };
-            let label = owner.label_value();
-            let is_referred = live.owner_uids.contains(&owner.uid);
-            if is_referred == owner.collects_garbage && live.made_for.as_ref() == Some(&label) {
-                continue;
-            }
-            let reference = match owner.collects_garbage {
-                true => json!(owner.reference()),
-                false => json!({ "$patch": "delete", "uid": owner.uid }),
-            };
-            let metadata =
-                json!({ "labels": { OWNER_LABEL: label }, "ownerReferences": [reference] });
-            let patch = Patch::Strategic(json!({ "metadata": metadata }));
-            let key = self.reader.key(kind, &name);
-            let patched = self
-                .kube
-                .patch_metadata(&key, &patch, |metadata| owner.mark(metadata))
-                .await;
-            self.note(patched);
-        }
-    }
-
-    fn workload_objects(&self) -> Vec<(Kind, String)> {
-        let snapshots = self.subject.memory.snapshots().iter();
-        let snapshots = snapshots.map(|revision| (Kind::SNAPSHOT, self.snapshot_name(revision)));
+    /// Scaling makes Serin the owner of a field that the user's manifests may set.
+    async fn disown_target(&mut self) {
         let plan = self.subject.plan;
-        let primary = (plan.target_kind.into(), plan.primary_name());
-        let primary = Some(primary).filter(|_| plan.target_kind.is_copied());
-        primary.into_iter().chain(snapshots).collect()
+        let target = (plan.target_kind.into(), &plan.target);
+        let scaler = plan.autoscaler.iter().map(|it| (it.kind.into(), &it.name));
+        for (kind, name) in scaler.chain(plan.target_kind.is_copied().then_some(target)) {
+            if let Seen::Found(live) = self.reader.read(kind, name).await
+                && live.managers.include_serin()
+            {
+                let key = self.reader.key(kind, name);
+                self.note(sharing::disown(&self.kube, &key, &live.managers).await);
+            }
+        }
     }
 
     async fn act(&mut self, action: &Action) -> Result {
         match action {
             Action::AddFinalizer => {
-                set_finalizer(self.reader, &self.subject.owner.name, true).await
+                // A pause holds every other write, and a Canary from an earlier release needs this.
+                let mended = owners::mend_all(self.reader, self.subject).await;
+                finalizer::add(self.reader, &self.subject.owner.name)
+                    .await
+                    .and(mended)
             }
             Action::RemoveFinalizer => {
-                set_finalizer(self.reader, &self.subject.owner.name, false).await
+                finalizer::remove(self.reader, &self.subject.owner.name).await
             }
             Action::TakeSnapshot(revision) => {
                 // So that the cache keeps what is created.
@@ -206,7 +199,12 @@ impl<'a> Writer<'a> {
                     .delete(&self.reader.key(Kind::POD, name), uid)
                     .await
             }
-            Action::Dismantle => self.dismantle().await,
+            Action::RestoreTemplate(revision) => {
+                deletion::restore_template(self.reader, self.subject, revision).await
+            }
+            Action::Dismantle => deletion::dismantle(self.reader, self.subject).await,
+            Action::RemoveAll => deletion::remove_all(self.reader, self.subject).await,
+            Action::Leave(note) => deletion::leave(self.reader, self.subject, note).await,
         }
     }
 
@@ -279,62 +277,11 @@ impl<'a> Writer<'a> {
         }
     }
 
-    async fn dismantle(&mut self) -> Result {
-        let plan = self.subject.plan;
-        let (mut doomed, kept) = network::remains(self.reader, self.subject).await;
-        for object in kept
-            .iter()
-            .filter(|it| it.needs_writing(self.subject.owner))
-        {
-            object.write(self.reader, self.subject.owner).await?;
-        }
-        let scaler = plan
-            .autoscaler
-            .iter()
-            .map(|source| (source.kind.into(), autoscaler::primary_name(&source.name)));
-        doomed.extend(scaler);
-        doomed.extend(self.workload_objects());
-        for (kind, name) in doomed {
-            self.delete_own(kind, &name).await?;
-        }
-        set_finalizer(self.reader, &plan.name, false).await
-    }
-
     async fn delete_own(&mut self, kind: Kind, name: &str) -> Result {
-        match self.reader.read(kind, name).await {
-            Seen::Found(live) if live.is_made_for(self.subject.owner) => {
-                self.kube
-                    .delete(&self.reader.key(kind, name), &live.uid)
-                    .await
-            }
-            Seen::Found(_) | Seen::Missing => Ok(()),
-            Seen::Unknown(why) => Err(why.into()),
-        }
+        deletion::delete_own(self.reader, self.subject.owner, kind, name).await
     }
 
     fn snapshot_name(&self, revision: &RevisionId) -> String {
         Snapshot::name(&self.subject.owner.name, revision)
-    }
-}
-
-pub async fn set_finalizer(reader: &mut Reader, name: &str, wanted: bool) -> Result {
-    let canary = reader.read(Kind::CANARY, name).await;
-    let canary = canary.require(Kind::CANARY.kind, name)?;
-    let Body::Canary(body) = &canary.body else {
-        return Ok(());
-    };
-    let others = body
-        .finalizers
-        .iter()
-        .map(String::as_str)
-        .filter(|name| *name != FINALIZER);
-    let finalizers: Vec<_> = others.chain(wanted.then_some(FINALIZER)).collect();
-    let patch =
-        json!({ "metadata": { "resourceVersion": canary.version, "finalizers": finalizers } });
-    let key = reader.key(Kind::CANARY, name);
-    match reader.shared.kube.patch(&key, &Patch::Merge(patch)).await {
-        // Removing the last finalizer deletes the Canary, which the answer does not show.
-        Err(error) if !error.is_not_found() => Err(error),
-        _ => Ok(()),
     }
 }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::OwnerReference;
 use kube::ResourceExt;
-use kube::api::Patch;
+use kube::api::{DynamicObject, Patch};
 use serde_json::json;
 
 use crate::controller::cache::{Key, summary};
@@ -216,13 +216,17 @@ pub async fn create(
         created => created?,
     };
     reader.recent.keep(&key, &stored);
-    Ok(OwnerReference {
-        api_version: key.kind.api_version(),
-        kind: key.kind.kind.into(),
-        name: key.name,
-        uid: stored.uid().unwrap_or_default(),
+    Ok(reference(&stored))
+}
+
+pub fn reference(snapshot: &DynamicObject) -> OwnerReference {
+    OwnerReference {
+        api_version: Kind::SNAPSHOT.api_version(),
+        kind: Kind::SNAPSHOT.kind.into(),
+        name: snapshot.name_any(),
+        uid: snapshot.uid().unwrap_or_default(),
         ..OwnerReference::default()
-    })
+    }
 }
 
 pub async fn record_spec(reader: &Reader, subject: &Subject<'_>, id: &RevisionId) -> Result {

@@ -9,15 +9,15 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::adoption;
-use crate::api::{Requests, TargetKind};
-use crate::controller::FINALIZER;
+use crate::api::{FINALIZER, Requests, TargetKind};
+use crate::controller::client::sharing::Managers;
 use crate::controller::client::{MANAGER, ownership};
 use crate::object::{Kind, LAST_APPLIED, Object, decode};
 use crate::time::Timestamp;
 use crate::workload::config::Config;
 use crate::workload::{
-    Conventions, OWNER_LABEL, Owner, Ports, REVISION_KEY, Revision, RevisionId,
-    SPEC_FINGERPRINT_ANNOTATION, Snapshot, Workload, service_target,
+    Conventions, LEFT_ANNOTATION, OWNER_LABEL, Owner, Ports, REVISION_KEY, RestorePoint, Revision,
+    RevisionId, SPEC_FINGERPRINT_ANNOTATION, Snapshot, Workload, service_target,
 };
 
 #[derive(Default, Serialize, Deserialize)]
@@ -37,6 +37,12 @@ pub struct Summary {
     /// When Flagger last wrote a Canary's status, or a field of another object that it still owns.
     pub flagger_wrote: Option<Timestamp>,
     pub serin_wrote: Option<Timestamp>,
+    /// Kept only of the user's objects.
+    #[serde(default, skip_serializing_if = "Managers::is_empty")]
+    pub managers: Managers,
+    /// What an earlier Canary has left on a primary.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub left_behind: Option<Box<RestorePoint>>,
     pub body: Body,
 }
 
@@ -112,7 +118,15 @@ impl Summary {
             owner.kind == Kind::CANARY.kind && owner.api_version.starts_with(Kind::CANARY.group)
         };
         let unusable = |problem| format!("{} {}: {problem}", kind.kind, object.name_any());
+        let is_users = kind != Kind::CANARY && !object.labels().contains_key(OWNER_LABEL);
+        let is_left = object.annotations().contains_key(LEFT_ANNOTATION);
         Self {
+            managers: is_users.then(|| Managers::of(object)).unwrap_or_default(),
+            left_behind: is_left.then(|| {
+                RestorePoint::among(object.annotations())
+                    .unwrap_or_default()
+                    .into()
+            }),
             uid: object.uid().unwrap_or_default(),
             version: object.resource_version().unwrap_or_default(),
             generation: object.metadata.generation.unwrap_or_default(),
@@ -161,6 +175,13 @@ impl Summary {
             && self
                 .plain()
                 .is_some_and(|body| adoption::is_adoptable(&body.annotations))
+    }
+
+    pub fn restore_point(&self) -> Option<RestorePoint> {
+        match self.plain() {
+            Some(body) => RestorePoint::among(&body.annotations),
+            None => (self.left_behind.as_deref().cloned()).filter(|it| !it.promoted.is_empty()),
+        }
     }
 
     pub fn object(&self, kind: Kind, name: &str) -> Option<Object> {

@@ -5,6 +5,7 @@ pub mod backoff;
 pub mod ownership;
 pub mod priority;
 pub mod quotes;
+pub mod sharing;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -159,6 +160,12 @@ impl Kube {
         self.mesh.is_some() && !["Ingress", "Service"].contains(&kind.kind) && is_routers()
     }
 
+    /// Kubernetes lets no namespaced object own a cluster-scoped one, and would collect one whose
+    /// owner is in another cluster.
+    pub fn can_own(&self, kind: Kind) -> bool {
+        kind.is_namespaced && !self.is_remote(kind)
+    }
+
     pub fn client_for(&self, kind: Kind) -> &kube::Client {
         let mesh = self.mesh.as_ref().filter(|_| self.is_remote(kind));
         mesh.unwrap_or(&self.client)
@@ -236,8 +243,21 @@ impl Kube {
     }
 
     pub async fn patch(&self, key: &Key, patch: &Patch<Value>) -> Result<DynamicObject> {
+        self.patch_as(MANAGER, key, patch).await
+    }
+
+    pub async fn patch_as(
+        &self,
+        manager: &str,
+        key: &Key,
+        patch: &Patch<Value>,
+    ) -> Result<DynamicObject> {
+        let params = PatchParams {
+            field_manager: Some(manager.into()),
+            ..PatchParams::default()
+        };
         let api = self.api_of(key);
-        self.write("update", key, api.patch(&key.name, &patch_params(), patch))
+        self.write("update", key, api.patch(&key.name, &params, patch))
             .await
     }
 
@@ -289,8 +309,12 @@ impl Kube {
     }
 
     /// The same, but what the object owns stays. This also changes a deletion that is under way.
+    /// A role that forbids it must not keep that deletion from ending.
     pub async fn orphan(&self, key: &Key, uid: &str) -> Result {
-        self.delete_by(DeleteParams::orphan(), key, uid).await
+        match self.delete_by(DeleteParams::orphan(), key, uid).await {
+            Err(error) if error.is_forbidden() => Ok(()),
+            result => result,
+        }
     }
 
     async fn delete_by(&self, params: DeleteParams, key: &Key, uid: &str) -> Result {

@@ -21,8 +21,6 @@ pub const NAMESPACE_ANNOTATION: &str = "serin.flagger.app/namespace";
 pub struct Generated {
     pub object: Object,
     pub live: Seen<Arc<Summary>>,
-    /// Kubernetes lets no namespaced object own a cluster-scoped one, and would collect one whose
-    /// owner is in another cluster.
     can_be_owned: bool,
     manner: Manner,
 }
@@ -36,6 +34,8 @@ enum Manner {
     TakenOver,
     /// It is the user's, and `object` is all that it is to be.
     Amended,
+    /// The same for a target that is released in place, where the change holds a revision back.
+    Held,
 }
 
 /// The user's own Service or route is adopted. Another Canary's is not, and neither is a
@@ -74,7 +74,7 @@ fn annotation<'a>(live: &'a Summary, key: &str) -> Option<&'a str> {
 impl Generated {
     pub fn new(reader: &Reader, object: Object, live: Seen<Arc<Summary>>) -> Self {
         Self {
-            can_be_owned: object.kind.is_namespaced && !reader.shared.kube.is_remote(object.kind),
+            can_be_owned: reader.shared.kube.can_own(object.kind),
             object,
             live,
             manner: Manner::Applied,
@@ -102,6 +102,17 @@ impl Generated {
             can_be_owned: false,
             manner: Manner::Amended,
         }
+    }
+
+    pub fn holding(object: Object, live: Arc<Summary>) -> Self {
+        Self {
+            manner: Manner::Held,
+            ..Self::amending(object, live)
+        }
+    }
+
+    pub fn is_hold(&self) -> bool {
+        self.manner == Manner::Held
     }
 
     pub fn live_object(&self) -> Option<Object> {
@@ -155,6 +166,8 @@ impl Generated {
             ..
         } = &self.object;
         let mut metadata = owner.metadata(name.clone());
+        // The digest leaves the target out, so that a failed read of it changes nothing.
+        let references = metadata.owner_references.replace(vec![owner.reference()]);
         if !self.is_ours(owner) {
             (metadata.labels, metadata.owner_references) = (None, None);
         }
@@ -165,6 +178,7 @@ impl Generated {
         metadata.annotations = Some(annotations.clone());
         let applied = digest::of_json(&json!([metadata, spec, mesh]));
         (metadata.annotations.get_or_insert_default()).insert(APPLIED_ANNOTATION.into(), applied);
+        metadata.owner_references = metadata.owner_references.and(references);
         metadata
     }
 
@@ -199,6 +213,13 @@ impl Generated {
         }
         match &self.live {
             _ if self.has_flaggers_fields() => true,
+            Seen::Found(live)
+                if self.can_be_owned
+                    && live.is_made_for(owner)
+                    && owner.target_is_missing_from(&live.owner_uids) =>
+            {
+                true
+            }
             Seen::Found(live) => !live
                 .plain()
                 .is_some_and(|live| self.matches(&self.metadata(owner), live)),

@@ -88,7 +88,7 @@ pub async fn amended(
         routing,
         candidate: memory.latest_revision(),
     });
-    Some(Generated::amending(
+    Some(Generated::holding(
         driver.amended(target, memory.snapshots(), flow, change),
         live,
     ))

@@ -16,6 +16,7 @@ mod survey;
 mod workloads;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 pub use self::reader::Reader;
 use super::cache::summary::{Body, CanaryBody, Summary};
@@ -47,7 +48,14 @@ pub async fn observe(
         ..
     } = subject;
     reader.deadline = memory.status().next_deadline();
-    let target = reader.target(plan).await;
+    let stored_target = reader.read(plan.target_kind.into(), &plan.target).await;
+    // An uninstall in the foreground keeps the target for as long as its pods take to end.
+    let is_uninstalled =
+        subject.canary.deleting && stored_target.found().is_some_and(|it| it.deleting);
+    let target = match is_uninstalled {
+        true => Seen::Missing,
+        false => reader.target(plan).await,
+    };
     let live = match target.require(plan.target_kind, &plan.target) {
         Ok(target) => live(reader, target).await,
         Err(why) => Err(why),
@@ -80,7 +88,6 @@ pub async fn observe(
     let primary = reader.primary(plan, owner).await;
     let (route, route_status) = Box::pin(network::route(reader, subject)).await;
     let survey = Box::pin(survey::survey(reader, subject, target.found())).await;
-    let stored_target = reader.read(plan.target_kind.into(), &plan.target).await;
     let misplaced_pod = match plan.target_kind.in_place() {
         Some(driver) => in_place::sides(reader, plan, driver)
             .await
@@ -114,24 +121,34 @@ pub async fn observe(
         },
         snapshots,
         restore_point: RestorePoint::among(&subject.body.annotations),
-        restore_point_of_service: restore_point_of_service(reader, subject).await,
+        restore_point_of_primary: restore_point_of_primary(reader, subject).await,
         write_error,
     }
 }
 
-async fn restore_point_of_service(
+/// A deleted Canary leaves it on the primary. A backup has it on the primary's Service.
+async fn restore_point_of_primary(
     reader: &mut Reader,
     subject: &Subject<'_>,
 ) -> Option<RestorePoint> {
-    let name = subject
-        .plan
-        .has_service
-        .then(|| subject.plan.primary_service())?;
-    let service = reader.read_own(Kind::SERVICE, &name, subject.owner).await;
-    // One that an earlier Canary of this name owns is about to be collected.
-    let service =
-        (service.found()).filter(|it| it.owner_uids.iter().all(|uid| *uid == subject.owner.uid))?;
-    RestorePoint::among(&service.plain()?.annotations)
+    let &Subject { plan, owner, .. } = subject;
+    let primary = (plan.target_kind.into(), plan.primary_name());
+    let service = (Kind::SERVICE, plan.primary_service());
+    let places = (plan.target_kind.is_copied().then_some(primary).into_iter())
+        .chain(plan.has_service.then_some(service));
+    // What has only an earlier Canary and target of these names as owners is about to be collected.
+    let is_present =
+        |uid: &String| *uid == owner.uid || (owner.target.iter()).any(|target| target.uid == *uid);
+    let stays =
+        |it: &&Arc<Summary>| it.owner_uids.is_empty() || it.owner_uids.iter().any(is_present);
+    for (kind, name) in places {
+        let seen = reader.read_own(kind, &name, owner).await;
+        let point = seen.found().filter(stays).and_then(|it| it.restore_point());
+        if point.is_some() {
+            return point;
+        }
+    }
+    None
 }
 
 async fn live(reader: &mut Reader, target: &Workload) -> Result<Live, String> {

@@ -296,6 +296,18 @@ async fn service(
     service
 }
 
+/// Those of the present spec, whether Serin made them or the user did.
+pub async fn route_names(reader: &mut Reader, subject: &Subject<'_>) -> Vec<(Kind, String)> {
+    let (routing, cookies) = (Routing::PRIMARY, subject.memory.cookies());
+    let route = RouteObjects::read(reader, subject, routing, cookies, [None, None]).await;
+    let wanted = route
+        .wanted
+        .into_iter()
+        .map(|it| (it.object.kind, it.object.name));
+    let unwanted = route.unwanted.into_iter().map(|it| (it.kind, it.name));
+    wanted.chain(unwanted).collect()
+}
+
 /// What is left to do once the target serves again: the objects to delete, and those that stay with
 /// the user, without Serin's marks.
 pub async fn remains(

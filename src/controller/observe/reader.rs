@@ -116,6 +116,14 @@ impl Reader {
         self.read_key(self.key(kind, name)).await
     }
 
+    /// That of an object which is not being deleted, even if it is of no use otherwise.
+    pub async fn lasting_uid(&mut self, kind: Kind, name: &str) -> Option<String> {
+        self.read(kind, name).await;
+        let packed = self.shared.kube.cache.lookup(&self.key(kind, name))??;
+        let summary = self.unpack(packed);
+        (!summary.deleting).then(|| summary.uid.clone())
+    }
+
     pub async fn read_in(&mut self, namespace: &str, kind: Kind, name: &str) -> Seen<Arc<Summary>> {
         if !self.shared.watches.scope.covers(namespace) {
             return Seen::Unknown(format!("namespace {namespace} is not watched"));

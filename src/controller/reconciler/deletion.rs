@@ -2,7 +2,7 @@
 
 use super::{Reconciler, Sleep};
 use crate::api::CanaryStatus;
-use crate::controller::apply;
+use crate::controller::apply::finalizer;
 use crate::controller::cache::summary::{Body, CanaryBody};
 use crate::controller::client::Result;
 use crate::object::Kind;
@@ -38,17 +38,10 @@ impl Reconciler {
             return reconciled.map(|sleep| sleep.into_iter().chain([left]).min());
         }
         // What Flagger made is owned by the Canary, and would be collected with it.
-        let orphaned = self.reader.shared.kube.orphan(&self.key, &self.uid).await;
-        orphaned.or_else(|error| {
-            if error.is_forbidden() {
-                Ok(())
-            } else {
-                Err(error)
-            }
-        })?;
+        self.reader.shared.kube.orphan(&self.key, &self.uid).await?;
         // First, because this task ends with the Canary.
         self.emit(None, &CanaryStatus::default(), &[abandonment.event()]);
-        apply::set_finalizer(&mut self.reader, &self.key.name, false).await?;
+        finalizer::remove(&mut self.reader, &self.key.name).await?;
         Ok(None)
     }
 }

@@ -20,7 +20,7 @@ use tracing::{Instrument, debug, error_span, warn};
 
 use self::specs::{Planned, Specs};
 use super::Shared;
-use super::apply::{self, Writer};
+use super::apply::{Writer, finalizer};
 use super::cache::Key;
 use super::cache::summary::{Body, CanaryBody, Summary};
 use super::calls::Calls;
@@ -220,7 +220,11 @@ impl Reconciler {
             Planned::Usable(plan, error) => (plan, error),
             Planned::Unusable(error) => return self.refuse(canary, body, &memory, &error).await,
         };
-        let owner = Owner::of(&plan, &self.uid);
+        let target = (self
+            .reader
+            .lasting_uid(plan.target_kind.into(), &plan.target))
+        .await;
+        let owner = Owner::of(&plan, &self.uid).with_target(&plan, target);
         let subject = Subject {
             canary,
             body,
@@ -271,7 +275,7 @@ impl Reconciler {
         );
         self.commit(canary, memory, None, &mut decision).await?;
         if decision.actions.contains(&Action::RemoveFinalizer) {
-            apply::set_finalizer(&mut self.reader, &self.key.name, false).await?;
+            finalizer::remove(&mut self.reader, &self.key.name).await?;
         }
         Ok(None)
     }

@@ -82,7 +82,7 @@ impl Reconciler {
         let owner = Owner {
             name: self.key.name.clone(),
             uid: self.uid.clone(),
-            collects_garbage: true,
+            target: None,
         };
         for (key, (old, record)) in keys.iter().zip(old.iter().zip(&cleaned)) {
             if old != record {

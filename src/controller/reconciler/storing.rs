@@ -88,7 +88,7 @@ impl Reconciler {
         let owner = Owner {
             name: self.key.name.clone(),
             uid: self.uid.clone(),
-            collects_garbage: true,
+            target: None,
         };
         let term = self.term.unwrap_or_default();
         let place = || Place {

@@ -30,7 +30,7 @@ pub async fn run(reader: &mut Reader, subject: &Subject<'_>) -> Result<Option<De
     };
     let keeper = snapshots::create(reader, subject, &snapshot).await?;
     // They must outlive the Canary if the primary does.
-    for copy in found.copies.iter().filter(|_| !owner.collects_garbage) {
+    for copy in &found.copies {
         snapshots::add_owner(&kube, copy, &keeper).await?;
     }
     // Nothing else ties a cluster-scoped route to its Canary.

@@ -28,9 +28,12 @@ pub fn run(cx: &mut Context, state: &mut State, stage: &Stage) {
         workloads.end_port_move();
     }
     if !is_terminating {
-        maintain_finalizer(cx);
         workloads.take_snapshots(cx, is_resting);
+    }
+    if traffic.wanted() != Some(Routing::Released) {
         workloads.maintain_primary(cx, traffic.in_effect() == Routing::CANARY);
+    }
+    if !is_terminating {
         workloads.drop_snapshots(cx, is_resting);
         workloads.drop_former_scaler(cx);
     }
@@ -46,6 +49,8 @@ pub fn run(cx: &mut Context, state: &mut State, stage: &Stage) {
         cx.needs_fresh_read = true;
         cx.act(Action::DeletePod { name, uid });
     }
+    // No write can be relied on once the Canary is gone.
+    (cx.effects.actions).sort_by_key(|action| matches!(action, Action::Leave(_)));
 }
 
 /// An invalid spec must not change what serves. Only the very spec that made it may keep it up.
@@ -53,7 +58,7 @@ fn may_write(cx: &Context, state: &State, stage: &Stage) -> bool {
     let is_unsurveyed =
         state.traffic.wanted().is_none() && matches!(cx.seen.survey, Survey::Unknown(_));
     match stage {
-        Stage::Terminating(Termination::Dismantling) => false,
+        Stage::Terminating(Termination::Dismantling | Termination::Removing) => false,
         Stage::Initializing { .. } if state.adoption.is_blocked() => false,
         Stage::Initializing { .. } if is_unsurveyed => false,
         _ if cx.spec_error.is_none() => true,
@@ -63,10 +68,10 @@ fn may_write(cx: &Context, state: &State, stage: &Stage) -> bool {
     }
 }
 
-fn maintain_finalizer(cx: &mut Context) {
-    match (cx.plan.revert_on_deletion, cx.seen.has_finalizer) {
-        (true, false) => cx.act(Action::AddFinalizer),
-        (false, true) => cx.act(Action::RemoveFinalizer),
-        _ => {}
+/// From Serin's first write on. A pause or an invalid spec does not make a deletion any safer.
+pub fn keep_finalizer(cx: &mut Context, state: &State) {
+    let has_begun = cx.effects.desired.is_some() || state.workloads.primary_revision().is_some();
+    if has_begun && !cx.seen.has_finalizer {
+        cx.effects.actions.insert(0, Action::AddFinalizer);
     }
 }

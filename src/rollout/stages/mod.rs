@@ -42,7 +42,7 @@ fn run(cx: &mut Context, state: &mut State, stage: &mut Stage) -> Option<Stage> 
     }
     match stage {
         Stage::Terminating(termination) => terminating::run(cx, state, termination),
-        _ if cx.seen.deleting => Some(terminating::begin(cx, state)),
+        _ if cx.seen.deleting => Some(terminating::begin(cx, state, stage)),
         Stage::Initializing { overdue } => initializing::run(cx, state, overdue),
         Stage::Resting(verdict) => resting::run(cx, state, verdict),
         Stage::Rolling(rollout) => rolling::run(cx, state, rollout),

@@ -1,89 +1,138 @@
-//! `revertOnDeletion`: the target takes the traffic back before the primary goes.
+//! A deleted Canary gives its app back, and stops no service on the way.
+//!
+//! ```text
+//! HandingBack ─► Dismantling        the target serves, and the primary goes
+//!      ▼
+//! Withdrawing ─► Leaving            the target may not serve or cannot, so the primary stays
+//!
+//! any ─► Removing                   the target is gone too, so nothing stays
+//! ```
 
+use super::unwinding;
 use crate::api::Reason;
 use crate::rollout::Action;
 use crate::rollout::context::Context;
 use crate::rollout::deadlines::Wait;
 use crate::rollout::flow::{Cause, Flow, Halt};
-use crate::rollout::stage::{LastWord, Stage, Termination};
+use crate::rollout::stage::{Course, LastWord, Stage, Termination};
 use crate::rollout::state::State;
 use crate::router::Routing;
 
-pub fn begin(cx: &mut Context, state: &mut State) -> Stage {
-    state.workloads.end_restore(cx);
+pub fn begin(cx: &mut Context, state: &mut State, interrupted: &Stage) -> Stage {
+    keep_verdict(cx, state, interrupted);
     state.begin_step(cx);
     state.workloads.stop_preparing_canary();
-    state.workloads.repay_loan();
-    if state.traffic.wanted().is_some() {
-        cx.emit(
-            Reason::Terminating,
-            format!("Handing the traffic back to {}.", cx.plan.target),
-        );
-        Stage::Terminating(Termination::HandingBack)
-    } else if state.workloads.primary_revision().is_some()
-        && state.workloads.revisions().promoted().is_none()
-    {
+    let is_new = state.workloads.revisions().promoted().is_none()
+        && (state.workloads.primary_revision().is_some() || cx.seen.primary.is_missing());
+    Stage::Terminating(if cx.seen.target.is_missing() {
+        remove(cx, state)
+    } else if state.traffic.wanted().is_some() {
+        cx.emit(Reason::Terminating, first_words(cx, state));
+        Termination::HandingBack
+    } else if is_new {
         // The target never stopped serving.
-        Stage::Terminating(Termination::Dismantling)
+        Termination::Dismantling
     } else {
         let why = Cause::new(Reason::CleanupIncomplete, "It was never initialized.");
-        leave(cx, state, why)
-    }
+        leave(cx, state, why.into())
+    })
 }
 
 pub fn run(cx: &mut Context, state: &mut State, termination: &Termination) -> Option<Stage> {
-    let progress = match termination {
-        Termination::HandingBack => hand_back(cx, state),
+    let next = match termination {
+        Termination::Removing => {
+            cx.act(Action::RemoveAll);
+            match cx.require::<()>(Wait::Finalizer, Err("its objects are being deleted".into())) {
+                // Garbage collection takes the rest, since both of their owners are gone.
+                Err(Halt::Failed(_)) => cx.act(Action::RemoveFinalizer),
+                Ok(()) | Err(Halt::Pending) => {}
+            }
+            return None;
+        }
+        _ if cx.seen.target.is_missing() => remove(cx, state),
+        Termination::HandingBack => match hand_back(cx, state) {
+            Ok(()) => dismantle(cx),
+            Err(Halt::Pending) => return None,
+            Err(Halt::Failed(why)) => {
+                // The promoted revision may have been put back a moment ago.
+                cx.needs_fresh_read = true;
+                state.workloads.cancel_resize();
+                state.begin_step(cx);
+                Termination::Withdrawing(why.into())
+            }
+        },
+        Termination::Dismantling if must_restore_template(cx, state) => Termination::HandingBack,
         Termination::Dismantling => {
             cx.act(Action::Dismantle);
-            cx.require(Wait::Finalizer, Err("the primary is being deleted".into()))
+            match cx.require::<()>(Wait::Finalizer, Err("the primary is being deleted".into())) {
+                Err(Halt::Failed(why)) => leave(cx, state, why.into()),
+                Ok(()) | Err(Halt::Pending) => return None,
+            }
         }
-        Termination::Leaving(_) => {
-            cx.act(Action::RemoveFinalizer);
+        Termination::Withdrawing(why) => match withdraw(cx, state) {
+            Ok(()) => leave(cx, state, why.clone()),
+            Err(Halt::Pending) => return None,
+            Err(Halt::Failed(stuck)) => {
+                state.workloads.repay_loan();
+                let message = format!("{} {}", why.message, stuck.message);
+                leave(cx, state, Cause { message, ..stuck }.into())
+            }
+        },
+        Termination::Leaving(why) => {
+            cx.act(Action::Leave(why.message.clone()));
             return None;
         }
     };
-    match progress {
-        Ok(()) => {
-            let (primary, target) = (cx.plan.primary_name(), &cx.plan.target);
-            cx.needs_fresh_read = true;
-            cx.emit(
-                Reason::Terminated,
-                match cx.plan.is_in_place {
-                    true => format!("{target} releases its revisions by itself again."),
-                    false => format!("{target} serves again; deleting {primary}."),
-                },
-            );
-            Some(Stage::Terminating(Termination::Dismantling))
-        }
-        Err(Halt::Pending) => None,
-        Err(Halt::Failed(cause)) => {
-            // This is final, and the promoted revision may have been put back a moment ago.
-            cx.needs_fresh_read = true;
-            Some(leave(cx, state, cause))
-        }
+    Some(Stage::Terminating(next))
+}
+
+/// A revision that has passed its analysis counts as promoted, and one that was undone does not.
+fn keep_verdict(cx: &Context, state: &mut State, interrupted: &Stage) {
+    let Stage::Rolling(rollout) = interrupted else {
+        return;
+    };
+    if state.workloads.end_reconfiguration().is_some() {
+        // Its config was never judged, so the primary goes back to what was promoted.
+    } else if rollout.course == Course::Undo {
+        state.workloads.record_undo();
+    } else if rollout.step.is_written() && !state.workloads.revisions().target_has_changed(cx) {
+        state.workloads.record_promotion(&rollout.revision);
     }
 }
 
-fn hand_back(cx: &mut Context, state: &mut State) -> Flow {
-    let (kind, target) = (cx.plan.target_kind, &cx.plan.target);
-    let refuse = |why: String| Err(Halt::Failed(Cause::new(Reason::CleanupIncomplete, why)));
-    if cx.seen.target.is_missing() {
-        return refuse(format!("{kind} {target} is gone."));
+fn first_words(cx: &Context, state: &State) -> String {
+    let target = &cx.plan.target;
+    match state.workloads.revisions().promoted() {
+        Some(promoted) if must_restore_template(cx, state) => format!(
+            "{target} holds a revision that was not promoted. Serin writes the template of {promoted} \
+             back before it lets {target} release by itself."
+        ),
+        _ => format!("Handing the traffic back to {target}."),
     }
+}
+
+/// Whether the target is known to hold a revision that failed, was undone or is yet to be judged.
+fn holds_unpromoted_revision(cx: &Context, state: &State) -> bool {
     let revisions = state.workloads.revisions();
-    let is_adopting = revisions.promoted().is_none();
-    if (revisions.live(cx)).is_ok_and(|live| !is_adopting && !revisions.is_promoted(live)) {
-        return refuse(format!(
-            "{kind} {target} does not hold the promoted revision."
-        ));
-    }
+    revisions.promoted().is_some()
+        && (revisions.live(cx)).is_ok_and(|live| !revisions.is_promoted(live))
+}
+
+fn must_restore_template(cx: &Context, state: &State) -> bool {
+    cx.plan.is_in_place && holds_unpromoted_revision(cx, state)
+}
+
+fn hand_back(cx: &mut Context, state: &mut State) -> Flow {
     if cx.plan.is_in_place {
-        // The primary's pods are the target's own.
-        state.traffic.route(cx, Routing::Released);
-        cx.require(Wait::Finalizer, state.traffic.route_acceptance(cx))?;
-        return state.traffic.await_drain(cx);
+        return hand_back_in_place(cx, state);
     }
+    if holds_unpromoted_revision(cx, state) {
+        let (kind, target) = (cx.plan.target_kind, &cx.plan.target);
+        let why = format!("{kind} {target} does not hold the promoted revision.");
+        return Err(Halt::Failed(Cause::new(Reason::CleanupIncomplete, why)));
+    }
+    state.workloads.end_restore(cx);
+    state.workloads.repay_loan();
     let is_released = state.traffic.wanted() == Some(Routing::Released);
     if !is_released || cx.seen.target.is_down() {
         state.steer(cx, Routing::PRIMARY);
@@ -94,27 +143,90 @@ fn hand_back(cx: &mut Context, state: &mut State) -> Flow {
         state.workloads.release_size();
     }
     state.workloads.await_released_target(cx)?;
+    release_route(cx, state)
+}
+
+/// The primary's pods are the target's own, so only its template can be in the way.
+fn hand_back_in_place(cx: &mut Context, state: &mut State) -> Flow {
+    cx.require(Wait::Finalizer, state.workloads.revisions().live(cx))?;
+    if state.workloads.revisions().promoted().is_some() {
+        if must_restore_template(cx, state) || state.workloads.needs_restore() {
+            unwinding::roll_back(cx, state)?;
+        }
+        await_written_primary(cx, state)?;
+    }
+    if let Some(promoted) = state.workloads.revisions().promoted()
+        && must_restore_template(cx, state)
+    {
+        cx.needs_fresh_read = true;
+        cx.act(Action::RestoreTemplate(promoted.clone()));
+        return cx.require(
+            Wait::Finalizer,
+            Err("its template is being put back".into()),
+        );
+    }
+    release_route(cx, state)
+}
+
+fn release_route(cx: &mut Context, state: &mut State) -> Flow {
     state.traffic.route(cx, Routing::Released);
     cx.require(Wait::Finalizer, state.traffic.route_acceptance(cx))?;
     state.traffic.await_drain(cx)
 }
 
-fn leave(cx: &mut Context, state: &mut State, why: Cause) -> Stage {
-    state.workloads.cancel_resize();
-    state.begin_step(cx);
-    let target_serves =
-        state.traffic.wanted() == Some(Routing::Released) && cx.seen.target.is_serving();
-    if state.traffic.wanted().is_some() && !target_serves {
+/// As after a failed rollout: the primary gets all traffic, and the canary's pods stop.
+fn withdraw(cx: &mut Context, state: &mut State) -> Flow {
+    if state.workloads.revisions().promoted().is_none() {
+        // No revision has been judged, so the target may as well keep its pods.
         state.steer(cx, Routing::PRIMARY);
+        return state.traffic.await_route(cx);
     }
-    let primary = cx.plan.primary_name();
+    unwinding::roll_back(cx, state)?;
+    await_written_primary(cx, state)
+}
+
+fn await_written_primary(cx: &mut Context, state: &State) -> Flow {
+    let written = state.workloads.primary_is_written(cx).then_some(());
+    let missing = "the primary is yet to be given the promoted revision";
+    cx.require(Wait::Finalizer, written.ok_or(missing.into()))
+}
+
+fn dismantle(cx: &mut Context) -> Termination {
+    let (primary, target) = (cx.plan.primary_name(), &cx.plan.target);
+    let message = if cx.plan.is_in_place {
+        format!("{target} releases its revisions by itself again.")
+    } else {
+        format!("{target} serves again; deleting {primary}.")
+    };
+    cx.needs_fresh_read = true;
+    cx.emit(Reason::Terminated, message);
+    Termination::Dismantling
+}
+
+fn remove(cx: &mut Context, state: &mut State) -> Termination {
+    let (kind, target) = (cx.plan.target_kind, &cx.plan.target);
+    let message = format!("{kind} {target} is gone too; deleting all that Serin made for it.");
+    state.begin_step(cx);
+    cx.needs_fresh_read = true;
+    cx.emit(Reason::Terminated, message);
+    Termination::Removing
+}
+
+fn leave(cx: &mut Context, state: &mut State, why: LastWord) -> Termination {
+    state.begin_step(cx);
+    let (primary, target) = (cx.plan.primary_name(), &cx.plan.target);
+    let left = if cx.plan.is_in_place {
+        format!("{target} goes on serving, and a new template replaces none of its pods.")
+    } else {
+        format!("{primary} goes on serving, with its Services and the route.")
+    };
+    // The advice comes first, so that a long cause cannot push it out of an Event.
     let message = format!(
-        "{} Releasing the Canary, and leaving {primary}, its Services and the route in place.",
+        "{left} To hand the app back, apply the Canary again, give {target} a revision that is \
+         promoted, and delete the Canary once more. Deleting {target} removes everything. {}",
         why.message
     );
+    cx.needs_fresh_read = true;
     cx.emit_warning(Reason::CleanupIncomplete, &message);
-    Stage::Terminating(Termination::Leaving(LastWord {
-        message,
-        quoted_problems: why.quoted_problems,
-    }))
+    Termination::Leaving(LastWord { message, ..why })
 }

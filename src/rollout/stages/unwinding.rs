@@ -62,7 +62,7 @@ pub fn run(
     None
 }
 
-fn roll_back(cx: &mut Context, state: &mut State) -> Flow {
+pub fn roll_back(cx: &mut Context, state: &mut State) -> Flow {
     let restored = restore(cx, state);
     state.workloads.evict_canary(cx);
     restored?;

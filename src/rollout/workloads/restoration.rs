@@ -23,7 +23,7 @@ pub struct Restoration {
 impl Workloads {
     /// Learns what was promoted from whichever object is back first.
     pub(super) fn recognize_restoration(&mut self, cx: &Context, live: &Live) {
-        let point = (cx.seen.restore_point.as_ref()).or(cx.seen.restore_point_of_service.as_ref());
+        let point = (cx.seen.restore_point.as_ref()).or(cx.seen.restore_point_of_primary.as_ref());
         if point.is_none() && cx.seen.primary.is_missing() {
             // They were an earlier Canary's and have been collected, or a person has given up on them.
             self.restoration = None;

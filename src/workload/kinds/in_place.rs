@@ -13,7 +13,7 @@ use crate::api::Loss;
 use crate::object::{Kind, Object};
 use crate::plan::{Conventions, Routing};
 use crate::workload::diagnosis::PodAge;
-use crate::workload::{PodTemplate, Ports, Revision, RevisionId, Workload};
+use crate::workload::{LEFT_ANNOTATION, PodTemplate, Ports, Revision, RevisionId, Workload};
 
 const SIDES_ANNOTATION: &str = "serin.flagger.app/sides";
 /// More than the promotions that can be undone, and the candidate.
@@ -31,6 +31,8 @@ pub struct InPlace {
     pub follow: fn(&mut Target, Option<Flow>, &mut Object),
     /// Leaves the object to release its next template by itself.
     pub release: fn(&mut Object),
+    /// Whether the kind has taken its template in, so that a release serves no earlier one.
+    pub is_settled: fn(&Target) -> bool,
     /// The part of the target that Serin writes, as a JSON pointer.
     pub written_field: &'static str,
     /// What stands against putting a Canary on it.
@@ -152,6 +154,7 @@ impl InPlace {
         self.learn_name(&mut target, kept);
         change(&mut target.notes);
         let mut object = target.object.clone();
+        object.annotations.remove(LEFT_ANNOTATION);
         // Until then, Serin has no hand in it.
         if target.notes.primary.is_some() {
             (self.follow)(&mut target, flow, &mut object);

@@ -38,6 +38,10 @@ pub(super) const DRIVER: Driver = Driver {
         sides,
         follow,
         release,
+        // `latestRevision` means the latest that is ready, which may be one that was rejected.
+        is_settled: |target| {
+            present(target).is_some_and(|name| target.status["latestReadyRevisionName"] == name)
+        },
         written_field: "/spec/traffic",
         objection,
     }),

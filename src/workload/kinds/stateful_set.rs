@@ -58,6 +58,7 @@ pub const DRIVER: Driver = Driver {
         sides,
         follow,
         release: |object| set_partition(object, 0),
+        is_settled: Target::is_observed,
         written_field: "/spec/updateStrategy/rollingUpdate/partition",
         objection,
     }),

@@ -198,6 +198,17 @@ impl Drop for Namespace {
             self.report();
         }
         let _ = kubectl(&format!("delete namespace {} --wait=false", self.name));
+        if !self.is_managed {
+            // The test's controller has ended, so nothing else would let its Canaries go.
+            let release = r#"--type=merge -p={"metadata":{"finalizers":null}}"#;
+            for canary in self
+                .kubectl("get canaries -o name")
+                .unwrap_or_default()
+                .lines()
+            {
+                let _ = self.kubectl(&format!("patch {canary} {release}"));
+            }
+        }
     }
 }
 

@@ -40,7 +40,7 @@ pub async fn whole_life(ns: &Namespace, changes: Value, name: &str, weight: &str
     );
     let hooks = [gate.hook("confirm-promotion"), stop.hook("rollback")];
     let analysis = json!({ "stepWeight": 37, "maxWeight": 37, "webhooks": hooks });
-    let own = json!({ "revertOnDeletion": true, "analysis": analysis });
+    let own = json!({ "analysis": analysis });
     let app = App::start(ns, merged(changes, own)).await;
     let at_rest = (route().await["spec"].take(), weight().await);
     assert!(at_rest.0.is_object());

@@ -61,10 +61,7 @@ fn assert_idle(story: &mut Story) {
 /// Whatever was borrowed, the primary comes to rest at a size that a person chose.
 fn assert_no_loan_is_left(story: &Story, sizes: &[u32]) {
     let (status, cluster) = (story.status(), story.sim.cluster());
-    // Kubernetes collects the primary of such a Canary, which the virtual cluster does not.
-    let is_collected = cluster.canary.is_gone()
-        && (cluster.canary.spec.as_ref()).is_ok_and(|plan| !plan.revert_on_deletion);
-    if !is_collected && !matches!(status.reason, Some(Reason::Suspended | Reason::Paused)) {
+    if !matches!(status.reason, Some(Reason::Suspended | Reason::Paused)) {
         // The two sides of a StatefulSet share one size.
         let shared = cluster
             .target
@@ -80,7 +77,7 @@ fn assert_no_loan_is_left(story: &Story, sizes: &[u32]) {
     }
 }
 
-fn heal(story: &mut Story, setup: &Setup) {
+fn end_faults(story: &mut Story) {
     story.sim.world = Script::default();
     let cluster = story.sim.change();
     cluster.room = u32::MAX;
@@ -92,6 +89,10 @@ fn heal(story: &mut Story, setup: &Setup) {
         cluster.primary_is_unreadable,
         cluster.refuses_writes,
     ) = (false, false, false);
+}
+
+fn heal(story: &mut Story, setup: &Setup) {
+    end_faults(story);
     story.edit(&setup.subject.complete(&json!({})));
     story.run_for(secs(5000));
     story.command(Verb::Resume);
@@ -171,9 +172,33 @@ proptest! {
             story.auditor = Auditor::default();
             story.crash(secs(0));
         }
-        // The longest downtime, and the longest deadline for each of two waits.
-        story.run_for(secs(5000 + 2 * 600));
+        // The longest downtime, and the longest deadline for each wait of a failed hand-back.
+        story.run_for(secs(5000 + 6 * 600));
         assert!(story.sim.cluster().canary.is_gone(), "{:#?}", story.status());
+    }
+
+    /// Promise 9, once the faults are over.
+    #[test]
+    fn a_deletion_stops_no_service_and_releases_nothing_unjudged(
+        setup in inputs::setup(),
+        events in inputs::any_history(),
+        is_uninstall in prop::bool::weighted(0.2),
+    ) {
+        let mut story = play(&setup, &events, false);
+        if story.sim.cluster().canary.deleting || story.status().last_promoted_spec.is_none() {
+            return Ok(());
+        }
+        end_faults(&mut story);
+        let cluster = story.sim.change();
+        cluster.canary.deleting = true;
+        if is_uninstall {
+            cluster.target = None;
+        }
+        story.settle();
+        // With an invalid spec and no snapshot of a valid one, Serin can only let the Canary go.
+        if story.status().reason != Some(Reason::InvalidSpec) {
+            crate::deletion::assert_ended_well(&story);
+        }
     }
 
     /// Promise 5. Calls here answer at once and always alike, so that their timing cannot differ.

@@ -14,11 +14,15 @@ impl Auditor {
             let is_frozen = (wake_at.is_none() || owes_alerts(status))
                 && calls.all(|call| matches!(call.request, Request::Alert(..)))
                 // It leaves the line for a cap, so as not to hold up others.
-&& turn.writes.iter().all(|write| matches!(write, Write::Status | Write::Action(Action::PostTicket(_))));
+                && turn.writes.iter().all(|write| {
+                    use Action::{AddFinalizer, PostTicket};
+                    matches!(write, Write::Status | Write::Action(PostTicket(_) | AddFinalizer))
+                });
             promise!(1, is_frozen, turn, "a suspended Canary moves");
             return;
         }
-        let is_releasing = turn.decision.actions.contains(&Action::RemoveFinalizer);
+        let is_releasing = (turn.decision.actions.iter())
+            .any(|action| matches!(action, Action::RemoveFinalizer | Action::Leave(_)));
         promise!(
             1,
             wake_at.is_some() || !is_reconciling(status) || is_releasing,
