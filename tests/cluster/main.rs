@@ -23,6 +23,7 @@ mod faults;
 mod gates;
 mod grpc;
 mod health_checks;
+mod helm;
 mod hooks;
 mod jobs;
 mod kinds;
