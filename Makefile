@@ -5,7 +5,7 @@
 
 LAB := tests/lab/lab
 # The last release. The upgrade test hands rollouts from it to the program under test.
-RELEASE := cbee1c2
+RELEASE := d346f08
 TARGET := $(or $(CARGO_TARGET_DIR),$(CURDIR)/target)
 RELEASED := $(TARGET)/release-$(RELEASE)/bin/serin
 MOTO := $(TARGET)/moto/bin/moto_server

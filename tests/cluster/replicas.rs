@@ -135,46 +135,35 @@ async fn an_earlier_release_hands_on_its_rollouts() {
         std::process::Command::new(previous),
         &format!("--namespace={}", ns.name),
     );
-    // That release stored such a command in a form that the API server lets nobody patch.
-    let mut target = deployment("resting");
-    container(&mut target)["args"] = json!(["-c", "serve > /dev/null 2>&1"]);
-    let resting = App::start_from(&ns, target, silent_gateway(&ns).await).await;
+    let resting = App::start_from(&ns, deployment("resting"), json!({})).await;
+    let paused = App::start_from(&ns, deployment("paused"), json!({})).await;
+    paused.edit(json!({ "suspend": true })).await;
+    paused.reason(Reason::Suspended).await;
+    let pods = async || {
+        let pods = ns
+            .list("Pod", "app in (resting-primary, paused-primary)")
+            .await;
+        Vec::from_iter(pods.iter().map(|pod| pod["metadata"]["uid"].clone()))
+    };
+    let before = pods().await;
     let releases = Releases::prepare(&ns).await;
     releases.push().await;
     releases.good.weight(25).await;
     drop(old);
-    let (proxy, upgraded) = (Proxy::new(1).await, Timestamp::now());
-    let new = Process::start(&ns, &proxy.flag());
+    let new = Process::start(&ns, "");
     releases.assert_usual_ends().await;
-    // It gains `status.route` and a restore point, which touch no pod and no request.
-    let is_note = |line: &str| {
-        ["/canaries/", "/services/resting-primary"]
-            .iter()
-            .any(|it| line.contains(it))
-    };
-    let mut writes = proxy.writes(upgraded);
-    writes.retain(|line| line.contains(&resting.name) && !is_note(line));
-    assert_eq!(writes, [""; 0]);
-    resting.route(RouteReason::NotReported).await;
+    assert_eq!(pods().await, before);
     let status = resting.status();
     assert!(is(&status, ConditionType::Ready) && status.attempt == 0);
 
-    resting.edit(json!({ "revertOnDeletion": true })).await;
-    let is_edited = |snapshot: &Value| {
-        let metadata = &snapshot["metadata"];
-        metadata["ownerReferences"].is_null()
-            && metadata["annotations"]
-                .to_string()
-                .contains("revertOnDeletion")
-    };
-    let snapshots = async || {
-        ns.list("ControllerRevision", "serin.flagger.app/canary=resting")
-            .await
-    };
-    eventually("the old snapshot to follow the edit", async || {
-        is_edited(&snapshots().await[0])
-    })
-    .await;
+    // That release gave it no finalizer, and made it the only owner of what serves.
+    let traffic = paused.traffic().await;
+    let delete = "kubectl delete -n $NAMESPACE canary paused --cascade=foreground";
+    ns.shell(&ns.folder(), delete).succeeds().await;
+    traffic
+        .until("the target to serve", |answer| !answer.is_from_primary())
+        .await;
+    traffic.assert_none_failed();
     resting.release(2).await;
     resting.ends(Reason::Promoted).await;
     assert!(!new.log().contains("a write failed"));
