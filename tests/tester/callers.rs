@@ -2,6 +2,7 @@
 
 use serin::api::{Phase, WebhookType};
 use serin::hooks::{self, Answer, Credentials, Endpoint, Payload};
+use serin::metrics;
 use serin::time::Timestamp;
 
 use super::*;
@@ -154,4 +155,25 @@ async fn the_controllers_own_signature_is_accepted() {
     let client = serin::http::Client::new().unwrap();
     let answer = hooks::call_with(&client, &endpoint, &payload, &credentials).await;
     assert_eq!(answer, Answer::Passed);
+}
+
+/// The controller sends a template's query as it is, and the tester admits the controller.
+#[tokio::test]
+async fn no_metric_query_reaches_a_testers_routes() {
+    let tester = Tester::start("").await;
+    let address = format!("http://{}/gate/open", tester.address);
+    let provider =
+        json!({ "type": "web", "address": address, "method": "POST", "jsonPath": "$.a" });
+    let template = serde_json::from_value(json!({ "provider": provider, "query": THEIRS }));
+    let backend = metrics::Backend::from_template(&template.unwrap(), None).unwrap();
+    let period = metrics::Period {
+        now: Timestamp::now(),
+        window: Duration::from_secs(60),
+        not_before: None,
+    };
+    let client = serin::http::Client::new().unwrap();
+    let reading = metrics::query(&client, &backend, THEIRS, period).await;
+    assert_eq!(their_gate(&tester).await, "403 Forbidden");
+    let reading = format!("{reading:?}");
+    assert!(reading.contains("may not call the tester"), "{reading}");
 }
