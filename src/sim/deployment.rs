@@ -178,6 +178,7 @@ impl Deployment {
             strategy: self.strategy.clone(),
             is_autoscaled: self.is_autoscaled,
             replicas_writer: None,
+            replicas_unowned_since: None,
             replicas_were_reset: self.replicas_were_reset,
             paused: false,
             generation: self.generation,

@@ -16,6 +16,7 @@ use super::{
 };
 use crate::api::TargetKind;
 use crate::object::{LAST_APPLIED, decode, is_flux_key, unclaimed};
+use crate::time::Timestamp;
 
 /// What the primary takes from the live target. None of it is part of a revision.
 const SETTINGS: [&str; 5] = [
@@ -155,11 +156,20 @@ impl PodSet {
         };
         let states_it = |entry: &ManagedFieldsEntry| {
             let manager = entry.manager.as_deref().unwrap_or_default();
-            entry.operation.as_deref() == Some("Apply")
+            is_apply(entry)
                 || entry.subresource.as_deref() == Some("scale")
                 || CLIENT_SIDE_APPLIERS.contains(&manager) && was_applied()
         };
         self.spec.replicas == Some(1) && !self.replicas_owners().any(states_it)
+    }
+
+    fn replicas_unowned_since(&self) -> Option<Timestamp> {
+        let entries = self.metadata.managed_fields.iter().flatten();
+        let applies = entries.filter(|entry| is_apply(entry) && entry.subresource.is_none());
+        let last = applies
+            .filter_map(|entry| entry.time.as_ref().map(Timestamp::from))
+            .max();
+        (self.replicas_owners().next().is_none()).then(|| last.unwrap_or_default())
     }
 
     /// The error names the field that rules this workload out, and the remedy.
@@ -191,6 +201,7 @@ impl PodSet {
                 is_autoscaled: false,
                 replicas_writer: self.replicas_writer(),
                 replicas_were_reset: self.replicas_were_reset(),
+                replicas_unowned_since: self.replicas_unowned_since(),
                 paused: spec.paused,
                 generation: metadata.generation.unwrap_or(0),
                 observed: status["observedGeneration"].as_i64() >= metadata.generation,
@@ -292,6 +303,10 @@ impl PodSet {
         let field = Strategy::field(self.kind);
         (self.spec.other).insert(field.into(), Strategy::surging());
     }
+}
+
+fn is_apply(entry: &ManagedFieldsEntry) -> bool {
+    entry.operation.as_deref() == Some("Apply")
 }
 
 #[cfg(test)]

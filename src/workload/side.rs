@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use super::diagnosis::Diagnosis;
 use super::{Ports, RevisionId};
 use crate::api::TargetKind;
+use crate::time::Timestamp;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -39,6 +40,8 @@ pub struct Side {
     pub replicas_writer: Option<String>,
     /// It has one replica, and nothing shows that anyone asked for that. Removing the field does the same.
     pub replicas_were_reset: bool,
+    /// While no field manager owns `replicas`: the time of its last server-side apply, or else zero.
+    pub replicas_unowned_since: Option<Timestamp>,
     pub paused: bool,
     /// Rises with each change of its spec, even one that was undone before it was seen.
     pub generation: i64,

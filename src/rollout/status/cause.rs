@@ -115,7 +115,7 @@ fn idle_pods(cx: &Context, state: &State) -> Option<String> {
     let target = cx.seen.target.found().filter(is_idle)?;
     let name = &cx.plan.target;
     let writer = (target.replicas_writer.as_ref()).map(|writer| excerpt(writer, 100));
-    if target.replicas_were_reset && cx.plan.is_scalable() {
+    if state.workloads.target_was_reset(cx) {
         let cause = writer.map_or("removing spec.replicas from its manifest".into(), |writer| {
             format!("{writer} set its spec.replicas; leave that field out of its manifest. If it is out, removing it")
         });

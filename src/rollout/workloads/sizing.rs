@@ -5,6 +5,8 @@ use serde::{Deserialize, Serialize};
 use super::Workloads;
 use crate::rollout::Action;
 use crate::rollout::context::Context;
+use crate::time::Timestamp;
+use crate::workload::Side;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -18,6 +20,12 @@ pub struct Sizing {
     is_share: bool,
     /// The size that Serin chose last, unless the target is the user's to size.
     pinned: Option<u32>,
+    /// [`Side::replicas_unowned_since`], when the target was last seen at another size than one.
+    #[serde(rename = "unownedSince")]
+    unowned_since: Option<Timestamp>,
+    /// Its one replica was set through `/scale`.
+    #[serde(rename = "scaledToOne", skip_serializing_if = "std::ops::Not::not")]
+    scaled_to_one: bool,
 }
 
 /// A size that Serin chose for its own ends, and that promotion must not hand on to the primary.
@@ -28,6 +36,15 @@ struct Departure {
 }
 
 impl Sizing {
+    /// `/scale` gives no owner to a field that has none, and an apply that removes the field leaves
+    /// none either. Only whether there was an apply in between tells the two apart.
+    fn take_in_scale(&mut self, target: &Side) {
+        let (unowned, is_one) = (target.replicas_unowned_since, target.desired == 1);
+        self.scaled_to_one =
+            is_one && unowned.is_some() && (self.scaled_to_one || unowned == self.unowned_since);
+        self.unowned_since = unowned.filter(|_| !is_one);
+    }
+
     pub fn goal(&self) -> Option<u32> {
         self.resize.or(self.shrink)
     }
@@ -84,6 +101,9 @@ impl Workloads {
     }
 
     pub(super) fn take_in_size(&mut self, cx: &Context) {
+        if let Some(target) = cx.seen.target.found().filter(|_| cx.plan.is_scalable()) {
+            self.sizing.take_in_scale(target);
+        }
         let is_in_step = (cx.before.rollout.as_ref()).is_some_and(|rollout| rollout.step > 0);
         if is_in_step && self.target_was_reset(cx) && self.sizing.goal().is_none() {
             // One pod must not be left with the load of several.
@@ -103,9 +123,10 @@ impl Workloads {
     }
 
     /// Whether the target has one replica that neither Serin nor anyone else is known to want.
-    fn target_was_reset(&self, cx: &Context) -> bool {
+    pub fn target_was_reset(&self, cx: &Context) -> bool {
         cx.plan.is_scalable()
             && self.sizing.pinned != Some(1)
+            && !self.sizing.scaled_to_one
             && (cx.seen.target.found()).is_some_and(|side| side.replicas_were_reset)
     }
 

@@ -31,6 +31,7 @@ async fn a_defaulted_one_is_told_from_a_stated_one() {
         ns.kubectl("scale deployment/shop --replicas=0").unwrap();
     }
 
+    // As from Helm 3 or a client library.
     write(&ns, "replace", None);
     assert_eq!(ns.replicas("shop").await, 1);
     app.release(2).await;
