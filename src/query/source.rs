@@ -247,6 +247,16 @@ impl Source {
             Builtin::Duration => format!("{scale}histogram_quantile(0.99, sum by (le) ({needed}))"),
         }
     }
+
+    /// The start of the bucket that the 99th percentile lies in, so the least that it can be.
+    fn least_duration(&self, window: &str) -> String {
+        let rates = self.union(&self.histogram_part("bucket"), |it| {
+            format!("rate({it}[{window}])")
+        });
+        let scale = if self.is_in_millis { "" } else { "1000 * " };
+        let buckets = format!("sum by (le) ({rates})");
+        format!("{scale}histogram_quantile(1e-9, {buckets} >= bool 0.99 * scalar(max({buckets})))")
+    }
 }
 
 /// The metric from the sources that have evidence for it, of which the best is first. `window` is
@@ -269,6 +279,15 @@ pub fn answer(sources: &[Source], builtin: Builtin, (window, text): (Duration, &
             ),
         }
     }));
+    let own = (sources.iter().zip(&queries)).find(|(source, _)| source.has_probes);
+    let own = own.map(|(_, query)| query.clone());
+    let proxies = sources.iter().filter(|it| !it.has_probes && !it.gives_mean);
+    let least = Vec::from_iter(proxies.map(|source| source.least_duration(text))).join(" or ");
+    if let Some(own) = own.filter(|_| builtin == Builtin::Duration && !least.is_empty()) {
+        // A gateway's buckets are too coarse to blame a release on an estimate between two of them.
+        queries.retain(|query| *query != own);
+        queries.insert(0, format!("({least}) > ({own}) or {own}"));
+    }
     queries.dedup();
     if builtin == Builtin::Duration || queries.len() == 1 {
         return queries.join(" or ");

@@ -563,6 +563,48 @@ fn a_failure_counts_whether_the_gateway_or_only_the_app_sees_it() {
 }
 
 #[test]
+fn a_gateways_coarse_buckets_blame_no_release_and_hide_no_delay() {
+    let changes = format!(
+        "analysis: {{metrics: [{{name: request-duration}}]}}, {}",
+        gateway("")
+    );
+    let MetricSource::Query { query, .. } = &plan(&changes).metrics[0].source else {
+        panic!("{changes}")
+    };
+    let query = Ports::default().probes.fill(query);
+    assert!(query.len() < 16_384, "VictoriaMetrics would refuse it");
+    // Every request takes longer than one bound, and at most the next.
+    let between = |(name, _): Series, bounds: [&str; 2]| {
+        let name = name
+            .replace("_count{", "_bucket{")
+            .replace(",le='+Inf'", "");
+        let gains = [(bounds[0], 0.0), (bounds[1], 30.0), ("+Inf", 30.0)];
+        gains
+            .map(|(le, gain)| (name.replace('}', &format!(",le='{le}'}}")), gain))
+            .to_vec()
+    };
+    let served = of_pod("status='200'", 30.0);
+    let app = [between(served.clone(), ["0.3", "0.4"]), vec![served]].concat();
+    let through = |bounds| between(of_traefik("http", 200, 0.0), bounds);
+    let cases = [
+        (
+            "the same requests",
+            [app.clone(), through(["0.3", "1.2"])].concat(),
+            399.0,
+        ),
+        (
+            "a queue before the app",
+            [app, through(["1.2", "5"])].concat(),
+            1200.0,
+        ),
+        ("no series of the app's", through(["0.3", "1.2"]), 1191.0),
+    ];
+    let cases =
+        cases.map(|(name, series, value)| case(name, &series, &query, Answer::Number(value)));
+    run("coarse", &cases);
+}
+
+#[test]
 fn grpc_calls_pass_on_no_series_that_cannot_tell_how_they_ended() {
     let (over_http, over_grpc) = (gateway(""), gateway("routeKind: GRPCRoute"));
     let call = |code, gain| of_traefik("grpc", code, gain);
