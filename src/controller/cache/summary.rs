@@ -121,7 +121,11 @@ impl Summary {
         let is_users = kind != Kind::CANARY && !object.labels().contains_key(OWNER_LABEL);
         let is_left = object.annotations().contains_key(LEFT_ANNOTATION);
         Self {
-            managers: is_users.then(|| Managers::of(object)).unwrap_or_default(),
+            managers: if is_users {
+                Managers::of(object)
+            } else {
+                Managers::default()
+            },
             left_behind: is_left.then(|| {
                 RestorePoint::among(object.annotations())
                     .unwrap_or_default()

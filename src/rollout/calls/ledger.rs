@@ -58,6 +58,10 @@ pub struct Call {
 }
 
 #[derive(Clone, Debug)]
+#[expect(
+    clippy::large_enum_variant,
+    reason = "a request is moved once, and never stored"
+)]
 pub enum Request {
     Hook(Hook, Payload),
     Metric(Metric),

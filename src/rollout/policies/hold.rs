@@ -14,7 +14,7 @@ use crate::time::Timestamp;
 use crate::workload::kinds::Scaling;
 
 struct Hold {
-    status: HoldStatus,
+    status: Box<HoldStatus>,
     /// Sentences, without the last full stop.
     words: String,
 }
@@ -23,13 +23,13 @@ impl Hold {
     fn new(cause: HoldCause, policy: Option<&str>, words: String) -> Self {
         let policy = policy.map(String::from);
         Self {
-            status: HoldStatus {
+            status: Box::new(HoldStatus {
                 policy,
                 cause,
                 position: None,
                 expected_start: None,
                 allows_override: false,
-            },
+            }),
             words,
         }
     }
@@ -88,7 +88,7 @@ impl Policies {
             _ if is_news => cx.emit(Reason::HeldByPolicy, format!("{words}.")),
             _ => {}
         }
-        self.reconcile.hold = Some(status);
+        self.reconcile.hold = Some(*status);
         if self.longest_hold.is_zero() {
             self.longest_hold = cx.plan.progress_deadline;
         }
