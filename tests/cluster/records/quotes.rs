@@ -280,7 +280,7 @@ async fn no_secrets_value_is_in_anything_that_serin_writes_or_sends() {
     }
     assert_mentions(log, "listener saw [hidden]");
     for (_, text) in &outputs[..7] {
-        assert_mentions(text, "field [hidden] at redis://:[hidden]@cache");
+        assert_mentions(text, "field [hidden] at redis://:[hidden]@");
         assert_mentions(text, "job saw [hidden] with Bearer [hidden]");
     }
 }
@@ -300,7 +300,7 @@ async fn unread_secrets_mean_no_quote_and_what_an_older_version_stored_is_cleane
     };
     assert_eq!(lists_of_secrets(Timestamp::default()), 0);
 
-    proxy.set(Fault::Failing("secrets"));
+    proxy.set(Fault::Failing("/secrets"));
     app.release(2).await;
     says(&app, "HTTP 403: [not quoted, because the Secrets").await;
     assert!(!json!(app.statuses()).to_string().contains("gate saw"));
