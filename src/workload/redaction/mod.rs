@@ -86,20 +86,20 @@ impl fmt::Debug for Untrusted {
 
 /// Text that may be cut to length, and then stored or sent.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Quote(Arc<str>);
+pub struct Quote(Option<Arc<str>>);
 
 impl Quote {
     /// Stands for a text that could not be searched.
     pub fn withheld() -> Self {
-        Self(WITHHELD.into())
+        Self(None)
     }
 
     pub fn is_withheld(&self) -> bool {
-        &*self.0 == WITHHELD
+        self.0.is_none()
     }
 
     pub fn as_str(&self) -> &str {
-        &self.0
+        self.0.as_deref().unwrap_or(WITHHELD)
     }
 }
 
@@ -127,7 +127,7 @@ impl Search {
 
     pub fn finish(mut self) -> Quote {
         self.mark(patterns::credentials_in);
-        Quote(self.hidden().into())
+        Quote(Some(self.hidden().into()))
     }
 
     fn mark(&mut self, find: impl Fn(&str) -> Vec<Range<usize>>) {
