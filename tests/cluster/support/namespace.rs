@@ -199,7 +199,9 @@ impl Drop for Namespace {
         }
         let _ = kubectl(&format!("delete namespace {} --wait=false", self.name));
         if !self.is_managed {
-            // The test's controller has ended, so nothing else would let its Canaries go.
+            // The test's controller is ending, so nothing else would let its Canaries go. Once they
+            // are deleted, it cannot put their finalizers back.
+            let _ = self.kubectl("delete canaries --all --wait=false");
             let release = r#"--type=merge -p={"metadata":{"finalizers":null}}"#;
             for canary in self
                 .kubectl("get canaries -o name")
