@@ -108,9 +108,10 @@ impl Proposal {
             Provider::GatewayApiV1 | Provider::Kubernetes | Provider::Replicas
         );
         let checks = [
+            (!is_blind && !has_errors, "The built-in metrics cannot tell this app's canary from its primary. Until you add a MetricTemplate or a webhook, any revision whose pods get ready is promoted.".into()),
             (is_blind && has_errors, "Calls are counted in the app's grpc_server_handled_total, because its router's series may not tell a failed gRPC call from a good one. Run `serin check --cluster` to see whether it has data.".into()),
             (is_blind && !is_guarded, "No check here sees a failed gRPC call. Add a MetricTemplate for that.".into()),
-            (!is_blind && reads_pods, "The checks read the counters of the app's Gateway from Prometheus, and its histogram http_request_duration_seconds. Run `serin check --cluster` to see whether they have data.".into()),
+            (!is_blind && has_errors && reads_pods, "The checks read the counters of the app's Gateway from Prometheus, and its histogram http_request_duration_seconds. Run `serin check --cluster` to see whether they have data.".into()),
             (is_counted, format!("Each step waits for {MIN_REQUESTS} requests to the canary. If the app has too few users for that, lower minRequests or send it load.")),
         ];
         self.advice.splice(

@@ -93,6 +93,8 @@ pub struct Plan {
     pub metrics: Vec<Metric>,
     /// Set if the requests are counted, which `guard` and `minRequests` need.
     pub counters: Option<Counters>,
+    /// Why a built-in metric cannot tell the two sides apart. A new spec is refused for that.
+    pub mixed_sides: Option<Box<SpecError>>,
     pub guard: Option<Guard>,
     pub alerts: Vec<Subscription>,
     /// Settings that are valid but probably do not do what their author meant.

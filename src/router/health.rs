@@ -160,6 +160,7 @@ impl Environment {
     pub fn refusal(&self, plan: &Plan) -> Option<SpecError> {
         (plan.driver().inspector.refusal)(plan, self)
             .or_else(|| super::grpc_status::refusal(plan, self))
+            .or_else(|| plan.mixed_sides.as_deref().cloned())
     }
 
     /// The kind of [`Self::neighbours`] and the topics to fill it for, if the router needs them.

@@ -39,15 +39,26 @@ impl Metric {
     }
 }
 
-/// For built-in metrics that tell the canary from the primary by the names of their pods.
-pub fn pod_name_warning(plan: &Plan, settings: &Settings) -> Option<Warning> {
-    let has_builtin = (plan.metrics.iter()).any(|metric| Builtin::named(&metric.name).is_some());
-    let is_blind = has_builtin
+/// Why a built-in metric would count the primary's requests as the canary's, and so hide its errors.
+pub fn mixed_sides(plan: &Plan, settings: &Settings) -> Option<SpecError> {
+    let mut builtin = (plan.metrics.iter()).filter(|metric| Builtin::named(&metric.name).is_some());
+    if plan.is_in_place {
+        let is_of_both = |metric: &&Metric| matches!(&metric.source, MetricSource::Query { query, .. } if !query.contains(CANARY_MARK) && !query.contains("canary"));
+        let problem = format!(
+            "{} counts the requests of all pods of the {}, so the primary's dilute the canary's; use a \
+             MetricTemplate that selects Service {}",
+            builtin.find(is_of_both)?.name,
+            plan.target_kind,
+            plan.canary_service()
+        );
+        return Some(SpecError::new(FIELD, problem));
+    }
+    let is_blind = builtin.next().is_some()
         && !has_own_pod_names(&plan.target)
         && router::tells_sides_by_pod_name(plan, &settings.mesh_provider);
     let problem = "is so long that Kubernetes gives the pods of both sides the same names, so the built-in metrics \
         count the primary's requests too; use a MetricTemplate that selects by label, or a name of at most 56 characters";
-    is_blind.then(|| Warning::new("spec.targetRef.name", problem))
+    is_blind.then(|| SpecError::new("spec.targetRef.name", problem))
 }
 
 /// Reads everything of `plan` but its metrics.

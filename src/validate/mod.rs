@@ -136,6 +136,7 @@ impl Plan {
             hooks: hooks::planned(spec, settings)?,
             metrics: Vec::new(),
             counters: None,
+            mixed_sides: None,
             guard: None,
             alerts: alerts::planned(namespace, spec, settings)?,
             fingerprint: fingerprint(spec),
@@ -153,7 +154,8 @@ impl Plan {
             warnings.extend(unused);
             warnings.extend(plan.analysis_warnings());
             warnings.extend(evidence::warnings(&plan));
-            warnings.extend(metrics::pod_name_warning(&plan, settings));
+            plan.mixed_sides = metrics::mixed_sides(&plan, settings).map(Box::new);
+            warnings.extend(plan.mixed_sides.as_deref().cloned());
         }
         plan.rollout_deadline = rollout_deadline(&plan, spec, settings)?;
         warnings.extend(service::name_warning(&plan.apex).filter(|_| has_service));

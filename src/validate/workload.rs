@@ -4,8 +4,7 @@ use super::{Warning, values};
 use crate::api::{
     AutoscalerKind, AutoscalerRef, CanarySpec, OnUnschedulable, TargetKind, non_empty,
 };
-use crate::plan::{Autoscaler, CANARY_MARK, Metric, MetricSource, Plan, Provider, SpecError};
-use crate::query::builtin::Builtin;
+use crate::plan::{Autoscaler, Plan, Provider, SpecError};
 
 /// The provider to work by, if the target's kind can do with the chosen one.
 pub fn fitted_provider(spec: &CanarySpec, provider: Provider) -> Result<Provider, SpecError> {
@@ -108,20 +107,6 @@ pub fn warnings(plan: &Plan, spec: &CanarySpec) -> Vec<Warning> {
     {
         let problem = "reaches a weight of 100, but the primary keeps one pod until the promotion; set maxWeight, such as 50";
         warnings.push(Warning::new("spec.analysis", problem));
-    }
-    let is_of_both_sides = |metric: &Metric| matches!(&metric.source, MetricSource::Query { query, .. } if !query.contains(CANARY_MARK) && !query.contains("canary"));
-    if let Some(metric) = plan
-        .metrics
-        .iter()
-        .find(|it| plan.is_in_place && Builtin::named(&it.name).is_some() && is_of_both_sides(it))
-    {
-        let problem = format!(
-            "{} counts the requests of all pods of the {kind}, so the primary's dilute the canary's; use a \
-             MetricTemplate that selects Service {}",
-            metric.name,
-            plan.canary_service()
-        );
-        warnings.push(Warning::new("spec.analysis.metrics", problem));
     }
     if is_apex && plan.provider.kinds().is_empty() {
         warnings.push(Warning::new(

@@ -6,7 +6,7 @@ use serin::api::TargetKind;
 use serin::metrics::promql::pod_pattern;
 use serin::plan::MetricSource;
 
-use crate::support::{gateway, istio, metric, plan};
+use crate::support::{gateway, istio, metric, plan, try_plan};
 
 #[test]
 fn graphites_window_reaches_a_template_as_written_and_a_builtin_as_promql() {
@@ -26,7 +26,7 @@ fn graphites_window_reaches_a_template_as_written_and_a_builtin_as_promql() {
 }
 
 #[test]
-fn the_pods_of_a_long_name_are_matched_and_a_warning_says_that_the_primarys_are_too() {
+fn built_in_metrics_are_refused_where_they_would_count_the_primarys_requests() {
     for (length, prefix) in [
         (57, "a".repeat(57) + "-"),
         (58, "a".repeat(58)),
@@ -39,14 +39,17 @@ fn the_pods_of_a_long_name_are_matched_and_a_warning_says_that_the_primarys_are_
             );
         }
     }
-    let is_warned = |router: String, length| {
-        let (name, builtin) = ("a".repeat(length), metric("name: request-duration"));
-        let warnings = plan(&format!("targetRef: {{name: {name}}}, {router}, {builtin}")).warnings;
-        warnings
-            .iter()
-            .any(|it| it.starts_with("spec.targetRef.name: is so long"))
+    let refused = |router: String, target: &str| {
+        let builtin = metric("name: request-duration");
+        let planned = try_plan(&format!("targetRef: {{{target}}}, {router}, {builtin}"));
+        planned.err().map(|error| error.field)
     };
-    assert!(is_warned(gateway("name: shop"), 57));
-    assert!(!is_warned(gateway("name: shop"), 56));
-    assert!(!is_warned(istio("name: shop"), 57));
+    let named = |length| format!("name: {}", "a".repeat(length));
+    let too_long = refused(gateway("name: shop"), &named(57));
+    assert_eq!(too_long.as_deref(), Some("spec.targetRef.name"));
+    assert_eq!(refused(gateway("name: shop"), &named(56)), None);
+    assert_eq!(refused(istio("name: shop"), &named(57)), None);
+    assert_eq!(refused(gateway(""), "kind: StatefulSet"), None);
+    let undivided = refused("provider: osm".into(), "kind: StatefulSet");
+    assert_eq!(undivided.as_deref(), Some("spec.analysis.metrics"));
 }
