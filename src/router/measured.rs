@@ -55,10 +55,10 @@ pub(crate) fn sources(plan: &Plan, mesh_provider: &str, side: &Measured) -> Vec<
 }
 
 pub(crate) fn tells_sides_by_pod_name(plan: &Plan, mesh_provider: &str) -> bool {
-    use Provider::{Apisix, GatewayApiV1, GatewayApiV1beta1, Kubernetes, Replicas};
+    use Provider::{Apisix, Kubernetes, Replicas};
     matches!(
         reporter(plan, mesh_provider),
-        Apisix | GatewayApiV1 | GatewayApiV1beta1 | Kubernetes | Replicas
+        Apisix | Kubernetes | Replicas
     )
 }
 

@@ -45,9 +45,11 @@ fn built_in_metrics_are_refused_where_they_would_count_the_primarys_requests() {
         planned.err().map(|error| error.field)
     };
     let named = |length| format!("name: {}", "a".repeat(length));
-    let too_long = refused(gateway("name: shop"), &named(57));
+    let pods = || "provider: replicas, service: {name: shop}".to_owned();
+    let too_long = refused(pods(), &named(57));
     assert_eq!(too_long.as_deref(), Some("spec.targetRef.name"));
-    assert_eq!(refused(gateway("name: shop"), &named(56)), None);
+    assert_eq!(refused(pods(), &named(56)), None);
+    assert_eq!(refused(gateway("name: shop"), &named(57)), None);
     assert_eq!(refused(istio("name: shop"), &named(57)), None);
     assert_eq!(refused(gateway(""), "kind: StatefulSet"), None);
     let undivided = refused("provider: osm".into(), "kind: StatefulSet");

@@ -10,6 +10,7 @@ use crate::query::promql::{Labels, literal};
 use crate::query::source::Source;
 use crate::router::{Measured, Rendered, application, istio, traefik};
 use crate::workload::Role;
+use crate::workload::kinds::has_own_pod_names;
 
 const ENVOY_GATEWAY: &str = "gateway.envoyproxy.io/gatewayclass-controller";
 
@@ -35,7 +36,10 @@ pub fn series(plan: &Plan, side: &Measured) -> Vec<Source> {
         .equal("destination_service_name", &side.service);
     let mut sources = vec![traefik::source(&traefiks), istio::source(istios)];
     sources.extend(envoy_gateway(plan, side));
-    sources.push(application::source(plan, side));
+    // Otherwise the pods of both sides have the same names, and only the gateway tells them apart.
+    if has_own_pod_names(&plan.target) || plan.is_in_place {
+        sources.push(application::source(plan, side));
+    }
     sources
 }
 
