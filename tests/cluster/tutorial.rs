@@ -68,7 +68,7 @@ async fn its_commands_print_what_it_shows() {
         assert_shows(&ns.shell(&folder, &script).succeeds().await, step.shown);
     };
     let steps = steps();
-    let (clean_up, lessons) = steps.split_last().unwrap();
+    let (lessons, [delete_app, clean_up]) = steps.split_last_chunk().unwrap();
     for step in lessons {
         follow(step).await;
     }
@@ -81,6 +81,7 @@ async fn its_commands_print_what_it_shows() {
     let mut primary = ns.get("Deployment", "shop-primary").await;
     assert_eq!(container(&mut primary)["image"], "lab.invalid/app:2");
 
+    follow(delete_app).await;
     // Helm removes the role first, and a refused request would fail the whole run.
     ns.kubectl("scale deployment/serin deployment/serin-tester --replicas=0")
         .unwrap();
