@@ -299,9 +299,10 @@ async fn alone_deleting_the_crd_hands_the_app_back() {
     let app = App::start(&ns, json!({})).await;
     let traffic = app.traffic().await;
     delete(&ns, "crd/canaries.flagger.app", "background").await;
+    // At once, because every later test needs it.
+    run(SERIN, &["crds", "--apply"]).unwrap();
     let is_targets = |answer: &Answer| !answer.is_from_primary();
     ns.until_gone("Deployment", "shop-primary").await;
     traffic.until("the target to serve", is_targets).await;
-    run(SERIN, &["crds", "--apply"]).unwrap();
     traffic.assert_none_failed();
 }

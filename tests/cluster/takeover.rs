@@ -95,7 +95,11 @@ async fn at_rest_nothing_restarts_and_midway_the_rollout_goes_on() {
     })
     .await;
     assert!(!is_flaggers(&apex().await));
-    assert!(apex().await["metadata"]["ownerReferences"].is_null());
+    let owners = apex().await["metadata"]["ownerReferences"].take();
+    assert_eq!(
+        [&owners[0]["kind"], &owners[1]["kind"]],
+        ["Canary", "Deployment"]
+    );
     assert_eq!(resting.primary_pods().await, pods[0]);
 
     ns.serin("undo moving").succeeds().await;

@@ -301,7 +301,9 @@ async fn unread_secrets_mean_no_quote_and_what_an_older_version_stored_is_cleane
     assert_eq!(lists_of_secrets(Timestamp::default()), 0);
 
     proxy.set(Fault::Failing("/secrets"));
-    app.release(2).await;
+    // Any other change would be quoted in the record, which reads the Secrets in its own time.
+    app.release_pod(json!({}), json!({ "image": "lab.invalid/app:2" }))
+        .await;
     says(&app, "HTTP 403: [not quoted, because the Secrets").await;
     assert!(!json!(app.statuses()).to_string().contains("gate saw"));
     proxy.set(Fault::None);
