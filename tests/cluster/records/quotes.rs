@@ -318,6 +318,14 @@ async fn unread_secrets_mean_no_quote_and_what_an_older_version_stored_is_cleane
     ends_by_abort(&ns, &app).await;
     app.at_rest().await;
     until_record_has_ended(&ns, super::RECORDS, 1).await;
+    // This write follows the last status, and must not be left for a later start.
+    let has_verdict = async || {
+        ns.get("Service", "shop-primary")
+            .await
+            .to_string()
+            .contains("Aborted")
+    };
+    eventually("the restore point to be copied", has_verdict).await;
 
     drop(controller);
     let old = format!("Container app exited with code 1: \"saw {VALUE} and Bearer plantedtoken\".");
