@@ -7,6 +7,7 @@ use serin::router::Routing;
 use serin::sim::{Deployment, Release};
 
 use crate::story::*;
+use crate::world::Flaw;
 
 fn gated(kind: &str) -> Story {
     let mut changes = with_hooks([hook(HookKind::ConfirmPromotion, json!({}))]);
@@ -37,6 +38,8 @@ pub fn assert_ended_well(story: &Story) {
     let routing = cluster.gateway.effective;
     if cluster.primary.is_none() && routing == Some(Routing::Released) {
         assert!(is_promoted, "it was released unjudged: {status:#?}");
+    } else if story.message().starts_with("Both sides") {
+        assert!(story.message().contains("Gave up"), "{status:#?}");
     } else if serving(&cluster.primary).is_some() {
         assert_eq!(routing, Some(Routing::Split { canary: 0 }), "{status:#?}");
         let is_stopped = target.replicas == 0 || target.kind == TargetKind::Service;
@@ -138,4 +141,15 @@ fn a_paused_canary_gets_its_finalizer_too() {
     story.sim.change().canary.has_finalizer = false;
     story.settle();
     assert!(story.sim.cluster().canary.has_finalizer);
+}
+
+#[test]
+fn the_only_side_that_serves_is_left_running_and_the_event_says_so() {
+    let mut story = gated("Deployment").at_closed_gate();
+    story.sim.change().primary = None;
+    story.auditor.primary_was_edited(story.sim.cluster());
+    story.sim.world.flaws.insert((V1, Flaw::Crashes));
+    delete(&mut story);
+    assert_eq!(serving(&story.sim.cluster().target), Some((V2, 2)));
+    assert!(story.told(Reason::CleanupIncomplete)[0].starts_with("Both sides"));
 }

@@ -215,7 +215,10 @@ fn remove(cx: &mut Context, state: &mut State) -> Termination {
 fn leave(cx: &mut Context, state: &mut State, why: LastWord) -> Termination {
     state.begin_step(cx);
     let (primary, target) = (cx.plan.primary_name(), &cx.plan.target);
-    let left = if cx.plan.is_in_place {
+    let has_pods = cx.plan.target_kind.is_copied() && cx.seen.target.replicas().is_some();
+    let left = if has_pods || state.traffic.reaches_canary() {
+        format!("Both sides of {target} are left running, with their Services and the route.")
+    } else if cx.plan.is_in_place {
         format!("{target} goes on serving, and a new template replaces none of its pods.")
     } else {
         format!("{primary} goes on serving, with its Services and the route.")
