@@ -33,8 +33,9 @@ async fn time_until_it_leads(standby: &Process, after: &str) -> Duration {
     began.elapsed()
 }
 
+/// This and the next run alone, because on a busy lab a standby can miss a request for the Lease.
 #[tokio::test]
-async fn a_warm_standby_takes_over_after_a_kill_and_hands_over_at_once() {
+async fn alone_a_warm_standby_takes_over_after_a_kill_and_hands_over_at_once() {
     let ns = Namespace::unmanaged().await;
     let [(leader, _), (standby, proxy)] = leader_and_standby(&ns).await;
     let releases = Releases::prepare(&ns).await;
@@ -58,7 +59,7 @@ async fn a_warm_standby_takes_over_after_a_kill_and_hands_over_at_once() {
 }
 
 #[tokio::test]
-async fn a_frozen_leader_does_nothing_when_it_thaws() {
+async fn alone_a_frozen_leader_does_nothing_when_it_thaws() {
     let ns = Namespace::unmanaged().await;
     let [(leader, proxy), (standby, _)] = leader_and_standby(&ns).await;
     let releases = Releases::prepare(&ns).await;
