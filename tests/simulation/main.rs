@@ -31,6 +31,7 @@ mod snapshots;
 mod stored;
 mod story;
 mod timing;
+mod trace;
 mod verdicts;
 mod workloads;
 mod world;

@@ -199,6 +199,7 @@ impl Story {
         let Some(turn) = self.sim.next_turn(until) else {
             return false;
         };
+        crate::trace::write(&turn);
         self.auditor.check(&turn, &self.sim);
         self.turns.push(turn);
         assert!(
