@@ -14,7 +14,7 @@ use crate::object::{Kind, Object};
 use crate::plan::{Plan, Routing, Settings};
 use crate::view::{Style, Tone};
 use crate::workload::kinds::Scaling;
-use crate::workload::kinds::in_place::{Flow, Target};
+use crate::workload::kinds::in_place::{Split, Target};
 use crate::workload::{Owner, PodSet, REVISION_KEY, Revision, Snapshot, autoscaler};
 
 #[derive(Serialize)]
@@ -210,14 +210,14 @@ fn adopted_target(plan: &Plan, target: &DynamicObject) -> Object {
             target.metadata.generation.unwrap_or_default(),
             target.data["status"].clone(),
         );
-        let (id, flow) = (
+        let (id, split) = (
             held.revision_id(),
-            Flow {
+            Split {
                 routing: Routing::PRIMARY,
                 candidate: None,
             },
         );
-        return in_place.amended(held, &[], Some(flow), |notes| notes.promote(&id));
+        return in_place.amended(held, &[], Some(split), |notes| notes.promote(&id));
     }
     match driver.scaling {
         Scaling::Replicas => json::set(&mut object.spec, "replicas", 0.into()),

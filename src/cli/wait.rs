@@ -221,7 +221,7 @@ impl Follower {
             let step = match timeout(TICK, updates.next()).await.ok().flatten() {
                 Some(Ok(canary)) => {
                     lost_since = None;
-                    self.take_in(canary).await
+                    self.observe(canary).await
                 }
                 Some(Err(error)) => Err(error.into()),
                 None => Ok(lost_since.is_none().then(|| self.abandoned()).flatten()),
@@ -242,7 +242,7 @@ impl Follower {
         }
     }
 
-    async fn take_in(&mut self, canary: StoredCanary) -> anyhow::Result<Option<Verdict>> {
+    async fn observe(&mut self, canary: StoredCanary) -> anyhow::Result<Option<Verdict>> {
         let is_going = matches!(
             canary.status.phase,
             Some(Phase::Terminating | Phase::Terminated)

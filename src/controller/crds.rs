@@ -18,7 +18,7 @@ pub(super) const OUTDATED: &str = "the installed Canary CRD would prune Serin's 
 const MISSING: &str =
     "the cluster has no Canary CRD; install it with the chart or `serin crds --apply`";
 /// A new CRD takes a moment to be established and published.
-const PATIENCE: Duration = Duration::from_secs(15);
+const TIME_LIMIT: Duration = Duration::from_secs(15);
 
 /// Creates or updates the CRDs, whoever installed them, and waits until they are in use.
 pub async fn apply(client: &Client) -> anyhow::Result<()> {
@@ -82,7 +82,7 @@ pub(super) async fn check(client: &Client) -> anyhow::Result<()> {
 async fn patiently<F: Future<Output = anyhow::Result<()>>>(
     attempt: impl FnMut() -> F,
 ) -> anyhow::Result<()> {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIME_LIMIT;
     let pauses = ConstantBuilder::new()
         .with_delay(Duration::from_millis(500))
         .without_max_times();

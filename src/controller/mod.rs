@@ -44,8 +44,8 @@ use crate::plan::Settings;
 
 const EVENT_FLUSH_LIMIT: Duration = Duration::from_secs(1);
 /// After a start, thousands of Canaries at rest would each hold a reconcile's memory at once.
-const PATIENT_RECONCILES_PER_NAMESPACE: usize = 16;
-const PATIENT_RECONCILES: usize = 32;
+const BACKGROUND_RECONCILES_PER_NAMESPACE: usize = 16;
+const BACKGROUND_RECONCILES: usize = 32;
 
 pub struct Options {
     /// The one namespace to watch, or `None` for all.
@@ -88,7 +88,7 @@ struct Shared {
     leadership: Arc<Leadership>,
     telemetry: Arc<Telemetry>,
     events: events::Recorder,
-    patient_reconciles: FairLimit,
+    background_reconciles: FairLimit,
     settings: Settings,
     records_crash_logs: bool,
     clock: Clock,
@@ -147,7 +147,10 @@ pub async fn run_in(
         leadership: Arc::clone(&leadership),
         telemetry: Arc::clone(&telemetry),
         events,
-        patient_reconciles: FairLimit::new(PATIENT_RECONCILES_PER_NAMESPACE, PATIENT_RECONCILES),
+        background_reconciles: FairLimit::new(
+            BACKGROUND_RECONCILES_PER_NAMESPACE,
+            BACKGROUND_RECONCILES,
+        ),
         settings,
         records_crash_logs: installation.records_crash_logs,
         clock,

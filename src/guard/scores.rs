@@ -62,7 +62,7 @@ pub(super) struct Signal {
 impl Signal {
     /// `share` is the part of `patience` that the look covers. It caps what the look can add, so
     /// that no burst decides. Gives the look's evidence of harm without that cap.
-    fn take_in(
+    fn add_sample(
         &mut self,
         counts: [[u64; 2]; 2],
         excusing: u64,
@@ -124,7 +124,7 @@ pub enum Advice {
 
 impl Scores {
     /// `None`, and no change, unless both sides have requests in the sample.
-    pub fn take_in(&mut self, guard: &Guard, sample: &Sample) -> Option<Advice> {
+    pub fn add_sample(&mut self, guard: &Guard, sample: &Sample) -> Option<Advice> {
         let Sample {
             canary, primary, ..
         } = sample;
@@ -140,9 +140,9 @@ impl Scores {
         let counts = [canary, primary].map(|side| [side.requests, side.errors]);
         let harm = self
             .errors
-            .take_in(counts, primary.errors, guard.errors, share);
+            .add_sample(counts, primary.errors, guard.errors, share);
         if let Some((canary, primary)) = canary.durations.as_ref().zip(primary.durations.as_ref()) {
-            self.take_in_latency(guard.latency, [canary, primary], share);
+            self.add_latency(guard.latency, [canary, primary], share);
         }
         let weight =
             100.0 * canary.requests as f64 / (canary.requests as f64 + primary.requests as f64);
@@ -157,7 +157,7 @@ impl Scores {
         })
     }
 
-    fn take_in_latency(
+    fn add_latency(
         &mut self,
         tolerance: Tolerance,
         [canary, primary]: [&Durations; 2],
@@ -185,7 +185,7 @@ impl Scores {
                 .find(|(known, _)| known == edge)
                 .map_or_else(Signal::default, |(_, signal)| *signal);
             let counts = [[canary.count, *slow], [primary.count, *primarys]];
-            signal.take_in(
+            signal.add_sample(
                 counts,
                 if is_similar { one_lower } else { *primarys },
                 tolerance,

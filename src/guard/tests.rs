@@ -28,7 +28,7 @@ fn sample([canary, canary_bad, primary, primary_bad]: [u64; 4]) -> Sample {
 /// Through its stored form after each look.
 fn after(looks: usize, sample: &Sample) -> Scores {
     (0..looks).fold(Scores::default(), |mut scores, _| {
-        scores.take_in(&Guard::default(), sample).unwrap();
+        scores.add_sample(&Guard::default(), sample).unwrap();
         serde_json::from_value(serde_json::json!(scores)).unwrap()
     })
 }
@@ -87,7 +87,7 @@ fn a_healthy_canary_clears_at_the_sixth_look_and_a_quiet_one_gets_a_wide_bound()
 fn a_broken_canary_is_braked_at_once_and_judged_at_the_eighth_look() {
     let guard = Guard::default();
     assert_eq!(
-        Scores::default().take_in(&guard, &sample(BROKEN)),
+        Scores::default().add_sample(&guard, &sample(BROKEN)),
         Some(Advice::Brake(1))
     );
     assert_eq!(
@@ -109,7 +109,7 @@ fn a_shared_outage_a_silent_side_and_one_long_look_decide_nothing() {
         (0.0, 1.5)
     );
     assert_eq!(
-        Scores::default().take_in(&guard, &sample([1500, 300, 0, 0])),
+        Scores::default().add_sample(&guard, &sample([1500, 300, 0, 0])),
         None
     );
     let day = Sample {

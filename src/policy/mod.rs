@@ -21,7 +21,7 @@ use serde_json::Value;
 
 pub(crate) use self::board::EXACT_POSITIONS;
 pub use self::board::{Board, Peer, Place, Turn};
-pub(crate) use self::schedule::{Outlook, longest_hold};
+pub(crate) use self::schedule::{Schedule, longest_hold};
 pub use self::ticket::{Culprit, Ended, Progress, Release, Report, Ticket};
 use self::window::Window;
 use crate::api::duration::parse_duration;

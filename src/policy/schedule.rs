@@ -13,7 +13,7 @@ const WEEK: Duration = Duration::from_hours(7 * 24);
 const MAX_DELAYS: usize = 200;
 
 #[derive(Debug)]
-pub enum Outlook<'a> {
+pub enum Schedule<'a> {
     /// With the last moment at which the rollout may start, if there is one.
     Open(Option<Timestamp>),
     Closed(Delay<'a>),
@@ -29,7 +29,7 @@ pub struct Delay<'a> {
     pub until: Option<Timestamp>,
 }
 
-impl<'a> Outlook<'a> {
+impl<'a> Schedule<'a> {
     /// For a rollout that `takes` this long. Of several delays in a row, it names the last.
     pub fn of(policies: &'a [Arc<Policy>], now: Timestamp, takes: Duration) -> Self {
         let mut last = None;

@@ -19,9 +19,9 @@ fn window(days: &[&str], from: &str, to: &str, zone: &str) -> Value {
 
 fn start(specs: &[Value], now: &str, takes: Duration) -> Option<Timestamp> {
     let policies = Vec::from_iter(specs.iter().cloned().map(policy));
-    match Outlook::of(&policies, at(now), takes) {
-        Outlook::Open(_) => Some(at(now)),
-        Outlook::Closed(delay) => delay.until,
+    match Schedule::of(&policies, at(now), takes) {
+        Schedule::Open(_) => Some(at(now)),
+        Schedule::Closed(delay) => delay.until,
     }
 }
 
@@ -153,8 +153,8 @@ fn a_mistake_names_its_field_and_holds_everyone_whom_it_may_have_meant() {
         assert_eq!(policy.rules.as_ref().unwrap_err().field, field);
         assert!(policy.selects("prod", &Labels::new()) && !policy.selects("test", &Labels::new()));
         assert!(matches!(
-            Outlook::of(&[policy], Timestamp::default(), HOUR),
-            Outlook::Closed(_)
+            Schedule::of(&[policy], Timestamp::default(), HOUR),
+            Schedule::Closed(_)
         ));
     }
 }

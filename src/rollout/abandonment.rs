@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use super::Notice;
+use super::Event;
 use crate::api::Reason;
 use crate::plan::{DEFAULT_PROGRESS_DEADLINE, LONGEST_DURATION};
 use crate::time::Timestamp;
@@ -22,16 +22,16 @@ impl Abandonment {
         }
     }
 
-    pub fn outlook(&self) -> String {
+    pub fn deadline_note(&self) -> String {
         format!(
             "It is being deleted, and is released at {} with whatever serves left running.",
             self.due
         )
     }
 
-    pub fn event(&self) -> Notice {
+    pub fn event(&self) -> Event {
         let message = "Serin could not hand the traffic back by the deadline. Releasing the Canary, and \
             leaving the primary, its Services and the route in place.";
-        Notice::warning(Reason::CleanupIncomplete, message)
+        Event::warning(Reason::CleanupIncomplete, message)
     }
 }

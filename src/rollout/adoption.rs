@@ -31,17 +31,18 @@ impl Adoption {
     }
 
     /// `has_begun` says that a primary was asked for, and `has_traffic` that it was given the traffic.
-    pub fn take_in_survey(&mut self, cx: &mut Context, has_begun: bool, has_traffic: bool) {
-        let seen = cx.seen;
+    pub fn observe_survey(&mut self, cx: &mut Context, has_begun: bool, has_traffic: bool) {
+        let observed = cx.observed;
         if has_traffic {
             self.was_running = None;
-        } else if !matches!(seen.target, Seen::Unknown(_)) {
-            let is_restored = seen.restore_point.is_some() || seen.primary.found().is_some();
+        } else if !matches!(observed.target, Seen::Unknown(_)) {
+            let is_restored =
+                observed.restore_point.is_some() || observed.primary.found().is_some();
             let is_new = !has_begun && !is_restored;
             (self.was_running)
-                .get_or_insert(is_new && seen.target_is_older && seen.target.is_serving());
+                .get_or_insert(is_new && observed.target_is_older && observed.target.is_serving());
         }
-        let Survey::Done(found) = &seen.survey else {
+        let Survey::Done(found) = &observed.survey else {
             return;
         };
         let judged = |loss: &Loss| Loss {

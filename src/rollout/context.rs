@@ -9,7 +9,7 @@ use super::flow::{Flow, Halt};
 use super::memory::Stored;
 use super::stage::Stage;
 use super::state::State;
-use super::{Action, Decision, Desired, Memory, Notice, Observed, Seen, Spec};
+use super::{Action, Decision, Desired, Event, Memory, Observed, Seen, Spec};
 use crate::api::{CanaryStatus, Reason};
 use crate::plan::{Plan, SpecError};
 use crate::time::Timestamp;
@@ -18,14 +18,14 @@ use crate::workload::{Role, Side};
 pub struct Context<'a> {
     pub plan: &'a Plan,
     pub spec_error: Option<&'a SpecError>,
-    pub seen: &'a Observed,
+    pub observed: &'a Observed,
     pub now: Timestamp,
     /// The status as it is stored.
-    pub before: &'a CanaryStatus,
+    pub old_status: &'a CanaryStatus,
     pub clocks: Clocks,
     pub calls: Calls<'a>,
     pub effects: Effects,
-    pub events: Vec<Notice>,
+    pub events: Vec<Event>,
     pub needs_fresh_read: bool,
     pub round_took: Option<Duration>,
     pub has_read_metrics: bool,
@@ -44,7 +44,7 @@ impl<'a> Context<'a> {
     pub fn begin(
         spec: Spec<'a>,
         memory: &'a Memory,
-        seen: &'a Observed,
+        observed: &'a Observed,
         ledger: &'a Ledger,
         now: Timestamp,
     ) -> (Self, State, Stage) {
@@ -57,9 +57,9 @@ impl<'a> Context<'a> {
         let cx = Self {
             plan: spec.plan,
             spec_error: spec.error,
-            seen,
+            observed,
             now,
-            before: &memory.status,
+            old_status: &memory.status,
             clocks,
             calls: Calls::new(ledger, scopes),
             effects: Effects::default(),
@@ -73,17 +73,17 @@ impl<'a> Context<'a> {
 
     pub fn side(&self, role: Role) -> &'a Seen<Side> {
         match role {
-            Role::Canary => &self.seen.target,
-            Role::Primary => &self.seen.primary,
+            Role::Canary => &self.observed.target,
+            Role::Primary => &self.observed.primary,
         }
     }
 
     pub fn target(&self) -> Result<&'a Side, String> {
-        (self.seen.target).require(self.plan.target_kind, &self.plan.target)
+        (self.observed.target).require(self.plan.target_kind, &self.plan.target)
     }
 
     pub fn primary(&self) -> Result<&'a Side, String> {
-        (self.seen.primary).require(self.plan.target_kind, &self.plan.primary_name())
+        (self.observed.primary).require(self.plan.target_kind, &self.plan.primary_name())
     }
 
     /// Spends the budget of `wait`, and fails once it is gone. Without `answer`, the last one stands.
@@ -94,7 +94,7 @@ impl<'a> Context<'a> {
     /// Waits unless `condition` holds. A failed write is the likelier cause, so it comes first.
     pub fn require<T>(&mut self, wait: Wait, condition: Result<T, String>) -> Flow<T> {
         condition.or_else(|missing| {
-            let answer = match &self.seen.write_error {
+            let answer = match &self.observed.write_error {
                 Some(error) => format!("{error}; {missing}"),
                 None => missing,
             };
@@ -119,11 +119,11 @@ impl<'a> Context<'a> {
     }
 
     pub fn emit(&mut self, reason: Reason, message: impl AsRef<str>) {
-        self.events.push(Notice::normal(reason, message.as_ref()));
+        self.events.push(Event::normal(reason, message.as_ref()));
     }
 
     pub fn emit_warning(&mut self, reason: Reason, message: impl AsRef<str>) {
-        self.events.push(Notice::warning(reason, message.as_ref()));
+        self.events.push(Event::warning(reason, message.as_ref()));
     }
 
     /// Drops the writes, calls and timers that a stage asked for before it ended.
@@ -148,7 +148,7 @@ impl<'a> Context<'a> {
             wake_at,
         } = self.effects;
         let is_first_primary =
-            self.seen.primary.is_missing() && state.workloads.revisions().promoted().is_none();
+            self.observed.primary.is_missing() && state.workloads.revisions().promoted().is_none();
         let stops_pods = actions.iter().any(|action| match action {
             Action::WritePrimary { .. } if is_first_primary => false,
             action => action.may_stop_pods(),
@@ -163,7 +163,7 @@ impl<'a> Context<'a> {
             }
             .encode(),
         );
-        status.stamp_if_changed(self.before, self.now);
+        status.stamp_if_changed(self.old_status, self.now);
         let (calls, awaited) = self.calls.into_requests(self.plan, &status);
         Decision {
             status,
@@ -171,7 +171,7 @@ impl<'a> Context<'a> {
             actions,
             calls,
             awaited,
-            notices: self.events,
+            events: self.events,
             wake_at,
             round_took: self.round_took,
             has_read_metrics: self.has_read_metrics,

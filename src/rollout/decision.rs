@@ -27,7 +27,7 @@ pub struct Decision {
     pub calls: Vec<Call>,
     /// The calls that still matter. Any other is ended, and its result forgotten.
     pub awaited: BTreeSet<CallKey>,
-    pub notices: Vec<Notice>,
+    pub events: Vec<Event>,
     pub wake_at: Option<Timestamp>,
     /// How long the round of checks took, if it ends one.
     pub round_took: Option<Duration>,
@@ -42,7 +42,7 @@ impl Decision {
     /// Whether its status differs from `before` only in counts and wording. A thousand pods change
     /// those a thousand times, so storing it may be put off.
     pub fn changes_only_details(&self, before: &CanaryStatus) -> bool {
-        self.notices.is_empty() && outline(&self.status) == outline(before)
+        self.events.is_empty() && outline(&self.status) == outline(before)
     }
 
     /// Whether it fails a rollout, hands on a place under a cap, or moves on because the deadline in
@@ -66,7 +66,7 @@ impl Decision {
             actions: Vec::new(),
             calls: Vec::new(),
             awaited: BTreeSet::new(),
-            notices: Vec::new(),
+            events: Vec::new(),
             wake_at: None,
             round_took: None,
             has_read_metrics: false,
@@ -144,13 +144,13 @@ impl Action {
 
 /// An Event. It also goes to the log and to `event` hooks.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Notice {
+pub struct Event {
     pub reason: Reason,
     pub is_warning: bool,
     pub message: String,
 }
 
-impl Notice {
+impl Event {
     pub(crate) fn normal(reason: Reason, message: &str) -> Self {
         Self {
             reason,

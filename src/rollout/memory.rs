@@ -9,7 +9,7 @@ use serde_json::Value;
 use super::analysis::proceeds_at_deadline;
 use super::calls::Scopes;
 use super::deadlines::Clocks;
-use super::stage::{Stage, Step};
+use super::stage::{Stage, Substage};
 use super::state::State;
 use crate::api::{AutoscalerKind, CanaryStatus};
 use crate::json;
@@ -153,7 +153,7 @@ impl Memory {
             .state
             .pace
             .unwrap_or_default()
-            .after(plan, &Step::Confirming)
+            .after(plan, &Substage::Confirming)
     }
 
     pub fn is_idle(&self) -> bool {

@@ -30,16 +30,16 @@ pub use self::calls::{Call, CallKey, CallResult, Ledger, METRIC_CALL_LIMIT, Requ
 use self::context::Context;
 use self::deadlines::Timesheet;
 pub use self::deadlines::bound::{Bound, Term};
-pub use self::decision::{Action, Decision, Desired, Notice};
+pub use self::decision::{Action, Decision, Desired, Event};
 pub use self::memory::{Memory, NotManaged};
 pub use self::observed::{Live, Observed, Route, Seen, StoredSnapshot, Survey};
 pub use self::spec::Subject;
-use self::stage::{Stage, Step};
+use self::stage::{Stage, Substage};
 use self::stages::timing;
 use self::state::State;
 pub(crate) use self::status::progress::HEARTBEAT;
 pub use self::status::refuse;
-pub use self::takeover::{Finding, Inheritance, Situation, flagger_runs_until};
+pub use self::takeover::{Assessment, Inheritance, Situation, flagger_runs_until};
 use crate::api::Reason;
 use crate::plan::{Plan, SpecError};
 use crate::time::Timestamp;
@@ -74,10 +74,10 @@ pub fn decide(
 }
 
 fn reconcile(cx: &mut Context, state: &mut State, stage: &mut Stage) {
-    state.take_in_observations(cx);
+    state.observe(cx);
     commands::answer(cx, state, stage);
     if !state.commands.hold(cx) {
-        take_in_spec(cx, state, stage);
+        apply_spec(cx, state, stage);
         stages::advance(cx, state, stage);
         state.notifications.call_post_rollout(cx);
         stages::maintaining::run(cx, state, stage);
@@ -93,13 +93,13 @@ fn conclude(mut cx: Context, mut state: State, mut stage: Stage) -> Decision {
     if let Stage::Rolling(rollout) = &mut stage {
         timing::record(&mut cx, &state, rollout);
     }
-    state.record.emit_new_problems(&mut cx, &state.workloads);
+    state.history.emit_new_problems(&mut cx, &state.workloads);
     let status = status::report(&mut cx, &state, &stage);
     cx.finish(state, stage, status)
 }
 
 /// Resuming and a valid edit are what may move a rollout's deadlines.
-fn take_in_spec(cx: &mut Context, state: &mut State, stage: &mut Stage) {
+fn apply_spec(cx: &mut Context, state: &mut State, stage: &mut Stage) {
     let suspended_since = state.commands.end_suspension();
     if suspended_since.is_some() {
         cx.emit(Reason::Resumed, "Resumed; the clocks run again.");
@@ -117,7 +117,7 @@ fn take_in_spec(cx: &mut Context, state: &mut State, stage: &mut Stage) {
     if edited || suspended_since.is_some() {
         // The answers so far are too old, or were given under another spec.
         state.analysis.forget_gate_answers(cx);
-        if let Step::Analysing(step) = &mut rollout.step {
+        if let Substage::Analysing(step) = &mut rollout.substage {
             step.rounds = cx.calls.fresh_scope().into();
         }
         let suspension = suspended_since.map(|since| cx.now.since(since));

@@ -40,8 +40,8 @@ pub struct Rollout {
     pub images: Vec<String>,
     #[serde(default)]
     pub changes: Changes,
-    #[serde(default)]
-    pub course: Course,
+    #[serde(default, rename = "course")]
+    pub mode: Mode,
     pub started: Timestamp,
     pub ends_by: Timestamp,
     /// This and `timesheet` are missing from a rollout that version 0.1 began.
@@ -50,12 +50,13 @@ pub struct Rollout {
     pub scope: Scope,
     /// The replicas that came with the revision, before Serin scaled the target.
     pub replicas: Option<u32>,
-    pub step: Step,
+    #[serde(rename = "step")]
+    pub substage: Substage,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Course {
+pub enum Mode {
     #[default]
     Planned,
     /// After `promote`: no more gates or checks.
@@ -67,14 +68,14 @@ pub enum Course {
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Step {
+pub enum Substage {
     /// Getting rid of the pods of an earlier revision.
     Clearing,
     /// At the `confirm-rollout` gates.
     Confirming,
     /// Starting the canary's pods.
     Preparing,
-    Analysing(AnalysisStep),
+    Analysing(StepState),
     /// Giving the canary all traffic, before a rewrite that stops the primary.
     HandingOver,
     /// The primary is written. Once it is ready, traffic is `returning` from `weight`.
@@ -91,7 +92,7 @@ pub enum Step {
 /// The progress within one [`plan::Step`].
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct AnalysisStep {
+pub struct StepState {
     pub weight: u8,
     pub iteration: u32,
     #[serde(flatten)]
@@ -110,9 +111,9 @@ pub enum Termination {
     HandingBack,
     Dismantling,
     /// Returning the traffic to the primary, because the target does not take over for this reason.
-    Withdrawing(LastWord),
+    Withdrawing(FinalMessage),
     /// Releasing the finalizer with the primary in place, for this reason.
-    Leaving(LastWord),
+    Leaving(FinalMessage),
     /// Deleting all that Serin made, because the target is gone too.
     Removing,
 }
@@ -120,13 +121,13 @@ pub enum Termination {
 /// A [`Cause`] of which only the message is stored, since the Canary is about to go.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct LastWord {
+pub struct FinalMessage {
     pub message: String,
     #[serde(skip)]
     pub quoted_problems: Vec<(Role, ProblemReason)>,
 }
 
-impl From<Cause> for LastWord {
+impl From<Cause> for FinalMessage {
     fn from(cause: Cause) -> Self {
         Self {
             message: cause.message,
@@ -167,11 +168,11 @@ impl Rollout {
         self.timesheet
             .as_ref()?
             .deadline()
-            .filter(|_| !self.step.is_written())
+            .filter(|_| !self.substage.is_written())
     }
 }
 
-impl Step {
+impl Substage {
     /// The place under analysis.
     pub fn place(&self) -> plan::Step {
         match self {
@@ -196,7 +197,7 @@ impl Step {
     }
 }
 
-impl AnalysisStep {
+impl StepState {
     pub fn new(place: plan::Step, first_round: Scope) -> Self {
         Self {
             weight: place.weight,

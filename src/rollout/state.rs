@@ -15,7 +15,7 @@ use super::flow::{Cause, Flow};
 use super::policies::Policies;
 use super::spec::LastValidSpec;
 use super::stage::Rollout;
-use super::status::Record;
+use super::status::History;
 use super::takeover::Legacy;
 use super::traffic::Traffic;
 use super::workloads::Workloads;
@@ -40,7 +40,7 @@ pub struct State {
     #[serde(flatten)]
     pub commands: Commands,
     #[serde(flatten)]
-    pub record: Record,
+    pub history: History,
     pub pace: Option<Pace>,
     #[serde(skip_serializing_if = "Policies::are_unused")]
     pub policies: Policies,
@@ -61,25 +61,25 @@ impl State {
         self.adoption.read_from(status);
         self.analysis.read_from(status);
         self.commands.read_from(status);
-        self.record.read_from(status);
+        self.history.read_from(status);
     }
 
     pub fn write_public_fields(&self, status: &mut CanaryStatus) {
         self.adoption.write_to(status);
         self.analysis.write_to(status);
         self.commands.write_to(status);
-        self.record.write_to(status);
+        self.history.write_to(status);
     }
 
-    pub fn take_in_observations(&mut self, cx: &mut Context) {
+    pub fn observe(&mut self, cx: &mut Context) {
         cx.clocks.cap_pauses(cx.now);
-        self.analysis.take_in_clock(cx.now);
+        self.analysis.cap_times(cx.now);
         self.policies.begin_reconcile();
-        self.traffic.take_in_route(cx);
+        self.traffic.observe_route(cx);
         let has_begun = self.workloads.primary_revision().is_some();
         self.adoption
-            .take_in_survey(cx, has_begun, self.traffic.wanted().is_some());
-        (self.workloads).take_in_observations(cx, self.traffic.reaches_canary());
+            .observe_survey(cx, has_begun, self.traffic.wanted().is_some());
+        (self.workloads).observe(cx, self.traffic.reaches_canary());
     }
 
     pub fn adopt_spec(&mut self, cx: &mut Context) {
@@ -104,7 +104,7 @@ impl State {
     ) {
         self.policies.end_attempt(cx, outcome, cause.reason);
         let evidence = self.analysis.evidence(cx.plan);
-        self.record
+        self.history
             .end_attempt(cx.now, rollout, outcome, cause, evidence);
     }
 
@@ -116,7 +116,7 @@ impl State {
             rollout,
             failed_checks,
             self.workloads.is_restoring(),
-            self.policies.allowance(cx.plan, &rollout.step),
+            self.policies.allowance(cx.plan, &rollout.substage),
         )
     }
 
@@ -152,6 +152,6 @@ impl State {
     fn alert(&mut self, cx: &mut Context, severity: Severity, cause: Cause) {
         let revision = self.workloads.revisions().latest_id();
         self.notifications
-            .owe_alert(cx, severity, cause, revision, None);
+            .queue_alert(cx, severity, cause, revision, None);
     }
 }

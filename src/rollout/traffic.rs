@@ -49,9 +49,9 @@ impl Traffic {
 
     /// The same, unless the canary's first route is stuck. Of several routes, the others still work.
     pub fn served(&self, cx: &Context) -> Routing {
-        let is_stuck = match cx.seen.route {
+        let is_stuck = match cx.observed.route {
             Route::Accepted(_) => false,
-            Route::Pending(_) => cx.seen.route_status.is_some(),
+            Route::Pending(_) => cx.observed.route_status.is_some(),
             Route::Unavailable(_) => true,
         };
         match self.in_effect() {
@@ -92,8 +92,8 @@ impl Traffic {
         }
     }
 
-    pub fn take_in_route(&mut self, cx: &mut Context) {
-        let Route::Accepted(routing) = cx.seen.route else {
+    pub fn observe_route(&mut self, cx: &mut Context) {
+        let Route::Accepted(routing) = cx.observed.route else {
             return;
         };
         let before = self.in_effect();
@@ -106,7 +106,7 @@ impl Traffic {
 
     /// Routes as `planned`, unless that would send traffic to a side that is down.
     pub fn steer(&mut self, cx: &Context, workloads: &Workloads, planned: Routing) {
-        let canary = &cx.seen.target;
+        let canary = &cx.observed.target;
         let present = self.present();
         let routing = if canary.is_down() {
             Routing::PRIMARY
@@ -168,7 +168,7 @@ impl Traffic {
     }
 
     pub fn route_acceptance(&self, cx: &Context) -> Result<(), String> {
-        match &cx.seen.route {
+        match &cx.observed.route {
             Route::Accepted(routing) if Some(*routing) == self.wanted && !self.is_unobserved => {
                 Ok(())
             }

@@ -39,7 +39,7 @@ impl Records {
                 self.drafts.extend(Draft::open(&entry, stored.cloned()));
             }
             for draft in (self.drafts.iter_mut()).filter(|it| it.record().number == entry.number) {
-                draft.take_in(&entry);
+                draft.update(&entry);
                 inspect(draft, cluster, world);
             }
         }

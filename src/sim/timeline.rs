@@ -62,14 +62,14 @@ impl Timeline {
             [&turn.before, status].map(|status| status.evidence.as_ref()?.guard.as_ref());
         let is_news = |guard: &&GuardStatus| {
             before.is_none_or(|before| before.finding != guard.finding)
-                && turn.decision.notices.is_empty()
+                && turn.decision.events.is_empty()
         };
         texts.extend(guard.filter(is_news).map(|guard| guard.message.clone()));
         texts.extend(
             turn.decision
-                .notices
+                .events
                 .iter()
-                .map(|notice| notice.message.clone()),
+                .map(|event| event.message.clone()),
         );
         texts.extend(turn.writes.iter().filter_map(|write| match write {
             Write::Action(Action::ScaleTarget(0)) => {

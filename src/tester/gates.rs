@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use super::call::{Call, CanaryId};
-use super::rollouts::Standing;
+use super::rollouts::RolloutState;
 
 /// Past this the least recently used is forgotten, which closes it.
 const MAX_GATES: usize = 10_000;
@@ -25,18 +25,18 @@ struct Attempt {
 
 impl Attempt {
     /// The one that a call names. Otherwise the running one, if that fits, or else the next.
-    fn meant_by(call: &Call, standing: &Standing) -> Self {
-        let (uid, revision, number) = match standing.clone() {
-            Standing::Rolling {
+    fn meant_by(call: &Call, rollout_state: &RolloutState) -> Self {
+        let (uid, revision, number) = match rollout_state.clone() {
+            RolloutState::Rolling {
                 uid,
                 revision,
                 attempt,
-            } if is_running(call, standing) => (uid, Some(revision), Some(attempt)),
-            Standing::Rolling { uid, attempt, .. } | Standing::AtRest { uid, attempt } => {
+            } if is_running(call, rollout_state) => (uid, Some(revision), Some(attempt)),
+            RolloutState::Rolling { uid, attempt, .. } | RolloutState::AtRest { uid, attempt } => {
                 (uid, None, Some(attempt.wrapping_add(1)))
             }
-            Standing::Gone => (None, None, Some(1)),
-            Standing::Unknown(_) => (None, None, None),
+            RolloutState::Gone => (None, None, Some(1)),
+            RolloutState::Unknown(_) => (None, None, None),
         };
         Self {
             uid,
@@ -54,8 +54,8 @@ impl Attempt {
 }
 
 /// Whether the call is about the rollout that runs.
-fn is_running(call: &Call, standing: &Standing) -> bool {
-    matches!(standing, Standing::Rolling { revision, attempt, .. }
+fn is_running(call: &Call, rollout_state: &RolloutState) -> bool {
+    matches!(rollout_state, RolloutState::Rolling { revision, attempt, .. }
         if call.revision.as_ref().is_none_or(|named| named == revision)
             && call.attempt.is_none_or(|named| named == *attempt))
 }
@@ -79,18 +79,21 @@ impl Gates {
         &mut self,
         switch: Switch,
         call: &Call,
-        standing: &Standing,
+        rollout_state: &RolloutState,
     ) -> Result<(), &'static str> {
-        let is_known = !matches!(standing, Standing::Unknown(_));
+        let is_known = !matches!(rollout_state, RolloutState::Unknown(_));
         // A call that comes too late for its own rollout would otherwise end the next.
         if switch == Switch::Rollback
             && is_known
             && call.attempt.is_none()
-            && !is_running(call, standing)
+            && !is_running(call, rollout_state)
         {
             return Err("no such rollout is running, so there is nothing to roll back");
         }
-        let (gate, meant) = (self.gate(switch, call), Attempt::meant_by(call, standing));
+        let (gate, meant) = (
+            self.gate(switch, call),
+            Attempt::meant_by(call, rollout_state),
+        );
         let asker = gate.last_asker.clone();
         let asker = asker.filter(|asker| !is_known && meant.covers(asker));
         gate.open_for = Some(asker.unwrap_or(meant));
@@ -107,8 +110,11 @@ impl Gates {
     }
 
     /// A caller without a revision is told of the running or the next rollout, and claims nothing.
-    pub fn is_open(&mut self, switch: Switch, call: &Call, standing: &Standing) -> bool {
-        let (gate, mut asker) = (self.gate(switch, call), Attempt::meant_by(call, standing));
+    pub fn is_open(&mut self, switch: Switch, call: &Call, rollout_state: &RolloutState) -> bool {
+        let (gate, mut asker) = (
+            self.gate(switch, call),
+            Attempt::meant_by(call, rollout_state),
+        );
         if call.revision.is_none() {
             return gate.open_for.as_ref().is_some_and(|open| {
                 asker.revision = asker.revision.take().or(open.revision.clone());
@@ -150,36 +156,36 @@ mod tests {
         }
     }
 
-    fn rolling(uid: &str, revision: &str, attempt: u32) -> Standing {
-        Standing::Rolling {
+    fn rolling(uid: &str, revision: &str, attempt: u32) -> RolloutState {
+        RolloutState::Rolling {
             uid: Some(uid.into()),
             revision: revision.into(),
             attempt,
         }
     }
 
-    fn at_rest(attempt: u32) -> Standing {
+    fn at_rest(attempt: u32) -> RolloutState {
         let uid = Some("u".into());
-        Standing::AtRest { uid, attempt }
+        RolloutState::AtRest { uid, attempt }
     }
 
     fn asks(gates: &mut Gates, switch: Switch, (revision, attempt): (&str, u32)) -> bool {
-        let standing = rolling("u", revision, attempt);
-        gates.is_open(switch, &call(Some(revision), Some(attempt)), &standing)
+        let rollout_state = rolling("u", revision, attempt);
+        gates.is_open(switch, &call(Some(revision), Some(attempt)), &rollout_state)
     }
 
     #[test]
     #[rustfmt::skip]
     fn an_approval_passes_one_attempt() {
-        let (running, unknown) = (rolling("u", "a", 1), Standing::Unknown(String::new()));
-        for (named, standing, askers, expected) in [
+        let (running, unknown) = (rolling("u", "a", 1), RolloutState::Unknown(String::new()));
+        for (named, rollout_state, askers, expected) in [
             (Some("b"), &running, [("a", 1), ("b", 2)], [false, true]),
             (None, &running, [("a", 1), ("b", 2)], [true, false]),
             (None, &running, [("a", 1), ("a", 2)], [true, false]),
             (Some("a"), &running, [("a", 1), ("a", 2)], [true, false]),
             (None, &at_rest(1), [("b", 2), ("c", 3)], [true, false]),
             (Some("a"), &at_rest(1), [("a", 2), ("a", 3)], [true, false]),
-            (None, &Standing::Gone, [("a", 1), ("a", 2)], [true, false]),
+            (None, &RolloutState::Gone, [("a", 1), ("a", 2)], [true, false]),
             (None, &unknown, [("a", 1), ("b", 2)], [true, false]),
             (Some("a"), &unknown, [("a", 1), ("a", 2)], [true, false]),
             // The approved attempt failed before it reached the gate.
@@ -188,24 +194,24 @@ mod tests {
             (None, &at_rest(1), [("c", 3), ("d", 4)], [false, false]),
         ] {
             let mut gates = Gates::default();
-            gates.open(Switch::Gate, &call(named, None), standing).unwrap();
+            gates.open(Switch::Gate, &call(named, None), rollout_state).unwrap();
             assert!(!asks(&mut gates, Switch::Rollback, askers[0]));
             let answers = askers.map(|asker| asks(&mut gates, Switch::Gate, asker));
-            assert_eq!(answers, expected, "{named:?} {standing:?}");
+            assert_eq!(answers, expected, "{named:?} {rollout_state:?}");
         }
     }
 
     #[test]
     fn a_late_rollback_ends_no_later_attempt() {
-        for (named, standing) in [
+        for (named, rollout_state) in [
             (None, at_rest(1)),
             (Some("a"), at_rest(1)),
             (Some("a"), rolling("u", "b", 1)),
-            (None, Standing::Gone),
+            (None, RolloutState::Gone),
         ] {
             let mut gates = Gates::default();
-            let opened = gates.open(Switch::Rollback, &call(named, None), &standing);
-            assert!(opened.is_err(), "{standing:?}");
+            let opened = gates.open(Switch::Rollback, &call(named, None), &rollout_state);
+            assert!(opened.is_err(), "{rollout_state:?}");
             assert!(!asks(&mut gates, Switch::Rollback, ("a", 2)));
         }
     }

@@ -14,7 +14,7 @@ use crate::text::{excerpt, with_causes};
 const READ_LIMIT: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Debug, PartialEq)]
-pub enum Standing {
+pub enum RolloutState {
     Rolling {
         uid: Option<String>,
         revision: String,
@@ -33,18 +33,18 @@ pub enum Standing {
 pub struct Rollouts(pub Option<kube::Client>);
 
 impl Rollouts {
-    pub async fn standing(&self, canary: &CanaryId) -> Standing {
+    pub async fn rollout_state(&self, canary: &CanaryId) -> RolloutState {
         let is_named = !canary.name.is_empty() && !canary.namespace.is_empty();
         let Some(client) = self.0.clone().filter(|_| is_named) else {
-            return Standing::Unknown("the tester has no cluster to ask".into());
+            return RolloutState::Unknown("the tester has no cluster to ask".into());
         };
         let api =
             Api::<DynamicObject>::namespaced_with(client, &canary.namespace, &Kind::CANARY.into());
         let object = match timeout(READ_LIMIT, api.get_opt(&canary.name)).await {
             Ok(Ok(Some(object))) => object,
-            Ok(Ok(None)) => return Standing::Gone,
-            Ok(Err(error)) => return Standing::Unknown(excerpt(&with_causes(&error), 300)),
-            Err(_) => return Standing::Unknown("the API server did not answer".into()),
+            Ok(Ok(None)) => return RolloutState::Gone,
+            Ok(Err(error)) => return RolloutState::Unknown(excerpt(&with_causes(&error), 300)),
+            Err(_) => return RolloutState::Unknown("the API server did not answer".into()),
         };
         let status = CanaryStatus::deserialize(&object.data["status"]).unwrap_or_default();
         let (uid, attempt) = (object.metadata.uid, status.attempt);
@@ -54,14 +54,14 @@ impl Rollouts {
         {
             // Flagger's status does not have the checksum that its hooks are sent.
             _ if status.state.is_none() => {
-                Standing::Unknown("Serin does not manage this Canary".into())
+                RolloutState::Unknown("Serin does not manage this Canary".into())
             }
-            Some(revision) => Standing::Rolling {
+            Some(revision) => RolloutState::Rolling {
                 uid,
                 revision: revision.into(),
                 attempt,
             },
-            None => Standing::AtRest { uid, attempt },
+            None => RolloutState::AtRest { uid, attempt },
         }
     }
 }

@@ -16,7 +16,7 @@ use super::Tester;
 use super::call::{Call, Refusal};
 use super::gates::Switch;
 use super::order::Order;
-use super::rollouts::Standing;
+use super::rollouts::RolloutState;
 use crate::outbound::hooks::relayed;
 use crate::time::Timestamp;
 
@@ -92,26 +92,26 @@ impl FromRequest<Arc<Tester>> for Call {
 
 async fn check(State(tester): Shared, call: Call, switch: Switch) -> Result<&'static str, Refusal> {
     let is_closed = tester.gates.lock().is_closed(switch, &call);
-    let standing = match is_closed {
-        true => Standing::Unknown(String::new()),
-        false => tester.rollouts.standing(&call.canary).await,
+    let rollout_state = match is_closed {
+        true => RolloutState::Unknown(String::new()),
+        false => tester.rollouts.rollout_state(&call.canary).await,
     };
-    let is_open = tester.gates.lock().is_open(switch, &call, &standing);
+    let is_open = tester.gates.lock().is_open(switch, &call, &rollout_state);
     is_open
         .then_some("Approved")
         .ok_or(Refusal::forbidden("Forbidden"))
 }
 
 async fn open(State(tester): Shared, call: Call, switch: Switch) -> Result<StatusCode, Refusal> {
-    let standing = tester.rollouts.standing(&call.canary).await;
-    let opened = tester.gates.lock().open(switch, &call, &standing);
+    let rollout_state = tester.rollouts.rollout_state(&call.canary).await;
+    let opened = tester.gates.lock().open(switch, &call, &rollout_state);
     opened.map_err(|why| Refusal(StatusCode::CONFLICT, why.into()))?;
     info!(
         namespace = call.canary.namespace,
         canary = call.canary.name,
         revision = call.revision,
         attempt = call.attempt,
-        ?standing,
+        ?rollout_state,
         ?switch,
         "opened"
     );

@@ -15,7 +15,7 @@ use tracing::{info, warn};
 use super::Options;
 use super::call::{Call, CanaryId, Refusal};
 use super::order::{Mode, Order, Work};
-use super::rollouts::{Rollouts, Standing};
+use super::rollouts::{RolloutState, Rollouts};
 use super::work::{self, Outcome, Tally};
 use crate::outbound::http::{Destinations, Direct};
 use crate::time::human;
@@ -245,13 +245,13 @@ impl Tasks {
             );
             let look = async |canary: CanaryId| {
                 let asked = Instant::now();
-                let standing = rollouts.standing(&canary).await;
+                let rollout_state = rollouts.rollout_state(&canary).await;
                 let is_concerned = |task: &Task| {
                     task.canary == canary && task.is_in_a_rollout && task.started < asked
                 };
                 self.tasks
                     .lock()
-                    .retain_mut(|task| !is_concerned(task) || goes_on(task, &standing));
+                    .retain_mut(|task| !is_concerned(task) || goes_on(task, &rollout_state));
             };
             stream::iter(canaries)
                 .for_each_concurrent(LOOKS_AT_ONCE, look)
@@ -276,16 +276,16 @@ fn in_use(tasks: &[Task]) -> (usize, f64) {
     })
 }
 
-fn goes_on(task: &mut Task, standing: &Standing) -> bool {
-    match standing {
-        Standing::Rolling {
+fn goes_on(task: &mut Task, rollout_state: &RolloutState) -> bool {
+    match rollout_state {
+        RolloutState::Rolling {
             revision, attempt, ..
         } => {
             task.revision.as_ref().is_none_or(|own| own == revision)
                 && task.attempt.is_none_or(|own| own == *attempt)
         }
-        Standing::AtRest { .. } | Standing::Gone => false,
-        Standing::Unknown(why) => {
+        RolloutState::AtRest { .. } | RolloutState::Gone => false,
+        RolloutState::Unknown(why) => {
             if !std::mem::replace(&mut task.has_warned, true) {
                 warn!(
                     namespace = task.canary.namespace,

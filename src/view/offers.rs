@@ -3,7 +3,7 @@
 use super::progress::downtime_warning;
 use super::stored::StoredCanary;
 use super::urgency::{looks_worse, problems};
-use super::{changes, outlook, silence};
+use super::{changes, position, silence};
 use crate::api::{Outcome, Phase, Reason, RolloutStatus, Verb};
 use crate::time::Timestamp;
 
@@ -85,7 +85,7 @@ pub fn consequence(verb: Verb, canary: &StoredCanary) -> String {
     let weight = status.canary_weight;
     match verb {
         Verb::Approve => {
-            let gate = rollout.and_then(|rollout| rollout.gate.as_ref()).map_or("", outlook::gate_subject);
+            let gate = rollout.and_then(|rollout| rollout.gate.as_ref()).map_or("", position::gate_subject);
             let next = match gate.split('/').next() {
                 Some("confirm-promotion") => "replaces the primary and takes all traffic, if its checks still pass",
                 Some("confirm-traffic-increase") => "gets more traffic, if its checks still pass",

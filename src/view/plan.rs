@@ -10,7 +10,7 @@ use super::style::{count, table};
 use super::{Style, Tone, checks};
 use crate::api::OnDeadline;
 use crate::plan::{HookKind, Plan};
-use crate::policy::{self, Outlook, Policy};
+use crate::policy::{self, Policy, Schedule};
 use crate::rollout::{Bound, Term};
 use crate::router::Routing;
 use crate::text::grouped;
@@ -22,7 +22,7 @@ use crate::time::{Timestamp, human};
 pub struct Forecast {
     namespace: String,
     name: String,
-    steps: Vec<Step>,
+    steps: Vec<StepRow>,
     checks: Vec<String>,
     threshold: u32,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -41,7 +41,7 @@ pub struct Forecast {
 }
 
 #[derive(Debug, Serialize)]
-struct Step {
+struct StepRow {
     /// The canary's.
     weight: u8,
     description: String,
@@ -90,17 +90,17 @@ impl Forecast {
         self.policies
             .extend(policies.iter().map(|policy| policy.summary()));
         let mismatches = policy::mismatches(policies, self.best_case);
-        let outlook = match (
+        let schedule = match (
             mismatches.first(),
-            Outlook::of(policies, now, self.best_case),
+            Schedule::of(policies, now, self.best_case),
         ) {
             _ if policies.is_empty() => return self,
             (Some(mismatch), _) => format!(
                 "would never start, because this Canary {}",
                 mismatch.problem
             ),
-            (None, Outlook::Open(_)) => "could start as soon as it has its turn".into(),
-            (None, Outlook::Closed(delay)) => match delay.until {
+            (None, Schedule::Open(_)) => "could start as soon as it has its turn".into(),
+            (None, Schedule::Closed(delay)) => match delay.until {
                 Some(start) => format!("would be held until {start}"),
                 None => format!("would be held, because {}", delay.words),
             },
@@ -109,7 +109,7 @@ impl Forecast {
             policy::longest_hold(policies, now).as_secs(),
         ));
         self.policies.push(format!(
-            "A revision pushed now {outlook}. A hold may add {limit} to the times below"
+            "A revision pushed now {schedule}. A hold may add {limit} to the times below"
         ));
         self
     }
@@ -202,8 +202,8 @@ fn meaning(term: Term) -> &'static str {
     }
 }
 
-fn steps(plan: &Plan) -> Vec<Step> {
-    let step = |weight, description| Step {
+fn steps(plan: &Plan) -> Vec<StepRow> {
+    let step = |weight, description| StepRow {
         weight,
         description,
     };

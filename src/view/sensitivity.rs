@@ -18,12 +18,12 @@ pub struct Sensitivity {
     requests_per_second: f64,
     #[serde(skip)]
     has_guard: bool,
-    steps: Vec<Step>,
+    steps: Vec<WeightRow>,
 }
 
 #[derive(Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
-struct Step {
+struct WeightRow {
     weight: u8,
     /// The canary's.
     requests: u64,
@@ -54,7 +54,7 @@ impl Sensitivity {
             let needed = plan.min_requests().unwrap_or(0) as f64;
             let requests = usual.max(needed.min(most));
             let guard = plan.guard.filter(|_| weight < 100);
-            Step {
+            WeightRow {
                 weight,
                 requests: requests.round() as u64,
                 visible_error_rate: Some(ERRORS_TO_SHOW / requests).filter(|rate| *rate <= 1.0),
@@ -78,7 +78,7 @@ impl Sensitivity {
 
     pub fn text(&self, style: Style) -> String {
         let rate = |rate: Option<f64>| rate.map_or("none".into(), percent);
-        let row = |step: &Step| {
+        let row = |step: &WeightRow| {
             let guarded = self.has_guard.then(|| rate(step.guarded_error_rate));
             let end = step.lacks_traffic.then(|| "ends NotEnoughTraffic".into());
             let cells = [

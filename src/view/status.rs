@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use textwrap::core::display_width;
 
-use super::outlook::{self, Expectation, Split};
+use super::position::{self, Expectation, Split};
 use super::stored::StoredCanary;
 use super::style::{brief, pad, until};
 use super::urgency::{is_down, problems};
@@ -137,7 +137,7 @@ impl Screen<'_> {
             Ordering::Equal => self.style.paint(Tone::Active, format!("▶ {name}")),
             Ordering::Greater => self.style.paint(Tone::Faint, format!("· {name}")),
         };
-        let stations = outlook::stations(self.status, rollout);
+        let stations = position::stations(self.status, rollout);
         let chain: Vec<_> = stations.into_iter().map(step).collect();
         let chain = chain.join("  ");
         if display_width(&chain) <= self.beside_label().width {
@@ -149,7 +149,7 @@ impl Screen<'_> {
     }
 
     fn traffic(&self) -> String {
-        let split = outlook::split(self.status).map(|Split { weight, words }| match weight {
+        let split = position::split(self.status).map(|Split { weight, words }| match weight {
             Some(weight) => format!("{}  {words}", self.bar(weight, 100, Tone::Active)),
             None => words,
         });
@@ -204,7 +204,7 @@ impl Screen<'_> {
         ];
         let counts = sides.into_iter().filter_map(|(name, side)| {
             let side = side.as_ref()?;
-            let text = format!("{name} {}", outlook::pods(side));
+            let text = format!("{name} {}", position::pods(side));
             Some(match side.ready < side.desired {
                 true => self.style.paint(Tone::Warning, text),
                 false => text,
@@ -217,7 +217,7 @@ impl Screen<'_> {
     }
 
     fn problem(&self, side: &str, problem: &Problem) -> String {
-        let facts = outlook::whereabouts(side, problem);
+        let facts = position::problem_location(side, problem);
         let reason = self.style.paint(Tone::Bad, problem.reason.to_string());
         format!("{reason} ({facts}): {}", problem.message)
     }
@@ -245,11 +245,11 @@ impl Screen<'_> {
     }
 
     fn tally(&self, rollout: &RolloutStatus) -> String {
-        let mut tally = outlook::tally(self.status, rollout);
+        let mut tally = position::tally(self.status, rollout);
         if self.status.failed_checks > 0 {
             tally = self.style.paint(Tone::Warning, tally);
         }
-        let next = outlook::next_check(self.status);
+        let next = position::next_check(self.status);
         let next = next.map(|next| match silence(self.canary, self.now) {
             Some(_) => "; the next is overdue".into(),
             None if next <= self.now => "; checking now".into(),
@@ -261,7 +261,7 @@ impl Screen<'_> {
     fn waiting(&self) -> String {
         let rollout = self.status.rollout.as_ref();
         let mut text = String::new();
-        for wait in outlook::waits(self.status) {
+        for wait in position::waits(self.status) {
             let left = match wait.deadline > self.now {
                 true => format!("{} left", self.until(wait.deadline)),
                 false => "expired".into(),
@@ -281,7 +281,7 @@ impl Screen<'_> {
     }
 
     fn expected(&self) -> String {
-        let expected = outlook::expectation(self.status, self.now);
+        let expected = position::expectation(self.status, self.now);
         let expected = expected.filter(|_| silence(self.canary, self.now).is_none());
         let expected = expected.map(|expected| match expected {
             Expectation::Start(start) => format!("to start in about {}", self.until(start)),

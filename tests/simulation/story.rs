@@ -149,9 +149,9 @@ impl Story {
 
     /// The messages of the Events with this reason.
     pub fn told(&self, reason: Reason) -> Vec<&str> {
-        let notices = self.turns.iter().flat_map(|turn| &turn.decision.notices);
-        (notices.filter(|notice| notice.reason == reason))
-            .map(|notice| notice.message.as_str())
+        let events = self.turns.iter().flat_map(|turn| &turn.decision.events);
+        (events.filter(|event| event.reason == reason))
+            .map(|event| event.message.as_str())
             .collect()
     }
 

@@ -25,7 +25,7 @@ pub fn write(turn: &Turn) {
 fn line(turn: &Turn) -> String {
     let decision = &turn.decision;
     let mut hasher = DefaultHasher::new();
-    let events: Vec<_> = decision.notices.iter().map(|it| &it.message).collect();
+    let events: Vec<_> = decision.events.iter().map(|it| &it.message).collect();
     let calls: Vec<_> = decision.calls.iter().map(|it| &it.key).collect();
     json!([decision.status, events, decision.wake_at])
         .to_string()

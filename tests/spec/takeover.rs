@@ -160,7 +160,7 @@ fn each_phase_has_its_meaning() {
         ("phase: Promoting, canaryWeight: 60", "1", Some(50), Promoting(split(60)), true),
         ("phase: Finalising", "2", Some(50), Finalising, false),
     ] {
-        let finding = inheritance(status, target, changed).finding(&plan);
+        let finding = inheritance(status, target, changed).assessment(&plan);
         assert_eq!(finding.situation, situation, "{status} {changed:?}");
         assert_eq!(finding.primary == holding(target).revision, is_same, "{status} {changed:?}");
     }
@@ -177,7 +177,8 @@ fn blue_green_and_ab_go_on_from_their_iteration() {
         let plan = plan(&format!(
             "analysis: {{stepWeight: null, iterations: 3, {analysis}}}"
         ));
-        let found = inheritance(&format!("phase: Progressing, {status}"), "2", None).finding(&plan);
+        let found =
+            inheritance(&format!("phase: Progressing, {status}"), "2", None).assessment(&plan);
         assert_eq!(found.situation, Situation::Analysing(routing));
     }
 }

@@ -57,16 +57,16 @@ fn is_users(object: &DynamicObject) -> bool {
 }
 
 /// What the cluster says of the app. Without a cluster, it is taken to be installed with its Canary.
-struct Standing {
+struct AppState {
     is_adopted: bool,
     is_running: bool,
 }
 
-async fn standing(
+async fn app_state(
     lookup: &Lookup<'_>,
     plan: &Plan,
     settings: &Settings,
-) -> Result<Standing, Error> {
+) -> Result<AppState, Error> {
     let canary = lookup
         .live(Kind::CANARY, &plan.namespace, &plan.name)
         .await?;
@@ -78,7 +78,7 @@ async fn standing(
         .await?;
     let target = target.and_then(|target| plan.target_kind.read(&target, &settings.workloads).ok());
     let has_begun = status["lastAppliedSpec"].is_string();
-    Ok(Standing {
+    Ok(AppState {
         is_adopted: status["lastPromotedSpec"].is_string(),
         is_running: !has_begun && target.is_some_and(|target| target.workload.side.is_serving()),
     })
@@ -118,10 +118,10 @@ async fn losses_of(
         )));
     }
     if let Some(app) = app {
-        let Standing {
+        let AppState {
             is_adopted,
             is_running,
-        } = standing(lookup, plan, settings).await?;
+        } = app_state(lookup, plan, settings).await?;
         losses.extend(app.unusable_routes(plan, lookup.client.is_some()));
         losses.extend(app.overwritten(plan).into_iter().filter(|_| !is_adopted));
         if plan.target_kind.is_copied() {
@@ -236,7 +236,7 @@ async fn applied_apex(
              apply fails requests; select {selector} in it, or leave it out. For an app that runs already, first apply \
              the Canary alone and wait until it is Initialized"
         ),
-        [false, true] if standing(lookup, plan, settings).await?.is_running => format!(
+        [false, true] if app_state(lookup, plan, settings).await?.is_running => format!(
             "Service {name} selects {selector}, and those pods do not exist yet, so applying it would stop the app; \
              first apply the Canary alone, and wait until it is Initialized"
         ),

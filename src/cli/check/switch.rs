@@ -29,9 +29,9 @@ pub async fn remarks(
         Err(error) => Err(error.into()),
     };
     let takeover = match preview {
-        Ok(outlook) => Remark::note(
+        Ok(consequence) => Remark::note(
             "status",
-            format!("Serin takes over from Flagger. {outlook}"),
+            format!("Serin takes over from Flagger. {consequence}"),
         ),
         Err(why) => Remark::warning("status", format!("cannot tell what a takeover does: {why}")),
     };

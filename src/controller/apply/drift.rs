@@ -4,17 +4,17 @@ use crate::api::Reason;
 use crate::controller::client::MANAGER;
 use crate::controller::observe::Reader;
 use crate::object::Object;
-use crate::rollout::Notice;
+use crate::rollout::Event;
 use crate::text::excerpt;
 
 /// Call this before the repair, which takes the fields back from their manager.
-pub async fn event(reader: &Reader, object: &Object) -> Notice {
+pub async fn event(reader: &Reader, object: &Object) -> Event {
     let (kind, name) = (object.kind.kind, &object.name);
     let rival = last_writer(reader, object).await;
     let rival = rival.map_or("another client".into(), |rival| {
         format!("\"{}\"", excerpt(&rival, 100))
     });
-    Notice {
+    Event {
         reason: Reason::DriftRepaired,
         is_warning: true,
         message: format!(

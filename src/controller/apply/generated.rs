@@ -11,7 +11,7 @@ use crate::controller::observe::network::{self, Network};
 
 use crate::controller::observe::{Reader, Subject, endpoints};
 use crate::object::{Kind, Object};
-use crate::rollout::{Desired, Notice};
+use crate::rollout::{Desired, Event};
 use crate::router::Routing;
 use crate::workload::Owner;
 use crate::workload::pool::POOL_LABEL;
@@ -23,7 +23,7 @@ pub async fn write_network(
     Desired {
         routing, cookies, ..
     }: Desired,
-    events: &mut Vec<Notice>,
+    events: &mut Vec<Event>,
 ) -> Vec<client::Result> {
     let network = network::read(reader, subject, routing, cookies).await;
     let Network {

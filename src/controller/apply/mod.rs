@@ -17,7 +17,7 @@ use super::client::{Error, Kube, Result, sharing};
 use super::observe::{Reader, Subject, in_place};
 use crate::api::{AutoscalerKind, Reason};
 use crate::object::Kind;
-use crate::rollout::{Action, Desired, Notice, Seen};
+use crate::rollout::{Action, Desired, Event, Seen};
 use crate::router::Routing;
 use crate::workload::kinds::Scaling;
 use crate::workload::kinds::in_place::Notes;
@@ -38,7 +38,7 @@ pub struct Outcome {
     pub tried: bool,
     /// The first.
     pub error: Option<Error>,
-    pub events: Vec<Notice>,
+    pub events: Vec<Event>,
     /// The last that was taken.
     pub snapshot: Option<Box<Snapshot>>,
 }
@@ -263,7 +263,7 @@ impl<'a> Writer<'a> {
             );
             self.outcome
                 .events
-                .push(Notice::warning(Reason::SelectorKept, &message));
+                .push(Event::warning(Reason::SelectorKept, &message));
         }
         Ok(())
     }

@@ -12,7 +12,7 @@ use crate::controller::client::{Kube, MANAGER, Result};
 use crate::controller::observe::{Reader, Subject};
 use crate::object::Kind;
 use crate::workload::config::{Checksums, Config, ConfigRef};
-use crate::workload::kinds::Holding;
+use crate::workload::kinds::LiveWorkload;
 use crate::workload::{
     PodTemplate, Revision, RevisionId, SPEC_ANNOTATION, SPEC_FINGERPRINT_ANNOTATION, Snapshot,
     Workload,
@@ -31,7 +31,7 @@ pub async fn take(
     let Some(target) = reader.holding(plan.target_kind, &plan.target).await? else {
         return Ok(None);
     };
-    let Holding {
+    let LiveWorkload {
         template,
         workload,
         is_verbatim,
@@ -114,7 +114,7 @@ pub async fn mend(reader: &Reader, subject: &Subject<'_>, id: &RevisionId) -> Re
     else {
         return Ok(());
     };
-    let Holding {
+    let LiveWorkload {
         template, workload, ..
     } = primary?;
     if workload.side.revision.as_ref() != Some(id) {

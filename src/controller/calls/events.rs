@@ -18,7 +18,7 @@ use crate::controller::task;
 use crate::messages::{Answer, Payload, Trace};
 use crate::object::Kind;
 use crate::plan::Hook;
-use crate::rollout::{CallResult, Notice, Request};
+use crate::rollout::{CallResult, Event, Request};
 use crate::time::Timestamp;
 
 const QUEUED_EVENTS: usize = 4096;
@@ -50,7 +50,7 @@ impl Recorder {
         )
     }
 
-    pub fn record(&self, canary: &Key, uid: &str, notice: &Notice, at: Timestamp) {
+    pub fn record(&self, canary: &Key, uid: &str, event: &Event, at: Timestamp) {
         // Names that sort by time keep one second's Events in order.
         let name = crate::workload::suffixed(&canary.name, &format!("{:x}", at.as_micros()));
         let event = json!({
@@ -62,9 +62,9 @@ impl Recorder {
                 "name": canary.name,
                 "uid": uid,
             },
-            "type": notice.event_type(),
-            "reason": notice.reason,
-            "message": notice.message,
+            "type": event.event_type(),
+            "reason": event.reason,
+            "message": event.message,
             "source": { "component": MANAGER },
             "count": 1,
             "firstTimestamp": at.to_string(),

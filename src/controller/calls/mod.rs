@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use self::jobs::{Scene, Sweeper};
+use self::jobs::{JobRunner, Sweeper};
 use self::outbound_call::Caller;
 use super::leader::Term;
 use super::observe::Reader;
@@ -39,7 +39,7 @@ impl Calls {
     /// Stops the Jobs that this decision no longer awaits, and removes old ones.
     pub fn sweep_jobs(
         &mut self,
-        scene: &Scene,
+        jobs: &JobRunner,
         term: Term,
         plan: Option<&Plan>,
         decision: &Decision,
@@ -59,7 +59,7 @@ impl Calls {
             .map(|it| it.revision.clone());
         let starting = starting.map(|call| call.key.clone()).collect();
         self.sweeper.get_or_insert_default().follow(
-            scene.clone(),
+            jobs.clone(),
             term,
             &decision.awaited,
             starting,
@@ -73,7 +73,7 @@ impl Calls {
         reader: &Reader,
         term: Term,
         caller: Caller,
-        scene: Scene,
+        jobs: JobRunner,
     ) {
         let (shared, wake) = (Arc::clone(&reader.shared), Arc::clone(&reader.wake));
         let (ledger, own_key) = (Arc::clone(&self.ledger), key.clone());
@@ -84,7 +84,7 @@ impl Calls {
                 if let Request::Hook(hook, payload) = &request
                     && let Some(job) = &hook.job
                 {
-                    return Box::pin(scene.call(&own_key, hook, job, payload))
+                    return Box::pin(jobs.call(&own_key, hook, job, payload))
                         .await
                         .map(CallResult::Hook);
                 }

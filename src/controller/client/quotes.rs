@@ -19,7 +19,7 @@ use crate::controller::task;
 use crate::workload::redaction::{Quote, Search, SecretValues, Untrusted};
 
 /// How long a reconcile or a call waits for a quote.
-pub const PATIENCE: Duration = Duration::from_secs(4);
+pub const TIME_LIMIT: Duration = Duration::from_secs(4);
 /// A batch goes on when nobody waits for it any more, so that the next to ask finds it done.
 pub const BATCH_LIMIT: Duration = Duration::from_secs(60);
 const PAGE: u32 = 250;
@@ -96,7 +96,7 @@ impl Quotes {
 
 impl Kube {
     pub async fn quote(&self, namespace: &str, text: Untrusted) -> Quote {
-        let mut quotes = Box::pin(self.quotes(namespace, &[text], PATIENCE)).await;
+        let mut quotes = Box::pin(self.quotes(namespace, &[text], TIME_LIMIT)).await;
         quotes.pop().unwrap_or_else(Quote::withheld)
     }
 
@@ -105,7 +105,7 @@ impl Kube {
         &self,
         namespace: &str,
         texts: &[Untrusted],
-        patience: Duration,
+        time_limit: Duration,
     ) -> Vec<Quote> {
         let key = |text: &Untrusted| format!("{namespace}/{}", text.digest());
         let keys = Vec::from_iter(texts.iter().map(key));
@@ -119,7 +119,7 @@ impl Kube {
             let queue = self.quotes.queue_of(namespace);
             (new.iter()).for_each(|(key, text)| queue.waiting.lock().add(key, text));
             let work = self.clone().clean_waiting(namespace.to_owned(), queue);
-            let _ = timeout(patience, tokio::spawn(task::survive("quote", work))).await;
+            let _ = timeout(time_limit, tokio::spawn(task::survive("quote", work))).await;
         }
         let quote = |key: &String| known(key).unwrap_or_else(Quote::withheld);
         keys.iter().map(quote).collect()

@@ -16,7 +16,7 @@ use crate::text::with_causes;
 use crate::workload::Workload;
 
 /// After this the Deployment's word stands, so that a withdrawal is never held up for long.
-const PATIENCE: Duration = Duration::from_secs(3);
+const TIME_LIMIT: Duration = Duration::from_secs(3);
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 /// Waits for the Service of a side that `routing` gives its first traffic.
@@ -49,7 +49,7 @@ pub async fn await_receiver(reader: &mut Reader, subject: &Subject<'_>, routing:
     let client = reader.shared.kube.client();
     let (namespace, canary) = (&plan.namespace, &plan.name);
     let waiting = ready_endpoint(client, namespace, &service, workload);
-    match timeout(PATIENCE, waiting).await {
+    match timeout(TIME_LIMIT, waiting).await {
         Ok(Ok(())) => {}
         Ok(Err(error)) => {
             let error = with_causes(&error);

@@ -11,7 +11,7 @@ use crate::controller::cache::summary::Summary;
 use crate::object::Kind;
 use crate::plan::{Plan, Routing};
 use crate::rollout::Seen;
-use crate::workload::kinds::in_place::{Flow, InPlace, Notes, Parts, Sides, Target};
+use crate::workload::kinds::in_place::{InPlace, Notes, Pair, Parts, Split, Target};
 
 pub async fn target(
     reader: &mut Reader,
@@ -61,7 +61,7 @@ pub async fn target(
     Seen::Found((target, live))
 }
 
-pub async fn sides(reader: &mut Reader, plan: &Plan, driver: &InPlace) -> Seen<Sides> {
+pub async fn sides(reader: &mut Reader, plan: &Plan, driver: &InPlace) -> Seen<Pair> {
     Box::pin(target(reader, plan, driver))
         .await
         .and_then(|(target, _)| {
@@ -84,12 +84,12 @@ pub async fn amended(
     let Seen::Found((target, live)) = Box::pin(target(reader, subject.plan, driver)).await else {
         return None;
     };
-    let flow = routing.map(|routing| Flow {
+    let split = routing.map(|routing| Split {
         routing,
         candidate: memory.latest_revision(),
     });
     Some(Generated::holding(
-        driver.amended(target, memory.snapshots(), flow, change),
+        driver.amended(target, memory.snapshots(), split, change),
         live,
     ))
 }

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::Reader;
 use crate::api::RouteStatus;
-use crate::controller::client::quotes::PATIENCE;
+use crate::controller::client::quotes::TIME_LIMIT;
 use crate::router::Health;
 use crate::workload::diagnosis::Diagnosis;
 use crate::workload::redaction::{Quote, Untrusted};
@@ -22,11 +22,11 @@ impl Reader {
             return vec![Quote::withheld(); texts.len()];
         }
         let left = self.deadline.map(|at| at.since(self.shared.clock.now()));
-        let patience = match self.has_withheld {
+        let time_limit = match self.has_withheld {
             true => Duration::ZERO,
-            false => left.unwrap_or(PATIENCE).clamp(LEAST_PATIENCE, PATIENCE),
+            false => left.unwrap_or(TIME_LIMIT).clamp(LEAST_PATIENCE, TIME_LIMIT),
         };
-        let quotes = Box::pin(self.shared.kube.quotes(self.namespace(), texts, patience)).await;
+        let quotes = Box::pin(self.shared.kube.quotes(self.namespace(), texts, time_limit)).await;
         self.has_withheld = quotes.iter().any(Quote::is_withheld);
         self.must_poll |= self.has_withheld;
         quotes

@@ -38,7 +38,7 @@ pub struct Reader {
     /// Kept until the Canary has nothing more to do at once.
     pub recent: Recent,
     /// No deadline is near, so a first list is worth waiting for.
-    pub is_patient: bool,
+    pub is_background: bool,
     /// Something could not be read, and no watch will tell when it can.
     pub must_poll: bool,
     /// The Canary's next, which waiting for a quote must not delay.
@@ -57,7 +57,7 @@ impl Reader {
             unpacked: Vec::new(),
             listed_pods: Vec::new(),
             recent: Recent::default(),
-            is_patient: false,
+            is_background: false,
             must_poll: false,
             deadline: None,
             has_withheld: false,
@@ -169,10 +169,10 @@ impl Reader {
     /// deadline goes by the last answer, however old.
     pub async fn is_offered(&mut self, kind: Kind) -> Result<bool, String> {
         let watches = &self.shared.watches;
-        if !self.is_patient && watches.has_asked_for(kind) {
+        if !self.is_background && watches.has_asked_for(kind) {
             return Ok(watches.is_watched(kind));
         }
-        let offered = timeout(self.patience(), Box::pin(watches.offers(kind))).await;
+        let offered = timeout(self.time_limit(), Box::pin(watches.offers(kind))).await;
         let offered = offered.unwrap_or_else(|_| {
             Err(format!(
                 "the API server has not said whether it has {}",
@@ -183,8 +183,8 @@ impl Reader {
         offered
     }
 
-    fn patience(&self) -> Duration {
-        if self.is_patient {
+    fn time_limit(&self) -> Duration {
+        if self.is_background {
             Duration::MAX
         } else {
             LIST_WAIT
@@ -194,7 +194,7 @@ impl Reader {
     async fn await_list(&self, kind: Kind) -> Result<(), String> {
         let watches = &self.shared.watches;
         watches.ensure(kind).await?;
-        let _ = timeout(self.patience(), watches.await_list(kind)).await;
+        let _ = timeout(self.time_limit(), watches.await_list(kind)).await;
         (watches.is_listed(kind).then_some(())).ok_or(format!("{} are not listed yet", kind.plural))
     }
 
@@ -223,7 +223,7 @@ impl Reader {
         let kube = &self.shared.kube;
         if key.kind != Kind::CANARY {
             self.shared.watches.ensure(key.kind).await?;
-            if self.is_patient {
+            if self.is_background {
                 self.shared.watches.await_list(key.kind).await;
             }
         }

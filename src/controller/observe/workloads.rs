@@ -9,7 +9,7 @@ use crate::controller::client::Result;
 use crate::object::Kind;
 use crate::plan::Plan;
 use crate::rollout::Seen;
-use crate::workload::kinds::Holding;
+use crate::workload::kinds::LiveWorkload;
 use crate::workload::{Owner, PodSet, Side, Workload, service_target};
 
 impl Reader {
@@ -61,7 +61,7 @@ impl Reader {
         &self,
         kind: TargetKind,
         name: &str,
-    ) -> Result<Option<std::result::Result<Holding, String>>> {
+    ) -> Result<Option<std::result::Result<LiveWorkload, String>>> {
         let object = self.get(kind.into(), name).await?;
         Ok(object.map(|object| kind.read(&object, &self.shared.settings.workloads)))
     }

@@ -77,7 +77,7 @@ fn start(shared: &Arc<Shared>, canary: &DynamicObject) -> Task {
     let key = Key::of(Kind::CANARY, canary);
     let mut reader = Reader::new(Arc::clone(shared), key.namespace.clone());
     reader.subscribe(&key);
-    reader.is_patient = canary.data["status"]["rollout"].is_null();
+    reader.is_background = canary.data["status"]["rollout"].is_null();
     let cache = &shared.kube.cache;
     cache.fetched(&key, cache.mark(&key), Some(canary));
     let reconciler = Box::new(Reconciler {
@@ -136,9 +136,9 @@ impl Reconciler {
     async fn take_turn(&mut self) -> Result<Sleep> {
         let shared = Arc::clone(&self.reader.shared);
         let mut _permit = None;
-        if self.reader.is_patient {
+        if self.reader.is_background {
             shared.watches.await_lists().await;
-            _permit = Some(shared.patient_reconciles.take(&self.key.namespace).await);
+            _permit = Some(shared.background_reconciles.take(&self.key.namespace).await);
         }
         self.enter(shared.leadership.term());
         self.reader.begin_reconcile();
@@ -182,7 +182,7 @@ impl Reconciler {
         self.recording = Recording::default();
         self.clock = shared.clock.read();
         shared.telemetry.forget(&self.uid);
-        if !self.reader.is_patient {
+        if !self.reader.is_background {
             shared.kube.cache.invalidate(&self.key);
         }
     }
@@ -202,7 +202,7 @@ impl Reconciler {
                 return self.stand_back(canary, body, why.to_string(), None).await;
             }
         };
-        self.reader.is_patient = memory.is_idle() && !is_flaggers;
+        self.reader.is_background = memory.is_idle() && !is_flaggers;
         if self.term.is_some() && Box::pin(self.clean_old_quotes(canary, body)).await? {
             return Ok(Some(Duration::ZERO));
         }
@@ -301,7 +301,7 @@ impl Reconciler {
         self.commit(canary, memory, Some(spec.plan), &mut decision)
             .await?;
         self.clock = clock;
-        self.reader.is_patient &= decision.status.rollout.is_none();
+        self.reader.is_background &= decision.status.rollout.is_none();
 
         let wish = (canary.generation, decision.desired, decision.actions);
         let mut retry = self.backoff.pause(&wish, Instant::now());

@@ -11,7 +11,7 @@ use super::Reconciler;
 use crate::api::RolloutRecord;
 use crate::controller::cache::Key;
 use crate::controller::cache::summary::{CanaryBody, Summary};
-use crate::controller::client::quotes::{BATCH_LIMIT, PATIENCE};
+use crate::controller::client::quotes::{BATCH_LIMIT, TIME_LIMIT};
 use crate::controller::client::{Result, setting};
 use crate::workload::redaction::stored::{CleanQuotes, StoredQuote};
 use crate::workload::{Owner, record_object};
@@ -29,14 +29,14 @@ impl Reconciler {
         if self.has_clean_status {
             return Ok(false);
         }
-        let patience = match self.reader.is_patient {
+        let time_limit = match self.reader.is_background {
             true => BATCH_LIMIT,
-            false => PATIENCE,
+            false => TIME_LIMIT,
         };
         let mut status = body.status.clone();
         let (is_whole, records) = tokio::join!(
-            self.clean_stored(&mut status, patience),
-            timeout(patience, self.clean_old_records(body, patience)),
+            self.clean_stored(&mut status, time_limit),
+            timeout(time_limit, self.clean_old_records(body, time_limit)),
         );
         let (namespace, name) = (&self.key.namespace, &self.key.name);
         if !is_whole {
@@ -60,7 +60,7 @@ impl Reconciler {
         Ok(true)
     }
 
-    async fn clean_old_records(&self, body: &CanaryBody, patience: Duration) -> Result {
+    async fn clean_old_records(&self, body: &CanaryBody, time_limit: Duration) -> Result {
         if body.status["rollout"].is_null() && body.status["history"][0].is_null() {
             return Ok(());
         }
@@ -74,7 +74,7 @@ impl Reconciler {
             .filter_map(|it| Some((Key::of(kind, it), record_object::record_in(it)?)))
             .unzip();
         let mut cleaned = json!(old);
-        if !self.clean_stored(&mut cleaned, patience).await {
+        if !self.clean_stored(&mut cleaned, time_limit).await {
             return Err("the Secrets could not be read".to_owned().into());
         }
         let cleaned: Vec<RolloutRecord> =
@@ -94,11 +94,11 @@ impl Reconciler {
     }
 
     /// False if a quote had to be withheld.
-    async fn clean_stored(&self, stored: &mut Value, patience: Duration) -> bool {
+    async fn clean_stored(&self, stored: &mut Value, time_limit: Duration) -> bool {
         let found = StoredQuote::all_in(stored);
         let texts = Vec::from_iter(found.iter().map(StoredQuote::said));
         let kube = &self.reader.shared.kube;
-        let quotes = kube.quotes(&self.key.namespace, &texts, patience).await;
+        let quotes = kube.quotes(&self.key.namespace, &texts, time_limit).await;
         (found.into_iter().zip(&quotes)).for_each(|(found, quote)| found.replace(quote));
         !quotes.iter().any(|quote| quote.is_withheld())
     }

@@ -13,13 +13,13 @@ use super::{Reconciler, Sleep, deletion};
 use crate::api::{CanaryStatus, Reason};
 use crate::controller::cache::summary::{CanaryBody, Summary};
 use crate::controller::calls::Calls;
-use crate::controller::calls::jobs::Scene;
+use crate::controller::calls::jobs::JobRunner;
 use crate::controller::calls::outbound_call::Caller;
 use crate::controller::client::{Result, setting};
 use crate::controller::crds;
 use crate::controller::records::{Place, Recording};
 use crate::plan::{HookKind, Plan, SpecError};
-use crate::rollout::{Decision, Memory, Notice};
+use crate::rollout::{Decision, Event, Memory};
 use crate::text::excerpt;
 use crate::time::Timestamp;
 use crate::workload::Owner;
@@ -78,7 +78,7 @@ impl Reconciler {
         self.is_standing_back = false;
         let (identity, now) = ((&self.key, self.uid.as_str()), shared.clock.now());
         (shared.telemetry).stored(identity, plan, memory.status(), decision, now);
-        self.emit(plan, &decision.status, &decision.notices);
+        self.emit(plan, &decision.status, &decision.events);
         self.calls.retain(&decision.awaited);
         let caller = Caller {
             namespace: self.key.namespace.clone(),
@@ -97,20 +97,20 @@ impl Reconciler {
             owner: owner.clone(),
         };
         (self.recording).follow(memory.status(), decision, term, place);
-        let scene = Scene {
+        let jobs = JobRunner {
             shared,
             canary: self.key.clone(),
             owner,
         };
-        self.calls.sweep_jobs(&scene, term, plan, decision);
+        self.calls.sweep_jobs(&jobs, term, plan, decision);
         for call in std::mem::take(&mut decision.calls) {
             self.calls
-                .start(call, &self.reader, term, caller.clone(), scene.clone());
+                .start(call, &self.reader, term, caller.clone(), jobs.clone());
         }
         Ok(())
     }
 
-    pub(super) fn emit(&mut self, plan: Option<&Plan>, status: &CanaryStatus, events: &[Notice]) {
+    pub(super) fn emit(&mut self, plan: Option<&Plan>, status: &CanaryStatus, events: &[Event]) {
         let shared = &self.reader.shared;
         for event in events {
             let (reason, message) = (event.reason, &event.message);
@@ -144,12 +144,12 @@ impl Reconciler {
         spec_error: Option<&SpecError>,
     ) -> Result<Sleep> {
         let reason = spec_error.map_or(Reason::NotManaged, |_| Reason::InvalidSpec);
-        let outlook = deletion::abandonment(body)
-            .map(|it| it.outlook())
+        let deadline_note = deletion::abandonment(body)
+            .map(|it| it.deadline_note())
             .unwrap_or_default();
         let (shared, message) = (
             Arc::clone(&self.reader.shared),
-            excerpt(&format!("{outlook} {message}"), 1000),
+            excerpt(&format!("{deadline_note} {message}"), 1000),
         );
         self.calls = Calls::default();
         self.recording = Recording::default();
@@ -167,7 +167,7 @@ impl Reconciler {
                 .patch_status(&self.key, &Patch::Merge(patch))
                 .await?;
             if !self.is_standing_back {
-                let event = Notice {
+                let event = Event {
                     reason,
                     is_warning: true,
                     message,

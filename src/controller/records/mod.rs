@@ -143,7 +143,7 @@ struct Keeper {
 impl Keeper {
     async fn take(&mut self, note: Note) {
         match note {
-            Note::Entry(entry) => self.draft.take_in(&entry),
+            Note::Entry(entry) => self.draft.update(&entry),
             Note::Snapshot(snapshot) => self.revisions.learn(*snapshot),
         }
         // At once, since a rollback removes the pods.

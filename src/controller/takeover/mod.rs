@@ -23,9 +23,9 @@ pub async fn run(reader: &mut Reader, subject: &Subject<'_>) -> Result<Option<De
     let Some(found) = survey(&kube, plan, canary).await? else {
         return Ok(None);
     };
-    let finding = found.inheritance.finding(plan);
+    let assessment = found.inheritance.assessment(plan);
     let snapshot = Snapshot {
-        revision: finding.primary.clone(),
+        revision: assessment.primary.clone(),
         ..found.snapshot
     };
     let keeper = snapshots::create(reader, subject, &snapshot).await?;
@@ -40,15 +40,18 @@ pub async fn run(reader: &mut Reader, subject: &Subject<'_>) -> Result<Option<De
         let patch = json!({ "metadata": { "labels": labels, "annotations": annotations } });
         kube.patch(&route, &Patch::Merge(patch)).await?;
     }
-    let labels = json!({ OWNER_LABEL: owner.label_value(), REVISION_KEY: finding.primary.id });
+    let labels = json!({ OWNER_LABEL: owner.label_value(), REVISION_KEY: assessment.primary.id });
     let primary = reader.key(plan.target_kind.into(), &plan.primary_name());
     let patch = Patch::Merge(json!({ "metadata": { "labels": labels } }));
     kube.patch(&primary, &patch).await?;
     let observed = observe(reader, subject, None).await;
     let now = reader.shared.clock.now();
-    Ok(Some(
-        found.inheritance.adopt(&finding, plan, &observed, now),
-    ))
+    Ok(Some(found.inheritance.adopt(
+        &assessment,
+        plan,
+        &observed,
+        now,
+    )))
 }
 
 /// What a takeover of this Canary would do now, as a sentence.
@@ -63,7 +66,7 @@ pub async fn preview(
         anyhow::bail!("it is not a Canary");
     };
     Ok(match survey(&kube, plan, (&body, None)).await? {
-        Some(found) => (found.inheritance).outlook(&found.inheritance.finding(plan), plan),
+        Some(found) => (found.inheritance).consequence(&found.inheritance.assessment(plan), plan),
         None if plan.is_in_place => format!(
             "The latest revision of {} becomes the primary, once it has all traffic.",
             plan.target

@@ -17,7 +17,7 @@ use crate::rollout::{Inheritance, Live};
 use crate::router::{self, Cookies, Routing, Source};
 use crate::time::Timestamp;
 use crate::workload::config::{Checksums, Config, ConfigRef};
-use crate::workload::kinds::Holding;
+use crate::workload::kinds::LiveWorkload;
 use crate::workload::{PodTemplate, Revision, Snapshot, Workload};
 
 const MAX_EARLIER_TEMPLATES: u32 = 200;
@@ -126,7 +126,7 @@ impl Surveyor<'_> {
             return Ok(None);
         };
         let holding = kind.read(&object, &self.kube.cache.conventions);
-        let Holding {
+        let LiveWorkload {
             template,
             workload,
             is_verbatim,

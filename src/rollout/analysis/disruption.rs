@@ -24,7 +24,7 @@ impl Disruption {
     }
 
     /// A clock that was set back must not excuse failures for as long.
-    pub fn take_in_clock(&mut self, now: Timestamp) {
+    pub fn cap_times(&mut self, now: Timestamp) {
         self.ended = self.ended.map(|ended| ended.min(now));
     }
 }
@@ -38,7 +38,7 @@ impl Analysis {
     /// True once, if the loss proves to be the canary's own. Pods are watched apart from their
     /// workload, so that can show later than the loss.
     pub fn take_blame(&mut self, cx: &Context) -> bool {
-        let pods = (cx.seen.target.found()).and_then(|side| side.diagnosis.as_ref());
+        let pods = (cx.observed.target.found()).and_then(|side| side.diagnosis.as_ref());
         let is_own = pods.is_some_and(|pods| pods.has_turned_unready);
         (self.disruption)
             .take_if(|disruption| is_own && disruption.ended.is_none())

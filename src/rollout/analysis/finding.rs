@@ -25,11 +25,11 @@ pub struct Unknown {
 /// What checks have seen of the canary in this step. There is no way to make an empty one.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(transparent)]
-pub struct Proof(Seen);
+pub struct Proof(Counts);
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-struct Seen {
+struct Counts {
     /// Hooks that said yes.
     answers: u64,
     /// Metrics with a value within their bounds.
@@ -40,7 +40,7 @@ struct Seen {
 }
 
 impl Proof {
-    pub const ANSWER: Self = Self(Seen {
+    pub const ANSWER: Self = Self(Counts {
         answers: 1,
         values: 0,
         requests: 0,
@@ -48,32 +48,32 @@ impl Proof {
     });
 
     pub fn of_values(values: u64) -> Option<Self> {
-        Self::of(Seen {
+        Self::of(Counts {
             values,
-            ..Seen::default()
+            ..Counts::default()
         })
     }
 
     pub fn of_requests(requests: u64) -> Option<Self> {
-        Self::of(Seen {
+        Self::of(Counts {
             requests,
-            ..Seen::default()
+            ..Counts::default()
         })
     }
 
     pub fn of_comparison(compared: u64) -> Option<Self> {
-        Self::of(Seen {
+        Self::of(Counts {
             compared,
-            ..Seen::default()
+            ..Counts::default()
         })
     }
 
-    fn of(seen: Seen) -> Option<Self> {
-        (seen != Seen::default()).then_some(Self(seen))
+    fn of(counts: Counts) -> Option<Self> {
+        (counts != Counts::default()).then_some(Self(counts))
     }
 
     pub fn and(self, Self(more): Self) -> Self {
-        Self(Seen {
+        Self(Counts {
             answers: self.0.answers.saturating_add(more.answers),
             values: self.0.values.saturating_add(more.values),
             requests: self.0.requests.max(more.requests),

@@ -80,7 +80,7 @@ pub fn expired_gate(cx: &Context) -> Option<Cause> {
 }
 
 /// Fails if a `rollback` hook has answered yes. Any other answer, or none, lets the rollout go on.
-pub fn heed_rollback_hooks(cx: &mut Context, scope: Scope) -> Flow {
+pub fn poll_rollback_hooks(cx: &mut Context, scope: Scope) -> Flow {
     for hook in cx.plan.hooks_of(HookKind::Rollback) {
         if let Some((_, Answer::Passed)) = cx.calls.answer(scope, hook) {
             let message = format!("The rollback hook \"{}\" asked to roll back.", hook.name);

@@ -74,7 +74,7 @@ impl Total {
 }
 
 pub(super) fn marks<'a>(cx: &Context<'a>) -> Marks<'a> {
-    let sides = [&cx.seen.target, &cx.seen.primary].map(|side| side.found());
+    let sides = [&cx.observed.target, &cx.observed.primary].map(|side| side.found());
     let [canary, primary] = sides.map(|side| side.map_or("", |side| &side.mark));
     let [own, others] = sides.map(|side| {
         side.map(|side| side.ports.probes.clone())

@@ -5,19 +5,19 @@ mod disruption;
 mod exposure;
 mod finding;
 mod gates;
+mod guard;
 mod judge;
 mod meter;
 mod rounds;
-mod watch;
 
 use serde::{Deserialize, Serialize};
 
 use self::checks::Evidence;
 use self::disruption::Disruption;
 use self::exposure::Exposure;
-pub use self::gates::{expired_gate, heed_rollback_hooks, proceeds_at_deadline};
+pub use self::gates::{expired_gate, poll_rollback_hooks, proceeds_at_deadline};
+use self::guard::GuardState;
 pub use self::rounds::{Rounds, StepProgress};
-use self::watch::Watch;
 use super::calls::Scope;
 use super::context::Context;
 use super::flow::{Cause, Flow, Halt};
@@ -35,7 +35,7 @@ pub struct Analysis {
     exposure: Exposure,
     disruption: Option<Disruption>,
     #[serde(rename = "guard")]
-    watch: Option<Watch>,
+    watch: Option<GuardState>,
     /// Stored as `status.failedChecks`.
     #[serde(skip)]
     failed_checks: i64,
@@ -58,7 +58,7 @@ impl Analysis {
             plan.counters.as_ref()?,
             self.evidence.tally.as_ref().map(|tally| &tally.0),
         );
-        let guard = self.watch.as_ref().and_then(Watch::status);
+        let guard = self.watch.as_ref().and_then(GuardState::status);
         let watched = self
             .watch
             .as_ref()
@@ -102,7 +102,7 @@ impl Analysis {
             .tally
             .iter_mut()
             .for_each(|tally| tally.begin_step(cx.plan));
-        self.watch.iter_mut().for_each(Watch::begin_step);
+        self.watch.iter_mut().for_each(GuardState::begin_step);
         self.forget_gate_answers(cx);
     }
 

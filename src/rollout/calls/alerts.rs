@@ -16,7 +16,7 @@ use crate::text::excerpt;
 use crate::time::{Timestamp, human};
 use crate::workload::RevisionId;
 
-const MAX_OWED: usize = 8;
+const MAX_PENDING: usize = 8;
 const MAX_TRIES: u32 = 5;
 /// A post that a rate limit put off is no try, but it is not repeated for ever either.
 const MAX_POSTPONEMENTS: u32 = 60;
@@ -31,13 +31,13 @@ const REMINDER_DIVISOR: u32 = 5;
 #[serde(default)]
 pub struct Alerts {
     /// Oldest first.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    owed: Vec<Owed>,
+    #[serde(rename = "owed", skip_serializing_if = "Vec::is_empty")]
+    pending: Vec<PendingAlert>,
     gate: Option<AlertedGate>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-struct Owed {
+struct PendingAlert {
     severity: Severity,
     cause: Cause,
     revision: Option<RevisionId>,
@@ -67,7 +67,7 @@ struct AlertedGate {
 
 impl Alerts {
     pub fn is_empty(&self) -> bool {
-        self.owed.is_empty() && self.gate.is_none()
+        self.pending.is_empty() && self.gate.is_none()
     }
 }
 
@@ -122,10 +122,10 @@ impl Notifications {
         let left = human(Duration::from_secs(deadline.since(cx.now).as_secs()));
         let message = format!("{opening} for {awaited}. In {left}, the rollout {end}.");
         let cause = Cause::new(Reason::WaitingForGate, message);
-        self.owe_alert(cx, Severity::Warn, cause, revision, Some(deadline));
+        self.queue_alert(cx, Severity::Warn, cause, revision, Some(deadline));
     }
 
-    pub fn owe_alert(
+    pub fn queue_alert(
         &mut self,
         cx: &mut Context,
         severity: Severity,
@@ -146,17 +146,17 @@ impl Notifications {
         if deliveries.is_empty() {
             return;
         }
-        let owed = &mut self.alerts.owed;
-        owed.push(Owed {
+        let pending = &mut self.alerts.pending;
+        pending.push(PendingAlert {
             severity,
             cause: Cause::new(cause.reason, excerpt(&cause.message, MAX_MESSAGE_BYTES)),
             revision: revision.cloned(),
             deadline,
             deliveries,
         });
-        let least = (0..owed.len()).min_by_key(|index| owed[*index].severity);
-        if let Some(index) = least.filter(|_| owed.len() > MAX_OWED) {
-            let reason = owed.remove(index).cause.reason;
+        let least = (0..pending.len()).min_by_key(|index| pending[*index].severity);
+        if let Some(index) = least.filter(|_| pending.len() > MAX_PENDING) {
+            let reason = pending.remove(index).cause.reason;
             let message = format!("Dropped the alert of {reason}: too many are waiting.");
             cx.emit_warning(Reason::AlertFailed, message);
         }
@@ -165,15 +165,15 @@ impl Notifications {
     /// Each receiver gets its alerts in order, and waits for no other.
     pub fn deliver_alerts(&mut self, cx: &mut Context) {
         let mut busy = Vec::new();
-        for alert in &mut self.alerts.owed {
+        for alert in &mut self.alerts.pending {
             let message = alert.message(cx.plan);
             alert.deliveries.retain_mut(|delivery| {
-                let is_owed = busy.contains(&delivery.to) || !delivery.is_done(cx, &message);
-                busy.extend(is_owed.then(|| delivery.to.clone()));
-                is_owed
+                let is_pending = busy.contains(&delivery.to) || !delivery.is_done(cx, &message);
+                busy.extend(is_pending.then(|| delivery.to.clone()));
+                is_pending
             });
         }
-        (self.alerts.owed).retain(|alert| !alert.deliveries.is_empty());
+        (self.alerts.pending).retain(|alert| !alert.deliveries.is_empty());
     }
 }
 
@@ -212,7 +212,7 @@ impl Delivery {
     }
 }
 
-impl Owed {
+impl PendingAlert {
     fn message(&self, plan: &Plan) -> Message {
         let (name, namespace) = (&plan.name, &plan.namespace);
         let mut fields = Vec::new();

@@ -4,7 +4,7 @@ use super::{Call, CallKey, Request};
 use crate::api::{CanaryStatus, Phase, WebhookType};
 use crate::messages::Payload;
 use crate::plan::{Hook, HookKind, Plan};
-use crate::rollout::Notice;
+use crate::rollout::Event;
 use crate::time::Timestamp;
 
 /// A hook call whose payload is completed once the decision's status is known.
@@ -104,7 +104,7 @@ fn images(status: &CanaryStatus, revision: &str) -> Vec<String> {
     found.map(|(_, images)| images.clone()).unwrap_or_default()
 }
 
-impl Notice {
+impl Event {
     pub fn event_type(&self) -> &'static str {
         if self.is_warning { "Warning" } else { "Normal" }
     }

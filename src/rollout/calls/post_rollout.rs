@@ -15,7 +15,7 @@ use crate::workload::RevisionId;
 
 const MAX_TRIES: u32 = 3;
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
-const MAX_OWED_VERDICTS: usize = 5;
+const MAX_PENDING_VERDICTS: usize = 5;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -31,9 +31,14 @@ pub struct PostRollout {
 }
 
 impl Notifications {
-    pub fn owe_post_rollout(&mut self, cx: &mut Context, revision: &RevisionId, verdict: &Verdict) {
+    pub fn queue_post_rollout(
+        &mut self,
+        cx: &mut Context,
+        revision: &RevisionId,
+        verdict: &Verdict,
+    ) {
         let hooks = cx.plan.hooks_of(HookKind::PostRollout);
-        if self.post_rollout.len() >= MAX_OWED_VERDICTS {
+        if self.post_rollout.len() >= MAX_PENDING_VERDICTS {
             let revision = self.post_rollout.remove(0).revision;
             let message =
                 format!("Skipped the post-rollout hooks still owed for revision {revision}.");

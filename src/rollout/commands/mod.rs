@@ -37,7 +37,7 @@ impl Commands {
 
     /// Whether a pause or `spec.suspend` holds the Canary. Neither can hold up its deletion.
     pub fn hold(&mut self, cx: &Context) -> bool {
-        let is_held = (cx.plan.suspend || self.paused) && !cx.seen.deleting;
+        let is_held = (cx.plan.suspend || self.paused) && !cx.observed.deleting;
         if is_held {
             self.suspended_since.get_or_insert(cx.now);
         }

@@ -5,7 +5,7 @@ use super::verbs;
 use crate::api::{
     COMMAND_ANNOTATION, CanaryStatus, Command, CommandAnswer, Reason, Refresh, Requests, Verb,
 };
-use crate::rollout::Notice;
+use crate::rollout::Event;
 use crate::rollout::context::Context;
 use crate::rollout::decision::MAX_MESSAGE_BYTES;
 use crate::rollout::stage::Stage;
@@ -37,16 +37,16 @@ struct Received {
 }
 
 pub fn answer(cx: &mut Context, state: &mut State, stage: &mut Stage) {
-    let (requests, answers) = (&cx.seen.requests, &mut state.commands.answers);
+    let (requests, answers) = (&cx.observed.requests, &mut state.commands.answers);
     let live = state.workloads.revisions().live(cx);
     cx.needs_fresh_read |=
         answers.confirm_refresh(requests, live.map(|live| live.revision.id.to_string()));
-    if let Some(received) = answers.receive(requests, cx.before) {
+    if let Some(received) = answers.receive(requests, cx.old_status) {
         cx.needs_fresh_read = true;
         let first = cx.events.len();
         let command = received.command.as_ref().map_err(String::clone);
-        let result = command.and_then(|command| verbs::obey(cx, state, stage, command));
-        let event = (state.commands.answers).add(received, result, state.record.attempt(), cx.now);
+        let result = command.and_then(|command| verbs::execute(cx, state, stage, command));
+        let event = (state.commands.answers).add(received, result, state.history.attempt(), cx.now);
         // Ahead of what the command has caused.
         cx.events.insert(first, event);
     }
@@ -58,7 +58,7 @@ pub fn refuse(
     requests: &Requests,
     why: &str,
     now: Timestamp,
-) -> Option<Notice> {
+) -> Option<Event> {
     let mut answers = Answers::of(status);
     answers.confirm_refresh(requests, Err(why.into()));
     let received = answers.receive(requests, status);
@@ -151,7 +151,7 @@ impl Answers {
         result: Result<String, String>,
         attempt: u32,
         now: Timestamp,
-    ) -> Notice {
+    ) -> Event {
         let accepted = result.is_ok();
         let (Ok(message) | Err(message)) = result;
         let name = (received.action).map_or("a command".into(), |action| format!("`{action}`"));
@@ -169,11 +169,11 @@ impl Answers {
         self.commands.insert(0, answer);
         self.commands.truncate(KEPT_ANSWERS);
         match accepted {
-            true => Notice::normal(
+            true => Event::normal(
                 Reason::CommandAccepted,
                 &format!("Accepted {name}. {message}{signed}"),
             ),
-            false => Notice::warning(
+            false => Event::warning(
                 Reason::CommandRefused,
                 &format!("Refused {name}. {message}{signed}"),
             ),

@@ -8,7 +8,7 @@ use crate::rollout::analysis::expired_gate;
 use crate::rollout::context::Context;
 use crate::rollout::deadlines::Wait;
 use crate::rollout::flow::Cause;
-use crate::rollout::stage::{Course, Rollout, Stage, Step, Verdict};
+use crate::rollout::stage::{Mode, Rollout, Stage, Substage, Verdict};
 use crate::rollout::stages::{reconfiguring, rolling, starting, timing, undoing};
 use crate::rollout::state::State;
 use crate::rollout::status::{invalid_spec, progress};
@@ -18,8 +18,13 @@ use crate::time::human;
 
 type Answer = Result<String, String>;
 
-pub fn obey(cx: &mut Context, state: &mut State, stage: &mut Stage, command: &Command) -> Answer {
-    if cx.seen.deleting {
+pub fn execute(
+    cx: &mut Context,
+    state: &mut State,
+    stage: &mut Stage,
+    command: &Command,
+) -> Answer {
+    if cx.observed.deleting {
         return Err("The Canary is being deleted.".into());
     }
     match command.action {
@@ -69,7 +74,7 @@ fn running(stage: &mut Stage) -> Result<&mut Rollout, String> {
 }
 
 /// Refuses to help on a revision that is about to end.
-fn require_standing(cx: &Context, state: &State) -> Result<(), String> {
+fn require_current_revision(cx: &Context, state: &State) -> Result<(), String> {
     if let Some(error) = cx.spec_error {
         return Err(invalid_spec(error).message);
     }
@@ -87,11 +92,11 @@ fn abort(cx: &mut Context, state: &mut State, stage: &mut Stage, by: &Signature)
     }
     let answer = format!("Rolling back revision {}.", rollout.revision);
     let signed = by.sentences();
-    let message = match rollout.course {
+    let message = match rollout.mode {
         _ if state.workloads.reconfiguration().is_some() => {
             format!("The change of config was aborted by command.{signed}")
         }
-        Course::Undo => format!("The undo was aborted by command.{signed}"),
+        Mode::Undo => format!("The undo was aborted by command.{signed}"),
         _ => format!("Aborted by command.{signed} Push a new revision, or run `serin retry`."),
     };
     *stage = rolling::fail(cx, state, rollout, Cause::new(Reason::Aborted, message));
@@ -103,7 +108,7 @@ fn abort(cx: &mut Context, state: &mut State, stage: &mut Stage, by: &Signature)
 
 fn approve(cx: &mut Context, state: &mut State, stage: &mut Stage, named: Option<&str>) -> Answer {
     let rollout = running(stage)?;
-    require_standing(cx, state)?;
+    require_current_revision(cx, state)?;
     let (wait, gate) = progress::gate(cx, rollout).ok_or("The rollout is not at a gate.")?;
     if named != Some(&gate.id) {
         let named = named.map_or("no gate".into(), |named| excerpt(named, 100));
@@ -168,15 +173,16 @@ fn extend(cx: &mut Context, stage: &mut Stage, by: Option<&str>) -> Answer {
 
 fn promote(cx: &Context, state: &State, stage: &mut Stage) -> Answer {
     let rollout = running(stage)?;
-    let is_promoting = rollout.step.is_written() || matches!(rollout.step, Step::HandingOver);
-    if is_promoting || rollout.course != Course::Planned {
+    let is_promoting =
+        rollout.substage.is_written() || matches!(rollout.substage, Substage::HandingOver);
+    if is_promoting || rollout.mode != Mode::Planned {
         return Err("The analysis is over already.".into());
     }
-    require_standing(cx, state)?;
+    require_current_revision(cx, state)?;
     if let Some(expiry) = expired_gate(cx) {
         return Err(expiry.message);
     }
-    rollout.course = Course::SkippingAnalysis;
+    rollout.mode = Mode::SkippingAnalysis;
     timing::expect_afresh(cx, state, rollout);
     Ok(format!(
         "Skipping the remaining gates and checks. Revision {} is promoted once its pods are ready.",
@@ -185,7 +191,7 @@ fn promote(cx: &Context, state: &State, stage: &mut Stage) -> Answer {
 }
 
 fn force(cx: &Context, state: &mut State, stage: &mut Stage) -> Answer {
-    require_standing(cx, state)?;
+    require_current_revision(cx, state)?;
     let (revision, opening) = match running(stage) {
         Ok(rollout) => (rollout.revision.clone(), "Revision"),
         Err(_) => (
@@ -203,13 +209,13 @@ fn force(cx: &Context, state: &mut State, stage: &mut Stage) -> Answer {
 
 fn start(cx: &Context, state: &mut State, stage: &mut Stage, reason: Option<&str>) -> Answer {
     let rollout = running(stage)?;
-    require_standing(cx, state)?;
+    require_current_revision(cx, state)?;
     let reason = excerpt(reason.unwrap_or_default(), 200);
     if reason.is_empty() {
         return Err("It has no reason; set `reason`.".into());
     }
     let hold = cx
-        .before
+        .old_status
         .rollout
         .as_ref()
         .and_then(|shown| shown.hold.as_ref());
@@ -233,7 +239,7 @@ fn start(cx: &Context, state: &mut State, stage: &mut Stage, reason: Option<&str
 }
 
 fn retry(cx: &mut Context, state: &mut State, stage: &mut Stage) -> Answer {
-    require_standing(cx, state)?;
+    require_current_revision(cx, state)?;
     let live = unpromoted(cx, state, stage)?;
     *stage = starting::begin(cx, state, live, matches!(stage, Stage::Unwinding { .. }));
     Ok(format!("Running revision {} again.", live.revision.id))
@@ -261,7 +267,7 @@ fn undo(cx: &mut Context, state: &mut State, stage: &mut Stage) -> Answer {
     let earlier = (state.workloads.revisions().promoted_before())
         .ok_or("No revision that was promoted before this one is kept.")?;
     let snapshot = cx
-        .seen
+        .observed
         .snapshot(earlier)
         .filter(|snapshot| snapshot.complete);
     let snapshot = snapshot.ok_or(format!(
@@ -279,7 +285,7 @@ fn undo(cx: &mut Context, state: &mut State, stage: &mut Stage) -> Answer {
 
 fn reconfigure(cx: &mut Context, state: &mut State, stage: &mut Stage, only: &[String]) -> Answer {
     let verdict = require_verdict(stage)?;
-    require_standing(cx, state)?;
+    require_current_revision(cx, state)?;
     if verdict.cause.reason == Reason::InvalidSpec {
         return Err("The target's revision is about to be rolled out again.".into());
     }

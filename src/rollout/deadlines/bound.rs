@@ -13,7 +13,7 @@ use super::wait::{Wait, WaitKind};
 use crate::plan::{self, Check, HookKind, Plan};
 use crate::rollout::METRIC_CALL_LIMIT;
 use crate::rollout::context::Context;
-use crate::rollout::stage::{Rollout, Step};
+use crate::rollout::stage::{Rollout, Substage};
 
 /// For the controller's own reads and writes, in each round and step.
 const LATENCY: Duration = Duration::from_secs(2);
@@ -45,12 +45,12 @@ pub struct Bound(BTreeMap<Term, Duration>);
 impl Bound {
     /// Of a rollout that starts from rest.
     pub fn of(plan: &Plan) -> Self {
-        Ahead::from_step(plan, &Step::Confirming, 0).bound_from_start(plan)
+        Remaining::from_step(plan, &Substage::Confirming, 0).bound_from_start(plan)
     }
 
     /// Of a rollout that must first get rid of another's pods.
     pub fn after_another(plan: &Plan) -> Self {
-        Ahead::from_step(plan, &Step::Clearing, 0).bound_from_start(plan)
+        Remaining::from_step(plan, &Substage::Clearing, 0).bound_from_start(plan)
     }
 
     pub fn total(&self) -> Duration {
@@ -82,7 +82,7 @@ pub fn remaining(
     is_restoring: bool,
     policies: Duration,
 ) -> Duration {
-    let mut ahead = Ahead::from_step(cx.plan, &rollout.step, failed_checks);
+    let mut ahead = Remaining::from_step(cx.plan, &rollout.substage, failed_checks);
     ahead.restores = ahead.clearings.min(is_restoring.into());
     let unspent = |budgets: Bound| {
         (budgets
@@ -95,12 +95,12 @@ pub fn remaining(
     let sheet = rollout
         .timesheet
         .as_ref()
-        .filter(|_| !rollout.step.is_written());
+        .filter(|_| !rollout.substage.is_written());
     let Some(left) = sheet.and_then(|sheet| sheet.left(cx.now)) else {
         return whole;
     };
     // The clocks that run now are those of the phase Waiting only while the rollout is in it.
-    let waiting = match rollout.step.is_waiting(cx.plan) {
+    let waiting = match rollout.substage.is_waiting(cx.plan) {
         true => unspent(ahead.waiting(cx.plan)),
         false => ahead.waiting(cx.plan).total().saturating_add(policies),
     };
@@ -109,14 +109,14 @@ pub fn remaining(
 
 /// The primary may be written at the last moment of the `rolloutDeadline`.
 fn deadline_and_promotion(plan: &Plan, left: Duration) -> Bound {
-    let written = Step::Promoting {
+    let written = Substage::Promoting {
         weight: 100,
         matched: false,
         returning: false,
     };
     sum([
         Term::RolloutDeadline.takes(left),
-        Ahead::from_step(plan, &written, 0).bound(plan),
+        Remaining::from_step(plan, &written, 0).bound(plan),
     ])
 }
 
@@ -126,7 +126,7 @@ pub fn longest_round(plan: &Plan) -> Duration {
 
 /// How often each part of a rollout can still come. The promotion always does, once.
 #[derive(Default)]
-struct Ahead {
+struct Remaining {
     clearings: u32,
     restores: u32,
     start_gates: u32,
@@ -142,8 +142,8 @@ struct Ahead {
     returning_steps: u32,
 }
 
-impl Ahead {
-    fn from_step(plan: &Plan, step: &Step, failed_checks: i64) -> Self {
+impl Remaining {
+    fn from_step(plan: &Plan, step: &Substage, failed_checks: i64) -> Self {
         let returning = |weight: u8| Self {
             returning_steps: (plan.promotion_step).map_or(0, |step| weight.div_ceil(step).into()),
             ..Self::default()
@@ -172,16 +172,16 @@ impl Ahead {
             ..from(plan::Step::START)
         };
         match step {
-            Step::Clearing => Self {
+            Substage::Clearing => Self {
                 clearings: 1,
                 ..from_start_gates()
             },
-            Step::Confirming => from_start_gates(),
-            Step::Preparing => from(plan::Step::START),
-            Step::Analysing(step) => from(step.place()),
-            Step::HandingOver => from_handover(),
-            Step::Promoting { weight, .. } => returning(*weight),
-            Step::Finalising => returning(0),
+            Substage::Confirming => from_start_gates(),
+            Substage::Preparing => from(plan::Step::START),
+            Substage::Analysing(step) => from(step.place()),
+            Substage::HandingOver => from_handover(),
+            Substage::Promoting { weight, .. } => returning(*weight),
+            Substage::Finalising => returning(0),
         }
     }
 
@@ -219,7 +219,7 @@ impl Ahead {
             start_gates: self.start_gates,
             ..Self::default()
         };
-        match self.clearings > 0 && Step::Clearing.is_waiting(plan) {
+        match self.clearings > 0 && Substage::Clearing.is_waiting(plan) {
             true => Self {
                 clearings: self.clearings,
                 restores: self.restores,

@@ -34,7 +34,7 @@ pub struct Clock<T> {
     #[serde(default, skip_serializing_if = "Duration::is_zero")]
     extension: Duration,
     #[serde(flatten)]
-    hand: Hand,
+    expiry: Expiry,
     pub last_answer: Option<String>,
     #[serde(skip)]
     used: bool,
@@ -42,7 +42,7 @@ pub struct Clock<T> {
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-enum Hand {
+enum Expiry {
     Deadline(Timestamp),
     Left(Duration),
 }
@@ -50,16 +50,16 @@ enum Hand {
 impl<T> Clock<T> {
     /// `None` while it is stopped.
     pub fn deadline(&self) -> Option<Timestamp> {
-        match self.hand {
-            Hand::Deadline(deadline) => Some(deadline),
-            Hand::Left(_) => None,
+        match self.expiry {
+            Expiry::Deadline(deadline) => Some(deadline),
+            Expiry::Left(_) => None,
         }
     }
 
     pub fn left(&self, now: Timestamp) -> Duration {
-        match self.hand {
-            Hand::Deadline(deadline) => deadline.since(now),
-            Hand::Left(left) => left,
+        match self.expiry {
+            Expiry::Deadline(deadline) => deadline.since(now),
+            Expiry::Left(left) => left,
         }
     }
 
@@ -68,9 +68,9 @@ impl<T> Clock<T> {
     }
 
     fn shift(&mut self, later: Duration, earlier: Duration) {
-        self.hand = match self.hand {
-            Hand::Deadline(deadline) => Hand::Deadline(deadline + later - earlier),
-            Hand::Left(left) => Hand::Left(left.saturating_add(later).saturating_sub(earlier)),
+        self.expiry = match self.expiry {
+            Expiry::Deadline(deadline) => Expiry::Deadline(deadline + later - earlier),
+            Expiry::Left(left) => Expiry::Left(left.saturating_add(later).saturating_sub(earlier)),
         };
     }
 
@@ -82,7 +82,7 @@ impl<T> Clock<T> {
 
     fn stop_unless_used(&mut self, now: Timestamp) {
         if !self.used {
-            self.hand = Hand::Left(self.left(now));
+            self.expiry = Expiry::Left(self.left(now));
         }
     }
 }
@@ -101,13 +101,13 @@ fn run<T: PartialEq>(
             since: now,
             limit,
             extension: Duration::ZERO,
-            hand: Hand::Left(limit),
+            expiry: Expiry::Left(limit),
             last_answer: None,
             used: false,
         }),
     };
     clock.used = true;
-    clock.hand = Hand::Deadline(clock.deadline().unwrap_or(now + clock.left(now)));
+    clock.expiry = Expiry::Deadline(clock.deadline().unwrap_or(now + clock.left(now)));
     clock
 }
 

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Activity, Timesheet};
 use crate::plan::{self, Plan};
-use crate::rollout::stage::Step;
+use crate::rollout::stage::Substage;
 use crate::time::Timestamp;
 
 /// By how many milliseconds each part of the last good rollout exceeded what its spec asked for.
@@ -68,40 +68,44 @@ impl Pace {
     }
 
     /// The time that `step` should take.
-    pub fn during(&self, plan: &Plan, step: &Step) -> Duration {
-        match step {
-            Step::Clearing => self.during(plan, &Step::Finalising),
-            Step::Confirming => Duration::ZERO,
-            Step::Preparing => adjusted(Duration::ZERO, self.first_pods),
-            Step::Analysing(step) if step.is_start() => adjusted(Duration::ZERO, self.pre_rollout),
-            Step::Analysing(_) => adjusted(plan.interval, self.step),
-            Step::HandingOver => adjusted(plan.drain, self.handover.unwrap_or_default()),
-            Step::Promoting { weight, .. } => adjusted(plan.return_time(*weight), self.promotion),
-            Step::Finalising => adjusted(plan.last_drain(), self.finish),
+    pub fn during(&self, plan: &Plan, substage: &Substage) -> Duration {
+        match substage {
+            Substage::Clearing => self.during(plan, &Substage::Finalising),
+            Substage::Confirming => Duration::ZERO,
+            Substage::Preparing => adjusted(Duration::ZERO, self.first_pods),
+            Substage::Analysing(substage) if substage.is_start() => {
+                adjusted(Duration::ZERO, self.pre_rollout)
+            }
+            Substage::Analysing(_) => adjusted(plan.interval, self.step),
+            Substage::HandingOver => adjusted(plan.drain, self.handover.unwrap_or_default()),
+            Substage::Promoting { weight, .. } => {
+                adjusted(plan.return_time(*weight), self.promotion)
+            }
+            Substage::Finalising => adjusted(plan.last_drain(), self.finish),
         }
     }
 
     /// The time that all the steps after it should take.
-    pub fn after(&self, plan: &Plan, step: &Step) -> Duration {
+    pub fn after(&self, plan: &Plan, substage: &Substage) -> Duration {
         let from = |place| {
             let steps = u32::try_from(plan.steps_after(place).len()).unwrap_or(u32::MAX);
             (adjusted(plan.interval, self.step).saturating_mul(steps))
                 .saturating_add(self.after_analysis(plan))
         };
         let after_pods = || adjusted(from(plan::Step::START), self.pre_rollout);
-        match step {
-            Step::Clearing | Step::Confirming => adjusted(after_pods(), self.first_pods),
-            Step::Preparing => after_pods(),
-            Step::Analysing(step) => from(step.place()),
-            Step::HandingOver => self.promotion_from(plan, 100),
-            Step::Promoting { .. } => self.during(plan, &Step::Finalising),
-            Step::Finalising => Duration::ZERO,
+        match substage {
+            Substage::Clearing | Substage::Confirming => adjusted(after_pods(), self.first_pods),
+            Substage::Preparing => after_pods(),
+            Substage::Analysing(substage) => from(substage.place()),
+            Substage::HandingOver => self.promotion_from(plan, 100),
+            Substage::Promoting { .. } => self.during(plan, &Substage::Finalising),
+            Substage::Finalising => Duration::ZERO,
         }
     }
 
     pub fn after_analysis(&self, plan: &Plan) -> Duration {
         match self.handover {
-            Some(_) => (self.during(plan, &Step::HandingOver))
+            Some(_) => (self.during(plan, &Substage::HandingOver))
                 .saturating_add(self.promotion_from(plan, 100)),
             None => self.promotion_from(plan, plan.last_weight()),
         }
@@ -109,6 +113,6 @@ impl Pace {
 
     fn promotion_from(&self, plan: &Plan, weight: u8) -> Duration {
         adjusted(plan.return_time(weight), self.promotion)
-            .saturating_add(self.during(plan, &Step::Finalising))
+            .saturating_add(self.during(plan, &Substage::Finalising))
     }
 }

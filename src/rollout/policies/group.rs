@@ -149,7 +149,7 @@ impl Policies {
 
     /// What the board shows of its release, once its ticket is there.
     fn place_in_group<'a>(&self, cx: &Context<'a>) -> Option<(&'a Place, Progress)> {
-        let place = cx.seen.place.as_ref().ok()?;
+        let place = cx.observed.place.as_ref().ok()?;
         let posted = place.ticket.as_ref()?.group.as_ref()?;
         (posted.release == self.ticket.group.as_ref()?.release).then_some((place, posted.progress))
     }
@@ -170,7 +170,7 @@ impl Policies {
     }
 
     /// Fails once another member has.
-    pub fn heed_group(&mut self, cx: &Context) -> Flow {
+    pub fn follow_group(&mut self, cx: &Context) -> Flow {
         if let Some(Culprit { canary, reason }) = self.culprit(cx) {
             let (canary, reason) = (excerpt(&canary, 320), excerpt(&reason, 60));
             let message = format!(
@@ -213,21 +213,21 @@ impl Policies {
             .membership
             .as_ref()
             .filter(|_| is_there)
-            .zip(self.laggard(cx, point))
+            .zip(self.slowest_member(cx, point))
         {
             Some((membership, answer)) => wait(cx, Wait::Group, membership.longest_wait, answer),
             None => Ok(()),
         }
     }
 
-    fn laggard(&self, cx: &Context, point: Progress) -> Option<String> {
+    fn slowest_member(&self, cx: &Context, point: Progress) -> Option<String> {
         // Whoever joined before this member was seen to start is on the board by now.
         let Some((place, _)) = self
             .place_in_group(cx)
             .filter(|(_, posted)| *posted >= Progress::Started)
         else {
             return Some(
-                cx.seen
+                cx.observed
                     .place
                     .as_ref()
                     .err()
@@ -258,8 +258,8 @@ impl Policies {
     /// second wait gives them time to report a failure after a downtime.
     pub fn await_finish(&mut self, cx: &mut Context) -> Flow {
         self.report(Progress::Finished);
-        let Some(laggard) = self
-            .laggard(cx, Progress::Finished)
+        let Some(slowest_member) = self
+            .slowest_member(cx, Progress::Finished)
             .filter(|_| self.has_finished())
         else {
             return Ok(());
@@ -269,7 +269,7 @@ impl Policies {
         {
             return Err(Halt::Pending);
         }
-        match cx.wait(Wait::GroupFinish, Some(laggard)) {
+        match cx.wait(Wait::GroupFinish, Some(slowest_member)) {
             Err(Halt::Failed(cause)) => {
                 cx.emit_warning(
                     cause.reason,

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::{Policies, wait};
 use crate::api::{HoldCause, HoldStatus, Reason};
-use crate::policy::{self, EXACT_POSITIONS, Outlook, Policy, Progress, Turn};
+use crate::policy::{self, EXACT_POSITIONS, Policy, Progress, Schedule, Turn};
 use crate::rollout::context::Context;
 use crate::rollout::deadlines::{Pause, Wait};
 use crate::rollout::flow::Flow;
@@ -72,7 +72,7 @@ impl Policies {
             self.report(Progress::Started);
             return Ok(());
         };
-        let mut policies = cx.seen.policies.iter().flatten();
+        let mut policies = cx.observed.policies.iter().flatten();
         status.allows_override = status.cause != HoldCause::Group
             && !self.is_overridden
             && policies.any(|policy| {
@@ -103,7 +103,7 @@ impl Policies {
             .is_some_and(|hold| hold.cause != HoldCause::TakingPlace);
         self.has_stopped_pods |= is_held
             && cx
-                .seen
+                .observed
                 .target
                 .found()
                 .is_some_and(|target| target.desired == 0);
@@ -113,7 +113,7 @@ impl Policies {
     }
 
     fn admit(&mut self, cx: &mut Context, rollout: &Rollout, takes: Duration) -> Result<(), Hold> {
-        self.take_in_caps(cx);
+        self.update_caps(cx);
         self.ticket.since.get_or_insert(rollout.started);
         let schedule = self.await_schedule(cx, takes);
         let was_foreseen = self.ticket.opens_at.is_some_and(|at| at <= cx.now);
@@ -130,7 +130,7 @@ impl Policies {
         if self.ticket.caps.is_empty() && self.ticket.group.is_none() {
             return Ok(());
         }
-        cx.seen
+        cx.observed
             .place
             .as_ref()
             .map_err(|why| Hold::unreadable(why))?;
@@ -151,7 +151,7 @@ impl Policies {
 
     fn await_schedule(&self, cx: &mut Context, takes: Duration) -> Result<(), Hold> {
         let all = cx
-            .seen
+            .observed
             .policies
             .as_ref()
             .map_err(|why| Hold::unreadable(why))?;
@@ -164,14 +164,14 @@ impl Policies {
                 format!("This Canary {}", mismatch.problem),
             ));
         }
-        match Outlook::of(&policies, cx.now, takes) {
-            Outlook::Open(last_start) => {
+        match Schedule::of(&policies, cx.now, takes) {
+            Schedule::Open(last_start) => {
                 last_start
                     .into_iter()
                     .for_each(|at| cx.wake_at(at + Duration::from_micros(1)));
                 Ok(())
             }
-            Outlook::Closed(delay) => {
+            Schedule::Closed(delay) => {
                 delay.until.into_iter().for_each(|at| cx.wake_at(at));
                 Err(
                     Hold::new(delay.cause, Some(&delay.policy.title), delay.words)
@@ -249,5 +249,5 @@ fn in_line(cx: &Context, policy: &str, cap: u32, position: u32, takes: Duration)
 }
 
 fn shown_hold<'a>(cx: &Context<'a>) -> Option<&'a HoldStatus> {
-    cx.before.rollout.as_ref()?.hold.as_ref()
+    cx.old_status.rollout.as_ref()?.hold.as_ref()
 }

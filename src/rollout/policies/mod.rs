@@ -12,7 +12,7 @@ use super::Action;
 use super::context::Context;
 use super::deadlines::Wait;
 use super::flow::Flow;
-use super::stage::{Course, Rollout, Stage, Step};
+use super::stage::{Mode, Rollout, Stage, Substage};
 use crate::api::{HoldStatus, Reason};
 use crate::plan::Plan;
 use crate::policy::{self, Place, Ticket};
@@ -69,14 +69,15 @@ impl Policies {
     pub fn begin_attempt(&mut self, cx: &mut Context, rollout: &Rollout, primary_is_dead: bool) {
         cx.clocks.forget(&Wait::Group);
         (self.is_overridden, self.has_stopped_pods, self.longest_hold) = Default::default();
-        self.take_in(cx, rollout, primary_is_dead);
+        self.observe(cx, rollout, primary_is_dead);
     }
 
     /// Follows the policies as they are now. One that cannot be read changes nothing.
-    pub fn take_in(&mut self, cx: &mut Context, rollout: &Rollout, primary_is_dead: bool) {
-        let is_promoting = rollout.step.is_written() || matches!(rollout.step, Step::HandingOver);
+    pub fn observe(&mut self, cx: &mut Context, rollout: &Rollout, primary_is_dead: bool) {
+        let is_promoting =
+            rollout.substage.is_written() || matches!(rollout.substage, Substage::HandingOver);
         let is_ruled =
-            self.membership.is_some() || !cx.seen.policies.as_ref().is_ok_and(Vec::is_empty);
+            self.membership.is_some() || !cx.observed.policies.as_ref().is_ok_and(Vec::is_empty);
         self.primary_died = (primary_is_dead && is_ruled && !is_promoting)
             .then(|| self.primary_died.unwrap_or(cx.now));
         if self.is_exempt(cx, rollout) {
@@ -88,11 +89,11 @@ impl Policies {
             cx.clocks.forget(&Wait::Group);
         }
         let Some(policies) = cx
-            .seen
+            .observed
             .policies
             .as_ref()
             .ok()
-            .filter(|_| !rollout.step.has_started())
+            .filter(|_| !rollout.substage.has_started())
         else {
             return;
         };
@@ -110,8 +111,8 @@ impl Policies {
     }
 
     /// The sum of the budgets that policies give a rollout from this step on.
-    pub fn allowance(&self, plan: &Plan, step: &Step) -> Duration {
-        let hold = if step.has_started() {
+    pub fn allowance(&self, plan: &Plan, substage: &Substage) -> Duration {
+        let hold = if substage.has_started() {
             Duration::ZERO
         } else {
             self.longest_hold
@@ -125,14 +126,14 @@ impl Policies {
 
     /// What the board shows, once it shows the ticket as it is now.
     fn confirmed_place<'a>(&self, cx: &Context<'a>) -> Option<&'a Place> {
-        let place = cx.seen.place.as_ref().ok()?;
+        let place = cx.observed.place.as_ref().ok()?;
         (self.ticket == self.reconcile.stored_ticket
             && place.ticket.as_deref() == Some(&self.ticket))
         .then_some(place)
     }
 
-    fn take_in_caps(&mut self, cx: &Context) {
-        let Ok(policies) = &cx.seen.policies else {
+    fn update_caps(&mut self, cx: &Context) {
+        let Ok(policies) = &cx.observed.policies else {
             return;
         };
         // A rollout that skips a cap still counts against it.
@@ -148,7 +149,7 @@ impl Policies {
 
     /// For a Canary that no longer asks for pods.
     fn free_place_without_pods(&mut self, cx: &Context) {
-        let has_no_pods = cx.seen.target.is_stopped()
+        let has_no_pods = cx.observed.target.is_stopped()
             || matches!(cx.plan.target_kind.driver().scaling, Scaling::Fixed);
         if has_no_pods {
             self.free_place();
@@ -165,18 +166,18 @@ impl Policies {
     pub fn post_ticket(&mut self, cx: &mut Context, stage: &Stage) {
         match stage {
             Stage::Rolling(rollout)
-                if rollout.course != Course::Undo && rollout.step.has_started() =>
+                if rollout.mode != Mode::Undo && rollout.substage.has_started() =>
             {
                 self.ticket.is_running = true
             }
             Stage::Rolling(Rollout {
-                step: Step::Clearing,
+                substage: Substage::Clearing,
                 ..
             })
             | Stage::Unwinding { .. } => {}
             Stage::Terminating(_) | Stage::Initializing { .. } => self.free_place(),
             // Someone else has scaled the target up, and nothing would ever stop those pods.
-            Stage::Resting(_) if cx.seen.target.replicas().is_some() => self.free_place(),
+            Stage::Resting(_) if cx.observed.target.replicas().is_some() => self.free_place(),
             Stage::Rolling(_) | Stage::Resting(_) => self.free_place_without_pods(cx),
         }
         if !matches!(stage, Stage::Rolling(_)) {
@@ -197,7 +198,7 @@ impl Policies {
                 self.ticket.claim.clear();
             }
         }
-        self.take_in_caps(cx);
+        self.update_caps(cx);
         if self
             .confirmed_place(cx)
             .is_some_and(|place| !place.is_end_awaited)
@@ -214,7 +215,7 @@ impl Policies {
             u64::from(self.ticket != std::mem::take(&mut self.reconcile.stored_ticket));
         let wanted = self.has_ticket().then_some(&self.ticket);
         if cx
-            .seen
+            .observed
             .place
             .as_ref()
             .is_ok_and(|place| place.ticket.as_deref() != wanted)

@@ -68,9 +68,9 @@ impl Draft {
         &self.record
     }
 
-    pub fn take_in(&mut self, entry: &Entry) {
+    pub fn update(&mut self, entry: &Entry) {
         let before = self.record.clone();
-        self.record.take_in(entry.moment());
+        self.record.update(entry.stored());
         let is_news = self.record
             != RolloutRecord {
                 updated: self.record.updated,

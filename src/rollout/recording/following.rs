@@ -5,16 +5,16 @@ use crate::api::{
     PodSide, ProblemRecord, Reason, RecordSource, RecordedEvent, RolloutEnd, RolloutRecord,
     RolloutStatus, StepKind, StepRecord, Verb,
 };
-use crate::rollout::Notice;
+use crate::rollout::Event;
 use crate::time::Timestamp;
 
 /// A status, and what its decision knew beside it.
 #[derive(Clone, Copy)]
-pub struct Moment<'a> {
+pub struct StoredStatus<'a> {
     pub status: &'a CanaryStatus,
     pub at: Timestamp,
     /// Those that are about this rollout.
-    pub events: &'a [Notice],
+    pub events: &'a [Event],
     /// `status.checks` are new, even if they repeat the ones before.
     pub has_read_metrics: bool,
 }
@@ -23,7 +23,7 @@ impl RolloutRecord {
     /// Adds what `status` says and this record does not have yet. A stored record lags behind its
     /// running rollout, and a controller may have died before it stored the end.
     pub fn catch_up(&mut self, status: &CanaryStatus) {
-        self.take_in(Moment {
+        self.update(StoredStatus {
             status,
             at: status.last_transition_time.unwrap_or_default(),
             events: &[],
@@ -31,31 +31,31 @@ impl RolloutRecord {
         });
     }
 
-    pub(super) fn take_in(&mut self, mut moment: Moment) {
-        let (status, number) = (moment.status, self.number);
-        self.take_in_commands(status);
+    pub(super) fn update(&mut self, mut stored: StoredStatus) {
+        let (status, number) = (stored.status, self.number);
+        self.add_commands(status);
         if self.end.is_some() {
             return;
         }
         let past = status.history.iter().find(|past| past.attempt == number);
-        moment.at = past.map_or(moment.at.max(self.updated), |past| past.end);
-        self.updated = moment.at;
+        stored.at = past.map_or(stored.at.max(self.updated), |past| past.end);
+        self.updated = stored.at;
         let running = status.rollout.as_ref().filter(|_| status.attempt == number);
         // Checks and counts stand in status until the next rollout begins.
         if status.attempt == number {
-            self.take_in_checks(moment);
+            self.add_checks(stored);
             self.evidence = status.evidence.clone().or(self.evidence.take());
             // What the pods suffer after the verdict is not this rollout's.
-            if status.last_transition_time <= Some(moment.at) {
-                self.take_in_problems(moment);
+            if status.last_transition_time <= Some(stored.at) {
+                self.add_problems(stored);
             }
         }
         // `commands` has these.
         let answers = [Reason::CommandAccepted, Reason::CommandRefused];
-        let events = moment.events.iter();
+        let events = stored.events.iter();
         let events = events.filter(|event| !answers.contains(&event.reason));
         self.events.extend(events.map(|event| RecordedEvent {
-            at: moment.at,
+            at: stored.at,
             reason: event.reason,
             is_warning: event.is_warning,
             message: event.message.clone(),
@@ -66,11 +66,11 @@ impl RolloutRecord {
             reason: past.reason,
             message: past.message.clone(),
         });
-        let has_moved_on = self.take_in_step(moment, running);
-        self.take_in_gate(moment, running, has_moved_on);
+        let has_moved_on = self.add_step(stored, running);
+        self.add_gate(stored, running, has_moved_on);
     }
 
-    fn take_in_commands(&mut self, status: &CanaryStatus) {
+    fn add_commands(&mut self, status: &CanaryStatus) {
         let newest = self.commands.last().map(|answer| answer.id.clone());
         let answers = status.commands.iter();
         let unseen = answers.take_while(|answer| Some(&answer.id) != newest.as_ref());
@@ -79,13 +79,13 @@ impl RolloutRecord {
     }
 
     /// Before the step is taken in, since a round that passes also ends its step.
-    fn take_in_checks(&mut self, moment: Moment) {
-        let checks = &moment.status.checks;
+    fn add_checks(&mut self, stored: StoredStatus) {
+        let checks = &stored.status.checks;
         let is_known = |(known, shown): (&Check, &Check)| {
             (known.outcome, &known.trend) == (shown.outcome, &shown.trend)
         };
         let is_news = self.checks.is_empty() || !self.checks.iter().zip(checks).all(is_known);
-        if !is_news && !moment.has_read_metrics {
+        if !is_news && !stored.has_read_metrics {
             return;
         }
         self.checks.clone_from(checks);
@@ -95,7 +95,7 @@ impl RolloutRecord {
         };
         for check in checks {
             let value = CheckValue {
-                at: moment.at,
+                at: stored.at,
                 value: check.value,
                 outcome: check.outcome,
                 message: check.message.clone(),
@@ -114,7 +114,7 @@ impl RolloutRecord {
         }
     }
 
-    fn take_in_problems(&mut self, Moment { status, at, .. }: Moment) {
+    fn add_problems(&mut self, StoredStatus { status, at, .. }: StoredStatus) {
         for (side, shown) in [
             (PodSide::Canary, &status.canary),
             (PodSide::Primary, &status.primary),
@@ -141,19 +141,19 @@ impl RolloutRecord {
     }
 
     /// Whether another step has begun.
-    fn take_in_step(&mut self, moment: Moment, running: Option<&RolloutStatus>) -> bool {
+    fn add_step(&mut self, stored: StoredStatus, running: Option<&RolloutStatus>) -> bool {
         // Status does not say when a step began.
         if self.source == RecordSource::Status {
             return false;
         }
         let is_first = self.steps.is_empty();
-        let present = running.map(|rollout| step_of(moment, rollout, is_first));
+        let present = running.map(|rollout| step_of(stored, rollout, is_first));
         let place = |step: &StepRecord| (step.kind, step.weight, step.iteration);
         if self.steps.last().map(place) == present.as_ref().map(place) {
             return false;
         }
         if let Some(last) = self.steps.last_mut().filter(|last| last.end.is_none()) {
-            last.end = Some(moment.at);
+            last.end = Some(stored.at);
             last.evidence = (self.evidence.clone()).filter(|_| last.kind == StepKind::Analysis);
         }
         let has_begun = present.is_some();
@@ -162,9 +162,9 @@ impl RolloutRecord {
     }
 
     /// A gate also leaves status during a pause, so only a sign that it is over ends it here.
-    fn take_in_gate(
+    fn add_gate(
         &mut self,
-        moment: Moment,
+        stored: StoredStatus,
         running: Option<&RolloutStatus>,
         has_moved_on: bool,
     ) {
@@ -172,19 +172,19 @@ impl RolloutRecord {
         let last = self.gates.last();
         if let Some(gate) = last.filter(|gate| gate.left.is_none())
             && shown.is_none_or(|shown| shown.id != gate.id)
-            && let Some(outcome) = self.outcome_of(gate, moment, has_moved_on || shown.is_some())
+            && let Some(outcome) = self.outcome_of(gate, stored, has_moved_on || shown.is_some())
             && let Some(gate) = self.gates.last_mut()
         {
-            (gate.outcome, gate.left) = (outcome, Some(moment.at));
+            (gate.outcome, gate.left) = (outcome, Some(stored.at));
         }
         let Some(shown) = shown else { return };
         if self.gates.last().is_none_or(|gate| gate.id != shown.id) {
             let subject = shown.id.rsplit_once('@').map(|(subject, _)| subject);
-            let waiting = moment.status.waiting.as_ref();
+            let waiting = stored.status.waiting.as_ref();
             let waiting = waiting.filter(|waiting| Some(waiting.subject.as_str()) == subject);
             self.gates.push(GateRecord {
                 id: shown.id.clone(),
-                reached: waiting.map_or(moment.at, |waiting| waiting.since),
+                reached: waiting.map_or(stored.at, |waiting| waiting.since),
                 left: None,
                 outcome: GateOutcome::Waiting,
                 answers: Vec::new(),
@@ -193,18 +193,23 @@ impl RolloutRecord {
         if let Some((gate, text)) = self.gates.last_mut().zip(shown.last_answer.clone())
             && gate.answers.last().is_none_or(|last| last.text != text)
         {
-            let at = moment.at;
+            let at = stored.at;
             gate.answers.push(GateAnswer { at, text });
         }
     }
 
-    fn outcome_of(&self, gate: &GateRecord, moment: Moment, is_past: bool) -> Option<GateOutcome> {
+    fn outcome_of(
+        &self,
+        gate: &GateRecord,
+        stored: StoredStatus,
+        is_past: bool,
+    ) -> Option<GateOutcome> {
         let was_told = |verb| {
             // The command that opened the gate before has the very time at which this was reached.
             let mut since = self.commands.iter().filter(|it| it.at > gate.reached);
             since.any(|it| it.accepted && it.action == Some(verb))
         };
-        let mut events = moment.events.iter();
+        let mut events = stored.events.iter();
         let opened = events.find(|event| event.reason == Reason::GateOpened);
         Some(match self.end.as_ref().map(|end| end.reason) {
             _ if was_told(Verb::Approve) => GateOutcome::Approved,
@@ -221,7 +226,7 @@ impl RolloutRecord {
 }
 
 fn step_of(
-    Moment { status, at, .. }: Moment,
+    StoredStatus { status, at, .. }: StoredStatus,
     rollout: &RolloutStatus,
     is_first: bool,
 ) -> StepRecord {

@@ -6,8 +6,8 @@ mod following;
 mod limit;
 
 pub use self::draft::{Draft, LOG_LINES};
-use self::following::Moment;
-use super::{Decision, Memory, Notice, Subject};
+use self::following::StoredStatus;
+use super::{Decision, Event, Memory, Subject};
 use crate::api::{CanaryStatus, Reason, RecordSource, RolloutRecord};
 use crate::time::Timestamp;
 use crate::workload::Revision;
@@ -24,7 +24,7 @@ pub struct Entry {
     previous_revision: Option<String>,
     status: CanaryStatus,
     at: Timestamp,
-    events: Vec<Notice>,
+    events: Vec<Event>,
     has_read_metrics: bool,
 }
 
@@ -44,19 +44,19 @@ impl Entry {
         if earlier.or(later).is_none() || status == before {
             return Vec::new();
         }
-        let mut events = decision.notices.iter();
+        let mut events = decision.events.iter();
         let start = events.rposition(|event| event.reason == Reason::RolloutStarted);
         let first_of_later = match earlier.and(later) {
             Some(_) => start.unwrap_or(0),
             None if later.is_some() => 0,
-            None => decision.notices.len(),
+            None => decision.events.len(),
         };
-        let (of_earlier, of_later) = decision.notices.split_at(first_of_later);
+        let (of_earlier, of_later) = decision.events.split_at(first_of_later);
         let public = |status: &CanaryStatus| CanaryStatus {
             state: None,
             ..status.clone()
         };
-        let entry = |number, events: &[Notice], then: &CanaryStatus, is_resumed: bool| Self {
+        let entry = |number, events: &[Event], then: &CanaryStatus, is_resumed: bool| Self {
             number,
             subject: Subject::stored_in(status),
             latest: (!is_kept(number)).then(|| latest_revision(then)).flatten(),
@@ -72,8 +72,8 @@ impl Entry {
         earlier.into_iter().chain(later).collect()
     }
 
-    fn moment(&self) -> Moment<'_> {
-        Moment {
+    fn stored(&self) -> StoredStatus<'_> {
+        StoredStatus {
             status: &self.status,
             at: self.at,
             events: &self.events,

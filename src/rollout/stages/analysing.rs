@@ -7,23 +7,23 @@ use crate::policy::Progress;
 use crate::rollout::analysis::StepProgress;
 use crate::rollout::context::Context;
 use crate::rollout::flow::{Cause, Flow, Halt, all};
-use crate::rollout::stage::{AnalysisStep, Course, Step};
+use crate::rollout::stage::{Mode, StepState, Substage};
 use crate::rollout::state::State;
 use crate::router::Routing;
 use crate::workload::Role;
 
-pub fn step(cx: &mut Context, place: plan::Step) -> Step {
-    Step::Analysing(AnalysisStep::new(place, cx.calls.fresh_scope()))
+pub fn step(cx: &mut Context, place: plan::Step) -> Substage {
+    Substage::Analysing(StepState::new(place, cx.calls.fresh_scope()))
 }
 
 pub fn run(
     cx: &mut Context,
     state: &mut State,
-    analysis: &mut AnalysisStep,
-    course: Course,
-) -> Flow<Step> {
+    analysis: &mut StepState,
+    mode: Mode,
+) -> Flow<Substage> {
     let (plan, place) = (cx.plan, analysis.place());
-    if !analysis.lost && cx.seen.target.is_down() {
+    if !analysis.lost && cx.observed.target.is_down() {
         analysis.lost = true;
         analysis.rounds.forget_running(cx);
         begin_disruption(cx, state);
@@ -36,7 +36,7 @@ pub fn run(
         analysis.lost = false;
         state.analysis.end_disruption(cx.now);
     }
-    if course == Course::Planned && !analysis.is_start() {
+    if mode == Mode::Planned && !analysis.is_start() {
         let served = match analysis.lost {
             true => Routing::PRIMARY,
             false => state.traffic.served(cx),
@@ -58,16 +58,16 @@ pub fn run(
     } else if pods.is_ok() {
         state.workloads.give_way(cx, planned.weight());
     }
-    if course == Course::SkippingAnalysis {
+    if mode == Mode::SkippingAnalysis {
         analysis.gate = None;
         // While the route is being written, the gateway's last word on it stands.
         let was_faulty = cx
-            .before
+            .old_status
             .route
             .as_ref()
             .and_then(RouteStatus::fault)
             .is_some();
-        if was_faulty || cx.seen.route_fault().is_some() {
+        if was_faulty || cx.observed.route_fault().is_some() {
             state.traffic.await_route(cx)?;
         }
         pods?;
@@ -144,7 +144,7 @@ pub fn blame_for_lost_pods(cx: &Context, state: &mut State) -> Option<Cause> {
 fn await_gates(
     cx: &mut Context,
     state: &mut State,
-    analysis: &mut AnalysisStep,
+    analysis: &mut StepState,
     decides: bool,
 ) -> Flow {
     analysis.gate.ok_or(Halt::Pending)?;

@@ -68,14 +68,14 @@ fn adopt(cx: &mut Context, state: &mut State) -> Flow {
 fn prerequisites<'a>(cx: &Context<'a>, state: &State) -> Result<&'a Live, String> {
     cx.target()?;
     if let Some(autoscaler) = &cx.plan.autoscaler {
-        (cx.seen.scaler).require(Kind::from(autoscaler.kind).kind, &autoscaler.name)?;
+        (cx.observed.scaler).require(Kind::from(autoscaler.kind).kind, &autoscaler.name)?;
     }
-    if let Survey::Unknown(why) = &cx.seen.survey
+    if let Survey::Unknown(why) = &cx.observed.survey
         && state.traffic.wanted().is_none()
     {
         return Err(why.clone());
     }
-    match (&cx.seen.primary, &cx.seen.route) {
+    match (&cx.observed.primary, &cx.observed.route) {
         (Seen::Unknown(why), _) | (_, Route::Unavailable(why)) => Err(why.clone()),
         _ => state.workloads.revisions().live(cx),
     }

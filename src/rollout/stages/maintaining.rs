@@ -45,7 +45,7 @@ pub fn run(cx: &mut Context, state: &mut State, stage: &Stage) {
         Stage::Initializing { .. } | Stage::Terminating(_) => {}
     }
     workloads.maintain_sizes(cx);
-    if let Some(PodAge { name, uid, .. }) = cx.seen.misplaced_pod.clone() {
+    if let Some(PodAge { name, uid, .. }) = cx.observed.misplaced_pod.clone() {
         cx.needs_fresh_read = true;
         cx.act(Action::DeletePod { name, uid });
     }
@@ -56,7 +56,7 @@ pub fn run(cx: &mut Context, state: &mut State, stage: &Stage) {
 /// An invalid spec must not change what serves. Only the very spec that made it may keep it up.
 fn may_write(cx: &Context, state: &State, stage: &Stage) -> bool {
     let is_unsurveyed =
-        state.traffic.wanted().is_none() && matches!(cx.seen.survey, Survey::Unknown(_));
+        state.traffic.wanted().is_none() && matches!(cx.observed.survey, Survey::Unknown(_));
     match stage {
         Stage::Terminating(Termination::Dismantling | Termination::Removing) => false,
         Stage::Initializing { .. } if state.adoption.is_blocked() => false,
@@ -71,7 +71,7 @@ fn may_write(cx: &Context, state: &State, stage: &Stage) -> bool {
 /// From Serin's first write on. A pause or an invalid spec does not make a deletion any safer.
 pub fn keep_finalizer(cx: &mut Context, state: &State) {
     let has_begun = cx.effects.desired.is_some() || state.workloads.primary_revision().is_some();
-    if has_begun && !cx.seen.has_finalizer {
+    if has_begun && !cx.observed.has_finalizer {
         cx.effects.actions.insert(0, Action::AddFinalizer);
     }
 }

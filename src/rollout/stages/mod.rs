@@ -38,11 +38,11 @@ pub fn advance(cx: &mut Context, state: &mut State, stage: &mut Stage) {
 /// Gives the next stage, or `None` to stay.
 fn run(cx: &mut Context, state: &mut State, stage: &mut Stage) -> Option<Stage> {
     if let Stage::Resting(verdict) | Stage::Unwinding { verdict, .. } = stage {
-        state.workloads.take_in_verdict(verdict.cause.reason);
+        state.workloads.note_verdict(verdict.cause.reason);
     }
     match stage {
         Stage::Terminating(termination) => terminating::run(cx, state, termination),
-        _ if cx.seen.deleting => Some(terminating::begin(cx, state, stage)),
+        _ if cx.observed.deleting => Some(terminating::begin(cx, state, stage)),
         Stage::Initializing { overdue } => initializing::run(cx, state, overdue),
         Stage::Resting(verdict) => resting::run(cx, state, verdict),
         Stage::Rolling(rollout) => rolling::run(cx, state, rollout),

@@ -7,25 +7,25 @@ use crate::policy::Progress;
 use crate::rollout::context::Context;
 use crate::rollout::deadlines::{Pause, Wait};
 use crate::rollout::flow::{Flow, Halt};
-use crate::rollout::stage::Step;
+use crate::rollout::stage::Substage;
 use crate::rollout::state::State;
 use crate::router::Routing;
 
-pub fn begin(cx: &mut Context, state: &mut State, analysed: Routing) -> Step {
+pub fn begin(cx: &mut Context, state: &mut State, analysed: Routing) -> Substage {
     state.workloads.take_pods_back();
     state.workloads.set_covered_by_canary(true);
     state.workloads.note_port_move(cx);
     if state.workloads.rewrite_stops_primary(cx) || !state.workloads.primary_serves(cx) {
         state.begin_step(cx);
         state.workloads.size_canary(cx, 100);
-        Step::HandingOver
+        Substage::HandingOver
     } else {
         write_primary(cx, state, analysed)
     }
 }
 
-pub fn hand_over(cx: &mut Context, state: &mut State) -> Flow<Step> {
-    if cx.seen.target.is_down() && state.traffic.present().reaches_canary() {
+pub fn hand_over(cx: &mut Context, state: &mut State) -> Flow<Substage> {
+    if cx.observed.target.is_down() && state.traffic.present().reaches_canary() {
         begin_disruption(cx, state);
     }
     if let Some(why) = blame_for_lost_pods(cx, state) {
@@ -49,13 +49,13 @@ pub fn hand_over(cx: &mut Context, state: &mut State) -> Flow<Step> {
     Ok(write_primary(cx, state, Routing::CANARY))
 }
 
-fn write_primary(cx: &mut Context, state: &mut State, from: Routing) -> Step {
+fn write_primary(cx: &mut Context, state: &mut State, from: Routing) -> Substage {
     cx.needs_fresh_read = true;
     state.begin_step(cx);
     state.workloads.promote_latest(cx);
     let message = format!("Writing the revision to {}.", cx.plan.primary_name());
     cx.emit(Reason::Promoting, message);
-    Step::Promoting {
+    Substage::Promoting {
         weight: from.weight(),
         matched: matches!(from, Routing::Matched { .. }),
         returning: false,
@@ -68,9 +68,10 @@ pub fn run(
     weight: u8,
     matched: bool,
     returning: bool,
-) -> Flow<Step> {
+) -> Flow<Substage> {
     // The pods of a newer revision are not analysed, so they lose what is left at once.
-    let is_over = state.workloads.revisions().target_has_changed(cx) || cx.seen.target.is_stopped();
+    let is_over =
+        state.workloads.revisions().target_has_changed(cx) || cx.observed.target.is_stopped();
     let weight = if is_over { 0 } else { weight };
     state.steer(
         cx,
@@ -81,7 +82,7 @@ pub fn run(
     );
     let primary = state.workloads.await_promoted_primary(cx);
     if state.workloads.canary_yields() {
-        return Ok(Step::Finalising);
+        return Ok(Substage::Finalising);
     }
     primary?;
     // The canary still runs, and can serve while a failure of the group is undone.
@@ -96,8 +97,8 @@ pub fn run(
     cx.clocks.forget_pause(Pause::Interval);
     Ok(
         match weight.saturating_sub(cx.plan.promotion_step.unwrap_or(100)) {
-            0 => Step::Finalising,
-            weight => Step::Promoting {
+            0 => Substage::Finalising,
+            weight => Substage::Promoting {
                 weight,
                 matched,
                 returning: true,
@@ -113,7 +114,7 @@ pub fn finalise(cx: &mut Context, state: &mut State) -> Flow {
         retiring::stop_canary(cx, state)?;
     }
     let has_canary = cx
-        .seen
+        .observed
         .target
         .found()
         .is_none_or(|target| target.desired > 0);

@@ -9,7 +9,7 @@ use crate::rollout::state::State;
 use crate::rollout::workloads::Reconfiguration;
 
 pub fn begin(cx: &mut Context, state: &mut State, wanted: Reconfiguration) -> Stage {
-    let promoted = cx.seen.snapshot(&wanted.from);
+    let promoted = cx.observed.snapshot(&wanted.from);
     let images = promoted.map_or(&[][..], |snapshot| &snapshot.images);
     let rollout = undoing::without_canary(cx, state, &wanted.revision, images);
     state.workloads.begin_reconfiguration(wanted);

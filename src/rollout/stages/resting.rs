@@ -10,7 +10,7 @@ use crate::rollout::state::State;
 use crate::workload::config::ConfigRef;
 
 pub fn run(cx: &mut Context, state: &mut State, verdict: &Verdict) -> Option<Stage> {
-    let is_in_use = cx.seen.target.replicas().is_some() || state.traffic.reaches_canary();
+    let is_in_use = cx.observed.target.replicas().is_some() || state.traffic.reaches_canary();
     if verdict.cause.reason == Reason::FailedInFlagger && is_in_use {
         // Flagger leaves the canary serving after a failed promotion. It does while it can.
         state.steer(cx, state.traffic.present());
@@ -49,7 +49,7 @@ pub fn watch_config(cx: &mut Context, state: &mut State) {
         Cause::new(Reason::StaleConfig, note),
         workloads.revisions().promoted(),
     );
-    (state.notifications).owe_alert(cx, severity, cause, promoted, None);
+    (state.notifications).queue_alert(cx, severity, cause, promoted, None);
 }
 
 /// A worker's pods need no route to take work, so an apply that sets `replicas` would release them.

@@ -12,7 +12,7 @@ use crate::workload::kinds::Scaling;
 /// the canary is left running and `without_primary` is spent.
 pub fn retire_canary(cx: &mut Context, state: &mut State, without_primary: Wait) -> Flow {
     state.steer(cx, Routing::PRIMARY);
-    if !cx.seen.target.is_stopped() && !state.workloads.primary_serves(cx) {
+    if !cx.observed.target.is_stopped() && !state.workloads.primary_serves(cx) {
         let missing = Err(format!("{} has no ready pod", cx.plan.primary_name()));
         return (state.workloads).require_pods(cx, without_primary, Role::Primary, missing);
     }
@@ -22,7 +22,7 @@ pub fn retire_canary(cx: &mut Context, state: &mut State, without_primary: Wait)
 /// For a canary whose traffic is withdrawn.
 pub fn stop_canary(cx: &mut Context, state: &mut State) -> Flow {
     state.workloads.cancel_resize();
-    if cx.seen.target.is_stopped() {
+    if cx.observed.target.is_stopped() {
         state.workloads.stop_canary(cx);
         state.traffic.await_route(cx)?;
     } else if matches!(cx.plan.target_kind.driver().scaling, Scaling::Fixed) {

@@ -3,19 +3,20 @@
 use super::{analysing, promoting, reconfiguring, resting, starting, timing, undoing, unwinding};
 use crate::api::{Outcome, Phase, Reason};
 use crate::rollout::Live;
-use crate::rollout::analysis::{expired_gate, heed_rollback_hooks};
+use crate::rollout::analysis::{expired_gate, poll_rollback_hooks};
 use crate::rollout::context::Context;
 use crate::rollout::flow::{Cause, Flow, Halt};
-use crate::rollout::stage::{Course, Rollout, Stage, Step, Verdict};
+use crate::rollout::stage::{Mode, Rollout, Stage, Substage, Verdict};
 use crate::rollout::state::State;
 use crate::rollout::status::invalid_spec;
 
 pub fn run(cx: &mut Context, state: &mut State, rollout: &mut Rollout) -> Option<Stage> {
     // The pods of a StatefulSet can get no other revision than that of its template.
     let is_cut_short = cx.plan.divides_ordinals()
-        && rollout.step.is_written()
+        && rollout.substage.is_written()
         && !state.workloads.primary_is_written(cx);
-    let can_be_replaced = (!rollout.step.is_written() || is_cut_short) && cx.spec_error.is_none();
+    let can_be_replaced =
+        (!rollout.substage.is_written() || is_cut_short) && cx.spec_error.is_none();
     if let Some(live) = state
         .workloads
         .revisions()
@@ -33,18 +34,18 @@ pub fn run(cx: &mut Context, state: &mut State, rollout: &mut Rollout) -> Option
     {
         return Some(fail(cx, state, rollout, invalid_spec(error)));
     }
-    let allowance = state.policies.allowance(cx.plan, &rollout.step);
+    let allowance = state.policies.allowance(cx.plan, &rollout.substage);
     state
         .policies
-        .take_in(cx, rollout, state.workloads.primary_is_dead(cx));
+        .observe(cx, rollout, state.workloads.primary_is_dead(cx));
     let next = guard(cx, rollout)
-        .and_then(|()| state.policies.heed_group(cx))
+        .and_then(|()| state.policies.follow_group(cx))
         .and_then(|()| take_step(cx, state, rollout));
     // A new or edited policy moves the end, as an edit of the spec does.
     rollout.ends_by = rollout.ends_by
         + state
             .policies
-            .allowance(cx.plan, &rollout.step)
+            .allowance(cx.plan, &rollout.substage)
             .saturating_sub(allowance);
     match next {
         Ok(Some(step)) => Some(Stage::Rolling(timing::enter(cx, state, rollout, step))),
@@ -56,7 +57,7 @@ pub fn run(cx: &mut Context, state: &mut State, rollout: &mut Rollout) -> Option
 
 /// The ends that can come in any step before the primary is written.
 fn guard(cx: &mut Context, rollout: &Rollout) -> Flow {
-    if rollout.step.is_written() {
+    if rollout.substage.is_written() {
         return Ok(());
     }
     if let Some(error) = cx.spec_error {
@@ -76,35 +77,35 @@ fn guard(cx: &mut Context, rollout: &Rollout) -> Flow {
         return Err(Halt::Failed(expired_gate(cx).unwrap_or(overdue)));
     }
     cx.wake_at(rollout.ends_by);
-    match rollout.step {
-        Step::HandingOver => Ok(()),
-        _ => heed_rollback_hooks(cx, rollout.scope),
+    match rollout.substage {
+        Substage::HandingOver => Ok(()),
+        _ => poll_rollback_hooks(cx, rollout.scope),
     }
 }
 
 /// Gives the next step, or `None` after the last.
-fn take_step(cx: &mut Context, state: &mut State, rollout: &mut Rollout) -> Flow<Option<Step>> {
+fn take_step(cx: &mut Context, state: &mut State, rollout: &mut Rollout) -> Flow<Option<Substage>> {
     if state.policies.has_finished() {
         return state.policies.await_finish(cx).map(|()| None);
     }
-    let is_untried = rollout.course != Course::Undo || state.workloads.reconfiguration().is_some();
-    if is_untried && rollout.step.has_started() {
+    let is_untried = rollout.mode != Mode::Undo || state.workloads.reconfiguration().is_some();
+    if is_untried && rollout.substage.has_started() {
         state
             .workloads
-            .heed_crashes(cx, rollout.step.is_written())?;
+            .heed_crashes(cx, rollout.substage.is_written())?;
     }
-    let next = match &mut rollout.step {
-        Step::Clearing => starting::clear(cx, state)?,
-        Step::Confirming => starting::confirm(cx, state, rollout)?,
-        Step::Preparing => starting::prepare(cx, state)?,
-        Step::Analysing(analysis) => analysing::run(cx, state, analysis, rollout.course)?,
-        Step::HandingOver => promoting::hand_over(cx, state)?,
-        Step::Promoting {
+    let next = match &mut rollout.substage {
+        Substage::Clearing => starting::clear(cx, state)?,
+        Substage::Confirming => starting::confirm(cx, state, rollout)?,
+        Substage::Preparing => starting::prepare(cx, state)?,
+        Substage::Analysing(analysis) => analysing::run(cx, state, analysis, rollout.mode)?,
+        Substage::HandingOver => promoting::hand_over(cx, state)?,
+        Substage::Promoting {
             weight,
             matched,
             returning,
         } => promoting::run(cx, state, *weight, *matched, *returning)?,
-        Step::Finalising => {
+        Substage::Finalising => {
             promoting::finalise(cx, state)?;
             return state.policies.await_finish(cx).map(|()| None);
         }
@@ -129,13 +130,18 @@ fn replace(cx: &mut Context, state: &mut State, rollout: &Rollout, live: &Live) 
         Outcome::Superseded,
         &Cause::new(Reason::Superseded, message),
     );
-    starting::begin(cx, state, live, !matches!(rollout.step, Step::Confirming))
+    starting::begin(
+        cx,
+        state,
+        live,
+        !matches!(rollout.substage, Substage::Confirming),
+    )
 }
 
 fn succeed(cx: &mut Context, state: &mut State, rollout: &Rollout) -> Stage {
     let (cause, standing) = if let Some(done) = state.workloads.end_reconfiguration() {
         reconfiguring::finish(cx, state, rollout, done)
-    } else if rollout.course == Course::Undo {
+    } else if rollout.mode == Mode::Undo {
         (undoing::finish(cx, state, rollout), None)
     } else {
         state.workloads.record_promotion(&rollout.revision);
@@ -152,13 +158,13 @@ fn succeed(cx: &mut Context, state: &mut State, rollout: &Rollout) -> Stage {
     state.end_attempt(cx, rollout, Outcome::Succeeded, &verdict.cause);
     state
         .notifications
-        .owe_post_rollout(cx, &rollout.revision, &verdict);
+        .queue_post_rollout(cx, &rollout.revision, &verdict);
     Stage::Resting(standing.unwrap_or(verdict))
 }
 
 pub fn fail(cx: &mut Context, state: &mut State, rollout: &Rollout, cause: Cause) -> Stage {
     state.announce_failure(cx, &cause);
-    if matches!(rollout.step, Step::Finalising) {
+    if matches!(rollout.substage, Substage::Finalising) {
         // The canary may be gone by now, and cannot cover for the restore.
         state.workloads.set_covered_by_canary(false);
     }
@@ -169,6 +175,6 @@ pub fn fail(cx: &mut Context, state: &mut State, rollout: &Rollout, cause: Cause
     };
     state
         .notifications
-        .owe_post_rollout(cx, &rollout.revision, &verdict);
+        .queue_post_rollout(cx, &rollout.revision, &verdict);
     unwinding::begin(cx, state, verdict)
 }

@@ -7,7 +7,7 @@ use crate::rollout::Live;
 use crate::rollout::context::Context;
 use crate::rollout::deadlines::{Timesheet, Wait};
 use crate::rollout::flow::{Cause, Flow, Halt};
-use crate::rollout::stage::{Course, Rollout, Stage, Step};
+use crate::rollout::stage::{Mode, Rollout, Stage, Substage};
 use crate::rollout::state::State;
 use crate::rollout::status::progress;
 use crate::time::human;
@@ -19,12 +19,12 @@ pub fn begin(cx: &mut Context, state: &mut State, live: &Live, interrupts: bool)
     let has_old_pods = state.analysis.exposure().is_ongoing()
         || state.workloads.may_have_other_config(&live.revision)
         || state.traffic.reaches_canary();
-    let step = if interrupts || has_old_pods {
-        Step::Clearing
+    let substage = if interrupts || has_old_pods {
+        Substage::Clearing
     } else {
-        Step::Confirming
+        Substage::Confirming
     };
-    let rollout = attempt(cx, state, &live.revision, &live.images, step);
+    let rollout = attempt(cx, state, &live.revision, &live.images, substage);
     let (revision, images) = (&rollout.revision, rollout.images.join(", "));
     let bound = human(rollout.ends_by.since(cx.now));
     let message = format!("Rolling out revision {revision} ({images}). It ends within {bound}.");
@@ -38,24 +38,24 @@ pub fn attempt(
     state: &mut State,
     revision: &Revision,
     images: &[String],
-    step: Step,
+    substage: Substage,
 ) -> Rollout {
     state.begin_step(cx);
     state.workloads.begin_attempt(&revision.id);
     state.analysis.begin_attempt();
-    state.record.begin_attempt();
+    state.history.begin_attempt();
     let mut rollout = Rollout {
         revision: revision.id.clone(),
         images: progress::shown(images),
         changes: progress::changes(cx, state.workloads.revisions(), revision, images),
-        course: Course::Planned,
+        mode: Mode::Planned,
         started: cx.now,
         ends_by: cx.now,
         expected_end: None,
         timesheet: Some(Timesheet::new(cx.plan, cx.now)),
         scope: cx.calls.fresh_scope(),
         replicas: state.workloads.own_replicas(cx),
-        step,
+        substage,
     };
     state
         .policies
@@ -65,7 +65,7 @@ pub fn attempt(
     rollout
 }
 
-pub fn clear(cx: &mut Context, state: &mut State) -> Flow<Step> {
+pub fn clear(cx: &mut Context, state: &mut State) -> Flow<Substage> {
     // Traffic stays as it is during the first wait, unless a side goes down.
     state.steer(cx, state.traffic.present());
     state.workloads.await_primary_capacity(cx)?;
@@ -79,8 +79,8 @@ pub fn clear(cx: &mut Context, state: &mut State) -> Flow<Step> {
     state.workloads.repay_loan();
     let is_stale = state.workloads.has_stale_pods();
     if state.workloads.primary_serves(cx)
-        || cx.seen.target.is_stopped()
-        || is_stale && cx.seen.target.is_down()
+        || cx.observed.target.is_stopped()
+        || is_stale && cx.observed.target.is_down()
     {
         retiring::stop_canary(cx, state)?;
     } else if state.workloads.primary_is_returning(cx) {
@@ -91,13 +91,13 @@ pub fn clear(cx: &mut Context, state: &mut State) -> Flow<Step> {
     }
     // Otherwise the canary is the last side that can serve, and its pods roll in place.
     state.begin_step(cx);
-    Ok(Step::Confirming)
+    Ok(Substage::Confirming)
 }
 
-pub fn confirm(cx: &mut Context, state: &mut State, rollout: &mut Rollout) -> Flow<Step> {
+pub fn confirm(cx: &mut Context, state: &mut State, rollout: &mut Rollout) -> Flow<Substage> {
     state.steer(cx, Routing::PRIMARY);
     state.workloads.repay_loan();
-    if rollout.course == Course::Planned {
+    if rollout.mode == Mode::Planned {
         state.await_gates(cx, HookKind::ConfirmRollout)?;
     }
     state.workloads.await_idle_primary(cx)?;
@@ -114,10 +114,10 @@ pub fn confirm(cx: &mut Context, state: &mut State, rollout: &mut Rollout) -> Fl
     admitted?;
     state.begin_step(cx);
     state.workloads.start_canary(cx, rollout.replicas);
-    Ok(Step::Preparing)
+    Ok(Substage::Preparing)
 }
 
-pub fn prepare(cx: &mut Context, state: &mut State) -> Flow<Step> {
+pub fn prepare(cx: &mut Context, state: &mut State) -> Flow<Substage> {
     state.steer(cx, Routing::PRIMARY);
     state.workloads.restart_for_config(cx)?;
     state.workloads.await_canary(cx)?;

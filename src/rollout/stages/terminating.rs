@@ -14,7 +14,7 @@ use crate::rollout::Action;
 use crate::rollout::context::Context;
 use crate::rollout::deadlines::Wait;
 use crate::rollout::flow::{Cause, Flow, Halt};
-use crate::rollout::stage::{Course, LastWord, Stage, Termination};
+use crate::rollout::stage::{FinalMessage, Mode, Stage, Termination};
 use crate::rollout::state::State;
 use crate::router::Routing;
 
@@ -23,8 +23,8 @@ pub fn begin(cx: &mut Context, state: &mut State, interrupted: &Stage) -> Stage 
     state.begin_step(cx);
     state.workloads.stop_preparing_canary();
     let is_new = state.workloads.revisions().promoted().is_none()
-        && (state.workloads.primary_revision().is_some() || cx.seen.primary.is_missing());
-    Stage::Terminating(if cx.seen.target.is_missing() {
+        && (state.workloads.primary_revision().is_some() || cx.observed.primary.is_missing());
+    Stage::Terminating(if cx.observed.target.is_missing() {
         remove(cx, state)
     } else if state.traffic.wanted().is_some() {
         cx.emit(Reason::Terminating, first_words(cx, state));
@@ -49,7 +49,7 @@ pub fn run(cx: &mut Context, state: &mut State, termination: &Termination) -> Op
             }
             return None;
         }
-        _ if cx.seen.target.is_missing() => remove(cx, state),
+        _ if cx.observed.target.is_missing() => remove(cx, state),
         Termination::HandingBack => match hand_back(cx, state) {
             Ok(()) => dismantle(cx),
             Err(Halt::Pending) => return None,
@@ -93,9 +93,9 @@ fn keep_verdict(cx: &Context, state: &mut State, interrupted: &Stage) {
     };
     if state.workloads.end_reconfiguration().is_some() {
         // Its config was never judged, so the primary goes back to what was promoted.
-    } else if rollout.course == Course::Undo {
+    } else if rollout.mode == Mode::Undo {
         state.workloads.record_undo();
-    } else if rollout.step.is_written() && !state.workloads.revisions().target_has_changed(cx) {
+    } else if rollout.substage.is_written() && !state.workloads.revisions().target_has_changed(cx) {
         state.workloads.record_promotion(&rollout.revision);
     }
 }
@@ -134,7 +134,7 @@ fn hand_back(cx: &mut Context, state: &mut State) -> Flow {
     state.workloads.end_restore(cx);
     state.workloads.repay_loan();
     let is_released = state.traffic.wanted() == Some(Routing::Released);
-    if !is_released || cx.seen.target.is_down() {
+    if !is_released || cx.observed.target.is_down() {
         state.steer(cx, Routing::PRIMARY);
     }
     cx.require(Wait::Finalizer, state.workloads.revisions().live(cx))?;
@@ -212,10 +212,10 @@ fn remove(cx: &mut Context, state: &mut State) -> Termination {
     Termination::Removing
 }
 
-fn leave(cx: &mut Context, state: &mut State, why: LastWord) -> Termination {
+fn leave(cx: &mut Context, state: &mut State, why: FinalMessage) -> Termination {
     state.begin_step(cx);
     let (primary, target) = (cx.plan.primary_name(), &cx.plan.target);
-    let has_pods = cx.plan.target_kind.is_copied() && cx.seen.target.replicas().is_some();
+    let has_pods = cx.plan.target_kind.is_copied() && cx.observed.target.replicas().is_some();
     let left = if has_pods || state.traffic.reaches_canary() {
         format!("Both sides of {target} are left running, with their Services and the route.")
     } else if cx.plan.is_in_place {
@@ -231,5 +231,5 @@ fn leave(cx: &mut Context, state: &mut State, why: LastWord) -> Termination {
     );
     cx.needs_fresh_read = true;
     cx.emit_warning(Reason::CleanupIncomplete, &message);
-    Termination::Leaving(LastWord { message, ..why })
+    Termination::Leaving(FinalMessage { message, ..why })
 }

@@ -6,15 +6,15 @@ use std::time::Duration;
 
 use crate::rollout::context::Context;
 use crate::rollout::deadlines::{Activity, Pace, Pause};
-use crate::rollout::stage::{Course, Rollout, Step};
+use crate::rollout::stage::{Mode, Rollout, Substage};
 use crate::rollout::state::State;
 
 /// What a step leaves unused of its budgets lapses with it.
-pub fn enter(cx: &Context, state: &State, rollout: &Rollout, step: Step) -> Rollout {
-    let is_promoting = |step: &Step| matches!(step, Step::Promoting { .. });
-    let goes_on = is_promoting(&rollout.step) && is_promoting(&step);
+pub fn enter(cx: &Context, state: &State, rollout: &Rollout, substage: Substage) -> Rollout {
+    let is_promoting = |substage: &Substage| matches!(substage, Substage::Promoting { .. });
+    let goes_on = is_promoting(&rollout.substage) && is_promoting(&substage);
     let mut next = Rollout {
-        step,
+        substage,
         ..rollout.clone()
     };
     next.ends_by = next
@@ -30,26 +30,29 @@ pub fn expect_afresh(cx: &Context, state: &State, rollout: &mut Rollout) {
     let during = state
         .pace
         .unwrap_or_default()
-        .during(cx.plan, &rollout.step);
+        .during(cx.plan, &rollout.substage);
     rollout.expected_end = Some(cx.now + during + after(cx, state, rollout));
 }
 
 /// The time that the steps after the present one should take.
 pub fn after(cx: &Context, state: &State, rollout: &Rollout) -> Duration {
-    let (pace, step) = (state.pace.unwrap_or_default(), &rollout.step);
-    match rollout.course {
-        Course::Planned => pace.after(cx.plan, step),
-        Course::SkippingAnalysis
+    let (pace, substage) = (state.pace.unwrap_or_default(), &rollout.substage);
+    match rollout.mode {
+        Mode::Planned => pace.after(cx.plan, substage),
+        Mode::SkippingAnalysis
             if matches!(
-                step,
-                Step::Clearing | Step::Confirming | Step::Preparing | Step::Analysing(_)
+                substage,
+                Substage::Clearing
+                    | Substage::Confirming
+                    | Substage::Preparing
+                    | Substage::Analysing(_)
             ) =>
         {
             pace.after_analysis(cx.plan)
         }
-        Course::SkippingAnalysis => pace.after(cx.plan, step),
+        Mode::SkippingAnalysis => pace.after(cx.plan, substage),
         // There is no canary to drain.
-        Course::Undo => Duration::ZERO,
+        Mode::Undo => Duration::ZERO,
     }
 }
 
@@ -64,10 +67,10 @@ pub fn record(cx: &mut Context, state: &State, rollout: &mut Rollout) {
     let longest_window = cx.plan.metrics.iter().map(|metric| metric.window).max();
     let window_end = (state.analysis.exposure().until().zip(longest_window))
         .map(|(until, window)| until + window);
-    let step_ends_after = match (activity, &rollout.step) {
+    let step_ends_after = match (activity, &rollout.substage) {
         // Checks go on behind a gate, and hold nothing up.
         (Activity::Gates | Activity::Group | Activity::Evidence, _) => None,
-        (_, Step::Analysing(step)) if !step.is_start() => {
+        (_, Substage::Analysing(substage)) if !substage.is_start() => {
             pause_end(Pause::Interval).max(window_end)
         }
         _ => pause_end(Pause::Interval).max(pause_end(Pause::Drain)),
@@ -85,29 +88,29 @@ fn activity(cx: &Context, state: &State, rollout: &Rollout) -> Activity {
             .running()
             .map(|(clock, _)| Activity::of(&clock.subject))
     };
-    match &rollout.step {
+    match &rollout.substage {
         _ if state.commands.suspended_since().is_some() => Activity::Paused,
-        step if step.is_waiting(cx.plan) => Activity::Waiting,
+        substage if substage.is_waiting(cx.plan) => Activity::Waiting,
         _ if waits().any(|wait| wait == Activity::Group) => Activity::Group,
-        Step::Clearing | Step::Confirming => Activity::OldPods,
-        Step::Preparing => Activity::FirstPods,
-        Step::Analysing(_) if waits().any(|wait| wait == Activity::Gates) => Activity::Gates,
-        Step::Analysing(step) if step.is_start() && waits().next().is_none() => {
+        Substage::Clearing | Substage::Confirming => Activity::OldPods,
+        Substage::Preparing => Activity::FirstPods,
+        Substage::Analysing(_) if waits().any(|wait| wait == Activity::Gates) => Activity::Gates,
+        Substage::Analysing(substage) if substage.is_start() && waits().next().is_none() => {
             Activity::PreRollout
         }
-        Step::Analysing(step) if state.analysis.settling(&step.rounds).is_some() => {
+        Substage::Analysing(substage) if state.analysis.settling(&substage.rounds).is_some() => {
             Activity::Window
         }
-        Step::Analysing(_) => waits().min().unwrap_or(Activity::Checks),
-        Step::HandingOver => Activity::Handover,
-        Step::Promoting { .. } => Activity::Promotion,
-        Step::Finalising => Activity::Finish,
+        Substage::Analysing(_) => waits().min().unwrap_or(Activity::Checks),
+        Substage::HandingOver => Activity::Handover,
+        Substage::Promoting { .. } => Activity::Promotion,
+        Substage::Finalising => Activity::Finish,
     }
 }
 
 /// Only a rollout that ran as planned from its start tells what the next will take.
 pub fn learn_pace(cx: &Context, state: &mut State, rollout: &Rollout) {
-    let is_typical = rollout.course == Course::Planned && state.analysis.failed_checks() == 0;
+    let is_typical = rollout.mode == Mode::Planned && state.analysis.failed_checks() == 0;
     let sheet = rollout.timesheet.as_ref().filter(|_| is_typical);
     if let Some(sheet) = sheet.filter(|sheet| !sheet.total(Activity::FirstPods, cx.now).is_zero()) {
         state.pace = Some(Pace::of(sheet, cx.plan, cx.now));

@@ -5,12 +5,12 @@ use crate::api::Reason;
 use crate::rollout::StoredSnapshot;
 use crate::rollout::context::Context;
 use crate::rollout::flow::Cause;
-use crate::rollout::stage::{Course, Rollout, Stage, Step};
+use crate::rollout::stage::{Mode, Rollout, Stage, Substage};
 use crate::rollout::state::State;
 use crate::workload::Revision;
 
 pub fn begin(cx: &mut Context, state: &mut State, earlier: &StoredSnapshot) -> Stage {
-    state.workloads.take_in_verdict(Reason::Undone);
+    state.workloads.note_verdict(Reason::Undone);
     Stage::Rolling(without_canary(
         cx,
         state,
@@ -28,13 +28,13 @@ pub fn without_canary(
 ) -> Rollout {
     state.workloads.end_restore(cx);
     state.workloads.promote_without_canary(&revision.id);
-    let step = Step::Promoting {
+    let substage = Substage::Promoting {
         weight: 0,
         matched: false,
         returning: false,
     };
-    let mut rollout = starting::attempt(cx, state, revision, images, step);
-    rollout.course = Course::Undo;
+    let mut rollout = starting::attempt(cx, state, revision, images, substage);
+    rollout.mode = Mode::Undo;
     timing::expect_afresh(cx, state, &mut rollout);
     rollout
 }

@@ -83,7 +83,7 @@ fn restore(cx: &mut Context, state: &mut State) -> Flow {
         {
             state.steer(cx, Routing::CANARY);
             state.traffic.let_canary_stand_in();
-            let canary = cx.seen.target.is_serving().then_some(());
+            let canary = cx.observed.target.is_serving().then_some(());
             cx.require(Wait::CanaryPods, canary.ok_or("none is ready".into()))?;
             state.traffic.await_drain(cx)?;
         }

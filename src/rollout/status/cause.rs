@@ -6,7 +6,7 @@ use crate::rollout::context::Context;
 use crate::rollout::deadlines::{Pause, Wait};
 use crate::rollout::decision::MAX_MESSAGE_BYTES;
 use crate::rollout::flow::Cause;
-use crate::rollout::stage::{Rollout, Stage, Step, Termination};
+use crate::rollout::stage::{Rollout, Stage, Substage, Termination};
 use crate::rollout::state::State;
 use crate::rollout::{Observed, Route};
 use crate::text::excerpt;
@@ -87,7 +87,7 @@ pub fn of(cx: &Context, state: &State, stage: &Stage) -> Cause {
 fn trouble_at_rest(cx: &Context, state: &State, seen: &RouteStatus) -> Option<String> {
     let Observed {
         route, write_error, ..
-    } = cx.seen;
+    } = cx.observed;
     let route = match route {
         Route::Unavailable(why) => Some(why.clone()),
         // It is not known to work, and nothing waits for it that would say so.
@@ -112,14 +112,14 @@ fn trouble_at_rest(cx: &Context, state: &State, seen: &RouteStatus) -> Option<St
 /// Scaling the target down again would only start a fight with whoever applies it.
 fn idle_pods(cx: &Context, state: &State) -> Option<String> {
     let is_idle = |side: &&Side| side.desired > 0 && !state.traffic.reaches_canary();
-    let target = cx.seen.target.found().filter(is_idle)?;
+    let target = cx.observed.target.found().filter(is_idle)?;
     let name = &cx.plan.target;
     let writer = (target.replicas_writer.as_ref()).map(|writer| excerpt(writer, 100));
     if state.workloads.target_was_reset(cx) {
         let cause = writer.map_or("removing spec.replicas from its manifest".into(), |writer| {
             format!("{writer} set its spec.replicas; leave that field out of its manifest. If it is out, removing it")
         });
-        let size = (cx.seen.primary.replicas() > Some(1)).then(|| {
+        let size = (cx.observed.primary.replicas() > Some(1)).then(|| {
             format!(
                 ". No release shrinks the app for that; to do so, scale {}",
                 cx.plan.primary_name()
@@ -133,7 +133,7 @@ fn idle_pods(cx: &Context, state: &State) -> Option<String> {
     let writer = writer?;
     let asked = state.workloads.own_replicas(cx);
     let shrinkage = asked
-        .zip(cx.seen.primary.replicas())
+        .zip(cx.observed.primary.replicas())
         .filter(|(asked, now)| asked < now);
     let shrinkage = shrinkage.map(|(asked, now)| {
         format!(", and scale it to zero, or the next release shrinks the primary from {now} pods to {asked}")
@@ -153,9 +153,9 @@ fn activity(cx: &Context, state: &State, rollout: &Rollout) -> Cause {
     let next = next.map(|at| format!(" Next at {at}.")).unwrap_or_default();
     let (share, failed) = (state.traffic.in_effect(), state.analysis.failed_checks());
 
-    match &rollout.step {
+    match &rollout.substage {
         _ if cx.clocks.running().next().is_some() => wait_or_drain(cx),
-        Step::Analysing(analysis) => {
+        Substage::Analysing(analysis) => {
             let tally = format!(
                 "{failed} of {} checks have failed.{next}",
                 cx.plan.threshold
@@ -181,7 +181,7 @@ fn activity(cx: &Context, state: &State, rollout: &Rollout) -> Cause {
                 }
             }
         }
-        Step::Promoting { .. } => Cause::new(
+        Substage::Promoting { .. } => Cause::new(
             Reason::Promoting,
             format!(
                 "Returning the canary's {}% to the primary in steps.{next}",

@@ -4,7 +4,7 @@ use crate::api::{CanaryStatus, Condition, ConditionStatus, ConditionType, Phase,
 use crate::plan::HookKind;
 use crate::rollout::context::Context;
 use crate::rollout::flow::Cause;
-use crate::rollout::stage::{AnalysisStep, Stage, Step};
+use crate::rollout::stage::{Stage, StepState, Substage};
 use crate::time::Timestamp;
 
 pub fn phase(cx: &Context, stage: &Stage) -> Phase {
@@ -13,17 +13,18 @@ pub fn phase(cx: &Context, stage: &Stage) -> Phase {
         Stage::Initializing { .. } => Phase::Failed,
         Stage::Resting(verdict) | Stage::Unwinding { verdict, .. } => verdict.phase,
         Stage::Terminating(_) => Phase::Terminating,
-        Stage::Rolling(rollout) => match &rollout.step {
+        Stage::Rolling(rollout) => match &rollout.substage {
             step if step.is_waiting(cx.plan) => Phase::Waiting,
-            Step::Analysing(AnalysisStep {
+            Substage::Analysing(StepState {
                 gate: Some(HookKind::ConfirmPromotion),
                 ..
             }) => Phase::WaitingPromotion,
-            Step::Clearing | Step::Confirming | Step::Preparing | Step::Analysing(_) => {
-                Phase::Progressing
-            }
-            Step::HandingOver | Step::Promoting { .. } => Phase::Promoting,
-            Step::Finalising => Phase::Finalising,
+            Substage::Clearing
+            | Substage::Confirming
+            | Substage::Preparing
+            | Substage::Analysing(_) => Phase::Progressing,
+            Substage::HandingOver | Substage::Promoting { .. } => Phase::Promoting,
+            Substage::Finalising => Phase::Finalising,
         },
     }
 }

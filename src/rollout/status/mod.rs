@@ -1,4 +1,4 @@
-//! The public status. Most of it is derived anew by each reconcile; [`Record`] is the rest.
+//! The public status. Most of it is derived anew by each reconcile; [`History`] is the rest.
 
 mod cause;
 mod conditions;
@@ -27,7 +27,7 @@ const MAX_HISTORY_MESSAGE_BYTES: usize = 500;
 /// What has been reported so far.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Record {
+pub struct History {
     #[serde(rename = "told")]
     emitted: Vec<Emitted>,
     /// Stored as `status.attempt`.
@@ -38,7 +38,7 @@ pub struct Record {
     history: Vec<PastRollout>,
 }
 
-impl Record {
+impl History {
     pub fn read_from(&mut self, status: &CanaryStatus) {
         (self.attempt, self.history) = (status.attempt, status.history.clone());
     }

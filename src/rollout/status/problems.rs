@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Record;
+use super::History;
 use crate::api::{Problem, ProblemReason, Reason};
 use crate::rollout::context::Context;
 use crate::rollout::workloads::{Workloads, describe_problem, earlier_problems};
@@ -24,7 +24,7 @@ pub struct Emitted {
     at: Timestamp,
 }
 
-impl Record {
+impl History {
     /// Emits an Event for each problem that status did not have.
     pub fn emit_new_problems(&mut self, cx: &mut Context, workloads: &Workloads) {
         for side in [Role::Canary, Role::Primary] {

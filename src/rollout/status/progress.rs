@@ -6,7 +6,7 @@ use std::time::Duration;
 use crate::api::{CanaryRequests, Changes, GateStatus, RolloutStatus};
 use crate::rollout::context::Context;
 use crate::rollout::deadlines::{Pause, Wait};
-use crate::rollout::stage::{Course, Rollout, Step};
+use crate::rollout::stage::{Mode, Rollout, Substage};
 use crate::rollout::stages::timing;
 use crate::rollout::state::State;
 use crate::rollout::workloads::Revisions;
@@ -26,7 +26,7 @@ pub fn shown<T: ToString>(names: impl IntoIterator<Item = T>) -> Vec<String> {
 }
 
 pub fn changes(cx: &Context, known: &Revisions, new: &Revision, images: &[String]) -> Changes {
-    let Some(old) = known.promoted().and_then(|id| cx.seen.snapshot(id)) else {
+    let Some(old) = known.promoted().and_then(|id| cx.observed.snapshot(id)) else {
         return Changes::default();
     };
     let (before, after) = (&old.revision.configs, &new.configs);
@@ -42,17 +42,17 @@ pub fn changes(cx: &Context, known: &Revisions, new: &Revision, images: &[String
 }
 
 pub fn status(cx: &Context, state: &State, rollout: &Rollout) -> RolloutStatus {
-    let (mut steps, iterations) = match rollout.course {
-        Course::Planned | Course::SkippingAnalysis => (
+    let (mut steps, iterations) = match rollout.mode {
+        Mode::Planned | Mode::SkippingAnalysis => (
             Vec::from_iter(cx.plan.steps.iter().map(|step| step.weight)),
             cx.plan.strategy.iterations,
         ),
-        Course::Undo => (Vec::new(), 0),
+        Mode::Undo => (Vec::new(), 0),
     };
     steps.dedup();
-    let reached = match &rollout.step {
-        Step::HandingOver | Step::Promoting { .. } | Step::Finalising => Some(u8::MAX),
-        Step::Analysing(analysis) if !analysis.is_start() => Some(analysis.weight),
+    let reached = match &rollout.substage {
+        Substage::HandingOver | Substage::Promoting { .. } | Substage::Finalising => Some(u8::MAX),
+        Substage::Analysing(analysis) if !analysis.is_start() => Some(analysis.weight),
         _ => None,
     };
     let pauses = [Pause::Interval, Pause::Drain].into_iter();
@@ -90,7 +90,7 @@ pub fn beat(cx: &mut Context, rollout: &mut RolloutStatus) {
     let Some(next) = rollout.next.filter(|next| *next <= cx.now) else {
         return;
     };
-    let last = cx.before.rollout.as_ref().and_then(|it| it.heartbeat);
+    let last = cx.old_status.rollout.as_ref().and_then(|it| it.heartbeat);
     rollout.heartbeat = last.filter(|last| *last > next);
     if cx.now >= rollout.heartbeat.unwrap_or(next) + HEARTBEAT {
         rollout.heartbeat = Some(cx.now);
@@ -103,7 +103,7 @@ pub fn gate(cx: &Context, rollout: &Rollout) -> Option<(Wait, GateStatus)> {
     let mut running = cx.clocks.running();
     let (clock, deadline) = running.find(|(clock, _)| matches!(clock.subject, Wait::Gate(..)))?;
     let gate = GateStatus {
-        id: format!("{}@{}", clock.subject.subject(), rollout.step.place()),
+        id: format!("{}@{}", clock.subject.subject(), rollout.substage.place()),
         deadline,
         last_answer: clock.last_answer.clone(),
         seconds_after: None,
@@ -113,10 +113,12 @@ pub fn gate(cx: &Context, rollout: &Rollout) -> Option<(Wait, GateStatus)> {
 
 /// As in Flagger: the iteration under way, which stands until the primary has the traffic back.
 pub fn iterations(cx: &Context, rollout: &Rollout) -> i64 {
-    match &rollout.step {
-        Step::Analysing(analysis) if cx.plan.strategy.iterations > 0 => analysis.iteration.into(),
-        Step::HandingOver | Step::Promoting { .. } if rollout.course != Course::Undo => {
-            cx.before.iterations
+    match &rollout.substage {
+        Substage::Analysing(analysis) if cx.plan.strategy.iterations > 0 => {
+            analysis.iteration.into()
+        }
+        Substage::HandingOver | Substage::Promoting { .. } if rollout.mode != Mode::Undo => {
+            cx.old_status.iterations
         }
         _ => 0,
     }

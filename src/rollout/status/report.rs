@@ -11,7 +11,7 @@ use crate::rollout::flow::Cause;
 use crate::rollout::stage::Stage;
 use crate::rollout::state::State;
 use crate::rollout::takeover::{shown_checksums, shown_revisions};
-use crate::rollout::{Action, Decision, Memory, Notice, Seen, commands};
+use crate::rollout::{Action, Decision, Event, Memory, Seen, commands};
 use crate::text::excerpt;
 use crate::time::Timestamp;
 use crate::workload::{RevisionId, Role};
@@ -21,7 +21,7 @@ pub fn announce_invalid_spec(cx: &mut Context, state: &mut State, stage: &Stage)
     let is_shown = stage.is_idle() && state.commands.suspended_since().is_none();
     if let Some(error) = cx
         .spec_error
-        .filter(|it| is_shown && is_news(it, cx.before))
+        .filter(|it| is_shown && is_news(it, cx.old_status))
     {
         state.announce_failure(cx, &invalid_spec(error));
     }
@@ -37,7 +37,7 @@ fn is_news(error: &SpecError, before: &CanaryStatus) -> bool {
 fn shown_spec_error(cx: &Context, stage: &Stage) -> Option<SpecError> {
     let (present, earlier) = (
         cx.spec_error.map(SpecError::for_status),
-        cx.before.spec_error.clone(),
+        cx.old_status.spec_error.clone(),
     );
     match stage.is_idle() {
         true => present.or(earlier),
@@ -48,7 +48,7 @@ fn shown_spec_error(cx: &Context, stage: &Stage) -> Option<SpecError> {
 /// All of the new status but `state` and `lastTransitionTime`.
 pub fn report(cx: &mut Context, state: &State, stage: &Stage) -> CanaryStatus {
     let (phase, cause) = (phase(cx, stage), cause_with_notes(cx, state, stage));
-    if cause.reason == Reason::Suspended && cx.before.reason != Some(cause.reason) {
+    if cause.reason == Reason::Suspended && cx.old_status.reason != Some(cause.reason) {
         cx.emit_warning(cause.reason, &cause.message);
     }
     let route = route::last_seen(cx, state);
@@ -71,7 +71,7 @@ pub fn report(cx: &mut Context, state: &State, stage: &Stage) -> CanaryStatus {
     );
     let (last_applied_spec, last_promoted_spec, revisions) =
         shown_revisions(state.flagger.as_ref(), known, stage.is_idle());
-    let primary_revision = (cx.seen.primary.found()).and_then(|side| side.revision.as_ref());
+    let primary_revision = (cx.observed.primary.found()).and_then(|side| side.revision.as_ref());
     let canary_revision = known.live(cx).ok().map(|live| &live.revision.id);
     let mut status = CanaryStatus {
         spec_error: shown_spec_error(cx, stage).filter(|_| cause.reason == Reason::InvalidSpec),
@@ -99,14 +99,20 @@ pub fn report(cx: &mut Context, state: &State, stage: &Stage) -> CanaryStatus {
             state,
             Role::Primary,
             primary_revision,
-            &cx.before.primary,
+            &cx.old_status.primary,
         ),
-        canary: side(cx, state, Role::Canary, canary_revision, &cx.before.canary),
+        canary: side(
+            cx,
+            state,
+            Role::Canary,
+            canary_revision,
+            &cx.old_status.canary,
+        ),
         last_applied_spec,
         last_promoted_spec,
         revisions,
         tracked_configs: shown_checksums(state.flagger.as_ref(), known),
-        observed_generation: Some(cx.seen.generation),
+        observed_generation: Some(cx.observed.generation),
         ..CanaryStatus::default()
     };
     if let Some(rollout) = &mut status.rollout {
@@ -115,7 +121,7 @@ pub fn report(cx: &mut Context, state: &State, stage: &Stage) -> CanaryStatus {
     state.write_public_fields(&mut status);
     conclude(
         &mut status,
-        cx.before,
+        cx.old_status,
         phase,
         cause,
         is_working && is_running,
@@ -165,8 +171,8 @@ pub fn refuse(
     now: Timestamp,
 ) -> Decision {
     let (before, cause) = (&memory.status, invalid_spec(error));
-    let notices = (before.message.as_ref() != Some(&cause.message))
-        .then(|| Notice::warning(cause.reason, &cause.message));
+    let events = (before.message.as_ref() != Some(&cause.message))
+        .then(|| Event::warning(cause.reason, &cause.message));
     let phase = match &memory.stored.stage {
         Stage::Resting(verdict) => verdict.phase,
         _ => Phase::Failed,
@@ -188,7 +194,7 @@ pub fn refuse(
             .then_some(Action::RemoveFinalizer)
             .into_iter()
             .collect(),
-        notices: notices.into_iter().chain(refusal).collect(),
+        events: events.into_iter().chain(refusal).collect(),
         ..Decision::status_only(status)
     }
 }

@@ -10,14 +10,14 @@ pub fn last_seen(cx: &Context, state: &State) -> Option<RouteStatus> {
     if !cx.plan.has_service && cx.plan.route_kinds().is_empty() {
         return None;
     }
-    let is_readable = !matches!(cx.seen.route, Route::Unavailable(_));
+    let is_readable = !matches!(cx.observed.route, Route::Unavailable(_));
     let earlier =
-        (cx.before.route.clone()).filter(|_| is_readable && state.traffic.wanted().is_some());
-    cx.seen.route_status.clone().or(earlier)
+        (cx.old_status.route.clone()).filter(|_| is_readable && state.traffic.wanted().is_some());
+    cx.observed.route_status.clone().or(earlier)
 }
 
 pub fn announce(cx: &mut Context, route: &RouteStatus) {
-    if cx.before.route.as_ref().map(|before| before.reason) == Some(route.reason) {
+    if cx.old_status.route.as_ref().map(|before| before.reason) == Some(route.reason) {
         return;
     }
     if let Some(fault) = route.fault() {
@@ -33,7 +33,7 @@ pub fn announce(cx: &mut Context, route: &RouteStatus) {
 /// The message of a Canary that has taken over. It says "serves" only of a route seen to work.
 pub fn ready_message(cx: &Context) -> String {
     let (primary, target) = (cx.plan.primary_name(), &cx.plan.target);
-    let news = match cx.seen.route_status.as_ref().map(|route| route.state) {
+    let news = match cx.observed.route_status.as_ref().map(|route| route.state) {
         Some(RouteState::Working) => "serves all traffic",
         _ if !cx.plan.has_service => "is ready, and does all the work",
         _ => "is ready, and all traffic is routed to it",

@@ -51,14 +51,14 @@ pub enum Situation {
 }
 
 #[derive(Clone, Debug)]
-pub struct Finding {
+pub struct Assessment {
     pub situation: Situation,
     /// The revision that the primary is taken to run.
     pub primary: Revision,
 }
 
 impl Inheritance {
-    pub fn finding(&self, plan: &Plan) -> Finding {
+    pub fn assessment(&self, plan: &Plan) -> Assessment {
         let situation = self.situation(plan);
         let is_from_target = match situation {
             // A difference is then an edit of the primary, or the work of an admission webhook.
@@ -76,7 +76,7 @@ impl Inheritance {
             // The primary holds the revision that failed, which must not pass for promoted.
             primary = Revision::new(format!("failed-{}", primary.template), primary.configs);
         }
-        Finding { situation, primary }
+        Assessment { situation, primary }
     }
 
     fn situation(&self, plan: &Plan) -> Situation {
@@ -120,9 +120,9 @@ impl Inheritance {
     }
 
     /// What follows the takeover, as a sentence.
-    pub fn outlook(&self, finding: &Finding, plan: &Plan) -> String {
+    pub fn consequence(&self, assessment: &Assessment, plan: &Plan) -> String {
         let target = &plan.target;
-        match finding.situation {
+        match assessment.situation {
             Situation::Initializing => "Initialization goes on with the primary as it is.".into(),
             Situation::AtRest => "Nothing restarts, and no rollout starts.".into(),
             Situation::Failed => "The revision that failed is not tried again.".into(),

@@ -1,17 +1,17 @@
 //! The state from which Serin goes on where Flagger stopped.
 
-use super::{Finding, Inheritance, Legacy, Situation, place};
+use super::{Assessment, Inheritance, Legacy, Situation, place};
 use crate::api::{CanaryStatus, Phase, Reason};
 use crate::plan::{self, HookKind, Plan};
 use crate::rollout::context::Context;
 use crate::rollout::flow::Cause;
 use crate::rollout::memory::Stored;
-use crate::rollout::stage::{AnalysisStep, Stage, Step, Verdict};
+use crate::rollout::stage::{Stage, StepState, Substage, Verdict};
 use crate::rollout::stages::{rolling, starting};
 use crate::rollout::state::State;
 use crate::rollout::status::ready_message;
 use crate::rollout::workloads::Workloads;
-use crate::rollout::{Decision, Ledger, Live, Memory, Notice, Observed, Spec, conclude};
+use crate::rollout::{Decision, Event, Ledger, Live, Memory, Observed, Spec, conclude};
 use crate::router::{Cookies, Routing};
 use crate::time::Timestamp;
 use crate::workload::Revision;
@@ -20,7 +20,7 @@ impl Inheritance {
     /// The status to store. It asks for nothing else: the next decision goes on from it.
     pub fn adopt(
         &self,
-        finding: &Finding,
+        assessment: &Assessment,
         plan: &Plan,
         observed: &Observed,
         now: Timestamp,
@@ -33,13 +33,13 @@ impl Inheritance {
         let memory = Memory::of(kept, Stored::default());
         let (ledger, spec) = (Ledger::default(), Spec { plan, error: None });
         let (mut cx, mut state, _) = Context::begin(spec, &memory, observed, &ledger, now);
-        self.take_in_primary(&mut cx, &mut state, finding);
-        let stage = self.stage(&mut cx, &mut state, finding);
+        self.adopt_primary(&mut cx, &mut state, assessment);
+        let stage = self.stage(&mut cx, &mut state, assessment);
         let status = &self.status;
         let applied = (state.workloads.revisions().latest_id().cloned())
-            .filter(|_| finding.situation != Situation::Waiting)
+            .filter(|_| assessment.situation != Situation::Waiting)
             .zip(status.last_applied_spec.clone());
-        let promoted = Some(finding.primary.id.clone()).zip(status.last_promoted_spec.clone());
+        let promoted = Some(assessment.primary.id.clone()).zip(status.last_promoted_spec.clone());
         let is_hash = |(_, hash): &(_, String)| !hash.is_empty() && !hash.starts_with("v1-");
         state.flagger = Some(Legacy {
             applied: applied.filter(is_hash),
@@ -49,24 +49,27 @@ impl Inheritance {
                 .map(|live| (live.revision.id.clone(), self.checksums.clone())),
             wrote: self.wrote,
         });
-        let message = format!("Took over from Flagger. {}", self.outlook(finding, plan));
+        let message = format!(
+            "Took over from Flagger. {}",
+            self.consequence(assessment, plan)
+        );
         cx.events
-            .insert(0, Notice::normal(Reason::TakenOver, &message));
+            .insert(0, Event::normal(Reason::TakenOver, &message));
         for warning in &plan.warnings {
             cx.emit_warning(Reason::SpecWarning, warning);
         }
         conclude(cx, state, stage)
     }
 
-    fn take_in_primary(&self, cx: &mut Context, state: &mut State, finding: &Finding) {
+    fn adopt_primary(&self, cx: &mut Context, state: &mut State, assessment: &Assessment) {
         state.adopt_spec(cx);
-        state.workloads = Workloads::inherited(cx, &finding.primary, self.target_runs);
-        let routing = match finding.situation {
+        state.workloads = Workloads::inherited(cx, &assessment.primary, self.target_runs);
+        let routing = match assessment.situation {
             Situation::Analysing(routing) | Situation::Promoting(routing) => routing,
             Situation::PromotionFailed if !cx.plan.provider.kinds().is_empty() => Routing::CANARY,
             _ => Routing::PRIMARY,
         };
-        if finding.situation != Situation::Initializing {
+        if assessment.situation != Situation::Initializing {
             state
                 .traffic
                 .inherit(routing, Cookies::of_flagger(&self.status));
@@ -74,10 +77,10 @@ impl Inheritance {
     }
 
     /// A target that differs from the revision last acted on is the next decision's new revision.
-    fn stage(&self, cx: &mut Context, state: &mut State, finding: &Finding) -> Stage {
+    fn stage(&self, cx: &mut Context, state: &mut State, assessment: &Assessment) -> Stage {
         let (live, is_unseen) = (self.live.as_ref(), self.is_unseen());
         let seen = live.filter(|_| !is_unseen).map(|live| &live.revision);
-        match (finding.situation, live) {
+        match (assessment.situation, live) {
             (Situation::Initializing, _) => Stage::Initializing { overdue: None },
             (Situation::Unseen, _) if self.status.phase == Some(Phase::Failed) => {
                 state.workloads.inherit_latest(None);
@@ -88,16 +91,16 @@ impl Inheritance {
                     state.analysis.begin_exposure(cx.now);
                 }
                 let is_reverted = self.status.last_applied_spec == self.status.last_promoted_spec
-                    && seen == Some(&finding.primary);
+                    && seen == Some(&assessment.primary);
                 state
                     .workloads
                     .inherit_latest(seen.filter(|_| !is_reverted).cloned());
                 self.rest(cx)
             }
-            (Situation::Waiting, Some(live)) => self.resume(cx, state, live, Step::Confirming),
+            (Situation::Waiting, Some(live)) => self.resume(cx, state, live, Substage::Confirming),
             (Situation::Analysing(_), Some(live)) if is_unseen => {
                 state.analysis.begin_exposure(cx.now);
-                if live.revision == finding.primary {
+                if live.revision == assessment.primary {
                     // That the target is back at this revision ends the rollout.
                     return self.resume_unknown(cx, state);
                 }
@@ -111,16 +114,16 @@ impl Inheritance {
             (Situation::Promoting(_) | Situation::Finalising, _) => {
                 state.analysis.begin_exposure(cx.now);
                 state.workloads.inherit_rewrite();
-                let step = match finding.situation {
-                    Situation::Promoting(routing) => Step::Promoting {
+                let step = match assessment.situation {
+                    Situation::Promoting(routing) => Substage::Promoting {
                         weight: routing.weight(),
                         matched: matches!(routing, Routing::Matched { .. }),
                         returning: false,
                     },
-                    _ => Step::Finalising,
+                    _ => Substage::Finalising,
                 };
                 let written = Live {
-                    revision: finding.primary.clone(),
+                    revision: assessment.primary.clone(),
                     ..self.primary.clone()
                 };
                 self.resume(cx, state, &written, step)
@@ -153,28 +156,28 @@ impl Inheritance {
             images: Vec::new(),
             missing_config: None,
         };
-        self.resume(cx, state, &gone, Step::Clearing)
+        self.resume(cx, state, &gone, Substage::Clearing)
     }
 
     /// Deadlines count from now.
-    fn resume(&self, cx: &mut Context, state: &mut State, live: &Live, step: Step) -> Stage {
+    fn resume(&self, cx: &mut Context, state: &mut State, live: &Live, step: Substage) -> Stage {
         state.workloads.inherit_latest(Some(live.revision.clone()));
         let rollout = starting::attempt(cx, state, &live.revision, &live.images, step);
-        if matches!(rollout.step, Step::Analysing(_)) && self.is_at_gate() {
+        if matches!(rollout.substage, Substage::Analysing(_)) && self.is_at_gate() {
             for hook in cx.plan.hooks_of(HookKind::ConfirmTrafficIncrease) {
                 state.analysis.approve(hook.kind, &hook.name);
             }
         }
-        if !matches!(rollout.step, Step::Confirming | Step::Clearing) {
+        if !matches!(rollout.substage, Substage::Confirming | Substage::Clearing) {
             state
                 .analysis
                 .inherit_failed_checks(self.status.failed_checks);
         }
-        if matches!(rollout.step, Step::Preparing) && !self.target_runs {
+        if matches!(rollout.substage, Substage::Preparing) && !self.target_runs {
             state.workloads.match_primary_size(cx);
         }
         let (failed, threshold) = (state.analysis.failed_checks(), cx.plan.threshold);
-        if failed < threshold.into() || rollout.step.is_written() {
+        if failed < threshold.into() || rollout.substage.is_written() {
             return Stage::Rolling(rollout);
         }
         let message = format!(
@@ -193,17 +196,17 @@ impl Inheritance {
         self.status.phase == Some(Phase::WaitingPromotion)
     }
 
-    fn analysis(&self, cx: &mut Context, state: &mut State, routing: Routing) -> Step {
+    fn analysis(&self, cx: &mut Context, state: &mut State, routing: Routing) -> Substage {
         let is_at_gate = self.is_at_gate();
         let place = place(cx.plan, routing, self.status.iterations, is_at_gate);
         if place == plan::Step::START || !self.target_runs {
-            return Step::Preparing;
+            return Substage::Preparing;
         }
         state.analysis.begin_exposure(cx.now);
         let gate = (is_at_gate && !place.is_switch()).then_some(HookKind::ConfirmPromotion);
-        Step::Analysing(AnalysisStep {
+        Substage::Analysing(StepState {
             gate,
-            ..AnalysisStep::new(place, cx.calls.fresh_scope())
+            ..StepState::new(place, cx.calls.fresh_scope())
         })
     }
 }

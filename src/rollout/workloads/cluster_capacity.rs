@@ -88,7 +88,7 @@ impl Workloads {
     }
 
     pub(super) fn take_in_repayment(&mut self, cx: &mut Context) {
-        let (primary, full) = (&cx.seen.primary, self.primary.replicas);
+        let (primary, full) = (&cx.observed.primary, self.primary.replicas);
         let capacity = &mut self.cluster_capacity;
         // A missing primary is rebuilt at its full size.
         let is_repaid =
@@ -107,7 +107,7 @@ impl Workloads {
             Loan::Keeping(replicas) => replicas,
             Loan::Due => self.primary.replicas,
         };
-        (cx.seen.primary.found()?.desired != goal).then_some(Action::ScalePrimary(goal))
+        (cx.observed.primary.found()?.desired != goal).then_some(Action::ScalePrimary(goal))
     }
 
     pub fn await_repayment(&mut self, cx: &mut Context) -> Flow {
@@ -120,7 +120,8 @@ impl Workloads {
     }
 
     pub(super) fn make_room_for_canary(&mut self, cx: &mut Context) {
-        let Some((target, primary)) = cx.seen.target.found().zip(cx.seen.primary.found()) else {
+        let Some((target, primary)) = cx.observed.target.found().zip(cx.observed.primary.found())
+        else {
             return;
         };
         let Some(unplaced) = self.due_for_room(cx, Role::Canary) else {
@@ -128,7 +129,7 @@ impl Workloads {
         };
         let placed = target.updated.saturating_sub(unplaced);
         // Its autoscaler would undo anything smaller.
-        let smallest = cx.seen.scaler.found().map_or(1, |range| range.min);
+        let smallest = cx.observed.scaler.found().map_or(1, |range| range.min);
         if primary.desired > 1 {
             self.lend(cx, primary.desired - 1);
         } else if target.is_current() && (smallest..target.desired).contains(&placed) {
@@ -140,10 +141,10 @@ impl Workloads {
 
     /// For a primary that has been given a revision. The moves come in the order of their harm.
     pub(super) fn make_room_for_primary(&mut self, cx: &mut Context) {
-        if self.primary_is_written(cx) && cx.seen.primary.is_stopped() {
+        if self.primary_is_written(cx) && cx.observed.primary.is_stopped() {
             self.restart_emptied_primary();
         }
-        let Some(primary) = cx.seen.primary.found() else {
+        let Some(primary) = cx.observed.primary.found() else {
             return;
         };
         let Some(unplaced) = self.due_for_room(cx, Role::Primary) else {
@@ -155,7 +156,7 @@ impl Workloads {
             false => primary.desired.saturating_sub(1).max(1),
         };
         let keeps_a_pod = primary.is_current() || !primary.strategy.stops_all(fewer);
-        match cx.seen.target.replicas() {
+        match cx.observed.target.replicas() {
             _ if fewer < primary.desired && keeps_a_pod => self.lend(cx, fewer),
             Some(_) if self.primary_serves(cx) => {
                 await_scheduler_anew(cx);
@@ -170,10 +171,10 @@ impl Workloads {
 
     /// Stops a canary that holds the room without which the primary cannot serve at all.
     pub fn evict_canary(&mut self, cx: &mut Context) {
-        let target = &cx.seen.target;
+        let target = &cx.observed.target;
         let is_in_the_way = target.replicas().is_some()
             && self.primary_is_written(cx)
-            && cx.seen.primary.is_down()
+            && cx.observed.primary.is_down()
             && self.unplaced(cx, Role::Primary).is_some();
         if is_in_the_way && (target.is_down() || self.may_have_downtime(cx)) {
             self.stop_canary(cx);
@@ -220,7 +221,7 @@ impl Workloads {
     }
 
     fn can_ease(&self, cx: &Context, role: Role, shortage: &Shortage) -> bool {
-        let both = cx.seen.primary.found().zip(cx.side(role).found());
+        let both = cx.observed.primary.found().zip(cx.side(role).found());
         both.filter(|_| cx.plan.is_scalable())
             .is_some_and(|(primary, side)| {
                 shortage.is_eased_by(&primary.resources, &side.resources)
@@ -239,7 +240,7 @@ impl Workloads {
     }
 
     fn nothing_moves(&self, cx: &mut Context) -> bool {
-        let sides: Vec<&Side> = [&cx.seen.target, &cx.seen.primary]
+        let sides: Vec<&Side> = [&cx.observed.target, &cx.observed.primary]
             .iter()
             .filter_map(|side| side.found())
             .collect();
@@ -281,7 +282,10 @@ impl Workloads {
     /// What status says while the primary has lent replicas.
     pub fn loan_note(&self, cx: &Context) -> Option<String> {
         let (primary, full) = (cx.plan.primary_name(), self.primary.replicas);
-        if self.cluster_capacity.emptied && cx.seen.primary.is_down() && cx.seen.target.is_down() {
+        if self.cluster_capacity.emptied
+            && cx.observed.primary.is_down()
+            && cx.observed.target.is_down()
+        {
             return Some(format!(
                 "Downtime: {primary} gave up its last pod, and no new one is ready."
             ));

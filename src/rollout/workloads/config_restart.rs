@@ -53,7 +53,7 @@ impl Workloads {
             self.config_restart = Some(ConfigRestart::Listing);
         }
         let pods = cx
-            .seen
+            .observed
             .target_pods
             .as_ref()
             .ok_or("its pods are being listed")?;
@@ -79,7 +79,7 @@ impl Workloads {
             ready > (size - size / 4) as usize && has_successor
         } else {
             // A node has no second pod, so they go one at a time.
-            let nodes = cx.seen.target.replicas().unwrap_or(size) as usize;
+            let nodes = cx.observed.target.replicas().unwrap_or(size) as usize;
             ready >= nodes && (ready > 1 || self.primary_serves(cx) || self.may_have_downtime(cx))
         };
         // Times of creation are in whole seconds, so a successor made within that second would pass for old.
@@ -91,7 +91,7 @@ impl Workloads {
                 name: next.name.clone(),
                 uid: next.uid.clone(),
             });
-        } else if !cx.plan.is_scalable() && cx.seen.target.replicas() == Some(1) {
+        } else if !cx.plan.is_scalable() && cx.observed.target.replicas() == Some(1) {
             return Err(
                 "its only pod holds the old config; `serin force` replaces it, with downtime"
                     .into(),

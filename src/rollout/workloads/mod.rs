@@ -77,7 +77,7 @@ impl Workloads {
             ..Self::default()
         };
         workloads.primary.revision = Some(revision.id.clone());
-        workloads.primary.replicas = cx.seen.primary.replicas().unwrap_or(1);
+        workloads.primary.replicas = cx.observed.primary.replicas().unwrap_or(1);
         workloads.primary_capacity.baseline = workloads.primary.replicas;
         if !target_runs {
             workloads.sizing.stop();
@@ -89,7 +89,7 @@ impl Workloads {
         &self.revisions
     }
 
-    pub fn take_in_observations(&mut self, cx: &mut Context, canary_has_traffic: bool) {
+    pub fn observe(&mut self, cx: &mut Context, canary_has_traffic: bool) {
         self.take_in_port(cx.plan);
         self.take_in_size(cx);
         self.take_in_repayment(cx);
@@ -117,7 +117,7 @@ impl Workloads {
         // First, so that the finalizer is not released before a loan is repaid.
         let loan = self.loan_action(cx);
         cx.effects.actions.splice(..0, loan);
-        if let Some(replicas) = cx.seen.target.found().and(self.sizing.goal()) {
+        if let Some(replicas) = cx.observed.target.found().and(self.sizing.goal()) {
             cx.act(Action::ScaleTarget(replicas));
         }
     }

@@ -13,7 +13,7 @@ impl Workloads {
 
     /// The canary of a StatefulSet can only take an ordinal from the primary.
     pub(super) fn has_no_pod_to_spare(&self, cx: &Context) -> bool {
-        cx.plan.divides_ordinals() && self.primary.replicas < 2 && cx.seen.primary.is_serving()
+        cx.plan.divides_ordinals() && self.primary.replicas < 2 && cx.observed.primary.is_serving()
     }
 
     /// For a canary that is ready at this weight. The primary keeps one pod, to roll back to.
@@ -48,12 +48,12 @@ impl Workloads {
     /// What status says while the canary has more pods than its weight asks for.
     pub fn share_note(&self, cx: &Context, weight: u8) -> Option<String> {
         let (pods, share, target) = (
-            cx.seen.target.replicas()?,
+            cx.observed.target.replicas()?,
             self.share(weight),
             &cx.plan.target,
         );
         let least = cx
-            .seen
+            .observed
             .scaler
             .found()
             .filter(|_| cx.plan.trades_replicas() && weight > 0)?

@@ -49,7 +49,7 @@ impl Workloads {
 
     /// Before the primary is given the target's revision.
     pub fn note_port_move(&mut self, cx: &Context) {
-        let target = cx.seen.target.found();
+        let target = cx.observed.target.found();
         self.ports.moves_port =
             target.is_some_and(|target| self.would_move_port(cx, &target.ports));
     }
@@ -61,7 +61,8 @@ impl Workloads {
     /// Pods that have left the primary's port for one that the Canary does not name are ready, and
     /// would answer no request.
     pub(super) fn canary_listens(&self, cx: &Context) -> Result<(), String> {
-        let Some((target, primary)) = cx.seen.target.found().zip(cx.seen.primary.found()) else {
+        let Some((target, primary)) = cx.observed.target.found().zip(cx.observed.primary.found())
+        else {
             return Ok(());
         };
         let [port, primarys] = [target, primary].map(|side| self.target_port(cx.plan, &side.ports));

@@ -34,11 +34,11 @@ impl Workloads {
 
     pub(super) fn take_in_primary_replicas(&mut self, cx: &Context) {
         let is_own_size = self.primary_is_written(cx) && !self.cluster_capacity.has_loan();
-        let mut replicas = cx.seen.primary.replicas();
+        let mut replicas = cx.observed.primary.replicas();
         if cx.plan.divides_ordinals() && !self.primary_is_rewriting(cx) {
             // The two sides share one size.
-            let sides =
-                [&cx.seen.primary, &cx.seen.target].map(|side| side.replicas().unwrap_or(0));
+            let sides = [&cx.observed.primary, &cx.observed.target]
+                .map(|side| side.replicas().unwrap_or(0));
             replicas = Some(sides[0].saturating_add(sides[1])).filter(|all| *all > 0);
         }
         if let Some(replicas) = replicas.filter(|_| is_own_size) {
@@ -51,7 +51,7 @@ impl Workloads {
     pub fn follow_target(&mut self, cx: &Context, live: &Live, has_taken_over: bool) -> bool {
         self.recognize_restoration(cx, live);
         let promoted = &mut self.revisions.promoted;
-        if cx.seen.primary.is_down() && self.restoration.is_none() {
+        if cx.observed.primary.is_down() && self.restoration.is_none() {
             promoted.clear();
         }
         let follows = promoted.is_empty() && !has_taken_over;
@@ -113,7 +113,11 @@ impl Workloads {
     /// A StatefulSet cannot be restored once all its pods run the revision that was written. That
     /// revision has passed its analysis, so it counts as promoted.
     pub fn accept_irreversible_promotion(&mut self, cx: &mut Context) {
-        let primary = cx.seen.primary.found().filter(|side| side.has_no_way_back);
+        let primary = cx
+            .observed
+            .primary
+            .found()
+            .filter(|side| side.has_no_way_back);
         let running = primary.and_then(|side| side.revision.as_ref());
         let Some(revision) = running.filter(|it| Some(*it) != self.revisions.promoted()) else {
             return;
@@ -147,19 +151,23 @@ impl Workloads {
             return;
         };
         self.primary.rewriting = self.primary_is_rewriting(cx);
-        let (primary, promoted) = (&cx.seen.primary, self.revisions.promoted());
+        let (primary, promoted) = (&cx.observed.primary, self.revisions.promoted());
         let differs =
             primary.is_missing() || primary.found().is_some() && !self.primary_is_written(cx);
         // The canary may have died since the rewrite was decided on.
         let is_covered =
-            promoted.is_none() || canary_has_all_traffic && cx.seen.target.is_serving();
+            promoted.is_none() || canary_has_all_traffic && cx.observed.target.is_serving();
         let is_safe = is_covered || !primary.is_serving() || !self.rewrite_stops_primary(cx);
         // If config of the promoted revision is lost for good, its pods may still run, or will say so.
-        let is_usable = (cx.seen.snapshot(&revision)).is_some_and(|stored| {
+        let is_usable = (cx.observed.snapshot(&revision)).is_some_and(|stored| {
             stored.complete || promoted == Some(&revision) && !stored.mendable
         });
         // The pods of a StatefulSet can get no new revision but that of its template.
-        let is_template = cx.seen.live.iter().any(|live| live.revision.id == revision);
+        let is_template = cx
+            .observed
+            .live
+            .iter()
+            .any(|live| live.revision.id == revision);
         let is_restore = promoted == Some(&revision) && !primary.is_missing();
         let is_gone = cx.plan.divides_ordinals() && !is_template && !is_restore;
         if differs && is_safe && is_usable && !is_gone {
@@ -176,7 +184,7 @@ impl Workloads {
     }
 
     pub fn primary_is_written(&self, cx: &Context) -> bool {
-        let primary = cx.seen.primary.found();
+        let primary = cx.observed.primary.found();
         primary.is_some_and(|primary| primary.revision == self.primary.revision)
     }
 
@@ -186,11 +194,11 @@ impl Workloads {
     }
 
     pub(super) fn strategy_stops_primary(&self, cx: &Context) -> bool {
-        let Some(primary) = cx.seen.primary.found() else {
+        let Some(primary) = cx.observed.primary.found() else {
             return false;
         };
         // The rewrite brings the target's strategy, and may bring its replicas.
-        let target = cx.seen.target.found().unwrap_or(primary);
+        let target = cx.observed.target.found().unwrap_or(primary);
         let asked = self.asked_replicas(cx).unwrap_or(0);
         let kept = self.cluster_capacity.kept().map_or(0, |kept| kept.max(1));
         let counts = [primary.desired, self.primary.replicas, asked, kept];
@@ -199,16 +207,17 @@ impl Workloads {
 
     /// Down, or about to be: the pods that are ready are those that a rewrite is stopping.
     pub fn primary_is_out(&self, cx: &Context) -> bool {
-        cx.seen.primary.is_down() || self.primary_is_rewriting(cx) && self.rewrite_stops_primary(cx)
+        cx.observed.primary.is_down()
+            || self.primary_is_rewriting(cx) && self.rewrite_stops_primary(cx)
     }
 
     /// A primary that is only being scaled is not current either, but keeps its pods.
     pub(super) fn primary_is_rewriting(&self, cx: &Context) -> bool {
-        let is_current = cx.seen.primary.found().is_some_and(Side::is_current);
+        let is_current = cx.observed.primary.found().is_some_and(Side::is_current);
         !self.primary_is_written(cx) || self.primary.rewriting && !is_current
     }
 
     pub fn primary_serves(&self, cx: &Context) -> bool {
-        cx.seen.primary.is_serving() && !self.primary_is_out(cx)
+        cx.observed.primary.is_serving() && !self.primary_is_out(cx)
     }
 }

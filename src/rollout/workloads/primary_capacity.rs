@@ -28,20 +28,20 @@ pub struct PrimaryCapacity {
 impl Workloads {
     /// Before the canary takes any of the primary's load.
     pub(super) fn note_baseline(&mut self, cx: &Context) {
-        let scaled = (cx.seen.primary.found()).filter(|_| cx.plan.autoscaler.is_some());
+        let scaled = (cx.observed.primary.found()).filter(|_| cx.plan.autoscaler.is_some());
         self.primary_capacity.baseline = self.primary.replicas.max(1);
         self.primary_capacity.baseline_generation = scaled.map(|primary| primary.generation);
     }
 
     pub(super) fn take_in_primary_capacity(&mut self, cx: &Context, canary_has_traffic: bool) {
-        let is_split = canary_has_traffic && !cx.seen.deleting;
+        let is_split = canary_has_traffic && !cx.observed.deleting;
         // Not ended by readiness: a Deployment counts a pod that it has just deleted for a moment.
         self.primary_capacity.regrowing &= is_split;
         if self.primary.rewriting {
             self.primary_capacity.baseline_generation = None;
         }
-        let scaler = cx.seen.scaler.found().zip(cx.plan.autoscaler.as_ref());
-        let Some(((range, planned), primary)) = scaler.zip(cx.seen.primary.found()) else {
+        let scaler = cx.observed.scaler.found().zip(cx.plan.autoscaler.as_ref());
+        let Some(((range, planned), primary)) = scaler.zip(cx.observed.primary.found()) else {
             return;
         };
         let needed = self
@@ -77,7 +77,7 @@ impl Workloads {
     fn primary_is_idle(&self, cx: &Context) -> bool {
         cx.plan.has_keda()
             && cx
-                .seen
+                .observed
                 .primary
                 .found()
                 .is_some_and(|primary| !primary.is_serving())
@@ -85,13 +85,13 @@ impl Workloads {
     }
 
     pub fn primary_is_dead(&self, cx: &Context) -> bool {
-        cx.seen.primary.is_down() && !self.primary_is_idle(cx)
+        cx.observed.primary.is_down() && !self.primary_is_idle(cx)
     }
 
     /// Keeps the traffic where it is until then. Running out of time only ends the wait.
     pub fn await_primary_capacity(&mut self, cx: &mut Context) -> Flow {
         self.take_pods_back();
-        if self.primary_capacity.regrowing && cx.seen.target.is_serving() {
+        if self.primary_capacity.regrowing && cx.observed.target.is_serving() {
             match self.await_primary(cx, Wait::Capacity) {
                 Err(Halt::Pending) => return Err(Halt::Pending),
                 _ => self.primary_capacity.regrowing = false,

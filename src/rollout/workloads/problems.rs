@@ -142,8 +142,8 @@ impl Workloads {
 /// Those that the stored status has.
 pub fn earlier_problems<'a>(cx: &Context<'a>, role: Role) -> &'a [Problem] {
     let side = match role {
-        Role::Canary => &cx.before.canary,
-        Role::Primary => &cx.before.primary,
+        Role::Canary => &cx.old_status.canary,
+        Role::Primary => &cx.old_status.primary,
     };
     side.as_ref().map_or(&[], |side| &side.problems)
 }
@@ -164,6 +164,6 @@ fn headline(plan: &Plan, role: Role, reason: ProblemReason) -> String {
 }
 
 fn old_version_serves(cx: &Context, role: Role) -> bool {
-    let primary = cx.seen.primary.found().filter(|side| side.is_serving());
+    let primary = cx.observed.primary.found().filter(|side| side.is_serving());
     primary.is_some_and(|primary| role == Role::Canary || !primary.is_current())
 }

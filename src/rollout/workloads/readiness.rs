@@ -27,7 +27,7 @@ impl Workloads {
             self.canary_listens(cx)?;
             target.readiness(cx.plan.canary_ready_percent)?;
             self.crashes.probation(cx, Role::Canary)?;
-            let stored = cx.seen.snapshot(&live.revision.id);
+            let stored = cx.observed.snapshot(&live.revision.id);
             (stored.is_some_and(|snapshot| snapshot.complete))
                 .then_some(())
                 .ok_or("its snapshot is not stored yet".into())

@@ -23,8 +23,9 @@ pub struct Restoration {
 impl Workloads {
     /// Learns what was promoted from whichever object is back first.
     pub(super) fn recognize_restoration(&mut self, cx: &Context, live: &Live) {
-        let point = (cx.seen.restore_point.as_ref()).or(cx.seen.restore_point_of_primary.as_ref());
-        if point.is_none() && cx.seen.primary.is_missing() {
+        let point =
+            (cx.observed.restore_point.as_ref()).or(cx.observed.restore_point_of_primary.as_ref());
+        if point.is_none() && cx.observed.primary.is_missing() {
             // They were an earlier Canary's and have been collected, or a person has given up on them.
             self.restoration = None;
         }
@@ -40,7 +41,7 @@ impl Workloads {
         } = point.cloned().unwrap_or_default();
         // The backup may have caught a promotion under way, or one that had just failed.
         let running = cx
-            .seen
+            .observed
             .primary
             .found()
             .and_then(|side| side.revision.clone());
@@ -54,7 +55,7 @@ impl Workloads {
         };
         self.revisions.promoted = promoted;
         self.primary.revision = Some(revision);
-        self.primary.replicas = cx.seen.primary.replicas().unwrap_or(replicas).max(1);
+        self.primary.replicas = cx.observed.primary.replicas().unwrap_or(replicas).max(1);
         self.primary_capacity.baseline = self.primary.replicas;
         self.set_covered_by_canary(false);
         self.ports.target_ports.extend(target_ports);
@@ -68,8 +69,8 @@ impl Workloads {
     /// The error says what a restored Canary waits for, if nothing is there to make the primary from.
     pub fn has_promoted_revision(&self, cx: &Context, live: &Live) -> Result<(), String> {
         let is_lost = |id: &&RevisionId| {
-            cx.seen.primary.is_missing()
-                && cx.seen.snapshot(id).is_none()
+            cx.observed.primary.is_missing()
+                && cx.observed.snapshot(id).is_none()
                 && **id != live.revision.id
         };
         match self
@@ -91,7 +92,7 @@ impl Workloads {
     /// Whether a revision was pushed since the restore. A primary that is down must not block it.
     pub fn has_fix_for_restored_primary(&self, cx: &Context, live: &Live) -> bool {
         let is_pushed = (self.restoration.iter()).any(|it| it.held != live.revision.id);
-        is_pushed && cx.seen.primary.is_down() && !self.revisions.is_promoted(live)
+        is_pushed && cx.observed.primary.is_down() && !self.revisions.is_promoted(live)
     }
 
     /// Ends the initialization. Gives the reason, if the target's revision was rejected before the restore.
@@ -118,7 +119,7 @@ impl Workloads {
         let verdict = (declined.or(verdict)).or(self.reconfiguration().map(|it| it.reason));
         // A revision that an invalid spec ended was never judged.
         let rejected = unpromoted.zip(verdict.filter(|reason| *reason != Reason::InvalidSpec));
-        let stored = cx.seen.restore_point.as_ref();
+        let stored = cx.observed.restore_point.as_ref();
         let point = RestorePoint {
             promoted: self.revisions.promoted.clone(),
             rejected: rejected.map(|(id, reason)| Rejection {

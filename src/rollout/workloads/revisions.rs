@@ -78,7 +78,7 @@ impl Revisions {
 
     /// What the target holds now. A config that has gone missing is an accident, not a release.
     pub fn live<'a>(&self, cx: &Context<'a>) -> Result<&'a Live, String> {
-        let live = cx.seen.live.as_ref().map_err(String::clone)?;
+        let live = cx.observed.live.as_ref().map_err(String::clone)?;
         let same_template =
             (self.latest()).is_none_or(|latest| latest.template == live.revision.template);
         match &live.missing_config {
@@ -115,9 +115,9 @@ impl Revisions {
                 })
         };
         // During an undo, the revision that is put back does not count as promoted yet.
-        let running = (cx.seen.primary.found()).and_then(|side| side.revision.as_ref());
+        let running = (cx.observed.primary.found()).and_then(|side| side.revision.as_ref());
         let mut kept = self.promoted().into_iter().chain(running);
-        kept.any(|id| (cx.seen.snapshot(id)).is_none_or(|it| lacks_declined(&it.revision)))
+        kept.any(|id| (cx.observed.snapshot(id)).is_none_or(|it| lacks_declined(&it.revision)))
     }
 
     /// What the target holds, if that is not the revision last acted on.
@@ -128,7 +128,7 @@ impl Revisions {
 
     /// Whether the target is known to have moved on, even if it cannot be told to what.
     pub fn target_has_changed(&self, cx: &Context) -> bool {
-        let both = cx.seen.target.found().zip(self.latest());
+        let both = cx.observed.target.found().zip(self.latest());
         self.other(cx).is_some()
             || both.is_some_and(|(side, latest)| side.template != latest.template)
     }
@@ -149,7 +149,7 @@ impl Workloads {
     }
 
     /// Remembers a verdict that was a person's choice, since a later command may replace it.
-    pub fn take_in_verdict(&mut self, reason: Reason) {
+    pub fn note_verdict(&mut self, reason: Reason) {
         use Reason::{Aborted, RollbackRequested, Undone};
         if matches!(reason, Aborted | RollbackRequested | Undone) {
             self.revisions.declined = Some(reason);

@@ -38,7 +38,7 @@ impl Workloads {
     /// A copy that the spec no longer asks for would go on scaling the primary.
     pub fn drop_former_scaler(&mut self, cx: &mut Context) {
         match self.scaler.name.clone() {
-            Some(former) if cx.seen.has_former_scaler => {
+            Some(former) if cx.observed.has_former_scaler => {
                 cx.act(Action::DropScaler(self.scaler.kind, former))
             }
             _ => self.scaler = PrimaryScaler::planned(cx.plan),

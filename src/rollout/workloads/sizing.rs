@@ -95,21 +95,21 @@ impl Workloads {
     /// Asks for the canary to have no pods, and to stay that way.
     pub fn stop_canary(&mut self, cx: &mut Context) {
         self.sizing.stop();
-        if cx.seen.target.replicas().is_some() {
+        if cx.observed.target.replicas().is_some() {
             cx.act(Action::ScaleTarget(0));
         }
     }
 
     pub(super) fn take_in_size(&mut self, cx: &Context) {
-        if let Some(target) = cx.seen.target.found().filter(|_| cx.plan.is_scalable()) {
+        if let Some(target) = cx.observed.target.found().filter(|_| cx.plan.is_scalable()) {
             self.sizing.take_in_scale(target);
         }
-        let is_in_step = (cx.before.rollout.as_ref()).is_some_and(|rollout| rollout.step > 0);
+        let is_in_step = (cx.old_status.rollout.as_ref()).is_some_and(|rollout| rollout.step > 0);
         if is_in_step && self.target_was_reset(cx) && self.sizing.goal().is_none() {
             // One pod must not be left with the load of several.
-            self.sizing.resize = self.sizing.pinned.filter(|_| !cx.seen.deleting);
+            self.sizing.resize = self.sizing.pinned.filter(|_| !cx.observed.deleting);
         }
-        let (Some(target), sizing) = (cx.seen.target.found(), &mut self.sizing) else {
+        let (Some(target), sizing) = (cx.observed.target.found(), &mut self.sizing) else {
             return;
         };
         sizing.resize.take_if(|goal| target.desired >= *goal);
@@ -127,21 +127,21 @@ impl Workloads {
         cx.plan.is_scalable()
             && self.sizing.pinned != Some(1)
             && !self.sizing.scaled_to_one
-            && (cx.seen.target.found()).is_some_and(|side| side.replicas_were_reset)
+            && (cx.observed.target.found()).is_some_and(|side| side.replicas_were_reset)
     }
 
     /// The target's replicas as its user wants them, if any.
     pub(super) fn asked_replicas(&self, cx: &Context) -> Option<u32> {
         let departure = self.sizing.departure.map(|departure| departure.from);
         let is_reset = self.target_was_reset(cx) && self.primary.replicas > 1;
-        departure.or(cx.seen.target.replicas().filter(|_| !is_reset))
+        departure.or(cx.observed.target.replicas().filter(|_| !is_reset))
     }
 
     /// The same, unless they are an autoscaler's or a share of the primary's.
     pub fn own_replicas(&self, cx: &Context) -> Option<u32> {
         let is_own = cx.plan.autoscaler.is_none() && !self.sizing.is_share;
         // An autoscaler that the Canary does not name sizes the target for its share of the load.
-        let is_autoscaled = (cx.seen.target.found()).is_some_and(|side| side.is_autoscaled);
+        let is_autoscaled = (cx.observed.target.found()).is_some_and(|side| side.is_autoscaled);
         let least = if is_autoscaled {
             self.primary.replicas
         } else {
@@ -185,7 +185,7 @@ impl Workloads {
                 self.share(weight).min(all.saturating_sub(1))
             });
         }
-        let Some(range) = cx.seen.scaler.found() else {
+        let Some(range) = cx.observed.scaler.found() else {
             let is_unscaled = self.sizing.is_share && cx.plan.autoscaler.is_none();
             return is_unscaled.then_some(self.primary_capacity.baseline);
         };
@@ -206,8 +206,8 @@ impl Workloads {
         }
         let sizing = &mut self.sizing;
         sizing.drop_goal();
-        sizing.pinned = Some(replicas).max(cx.seen.target.replicas());
-        sizing.resize = Some(replicas).filter(|_| cx.seen.target.replicas() < Some(replicas));
+        sizing.pinned = Some(replicas).max(cx.observed.target.replicas());
+        sizing.resize = Some(replicas).filter(|_| cx.observed.target.replicas() < Some(replicas));
     }
 
     /// Scales a running target up or down, and remembers the size that its user wants.
@@ -216,7 +216,7 @@ impl Workloads {
         let departure = from.map(|from| Departure { from, to });
         self.resize(cx, to);
         let sizing = &mut self.sizing;
-        sizing.shrink = Some(to).filter(|_| cx.seen.target.replicas() > Some(to));
+        sizing.shrink = Some(to).filter(|_| cx.observed.target.replicas() > Some(to));
         (sizing.departure, sizing.pinned) = (departure, Some(to));
     }
 }

@@ -33,12 +33,16 @@ impl Workloads {
                 continue;
             }
             let is_current = self.revisions.current().any(|id| *id == revision);
-            let stored = cx.seen.snapshots.get(&revision).unwrap_or(&Seen::Missing);
+            let stored = cx
+                .observed
+                .snapshots
+                .get(&revision)
+                .unwrap_or(&Seen::Missing);
             let lacks_parts =
                 stored.is_missing() || stored.found().is_some_and(|found| !found.complete);
             let lacks_spec =
                 (stored.found()).is_some_and(|found| found.spec_fingerprint != cx.plan.fingerprint);
-            let primary = cx.seen.primary.found();
+            let primary = cx.observed.primary.found();
             let is_running = primary.is_some_and(|side| side.revision.as_ref() == Some(&revision));
             let is_mendable = stored.found().is_some_and(|found| found.mendable);
             let derived = (self.reconfiguration()).filter(|it| it.revision.id == revision);
@@ -59,7 +63,7 @@ impl Workloads {
 
     /// A snapshot owns its config copies, so it stays while a pod of the primary may use them.
     pub fn drop_snapshots(&mut self, cx: &mut Context, is_resting: bool) {
-        let (needed, seen) = (self.needed_snapshots(is_resting), cx.seen);
+        let (needed, seen) = (self.needed_snapshots(is_resting), cx.observed);
         let is_gone =
             |revision: &RevisionId| seen.snapshots.get(revision).is_some_and(Seen::is_missing);
         (self.revisions.snapshots)

@@ -48,14 +48,18 @@ impl Workloads {
     /// The live checksum of each config of which the primary has other content. `None` if that
     /// cannot be told, or if a rollout is due that may bring it.
     fn changed_configs(&self, cx: &Context) -> Option<Checksums> {
-        let promoted = cx.seen.snapshot(self.revisions.promoted()?)?;
-        let is_unread = cx.seen.live.is_err() && !cx.seen.target.is_missing();
+        let promoted = cx.observed.snapshot(self.revisions.promoted()?)?;
+        let is_unread = cx.observed.live.is_err() && !cx.observed.target.is_missing();
         if is_unread || self.revisions.newer(cx).is_some() {
             return None;
         }
         let mut live = promoted.live_configs.clone()?;
         // A change between the two reads is about to get its rollout.
-        let of_target = cx.seen.live.iter().map(|it| it.revision.configs.clone());
+        let of_target = cx
+            .observed
+            .live
+            .iter()
+            .map(|it| it.revision.configs.clone());
         live.extend(of_target.flatten());
         let frozen = &promoted.revision.configs;
         live.retain(|config, sum| frozen.get(config).is_some_and(|kept| kept != sum));
@@ -80,7 +84,7 @@ impl Workloads {
         only: &[String],
     ) -> Result<(RevisionId, Revision), String> {
         let primary = cx.plan.primary_name();
-        let promoted = (self.revisions.promoted()).and_then(|id| cx.seen.snapshot(id));
+        let promoted = (self.revisions.promoted()).and_then(|id| cx.observed.snapshot(id));
         let (promoted, mut changed) = promoted.zip(self.changed_configs(cx)).ok_or(format!(
             "The snapshot or config of {primary} cannot be read at the moment; try again."
         ))?;

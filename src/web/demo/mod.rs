@@ -107,7 +107,7 @@ impl Demo {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::view::{self, Standing, Urgency};
+    use crate::view::{self, Category, Urgency};
 
     fn canaries(demo: &Demo) -> Vec<view::stored::StoredCanary> {
         demo.actors
@@ -123,10 +123,10 @@ mod tests {
         let told = canaries(&Demo::new(now).unwrap())
             .into_iter()
             .map(|canary| {
-                let standing = Standing::of(&canary, Urgency::of(&canary, now));
+                let category = Category::of(&canary, Urgency::of(&canary, now));
                 let offers = view::offers(&canary, now);
                 format!(
-                    "{}: {standing}, {}, {offers:?}\n",
+                    "{}: {category}, {}, {offers:?}\n",
                     canary.title(),
                     view::headline(&canary, now)
                 )

@@ -11,7 +11,7 @@ use super::rollout::{Comparison, Rollout};
 use super::{Badge, Clock, Frame, Look, Outage};
 use crate::api::{CommandAnswer, PastRollout, Problem, RouteState, SideStatus};
 use crate::time::Timestamp;
-use crate::view::outlook::{self, Split};
+use crate::view::position::{self, Split};
 use crate::view::stored::StoredCanary;
 use crate::view::{self, Invocation, Remedy, Silence, changes};
 use crate::web::Failure;
@@ -135,7 +135,7 @@ impl Overview {
     fn problems(&self) -> Vec<(&Problem, String)> {
         let problems = view::problems(&self.canary);
         problems
-            .map(|(side, problem)| (problem, outlook::whereabouts(side, problem)))
+            .map(|(side, problem)| (problem, position::problem_location(side, problem)))
             .collect()
     }
 
@@ -152,7 +152,7 @@ impl Overview {
             is_urgent: false,
         };
         let countdown = |label, at, note: &str| tile(label, Ok(Clock::until(at, now)), note);
-        let mut tiles = Vec::from_iter(outlook::waits(status).into_iter().map(|wait| {
+        let mut tiles = Vec::from_iter(position::waits(status).into_iter().map(|wait| {
             let label = if wait.is_gate {
                 "Gate expires in"
             } else {
@@ -176,27 +176,27 @@ impl Overview {
         let Some(rollout) = &status.rollout else {
             return tiles;
         };
-        if let Some(next) = outlook::next_check(status) {
-            let note = outlook::tally(status, rollout);
+        if let Some(next) = position::next_check(status) {
+            let note = position::tally(status, rollout);
             tiles.push(Tile {
                 is_urgent: status.failed_checks > 0,
                 ..countdown("Next check in", next, &note)
             });
         }
         tiles.extend(
-            outlook::expectation(status, now).map(|expected| match expected {
-                outlook::Expectation::Start(at) => {
+            position::expectation(status, now).map(|expected| match expected {
+                position::Expectation::Start(at) => {
                     countdown("Expected to start in", at, "once its policy allows")
                 }
-                outlook::Expectation::AfterGate(time) => tile(
+                position::Expectation::AfterGate(time) => tile(
                     "Expected to end",
                     Err(view::brief(time)),
                     "after the gate opens",
                 ),
-                outlook::Expectation::End(at) => {
+                position::Expectation::End(at) => {
                     countdown("Expected to end in", at, "if all goes well")
                 }
-                outlook::Expectation::Late(at) => tile(
+                position::Expectation::Late(at) => tile(
                     "Later than expected by",
                     Ok(Clock::since(at, now)),
                     "its deadlines still hold",
@@ -217,7 +217,7 @@ impl Overview {
     }
 
     fn split(&self) -> Option<Split> {
-        outlook::split(&self.canary.status)
+        position::split(&self.canary.status)
     }
 
     fn sides(&self) -> Vec<Comparison> {
@@ -237,7 +237,7 @@ impl Overview {
             .filter(|rollout| rollout.record.end.is_none());
         let own = [
             row("Image", |side| changes::listed(&side.images)),
-            row("Pods", outlook::pods),
+            row("Pods", position::pods),
         ];
         own.into_iter()
             .chain(running.flat_map(Rollout::requests))

@@ -13,7 +13,7 @@ use crate::api::Verb;
 use crate::text::{grouped, is_name};
 use crate::time::Timestamp;
 use crate::view::stored::StoredCanary;
-use crate::view::{self, Standing, Urgency, changes};
+use crate::view::{self, Category, Urgency, changes};
 use crate::web::Failure;
 use crate::web::access::{Visitor, namespaces_of};
 use crate::web::form::Query;
@@ -29,7 +29,7 @@ pub struct Filter {
     q: String,
     #[serde(skip_serializing_if = "String::is_empty")]
     namespace: String,
-    state: Option<Standing>,
+    state: Option<Category>,
     page: Option<usize>,
 }
 
@@ -90,7 +90,7 @@ struct List<'a> {
     /// Whether RBAC may hide some Canaries from this visitor.
     is_confined: bool,
     tabs: Vec<Tab>,
-    groups: Vec<(Standing, Vec<Row>)>,
+    groups: Vec<(Category, Vec<Row>)>,
     /// Which rows this page has, if there are more pages.
     range: Option<String>,
     earlier: Option<String>,
@@ -149,7 +149,7 @@ impl<'a> List<'a> {
         let (now, is_found) = (feed.as_of(), filter.search());
         let rank = |canary: Arc<StoredCanary>| {
             let urgency = Urgency::of(&canary, now);
-            ((Standing::of(&canary, urgency), urgency), canary)
+            ((Category::of(&canary, urgency), urgency), canary)
         };
         let mut found: Vec<_> = canaries
             .into_iter()
@@ -159,10 +159,10 @@ impl<'a> List<'a> {
         let tabs = tabs(filter, |state| {
             found
                 .iter()
-                .filter(|((standing, _), _)| state.is_none_or(|state| state == *standing))
+                .filter(|((category, _), _)| state.is_none_or(|state| state == *category))
                 .count()
         });
-        found.retain(|((standing, _), _)| filter.state.is_none_or(|state| state == *standing));
+        found.retain(|((category, _), _)| filter.state.is_none_or(|state| state == *category));
         found.sort_by_key(|(rank, _)| *rank);
 
         let (total, pages) = (found.len(), found.len().div_ceil(PAGE_SIZE).max(1));
@@ -181,13 +181,13 @@ impl<'a> List<'a> {
         };
 
         let may_act_in = visitor.may_act_in(&shown).await;
-        let mut groups: Vec<(Standing, Vec<Row>)> = Vec::new();
-        for ((standing, _), canary) in ranks.into_iter().zip(shown) {
+        let mut groups: Vec<(Category, Vec<Row>)> = Vec::new();
+        for ((category, _), canary) in ranks.into_iter().zip(shown) {
             let may_act = may_act_in.binary_search(&canary.namespace).is_ok();
             let row = Row::new(canary, may_act, now);
-            match groups.last_mut().filter(|(last, _)| *last == standing) {
+            match groups.last_mut().filter(|(last, _)| *last == category) {
                 Some((_, rows)) => rows.push(row),
-                None => groups.push((standing, vec![row])),
+                None => groups.push((category, vec![row])),
             }
         }
         Self {
@@ -212,14 +212,14 @@ impl<'a> List<'a> {
     }
 }
 
-fn tabs(filter: &Filter, count: impl Fn(Option<Standing>) -> usize) -> Vec<Tab> {
+fn tabs(filter: &Filter, count: impl Fn(Option<Category>) -> usize) -> Vec<Tab> {
     let states = [None]
         .into_iter()
-        .chain(Standing::VARIANTS.iter().copied().map(Some));
-    let tab = |state: Option<Standing>| {
+        .chain(Category::VARIANTS.iter().copied().map(Some));
+    let tab = |state: Option<Category>| {
         let count = count(state);
         Tab {
-            title: state.map_or("All", Standing::title),
+            title: state.map_or("All", Category::title),
             count: grouped(count as u64),
             link: Filter {
                 state,
@@ -228,7 +228,7 @@ fn tabs(filter: &Filter, count: impl Fn(Option<Standing>) -> usize) -> Vec<Tab> 
             }
             .link("/"),
             is_current: state == filter.state,
-            is_alarming: state == Some(Standing::Attention) && count > 0,
+            is_alarming: state == Some(Category::Attention) && count > 0,
         }
     };
     states.map(tab).collect()

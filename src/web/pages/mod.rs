@@ -14,7 +14,7 @@ use super::fleet::Feed;
 use crate::api::{Outcome, Reason};
 use crate::time::Timestamp;
 use crate::view::stored::StoredCanary;
-use crate::view::{self, Standing, Urgency};
+use crate::view::{self, Category, Urgency};
 
 /// What surrounds every page.
 #[derive(Default)]
@@ -86,10 +86,10 @@ impl askama::filters::HtmlSafe for Badge {}
 impl Badge {
     fn of(canary: &StoredCanary, now: Timestamp) -> Self {
         let urgency = Urgency::of(canary, now);
-        let look = match (urgency, Standing::of(canary, urgency)) {
+        let look = match (urgency, Category::of(canary, urgency)) {
             (Urgency::Broken, _) => Look::Bad,
             (Urgency::Watch, _) => Look::Warning,
-            (_, Standing::Queued | Standing::Frozen) => Look::Held,
+            (_, Category::Queued | Category::Frozen) => Look::Held,
             (Urgency::Working, _) => Look::Active,
             (Urgency::Resting, _) => Look::Good,
         };

@@ -12,7 +12,7 @@ use super::rollout::Rollout;
 use crate::api::RolloutRecord;
 use crate::time::Timestamp;
 use crate::view::stored::StoredCanary;
-use crate::view::{self, outlook};
+use crate::view::{self, position};
 use crate::web::Failure;
 use crate::web::access::Visitor;
 use crate::web::fleet::Key;

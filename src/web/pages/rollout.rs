@@ -11,7 +11,7 @@ use crate::api::{
 use crate::text::grouped;
 use crate::time::Timestamp;
 use crate::view::report::step_name;
-use crate::view::{self, changes, evidence, outlook};
+use crate::view::{self, changes, evidence, position};
 
 /// More iterations than this are shown as one step.
 const MAX_ITERATIONS_SHOWN: usize = 8;
@@ -20,11 +20,11 @@ pub struct Rollout {
     pub record: RolloutRecord,
     /// Why the record may be incomplete.
     pub caveats: Vec<String>,
-    pub steps: Vec<Step>,
+    pub steps: Vec<TimelineItem>,
     pub charts: Vec<Chart>,
 }
 
-pub struct Step {
+pub struct TimelineItem {
     pub name: String,
     pub look: Look,
     pub is_present: bool,
@@ -127,11 +127,15 @@ fn took(steps: &[&StepRecord], now: Timestamp) -> Option<String> {
 }
 
 /// The plan in status, with the times that the record has.
-fn steps_of_running(record: &RolloutRecord, status: &CanaryStatus, now: Timestamp) -> Vec<Step> {
+fn steps_of_running(
+    record: &RolloutRecord,
+    status: &CanaryStatus,
+    now: Timestamp,
+) -> Vec<TimelineItem> {
     let stations = status
         .rollout
         .iter()
-        .flat_map(|rollout| outlook::stations(status, rollout));
+        .flat_map(|rollout| position::stations(status, rollout));
     let step = |(name, position): (String, Ordering)| {
         let is_this = |step: &&StepRecord| match step.kind {
             StepKind::Promotion => name == "promote",
@@ -150,7 +154,7 @@ fn steps_of_running(record: &RolloutRecord, status: &CanaryStatus, now: Timestam
             ),
             Ordering::Greater => (Look::Idle, "to come".into()),
         };
-        Step {
+        TimelineItem {
             name,
             look,
             is_present: position.is_eq(),
@@ -160,13 +164,13 @@ fn steps_of_running(record: &RolloutRecord, status: &CanaryStatus, now: Timestam
     stations.map(step).collect()
 }
 
-fn steps_of_past(record: &RolloutRecord) -> Vec<Step> {
+fn steps_of_past(record: &RolloutRecord) -> Vec<TimelineItem> {
     let steps: Vec<_> = record.steps.iter().collect();
     let has_many =
         steps.iter().filter(|step| step.iteration.is_some()).count() > MAX_ITERATIONS_SHOWN;
     let runs =
         steps.chunk_by(|one, next| has_many && one.iteration.is_some() && next.iteration.is_some());
-    let step = |run: &[&StepRecord]| Step {
+    let step = |run: &[&StepRecord]| TimelineItem {
         name: match run {
             [step] => step_name(step),
             _ => format!("{} iterations", run.len()),

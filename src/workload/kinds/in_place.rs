@@ -26,9 +26,9 @@ pub struct InPlace {
     /// What must be read beside the target to tell how its sides are.
     pub parts: fn(&Target) -> Parts,
     /// The canary, and the primary once there is one. The error rules the target out.
-    pub sides: fn(&Target, &Conventions) -> Result<Sides, String>,
+    pub sides: fn(&Target, &Conventions) -> Result<Pair, String>,
     /// Changes the object to follow its [`Notes`] and the routing.
-    pub follow: fn(&mut Target, Option<Flow>, &mut Object),
+    pub follow: fn(&mut Target, Option<Split>, &mut Object),
     /// Leaves the object to release its next template by itself.
     pub release: fn(&mut Object),
     /// Whether the kind has taken its template in, so that a release serves no earlier one.
@@ -46,7 +46,7 @@ pub enum Parts {
     Named(Kind, Vec<String>),
 }
 
-pub struct Sides {
+pub struct Pair {
     pub canary: Workload,
     pub primary: Option<Workload>,
     /// A pod that runs the wrong revision, and that Kubernetes will not replace by itself.
@@ -55,7 +55,7 @@ pub struct Sides {
 
 /// Where requests are to go.
 #[derive(Clone, Copy)]
-pub struct Flow<'a> {
+pub struct Split<'a> {
     pub routing: Routing,
     pub candidate: Option<&'a RevisionId>,
 }
@@ -148,7 +148,7 @@ impl InPlace {
         &self,
         mut target: Target,
         kept: &[RevisionId],
-        flow: Option<Flow>,
+        split: Option<Split>,
         change: impl FnOnce(&mut Notes),
     ) -> Object {
         self.learn_name(&mut target, kept);
@@ -157,7 +157,7 @@ impl InPlace {
         object.annotations.remove(LEFT_ANNOTATION);
         // Until then, Serin has no hand in it.
         if target.notes.primary.is_some() {
-            (self.follow)(&mut target, flow, &mut object);
+            (self.follow)(&mut target, split, &mut object);
             (object.annotations).insert(SIDES_ANNOTATION.into(), json!(target.notes).to_string());
         }
         object

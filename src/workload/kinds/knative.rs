@@ -7,8 +7,8 @@ use kube::api::DynamicObject;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::in_place::{Flow, InPlace, Known, Parts, Sides, Target};
-use super::{Driver, Holding, Scaling};
+use super::in_place::{InPlace, Known, Pair, Parts, Split, Target};
+use super::{Driver, LiveWorkload, Scaling};
 use crate::api::{Loss, LossReason, ProblemReason, TargetKind};
 use crate::json::{self, items};
 use crate::object::{Kind, Object};
@@ -67,10 +67,10 @@ fn candidate(target: &Target) -> Option<&Known> {
     target.notes.known(Some(&target.revision_id()))
 }
 
-fn read(_: TargetKind, object: &DynamicObject, _: &Conventions) -> Result<Holding, String> {
+fn read(_: TargetKind, object: &DynamicObject, _: &Conventions) -> Result<LiveWorkload, String> {
     let template = PodTemplate::deserialize(&object.data["spec"]["template"])
         .map_err(|error| error.to_string())?;
-    Ok(Holding {
+    Ok(LiveWorkload {
         workload: workload(&template, None, &Value::Null),
         template,
         is_verbatim: true,
@@ -128,7 +128,7 @@ fn workload(template: &PodTemplate, known: Option<&Known>, status: &Value) -> Wo
     }
 }
 
-fn sides(target: &Target, _: &Conventions) -> Result<Sides, String> {
+fn sides(target: &Target, _: &Conventions) -> Result<Pair, String> {
     let template = target.template();
     let side = |known: Option<&Known>| {
         let status = known.and_then(|known| target.statuses.get(&known.name));
@@ -139,7 +139,7 @@ fn sides(target: &Target, _: &Conventions) -> Result<Sides, String> {
         primary.side.revision = Some(known.id.clone());
         primary
     });
-    Ok(Sides {
+    Ok(Pair {
         canary: side(candidate(target)),
         primary,
         misplaced: None,
@@ -156,12 +156,12 @@ fn tagged(spec: &Value) -> Vec<Value> {
     entries
 }
 
-fn follow(target: &mut Target, flow: Option<Flow>, object: &mut Object) {
+fn follow(target: &mut Target, split: Option<Split>, object: &mut Object) {
     let Some(primary) = target.notes.of_primary() else {
         return;
     };
     (object.annotations).insert(PRIMARY_ANNOTATION.into(), primary.name.clone());
-    let Some(Flow { routing, candidate }) = flow else {
+    let Some(Split { routing, candidate }) = split else {
         return;
     };
     let canary = (target.notes.known(candidate))

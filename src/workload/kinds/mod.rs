@@ -29,7 +29,7 @@ pub struct Driver {
     pub resource: Kind,
     pub scaling: Scaling,
     /// Reads a target or a primary. The error names the field that rules it out, and the remedy.
-    read: fn(TargetKind, &DynamicObject, &Conventions) -> Result<Holding, String>,
+    read: fn(TargetKind, &DynamicObject, &Conventions) -> Result<LiveWorkload, String>,
     /// The part of the object that makes a revision, as `managedFields` names it.
     pub revision_field: &'static str,
     /// `None` for a kind whose pods are not Serin's business. Unless it is released in place, the
@@ -81,7 +81,7 @@ pub struct Counts {
 }
 
 /// What a target or a primary holds.
-pub struct Holding {
+pub struct LiveWorkload {
     pub template: PodTemplate,
     pub workload: Workload,
     /// The primary takes this template as it is, with no labels or config of its own.
@@ -144,7 +144,7 @@ impl TargetKind {
         self,
         object: &DynamicObject,
         conventions: &Conventions,
-    ) -> Result<Holding, String> {
+    ) -> Result<LiveWorkload, String> {
         (self.driver().read)(self, object, conventions)
     }
 
@@ -265,9 +265,9 @@ fn read_pod_set(
     kind: TargetKind,
     object: &DynamicObject,
     conventions: &Conventions,
-) -> Result<Holding, String> {
+) -> Result<LiveWorkload, String> {
     let set = PodSet::decode(kind, object, conventions)?;
-    Ok(Holding {
+    Ok(LiveWorkload {
         workload: set.workload()?,
         template: set.template(),
         is_verbatim: false,

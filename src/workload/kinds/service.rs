@@ -7,7 +7,7 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Driver, Holding, Scaling};
+use super::{Driver, LiveWorkload, Scaling};
 use crate::object::{Kind, Object, unclaimed};
 use crate::workload::{
     PodTemplate, REVISION_KEY, Revision, RevisionId, Selector, Side, Snapshot, Workload,
@@ -65,9 +65,9 @@ pub fn snapshot(spec: &Value) -> Snapshot {
     }
 }
 
-fn holding(spec: &Value) -> Holding {
+fn holding(spec: &Value) -> LiveWorkload {
     let held = snapshot(spec);
-    Holding {
+    LiveWorkload {
         workload: workload(spec, Some(held.revision.id), true),
         template: held.template,
         is_verbatim: held.verbatim,

@@ -13,9 +13,10 @@ use kube::api::DynamicObject;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::in_place::{Flow, InPlace, Known, Parts, Sides, Target};
+use super::in_place::{InPlace, Known, Pair, Parts, Split, Target};
 use super::{
-    Driver, Holding, Maker, Member, PodOrigin, Pods, Scaling, controller, deployment, is_made_by,
+    Driver, LiveWorkload, Maker, Member, PodOrigin, Pods, Scaling, controller, deployment,
+    is_made_by,
 };
 use crate::api::{Loss, LossReason, TargetKind};
 use crate::json;
@@ -84,9 +85,9 @@ fn read(
     _: TargetKind,
     object: &DynamicObject,
     conventions: &Conventions,
-) -> Result<Holding, String> {
+) -> Result<LiveWorkload, String> {
     let spec = &object.data["spec"];
-    Ok(Holding {
+    Ok(LiveWorkload {
         template: PodTemplate::deserialize(&spec["template"]).map_err(|error| error.to_string())?,
         workload: whole(spec, conventions)?,
         is_verbatim: true,
@@ -306,7 +307,7 @@ fn select_revision(workload: &mut Workload, revision: &str) {
     labels.insert(REVISION_LABEL.into(), revision.into());
 }
 
-fn sides(target: &Target, conventions: &Conventions) -> Result<Sides, String> {
+fn sides(target: &Target, conventions: &Conventions) -> Result<Pair, String> {
     let (set, mut whole) = (Set::new(target), whole(&target.object.spec, conventions)?);
     (whole.side.observed, whole.side.generation) = (target.is_observed(), target.generation);
     let pods = Vec::from_iter(target.pods.iter().flat_map(|pods| pods.iter()));
@@ -347,14 +348,14 @@ fn sides(target: &Target, conventions: &Conventions) -> Result<Sides, String> {
         );
         primary
     });
-    Ok(Sides {
+    Ok(Pair {
         canary,
         primary,
         misplaced: set.misplaced().map(Into::into),
     })
 }
 
-fn follow(target: &mut Target, _: Option<Flow>, object: &mut Object) {
+fn follow(target: &mut Target, _: Option<Split>, object: &mut Object) {
     let set = Set::new(target);
     let (partition, size) = (set.partition(), set.canary_size());
     let primary = set.primary().map(|known| known.id.clone());

@@ -68,11 +68,11 @@ impl Remains {
         let inheritance = self.leave(story, &plan);
         story.run_for(secs(29));
 
-        let finding = inheritance.finding(&plan);
-        let decision = inheritance.adopt(&finding, &plan, &observed(story), story.sim.now());
+        let assessment = inheritance.assessment(&plan);
+        let decision = inheritance.adopt(&assessment, &plan, &observed(story), story.sim.now());
         let cluster = story.sim.change();
         let kept = (cluster.primary.as_ref().unwrap().release, plan.clone());
-        cluster.snapshots = [(finding.primary.id, kept)].into();
+        cluster.snapshots = [(assessment.primary.id, kept)].into();
         cluster.canary.status = decision.status;
         // The way back to Flagger needs its own checksums, which leave out `binaryData`.
         let shown = cluster.canary.status.tracked_configs.as_ref();

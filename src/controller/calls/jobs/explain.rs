@@ -6,7 +6,7 @@ use kube::ResourceExt;
 use kube::api::{Api, ListParams, LogParams};
 use serde_json::json;
 
-use super::{JOB, Scene};
+use super::{JOB, JobRunner};
 use crate::api::ProblemReason;
 use crate::text::{ending, excerpt};
 use crate::workload::diagnosis::{self, Trouble, Warnings};
@@ -26,7 +26,7 @@ pub fn words(trouble: &Trouble) -> String {
     )
 }
 
-impl Scene {
+impl JobRunner {
     pub(super) async fn quote(&self, said: Untrusted) -> Quote {
         self.kube().quote(&self.canary.namespace, said).await
     }

@@ -30,7 +30,7 @@ const MAX_LISTED: u32 = 200;
 
 /// The Jobs of one Canary.
 #[derive(Clone)]
-pub struct Scene {
+pub struct JobRunner {
     pub shared: Arc<Shared>,
     pub canary: Key,
     pub owner: Owner,
@@ -50,7 +50,7 @@ impl Sweeper {
     /// Call this before the `starting` calls begin.
     pub fn follow(
         &mut self,
-        scene: Scene,
+        jobs: JobRunner,
         term: Term,
         awaited: &BTreeSet<CallKey>,
         starting: Vec<CallKey>,
@@ -67,20 +67,19 @@ impl Sweeper {
         self.calls.extend(starting);
         self.revision = revision;
         let wanted = Wanted {
-            calls: self.calls.iter().map(|key| scene.call_label(key)).collect(),
+            calls: self.calls.iter().map(|key| jobs.call_label(key)).collect(),
             revision: self.revision.clone().filter(|_| !self.has_seen_a_call_end),
         };
         self.task = Some(task::spawn(async move {
             let sweeps = async {
-                scene.sweep(&wanted).await;
+                jobs.sweep(&wanted).await;
                 if has_ended {
                     // The request that creates a Job may still have been on its way.
                     tokio::time::sleep(REQUEST_LIMIT).await;
-                    scene.sweep(&wanted).await;
+                    jobs.sweep(&wanted).await;
                 }
             };
-            scene
-                .shared
+            jobs.shared
                 .leadership
                 .during(term, task::survive("call", Box::pin(sweeps)))
                 .await;
@@ -88,7 +87,7 @@ impl Sweeper {
     }
 }
 
-impl Scene {
+impl JobRunner {
     fn kube(&self) -> &Kube {
         &self.shared.kube
     }

@@ -8,13 +8,13 @@ use kube::api::{Api, DynamicObject, Patch, PatchParams};
 use serde_json::json;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::{JOB, Scene};
+use super::{JOB, JobRunner};
 use crate::api::{ProblemReason, Reason};
 use crate::controller::client::{Error, Result};
 use crate::messages::{Answer, JobCall, OwnTrouble, Payload, SERVICE_LAG};
 use crate::object::Kind;
 use crate::plan::{Hook, HookKind};
-use crate::rollout::{CallKey, Notice};
+use crate::rollout::{CallKey, Event};
 use crate::time::human;
 use crate::workload::diagnosis::Trouble;
 use crate::workload::job::{self, FAILURE_ANNOTATION, Order, Outcome};
@@ -23,7 +23,7 @@ use crate::workload::redaction::Untrusted;
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 const DIAGNOSIS_INTERVAL: Duration = Duration::from_secs(3);
 /// A pull is tried again after ten seconds, and config may arrive a moment after the Canary.
-const PATIENCE: Duration = Duration::from_secs(20);
+const TIME_LIMIT: Duration = Duration::from_secs(20);
 
 /// Since when the Job's pod has been seen not to start.
 struct Stall {
@@ -31,7 +31,7 @@ struct Stall {
     since: Option<Instant>,
 }
 
-impl Scene {
+impl JobRunner {
     pub async fn call(
         &self,
         key: &CallKey,
@@ -206,7 +206,7 @@ impl Scene {
                 trouble.finding,
                 trouble.remedy()
             );
-            let event = Notice {
+            let event = Event {
                 reason: Reason::JobNotStarted,
                 is_warning: true,
                 message,
@@ -226,7 +226,7 @@ impl Scene {
                 | ProblemReason::VolumeUnbound
                 | ProblemReason::VolumeNotMounted
         );
-        (trouble.is_lasting || !may_pass && since.elapsed() >= PATIENCE).then_some(trouble)
+        (trouble.is_lasting || !may_pass && since.elapsed() >= TIME_LIMIT).then_some(trouble)
     }
 }
 

@@ -130,7 +130,7 @@ fn read_one(cx: &mut Context, metric: &Metric, round: Round) -> Option<api::Chec
             judge::explained(row, metric, cx.calls.trace(round.scope, metric))
         }
     };
-    Some(judge::with_trend(row, &cx.before.checks))
+    Some(judge::with_trend(row, &cx.old_status.checks))
 }
 
 fn describe(row: &api::Check) -> String {

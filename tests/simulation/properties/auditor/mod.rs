@@ -90,9 +90,9 @@ fn is_rolling(status: &CanaryStatus) -> bool {
 
 fn told(turn: &Turn, reason: Reason) -> bool {
     turn.decision
-        .notices
+        .events
         .iter()
-        .any(|notice| notice.reason == reason)
+        .any(|event| event.reason == reason)
 }
 
 /// The command that this turn carried out.

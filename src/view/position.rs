@@ -71,7 +71,7 @@ pub fn pods(side: &SideStatus) -> String {
 }
 
 /// Which pods and container have the problem.
-pub fn whereabouts(side: &str, problem: &Problem) -> String {
+pub fn problem_location(side: &str, problem: &Problem) -> String {
     let mut facts = vec![format!(
         "{} of the {side}",
         count(problem.pods as usize, "pod", "pods")

@@ -25,7 +25,7 @@ const DEAD_AFTER: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Watch {
+pub struct GuardState {
     pub meter: Meter,
     /// Of the look that runs now, or next.
     scope: Scope,
@@ -46,19 +46,19 @@ pub struct Watch {
     primary_out_since: Option<Timestamp>,
     /// Of the latest look that had.
     finding: Option<(GuardFinding, String)>,
-    would_have: Option<(Restraint, String)>,
+    would_have: Option<(SkippedAction, String)>,
 }
 
 /// What a guard that only reports did not do, from the mildest.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-enum Restraint {
+enum SkippedAction {
     Hold,
     Brake,
     Rollback,
 }
 
-impl Watch {
+impl GuardState {
     pub fn begin_step(&mut self) {
         (self.brake, self.has_braked, self.has_compared) = (None, false, false);
         (self.braked_for, self.since) = (None, None);
@@ -113,7 +113,7 @@ impl Watch {
     }
 
     fn compare(&mut self, guard: &Guard, sample: &Sample) -> Option<Advice> {
-        let advice = self.scores.take_in(guard, sample);
+        let advice = self.scores.add_sample(guard, sample);
         if advice.is_some() || sample.until.since(sample.since) > LONGEST_CARRIED {
             self.meter.count(sample);
         }
@@ -128,15 +128,21 @@ impl Watch {
     }
 
     /// For a guard that only reports. It tells of each thing once.
-    fn refrain(&mut self, cx: &mut Context, restraint: Restraint, deed: &str, evidence: &str) {
+    fn report_only(
+        &mut self,
+        cx: &mut Context,
+        skipped: SkippedAction,
+        action: &str,
+        evidence: &str,
+    ) {
         if self
             .would_have
             .as_ref()
-            .is_none_or(|(told, _)| *told < restraint)
+            .is_none_or(|(told, _)| *told < skipped)
         {
-            let message = format!("The guard would have {deed}: {evidence}");
+            let message = format!("The guard would have {action}: {evidence}");
             cx.emit_warning(Reason::GuardReport, &message);
-            self.would_have = Some((restraint, message));
+            self.would_have = Some((skipped, message));
         }
     }
 
@@ -146,7 +152,7 @@ impl Watch {
         }
         let evidence = self.scores.worst_compared(guard);
         if !guard.enforces {
-            self.refrain(cx, Restraint::Rollback, "rolled back", &evidence);
+            self.report_only(cx, SkippedAction::Rollback, "rolled back", &evidence);
             return Ok(());
         }
         let message = format!("{evidence} Fix the cause, and push a new revision.");
@@ -167,9 +173,9 @@ impl Watch {
                 format!("Lowering the weight to {to}%: {evidence}"),
             );
         } else {
-            self.refrain(
+            self.report_only(
                 cx,
-                Restraint::Brake,
+                SkippedAction::Brake,
                 &format!("lowered the weight to {to}%"),
                 &evidence,
             );
@@ -349,7 +355,7 @@ impl Analysis {
         if !guard.enforces {
             if watch.meter.is_running() && watch.scores.looks_worse(guard) {
                 let evidence = watch.scores.worst_compared(guard);
-                watch.refrain(cx, Restraint::Hold, "held a step", &evidence);
+                watch.report_only(cx, SkippedAction::Hold, "held a step", &evidence);
             }
             return Ok(());
         }

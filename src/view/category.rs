@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::stored::StoredCanary;
 use super::urgency::{is_down, looks_worse, problems};
-use super::{Urgency, outlook, silence};
+use super::{Urgency, position, silence};
 use crate::api::{CanaryStatus, ConditionType, HoldCause, Reason, RolloutStatus, Verb};
 use crate::time::Timestamp;
 
@@ -24,7 +24,7 @@ use crate::time::Timestamp;
 )]
 #[strum(serialize_all = "lowercase")]
 #[serde(rename_all = "lowercase")]
-pub enum Standing {
+pub enum Category {
     Attention,
     Running,
     Queued,
@@ -32,7 +32,7 @@ pub enum Standing {
     Resting,
 }
 
-impl Standing {
+impl Category {
     pub fn of(canary: &StoredCanary, urgency: Urgency) -> Self {
         let rollout = canary.status.rollout.as_ref();
         match (urgency, rollout.and_then(|rollout| rollout.hold.as_ref())) {
@@ -119,7 +119,7 @@ fn progress(canary: &StoredCanary, rollout: &RolloutStatus) -> Option<String> {
             problem.reason
         ));
     }
-    let wait = outlook::waits(status).into_iter().next();
+    let wait = position::waits(status).into_iter().next();
     let said = wait
         .as_ref()
         .and_then(|wait| wait.last_answer)
@@ -138,7 +138,7 @@ fn progress(canary: &StoredCanary, rollout: &RolloutStatus) -> Option<String> {
             };
             Some(format!(
                 "{word} {reached} of {all}. Checks: {}.",
-                outlook::tally(status, rollout)
+                position::tally(status, rollout)
             ))
         }
         _ => None,
