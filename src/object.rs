@@ -218,6 +218,13 @@ pub(crate) fn decode<T: DeserializeOwned>(object: &DynamicObject) -> Result<T, S
     decoded.map_err(|error| error.to_string())
 }
 
+/// Ends the name of the primary's copy of anything, as in Flagger.
+pub(crate) const PRIMARY_SUFFIX: &str = "-primary";
+
+pub(crate) fn primary_name(original: &str) -> String {
+    format!("{original}{PRIMARY_SUFFIX}")
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;

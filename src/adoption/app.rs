@@ -131,7 +131,7 @@ impl App {
 
     /// Each Service and route as it is, if it exists, and as it is once the Canary is initialized.
     pub fn changes(&self, plan: &Plan) -> Vec<(Option<&Object>, Object)> {
-        let primary = match plan.is_in_place {
+        let primary = match plan.sides().is_in_place() {
             true => self.target.clone(),
             false => self.target.as_primary(),
         };

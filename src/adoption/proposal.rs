@@ -95,7 +95,7 @@ impl Proposal {
         let is_blind = bare.serves_grpc() && grpc_status != Some(GrpcStatus::Known);
         let has_errors = match is_blind {
             true => {
-                !bare.is_in_place
+                !bare.sides().is_in_place()
                     && add(json!({ "metrics": null, "counters": grpc_counters(&bare) })).is_some()
             }
             false => add(json!({ "metrics": [rate, duration] })).is_some(),
@@ -315,7 +315,9 @@ impl Setting<'_> {
                 json!({ "apiVersion": resource.api_version(), "kind": resource.kind, "name": name }),
             ),
         ];
-        let scaler = self.autoscaler().filter(|_| self.kind.has_replicas());
+        let scaler = self
+            .autoscaler()
+            .filter(|_| self.kind.sides().has_replicas());
         spec.extend(scaler.map(|it| ("autoscalerRef", json!({ "apiVersion": it.kind.api_version(), "kind": it.kind.kind, "name": it.name }))));
         spec.extend(way.reference);
         spec.extend(apex.as_ref().map(|apex| {
@@ -336,7 +338,7 @@ impl Setting<'_> {
         if !takes_requests {
             advice.push("The app has no Service, so Serin has no requests to judge. Until you add a MetricTemplate or a webhook, any revision whose pods get ready is promoted.".into());
         }
-        if let Some(apex) = apex.filter(|_| self.kind.is_copied()) {
+        if let Some(apex) = apex.filter(|_| self.kind.sides().copies_pods()) {
             let primary = self.pods.selector.of_primary();
             advice.push(format!(
                 "If Git or Helm applies Service {}, change its selector there to {}: {} once this Canary is Initialized.",

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use crate::api::{Loss, LossReason};
 use crate::digest;
 use crate::json::items;
-use crate::object::Kind;
+use crate::object::{Kind, PRIMARY_SUFFIX};
 use crate::plan::{Conventions, Plan};
 use crate::workload::{OWNER_LABEL, Workload};
 
@@ -189,7 +189,9 @@ impl Selecting {
         let purpose = match kind {
             // Clients call it by name, so no other can stand in for it.
             Kind::SERVICE => name.clone(),
-            NETWORK_POLICY => digest::of_bytes(spec.to_string().replace("-primary", "").as_bytes()),
+            NETWORK_POLICY => {
+                digest::of_bytes(spec.to_string().replace(PRIMARY_SUFFIX, "").as_bytes())
+            }
             _ => String::new(),
         };
         let selecting = Self {

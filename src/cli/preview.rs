@@ -13,8 +13,8 @@ use crate::json;
 use crate::object::{Kind, Object};
 use crate::plan::{Plan, Routing, Settings};
 use crate::view::{Style, Tone};
-use crate::workload::kinds::Scaling;
 use crate::workload::kinds::in_place::{Split, Target};
+use crate::workload::sides::Scaling;
 use crate::workload::{Owner, PodSet, REVISION_KEY, Revision, Snapshot, autoscaler};
 
 #[derive(Serialize)]
@@ -141,7 +141,7 @@ pub async fn of(
     preview
         .changes
         .push(Change::new(Some(&before), &adopted_target(plan, &target)));
-    if kind.is_copied() {
+    if kind.sides().copies_pods() {
         let snapshot = Snapshot {
             revision: Revision::new(holding.workload.side.template.clone(), [].into()),
             selector: holding.workload.selector.clone(),
@@ -200,11 +200,8 @@ pub async fn of(
 }
 
 fn adopted_target(plan: &Plan, target: &DynamicObject) -> Object {
-    let (driver, mut object) = (
-        plan.target_kind.driver(),
-        Object::of(plan.target_kind.into(), target),
-    );
-    if let Some(in_place) = driver.in_place {
+    let mut object = Object::of(plan.target_kind.into(), target);
+    if let Some(in_place) = plan.sides().in_place() {
         let held = Target::new(
             object,
             target.metadata.generation.unwrap_or_default(),
@@ -219,7 +216,7 @@ fn adopted_target(plan: &Plan, target: &DynamicObject) -> Object {
         );
         return in_place.amended(held, &[], Some(split), |notes| notes.promote(&id));
     }
-    match driver.scaling {
+    match plan.sides().scaling() {
         Scaling::Replicas => json::set(&mut object.spec, "replicas", 0.into()),
         Scaling::Switch(switch) => json_patch::merge(&mut object.spec, &switch(false)["spec"]),
         Scaling::Ordinals | Scaling::Fixed => {}

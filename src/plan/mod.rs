@@ -45,6 +45,7 @@ pub use crate::api::spec_error::SpecError;
 use crate::api::{CanarySpec, OnUnschedulable, RouteRef, ServiceSpec, TargetKind};
 pub use crate::guard::{Guard, Tolerance};
 use crate::json;
+use crate::object::primary_name;
 use crate::text::excerpt;
 
 /// A Canary that can run.
@@ -54,8 +55,7 @@ pub struct Plan {
     pub namespace: String,
     pub target: String,
     pub target_kind: TargetKind,
-    /// Both sides are parts of the target, and no copy of it is made.
-    pub is_in_place: bool,
+
     /// The name of the Service that clients call.
     pub apex: String,
     pub provider: Provider,
@@ -108,16 +108,8 @@ impl Plan {
         self.hooks.iter().filter(move |hook| hook.kind == kind)
     }
 
-    /// If the plan [is in place](Self::is_in_place), no object can have this name.
-    pub fn primary_name(&self) -> String {
-        match self.is_in_place {
-            true => format!("{} (primary)", self.target),
-            false => format!("{}-primary", self.target),
-        }
-    }
-
     pub fn primary_service(&self) -> String {
-        format!("{}-primary", self.apex)
+        primary_name(&self.apex)
     }
 
     pub fn canary_service(&self) -> String {

@@ -83,7 +83,7 @@ impl<'a> Context<'a> {
     }
 
     pub fn primary(&self) -> Result<&'a Side, String> {
-        (self.observed.primary).require(self.plan.target_kind, &self.plan.primary_name())
+        (self.observed.primary).require(self.plan.target_kind, &self.plan.primary_title())
     }
 
     /// Spends the budget of `wait`, and fails once it is gone. Without `answer`, the last one stands.

@@ -96,7 +96,7 @@ fn series(plan: &Plan, side: &Measured) -> Vec<Source> {
         "and"
     };
     // The primary's pods of a target that is released in place have no names of their own.
-    let filter = (!plan.is_in_place).then(|| format!("{operator} {primary}"));
+    let filter = (!plan.sides().is_in_place()).then(|| format!("{operator} {primary}"));
     vec![Source {
         filter,
         ..series.into()

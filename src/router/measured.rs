@@ -16,7 +16,7 @@ impl Measured {
     pub fn of(plan: &Plan, role: Role) -> Self {
         let (workload, service) = match role {
             Role::Canary => (plan.target.clone(), plan.canary_service()),
-            Role::Primary if plan.is_in_place => (plan.target.clone(), plan.primary_service()),
+
             Role::Primary => (plan.primary_name(), plan.primary_service()),
         };
         Self {

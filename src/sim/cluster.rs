@@ -461,7 +461,11 @@ impl Cluster {
         }
         let (kind, nodes) = (self.target.as_ref())
             .map_or_else(Default::default, |target| (target.kind, target.nodes));
-        let nodes = if kind.has_replicas() { 1 } else { nodes };
+        let nodes = if kind.sides().has_replicas() {
+            1
+        } else {
+            nodes
+        };
         let new =
             || Deployment::new(Role::Primary, release, nodes, Strategy::default()).of_kind(kind);
         let primary = self.primary.get_or_insert_with(new);

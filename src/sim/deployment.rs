@@ -10,7 +10,7 @@ use crate::api::TargetKind;
 use crate::time::Timestamp;
 pub use crate::workload::Role;
 use crate::workload::diagnosis::{Diagnosis, PodAge, Trouble};
-use crate::workload::kinds::Scaling;
+use crate::workload::sides::Scaling;
 use crate::workload::{Ports, Side, Strategy};
 
 /// How long Kubernetes takes to notice a new spec.
@@ -97,7 +97,7 @@ impl Deployment {
     }
 
     pub fn scale(&mut self, replicas: u32) {
-        let replicas = match self.kind.driver().scaling {
+        let replicas = match self.kind.sides().scaling() {
             Scaling::Replicas | Scaling::Ordinals => replicas,
             Scaling::Switch(_) if replicas == 0 && self.role == Role::Canary => 0,
             Scaling::Switch(_) => self.nodes,

@@ -42,7 +42,7 @@ impl Metric {
 /// Why a built-in metric would count the primary's requests as the canary's, and so hide its errors.
 pub fn mixed_sides(plan: &Plan, settings: &Settings) -> Option<SpecError> {
     let mut builtin = (plan.metrics.iter()).filter(|metric| Builtin::named(&metric.name).is_some());
-    if plan.is_in_place {
+    if plan.sides().is_in_place() {
         let is_of_both = |metric: &&Metric| matches!(&metric.source, MetricSource::Query { query, .. } if !query.contains(CANARY_MARK) && !query.contains("canary"));
         let problem = format!(
             "{} counts the requests of all pods of the {}, so the primary's dilute the canary's; use a \

@@ -103,7 +103,7 @@ impl Plan {
             },
             target,
             target_kind: kind,
-            is_in_place: kind.in_place().is_some(),
+
             provider,
             router_options: settings.routers.clone(),
             mesh: mesh.map(str::to_owned),

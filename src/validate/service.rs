@@ -5,11 +5,12 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use super::Warning;
 use super::values::{LONGEST_LABEL, is_label, label, within};
 use crate::api::{CanarySpec, PortProtocol, ServicePort, ServiceSpec};
+use crate::object::PRIMARY_SUFFIX;
 use crate::plan::SpecError;
 use crate::text::quoted;
 use crate::workload::services::DEFAULT_PORT_NAME;
 
-const LONGEST_APEX: usize = LONGEST_LABEL - "-primary".len();
+const LONGEST_APEX: usize = LONGEST_LABEL - PRIMARY_SUFFIX.len();
 const LONGEST_CONTAINER_PORT_NAME: usize = 15;
 
 pub fn validated(spec: &CanarySpec) -> Result<ServiceSpec, SpecError> {

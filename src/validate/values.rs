@@ -8,6 +8,7 @@ use url::Url;
 
 use crate::api::{NamespacedRef, non_empty};
 use crate::messages::parse_url;
+use crate::object::PRIMARY_SUFFIX;
 use crate::plan::SpecError;
 use crate::text::{excerpt, quoted};
 
@@ -88,7 +89,7 @@ pub fn object_name(field: &str, name: &str) -> Result<String, SpecError> {
 
 /// The name of an object whose copy has `-primary` appended.
 pub fn copied_name(field: &str, name: &str) -> Result<String, SpecError> {
-    subdomain(field, name, LONGEST_OBJECT_NAME - "-primary".len())
+    subdomain(field, name, LONGEST_OBJECT_NAME - PRIMARY_SUFFIX.len())
 }
 
 fn subdomain(field: &str, name: &str, longest: usize) -> Result<String, SpecError> {

@@ -9,7 +9,7 @@ use crate::plan::{Autoscaler, Plan, Provider, SpecError};
 /// The provider to work by, if the target's kind can do with the chosen one.
 pub fn fitted_provider(spec: &CanarySpec, provider: Provider) -> Result<Provider, SpecError> {
     let kind = spec.target_ref.resolved_kind();
-    let is_divided = kind.divides_ordinals();
+    let is_divided = kind.sides().divides_ordinals();
     let refuse = |field, problem: &str| Err(SpecError::new(field, problem));
     match (provider, kind == TargetKind::KnativeService) {
         _ if spec.target_ref.kind == TargetKind::KnativeService => refuse(
@@ -27,7 +27,7 @@ pub fn fitted_provider(spec: &CanarySpec, provider: Provider) -> Result<Provider
         ),
         // Its Services select the pods of both sides whatever Serin does.
         (Provider::Kubernetes, _) if is_divided => Ok(Provider::Replicas),
-        (Provider::Replicas, _) if !kind.has_replicas() && !is_divided => refuse(
+        (Provider::Replicas, _) if !kind.sides().has_replicas() && !is_divided => refuse(
             "spec.provider",
             &format!(
                 "a {kind} has no replicas to share out; choose another provider, such as kubernetes"
@@ -39,7 +39,7 @@ pub fn fitted_provider(spec: &CanarySpec, provider: Provider) -> Result<Provider
 
 pub fn planned_autoscaler(spec: &CanarySpec) -> Result<Option<Autoscaler>, SpecError> {
     let reference = spec.autoscaler_ref.as_ref();
-    let reference = reference.filter(|_| spec.target_ref.resolved_kind().has_replicas());
+    let reference = reference.filter(|_| spec.target_ref.resolved_kind().sides().has_replicas());
     reference.map(autoscaler).transpose()
 }
 
@@ -79,10 +79,13 @@ pub fn warnings(plan: &Plan, spec: &CanarySpec) -> Vec<Warning> {
     let is_apex = kind.is_apex();
     let is_renamed = non_empty(&plan.service.name).is_some_and(|name| name != plan.target);
     let unused = [
-        ("autoscalerRef", scaler.is_some() && !plan.is_scalable()),
+        (
+            "autoscalerRef",
+            scaler.is_some() && !plan.sides().has_replicas(),
+        ),
         (
             "onUnschedulable",
-            plan.on_unschedulable != OnUnschedulable::Wait && !plan.is_scalable(),
+            plan.on_unschedulable != OnUnschedulable::Wait && !plan.sides().has_replicas(),
         ),
         ("service", spec.service.is_some() && !plan.has_service),
         ("failFast", plan.fail_fast && is_apex),

@@ -234,7 +234,7 @@ fn steps(plan: &Plan) -> Vec<StepRow> {
             step(weight, description)
         })
     };
-    let (interval, primary) = (human(plan.interval), plan.primary_name());
+    let (interval, primary) = (human(plan.interval), plan.primary_title());
     let mut steps: Vec<_> = hooks(HookKind::ConfirmRollout, 0).collect();
     steps.push(step(0, format!("Start the new pods of {}", plan.target)));
     steps.extend(hooks(HookKind::PreRollout, 0));

@@ -11,6 +11,7 @@ use super::{Invocation, overdue};
 use crate::api::{
     COMMAND_ANNOTATION, CanaryRequests, Command, Phase, Reason, TargetKind, Verb, release_command,
 };
+use crate::object::primary_name;
 use crate::plan::Provider;
 use crate::rollout::{HEARTBEAT, Subject};
 use crate::time::Timestamp;
@@ -213,7 +214,7 @@ impl Kubectl<'_> {
             let replicas = format!("--replicas {replicas}");
             self.run("scale", "deployment", name, &replicas)
         };
-        let primary = format!("{target}-primary");
+        let primary = primary_name(target);
         [
             Remedy {
                 command: scale(&primary, all),

@@ -75,7 +75,7 @@ impl From<DynamicObject> for StoredCanary {
                 .filter(|_| object.finalizers().iter().any(|name| name == FINALIZER))
                 .map(Timestamp::from),
             can_undo: !TargetKind::deserialize(&object.data["spec"]["targetRef"]["kind"])
-                .is_ok_and(TargetKind::divides_ordinals),
+                .is_ok_and(|kind: TargetKind| kind.sides().undo_obstacle().is_some()),
         }
     }
 }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::keda;
 pub use super::keda::{PAUSE_ANNOTATION, pause};
 use crate::api::AutoscalerKind;
-use crate::object::{Object, unclaimed};
+use crate::object::{Object, primary_name, unclaimed};
 use crate::plan::{Autoscaler, Plan};
 
 /// The replica counts that an autoscaler allows while there is load.
@@ -43,10 +43,6 @@ impl Range {
     pub fn fit(self, replicas: u32) -> u32 {
         replicas.max(self.min).min(self.max)
     }
-}
-
-pub fn primary_name(source: &str) -> String {
-    format!("{source}-primary")
 }
 
 /// How a rollout narrows the bounds of the primary's autoscaler.

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::Conventions;
-use crate::object::Kind;
+use crate::object::{Kind, primary_name};
 use crate::{digest, json};
 
 const TRACKING_ANNOTATION: &str = "flagger.app/config-tracking";
@@ -50,7 +50,7 @@ impl ConfigRef {
     }
 
     pub fn flaggers_copy_name(&self) -> String {
-        format!("{}-primary", self.name())
+        primary_name(self.name())
     }
 
     /// A copy is per Canary and content, so that no Canary changes the config of another's primary.

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::{Map, Value, json};
 
 use super::autoscaler::{Hold, Range};
-use crate::object::unclaimed;
+use crate::object::{PRIMARY_SUFFIX, unclaimed};
 use crate::plan::{Autoscaler, Plan};
 
 /// KEDA scales to this number, and then leaves the workload alone.
@@ -45,7 +45,7 @@ pub(super) fn retarget(spec: &mut Members, plan: &Plan, autoscaler: &Autoscaler)
     }
     let advanced = spec.get_mut("advanced");
     match advanced.and_then(|all| all.pointer_mut("/horizontalPodAutoscalerConfig/name")) {
-        Some(Value::String(name)) if !name.is_empty() => name.push_str("-primary"),
+        Some(Value::String(name)) if !name.is_empty() => name.push_str(PRIMARY_SUFFIX),
         _ => {}
     }
     let triggers = spec.get_mut("triggers").and_then(Value::as_array_mut);
@@ -77,7 +77,7 @@ pub(crate) fn about_primary(query: &str, target: &str) -> String {
     let (mut rewritten, mut copied) = (String::new(), 0);
     for (start, _) in query.match_indices(target) {
         let (before, after) = (&query[..start], &query[start + target.len()..]);
-        let side = ["-canary", "-primary"]
+        let side = ["-canary", PRIMARY_SUFFIX]
             .into_iter()
             .find(|side| after.starts_with(side));
         let side = side.unwrap_or_default();

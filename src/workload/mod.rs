@@ -19,6 +19,7 @@ mod revision;
 mod selector;
 pub mod services;
 mod side;
+pub(crate) mod sides;
 mod snapshot;
 mod template;
 pub(crate) use self::keda::about_primary;

@@ -275,7 +275,7 @@ impl PodSet {
         if self.spec.selector != selector.whole {
             (self.spec.template).stay_selected(&self.spec.selector, &before);
         }
-        let replicas = replicas.filter(|_| self.kind.has_replicas());
+        let replicas = replicas.filter(|_| self.kind.sides().has_replicas());
         self.spec.replicas = replicas.or(self.spec.replicas);
         if let Some(target) = target {
             for name in SETTINGS {

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::Conventions;
 use super::owner::LONGEST_LABEL_VALUE;
 use crate::digest;
+use crate::object::primary_name;
 
 /// A workload's whole selector. The primary's differs from the target's in one label.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -58,7 +59,7 @@ impl Selector {
 
     /// A value too long for the suffix loses its end, and a hash keeps it apart from similar ones.
     pub(super) fn primary_value(&self) -> String {
-        let whole = format!("{}-primary", self.value);
+        let whole = primary_name(&self.value);
         if whole.len() <= LONGEST_LABEL_VALUE {
             return whole;
         }

@@ -12,7 +12,7 @@ use super::redaction::written_credential;
 use super::selector::rename;
 use super::{Ports, REVISION_KEY, RevisionId, Selector};
 use crate::digest;
-use crate::object::is_flux_key;
+use crate::object::{PRIMARY_SUFFIX, is_flux_key};
 
 /// Paths below the pod spec, where `*` is each item of a list, and the member that holds the name.
 const CONFIG_MAP_USES: [(&str, &str); 6] = [
@@ -270,7 +270,7 @@ impl PodTemplate {
         }
         let (used, mut copies) = (target.configs(), BTreeMap::new());
         each_config(&mut spec, |config, name, _| {
-            let original = name.strip_suffix("-primary").map(String::from);
+            let original = name.strip_suffix(PRIMARY_SUFFIX).map(String::from);
             if let Some(original) = original.filter(|_| !used.contains_key(&config)) {
                 copies.insert(config.renamed(&original), std::mem::replace(name, original));
             }

@@ -73,7 +73,7 @@ fn a_provider_declares_the_kinds_that_it_writes() {
         kinds.extend(rendered.unwanted.iter().map(|(kind, _)| kind));
         kinds.dedup();
         // A Knative Service is its own route.
-        kinds.extend(plan.is_in_place.then(|| Kind::from(plan.target_kind)));
+        kinds.extend((plan.primary_name() == plan.target).then(|| Kind::from(plan.target_kind)));
         assert_eq!(kinds, plan.provider.kinds());
     }
 }

@@ -104,7 +104,7 @@ async fn losses_of(
 ) -> Result<Vec<Loss>, Error> {
     let mut losses = Vec::new();
     let kind = Kind::from(plan.target_kind);
-    if let Some(driver) = plan.target_kind.in_place()
+    if let Some(driver) = plan.sides().in_place()
         && let Some(target) = lookup.object(kind, &plan.namespace, &plan.target).await?
     {
         let (generation, status) = (
@@ -124,7 +124,7 @@ async fn losses_of(
         } = app_state(lookup, plan, settings).await?;
         losses.extend(app.unusable_routes(plan, lookup.client.is_some()));
         losses.extend(app.overwritten(plan).into_iter().filter(|_| !is_adopted));
-        if plan.target_kind.is_copied() {
+        if plan.sides().copies_pods() {
             let index = lookup
                 .selecting(&plan.namespace, &settings.workloads)
                 .await?;
@@ -178,7 +178,7 @@ pub async fn remarks(
     if !is_live {
         remarks.extend(unchecked_app(lookup, plan));
         remarks.extend(applied_target(lookup, plan));
-        if let Some(app) = app.filter(|_| plan.target_kind.is_copied()) {
+        if let Some(app) = app.filter(|_| plan.sides().copies_pods()) {
             remarks.extend(applied_apex(lookup, canary, plan, settings, &app.target).await?);
         }
     }
@@ -199,7 +199,7 @@ fn unchecked_app(lookup: &Lookup<'_>, plan: &Plan) -> Option<Remark> {
 
 /// A field of the target's manifest that Serin writes, so that each apply would undo its work.
 fn applied_target(lookup: &Lookup<'_>, plan: &Plan) -> Option<Remark> {
-    let field = plan.target_kind.in_place()?.written_field;
+    let field = plan.sides().in_place()?.written_field;
     let target = lookup.given(plan.target_kind.into(), &plan.namespace, &plan.target)?;
     target.data.pointer(field)?;
     let problem = format!(

@@ -20,7 +20,7 @@ use crate::workload::{
 /// The target serves again.
 pub async fn dismantle(reader: &mut Reader, subject: &Subject<'_>) -> Result {
     let &Subject { plan, owner, .. } = subject;
-    if let Some(driver) = plan.target_kind.in_place() {
+    if let Some(driver) = plan.sides().in_place() {
         let target = in_place::target(reader, plan, driver).await;
         let (target, _) = target.require(plan.target_kind, &plan.target)?;
         if target.notes.primary.is_some() && !(driver.is_settled)(target) {
@@ -79,18 +79,15 @@ pub async fn leave(reader: &mut Reader, subject: &Subject<'_>, note: &str) -> Re
         (kube.orphan(&reader.key(Kind::CANARY, &owner.name), &owner.uid)).await?;
     }
     let mut annotations = json!({ LEFT_ANNOTATION: note });
-    let mut key = reader.key(plan.target_kind.into(), &plan.target);
-    if !plan.is_in_place {
-        key.name = plan.primary_name();
-    }
-    if plan.target_kind.is_copied() {
+    let key = reader.key(plan.target_kind.into(), &plan.primary_name());
+    if plan.sides().copies_pods() {
         // So that the next Canary knows which revision was rejected, even without a Service.
         let point = subject.body.annotations.get(RESTORE_POINT_ANNOTATION);
         annotations[RESTORE_POINT_ANNOTATION] = json!(point);
     }
     let is_ours = (reader.read_own(key.kind, &key.name, owner).await.found()).is_some();
     let patch = Patch::Merge(json!({ "metadata": { "annotations": annotations } }));
-    if (is_ours || plan.is_in_place)
+    if (is_ours || plan.sides().is_in_place())
         && let Err(error) = kube.patch(&key, &patch).await
     {
         warn!(%error, "the primary stays without its note");

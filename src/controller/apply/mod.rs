@@ -16,11 +16,11 @@ use super::cache::summary;
 use super::client::{Error, Kube, Result, sharing};
 use super::observe::{Reader, Subject, in_place};
 use crate::api::{AutoscalerKind, Reason};
-use crate::object::Kind;
+use crate::object::{Kind, PRIMARY_SUFFIX};
 use crate::rollout::{Action, Desired, Event, Seen};
 use crate::router::Routing;
-use crate::workload::kinds::Scaling;
 use crate::workload::kinds::in_place::Notes;
+use crate::workload::sides::Scaling;
 use crate::workload::{PodSet, RESTORE_POINT_ANNOTATION, RevisionId, Snapshot};
 
 /// Writes are independent, so that one that fails does not keep traffic from being withdrawn.
@@ -108,7 +108,7 @@ impl<'a> Writer<'a> {
         let plan = self.subject.plan;
         let target = (plan.target_kind.into(), &plan.target);
         let scaler = plan.autoscaler.iter().map(|it| (it.kind.into(), &it.name));
-        for (kind, name) in scaler.chain(plan.target_kind.is_copied().then_some(target)) {
+        for (kind, name) in scaler.chain(plan.sides().copies_pods().then_some(target)) {
             if let Seen::Found(live) = self.reader.read(kind, name).await
                 && live.managers.include_serin()
             {
@@ -163,7 +163,7 @@ impl<'a> Writer<'a> {
                 ticket::post(self.reader, self.subject.owner, wanted.as_deref()).await
             }
             Action::DropScaler(kind, name) => {
-                let source = name.strip_suffix("-primary");
+                let source = name.strip_suffix(PRIMARY_SUFFIX);
                 if let Some(source) = source.filter(|_| *kind == AutoscalerKind::ScaledObject) {
                     scaler::pause(self.reader, source, None).await.transpose()?;
                 }
@@ -177,7 +177,7 @@ impl<'a> Writer<'a> {
             Action::ScaleTarget(replicas) => {
                 let plan = self.subject.plan;
                 let key = self.reader.key(plan.target_kind.into(), &plan.target);
-                match plan.target_kind.driver().scaling {
+                match plan.sides().scaling() {
                     Scaling::Replicas => self.kube.scale(&key, *replicas).await,
                     Scaling::Switch(switch) => {
                         let patch = Patch::Merge(switch(*replicas > 0));
@@ -216,7 +216,7 @@ impl<'a> Writer<'a> {
     ) -> Result {
         let &Subject { plan, owner, .. } = self.subject;
         let kind = plan.target_kind;
-        if plan.is_in_place {
+        if plan.sides().is_in_place() {
             return self.amend_target(|notes| notes.promote(revision)).await;
         }
         if !kind.runs_pods() {

@@ -9,9 +9,9 @@ use crate::controller::cache::summary::{Body, Summary};
 use crate::controller::client::Result;
 use crate::controller::observe::{Reader, Subject, route_objects};
 use crate::json;
-use crate::object::Kind;
+use crate::object::{Kind, primary_name};
 use crate::rollout::Seen;
-use crate::workload::{LEFT_ANNOTATION, RESTORE_POINT_ANNOTATION, Snapshot, autoscaler};
+use crate::workload::{LEFT_ANNOTATION, RESTORE_POINT_ANNOTATION, Snapshot};
 
 /// The primary, if it is a copy, and the snapshots.
 pub fn workload_objects(subject: &Subject<'_>) -> Vec<(Kind, String)> {
@@ -19,14 +19,14 @@ pub fn workload_objects(subject: &Subject<'_>) -> Vec<(Kind, String)> {
     let snapshots = subject.memory.snapshots().iter();
     let snapshots = snapshots.map(|id| (Kind::SNAPSHOT, Snapshot::name(&subject.owner.name, id)));
     let primary = (plan.target_kind.into(), plan.primary_name());
-    let primary = plan.target_kind.is_copied().then_some(primary);
+    let primary = plan.sides().copies_pods().then_some(primary);
     primary.into_iter().chain(snapshots).collect()
 }
 
 /// The primary's autoscalers: the one of the spec, and one that is yet to be deleted.
 pub fn scalers(subject: &Subject<'_>) -> Vec<(Kind, String)> {
     let planned = subject.plan.autoscaler.iter();
-    let planned = planned.map(|it| (it.kind.into(), autoscaler::primary_name(&it.name)));
+    let planned = planned.map(|it| (it.kind.into(), primary_name(&it.name)));
     let former = subject.memory.former_scaler(subject.plan);
     planned
         .chain(former.map(|(kind, name)| (kind.into(), name.into())))

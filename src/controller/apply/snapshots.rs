@@ -90,7 +90,7 @@ pub async fn mend(reader: &Reader, subject: &Subject<'_>, id: &RevisionId) -> Re
     {
         return store(reader, subject, &summary::snapshot(&stored)?, contents).await;
     }
-    if plan.is_in_place {
+    if plan.sides().is_in_place() {
         // The target's own kind keeps the template, so a snapshot only has to exist.
         let Some(Ok(target)) = reader.holding(plan.target_kind, &plan.target).await? else {
             return Ok(());

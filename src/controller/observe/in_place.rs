@@ -80,7 +80,7 @@ pub async fn amended(
     routing: Option<Routing>,
     change: impl FnOnce(&mut Notes),
 ) -> Option<Generated> {
-    let (driver, memory) = (subject.plan.target_kind.in_place()?, subject.memory);
+    let (driver, memory) = (subject.plan.sides().in_place()?, subject.memory);
     let Seen::Found((target, live)) = Box::pin(target(reader, subject.plan, driver)).await else {
         return None;
     };

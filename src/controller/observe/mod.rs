@@ -88,7 +88,7 @@ pub async fn observe(
     let primary = reader.primary(plan, owner).await;
     let (route, route_status) = Box::pin(network::route(reader, subject)).await;
     let survey = Box::pin(survey::survey(reader, subject, target.found())).await;
-    let misplaced_pod = match plan.target_kind.in_place() {
+    let misplaced_pod = match plan.sides().in_place() {
         Some(driver) => in_place::sides(reader, plan, driver)
             .await
             .found()
@@ -134,7 +134,7 @@ async fn restore_point_of_primary(
     let &Subject { plan, owner, .. } = subject;
     let primary = (plan.target_kind.into(), plan.primary_name());
     let service = (Kind::SERVICE, plan.primary_service());
-    let places = (plan.target_kind.is_copied().then_some(primary).into_iter())
+    let places = (plan.sides().copies_pods().then_some(primary).into_iter())
         .chain(plan.has_service.then_some(service));
     // What has only an earlier Canary and target of these names as owners is about to be collected.
     let is_present =

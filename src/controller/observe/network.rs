@@ -154,15 +154,15 @@ pub async fn read(
     // A route to a missing Service is refused, which would block the release that mends the primary.
     let lost_primary = target
         .found()
-        .filter(|_| primary.is_missing() && routing.is_some() && !plan.is_in_place);
+        .filter(|_| primary.is_missing() && routing.is_some() && !plan.sides().is_in_place());
     let stand_in = lost_primary.map(Workload::as_primary);
     let (target, primary) = (target.found(), primary.found().or(stand_in.as_ref()));
     // Peers may find each other by a StatefulSet's Service, so that one goes on selecting them all.
     let all_pods = target
-        .filter(|_| plan.is_in_place)
+        .filter(|_| plan.sides().is_in_place())
         .map(Workload::of_any_revision);
     let behind_apex = match routing {
-        Some(_) if plan.is_in_place => all_pods.as_ref(),
+        Some(_) if plan.sides().is_in_place() => all_pods.as_ref(),
         Some(routing) if subject.memory.apex_leads_to_target(plan, routing) => target,
         Some(_) => primary,
         None => None,
@@ -199,7 +199,7 @@ pub async fn read(
             _ if !plan.has_service => None,
             // A newer revision must not inherit the traffic of the one before.
             Some(_)
-                if plan.is_in_place
+                if plan.sides().is_in_place()
                     && role == Role::Canary
                     && subject.memory.canary_has_traffic() =>
             {
@@ -339,7 +339,7 @@ pub async fn remains(
         };
         let is_service = object.kind == Kind::SERVICE;
         let object = match target.found() {
-            _ if let Some(driver) = plan.target_kind.in_place()
+            _ if let Some(driver) = plan.sides().in_place()
                 && object.kind == plan.target_kind.into() =>
             {
                 driver.released(object)

@@ -18,7 +18,7 @@ pub async fn survey(
 ) -> Survey {
     let (plan, memory) = (subject.plan, subject.memory);
     let mut objections = Vec::new();
-    if let Some(driver) = plan.target_kind.in_place().filter(|_| memory.is_idle()) {
+    if let Some(driver) = plan.sides().in_place().filter(|_| memory.is_idle()) {
         let held = in_place::target(reader, plan, driver).await;
         objections.extend(held.found().and_then(|(held, _)| (driver.objection)(held)));
     }
@@ -75,7 +75,7 @@ async fn overwritten(reader: &mut Reader, subject: &Subject<'_>, target: &Worklo
             .object(Kind::SERVICE, &name)
             .filter(|_| live.is_users())
         {
-            let target = &match plan.is_in_place {
+            let target = &match plan.sides().is_in_place() {
                 true => target.of_any_revision(),
                 false => target.clone(),
             };
@@ -93,7 +93,7 @@ async fn stranded(
 ) -> Result<Vec<Loss>, String> {
     let plan = subject.plan;
     let mut objects = Vec::new();
-    for kind in selectors::kinds().filter(|_| plan.target_kind.is_copied()) {
+    for kind in selectors::kinds().filter(|_| plan.sides().copies_pods()) {
         if reader.is_offered(kind).await? {
             for topic in selectors::topics(plan, target) {
                 objects.extend(reader.related(kind, &related::topic(kind, topic)).await?);

@@ -14,7 +14,7 @@ use crate::workload::{Owner, PodSet, Side, Workload, service_target};
 
 impl Reader {
     pub async fn target(&mut self, plan: &Plan) -> Seen<Workload> {
-        if let Some(driver) = plan.target_kind.in_place() {
+        if let Some(driver) = plan.sides().in_place() {
             return in_place::sides(self, plan, driver)
                 .await
                 .and_then(|sides| Seen::Found(sides.canary));
@@ -31,9 +31,17 @@ impl Reader {
         })
     }
 
+    /// The object that is the primary, whoever made it. A primary within the target has none.
+    pub async fn primary_copy(&mut self, plan: &Plan) -> Seen<Arc<Summary>> {
+        match plan.primary_copy() {
+            Some(name) => self.read(plan.target_kind.into(), &name).await,
+            None => Seen::Missing,
+        }
+    }
+
     pub async fn primary(&mut self, plan: &Plan, owner: &Owner) -> Seen<Workload> {
         let (kind, name) = (plan.target_kind, plan.primary_name());
-        if let Some(driver) = kind.in_place() {
+        if let Some(driver) = plan.sides().in_place() {
             return in_place::sides(self, plan, driver)
                 .await
                 .and_then(|sides| sides.primary.map_or(Seen::Missing, Seen::Found));
@@ -84,9 +92,9 @@ impl Reader {
         let Seen::Found(workload) = seen else {
             return seen.and_then(|_| Seen::Missing);
         };
-        let name = if plan.is_in_place { &plan.target } else { name };
+
         let (key, mut side) = (self.key(plan.target_kind.into(), name), workload.side);
-        if plan.is_scalable() {
+        if plan.sides().has_replicas() {
             // While that cannot be told, it is safer to leave its replicas alone.
             side.is_autoscaled = !(self.related(Kind::AUTOSCALER, &key).await)
                 .is_ok_and(|scalers| scalers.is_empty());

@@ -22,7 +22,7 @@ pub async fn admit_target(
         let problem = format!("{kind} {name} was made for Canary {maker}; name your own workload");
         return Err(SpecError::new(FIELD, problem));
     }
-    let primary = reader.read(kind.into(), &plan.primary_name()).await;
+    let primary = reader.primary_copy(plan).await;
     let primary = primary.found();
     if primary.is_some_and(|primary| primary.is_made_for(owner)) {
         return Ok(());

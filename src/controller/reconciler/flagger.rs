@@ -31,10 +31,7 @@ impl Reconciler {
         } = subject;
         let has_state = memory.status().state.is_some();
         self.has_been_ours |= has_state;
-        let primary = self
-            .reader
-            .read(plan.target_kind.into(), &plan.primary_name())
-            .await;
+        let primary = self.reader.primary_copy(plan).await;
         let primary = primary.found();
         let stamp = || Timestamp::deserialize(&body.status["lastTransitionTime"]).ok();
         let wrote = canary

@@ -11,7 +11,7 @@ use crate::api::PodSide;
 use crate::controller::cache::{Key, pods};
 use crate::controller::client::Result;
 use crate::json::items;
-use crate::object::Kind;
+use crate::object::{Kind, primary_name};
 use crate::rollout::recording::LOG_LINES;
 use crate::workload::redaction::{Quote, Untrusted};
 
@@ -40,7 +40,7 @@ pub async fn read(
     let key = Key::new(Kind::POD, namespace, target);
     let listed = kube.send("list each", &key, api.list(&params)).await?;
     // Another workload's pods may have the same labels, and their logs are not this Canary's.
-    let own = [target.to_owned(), format!("{target}-primary")];
+    let own = [target.to_owned(), primary_name(target)];
     let is_own =
         |pod: &&DynamicObject| pods::workload_of(pod).is_some_and(|(of, _)| own.contains(&of.name));
     let crashed = listed.iter().filter(is_own);

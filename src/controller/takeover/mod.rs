@@ -67,7 +67,7 @@ pub async fn preview(
     };
     Ok(match survey(&kube, plan, (&body, None)).await? {
         Some(found) => (found.inheritance).consequence(&found.inheritance.assessment(plan), plan),
-        None if plan.is_in_place => format!(
+        None if plan.sides().is_in_place() => format!(
             "The latest revision of {} becomes the primary, once it has all traffic.",
             plan.target
         ),

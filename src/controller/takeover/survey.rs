@@ -52,7 +52,10 @@ pub async fn survey(
     (canary, wrote): (&CanaryBody, Option<Timestamp>),
 ) -> Result<Option<Survey>> {
     let surveyor = Surveyor { kube, plan };
-    let Some(primary) = surveyor.side(&plan.primary_name()).await? else {
+    let Some(name) = plan.primary_copy() else {
+        return Ok(None);
+    };
+    let Some(primary) = surveyor.side(&name).await? else {
         return Ok(None);
     };
     let target = surveyor.side(&plan.target).await?;

@@ -16,6 +16,7 @@ use super::{Labels, SHORT_BUCKETS};
 use crate::api::{CanaryRequests, Check, Outcome, PastRollout, Phase, Reason};
 use crate::controller::Clock;
 use crate::controller::cache::Key;
+use crate::object::primary_name;
 use crate::plan::Plan;
 use crate::query::builtin::Builtin;
 use crate::rollout::Decision;
@@ -192,7 +193,7 @@ fn encode_flaggers(to: &mut DescriptorEncoder, rows: &[Arc<Row>]) -> fmt::Result
     )?;
     let weights = rows().flat_map(|(target, row)| {
         let sides = [
-            (format!("{target}-primary"), 100 - row.weight),
+            (primary_name(target), 100 - row.weight),
             (target.into(), row.weight),
         ];
         sides.map(|(workload, weight)| {

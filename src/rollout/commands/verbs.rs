@@ -201,7 +201,7 @@ fn force(cx: &Context, state: &mut State, stage: &mut Stage) -> Answer {
     };
     let answer = format!(
         "{opening} {revision} may take the room of every pod of {}, which means downtime.",
-        cx.plan.primary_name()
+        cx.plan.primary_title()
     );
     state.workloads.force(revision);
     Ok(answer)
@@ -261,8 +261,8 @@ fn unpromoted<'a>(cx: &Context<'a>, state: &State, stage: &Stage) -> Result<&'a 
 
 fn undo(cx: &mut Context, state: &mut State, stage: &mut Stage) -> Answer {
     require_verdict(stage)?;
-    if cx.plan.divides_ordinals() {
-        return Err("A StatefulSet runs no earlier revision without an edit of its template; push that revision instead.".into());
+    if let Some(why) = cx.plan.sides().undo_obstacle() {
+        return Err(why.into());
     }
     let earlier = (state.workloads.revisions().promoted_before())
         .ok_or("No revision that was promoted before this one is kept.")?;
@@ -292,7 +292,7 @@ fn reconfigure(cx: &mut Context, state: &mut State, stage: &mut Stage, only: &[S
     let (from, revision) = state.workloads.with_live_config(cx, only)?;
     let answer = format!(
         "Giving {} the live config with its present template, as revision {}.",
-        cx.plan.primary_name(),
+        cx.plan.primary_title(),
         revision.id
     );
     let wanted = Reconfiguration {

@@ -160,7 +160,7 @@ impl Wait {
 
     /// Completes "waiting for".
     pub fn awaited(&self, plan: &Plan) -> String {
-        let (target, primary) = (&plan.target, plan.primary_name());
+        let (target, primary) = (&plan.target, plan.primary_title());
         match self {
             Self::Gate(kind, name) => format!("the {kind} gate \"{name}\" to open"),
             Self::Initialization => format!("{primary} to take over from {target}"),

@@ -11,7 +11,6 @@ use crate::rollout::deadlines::{Pause, Wait};
 use crate::rollout::flow::Flow;
 use crate::rollout::stage::Rollout;
 use crate::time::Timestamp;
-use crate::workload::kinds::Scaling;
 
 struct Hold {
     status: Box<HoldStatus>,
@@ -107,9 +106,7 @@ impl Policies {
                 .target
                 .found()
                 .is_some_and(|target| target.desired == 0);
-        is_held
-            && !self.has_stopped_pods
-            && !matches!(cx.plan.target_kind.driver().scaling, Scaling::Fixed)
+        is_held && !self.has_stopped_pods && cx.plan.sides().can_stop_canary()
     }
 
     fn admit(&mut self, cx: &mut Context, rollout: &Rollout, takes: Duration) -> Result<(), Hold> {

@@ -17,7 +17,6 @@ use crate::api::{HoldStatus, Reason};
 use crate::plan::Plan;
 use crate::policy::{self, Place, Ticket};
 use crate::time::Timestamp;
-use crate::workload::kinds::Scaling;
 
 /// A release that was there before the primary died is not plainly its fix, and one restart of a
 /// single pod must not end a freeze.
@@ -149,8 +148,7 @@ impl Policies {
 
     /// For a Canary that no longer asks for pods.
     fn free_place_without_pods(&mut self, cx: &Context) {
-        let has_no_pods = cx.observed.target.is_stopped()
-            || matches!(cx.plan.target_kind.driver().scaling, Scaling::Fixed);
+        let has_no_pods = cx.observed.target.is_stopped() || !cx.plan.sides().can_stop_canary();
         if has_no_pods {
             self.free_place();
         }

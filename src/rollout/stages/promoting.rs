@@ -53,7 +53,7 @@ fn write_primary(cx: &mut Context, state: &mut State, from: Routing) -> Substage
     cx.needs_fresh_read = true;
     state.begin_step(cx);
     state.workloads.promote_latest(cx);
-    let message = format!("Writing the revision to {}.", cx.plan.primary_name());
+    let message = format!("Writing the revision to {}.", cx.plan.primary_title());
     cx.emit(Reason::Promoting, message);
     Substage::Promoting {
         weight: from.weight(),

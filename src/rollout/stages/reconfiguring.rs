@@ -26,7 +26,7 @@ pub fn finish(
     state.workloads.record_promotion(&rollout.revision);
     let message = format!(
         "Gave {} the live content of {}, as revision {}.",
-        cx.plan.primary_name(),
+        cx.plan.primary_title(),
         rollout.changes.configs.join(", "),
         rollout.revision
     );

@@ -6,14 +6,13 @@ use crate::rollout::deadlines::Wait;
 use crate::rollout::flow::Flow;
 use crate::rollout::state::State;
 use crate::workload::Role;
-use crate::workload::kinds::Scaling;
 
 /// Withdraws the canary's traffic, drains it and stops its pods. While the primary cannot serve,
 /// the canary is left running and `without_primary` is spent.
 pub fn retire_canary(cx: &mut Context, state: &mut State, without_primary: Wait) -> Flow {
     state.steer(cx, Routing::PRIMARY);
     if !cx.observed.target.is_stopped() && !state.workloads.primary_serves(cx) {
-        let missing = Err(format!("{} has no ready pod", cx.plan.primary_name()));
+        let missing = Err(format!("{} has no ready pod", cx.plan.primary_title()));
         return (state.workloads).require_pods(cx, without_primary, Role::Primary, missing);
     }
     stop_canary(cx, state)
@@ -25,7 +24,7 @@ pub fn stop_canary(cx: &mut Context, state: &mut State) -> Flow {
     if cx.observed.target.is_stopped() {
         state.workloads.stop_canary(cx);
         state.traffic.await_route(cx)?;
-    } else if matches!(cx.plan.target_kind.driver().scaling, Scaling::Fixed) {
+    } else if !cx.plan.sides().can_stop_canary() {
         state.traffic.await_drain(cx)?;
     } else {
         state.traffic.await_drain(cx)?;

@@ -11,8 +11,8 @@ use crate::rollout::state::State;
 use crate::rollout::status::invalid_spec;
 
 pub fn run(cx: &mut Context, state: &mut State, rollout: &mut Rollout) -> Option<Stage> {
-    // The pods of a StatefulSet can get no other revision than that of its template.
-    let is_cut_short = cx.plan.divides_ordinals()
+    // A promotion that needs the target's template cannot finish once that is replaced.
+    let is_cut_short = !cx.plan.sides().runs_snapshots()
         && rollout.substage.is_written()
         && !state.workloads.primary_is_written(cx);
     let can_be_replaced =

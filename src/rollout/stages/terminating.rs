@@ -17,6 +17,7 @@ use crate::rollout::flow::{Cause, Flow, Halt};
 use crate::rollout::stage::{FinalMessage, Mode, Stage, Termination};
 use crate::rollout::state::State;
 use crate::router::Routing;
+use crate::workload::sides::{HandBack, Milestone};
 
 pub fn begin(cx: &mut Context, state: &mut State, interrupted: &Stage) -> Stage {
     keep_verdict(cx, state, interrupted);
@@ -119,13 +120,17 @@ fn holds_unpromoted_revision(cx: &Context, state: &State) -> bool {
 }
 
 fn must_restore_template(cx: &Context, state: &State) -> bool {
-    cx.plan.is_in_place && holds_unpromoted_revision(cx, state)
+    cx.plan.sides().hand_back() == HandBack::RestoreTemplate && holds_unpromoted_revision(cx, state)
 }
 
 fn hand_back(cx: &mut Context, state: &mut State) -> Flow {
-    if cx.plan.is_in_place {
-        return hand_back_in_place(cx, state);
+    match cx.plan.sides().hand_back() {
+        HandBack::ScaleUp => scale_target_up(cx, state),
+        HandBack::RestoreTemplate => restore_template(cx, state),
     }
+}
+
+fn scale_target_up(cx: &mut Context, state: &mut State) -> Flow {
     if holds_unpromoted_revision(cx, state) {
         let (kind, target) = (cx.plan.target_kind, &cx.plan.target);
         let why = format!("{kind} {target} does not hold the promoted revision.");
@@ -146,8 +151,7 @@ fn hand_back(cx: &mut Context, state: &mut State) -> Flow {
     release_route(cx, state)
 }
 
-/// The primary's pods are the target's own, so only its template can be in the way.
-fn hand_back_in_place(cx: &mut Context, state: &mut State) -> Flow {
+fn restore_template(cx: &mut Context, state: &mut State) -> Flow {
     cx.require(Wait::Finalizer, state.workloads.revisions().live(cx))?;
     if state.workloads.revisions().promoted().is_some() {
         if must_restore_template(cx, state) || state.workloads.needs_restore() {
@@ -192,14 +196,8 @@ fn await_written_primary(cx: &mut Context, state: &State) -> Flow {
 }
 
 fn dismantle(cx: &mut Context) -> Termination {
-    let (primary, target) = (cx.plan.primary_name(), &cx.plan.target);
-    let message = if cx.plan.is_in_place {
-        format!("{target} releases its revisions by itself again.")
-    } else {
-        format!("{target} serves again; deleting {primary}.")
-    };
     cx.needs_fresh_read = true;
-    cx.emit(Reason::Terminated, message);
+    cx.emit(Reason::Terminated, cx.plan.describe(Milestone::HandedBack));
     Termination::Dismantling
 }
 
@@ -214,14 +212,12 @@ fn remove(cx: &mut Context, state: &mut State) -> Termination {
 
 fn leave(cx: &mut Context, state: &mut State, why: FinalMessage) -> Termination {
     state.begin_step(cx);
-    let (primary, target) = (cx.plan.primary_name(), &cx.plan.target);
-    let has_pods = cx.plan.target_kind.is_copied() && cx.observed.target.replicas().is_some();
+    let target = &cx.plan.target;
+    let has_pods = cx.plan.sides().copies_pods() && cx.observed.target.replicas().is_some();
     let left = if has_pods || state.traffic.reaches_canary() {
         format!("Both sides of {target} are left running, with their Services and the route.")
-    } else if cx.plan.is_in_place {
-        format!("{target} goes on serving, and a new template replaces none of its pods.")
     } else {
-        format!("{primary} goes on serving, with its Services and the route.")
+        cx.plan.describe(Milestone::LeftServing)
     };
     // The advice comes first, so that a long cause cannot push it out of an Event.
     let message = format!(

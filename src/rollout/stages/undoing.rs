@@ -48,7 +48,7 @@ pub fn finish(cx: &Context, state: &mut State, rollout: &Rollout) -> Cause {
         .latest_id()
         .filter(|id| **id != rollout.revision)
     {
-        let (target, primary) = (&cx.plan.target, cx.plan.primary_name());
+        let (target, primary) = (&cx.plan.target, cx.plan.primary_title());
         message += &format!(
             " {primary} differs from {target}, which holds {held}, until the next revision."
         );

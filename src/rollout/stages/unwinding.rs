@@ -11,6 +11,7 @@ use crate::rollout::deadlines::Wait;
 use crate::rollout::flow::{Cause, Flow, Halt};
 use crate::rollout::stage::{Stage, Verdict};
 use crate::rollout::state::State;
+use crate::workload::sides::Milestone;
 
 pub fn begin(cx: &mut Context, state: &mut State, verdict: Verdict) -> Stage {
     state.begin_step(cx);
@@ -38,12 +39,7 @@ pub fn run(
     match roll_back(cx, state) {
         Ok(()) => {
             state.begin_step(cx);
-            let (primary, target) = (cx.plan.primary_name(), &cx.plan.target);
-            let message = match cx.plan.is_in_place {
-                true => format!("{target} serves only the promoted revision again."),
-                false => format!("{primary} has all traffic, and {target} is scaled to zero."),
-            };
-            cx.emit(Reason::RolledBack, message);
+            cx.emit(Reason::RolledBack, cx.plan.describe(Milestone::RolledBack));
             return Some(Stage::Resting(verdict.clone()));
         }
         Err(Halt::Pending) => *stuck = None,

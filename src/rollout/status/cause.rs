@@ -95,7 +95,7 @@ fn trouble_at_rest(cx: &Context, state: &State, seen: &RouteStatus) -> Option<St
         Route::Accepted(_) | Route::Pending(_) => seen.fault().map(String::from),
     };
     let primary = cx.primary().and_then(|primary| {
-        let name = cx.plan.primary_name();
+        let name = cx.plan.primary_title();
         primary
             .is_serving()
             .then_some(())
@@ -122,7 +122,7 @@ fn idle_pods(cx: &Context, state: &State) -> Option<String> {
         let size = (cx.observed.primary.replicas() > Some(1)).then(|| {
             format!(
                 ". No release shrinks the app for that; to do so, scale {}",
-                cx.plan.primary_name()
+                cx.plan.primary_title()
             )
         });
         return Some(format!(

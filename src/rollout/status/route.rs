@@ -32,7 +32,7 @@ pub fn announce(cx: &mut Context, route: &RouteStatus) {
 
 /// The message of a Canary that has taken over. It says "serves" only of a route seen to work.
 pub fn ready_message(cx: &Context) -> String {
-    let (primary, target) = (cx.plan.primary_name(), &cx.plan.target);
+    let (primary, target) = (cx.plan.primary_title(), &cx.plan.target);
     let news = match cx.observed.route_status.as_ref().map(|route| route.state) {
         Some(RouteState::Working) => "serves all traffic",
         _ if !cx.plan.has_service => "is ready, and does all the work",

@@ -96,7 +96,7 @@ impl Workloads {
         capacity.loan.take_if(|_| is_repaid);
         capacity.emptied &= capacity.has_loan() || !primary.is_serving();
         if is_repaid {
-            let message = format!("{} is scaled back to {full}.", cx.plan.primary_name());
+            let message = format!("{} is scaled back to {full}.", cx.plan.primary_title());
             cx.emit(Reason::RoomReturned, message);
         }
     }
@@ -222,7 +222,7 @@ impl Workloads {
 
     fn can_ease(&self, cx: &Context, role: Role, shortage: &Shortage) -> bool {
         let both = cx.observed.primary.found().zip(cx.side(role).found());
-        both.filter(|_| cx.plan.is_scalable())
+        both.filter(|_| cx.plan.sides().has_replicas())
             .is_some_and(|(primary, side)| {
                 shortage.is_eased_by(&primary.resources, &side.resources)
             })
@@ -259,7 +259,7 @@ impl Workloads {
         await_scheduler_anew(cx);
         self.cluster_capacity.loan = Some(Loan::Keeping(kept));
         self.cluster_capacity.emptied |= kept == 0;
-        let (primary, full) = (cx.plan.primary_name(), self.primary.replicas);
+        let (primary, full) = (cx.plan.primary_title(), self.primary.replicas);
         let message = match kept {
             0 => format!(
                 "Stopping the last pod of {primary} to make room. This means downtime until a new pod is ready."
@@ -281,7 +281,7 @@ impl Workloads {
 
     /// What status says while the primary has lent replicas.
     pub fn loan_note(&self, cx: &Context) -> Option<String> {
-        let (primary, full) = (cx.plan.primary_name(), self.primary.replicas);
+        let (primary, full) = (cx.plan.primary_title(), self.primary.replicas);
         if self.cluster_capacity.emptied
             && cx.observed.primary.is_down()
             && cx.observed.target.is_down()

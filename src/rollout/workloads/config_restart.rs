@@ -62,7 +62,7 @@ impl Workloads {
             let newest_old = pods.iter().map(|pod| pod.created).max().unwrap_or_default();
             let size = (self.asked_replicas(cx).max(self.sizing.goal())).unwrap_or(1);
             self.config_restart = Some(ConfigRestart::Replacing { newest_old, size });
-            if cx.plan.is_scalable() {
+            if cx.plan.sides().has_replicas() {
                 self.depart_from_size(cx, size.saturating_add(1));
             }
             return Err("its pods hold the old config".into());
@@ -72,7 +72,7 @@ impl Workloads {
             return Ok(());
         };
         let ready = pods.iter().filter(|pod| pod.ready).count();
-        let can_spare = if cx.plan.is_scalable() {
+        let can_spare = if cx.plan.sides().has_replicas() {
             // As in a default rolling update, a quarter may be unavailable.
             // After an earlier restart, even the extra pod may be old.
             let has_successor = new.iter().any(|pod| pod.ready) || old.len() > size as usize;
@@ -91,7 +91,7 @@ impl Workloads {
                 name: next.name.clone(),
                 uid: next.uid.clone(),
             });
-        } else if !cx.plan.is_scalable() && cx.observed.target.replicas() == Some(1) {
+        } else if !cx.plan.sides().has_replicas() && cx.observed.target.replicas() == Some(1) {
             return Err(
                 "its only pod holds the old config; `serin force` replaces it, with downtime"
                     .into(),

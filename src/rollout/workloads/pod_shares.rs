@@ -13,7 +13,11 @@ impl Workloads {
 
     /// The canary of a StatefulSet can only take an ordinal from the primary.
     pub(super) fn has_no_pod_to_spare(&self, cx: &Context) -> bool {
-        cx.plan.divides_ordinals() && self.primary.replicas < 2 && cx.observed.primary.is_serving()
+        cx.plan
+            .sides()
+            .canary_obstacle(self.primary.replicas)
+            .is_some()
+            && cx.observed.primary.is_serving()
     }
 
     /// For a canary that is ready at this weight. The primary keeps one pod, to roll back to.

@@ -83,7 +83,7 @@ impl Workloads {
         let kept = self
             .port_of(cx, Role::Primary)
             .filter(|port| *port != wanted)?;
-        let (primary, kept, wanted) = (cx.plan.primary_name(), shown(&kept), shown(&wanted));
+        let (primary, kept, wanted) = (cx.plan.primary_title(), shown(&kept), shown(&wanted));
         Some(format!(
             "{primary} is reached on port {kept} until it runs a revision that declares port {wanted}."
         ))

@@ -35,11 +35,11 @@ impl Workloads {
     pub(super) fn take_in_primary_replicas(&mut self, cx: &Context) {
         let is_own_size = self.primary_is_written(cx) && !self.cluster_capacity.has_loan();
         let mut replicas = cx.observed.primary.replicas();
-        if cx.plan.divides_ordinals() && !self.primary_is_rewriting(cx) {
-            // The two sides share one size.
-            let sides = [&cx.observed.primary, &cx.observed.target]
-                .map(|side| side.replicas().unwrap_or(0));
-            replicas = Some(sides[0].saturating_add(sides[1])).filter(|all| *all > 0);
+        if !self.primary_is_rewriting(cx) {
+            replicas = cx
+                .plan
+                .sides()
+                .full_size(replicas, cx.observed.target.replicas());
         }
         if let Some(replicas) = replicas.filter(|_| is_own_size) {
             self.primary.replicas = replicas;
@@ -169,7 +169,7 @@ impl Workloads {
             .iter()
             .any(|live| live.revision.id == revision);
         let is_restore = promoted == Some(&revision) && !primary.is_missing();
-        let is_gone = cx.plan.divides_ordinals() && !is_template && !is_restore;
+        let is_gone = !cx.plan.sides().runs_snapshots() && !is_template && !is_restore;
         if differs && is_safe && is_usable && !is_gone {
             let has_scaler = cx.plan.autoscaler.is_some()
                 || primary.found().is_some_and(|side| side.is_autoscaled);

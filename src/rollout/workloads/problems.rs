@@ -159,7 +159,7 @@ pub fn describe_problem(plan: &Plan, role: Role, problem: &Problem) -> String {
 fn headline(plan: &Plan, role: Role, reason: ProblemReason) -> String {
     match role {
         Role::Canary => format!("{reason} in {}:", plan.target),
-        Role::Primary => format!("{reason} in {}:", plan.primary_name()),
+        Role::Primary => format!("{reason} in {}:", plan.primary_title()),
     }
 }
 

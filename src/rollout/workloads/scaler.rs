@@ -4,10 +4,11 @@ use serde::{Deserialize, Serialize};
 
 use super::Workloads;
 use crate::api::AutoscalerKind;
+use crate::object::primary_name;
 use crate::plan::Plan;
 use crate::rollout::Action;
 use crate::rollout::context::Context;
-use crate::workload::autoscaler::{self, Hold};
+use crate::workload::autoscaler::Hold;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -22,7 +23,7 @@ impl PrimaryScaler {
     fn planned(plan: &Plan) -> Self {
         let source = plan.autoscaler.as_ref();
         Self {
-            name: source.map(|source| autoscaler::primary_name(&source.name)),
+            name: source.map(|source| primary_name(&source.name)),
             kind: source.map(|source| source.kind).unwrap_or_default(),
         }
     }

@@ -7,6 +7,7 @@ use crate::rollout::Action;
 use crate::rollout::context::Context;
 use crate::time::Timestamp;
 use crate::workload::Side;
+use crate::workload::sides::Share;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -101,7 +102,12 @@ impl Workloads {
     }
 
     pub(super) fn take_in_size(&mut self, cx: &Context) {
-        if let Some(target) = cx.observed.target.found().filter(|_| cx.plan.is_scalable()) {
+        if let Some(target) = cx
+            .observed
+            .target
+            .found()
+            .filter(|_| cx.plan.sides().has_replicas())
+        {
             self.sizing.take_in_scale(target);
         }
         let is_in_step = (cx.old_status.rollout.as_ref()).is_some_and(|rollout| rollout.step > 0);
@@ -124,7 +130,7 @@ impl Workloads {
 
     /// Whether the target has one replica that neither Serin nor anyone else is known to want.
     pub fn target_was_reset(&self, cx: &Context) -> bool {
-        cx.plan.is_scalable()
+        cx.plan.sides().has_replicas()
             && self.sizing.pinned != Some(1)
             && !self.sizing.scaled_to_one
             && (cx.observed.target.found()).is_some_and(|side| side.replicas_were_reset)
@@ -175,15 +181,18 @@ impl Workloads {
     }
 
     pub(super) fn scaled_size(&mut self, cx: &Context, weight: u8) -> Option<u32> {
-        if cx.plan.divides_ordinals() {
+        let share = if self.primary_is_out(cx) && !self.ports.moves_port {
+            Share::All
+        } else {
+            Share::Pods(self.share(weight))
+        };
+        if let Some(part) = cx
+            .plan
+            .sides()
+            .canary_part(self.primary_capacity.baseline, share)
+        {
             self.sizing.is_share = true;
-            let all = self.primary_capacity.baseline;
-            // Kubernetes promotes a revision by itself once it has every pod.
-            return Some(if self.primary_is_out(cx) && !self.ports.moves_port {
-                all
-            } else {
-                self.share(weight).min(all.saturating_sub(1))
-            });
+            return Some(part);
         }
         let Some(range) = cx.observed.scaler.found() else {
             let is_unscaled = self.sizing.is_share && cx.plan.autoscaler.is_none();
@@ -196,11 +205,7 @@ impl Workloads {
 
     /// Scales the target up to `replicas`, never down.
     pub(super) fn resize(&mut self, cx: &Context, replicas: u32) {
-        let replicas = if cx.plan.is_scalable() || cx.plan.divides_ordinals() {
-            replicas.max(1)
-        } else {
-            1
-        };
+        let replicas = cx.plan.sides().canary_replicas(replicas);
         if self.has_no_pod_to_spare(cx) {
             return;
         }

@@ -72,7 +72,7 @@ impl Workloads {
         Some(format!(
             "{} still has the earlier content of {}. Run `serin reconfigure` to give it the live \
              content, with its present template and no analysis.",
-            cx.plan.primary_name(),
+            cx.plan.primary_title(),
             listed(self.stale_configs().map(ConfigRef::to_string))
         ))
     }
@@ -83,7 +83,7 @@ impl Workloads {
         cx: &Context,
         only: &[String],
     ) -> Result<(RevisionId, Revision), String> {
-        let primary = cx.plan.primary_name();
+        let primary = cx.plan.primary_title();
         let promoted = (self.revisions.promoted()).and_then(|id| cx.observed.snapshot(id));
         let (promoted, mut changed) = promoted.zip(self.changed_configs(cx)).ok_or(format!(
             "The snapshot or config of {primary} cannot be read at the moment; try again."

@@ -12,7 +12,7 @@ use super::check::{MOST_MATCHES, MOST_RULES};
 use super::{MOST_MATCHES_IN_A_RULE, named_conditions};
 use crate::api::RouteMatch;
 use crate::json::{self, items};
-use crate::object::Kind;
+use crate::object::{Kind, PRIMARY_SUFFIX};
 use crate::plan::Plan;
 use crate::router::desired::Backend;
 use crate::router::rules::{Rule, SET_COOKIE};
@@ -52,7 +52,7 @@ fn added_for(rule: &Value) -> Option<&str> {
 }
 
 fn apex_of<'a>(primary: &'a Value, canary: &Value) -> Option<&'a str> {
-    let apex = primary["name"].as_str()?.strip_suffix("-primary")?;
+    let apex = primary["name"].as_str()?.strip_suffix(PRIMARY_SUFFIX)?;
     (canary["name"].as_str()?.strip_suffix("-canary")? == apex).then_some(apex)
 }
 

@@ -6,10 +6,9 @@ use kube::api::DynamicObject;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::{
-    Counts, Driver, Maker, PodOrigin, Pods, Scaling, controller, is_made_by, read_pod_set,
-};
+use super::{Counts, Driver, Maker, PodOrigin, Pods, controller, is_made_by, read_pod_set};
 use crate::object::Kind;
+use crate::workload::sides::{CopiedWorkload, Scaling};
 use crate::workload::template::SCALE_TO_ZERO;
 use crate::workload::{PodSet, PodTemplate, Strategy};
 
@@ -19,9 +18,8 @@ const POD_GENERATION_LABEL: &str = "pod-template-generation";
 
 pub const DRIVER: Driver = Driver {
     resource: Kind::DAEMON_SET,
-    scaling: Scaling::Switch(switch),
+    sides: &CopiedWorkload(Scaling::Switch(switch)),
     read: read_pod_set,
-    in_place: None,
     revision_field: "/f:spec/f:template",
     pods: Some(&Pods {
         strategy_field: "updateStrategy",
@@ -46,7 +44,7 @@ struct Status {
     number_available: u32,
 }
 
-pub fn switch(runs: bool) -> Value {
+fn switch(runs: bool) -> Value {
     let selector = json!({ SCALE_TO_ZERO: (!runs).then_some("true") });
     json!({ "spec": { "template": { "spec": { "nodeSelector": selector } } } })
 }

@@ -6,17 +6,15 @@ use kube::ResourceExt;
 use kube::api::DynamicObject;
 use serde::Deserialize;
 
-use super::{
-    Counts, Driver, Maker, PodOrigin, Pods, Scaling, controller, is_made_by, read_pod_set,
-};
+use super::{Counts, Driver, Maker, PodOrigin, Pods, controller, is_made_by, read_pod_set};
 use crate::object::Kind;
+use crate::workload::sides::{CopiedWorkload, Scaling};
 use crate::workload::{PodSet, TEMPLATE_HASH_LABEL};
 
 pub const DRIVER: Driver = Driver {
     resource: Kind::DEPLOYMENT,
-    scaling: Scaling::Replicas,
+    sides: &CopiedWorkload(Scaling::Replicas),
     read: read_pod_set,
-    in_place: None,
     revision_field: "/f:spec/f:template",
     pods: Some(&PODS),
 };

@@ -8,12 +8,13 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::in_place::{InPlace, Known, Pair, Parts, Split, Target};
-use super::{Driver, LiveWorkload, Scaling};
+use super::{Driver, LiveWorkload};
 use crate::api::{Loss, LossReason, ProblemReason, TargetKind};
 use crate::json::{self, items};
 use crate::object::{Kind, Object};
 use crate::plan::{Conventions, Routing};
 use crate::workload::diagnosis::{Diagnosis, Trouble};
+use crate::workload::sides::Revisions;
 use crate::workload::{PodTemplate, Selector, Side, Workload};
 
 pub const SERVICE: Kind = Kind::new("serving.knative.dev", "v1", "Service", "services");
@@ -23,28 +24,29 @@ const PRIMARY_ANNOTATION: &str = "flagger.app/primary-revision";
 
 pub(super) const DRIVER: Driver = Driver {
     resource: SERVICE,
-    scaling: Scaling::Fixed,
+    sides: &Revisions(&IN_PLACE),
     read,
     revision_field: "/f:spec/f:template",
     pods: None,
-    in_place: Some(&InPlace {
-        present,
-        parts: |target| {
-            let known = [candidate(target), target.notes.of_primary()]
-                .into_iter()
-                .flatten();
-            Parts::Named(REVISION, known.map(|known| known.name.clone()).collect())
-        },
-        sides,
-        follow,
-        release,
-        // `latestRevision` means the latest that is ready, which may be one that was rejected.
-        is_settled: |target| {
-            present(target).is_some_and(|name| target.status["latestReadyRevisionName"] == name)
-        },
-        written_field: "/spec/traffic",
-        objection,
-    }),
+};
+
+const IN_PLACE: InPlace = InPlace {
+    present,
+    parts: |target| {
+        let known = [candidate(target), target.notes.of_primary()]
+            .into_iter()
+            .flatten();
+        Parts::Named(REVISION, known.map(|known| known.name.clone()).collect())
+    },
+    sides,
+    follow,
+    release,
+    // `latestRevision` means the latest that is ready, which may be one that was rejected.
+    is_settled: |target| {
+        present(target).is_some_and(|name| target.status["latestReadyRevisionName"] == name)
+    },
+    written_field: "/spec/traffic",
+    objection,
 };
 
 /// Null if the status has none of this type.

@@ -12,22 +12,22 @@ use std::collections::BTreeMap;
 
 use kube::ResourceExt;
 use kube::api::DynamicObject;
-use serde_json::Value;
+
 use strum::VariantArray;
 
-use self::in_place::InPlace;
 use super::diagnosis::PodAge;
+use super::sides::Sides;
 use super::{PodSet, PodTemplate, Strategy, Workload};
 use crate::api::TargetKind;
 use crate::object::Kind;
-use crate::plan::{Conventions, Plan, Provider};
+use crate::plan::Conventions;
 use crate::query::promql::literal;
 use crate::time::Timestamp;
 
 /// Everything that is particular to one kind of workload.
 pub struct Driver {
     pub resource: Kind,
-    pub scaling: Scaling,
+    pub sides: &'static dyn Sides,
     /// Reads a target or a primary. The error names the field that rules it out, and the remedy.
     read: fn(TargetKind, &DynamicObject, &Conventions) -> Result<LiveWorkload, String>,
     /// The part of the object that makes a revision, as `managedFields` names it.
@@ -35,21 +35,6 @@ pub struct Driver {
     /// `None` for a kind whose pods are not Serin's business. Unless it is released in place, the
     /// target then is the apex Service, and both sides are copies of it.
     pub pods: Option<&'static Pods>,
-    /// For a kind that runs two revisions by itself, so that the primary is a part of the target.
-    pub in_place: Option<&'static InPlace>,
-}
-
-/// How Serin changes the size of a workload.
-#[derive(Clone, Copy)]
-pub enum Scaling {
-    /// To any number of replicas, through the `scale` subresource.
-    Replicas,
-    /// To all of its pods or to none, by the merge patch that this gives.
-    Switch(fn(runs: bool) -> Value),
-    /// The canary takes some of the primary's ordinals.
-    Ordinals,
-    /// Not at all.
-    Fixed,
 }
 
 /// How a kind runs its pods.
@@ -125,9 +110,8 @@ pub enum Maker {
 }
 
 impl TargetKind {
-    /// Whether its two sides share one set of numbered pods.
-    pub(crate) fn divides_ordinals(self) -> bool {
-        matches!(self.driver().scaling, Scaling::Ordinals)
+    pub(crate) fn sides(self) -> &'static dyn Sides {
+        self.driver().sides
     }
 
     pub(crate) fn driver(self) -> &'static Driver {
@@ -157,21 +141,8 @@ impl TargetKind {
         self.driver().pods.is_some()
     }
 
-    pub(crate) fn in_place(self) -> Option<&'static InPlace> {
-        self.driver().in_place
-    }
-
-    /// Whether the primary is another workload, whose pods have labels of their own.
-    pub(crate) fn is_copied(self) -> bool {
-        self.runs_pods() && self.in_place().is_none()
-    }
-
     pub(crate) fn is_apex(self) -> bool {
-        !self.runs_pods() && self.in_place().is_none()
-    }
-
-    pub(crate) fn has_replicas(self) -> bool {
-        matches!(self.driver().scaling, Scaling::Replicas)
+        !self.runs_pods() && !self.sides().is_in_place()
     }
 
     pub(crate) fn all_that_run_pods() -> impl Iterator<Item = Self> {
@@ -179,7 +150,7 @@ impl TargetKind {
     }
 
     pub(crate) fn all_copied() -> impl Iterator<Item = Self> {
-        Self::all_that_run_pods().filter(|kind| kind.is_copied())
+        Self::all_that_run_pods().filter(|kind| kind.sides().copies_pods())
     }
 
     /// `None` unless objects of this kind can be a target with a copy as its primary.
@@ -191,34 +162,6 @@ impl TargetKind {
 impl From<TargetKind> for Kind {
     fn from(kind: TargetKind) -> Self {
         kind.driver().resource
-    }
-}
-
-impl Plan {
-    /// Whether its sides have a number of replicas that Serin can choose.
-    pub fn is_scalable(&self) -> bool {
-        self.target_kind.has_replicas()
-    }
-
-    /// Whether a weight is the canary's share of the pods.
-    pub(crate) fn shares_pods(&self) -> bool {
-        self.provider == Provider::Replicas || self.divides_ordinals()
-    }
-
-    pub(crate) fn divides_ordinals(&self) -> bool {
-        self.target_kind.divides_ordinals()
-    }
-
-    /// Whether Serin scales the primary down as the canary grows.
-    pub(crate) fn trades_replicas(&self) -> bool {
-        self.shares_pods() && self.is_scalable()
-    }
-}
-
-impl PodSet {
-    /// The merge patch that stops or starts a DaemonSet's pods.
-    pub fn daemon_switch(runs: bool) -> Value {
-        daemon_set::switch(runs)
     }
 }
 

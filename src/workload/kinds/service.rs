@@ -7,17 +7,17 @@ use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Driver, LiveWorkload, Scaling};
+use super::{Driver, LiveWorkload};
 use crate::object::{Kind, Object, unclaimed};
+use crate::workload::sides::CopiedService;
 use crate::workload::{
     PodTemplate, REVISION_KEY, Revision, RevisionId, Selector, Side, Snapshot, Workload,
 };
 
 pub(super) const DRIVER: Driver = Driver {
     resource: Kind::SERVICE,
-    scaling: Scaling::Fixed,
+    sides: &CopiedService,
     read: |_, service, _| Ok(holding(&service.data["spec"])),
-    in_place: None,
     revision_field: "/f:spec",
     pods: None,
 };

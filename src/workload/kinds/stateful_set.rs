@@ -15,13 +15,13 @@ use serde_json::{Value, json};
 
 use super::in_place::{InPlace, Known, Pair, Parts, Split, Target};
 use super::{
-    Driver, LiveWorkload, Maker, Member, PodOrigin, Pods, Scaling, controller, deployment,
-    is_made_by,
+    Driver, LiveWorkload, Maker, Member, PodOrigin, Pods, controller, deployment, is_made_by,
 };
 use crate::api::{Loss, LossReason, TargetKind};
 use crate::json;
 use crate::object::{Kind, Object};
 use crate::plan::{CANARY_MARK, Conventions};
+use crate::workload::sides::Ordinals;
 use crate::workload::{PodTemplate, Selector, Side, Workload};
 
 const STATEFUL_SET: Kind = Kind::new("apps", "v1", "StatefulSet", "statefulsets");
@@ -31,7 +31,7 @@ const CLOSED: u32 = 32_767;
 
 pub const DRIVER: Driver = Driver {
     resource: STATEFUL_SET,
-    scaling: Scaling::Ordinals,
+    sides: &Ordinals(&IN_PLACE),
     read,
     revision_field: "/f:spec/f:template",
     pods: Some(&Pods {
@@ -44,25 +44,26 @@ pub const DRIVER: Driver = Driver {
         name_suffix: |_| CANARY_MARK,
         ..deployment::PODS
     }),
-    in_place: Some(&InPlace {
-        present: |target| {
-            Some(Set::new(target).update.to_owned())
-                .filter(|name| target.is_observed() && !name.is_empty())
-        },
-        parts: |target| {
-            if Set::new(target).is_at_rest() {
-                Parts::None
-            } else {
-                Parts::Pods
-            }
-        },
-        sides,
-        follow,
-        release: |object| set_partition(object, 0),
-        is_settled: Target::is_observed,
-        written_field: "/spec/updateStrategy/rollingUpdate/partition",
-        objection,
-    }),
+};
+
+const IN_PLACE: InPlace = InPlace {
+    present: |target| {
+        Some(Set::new(target).update.to_owned())
+            .filter(|name| target.is_observed() && !name.is_empty())
+    },
+    parts: |target| {
+        if Set::new(target).is_at_rest() {
+            Parts::None
+        } else {
+            Parts::Pods
+        }
+    },
+    sides,
+    follow,
+    release: |object| set_partition(object, 0),
+    is_settled: Target::is_observed,
+    written_field: "/spec/updateStrategy/rollingUpdate/partition",
+    objection,
 };
 
 fn origin(pod: &DynamicObject) -> Option<PodOrigin> {
@@ -415,7 +416,7 @@ mod tests {
             let status = json!({ "observedGeneration": 1, "currentRevision": "old", "updateRevision": "new" });
             let mut target = Target::new(object, 1, status);
             (target.notes.canary, target.service_selectors) = (1, vec![selector]);
-            let (id, driver) = (target.revision_id(), DRIVER.in_place.unwrap());
+            let (id, driver) = (target.revision_id(), IN_PLACE);
             let written = driver.amended(target, &[], None, |notes| notes.promote(&id));
             assert_eq!(partition(&written.spec), expected);
         }
