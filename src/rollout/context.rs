@@ -102,6 +102,11 @@ impl<'a> Context<'a> {
         })
     }
 
+    /// Waits, with `missing` as the answer that status shows.
+    pub fn wait_because<T>(&mut self, wait: Wait, missing: impl Into<String>) -> Flow<T> {
+        self.require(wait, Err(missing.into()))
+    }
+
     pub fn pause(&mut self, pause: Pause) -> Flow {
         let length = pause.length(self.plan);
         let is_over = self.clocks.run_pause(pause, length, self.now);
@@ -148,7 +153,7 @@ impl<'a> Context<'a> {
             wake_at,
         } = self.effects;
         let is_first_primary =
-            self.observed.primary.is_missing() && state.workloads.revisions().promoted().is_none();
+            self.observed.primary.is_missing() && state.workloads.revisions.promoted().is_none();
         let stops_pods = actions.iter().any(|action| match action {
             Action::WritePrimary { .. } if is_first_primary => false,
             action => action.may_stop_pods(),

@@ -56,3 +56,11 @@ pub fn all(conditions: impl IntoIterator<Item = Flow>) -> Flow {
     }
     joined
 }
+
+/// For a wait that fails nothing when it expires, and only ends.
+pub fn ignore_expiry(wait: Flow) -> Flow {
+    match wait {
+        Err(Halt::Failed(_)) => Ok(()),
+        other => other,
+    }
+}

@@ -95,32 +95,36 @@ impl Memory {
     }
 
     pub fn snapshots(&self) -> &[RevisionId] {
-        self.stored.state.workloads.revisions().snapshots()
+        self.stored.state.workloads.snapshots.listed()
     }
 
     /// Whether [`super::Observed::target_pods`] is wanted.
     pub fn needs_target_pods(&self) -> bool {
-        self.stored.state.workloads.needs_target_pods()
+        self.stored
+            .state
+            .workloads
+            .config_restart
+            .needs_target_pods()
     }
 
     /// The snapshots that keep the last valid spec, the likelier one first.
     pub fn spec_keepers(&self) -> impl Iterator<Item = &RevisionId> {
-        self.stored.state.workloads.revisions().current()
+        self.stored.state.workloads.revisions.current()
     }
 
     /// The primary's autoscaler, if the plan no longer has it.
     pub fn former_scaler(&self, plan: &Plan) -> Option<(AutoscalerKind, &str)> {
-        self.stored.state.workloads.former_scaler(plan)
+        self.stored.state.workloads.scaler.former(plan)
     }
 
     /// The revision that the primary is to run.
     pub fn primary_revision(&self) -> Option<&RevisionId> {
-        self.stored.state.workloads.primary_revision()
+        self.stored.state.workloads.primary.revision()
     }
 
     /// The revision last acted on.
     pub(crate) fn latest_revision(&self) -> Option<&RevisionId> {
-        self.stored.state.workloads.revisions().latest_id()
+        self.stored.state.workloads.revisions.latest_id()
     }
 
     /// Whether the apex Service is to select the target's pods under this routing.
@@ -131,7 +135,7 @@ impl Memory {
 
     /// Where a Service reaches pods with these ports.
     pub(crate) fn target_port(&self, plan: &Plan, ports: &Ports) -> IntOrString {
-        self.stored.state.workloads.target_port(plan, ports)
+        self.stored.state.workloads.ports.target_port(plan, ports)
     }
 
     pub fn canary_has_traffic(&self) -> bool {

@@ -21,6 +21,7 @@ use super::traffic::Traffic;
 use super::workloads::Workloads;
 use crate::api::{CanaryStatus, Outcome, Severity};
 use crate::plan::{HookKind, Routing};
+use crate::rollout::workloads::problems;
 use crate::workload::redaction::stored::CleanQuotes;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -76,7 +77,7 @@ impl State {
         self.analysis.cap_times(cx.now);
         self.policies.begin_reconcile();
         self.traffic.observe_route(cx);
-        let has_begun = self.workloads.primary_revision().is_some();
+        let has_begun = self.workloads.primary.revision().is_some();
         self.adoption
             .observe_survey(cx, has_begun, self.traffic.wanted().is_some());
         (self.workloads).observe(cx, self.traffic.reaches_canary());
@@ -115,7 +116,7 @@ impl State {
             cx,
             rollout,
             failed_checks,
-            self.workloads.is_restoring(),
+            self.workloads.primary.is_restoring(),
             self.policies.allowance(cx.plan, &rollout.substage),
         )
     }
@@ -127,7 +128,7 @@ impl State {
 
     /// Passes the gates of one kind in order, and alerts people to the one that stays shut.
     pub fn await_gates(&mut self, cx: &mut Context, kind: HookKind) -> Flow {
-        let revision = self.workloads.revisions().latest_id();
+        let revision = self.workloads.revisions.latest_id();
         (self.analysis).await_gates(cx, kind, &mut self.notifications, revision)
     }
 
@@ -135,7 +136,7 @@ impl State {
     pub fn announce_failure(&mut self, cx: &mut Context, cause: &Cause) {
         cx.emit_warning(cause.reason, &cause.message);
         let mut message = vec![cause.message.clone()];
-        message.extend(self.workloads.unquoted_problems(cx, cause));
+        message.extend(problems::unquoted(cx, &self.workloads, cause));
         self.alert(
             cx,
             Severity::Error,
@@ -150,7 +151,7 @@ impl State {
     }
 
     fn alert(&mut self, cx: &mut Context, severity: Severity, cause: Cause) {
-        let revision = self.workloads.revisions().latest_id();
+        let revision = self.workloads.revisions.latest_id();
         self.notifications
             .queue_alert(cx, severity, cause, revision, None);
     }

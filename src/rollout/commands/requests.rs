@@ -38,7 +38,7 @@ struct Received {
 
 pub fn answer(cx: &mut Context, state: &mut State, stage: &mut Stage) {
     let (requests, answers) = (&cx.observed.requests, &mut state.commands.answers);
-    let live = state.workloads.revisions().live(cx);
+    let live = state.workloads.revisions.live(cx);
     cx.needs_fresh_read |=
         answers.confirm_refresh(requests, live.map(|live| live.revision.id.to_string()));
     if let Some(received) = answers.receive(requests, cx.old_status) {

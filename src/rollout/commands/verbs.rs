@@ -12,7 +12,7 @@ use crate::rollout::stage::{Mode, Rollout, Stage, Substage, Verdict};
 use crate::rollout::stages::{reconfiguring, rolling, starting, timing, undoing};
 use crate::rollout::state::State;
 use crate::rollout::status::{invalid_spec, progress};
-use crate::rollout::workloads::Reconfiguration;
+use crate::rollout::workloads::{Reconfiguration, StaleConfigs};
 use crate::text::excerpt;
 use crate::time::human;
 
@@ -78,7 +78,7 @@ fn require_current_revision(cx: &Context, state: &State) -> Result<(), String> {
     if let Some(error) = cx.spec_error {
         return Err(invalid_spec(error).message);
     }
-    let revisions = state.workloads.revisions();
+    let revisions = &state.workloads.revisions;
     if revisions.target_has_changed(cx) && !revisions.is_held_back(cx) {
         return Err(format!("{} holds a newer revision.", cx.plan.target));
     }
@@ -93,7 +93,7 @@ fn abort(cx: &mut Context, state: &mut State, stage: &mut Stage, by: &Signature)
     let answer = format!("Rolling back revision {}.", rollout.revision);
     let signed = by.sentences();
     let message = match rollout.mode {
-        _ if state.workloads.reconfiguration().is_some() => {
+        _ if state.workloads.reconfiguration.is_some() => {
             format!("The change of config was aborted by command.{signed}")
         }
         Mode::Undo => format!("The undo was aborted by command.{signed}"),
@@ -203,7 +203,7 @@ fn force(cx: &Context, state: &mut State, stage: &mut Stage) -> Answer {
         "{opening} {revision} may take the room of every pod of {}, which means downtime.",
         cx.plan.primary_title()
     );
-    state.workloads.force(revision);
+    state.workloads.capacity.force(revision);
     Ok(answer)
 }
 
@@ -250,10 +250,10 @@ fn unpromoted<'a>(cx: &Context<'a>, state: &State, stage: &Stage) -> Result<&'a 
     require_verdict(stage)?;
     let live = state
         .workloads
-        .revisions()
+        .revisions
         .live(cx)
         .map_err(|why| format!("{why}."))?;
-    if state.workloads.revisions().promoted() == Some(&live.revision.id) {
+    if state.workloads.revisions.promoted() == Some(&live.revision.id) {
         return Err(format!("{} holds the promoted revision.", cx.plan.target));
     }
     Ok(live)
@@ -264,7 +264,7 @@ fn undo(cx: &mut Context, state: &mut State, stage: &mut Stage) -> Answer {
     if let Some(why) = cx.plan.sides().undo_obstacle() {
         return Err(why.into());
     }
-    let earlier = (state.workloads.revisions().promoted_before())
+    let earlier = (state.workloads.revisions.promoted_before())
         .ok_or("No revision that was promoted before this one is kept.")?;
     let snapshot = cx
         .observed
@@ -273,7 +273,7 @@ fn undo(cx: &mut Context, state: &mut State, stage: &mut Stage) -> Answer {
     let snapshot = snapshot.ok_or(format!(
         "The snapshot or config of revision {earlier} is gone; push that revision instead."
     ))?;
-    if state.workloads.would_move_port(cx, &snapshot.ports) {
+    if state.workloads.ports.would_move(cx, &snapshot.ports) {
         return Err(format!(
             "Revision {earlier} listens on another port, and without a canary that change would fail requests; push that revision instead."
         ));
@@ -289,7 +289,7 @@ fn reconfigure(cx: &mut Context, state: &mut State, stage: &mut Stage, only: &[S
     if verdict.cause.reason == Reason::InvalidSpec {
         return Err("The target's revision is about to be rolled out again.".into());
     }
-    let (from, revision) = state.workloads.with_live_config(cx, only)?;
+    let (from, revision) = StaleConfigs::with_live_config(cx, &state.workloads.revisions, only)?;
     let answer = format!(
         "Giving {} the live config with its present template, as revision {}.",
         cx.plan.primary_title(),

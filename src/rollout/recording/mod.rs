@@ -84,7 +84,7 @@ impl Entry {
 
 fn latest_revision(status: &CanaryStatus) -> Option<Revision> {
     let memory = Memory::load(status.clone()).ok()?;
-    memory.stored.state.workloads.revisions().latest().cloned()
+    memory.stored.state.workloads.revisions.latest().cloned()
 }
 
 impl RolloutRecord {

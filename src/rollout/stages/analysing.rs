@@ -9,6 +9,7 @@ use crate::rollout::context::Context;
 use crate::rollout::flow::{Cause, Flow, Halt, all};
 use crate::rollout::stage::{Mode, StepState, Substage};
 use crate::rollout::state::State;
+use crate::rollout::workloads::problems;
 use crate::router::Routing;
 use crate::workload::Role;
 
@@ -47,16 +48,16 @@ pub fn run(
         }
     }
     let routing = state.analysis.braked(plan.strategy.routing(place));
-    let is_withdrawn = analysis.lost || state.workloads.revisions().target_has_changed(cx);
+    let is_withdrawn = analysis.lost || state.workloads.revisions.target_has_changed(cx);
     let planned = match is_withdrawn {
         true => Routing::PRIMARY,
         false => routing,
     };
     state.steer(cx, planned);
     if is_withdrawn {
-        state.workloads.take_pods_back();
+        state.workloads.capacity.end_sharing();
     } else if pods.is_ok() {
-        state.workloads.give_way(cx, planned.weight());
+        state.workloads.share_pods(cx, planned.weight());
     }
     if mode == Mode::SkippingAnalysis {
         analysis.gate = None;
@@ -133,7 +134,7 @@ pub fn blame_for_lost_pods(cx: &Context, state: &mut State) -> Option<Cause> {
         return None;
     }
     let lost = format!("the canary {LOST}");
-    let Some(problem) = state.workloads.first_problem(cx, Role::Canary) else {
+    let Some(problem) = problems::first(cx, &state.workloads, Role::Canary) else {
         return Some(Cause::new(Reason::CheckFailed, lost));
     };
     let message = format!("{lost}. {}", problem.message.trim_end_matches('.'));

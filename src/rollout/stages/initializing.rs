@@ -10,6 +10,7 @@ use crate::rollout::flow::{Cause, Flow, Halt};
 use crate::rollout::stage::{Stage, Verdict};
 use crate::rollout::state::State;
 use crate::rollout::status::ready_message;
+use crate::rollout::workloads::restoration;
 use crate::rollout::{Live, Route, Seen, Survey};
 use crate::workload::Rejection;
 
@@ -22,10 +23,10 @@ pub fn run(cx: &mut Context, state: &mut State, overdue: &mut Option<Cause>) -> 
         *overdue = None;
         return None;
     }
-    if let Ok(live) = state.workloads.revisions().live(cx)
-        && state.workloads.has_fix_for_restored_primary(cx, live)
+    if let Ok(live) = state.workloads.revisions.live(cx)
+        && restoration::has_fix_for_primary(cx, &state.workloads, live)
     {
-        state.workloads.record_adoption(cx);
+        restoration::end_adoption(cx, &mut state.workloads);
         return Some(starting::begin(cx, state, live, true));
     }
     match adopt(cx, state) {
@@ -59,7 +60,7 @@ fn adopt(cx: &mut Context, state: &mut State) -> Flow {
     let live = cx.require(Wait::Initialization, live)?;
     cx.require(
         Wait::Initialization,
-        state.workloads.has_promoted_revision(cx, live),
+        restoration::require_promoted_revision(cx, &state.workloads, live),
     )?;
     state.workloads.await_primary(cx, Wait::Initialization)?;
     retiring::retire_canary(cx, state, Wait::Initialization)
@@ -77,12 +78,12 @@ fn prerequisites<'a>(cx: &Context<'a>, state: &State) -> Result<&'a Live, String
     }
     match (&cx.observed.primary, &cx.observed.route) {
         (Seen::Unknown(why), _) | (_, Route::Unavailable(why)) => Err(why.clone()),
-        _ => state.workloads.revisions().live(cx),
+        _ => state.workloads.revisions.live(cx),
     }
 }
 
 fn finish(cx: &mut Context, state: &mut State) -> Stage {
-    let rejection = state.workloads.record_adoption(cx);
+    let rejection = restoration::end_adoption(cx, &mut state.workloads);
     state.begin_step(cx);
     if let Some(rejection) = rejection {
         return Stage::Resting(verdict_before_restore(cx, rejection));

@@ -5,6 +5,8 @@ use crate::plan::Routing;
 use crate::rollout::context::Context;
 use crate::rollout::stage::{Stage, Termination};
 use crate::rollout::state::State;
+use crate::rollout::workloads::restoration;
+use crate::rollout::workloads::snapshots;
 use crate::rollout::{Action, Desired, Survey};
 use crate::workload::diagnosis::PodAge;
 
@@ -21,27 +23,29 @@ pub fn run(cx: &mut Context, state: &mut State, stage: &Stage) {
     cx.effects.desired = Some(Desired {
         routing: traffic.wanted(),
         cookies: traffic.cookies(),
-        held_replicas: workloads.held_replicas(cx.plan, is_split, is_resting),
-        canary_size: workloads.pinned_canary_size(),
+        held_replicas: workloads
+            .capacity
+            .autoscaler_hold(cx.plan, is_split, is_resting),
+        canary_size: workloads.canary.pinned(),
     });
     if is_resting {
-        workloads.end_port_move();
+        workloads.ports.end_move();
     }
     if !is_terminating {
-        workloads.take_snapshots(cx, is_resting);
+        snapshots::take_needed(cx, workloads, is_resting);
     }
     if traffic.wanted() != Some(Routing::Released) {
         workloads.maintain_primary(cx, traffic.in_effect() == Routing::CANARY);
     }
     if !is_terminating {
-        workloads.drop_snapshots(cx, is_resting);
-        workloads.drop_former_scaler(cx);
+        snapshots::drop_unneeded(cx, workloads, is_resting);
+        workloads.scaler.drop_former(cx);
     }
     match stage {
         Stage::Resting(verdict) | Stage::Unwinding { verdict, .. } => {
-            workloads.maintain_restore_point(cx, Some(verdict.cause.reason))
+            restoration::maintain_restore_point(cx, workloads, Some(verdict.cause.reason))
         }
-        Stage::Rolling(_) => workloads.maintain_restore_point(cx, None),
+        Stage::Rolling(_) => restoration::maintain_restore_point(cx, workloads, None),
         Stage::Initializing { .. } | Stage::Terminating(_) => {}
     }
     workloads.maintain_sizes(cx);
@@ -70,7 +74,7 @@ fn may_write(cx: &Context, state: &State, stage: &Stage) -> bool {
 
 /// From Serin's first write on. A pause or an invalid spec does not make a deletion any safer.
 pub fn keep_finalizer(cx: &mut Context, state: &State) {
-    let has_begun = cx.effects.desired.is_some() || state.workloads.primary_revision().is_some();
+    let has_begun = cx.effects.desired.is_some() || state.workloads.primary.revision().is_some();
     if has_begun && !cx.observed.has_finalizer {
         cx.effects.actions.insert(0, Action::AddFinalizer);
     }

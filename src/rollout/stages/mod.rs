@@ -38,7 +38,7 @@ pub fn advance(cx: &mut Context, state: &mut State, stage: &mut Stage) {
 /// Gives the next stage, or `None` to stay.
 fn run(cx: &mut Context, state: &mut State, stage: &mut Stage) -> Option<Stage> {
     if let Stage::Resting(verdict) | Stage::Unwinding { verdict, .. } = stage {
-        state.workloads.note_verdict(verdict.cause.reason);
+        state.workloads.revisions.note_verdict(verdict.cause.reason);
     }
     match stage {
         Stage::Terminating(termination) => terminating::run(cx, state, termination),

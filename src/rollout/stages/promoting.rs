@@ -12,9 +12,9 @@ use crate::rollout::state::State;
 use crate::router::Routing;
 
 pub fn begin(cx: &mut Context, state: &mut State, analysed: Routing) -> Substage {
-    state.workloads.take_pods_back();
-    state.workloads.set_covered_by_canary(true);
-    state.workloads.note_port_move(cx);
+    state.workloads.capacity.end_sharing();
+    state.workloads.primary.rely_on_canary();
+    state.workloads.ports.begin_promotion(cx);
     if state.workloads.rewrite_stops_primary(cx) || !state.workloads.primary_serves(cx) {
         state.begin_step(cx);
         state.workloads.size_canary(cx, 100);
@@ -40,7 +40,7 @@ pub fn hand_over(cx: &mut Context, state: &mut State) -> Flow<Substage> {
         if pods.is_ok() {
             Routing::CANARY
         } else {
-            state.traffic.held(cx, state.workloads.revisions())
+            state.traffic.held(cx, &state.workloads.revisions)
         },
     );
     state.traffic.let_canary_stand_in();
@@ -71,7 +71,7 @@ pub fn run(
 ) -> Flow<Substage> {
     // The pods of a newer revision are not analysed, so they lose what is left at once.
     let is_over =
-        state.workloads.revisions().target_has_changed(cx) || cx.observed.target.is_stopped();
+        state.workloads.revisions.target_has_changed(cx) || cx.observed.target.is_stopped();
     let weight = if is_over { 0 } else { weight };
     state.steer(
         cx,
@@ -81,7 +81,7 @@ pub fn run(
         },
     );
     let primary = state.workloads.await_promoted_primary(cx);
-    if state.workloads.canary_yields() {
+    if state.workloads.capacity.stops_canary_first() {
         return Ok(Substage::Finalising);
     }
     primary?;
@@ -109,7 +109,7 @@ pub fn run(
 
 pub fn finalise(cx: &mut Context, state: &mut State) -> Flow {
     state.steer(cx, Routing::PRIMARY);
-    let yields = state.workloads.canary_yields();
+    let yields = state.workloads.capacity.stops_canary_first();
     if yields && state.workloads.primary_serves(cx) {
         retiring::stop_canary(cx, state)?;
     }
@@ -118,15 +118,15 @@ pub fn finalise(cx: &mut Context, state: &mut State) -> Flow {
         .target
         .found()
         .is_none_or(|target| target.desired > 0);
-    if (yields || has_canary) && !state.workloads.is_repaying_loan() {
+    if (yields || has_canary) && !state.workloads.capacity.is_scaling_back() {
         state.workloads.await_promoted_primary(cx)?;
     }
-    if state.workloads.revisions().newer(cx).is_some() && cx.spec_error.is_none() {
+    if state.workloads.revisions.newer(cx).is_some() && cx.spec_error.is_none() {
         // The next rollout begins by retiring the canary, and repays a loan.
         return Ok(());
     }
     retire_promoted_canary(cx, state)?;
-    state.workloads.await_repayment(cx)
+    state.workloads.capacity.await_full_size(cx)
 }
 
 fn retire_promoted_canary(cx: &mut Context, state: &mut State) -> Flow {

@@ -12,7 +12,7 @@ pub fn begin(cx: &mut Context, state: &mut State, wanted: Reconfiguration) -> St
     let promoted = cx.observed.snapshot(&wanted.from);
     let images = promoted.map_or(&[][..], |snapshot| &snapshot.images);
     let rollout = undoing::without_canary(cx, state, &wanted.revision, images);
-    state.workloads.begin_reconfiguration(wanted);
+    state.workloads.reconfiguration = Some(wanted);
     Stage::Rolling(rollout)
 }
 
@@ -30,9 +30,9 @@ pub fn finish(
         rollout.changes.configs.join(", "),
         rollout.revision
     );
-    let live = state.workloads.revisions().live(cx);
+    let live = state.workloads.revisions.live(cx);
     let standing = if live.is_ok_and(|live| live.revision.id == rollout.revision) {
-        state.workloads.take_up(&done.revision);
+        state.workloads.turn_to(&done.revision);
         None
     } else {
         let remedy = match done.phase {

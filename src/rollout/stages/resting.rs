@@ -20,10 +20,10 @@ pub fn run(cx: &mut Context, state: &mut State, verdict: &Verdict) -> Option<Sta
         return None;
     };
     Some(
-        if state.workloads.revisions().is_promoted(live) && state.traffic.reaches_canary() {
+        if state.workloads.revisions.is_promoted(live) && state.traffic.reaches_canary() {
             let verdict = revert(cx, state, live);
             unwinding::begin(cx, state, verdict)
-        } else if state.workloads.revisions().is_promoted(live) {
+        } else if state.workloads.revisions.is_promoted(live) {
             Stage::Resting(revert(cx, state, live))
         } else {
             starting::begin(cx, state, live, false)
@@ -33,35 +33,35 @@ pub fn run(cx: &mut Context, state: &mut State, verdict: &Verdict) -> Option<Sta
 
 /// Tells people once of each change of config that does not reach the primary.
 pub fn watch_config(cx: &mut Context, state: &mut State) {
-    let is_news = state.workloads.take_in_stale_configs(cx);
-    let workloads = &state.workloads;
-    let Some(note) = workloads.stale_note(cx).filter(|_| is_news) else {
+    let workloads = &mut state.workloads;
+    let is_news = workloads.stale_configs.observe(cx, &workloads.revisions);
+    let Some(note) = workloads.stale_configs.note(cx).filter(|_| is_news) else {
         return;
     };
     // An old certificate or password stops working by itself.
     let is_secret = |config: &ConfigRef| matches!(config, ConfigRef::Secret(_));
-    let severity = match workloads.stale_configs().any(is_secret) {
+    let severity = match workloads.stale_configs.names().any(is_secret) {
         true => Severity::Error,
         false => Severity::Warn,
     };
     cx.emit_warning(Reason::StaleConfig, &note);
     let (cause, promoted) = (
         Cause::new(Reason::StaleConfig, note),
-        workloads.revisions().promoted(),
+        workloads.revisions.promoted(),
     );
     (state.notifications).queue_alert(cx, severity, cause, promoted, None);
 }
 
 /// A worker's pods need no route to take work, so an apply that sets `replicas` would release them.
 fn stop_rejected_worker(cx: &mut Context, state: &mut State) {
-    let revisions = state.workloads.revisions();
+    let revisions = &state.workloads.revisions;
     let is_rejected = (revisions.live(cx)).is_ok_and(|live| !revisions.is_promoted(live));
     if is_rejected
         && cx.plan.trades_replicas()
         && !state.traffic.reaches_canary()
         && state.workloads.primary_serves(cx)
     {
-        state.workloads.stop_canary(cx);
+        state.workloads.canary.stop(cx);
     }
 }
 
@@ -73,13 +73,13 @@ pub fn unjudged_revision<'a>(
 ) -> Option<&'a Live> {
     match (cx.spec_error, verdict.cause.reason) {
         (Some(_), _) => None,
-        (None, Reason::InvalidSpec) => state.workloads.revisions().live(cx).ok(),
-        (None, _) => state.workloads.revisions().newer(cx),
+        (None, Reason::InvalidSpec) => state.workloads.revisions.live(cx).ok(),
+        (None, _) => state.workloads.revisions.newer(cx),
     }
 }
 
 pub fn revert(cx: &mut Context, state: &mut State, live: &Live) -> Verdict {
-    state.workloads.take_up(&live.revision);
+    state.workloads.turn_to(&live.revision);
     let (target, revision) = (&cx.plan.target, &live.revision.id);
     let message = format!("{target} is back at the promoted revision, {revision}.");
     cx.emit(Reason::Reverted, &message);

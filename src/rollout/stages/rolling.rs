@@ -9,17 +9,18 @@ use crate::rollout::flow::{Cause, Flow, Halt};
 use crate::rollout::stage::{Mode, Rollout, Stage, Substage, Verdict};
 use crate::rollout::state::State;
 use crate::rollout::status::invalid_spec;
+use crate::rollout::workloads::crashes;
 
 pub fn run(cx: &mut Context, state: &mut State, rollout: &mut Rollout) -> Option<Stage> {
     // A promotion that needs the target's template cannot finish once that is replaced.
     let is_cut_short = !cx.plan.sides().runs_snapshots()
         && rollout.substage.is_written()
-        && !state.workloads.primary_is_written(cx);
+        && !state.workloads.primary.is_written(cx);
     let can_be_replaced =
         (!rollout.substage.is_written() || is_cut_short) && cx.spec_error.is_none();
     if let Some(live) = state
         .workloads
-        .revisions()
+        .revisions
         .newer(cx)
         .filter(|_| can_be_replaced)
     {
@@ -30,7 +31,7 @@ pub fn run(cx: &mut Context, state: &mut State, rollout: &mut Rollout) -> Option
     }
     if let Some(error) = cx
         .spec_error
-        .filter(|_| is_cut_short && state.workloads.revisions().target_has_changed(cx))
+        .filter(|_| is_cut_short && state.workloads.revisions.target_has_changed(cx))
     {
         return Some(fail(cx, state, rollout, invalid_spec(error)));
     }
@@ -88,11 +89,9 @@ fn take_step(cx: &mut Context, state: &mut State, rollout: &mut Rollout) -> Flow
     if state.policies.has_finished() {
         return state.policies.await_finish(cx).map(|()| None);
     }
-    let is_untried = rollout.mode != Mode::Undo || state.workloads.reconfiguration().is_some();
+    let is_untried = rollout.mode != Mode::Undo || state.workloads.reconfiguration.is_some();
     if is_untried && rollout.substage.has_started() {
-        state
-            .workloads
-            .heed_crashes(cx, rollout.substage.is_written())?;
+        crashes::watch(cx, &mut state.workloads, &rollout.substage)?;
     }
     let next = match &mut rollout.substage {
         Substage::Clearing => starting::clear(cx, state)?,
@@ -114,7 +113,7 @@ fn take_step(cx: &mut Context, state: &mut State, rollout: &mut Rollout) -> Flow
 }
 
 fn replace(cx: &mut Context, state: &mut State, rollout: &Rollout, live: &Live) -> Stage {
-    if state.workloads.revisions().is_promoted(live) {
+    if state.workloads.revisions.is_promoted(live) {
         let verdict = resting::revert(cx, state, live);
         state.end_attempt(cx, rollout, Outcome::Reverted, &verdict.cause);
         return unwinding::begin(cx, state, verdict);
@@ -139,7 +138,7 @@ fn replace(cx: &mut Context, state: &mut State, rollout: &Rollout, live: &Live) 
 }
 
 fn succeed(cx: &mut Context, state: &mut State, rollout: &Rollout) -> Stage {
-    let (cause, standing) = if let Some(done) = state.workloads.end_reconfiguration() {
+    let (cause, standing) = if let Some(done) = state.workloads.reconfiguration.take() {
         reconfiguring::finish(cx, state, rollout, done)
     } else if rollout.mode == Mode::Undo {
         (undoing::finish(cx, state, rollout), None)
@@ -166,7 +165,7 @@ pub fn fail(cx: &mut Context, state: &mut State, rollout: &Rollout, cause: Cause
     state.announce_failure(cx, &cause);
     if matches!(rollout.substage, Substage::Finalising) {
         // The canary may be gone by now, and cannot cover for the restore.
-        state.workloads.set_covered_by_canary(false);
+        state.workloads.primary.require_surge();
     }
     state.end_attempt(cx, rollout, Outcome::Failed, &cause);
     let verdict = Verdict {

@@ -10,14 +10,19 @@ use crate::rollout::flow::{Cause, Flow, Halt};
 use crate::rollout::stage::{Mode, Rollout, Stage, Substage};
 use crate::rollout::state::State;
 use crate::rollout::status::progress;
+use crate::rollout::workloads::config_restart;
+use crate::rollout::workloads::preemption;
 use crate::time::human;
 use crate::workload::Revision;
 
 /// `interrupts` says that an earlier rollout may have left pods or traffic behind.
 pub fn begin(cx: &mut Context, state: &mut State, live: &Live, interrupts: bool) -> Stage {
-    state.workloads.take_up(&live.revision);
+    state.workloads.turn_to(&live.revision);
     let has_old_pods = state.analysis.exposure().is_ongoing()
-        || state.workloads.may_have_other_config(&live.revision)
+        || state
+            .workloads
+            .old_pods
+            .may_have_other_config(&live.revision)
         || state.traffic.reaches_canary();
     let substage = if interrupts || has_old_pods {
         Substage::Clearing
@@ -47,7 +52,7 @@ pub fn attempt(
     let mut rollout = Rollout {
         revision: revision.id.clone(),
         images: progress::shown(images),
-        changes: progress::changes(cx, state.workloads.revisions(), revision, images),
+        changes: progress::changes(cx, &state.workloads.revisions, revision, images),
         mode: Mode::Planned,
         started: cx.now,
         ends_by: cx.now,
@@ -70,24 +75,27 @@ pub fn clear(cx: &mut Context, state: &mut State) -> Flow<Substage> {
     state.steer(cx, state.traffic.present());
     state.workloads.await_primary_capacity(cx)?;
     state.steer(cx, Routing::PRIMARY);
-    state.workloads.evict_canary(cx);
+    preemption::evict_canary(cx, &mut state.workloads);
     match state.workloads.await_restore(cx) {
         // A primary that does not come back must not block its fix.
-        Err(Halt::Failed(_)) => state.workloads.end_restore(cx),
+        Err(Halt::Failed(_)) => state.workloads.primary.end_restore(cx),
         other => other?,
     }
-    state.workloads.repay_loan();
-    let is_stale = state.workloads.has_stale_pods();
+    state.workloads.capacity.scale_back();
+    let is_stale = state
+        .workloads
+        .old_pods
+        .are_stale(&state.workloads.revisions);
     if state.workloads.primary_serves(cx)
         || cx.observed.target.is_stopped()
         || is_stale && cx.observed.target.is_down()
     {
         retiring::stop_canary(cx, state)?;
-    } else if state.workloads.primary_is_returning(cx) {
+    } else if preemption::primary_is_returning(cx, &state.workloads) {
         // There is no room for the canary's pods to roll in place.
         retiring::retire_canary(cx, state, Wait::CanaryStop)?;
     } else if is_stale {
-        state.workloads.schedule_config_restart();
+        state.workloads.config_restart.schedule();
     }
     // Otherwise the canary is the last side that can serve, and its pods roll in place.
     state.begin_step(cx);
@@ -96,7 +104,7 @@ pub fn clear(cx: &mut Context, state: &mut State) -> Flow<Substage> {
 
 pub fn confirm(cx: &mut Context, state: &mut State, rollout: &mut Rollout) -> Flow<Substage> {
     state.steer(cx, Routing::PRIMARY);
-    state.workloads.repay_loan();
+    state.workloads.capacity.scale_back();
     if rollout.mode == Mode::Planned {
         state.await_gates(cx, HookKind::ConfirmRollout)?;
     }
@@ -109,7 +117,7 @@ pub fn confirm(cx: &mut Context, state: &mut State, rollout: &mut Rollout) -> Fl
     let is_idle = state.workloads.primary_serves(cx) && !state.traffic.reaches_canary();
     if is_idle && state.policies.must_stop_pods(cx) {
         rollout.replicas = state.workloads.own_replicas(cx).or(rollout.replicas);
-        state.workloads.stop_canary(cx);
+        state.workloads.canary.stop(cx);
     }
     admitted?;
     state.begin_step(cx);
@@ -119,9 +127,9 @@ pub fn confirm(cx: &mut Context, state: &mut State, rollout: &mut Rollout) -> Fl
 
 pub fn prepare(cx: &mut Context, state: &mut State) -> Flow<Substage> {
     state.steer(cx, Routing::PRIMARY);
-    state.workloads.restart_for_config(cx)?;
+    config_restart::run(cx, &mut state.workloads)?;
     state.workloads.await_canary(cx)?;
-    state.workloads.forget_old_pods();
+    state.workloads.old_pods.clear();
     state.analysis.begin_exposure(cx.now);
     Ok(analysing::step(cx, plan::Step::START))
 }

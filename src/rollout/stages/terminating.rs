@@ -23,8 +23,8 @@ pub fn begin(cx: &mut Context, state: &mut State, interrupted: &Stage) -> Stage 
     keep_verdict(cx, state, interrupted);
     state.begin_step(cx);
     state.workloads.stop_preparing_canary();
-    let is_new = state.workloads.revisions().promoted().is_none()
-        && (state.workloads.primary_revision().is_some() || cx.observed.primary.is_missing());
+    let is_new = state.workloads.revisions.promoted().is_none()
+        && (state.workloads.primary.revision().is_some() || cx.observed.primary.is_missing());
     Stage::Terminating(if cx.observed.target.is_missing() {
         remove(cx, state)
     } else if state.traffic.wanted().is_some() {
@@ -57,7 +57,7 @@ pub fn run(cx: &mut Context, state: &mut State, termination: &Termination) -> Op
             Err(Halt::Failed(why)) => {
                 // The promoted revision may have been put back a moment ago.
                 cx.needs_fresh_read = true;
-                state.workloads.cancel_resize();
+                state.workloads.canary.cancel_scaling();
                 state.begin_step(cx);
                 Termination::Withdrawing(why.into())
             }
@@ -74,7 +74,7 @@ pub fn run(cx: &mut Context, state: &mut State, termination: &Termination) -> Op
             Ok(()) => leave(cx, state, why.clone()),
             Err(Halt::Pending) => return None,
             Err(Halt::Failed(stuck)) => {
-                state.workloads.repay_loan();
+                state.workloads.capacity.scale_back();
                 let message = format!("{} {}", why.message, stuck.message);
                 leave(cx, state, Cause { message, ..stuck }.into())
             }
@@ -92,18 +92,18 @@ fn keep_verdict(cx: &Context, state: &mut State, interrupted: &Stage) {
     let Stage::Rolling(rollout) = interrupted else {
         return;
     };
-    if state.workloads.end_reconfiguration().is_some() {
+    if state.workloads.reconfiguration.take().is_some() {
         // Its config was never judged, so the primary goes back to what was promoted.
     } else if rollout.mode == Mode::Undo {
         state.workloads.record_undo();
-    } else if rollout.substage.is_written() && !state.workloads.revisions().target_has_changed(cx) {
+    } else if rollout.substage.is_written() && !state.workloads.revisions.target_has_changed(cx) {
         state.workloads.record_promotion(&rollout.revision);
     }
 }
 
 fn first_words(cx: &Context, state: &State) -> String {
     let target = &cx.plan.target;
-    match state.workloads.revisions().promoted() {
+    match state.workloads.revisions.promoted() {
         Some(promoted) if must_restore_template(cx, state) => format!(
             "{target} holds a revision that was not promoted. Serin writes the template of {promoted} \
              back before it lets {target} release by itself."
@@ -114,7 +114,7 @@ fn first_words(cx: &Context, state: &State) -> String {
 
 /// Whether the target is known to hold a revision that failed, was undone or is yet to be judged.
 fn holds_unpromoted_revision(cx: &Context, state: &State) -> bool {
-    let revisions = state.workloads.revisions();
+    let revisions = &state.workloads.revisions;
     revisions.promoted().is_some()
         && (revisions.live(cx)).is_ok_and(|live| !revisions.is_promoted(live))
 }
@@ -136,30 +136,30 @@ fn scale_target_up(cx: &mut Context, state: &mut State) -> Flow {
         let why = format!("{kind} {target} does not hold the promoted revision.");
         return Err(Halt::Failed(Cause::new(Reason::CleanupIncomplete, why)));
     }
-    state.workloads.end_restore(cx);
-    state.workloads.repay_loan();
+    state.workloads.primary.end_restore(cx);
+    state.workloads.capacity.scale_back();
     let is_released = state.traffic.wanted() == Some(Routing::Released);
     if !is_released || cx.observed.target.is_down() {
         state.steer(cx, Routing::PRIMARY);
     }
-    cx.require(Wait::Finalizer, state.workloads.revisions().live(cx))?;
+    cx.require(Wait::Finalizer, state.workloads.revisions.live(cx))?;
     if !is_released {
         state.workloads.match_primary_size(cx);
-        state.workloads.release_size();
+        state.workloads.canary.unpin();
     }
     state.workloads.await_released_target(cx)?;
     release_route(cx, state)
 }
 
 fn restore_template(cx: &mut Context, state: &mut State) -> Flow {
-    cx.require(Wait::Finalizer, state.workloads.revisions().live(cx))?;
-    if state.workloads.revisions().promoted().is_some() {
+    cx.require(Wait::Finalizer, state.workloads.revisions.live(cx))?;
+    if state.workloads.revisions.promoted().is_some() {
         if must_restore_template(cx, state) || state.workloads.needs_restore() {
             unwinding::roll_back(cx, state)?;
         }
         await_written_primary(cx, state)?;
     }
-    if let Some(promoted) = state.workloads.revisions().promoted()
+    if let Some(promoted) = state.workloads.revisions.promoted()
         && must_restore_template(cx, state)
     {
         cx.needs_fresh_read = true;
@@ -180,7 +180,7 @@ fn release_route(cx: &mut Context, state: &mut State) -> Flow {
 
 /// As after a failed rollout: the primary gets all traffic, and the canary's pods stop.
 fn withdraw(cx: &mut Context, state: &mut State) -> Flow {
-    if state.workloads.revisions().promoted().is_none() {
+    if state.workloads.revisions.promoted().is_none() {
         // No revision has been judged, so the target may as well keep its pods.
         state.steer(cx, Routing::PRIMARY);
         return state.traffic.await_route(cx);
@@ -190,7 +190,7 @@ fn withdraw(cx: &mut Context, state: &mut State) -> Flow {
 }
 
 fn await_written_primary(cx: &mut Context, state: &State) -> Flow {
-    let written = state.workloads.primary_is_written(cx).then_some(());
+    let written = state.workloads.primary.is_written(cx).then_some(());
     let missing = "the primary is yet to be given the promoted revision";
     cx.require(Wait::Finalizer, written.ok_or(missing.into()))
 }

@@ -10,7 +10,7 @@ use crate::rollout::state::State;
 use crate::workload::Revision;
 
 pub fn begin(cx: &mut Context, state: &mut State, earlier: &StoredSnapshot) -> Stage {
-    state.workloads.note_verdict(Reason::Undone);
+    state.workloads.revisions.note_verdict(Reason::Undone);
     Stage::Rolling(without_canary(
         cx,
         state,
@@ -26,7 +26,7 @@ pub fn without_canary(
     revision: &Revision,
     images: &[String],
 ) -> Rollout {
-    state.workloads.end_restore(cx);
+    state.workloads.primary.end_restore(cx);
     state.workloads.promote_without_canary(&revision.id);
     let substage = Substage::Promoting {
         weight: 0,
@@ -44,7 +44,7 @@ pub fn finish(cx: &Context, state: &mut State, rollout: &Rollout) -> Cause {
     let mut message = format!("Put back revision {}.", rollout.revision);
     if let Some(held) = state
         .workloads
-        .revisions()
+        .revisions
         .latest_id()
         .filter(|id| **id != rollout.revision)
     {

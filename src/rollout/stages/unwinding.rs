@@ -11,12 +11,13 @@ use crate::rollout::deadlines::Wait;
 use crate::rollout::flow::{Cause, Flow, Halt};
 use crate::rollout::stage::{Stage, Verdict};
 use crate::rollout::state::State;
+use crate::rollout::workloads::preemption;
 use crate::workload::sides::Milestone;
 
 pub fn begin(cx: &mut Context, state: &mut State, verdict: Verdict) -> Stage {
     state.begin_step(cx);
     state.workloads.stop_preparing_canary();
-    state.workloads.restart_emptied_primary();
+    state.workloads.capacity.restart_if_emptied();
     Stage::Unwinding {
         verdict,
         stuck: None,
@@ -30,7 +31,7 @@ pub fn run(
     stuck: &mut Option<Cause>,
 ) -> Option<Stage> {
     match resting::unjudged_revision(cx, state, verdict) {
-        Some(live) if state.workloads.revisions().is_promoted(live) => {
+        Some(live) if state.workloads.revisions.is_promoted(live) => {
             *verdict = resting::revert(cx, state, live)
         }
         Some(live) => return Some(starting::begin(cx, state, live, true)),
@@ -44,7 +45,7 @@ pub fn run(
         }
         Err(Halt::Pending) => *stuck = None,
         Err(Halt::Failed(cause)) => {
-            state.workloads.repay_loan();
+            state.workloads.capacity.scale_back();
             if stuck.is_none() {
                 let incomplete = Cause {
                     reason: Reason::CleanupIncomplete,
@@ -60,20 +61,20 @@ pub fn run(
 
 pub fn roll_back(cx: &mut Context, state: &mut State) -> Flow {
     let restored = restore(cx, state);
-    state.workloads.evict_canary(cx);
+    preemption::evict_canary(cx, &mut state.workloads);
     restored?;
     state.steer(cx, state.traffic.present());
     state.workloads.await_primary_capacity(cx)?;
     // Not before: the restore would wait for replicas whose room the canary still holds.
-    state.workloads.repay_loan();
+    state.workloads.capacity.scale_back();
     retiring::retire_canary(cx, state, Wait::PrimaryPods)?;
-    state.workloads.await_repayment(cx)
+    state.workloads.capacity.await_full_size(cx)
 }
 
 fn restore(cx: &mut Context, state: &mut State) -> Flow {
     state.workloads.accept_irreversible_promotion(cx);
     if state.workloads.needs_restore() {
-        if state.workloads.primary_is_written(cx)
+        if state.workloads.primary.is_written(cx)
             && state.workloads.rewrite_stops_primary(cx)
             && state.workloads.primary_serves(cx)
         {
@@ -85,9 +86,9 @@ fn restore(cx: &mut Context, state: &mut State) -> Flow {
         }
         state.workloads.begin_restore();
     }
-    if state.workloads.is_restoring() {
+    if state.workloads.primary.is_restoring() {
         // The canary passed its analysis, so it serves until the primary is back.
-        state.steer(cx, state.traffic.held(cx, state.workloads.revisions()));
+        state.steer(cx, state.traffic.held(cx, &state.workloads.revisions));
     }
     state.workloads.await_restore(cx)
 }

@@ -105,7 +105,7 @@ fn trouble_at_rest(cx: &Context, state: &State, seen: &RouteStatus) -> Option<St
         .clone()
         .or(route)
         .or(primary.err())
-        .or(state.workloads.revisions().live(cx).err())
+        .or(state.workloads.revisions.live(cx).err())
         .or_else(|| idle_pods(cx, state))
 }
 
@@ -115,7 +115,7 @@ fn idle_pods(cx: &Context, state: &State) -> Option<String> {
     let target = cx.observed.target.found().filter(is_idle)?;
     let name = &cx.plan.target;
     let writer = (target.replicas_writer.as_ref()).map(|writer| excerpt(writer, 100));
-    if state.workloads.target_was_reset(cx) {
+    if state.workloads.canary.was_reset(cx) {
         let cause = writer.map_or("removing spec.replicas from its manifest".into(), |writer| {
             format!("{writer} set its spec.replicas; leave that field out of its manifest. If it is out, removing it")
         });

@@ -7,7 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::History;
 use crate::api::{Problem, ProblemReason, Reason};
 use crate::rollout::context::Context;
-use crate::rollout::workloads::{Workloads, describe_problem, earlier_problems};
+use crate::rollout::workloads::Workloads;
+use crate::rollout::workloads::problems;
 use crate::time::Timestamp;
 use crate::workload::Role;
 
@@ -28,16 +29,16 @@ impl History {
     /// Emits an Event for each problem that status did not have.
     pub fn emit_new_problems(&mut self, cx: &mut Context, workloads: &Workloads) {
         for side in [Role::Canary, Role::Primary] {
-            for problem in workloads.problems(cx, side) {
+            for problem in problems::of(cx, workloads, side) {
                 let is_same = |old: &Problem| {
                     (old.reason, &old.container) == (problem.reason, &problem.container)
                 };
-                if !earlier_problems(cx, side).iter().any(is_same)
+                if !problems::in_old_status(cx, side).iter().any(is_same)
                     && self.admit_event(side, &problem, cx.now)
                 {
                     cx.emit_warning(
                         Reason::PodProblem,
-                        describe_problem(cx.plan, side, &problem),
+                        problems::describe(cx.plan, side, &problem),
                     );
                 }
             }

@@ -11,6 +11,7 @@ use crate::rollout::flow::Cause;
 use crate::rollout::stage::Stage;
 use crate::rollout::state::State;
 use crate::rollout::takeover::{shown_checksums, shown_revisions};
+use crate::rollout::workloads::problems;
 use crate::rollout::{Action, Decision, Event, Memory, Seen, commands};
 use crate::text::excerpt;
 use crate::time::Timestamp;
@@ -64,11 +65,7 @@ pub fn report(cx: &mut Context, state: &State, stage: &Stage) -> CanaryStatus {
         Stage::Rolling(rollout) => (true, Some(rollout)),
         Stage::Terminating(_) => (true, None),
     };
-    let (plan, cookies, known) = (
-        cx.plan,
-        state.traffic.cookies(),
-        state.workloads.revisions(),
-    );
+    let (plan, cookies, known) = (cx.plan, state.traffic.cookies(), &state.workloads.revisions);
     let (last_applied_spec, last_promoted_spec, revisions) =
         shown_revisions(state.flagger.as_ref(), known, stage.is_idle());
     let primary_revision = (cx.observed.primary.found()).and_then(|side| side.revision.as_ref());
@@ -85,7 +82,8 @@ pub fn report(cx: &mut Context, state: &State, stage: &Stage) -> CanaryStatus {
         stale_configs: progress::shown(
             state
                 .workloads
-                .stale_configs()
+                .stale_configs
+                .names()
                 .filter(|_| has_verdict(stage)),
         ),
         evidence: state.analysis.evidence(plan),
@@ -132,15 +130,16 @@ pub fn report(cx: &mut Context, state: &State, stage: &Stage) -> CanaryStatus {
 
 fn cause_with_notes(cx: &Context, state: &State, stage: &Stage) -> Cause {
     let cause = cause::of(cx, state, stage);
-    let problems = state.workloads.unquoted_problems(cx, &cause);
-    let notes = (state.workloads.loan_note(cx).into_iter())
+    let problems = problems::unquoted(cx, &state.workloads, &cause);
+    let notes = (state.workloads.capacity.note(cx).into_iter())
         .chain(
             state
                 .workloads
+                .capacity
                 .share_note(cx, state.traffic.in_effect().weight()),
         )
         .chain(problems)
-        .chain(state.workloads.port_note(cx))
+        .chain(state.workloads.ports.note(cx))
         .chain(config_notes(cx, state).filter(|_| has_verdict(stage)));
     let message = notes.fold(cause.message, |message, note| format!("{message} {note}"));
     Cause::new(cause.reason, excerpt(&message, MAX_MESSAGE_BYTES))
@@ -151,14 +150,16 @@ fn has_verdict(stage: &Stage) -> bool {
 }
 
 fn config_notes(cx: &Context, state: &State) -> impl Iterator<Item = String> {
-    let held_back = state.workloads.revisions().is_held_back(cx).then(|| {
+    let held_back = state.workloads.revisions.is_held_back(cx).then(|| {
         format!(
             "The change of config starts no rollout, because that would bring back what was turned \
              down in {}; `serin retry` does.",
             cx.plan.target
         )
     });
-    held_back.into_iter().chain(state.workloads.stale_note(cx))
+    held_back
+        .into_iter()
+        .chain(state.workloads.stale_configs.note(cx))
 }
 
 /// The decision for an invalid spec when no earlier valid one is known.
@@ -235,7 +236,7 @@ fn side(
         Seen::Missing => return None,
     };
     Some(SideStatus {
-        problems: state.workloads.problems(cx, role),
+        problems: problems::of(cx, &state.workloads, role),
         ..counted
     })
 }

@@ -36,7 +36,7 @@ impl Inheritance {
         self.adopt_primary(&mut cx, &mut state, assessment);
         let stage = self.stage(&mut cx, &mut state, assessment);
         let status = &self.status;
-        let applied = (state.workloads.revisions().latest_id().cloned())
+        let applied = (state.workloads.revisions.latest_id().cloned())
             .filter(|_| assessment.situation != Situation::Waiting)
             .zip(status.last_applied_spec.clone());
         let promoted = Some(assessment.primary.id.clone()).zip(status.last_promoted_spec.clone());
@@ -63,7 +63,10 @@ impl Inheritance {
 
     fn adopt_primary(&self, cx: &mut Context, state: &mut State, assessment: &Assessment) {
         state.adopt_spec(cx);
-        state.workloads = Workloads::inherited(cx, &assessment.primary, self.target_runs);
+        state.workloads = Workloads::inherited(cx, &assessment.primary);
+        if !self.target_runs {
+            state.workloads.canary.pin_at_zero();
+        }
         let routing = match assessment.situation {
             Situation::Analysing(routing) | Situation::Promoting(routing) => routing,
             Situation::PromotionFailed if !cx.plan.provider.kinds().is_empty() => Routing::CANARY,
@@ -83,7 +86,7 @@ impl Inheritance {
         match (assessment.situation, live) {
             (Situation::Initializing, _) => Stage::Initializing { overdue: None },
             (Situation::Unseen, _) if self.status.phase == Some(Phase::Failed) => {
-                state.workloads.inherit_latest(None);
+                state.workloads.revisions.set_latest(None);
                 self.rest(cx)
             }
             (Situation::Failed | Situation::PromotionFailed, _) => {
@@ -94,7 +97,8 @@ impl Inheritance {
                     && seen == Some(&assessment.primary);
                 state
                     .workloads
-                    .inherit_latest(seen.filter(|_| !is_reverted).cloned());
+                    .revisions
+                    .set_latest(seen.filter(|_| !is_reverted).cloned());
                 self.rest(cx)
             }
             (Situation::Waiting, Some(live)) => self.resume(cx, state, live, Substage::Confirming),
@@ -113,7 +117,7 @@ impl Inheritance {
             }
             (Situation::Promoting(_) | Situation::Finalising, _) => {
                 state.analysis.begin_exposure(cx.now);
-                state.workloads.inherit_rewrite();
+                state.workloads.primary.inherit_rewrite();
                 let step = match assessment.situation {
                     Situation::Promoting(routing) => Substage::Promoting {
                         weight: routing.weight(),
@@ -161,7 +165,10 @@ impl Inheritance {
 
     /// Deadlines count from now.
     fn resume(&self, cx: &mut Context, state: &mut State, live: &Live, step: Substage) -> Stage {
-        state.workloads.inherit_latest(Some(live.revision.clone()));
+        state
+            .workloads
+            .revisions
+            .set_latest(Some(live.revision.clone()));
         let rollout = starting::attempt(cx, state, &live.revision, &live.images, step);
         if matches!(rollout.substage, Substage::Analysing(_)) && self.is_at_gate() {
             for hook in cx.plan.hooks_of(HookKind::ConfirmTrafficIncrease) {

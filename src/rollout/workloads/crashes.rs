@@ -8,10 +8,11 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::Workloads;
+use super::{Workloads, problems};
 use crate::api::{ProblemReason, Reason};
 use crate::rollout::context::Context;
 use crate::rollout::flow::{Flow, Halt};
+use crate::rollout::stage::Substage;
 use crate::time::{Timestamp, human};
 use crate::workload::Role;
 
@@ -52,63 +53,52 @@ impl Crashes {
     }
 }
 
-impl Workloads {
-    /// `is_written` says that the primary has been given the candidate too.
-    pub fn heed_crashes(&mut self, cx: &mut Context, is_written: bool) -> Flow {
-        let reason = if is_written {
-            Reason::PromotionFailed
-        } else {
-            Reason::CanaryNotReady
-        };
-        for (role, runs_candidate) in [
-            (
-                Role::Canary,
-                !self.revisions.target_has_changed(cx)
-                    && !self.may_hold_old_config(cx)
-                    && self.reconfiguration.is_none(),
-            ),
-            (Role::Primary, is_written),
-        ] {
-            let troubles = self
-                .diagnosis(cx, role)
-                .filter(|_| runs_candidate)
-                .into_iter()
-                .flat_map(|it| &it.troubles);
-            let crashes = troubles.filter(|(it, _)| {
-                matches!(
-                    it.reason,
-                    ProblemReason::CrashLoop | ProblemReason::OOMKilled
-                )
-            });
-            let crash = crashes
-                .map(|(crash, _)| crash)
-                .max_by_key(|crash| crash.was_ready);
-            if let Some(crash) = crash.filter(|crash| crash.was_ready) {
-                let lead = "A pod crashed after it was ready, so this revision is not promoted.";
-                return Err(Halt::Failed(self.cause_quoting(
-                    cx,
-                    (reason, lead),
-                    role,
-                    crash,
-                )));
-            }
-            let probation = match role {
-                Role::Canary => &mut self.crashes.canary_probation,
-                Role::Primary => &mut self.crashes.primary_probation,
-            };
-            let latest = cx.now + length(cx);
-            *probation = match *probation {
-                _ if crash.is_some() => Some(Probation::Crashing),
-                Some(Probation::Crashing) => Some(Probation::Until(latest)),
-                Some(Probation::Until(end)) if end > cx.now => {
-                    Some(Probation::Until(end.min(latest)))
-                }
-                _ => None,
-            };
-            if let Some(Probation::Until(end)) = *probation {
-                cx.wake_at(end);
-            }
+/// Fails if a pod of the candidate crashed after it was ready, and keeps each side's probation.
+pub fn watch(cx: &mut Context, workloads: &mut Workloads, substage: &Substage) -> Flow {
+    let canary_runs_candidate = !workloads.revisions.target_has_changed(cx)
+        && !problems::may_hold_old_config(cx, workloads)
+        && workloads.reconfiguration.is_none();
+    let reason = if substage.is_written() {
+        Reason::PromotionFailed
+    } else {
+        Reason::CanaryNotReady
+    };
+    for (role, runs_candidate) in [
+        (Role::Canary, canary_runs_candidate),
+        (Role::Primary, substage.is_written()),
+    ] {
+        let crash = problems::troubles(cx, workloads, role)
+            .filter(|it| {
+                runs_candidate
+                    && matches!(
+                        it.reason,
+                        ProblemReason::CrashLoop | ProblemReason::OOMKilled
+                    )
+            })
+            .max_by_key(|crash| crash.was_ready);
+        if let Some(crash) = crash.filter(|crash| crash.was_ready) {
+            let lead = (
+                reason,
+                "A pod crashed after it was ready, so this revision is not promoted.",
+            );
+            return Err(Halt::Failed(problems::cause_quoting(
+                cx, workloads, lead, role, crash,
+            )));
         }
-        Ok(())
+        let probation = match role {
+            Role::Canary => &mut workloads.crashes.canary_probation,
+            Role::Primary => &mut workloads.crashes.primary_probation,
+        };
+        let latest = cx.now + length(cx);
+        *probation = match *probation {
+            _ if crash.is_some() => Some(Probation::Crashing),
+            Some(Probation::Crashing) => Some(Probation::Until(latest)),
+            Some(Probation::Until(end)) if end > cx.now => Some(Probation::Until(end.min(latest))),
+            _ => None,
+        };
+        if let Some(Probation::Until(end)) = *probation {
+            cx.wake_at(end);
+        }
     }
+    Ok(())
 }

@@ -1,100 +1,96 @@
 //! The target and the primary: which revision each runs, at what size, and whether it is ready.
+//!
+//! Each part is a file that keeps its fields private. [`Workloads`] does what changes several at once.
 
-mod cluster_capacity;
-mod config_restart;
-mod crashes;
+mod canary_size;
+mod capacity;
+pub mod config_restart;
+pub mod crashes;
 mod old_pods;
-mod pod_shares;
 mod ports;
+pub mod preemption;
 mod primary;
-mod primary_capacity;
-mod problems;
+pub mod problems;
 mod readiness;
-mod restoration;
+pub mod restoration;
 mod revisions;
 mod scaler;
-mod sizing;
-mod snapshots;
+pub mod snapshots;
 mod stale_config;
 
 use serde::{Deserialize, Serialize};
 
-use self::cluster_capacity::ClusterCapacity;
+use self::canary_size::CanarySize;
+use self::capacity::Capacity;
 use self::config_restart::ConfigRestart;
 use self::crashes::Crashes;
 use self::old_pods::OldPods;
 use self::ports::TargetPorts;
 use self::primary::Primary;
-use self::primary_capacity::PrimaryCapacity;
-pub use self::problems::{describe_problem, earlier_problems};
 use self::restoration::Restoration;
 pub use self::revisions::Revisions;
 use self::scaler::PrimaryScaler;
-use self::sizing::Sizing;
-pub use self::stale_config::Reconfiguration;
-use super::Action;
+use self::snapshots::Snapshots;
+pub use self::stale_config::{Reconfiguration, StaleConfigs};
 use super::context::Context;
-use crate::workload::config::Checksums;
 use crate::workload::{Revision, RevisionId};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Workloads {
     #[serde(flatten)]
-    revisions: Revisions,
+    pub revisions: Revisions,
+    pub snapshots: Snapshots,
     #[serde(flatten)]
-    primary: Primary,
+    pub primary: Primary,
     #[serde(flatten)]
-    primary_capacity: PrimaryCapacity,
+    pub capacity: Capacity,
     #[serde(flatten)]
-    scaler: PrimaryScaler,
+    pub scaler: PrimaryScaler,
     #[serde(flatten)]
-    sizing: Sizing,
-    #[serde(rename = "room")]
-    cluster_capacity: ClusterCapacity,
-    /// The revision for which `force` has allowed downtime.
-    forced: Option<RevisionId>,
+    pub canary: CanarySize,
     #[serde(rename = "leftovers")]
-    old_pods: OldPods,
+    pub old_pods: OldPods,
     #[serde(rename = "renewal")]
-    config_restart: Option<ConfigRestart>,
+    pub config_restart: ConfigRestart,
     #[serde(flatten)]
-    ports: TargetPorts,
+    pub ports: TargetPorts,
+    #[serde(
+        rename = "staleConfigs",
+        skip_serializing_if = "StaleConfigs::is_empty"
+    )]
+    pub stale_configs: StaleConfigs,
+    pub reconfiguration: Option<Reconfiguration>,
     #[serde(flatten)]
     crashes: Crashes,
     restoration: Option<Restoration>,
-    /// The live checksums of the configs whose copies in the primary differ, as last announced.
-    #[serde(rename = "staleConfigs", skip_serializing_if = "Checksums::is_empty")]
-    stale_configs: Checksums,
-    reconfiguration: Option<Reconfiguration>,
 }
 
 impl Workloads {
     /// Starts from a primary that another controller wrote with this revision.
-    pub fn inherited(cx: &Context, revision: &Revision, target_runs: bool) -> Self {
-        let mut workloads = Self {
-            revisions: Revisions::inherited(revision),
-            ..Self::default()
-        };
-        workloads.primary.revision = Some(revision.id.clone());
-        workloads.primary.replicas = cx.observed.primary.replicas().unwrap_or(1);
-        workloads.primary_capacity.baseline = workloads.primary.replicas;
-        if !target_runs {
-            workloads.sizing.stop();
-        }
+    pub fn inherited(cx: &Context, revision: &Revision) -> Self {
+        let mut workloads = Self::default();
+        workloads.revisions.set_latest(Some(revision.clone()));
+        workloads.revisions.set_promoted(vec![revision.id.clone()]);
+        workloads.snapshots.add(&revision.id);
+        workloads.primary.assign(revision.id.clone());
+        workloads
+            .capacity
+            .start_at(cx.observed.primary.replicas().unwrap_or(1));
         workloads
     }
 
-    pub fn revisions(&self) -> &Revisions {
-        &self.revisions
+    pub fn observe(&mut self, cx: &mut Context, canary_has_traffic: bool) {
+        self.ports.observe(cx.plan, &self.revisions);
+        self.canary.observe(cx);
+        self.capacity.observe(cx, &self.primary, canary_has_traffic);
     }
 
-    pub fn observe(&mut self, cx: &mut Context, canary_has_traffic: bool) {
-        self.take_in_port(cx.plan);
-        self.take_in_size(cx);
-        self.take_in_repayment(cx);
-        self.take_in_primary_capacity(cx, canary_has_traffic);
-        self.take_in_primary_replicas(cx);
+    /// Acts on this revision from now on. The target may still have pods of the one before.
+    pub fn turn_to(&mut self, revision: &Revision) {
+        if let Some(previous) = self.revisions.turn_to(revision) {
+            self.old_pods.add(&previous);
+        }
     }
 
     /// A new attempt inherits nothing from the one before, but a `force` of the same revision.
@@ -102,23 +98,38 @@ impl Workloads {
         self.crashes = Crashes::default();
         self.reconfiguration = None;
         self.stop_preparing_canary();
-        self.cluster_capacity.canary_yields = false;
-        self.forced.take_if(|forced| forced != revision);
+        self.capacity.begin_attempt(revision);
     }
 
     /// Gives up scaling the canary and restarting its pods. It keeps those that it has.
     pub fn stop_preparing_canary(&mut self) {
-        self.sizing.drop_goal();
-        self.config_restart = None;
+        self.canary.cancel_scaling();
+        self.config_restart = ConfigRestart::default();
+    }
+
+    pub fn record_promotion(&mut self, revision: &RevisionId) {
+        self.revisions.add_promoted(revision);
+        self.end_promotion();
+    }
+
+    pub fn record_undo(&mut self) {
+        self.revisions.remove_promoted();
+        self.end_promotion();
+    }
+
+    fn end_promotion(&mut self) {
+        self.stale_configs = StaleConfigs::default();
+        self.capacity.end_force();
     }
 
     /// Asks for the sizes that the two sides have yet to be seen at.
     pub fn maintain_sizes(&self, cx: &mut Context) {
-        // First, so that the finalizer is not released before a loan is repaid.
-        let loan = self.loan_action(cx);
-        cx.effects.actions.splice(..0, loan);
-        if let Some(replicas) = cx.observed.target.found().and(self.sizing.goal()) {
-            cx.act(Action::ScaleTarget(replicas));
-        }
+        // It comes first, so that the finalizer is not removed while the primary lacks replicas.
+        let scale_primary = self
+            .capacity
+            .pending_replicas(cx)
+            .map(super::Action::ScalePrimary);
+        cx.effects.actions.splice(..0, scale_primary);
+        self.canary.maintain(cx);
     }
 }

@@ -6,7 +6,7 @@
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::Workloads;
+use super::Revisions;
 use crate::digest;
 use crate::workload::Revision;
 
@@ -50,21 +50,17 @@ impl OldPods {
             .iter()
             .any(|earlier| earlier.template == template && earlier.config != config)
     }
-}
 
-impl Workloads {
-    pub fn forget_old_pods(&mut self) {
-        self.old_pods.clear();
+    /// Whether that is so for the candidate, so that Kubernetes would leave them running.
+    pub fn are_stale(&self, revisions: &Revisions) -> bool {
+        revisions
+            .latest()
+            .is_some_and(|latest| self.pass_for(latest))
     }
 
-    /// Whether the target may have pods that started with other config than this revision's.
+    /// Whether some may have started with other config than this revision's.
     pub fn may_have_other_config(&self, revision: &Revision) -> bool {
         let config = Digests::of(revision).config;
-        (self.old_pods.0.iter()).any(|earlier| earlier.config != config)
-    }
-
-    /// Whether Kubernetes would take some of those for the candidate's pods, and leave them running.
-    pub fn has_stale_pods(&self) -> bool {
-        (self.revisions.latest()).is_some_and(|latest| self.old_pods.pass_for(latest))
+        self.0.iter().any(|earlier| earlier.config != config)
     }
 }

@@ -4,7 +4,7 @@
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde::{Deserialize, Serialize};
 
-use super::Workloads;
+use super::Revisions;
 use crate::plan::Plan;
 use crate::rollout::context::Context;
 use crate::workload::{Ports, Role};
@@ -17,45 +17,56 @@ const KEPT_PORTS: usize = 4;
 pub struct TargetPorts {
     /// The values that `targetPort` has had, newest first.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub target_ports: Vec<IntOrString>,
+    target_ports: Vec<IntOrString>,
     /// The primary is rewritten from one port to another. Its Service can lead to only one, so it
     /// cannot serve meanwhile.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
-    pub moves_port: bool,
+    moves_port: bool,
 }
 
-impl Workloads {
+impl TargetPorts {
+    pub(super) fn known(&self) -> &[IntOrString] {
+        &self.target_ports
+    }
+
+    pub(super) fn add_earlier(&mut self, ports: Vec<IntOrString>) {
+        self.target_ports.extend(ports);
+    }
+
+    pub(super) fn is_moving(&self) -> bool {
+        self.moves_port
+    }
+
     pub fn target_port(&self, plan: &Plan, ports: &Ports) -> IntOrString {
-        ports.choose(plan, &self.ports.target_ports)
+        ports.choose(plan, &self.target_ports)
     }
 
     fn port_of(&self, cx: &Context, role: Role) -> Option<IntOrString> {
         Some(self.target_port(cx.plan, &cx.side(role).found()?.ports))
     }
 
-    pub(super) fn take_in_port(&mut self, plan: &Plan) {
-        let (present, known) = (plan.target_port(), &mut self.ports.target_ports);
+    pub(super) fn observe(&mut self, plan: &Plan, revisions: &Revisions) {
+        let (present, known) = (plan.target_port(), &mut self.target_ports);
         // Until the primary has served, an edit is a correction.
-        known.retain(|port| *port != present && !self.revisions.promoted.is_empty());
+        known.retain(|port| *port != present && revisions.promoted().is_some());
         known.insert(0, present);
         known.truncate(KEPT_PORTS);
     }
 
     /// Whether pods with these ports listen elsewhere than the primary's.
-    pub fn would_move_port(&self, cx: &Context, ports: &Ports) -> bool {
+    pub fn would_move(&self, cx: &Context, ports: &Ports) -> bool {
         (self.port_of(cx, Role::Primary))
             .is_some_and(|port| port != self.target_port(cx.plan, ports))
     }
 
-    /// Before the primary is given the target's revision.
-    pub fn note_port_move(&mut self, cx: &Context) {
+    /// Call this before the primary is given the target's revision.
+    pub fn begin_promotion(&mut self, cx: &Context) {
         let target = cx.observed.target.found();
-        self.ports.moves_port =
-            target.is_some_and(|target| self.would_move_port(cx, &target.ports));
+        self.moves_port = target.is_some_and(|target| self.would_move(cx, &target.ports));
     }
 
-    pub fn end_port_move(&mut self) {
-        self.ports.moves_port = false;
+    pub fn end_move(&mut self) {
+        self.moves_port = false;
     }
 
     /// Pods that have left the primary's port for one that the Canary does not name are ready, and
@@ -78,7 +89,7 @@ impl Workloads {
     }
 
     /// What status says while the primary's Service is not on the spec's port.
-    pub fn port_note(&self, cx: &Context) -> Option<String> {
+    pub fn note(&self, cx: &Context) -> Option<String> {
         let wanted = cx.plan.target_port();
         let kept = self
             .port_of(cx, Role::Primary)

@@ -2,42 +2,29 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Workloads;
 use crate::api::Reason;
 use crate::rollout::Live;
 use crate::rollout::context::Context;
 use crate::workload::config::{Checksums, ConfigRef};
 use crate::workload::{Revision, RevisionId};
 
-pub(super) const KEPT_PROMOTIONS: usize = 3;
+const KEPT_PROMOTIONS: usize = 3;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Revisions {
     /// The revision last acted on: the candidate during a rollout.
-    pub(super) latest: Option<Revision>,
-    /// How a person has turned `latest` down, if one has.
-    pub(super) declined: Option<Reason>,
+    latest: Option<Revision>,
+
+    declined: Option<Reason>,
     /// The config that the release came with, if `latest` is a later try with other config.
     #[serde(rename = "firstConfigs")]
     first_configs: Option<Checksums>,
     /// The promoted revisions, newest first.
-    pub(super) promoted: Vec<RevisionId>,
-    /// Every snapshot that may exist. One is listed before it is made.
-    pub(super) snapshots: Vec<RevisionId>,
+    promoted: Vec<RevisionId>,
 }
 
 impl Revisions {
-    pub(super) fn inherited(revision: &Revision) -> Self {
-        Self {
-            latest: Some(revision.clone()),
-            declined: None,
-            first_configs: None,
-            promoted: vec![revision.id.clone()],
-            snapshots: vec![revision.id.clone()],
-        }
-    }
-
     pub fn latest(&self) -> Option<&Revision> {
         self.latest.as_ref()
     }
@@ -66,8 +53,14 @@ impl Revisions {
         first.is_some_and(|configs| configs.get(config) == Some(checksum))
     }
 
-    pub fn snapshots(&self) -> &[RevisionId] {
-        &self.snapshots
+    /// Every promoted revision that is kept, newest first.
+    pub(super) fn all_promoted(&self) -> &[RevisionId] {
+        &self.promoted
+    }
+
+    /// How a person has turned the latest revision down, if one has.
+    pub(super) fn declined(&self) -> Option<Reason> {
+        self.declined
     }
 
     /// The revision last acted on, and the promoted one if that is another.
@@ -132,50 +125,45 @@ impl Revisions {
         self.other(cx).is_some()
             || both.is_some_and(|(side, latest)| side.template != latest.template)
     }
-}
 
-impl Workloads {
-    /// Acts on this revision from now on. The target may still have pods of the one before.
-    pub fn take_up(&mut self, revision: &Revision) {
-        let known = &mut self.revisions;
-        let first = known.first_configs.take();
-        let tried = (known.latest())
-            .filter(|it| it.template == revision.template && Some(&it.id) != known.promoted());
-        known.first_configs = tried.map(|tried| first.unwrap_or_else(|| tried.configs.clone()));
-        known.declined = None;
-        if let Some(previous) = self.revisions.latest.replace(revision.clone()) {
-            self.old_pods.add(&previous);
-        }
+    /// Makes this the latest revision, and gives the one before.
+    pub(super) fn turn_to(&mut self, revision: &Revision) -> Option<Revision> {
+        let first = self.first_configs.take();
+        let tried = self
+            .latest()
+            .filter(|it| it.template == revision.template && Some(&it.id) != self.promoted());
+        self.first_configs = tried.map(|tried| first.unwrap_or_else(|| tried.configs.clone()));
+        self.declined = None;
+        self.latest.replace(revision.clone())
     }
 
     /// Remembers a verdict that was a person's choice, since a later command may replace it.
     pub fn note_verdict(&mut self, reason: Reason) {
         use Reason::{Aborted, RollbackRequested, Undone};
         if matches!(reason, Aborted | RollbackRequested | Undone) {
-            self.revisions.declined = Some(reason);
+            self.declined = Some(reason);
         }
     }
 
-    /// For a takeover: the revision that Flagger last acted on, if that is known.
-    pub fn inherit_latest(&mut self, revision: Option<Revision>) {
-        self.revisions.latest = revision;
+    /// Sets the revision last acted on without a rollout, as an adoption or a takeover does.
+    pub fn set_latest(&mut self, revision: Option<Revision>) {
+        self.latest = revision;
     }
 
-    pub fn record_promotion(&mut self, revision: &RevisionId) {
-        let promoted = &mut self.revisions.promoted;
-        promoted.insert(0, revision.clone());
+    pub(super) fn set_promoted(&mut self, newest_first: Vec<RevisionId>) {
+        self.promoted = newest_first;
+        self.promoted.truncate(KEPT_PROMOTIONS);
+    }
+
+    pub(super) fn add_promoted(&mut self, revision: &RevisionId) {
+        self.promoted.insert(0, revision.clone());
         // A promotion that Flagger had begun has its revision listed already.
-        promoted.dedup();
-        promoted.truncate(KEPT_PROMOTIONS);
-        self.stale_configs.clear();
-        self.forced = None;
+        self.promoted.dedup();
+        self.promoted.truncate(KEPT_PROMOTIONS);
     }
 
-    /// The undone revision is forgotten, so that another `undo` goes further back.
-    pub fn record_undo(&mut self) {
-        let promoted = &mut self.revisions.promoted;
-        promoted.drain(..promoted.len().min(1));
-        self.stale_configs.clear();
-        self.forced = None;
+    /// An undone revision is forgotten, so that another `undo` goes further back.
+    pub(super) fn remove_promoted(&mut self) {
+        self.promoted.drain(..self.promoted.len().min(1));
     }
 }

@@ -5,7 +5,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Workloads;
+use super::Revisions;
 use crate::api::{Phase, Reason};
 use crate::rollout::context::Context;
 use crate::text::excerpt;
@@ -25,32 +25,40 @@ pub struct Reconfiguration {
     pub reason: Reason,
 }
 
-impl Workloads {
-    pub fn stale_configs(&self) -> impl Iterator<Item = &ConfigRef> {
-        self.stale_configs.keys()
+/// The live checksums of the configs whose copies in the primary differ, as last announced.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct StaleConfigs(Checksums);
+
+impl StaleConfigs {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
-    /// Between rollouts. Returns whether some config has content that was not known to be stale.
-    pub fn take_in_stale_configs(&mut self, cx: &Context) -> bool {
-        let Some(mut stale) = self.changed_configs(cx) else {
+    pub fn names(&self) -> impl Iterator<Item = &ConfigRef> {
+        self.0.keys()
+    }
+
+    /// Call this between rollouts. Returns whether some config has content that was not known to be stale.
+    pub fn observe(&mut self, cx: &Context, revisions: &Revisions) -> bool {
+        let Some(mut stale) = Self::changed(cx, revisions) else {
             return false;
         };
-        stale.retain(|config, sum| self.is_stale(config, sum));
-        let known = std::mem::replace(&mut self.stale_configs, stale);
-        (self.stale_configs.iter()).any(|(config, sum)| known.get(config) != Some(sum))
+        stale.retain(|config, sum| Self::is_stale(revisions, config, sum));
+        let known = std::mem::replace(&mut self.0, stale);
+        (self.0.iter()).any(|(config, sum)| known.get(config) != Some(sum))
     }
 
     /// A ConfigMap that came with a release is rejected with it. A Secret may have only coincided.
-    fn is_stale(&self, changed: &ConfigRef, checksum: &String) -> bool {
-        matches!(changed, ConfigRef::Secret(_)) || !self.revisions.came_with(changed, checksum)
+    fn is_stale(revisions: &Revisions, changed: &ConfigRef, checksum: &String) -> bool {
+        matches!(changed, ConfigRef::Secret(_)) || !revisions.came_with(changed, checksum)
     }
 
     /// The live checksum of each config of which the primary has other content. `None` if that
     /// cannot be told, or if a rollout is due that may bring it.
-    fn changed_configs(&self, cx: &Context) -> Option<Checksums> {
-        let promoted = cx.observed.snapshot(self.revisions.promoted()?)?;
+    fn changed(cx: &Context, revisions: &Revisions) -> Option<Checksums> {
+        let promoted = cx.observed.snapshot(revisions.promoted()?)?;
         let is_unread = cx.observed.live.is_err() && !cx.observed.target.is_missing();
-        if is_unread || self.revisions.newer(cx).is_some() {
+        if is_unread || revisions.newer(cx).is_some() {
             return None;
         }
         let mut live = promoted.live_configs.clone()?;
@@ -67,25 +75,25 @@ impl Workloads {
     }
 
     /// What status and an alert say of it.
-    pub fn stale_note(&self, cx: &Context) -> Option<String> {
-        self.stale_configs().next()?;
+    pub fn note(&self, cx: &Context) -> Option<String> {
+        self.names().next()?;
         Some(format!(
             "{} still has the earlier content of {}. Run `serin reconfigure` to give it the live \
              content, with its present template and no analysis.",
             cx.plan.primary_title(),
-            listed(self.stale_configs().map(ConfigRef::to_string))
+            listed(self.names().map(ConfigRef::to_string))
         ))
     }
 
     /// The promoted revision with the live content of the configs in `only`, or else of all that are stale.
     pub fn with_live_config(
-        &self,
         cx: &Context,
+        revisions: &Revisions,
         only: &[String],
     ) -> Result<(RevisionId, Revision), String> {
         let primary = cx.plan.primary_title();
-        let promoted = (self.revisions.promoted()).and_then(|id| cx.observed.snapshot(id));
-        let (promoted, mut changed) = promoted.zip(self.changed_configs(cx)).ok_or(format!(
+        let promoted = (revisions.promoted()).and_then(|id| cx.observed.snapshot(id));
+        let (promoted, mut changed) = promoted.zip(Self::changed(cx, revisions)).ok_or(format!(
             "The snapshot or config of {primary} cannot be read at the moment; try again."
         ))?;
         if changed.is_empty() {
@@ -100,7 +108,7 @@ impl Workloads {
             ));
         }
         changed.retain(|config, sum| match only {
-            [] => self.is_stale(config, sum),
+            [] => Self::is_stale(revisions, config, sum),
             _ => only.contains(&config.to_string()),
         });
         if changed.is_empty() {
@@ -116,18 +124,6 @@ impl Workloads {
         } = promoted.revision.clone();
         configs.extend(changed);
         Ok((id, Revision::new(template, configs)))
-    }
-
-    pub fn reconfiguration(&self) -> Option<&Reconfiguration> {
-        self.reconfiguration.as_ref()
-    }
-
-    pub fn begin_reconfiguration(&mut self, reconfiguration: Reconfiguration) {
-        self.reconfiguration = Some(reconfiguration);
-    }
-
-    pub fn end_reconfiguration(&mut self) -> Option<Reconfiguration> {
-        self.reconfiguration.take()
     }
 }
 
