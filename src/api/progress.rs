@@ -8,6 +8,40 @@ use serde::{Deserialize, Serialize};
 use super::{Reason, Word};
 use crate::time::Timestamp;
 
+/// The identity of a step of the analysis. Unlike an index, it keeps its meaning when the steps are edited.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(default)]
+pub struct StepId {
+    /// The percentage of traffic that the step asks for.
+    pub weight: u8,
+    /// Counts the steps that no weight tells apart, from 1. It is 0 for all others.
+    pub iteration: u32,
+}
+
+impl StepId {
+    /// The step before any traffic, in which the `pre-rollout` hooks run.
+    pub const START: Self = Self::weighted(0);
+
+    pub(crate) const fn weighted(weight: u8) -> Self {
+        Self {
+            weight,
+            iteration: 0,
+        }
+    }
+}
+
+/// `25`, or with an iteration, `0.3`.
+impl fmt::Display for StepId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.iteration {
+            0 => write!(f, "{}", self.weight),
+            iteration => write!(f, "{}.{iteration}", self.weight),
+        }
+    }
+}
+
 /// The rollout that is running.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]

@@ -13,19 +13,24 @@ pub enum Check<'a> {
     Requests,
 }
 
-impl Plan {
-    /// The checks that must pass once, before the canary gets any traffic.
-    pub(crate) fn checks_before_traffic(&self) -> Vec<Check<'_>> {
-        self.hooks_of(HookKind::PreRollout)
-            .map(Check::Hook)
-            .collect()
-    }
+/// Which checks a step has.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Checks {
+    /// The `pre-rollout` hooks, which pass once.
+    BeforeTraffic,
+    /// The `rollout` hooks, the metrics and `minRequests`, which run every interval.
+    All,
+}
 
-    /// The checks that must pass in every step. Each runs only if those before it have passed.
-    pub(crate) fn checks_of_step(&self) -> Vec<Check<'_>> {
-        let hooks = self.hooks_of(HookKind::Rollout).map(Check::Hook);
-        hooks
-            .chain([Check::Metrics(&self.metrics), Check::Requests])
-            .collect()
+impl Plan {
+    /// Each runs only if those before it have passed.
+    pub(crate) fn checks(&self, which: Checks) -> Vec<Check<'_>> {
+        let hooks = |kind| self.hooks_of(kind).map(Check::Hook);
+        match which {
+            Checks::BeforeTraffic => hooks(HookKind::PreRollout).collect(),
+            Checks::All => hooks(HookKind::Rollout)
+                .chain([Check::Metrics(&self.metrics), Check::Requests])
+                .collect(),
+        }
     }
 }

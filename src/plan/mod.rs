@@ -13,7 +13,7 @@ pub(crate) mod provider;
 pub(crate) mod routing;
 pub(crate) mod settings;
 mod source;
-mod steps;
+pub(crate) mod steps;
 mod strategy;
 
 use std::time::Duration;
@@ -22,7 +22,7 @@ use serde_json::Value;
 
 pub use self::alerts::{Receiver, Subscription};
 pub use self::autoscaler::Autoscaler;
-pub(crate) use self::checks::Check;
+pub(crate) use self::checks::{Check, Checks};
 pub(crate) use self::conventions::Conventions;
 pub use self::counters::Counters;
 pub(crate) use self::counters::GrpcStatus;
@@ -78,7 +78,7 @@ pub struct Plan {
     /// At least 1.
     pub threshold: u32,
     pub strategy: Strategy,
-    /// In rising order. Empty with `skip_analysis`.
+    /// The steps of the analysis, in order. There are none with `skip_analysis`.
     pub steps: Vec<Step>,
     /// The weight that returns to the primary each interval; `None` for all at once.
     pub promotion_step: Option<u8>,
@@ -108,6 +108,10 @@ impl Plan {
         self.hooks.iter().filter(move |hook| hook.kind == kind)
     }
 
+    pub(crate) fn has_hook(&self, kind: HookKind) -> bool {
+        self.hooks_of(kind).next().is_some()
+    }
+
     pub fn primary_service(&self) -> String {
         primary_name(&self.apex)
     }
@@ -128,7 +132,7 @@ impl Plan {
 
     /// The canary's weight when its promotion begins.
     pub(crate) fn last_weight(&self) -> u8 {
-        self.steps.last().map_or(0, |step| step.weight)
+        self.steps.last().map_or(0, |step| step.id.weight)
     }
 
     /// A canary that gets no traffic has none to drain.
@@ -147,11 +151,11 @@ impl Plan {
     /// Of a rollout whose pods, gates and checks take no time at all.
     pub(crate) fn best_case(&self) -> Duration {
         let early = self.enforcing_guard().filter(|guard| guard.advances_early);
-        let step = early.map_or(self.interval, |guard| guard.look.min(self.interval));
-        let steps = step.saturating_mul(self.steps.len().try_into().unwrap_or(u32::MAX));
-        steps
-            .saturating_add(self.return_time(self.last_weight()))
-            .saturating_add(self.last_drain())
+        steps::total(&self.steps, |step| {
+            early.map_or(step.length, |guard| guard.look.min(step.length))
+        })
+        .saturating_add(self.return_time(self.last_weight()))
+        .saturating_add(self.last_drain())
     }
 
     /// Empty without a source.

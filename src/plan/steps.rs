@@ -1,51 +1,90 @@
 //! The steps that a rollout walks. Each strategy is another list of them.
 
-use std::fmt;
+use std::time::Duration;
 
-use super::Plan;
+use super::{Checks, Plan, Routing};
+use crate::api::StepId;
 
-/// A place in the analysis, which is left after one passed round of checks. Status stores this and
-/// no index, so that it keeps its meaning when the list is edited.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+/// One state of the analysis. It is left once it has lasted its length and its checks have passed.
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Step {
-    pub weight: u8,
-    /// Counts the steps that no weight tells apart.
-    pub iteration: u32,
+    /// What status and records call it.
+    pub id: StepId,
+    /// Where requests go.
+    pub routing: Routing,
+    /// How long it lasts before its checks first run.
+    pub length: Duration,
+    pub(crate) checks: Checks,
+    /// The most that the canary can get, as a percentage of all requests.
+    pub(crate) load: u8,
+    /// It ends at the `confirm-promotion` gates.
+    pub(crate) asks_promotion: bool,
+    /// It comes after those gates, and gives the approved revision all traffic.
+    pub(crate) is_switch: bool,
 }
 
-impl Step {
-    /// Before the first of the list. The `pre-rollout` hooks are its only checks.
-    pub const START: Self = Self::weighted(0);
-
-    pub const fn weighted(weight: u8) -> Self {
-        Self {
-            weight,
-            iteration: 0,
-        }
-    }
-
-    /// The end of a blue/green rollout, where the approved revision takes all traffic.
-    pub fn is_switch(self) -> bool {
-        self.weight > 0 && self.iteration > 0
-    }
-}
-
-/// `25`, or with an iteration, `0.3`.
-impl fmt::Display for Step {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.iteration {
-            0 => write!(f, "{}", self.weight),
-            iteration => write!(f, "{}.{iteration}", self.weight),
-        }
-    }
+fn is_switch(id: StepId) -> bool {
+    id.weight > 0 && id.iteration > 0
 }
 
 impl Plan {
-    pub fn steps_after(&self, step: Step) -> &[Step] {
-        // After an edit from weights to iterations, all of those are still to come.
-        if self.strategy.iterations > 0 && step.iteration == 0 {
-            return &self.steps;
-        }
-        &self.steps[self.steps.partition_point(|other| *other <= step)..]
+    /// Makes the steps with these ids the plan's list.
+    pub(crate) fn list_steps(&mut self, ids: &[StepId]) {
+        let next = ids.iter().skip(1).copied().map(Some).chain([None]);
+        self.steps = ids
+            .iter()
+            .zip(next)
+            .map(|(id, next)| self.build_step(*id, next))
+            .collect();
     }
+
+    /// The step with this id. It may be the start, or one that an edit took off the list as it ran.
+    pub(crate) fn step(&self, id: StepId) -> Step {
+        self.build_step(id, self.steps_after(id).first().map(|next| next.id))
+    }
+
+    pub(crate) fn steps_after(&self, id: StepId) -> &[Step] {
+        let next = match self.steps.iter().position(|step| step.id == id) {
+            Some(index) => index + 1,
+            // After an edit from weights to iterations, all of those are still to come.
+            None if self.strategy.iterations > 0 && id.iteration == 0 => 0,
+            None => self.steps.partition_point(|step| step.id < id),
+        };
+        &self.steps[next..]
+    }
+
+    fn build_step(&self, id: StepId, next: Option<StepId>) -> Step {
+        let strategy = &self.strategy;
+        let routing = match id.weight {
+            _ if id == StepId::START => Routing::PRIMARY,
+            _ if strategy.is_ab_test() => Routing::Matched { canary: 100 },
+            0 if strategy.mirror.is_some() => Routing::Mirrored,
+            canary if canary == 0 || strategy.matches.is_empty() => Routing::Split { canary },
+            canary => Routing::Matched { canary },
+        };
+        let (length, checks) = match id {
+            StepId::START => (Duration::ZERO, Checks::BeforeTraffic),
+            _ => (self.interval, Checks::All),
+        };
+        Step {
+            id,
+            routing,
+            length,
+            checks,
+            load: match routing {
+                Routing::Mirrored => strategy.mirror.and_then(|to| to.percent).unwrap_or(100),
+                routing => routing.weight(),
+            },
+            asks_promotion: !is_switch(id) && next.is_none_or(is_switch),
+            is_switch: is_switch(id),
+        }
+    }
+}
+
+/// The sum of `time` over the steps.
+pub fn total(steps: &[Step], time: impl Fn(&Step) -> Duration) -> Duration {
+    steps
+        .iter()
+        .map(time)
+        .fold(Duration::ZERO, Duration::saturating_add)
 }

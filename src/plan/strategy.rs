@@ -1,6 +1,5 @@
 //! Which requests a rollout gives the canary.
 
-use super::{Routing, Step};
 use crate::api::RouteMatch;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -35,25 +34,5 @@ pub struct Affinity {
 impl Strategy {
     pub fn is_ab_test(&self) -> bool {
         self.iterations > 0 && !self.matches.is_empty()
-    }
-
-    /// Where requests go during a step.
-    pub fn routing(&self, step: Step) -> Routing {
-        match (step.weight, step.iteration) {
-            (0, 0) => Routing::PRIMARY,
-            _ if self.is_ab_test() => Routing::Matched { canary: 100 },
-            (0, _) if self.mirror.is_some() => Routing::Mirrored,
-            (0, _) => Routing::PRIMARY,
-            (canary, _) if self.matches.is_empty() => Routing::Split { canary },
-            (canary, _) => Routing::Matched { canary },
-        }
-    }
-
-    /// The most that the canary can get during a step, as a percentage of all requests.
-    pub fn load(&self, step: Step) -> u8 {
-        match self.routing(step) {
-            Routing::Mirrored => self.mirror.and_then(|to| to.percent).unwrap_or(100),
-            routing => routing.weight(),
-        }
     }
 }

@@ -6,7 +6,7 @@ use super::analysis::Rounds;
 use super::calls::Scope;
 use super::deadlines::Timesheet;
 use super::flow::Cause;
-use crate::api::{Changes, Phase, ProblemReason};
+use crate::api::{Changes, Phase, ProblemReason, StepId};
 use crate::plan::{self, HookKind};
 use crate::time::Timestamp;
 use crate::workload::{RevisionId, Role};
@@ -66,6 +66,7 @@ pub enum Mode {
     Undo,
 }
 
+/// The part of a rollout that is under way.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Substage {
@@ -93,16 +94,18 @@ pub enum Substage {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct StepState {
-    pub weight: u8,
-    pub iteration: u32,
+    #[serde(flatten)]
+    pub id: StepId,
     #[serde(flatten)]
     pub rounds: Rounds,
     /// The gates that the step has reached.
     pub gate: Option<HookKind>,
     /// The canary lost its pods, and gets no traffic until it is ready again.
-    pub lost: bool,
+    #[serde(rename = "lost")]
+    pub has_lost_pods: bool,
     /// The canary has been sized for the next step.
-    pub sized: bool,
+    #[serde(rename = "sized")]
+    pub is_sized_for_next: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -173,22 +176,26 @@ impl Rollout {
 }
 
 impl Substage {
-    /// The place under analysis.
-    pub fn place(&self) -> plan::Step {
+    /// The step under analysis, or else the start.
+    pub fn step_id(&self) -> StepId {
         match self {
-            Self::Analysing(analysis) => analysis.place(),
-            _ => plan::Step::START,
+            Self::Analysing(state) => state.id,
+            _ => StepId::START,
         }
     }
 
     /// Whether its phase is `Waiting`.
     pub fn is_waiting(&self, plan: &plan::Plan) -> bool {
-        let has_start_gate = || plan.hooks_of(HookKind::ConfirmRollout).next().is_some();
+        let has_start_gate = || plan.has_hook(HookKind::ConfirmRollout);
         matches!(self, Self::Confirming) || matches!(self, Self::Clearing) && has_start_gate()
     }
 
     pub fn has_started(&self) -> bool {
         !matches!(self, Self::Clearing | Self::Confirming)
+    }
+
+    pub fn has_passed_analysis(&self) -> bool {
+        self.is_written() || matches!(self, Self::HandingOver)
     }
 
     /// Once the primary is written, only its own trouble stops the promotion.
@@ -198,23 +205,11 @@ impl Substage {
 }
 
 impl StepState {
-    pub fn new(place: plan::Step, first_round: Scope) -> Self {
+    pub fn new(id: StepId, first_round: Scope) -> Self {
         Self {
-            weight: place.weight,
-            iteration: place.iteration,
+            id,
             rounds: Rounds::from(first_round),
             ..Self::default()
-        }
-    }
-
-    pub fn is_start(&self) -> bool {
-        self.place() == plan::Step::START
-    }
-
-    pub fn place(&self) -> plan::Step {
-        plan::Step {
-            weight: self.weight,
-            iteration: self.iteration,
         }
     }
 }

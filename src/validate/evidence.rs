@@ -34,7 +34,7 @@ pub fn guard(plan: &Plan, spec: &GuardSpec) -> Result<Guard, SpecError> {
         );
         return Err(SpecError::new(GUARD, problem));
     }
-    if plan.steps.iter().all(|step| step.weight == 100) {
+    if plan.steps.iter().all(|step| step.id.weight == 100) {
         return Err(SpecError::new(
             GUARD,
             "has no step in which both sides serve; add a weight below 100",

@@ -94,6 +94,7 @@ impl Plan {
         let drain = duration("spec.analysis.drain", &analysis.drain)?;
         let threshold = analysis.threshold.unwrap_or(1).max(1);
         let mut warnings = Vec::from_iter(router.warning(&service));
+        let step_ids = steps::planned(spec, &strategy, &router)?;
         let mut plan = Self {
             name: name.into(),
             namespace: namespace.into(),
@@ -117,7 +118,7 @@ impl Plan {
             interval,
             drain: drain.unwrap_or(interval.min(LONGEST_DEFAULT_DRAIN)),
             threshold: u32::try_from(threshold).unwrap_or(u32::MAX),
-            steps: steps::planned(spec, &strategy, &router)?,
+            steps: Vec::new(),
             promotion_step: steps::promotion_step(spec)?,
             strategy,
             primary_ready_percent: values::percent(
@@ -141,6 +142,7 @@ impl Plan {
             alerts: alerts::planned(namespace, spec, settings)?,
             fingerprint: fingerprint(spec),
         };
+        plan.list_steps(&step_ids);
         if !plan.skip_analysis {
             plan.metrics = metrics::planned(&plan, spec, settings)?;
             plan.guard = analysis

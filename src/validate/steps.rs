@@ -2,8 +2,8 @@
 
 use super::Warning;
 use super::values::{at_most, within};
-use crate::api::{Analysis, CanarySpec, MAX_STEPS};
-use crate::plan::{HookKind, Plan, SpecError, Step, Strategy};
+use crate::api::{Analysis, CanarySpec, MAX_STEPS, StepId};
+use crate::plan::{HookKind, Plan, SpecError, Strategy};
 use crate::router::{Feature, Router};
 
 const STEP_WEIGHT: &str = "spec.analysis.stepWeight";
@@ -13,23 +13,23 @@ pub fn planned(
     spec: &CanarySpec,
     strategy: &Strategy,
     router: &Router,
-) -> Result<Vec<Step>, SpecError> {
+) -> Result<Vec<StepId>, SpecError> {
     if spec.skip_analysis {
         return Ok(Vec::new());
     }
     let unweighted = |count| {
-        (1..=count).map(|iteration| Step {
+        (1..=count).map(|iteration| StepId {
             weight: 0,
             iteration,
         })
     };
     if strategy.iterations == 0 {
         let mirrored = unweighted(strategy.mirror.is_some().into());
-        let weighted = weights(&spec.analysis)?.into_iter().map(Step::weighted);
+        let weighted = weights(&spec.analysis)?.into_iter().map(StepId::weighted);
         return Ok(mirrored.chain(weighted).collect());
     }
     let switches = !strategy.is_ab_test() && router.has(Feature::Weights);
-    let switch = switches.then_some(Step {
+    let switch = switches.then_some(StepId {
         weight: 100,
         iteration: strategy.iterations + 1,
     });

@@ -240,14 +240,14 @@ fn steps(plan: &Plan) -> Vec<StepRow> {
     steps.extend(hooks(HookKind::PreRollout, 0));
     let mut weight = 0;
     let mut promotion_gates = Some(HookKind::ConfirmPromotion);
-    for alike in plan.steps.chunk_by(|a, b| a.weight == b.weight) {
+    for alike in plan.steps.chunk_by(|a, b| a.id.weight == b.id.weight) {
         let next = alike[0];
         steps.extend(hooks(HookKind::ConfirmTrafficIncrease, weight));
-        if let Some(kind) = promotion_gates.take_if(|_| next.is_switch()) {
+        if let Some(kind) = promotion_gates.take_if(|_| next.is_switch) {
             steps.extend(hooks(kind, weight));
         }
-        weight = next.weight;
-        let work = match plan.strategy.routing(next) {
+        weight = next.id.weight;
+        let work = match next.routing {
             Routing::PRIMARY => "Run without traffic",
             Routing::Matched { .. } => "Serve the matching requests",
             Routing::Mirrored => "Take copies of requests",
@@ -255,7 +255,7 @@ fn steps(plan: &Plan) -> Vec<StepRow> {
         };
         let repeats = (alike.len() > 1).then(|| format!("; {} times", alike.len()));
         let repeats = repeats.unwrap_or_default();
-        let description = format!("{work} for {interval}, then check{repeats}");
+        let description = format!("{work} for {}, then check{repeats}", human(next.length));
         steps.push(step(weight, description));
     }
     steps.extend(hooks(HookKind::ConfirmTrafficIncrease, weight));

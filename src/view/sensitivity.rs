@@ -37,7 +37,7 @@ struct WeightRow {
 
 impl Sensitivity {
     pub fn new(plan: &Plan, requests_per_second: f64) -> Self {
-        let mut weights = Vec::from_iter(plan.steps.iter().map(|step| plan.strategy.load(*step)));
+        let mut weights = Vec::from_iter(plan.steps.iter().map(|step| step.load));
         weights.dedup();
         let step = |weight: u8| {
             let rate = requests_per_second * f64::from(weight) / 100.0;

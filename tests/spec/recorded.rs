@@ -89,7 +89,7 @@ fn a_canary_at_rest_has_the_objects_that_flagger_wrote() {
 
 #[test]
 fn the_first_step_writes_the_objects_that_flagger_wrote() {
-    assert_writes_what_flagger_wrote("routes", |plan| plan.strategy.routing(plan.steps[0]));
+    assert_writes_what_flagger_wrote("routes", |plan| plan.steps[0].routing);
 }
 
 #[test]

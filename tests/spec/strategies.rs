@@ -42,8 +42,8 @@ fn each_strategy_is_a_list_of_steps() {
         ("kubernetes", ITERATIONS.into(), &[none, none]),
         ("kubernetes", String::new(), &[none; 10]),
     ] {
-        let Plan { steps, strategy, .. } = plan(&changes(name, "", &fields));
-        let routings: Vec<_> = steps.iter().map(|step| strategy.routing(*step)).collect();
+        let Plan { steps, .. } = plan(&changes(name, "", &fields));
+        let routings: Vec<_> = steps.iter().map(|step| step.routing).collect();
         assert_eq!(routings, expected, "{fields}");
     }
 }

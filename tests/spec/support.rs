@@ -50,7 +50,7 @@ pub fn cookies() -> Cookies {
 }
 
 pub fn weights(plan: &Plan) -> Vec<u8> {
-    plan.steps.iter().map(|step| step.weight).collect()
+    plan.steps.iter().map(|step| step.id.weight).collect()
 }
 
 /// Of workloads that select on `app`, with the user's object that the plan names.

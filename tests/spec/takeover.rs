@@ -52,7 +52,7 @@ fn the_routing_is_read_back_from_every_recorded_route() {
             .and_then(|to| find(&input, to.kind.kind, &to.name));
         for (file, expected) in [
             ("initialized", Routing::PRIMARY),
-            ("midway", plan.strategy.routing(plan.steps[0])),
+            ("midway", plan.steps[0].routing),
         ] {
             let objects = recorded(&case, file);
             let status = serde_json::from_value(objects[0]["status"].clone()).unwrap();

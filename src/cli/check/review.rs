@@ -213,7 +213,7 @@ fn shape(manifest: &Manifest) -> Vec<Remark> {
 
 /// A plan warns by itself if it has no hook that judges, either.
 fn no_metrics(plan: &Plan) -> Option<Remark> {
-    let judges = |kind| plan.hooks_of(kind).next().is_some();
+    let judges = |kind| plan.has_hook(kind);
     let has_hooks = judges(HookKind::PreRollout) || judges(HookKind::Rollout);
     (plan.metrics.is_empty() && plan.enforcing_guard().is_none() && has_hooks).then(|| {
         let problem = "has no metrics, so errors that users get cannot fail a rollout; add one";

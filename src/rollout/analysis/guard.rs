@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::finding::{Proof, Unknown};
 use super::meter::Meter;
-use super::{Analysis, Rounds, StepProgress};
+use super::{Analysis, Rounds, Setup};
 use crate::api::{GuardFinding, GuardStatus, Reason};
 use crate::guard::{Advice, Guard, Scores};
 use crate::messages::Sample;
@@ -251,14 +251,14 @@ impl GuardState {
             .is_some_and(|at| at <= cx.now)
     }
 
-    fn await_release(&self, cx: &mut Context, weight: u8, step: StepProgress) -> Flow {
+    fn await_release(&self, cx: &mut Context, weight: u8, setup: Setup) -> Flow {
         let is_overdue = is_spent(cx, &Wait::Brake);
         let mut waits = vec![Err(Halt::Pending)];
         if !is_overdue {
             let answer = format!("the weight is lowered to {weight}%");
             waits.push(cx.wait(Wait::Brake, Some(answer)));
         }
-        if step.in_place && (is_overdue || self.meter.trouble.is_some()) {
+        if setup.is_done && (is_overdue || self.meter.trouble.is_some()) {
             let Unknown { wait, answer } = self.lack();
             waits.push(cx.wait(wait, answer));
         }
@@ -277,7 +277,7 @@ fn is_divided(routing: Routing) -> bool {
 impl Analysis {
     /// Keeps the guard's looks going while `served` gives both sides requests. The step has
     /// `weight`. Gives true if a brake was released, after which the step's checks begin again.
-    pub fn watch(
+    pub fn run_guard(
         &mut self,
         cx: &mut Context,
         served: Routing,
@@ -285,33 +285,38 @@ impl Analysis {
         primary_is_out: bool,
     ) -> Flow<bool> {
         let Some(guard) = &cx.plan.guard else {
-            self.watch = None;
+            self.guard_state = None;
             return Ok(false);
         };
-        let watch = self.watch.get_or_insert_default();
-        watch.brake.take_if(|_| !guard.enforces);
-        let out_since = (watch.primary_out_since).map_or(cx.now, |since| since.min(cx.now));
-        watch.primary_out_since = primary_is_out.then_some(out_since);
+        let guard_state = self.guard_state.get_or_insert_default();
+        guard_state.brake.take_if(|_| !guard.enforces);
+        let out_since = (guard_state.primary_out_since).map_or(cx.now, |since| since.min(cx.now));
+        guard_state.primary_out_since = primary_is_out.then_some(out_since);
         let mut advice = None;
         if is_divided(served) && !primary_is_out {
-            advice = watch
+            advice = guard_state
                 .look(cx, guard)
-                .and_then(|sample| watch.compare(guard, &sample));
+                .and_then(|sample| guard_state.compare(guard, &sample));
         } else {
-            watch.rest();
+            guard_state.rest();
         }
         if let Some(Advice::Brake(to)) = advice {
-            watch.brake(cx, guard, to, weight);
+            guard_state.brake(cx, guard, to, weight);
         }
         if advice.is_some() {
-            watch.judge(cx, guard)?;
+            guard_state.judge(cx, guard)?;
         }
-        Ok(watch.hold_brake(cx, guard, advice == Some(Advice::Release)))
+        Ok(guard_state.hold_brake(cx, guard, advice == Some(Advice::Release)))
     }
 
     /// The step's routing, as far as the guard allows it.
     pub fn braked(&self, routing: Routing) -> Routing {
-        match (routing, self.watch.as_ref().and_then(|watch| watch.brake)) {
+        match (
+            routing,
+            self.guard_state
+                .as_ref()
+                .and_then(|guard_state| guard_state.brake),
+        ) {
             (Routing::Split { canary }, Some(most)) => Routing::Split {
                 canary: canary.min(most),
             },
@@ -326,11 +331,11 @@ impl Analysis {
             .enforcing_guard()
             .filter(|guard| guard.advances_early);
         guard
-            .zip(self.watch.as_ref())
-            .is_some_and(|(guard, watch)| {
-                watch.brake.is_none()
-                    && watch.scores.is_cleared(guard)
-                    && Some(watch.meter.step_requests) >= cx.plan.min_requests()
+            .zip(self.guard_state.as_ref())
+            .is_some_and(|(guard, guard_state)| {
+                guard_state.brake.is_none()
+                    && guard_state.scores.is_cleared(guard)
+                    && Some(guard_state.meter.step_requests) >= cx.plan.min_requests()
             })
     }
 
@@ -341,29 +346,30 @@ impl Analysis {
         cx: &mut Context,
         planned: Routing,
         rounds: Option<&Rounds>,
-        step: StepProgress,
+        setup: Setup,
     ) -> Flow {
-        let Some((guard, watch)) = cx.plan.guard.as_ref().zip(self.watch.as_mut()) else {
+        let Some((guard, guard_state)) = cx.plan.guard.as_ref().zip(self.guard_state.as_mut())
+        else {
             return Ok(());
         };
-        if let Some(weight) = watch.brake {
-            return watch.await_release(cx, weight, step);
+        if let Some(weight) = guard_state.brake {
+            return guard_state.await_release(cx, weight, setup);
         }
         let Some(rounds) = rounds.filter(|_| is_divided(planned)) else {
             return Ok(());
         };
         if !guard.enforces {
-            if watch.meter.is_running() && watch.scores.looks_worse(guard) {
-                let evidence = watch.scores.worst_compared(guard);
-                watch.report_only(cx, SkippedAction::Hold, "held a step", &evidence);
+            if guard_state.meter.is_running() && guard_state.scores.looks_worse(guard) {
+                let evidence = guard_state.scores.worst_compared(guard);
+                guard_state.report_only(cx, SkippedAction::Hold, "held a step", &evidence);
             }
             return Ok(());
         }
-        match watch.examine(cx, guard) {
+        match guard_state.examine(cx, guard) {
             Ok(_) => Ok(()),
-            Err(_) if rounds.has_judged() && watch.has_lost_primary(cx) => Ok(()),
+            Err(_) if rounds.has_judged() && guard_state.has_lost_primary(cx) => Ok(()),
             // The wait for the pods or the route has a deadline of its own.
-            Err(_) if !step.in_place => Err(Halt::Pending),
+            Err(_) if !setup.is_done => Err(Halt::Pending),
             Err(Unknown { wait, answer }) => cx.wait(wait, answer),
         }
     }

@@ -17,7 +17,7 @@ use self::disruption::Disruption;
 use self::exposure::Exposure;
 pub use self::gates::{expired_gate, poll_rollback_hooks, proceeds_at_deadline};
 use self::guard::GuardState;
-pub use self::rounds::{Rounds, StepProgress};
+pub use self::rounds::{Rounds, Setup};
 use super::calls::Scope;
 use super::context::Context;
 use super::flow::{Cause, Flow, Halt};
@@ -35,7 +35,7 @@ pub struct Analysis {
     exposure: Exposure,
     disruption: Option<Disruption>,
     #[serde(rename = "guard")]
-    watch: Option<GuardState>,
+    guard_state: Option<GuardState>,
     /// Stored as `status.failedChecks`.
     #[serde(skip)]
     failed_checks: i64,
@@ -58,13 +58,13 @@ impl Analysis {
             plan.counters.as_ref()?,
             self.evidence.tally.as_ref().map(|tally| &tally.0),
         );
-        let guard = self.watch.as_ref().and_then(GuardState::status);
-        let watched = self
-            .watch
+        let guard = self.guard_state.as_ref().and_then(GuardState::status);
+        let guarded = self
+            .guard_state
             .as_ref()
-            .map(|watch| &watch.meter)
+            .map(|guard_state| &guard_state.meter)
             .filter(|_| guard.is_some());
-        let (canary, primary) = watched
+        let (canary, primary) = guarded
             .or(tally)
             .filter(|meter| meter.has_series())?
             .served(counters);
@@ -93,7 +93,7 @@ impl Analysis {
     pub fn begin_attempt(&mut self) {
         self.failed_checks = 0;
         self.evidence = Evidence::default();
-        (self.watch, self.disruption) = (None, None);
+        (self.guard_state, self.disruption) = (None, None);
     }
 
     pub fn begin_step(&mut self, cx: &mut Context) {
@@ -102,7 +102,7 @@ impl Analysis {
             .tally
             .iter_mut()
             .for_each(|tally| tally.begin_step(cx.plan));
-        self.watch.iter_mut().for_each(GuardState::begin_step);
+        self.guard_state.iter_mut().for_each(GuardState::begin_step);
         self.forget_gate_answers(cx);
     }
 

@@ -8,7 +8,7 @@ use super::Analysis;
 use super::checks::{Evidence, Round};
 use super::finding::{Finding, Proof, Unknown};
 use crate::api::Reason;
-use crate::plan::Check;
+use crate::plan::{Check, Checks, Step};
 use crate::rollout::calls::Scope;
 use crate::rollout::context::Context;
 use crate::rollout::deadlines::{Pause, bound};
@@ -41,17 +41,15 @@ enum RoundResult {
     Unknown,
 }
 
-/// How far the step is, as its checks need to know it.
+/// How far a step's pods and route are.
 #[derive(Clone, Copy)]
-pub struct StepProgress {
-    /// It is the step before any traffic.
-    pub is_start: bool,
-    /// Its pods or weight are in place. No round passes before that.
-    pub in_place: bool,
+pub struct Setup {
+    /// It has its weight, or its pods if it has no weight. No round passes before that.
+    pub is_done: bool,
     pub has_lost_pods: bool,
     /// A route that was accepted leads to the canary.
     pub has_traffic: bool,
-    /// That, or one that works only in part.
+    /// The same, or a route that works only in part does.
     pub may_have_traffic: bool,
 }
 
@@ -66,9 +64,9 @@ impl From<Scope> for Rounds {
 }
 
 impl Rounds {
-    fn is_due(&mut self, cx: &mut Context, step: StepProgress) -> bool {
+    fn is_due(&mut self, cx: &mut Context, step: &Step, setup: Setup) -> bool {
         let interval = cx.clocks.pause(Pause::Interval);
-        if step.is_start {
+        if step.checks == Checks::BeforeTraffic {
             // Its hooks pass once, and only a failure makes them wait.
             match self.latest {
                 Some(RoundResult::Passed) => return false,
@@ -79,10 +77,12 @@ impl Rounds {
         let is_over = interval.is_some_and(|interval| interval.left(cx.now).is_zero());
         // Only downtime makes a round this late, and what passed before it is no longer news.
         let latest_end = interval.and_then(|interval| interval.deadline());
-        if latest_end.is_some_and(|due| cx.now > due + bound::longest_round(cx.plan)) {
+        if latest_end.is_some_and(|due| cx.now > due + bound::longest_round(cx.plan, Checks::All)) {
             self.latest.take_if(|latest| *latest == RoundResult::Passed);
         }
-        !step.has_lost_pods && (is_over || step.in_place) && cx.pause(Pause::Interval).is_ok()
+        !setup.has_lost_pods
+            && (is_over || setup.is_done)
+            && cx.clocks.run_pause(Pause::Interval, step.length, cx.now)
     }
 
     /// A canary that has traffic is judged every interval, also while its route holds the step up.
@@ -132,11 +132,13 @@ impl Analysis {
     pub fn await_checks(
         &mut self,
         cx: &mut Context,
+        step: &Step,
         rounds: &mut Rounds,
-        step: StepProgress,
+        setup: Setup,
     ) -> Flow {
-        if !step.is_start {
-            self.evidence.keep_counting(cx, step.in_place);
+        let repeats = step.checks != Checks::BeforeTraffic;
+        if repeats {
+            self.evidence.keep_counting(cx, setup.is_done);
         }
         if rounds.latest.is_none()
             && cx.clocks.pause(Pause::Interval).is_some()
@@ -145,21 +147,15 @@ impl Analysis {
             cx.clocks.forget_pause(Pause::Interval);
             cx.clocks.run_pause(Pause::Interval, Duration::ZERO, cx.now);
         }
-        let is_due = rounds.is_due(cx, step);
-        if step.may_have_traffic
-            && !(is_due || step.in_place || step.is_start || step.has_lost_pods)
-        {
-            self.run_interim(cx, rounds, step)?;
+        let is_due = rounds.is_due(cx, step, setup);
+        if repeats && setup.may_have_traffic && !(is_due || setup.is_done || setup.has_lost_pods) {
+            self.run_interim(cx, step, rounds, setup)?;
         } else {
             rounds.end_interim(cx);
         }
         if is_due {
-            let interval = (!step.is_start).then_some(cx.plan.interval);
-            let checks = match step.is_start {
-                true => cx.plan.checks_before_traffic(),
-                false => cx.plan.checks_of_step(),
-            };
-            match self.run_round(cx, checks, rounds.scope, step) {
+            let interval = repeats.then_some(cx.plan.interval);
+            match self.run_round(cx, cx.plan.checks(step.checks), rounds.scope, setup) {
                 Finding::Running => {}
                 Finding::Passed(proof) => {
                     rounds.end(cx, RoundResult::Passed, interval);
@@ -177,20 +173,26 @@ impl Analysis {
         match rounds.latest {
             Some(RoundResult::Passed) => Ok(()),
             // Without pods no round runs, and the wait for them has a deadline of its own.
-            Some(RoundResult::Unknown) if !step.has_lost_pods => self.await_unknowns(cx),
+            Some(RoundResult::Unknown) if !setup.has_lost_pods => self.await_unknowns(cx),
             Some(RoundResult::Unknown | RoundResult::Failed) | None => Err(Halt::Pending),
         }
     }
 
     /// Such a round can fail, and passes nothing.
-    fn run_interim(&mut self, cx: &mut Context, rounds: &mut Rounds, step: StepProgress) -> Flow {
+    fn run_interim(
+        &mut self,
+        cx: &mut Context,
+        step: &Step,
+        rounds: &mut Rounds,
+        setup: Setup,
+    ) -> Flow {
         if !rounds.is_interim_due(cx) {
             return Ok(());
         }
-        let mut checks = cx.plan.checks_of_step();
+        let mut checks = cx.plan.checks(step.checks);
         // On a route that has never worked, a hook would fail whatever the release.
-        checks.retain(|check| step.has_traffic || !matches!(check, Check::Hook(_)));
-        match self.run_round(cx, checks, rounds.scope, step) {
+        checks.retain(|check| setup.has_traffic || !matches!(check, Check::Hook(_)));
+        match self.run_round(cx, checks, rounds.scope, setup) {
             Finding::Running => return Ok(()),
             Finding::Failed(why) => {
                 self.fail_round(cx, rounds, &Cause::new(Reason::CheckFailed, why))?
@@ -218,11 +220,11 @@ impl Analysis {
         cx: &mut Context,
         checks: Vec<Check>,
         scope: Scope,
-        step: StepProgress,
+        setup: Setup,
     ) -> Finding {
         let round = Round {
             scope,
-            in_place: step.in_place,
+            in_place: setup.is_done,
             exposure: &self.exposure,
             disruption: self.disruption,
         };
@@ -235,7 +237,7 @@ impl Analysis {
         const SHORTEST: Duration = Duration::from_millis(500);
         let unknowns = self.evidence.unknowns(cx.plan).into_iter();
         let retries = unknowns.filter_map(|unknown| Some(unknown.wait.limit(cx.plan)? / TRIES));
-        let checks = cx.plan.checks_of_step().into_iter();
+        let checks = cx.plan.checks(Checks::All).into_iter();
         let ready = checks.filter_map(|check| Evidence::ready_in(cx, check, &self.exposure));
         (retries.chain(ready).fold(cx.plan.interval, Duration::min)).max(SHORTEST)
     }

@@ -249,8 +249,8 @@ impl PendingAlert {
 }
 
 fn traffic_routing(plan: &Plan) -> String {
-    let weights = plan.steps.iter().filter(|step| step.weight > 0);
-    let weights: Vec<_> = weights.map(|step| step.weight.to_string()).collect();
+    let weights = plan.steps.iter().filter(|step| step.id.weight > 0);
+    let weights: Vec<_> = weights.map(|step| step.id.weight.to_string()).collect();
     match weights.last() {
         _ if plan.skip_analysis => "No analysis".into(),
         _ if plan.strategy.is_ab_test() => "A/B Testing".into(),

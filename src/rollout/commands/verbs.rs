@@ -8,7 +8,7 @@ use crate::rollout::analysis::expired_gate;
 use crate::rollout::context::Context;
 use crate::rollout::deadlines::Wait;
 use crate::rollout::flow::Cause;
-use crate::rollout::stage::{Mode, Rollout, Stage, Substage, Verdict};
+use crate::rollout::stage::{Mode, Rollout, Stage, Verdict};
 use crate::rollout::stages::{reconfiguring, rolling, starting, timing, undoing};
 use crate::rollout::state::State;
 use crate::rollout::status::{invalid_spec, progress};
@@ -173,8 +173,7 @@ fn extend(cx: &mut Context, stage: &mut Stage, by: Option<&str>) -> Answer {
 
 fn promote(cx: &Context, state: &State, stage: &mut Stage) -> Answer {
     let rollout = running(stage)?;
-    let is_promoting =
-        rollout.substage.is_written() || matches!(rollout.substage, Substage::HandingOver);
+    let is_promoting = rollout.substage.has_passed_analysis();
     if is_promoting || rollout.mode != Mode::Planned {
         return Err("The analysis is over already.".into());
     }

@@ -10,7 +10,8 @@ use serde::Serialize;
 use strum::VariantArray;
 
 use super::wait::{Wait, WaitKind};
-use crate::plan::{self, Check, HookKind, Plan};
+use crate::api::StepId;
+use crate::plan::{Check, Checks, HookKind, Plan, Step};
 use crate::rollout::METRIC_CALL_LIMIT;
 use crate::rollout::context::Context;
 use crate::rollout::stage::{Rollout, Substage};
@@ -45,12 +46,12 @@ pub struct Bound(BTreeMap<Term, Duration>);
 impl Bound {
     /// Of a rollout that starts from rest.
     pub fn of(plan: &Plan) -> Self {
-        Remaining::from_step(plan, &Substage::Confirming, 0).bound_from_start(plan)
+        Remaining::from_substage(plan, &Substage::Confirming, 0).bound_from_start(plan)
     }
 
     /// Of a rollout that must first get rid of another's pods.
     pub fn after_another(plan: &Plan) -> Self {
-        Remaining::from_step(plan, &Substage::Clearing, 0).bound_from_start(plan)
+        Remaining::from_substage(plan, &Substage::Clearing, 0).bound_from_start(plan)
     }
 
     pub fn total(&self) -> Duration {
@@ -60,6 +61,10 @@ impl Bound {
     pub fn terms(&self) -> impl Iterator<Item = (Term, Duration)> {
         let terms = self.0.iter().map(|(term, time)| (*term, *time));
         terms.filter(|(_, time)| !time.is_zero())
+    }
+
+    fn only_if(self, applies: bool) -> Self {
+        self.times(applies.into())
     }
 
     fn times(mut self, count: u32) -> Self {
@@ -82,8 +87,8 @@ pub fn remaining(
     is_restoring: bool,
     policies: Duration,
 ) -> Duration {
-    let mut ahead = Remaining::from_step(cx.plan, &rollout.substage, failed_checks);
-    ahead.restores = ahead.clearings.min(is_restoring.into());
+    let mut remaining = Remaining::from_substage(cx.plan, &rollout.substage, failed_checks);
+    remaining.restores = remaining.clearings.min(is_restoring.into());
     let unspent = |budgets: Bound| {
         (budgets
             .total()
@@ -91,7 +96,7 @@ pub fn remaining(
             .saturating_add(cx.clocks.extensions()))
         .saturating_sub(cx.clocks.spent(cx.now))
     };
-    let whole = unspent(ahead.bound(cx.plan));
+    let whole = unspent(remaining.bound(cx.plan));
     let sheet = rollout
         .timesheet
         .as_ref()
@@ -101,8 +106,8 @@ pub fn remaining(
     };
     // The clocks that run now are those of the phase Waiting only while the rollout is in it.
     let waiting = match rollout.substage.is_waiting(cx.plan) {
-        true => unspent(ahead.waiting(cx.plan)),
-        false => ahead.waiting(cx.plan).total().saturating_add(policies),
+        true => unspent(remaining.waiting(cx.plan)),
+        false => remaining.waiting(cx.plan).total().saturating_add(policies),
     };
     whole.min(waiting.saturating_add(deadline_and_promotion(cx.plan, left).total()))
 }
@@ -116,12 +121,12 @@ fn deadline_and_promotion(plan: &Plan, left: Duration) -> Bound {
     };
     sum([
         Term::RolloutDeadline.takes(left),
-        Remaining::from_step(plan, &written, 0).bound(plan),
+        Remaining::from_substage(plan, &written, 0).bound(plan),
     ])
 }
 
-pub fn longest_round(plan: &Plan) -> Duration {
-    round(plan).total()
+pub fn longest_round(plan: &Plan, which: Checks) -> Duration {
+    round(plan, which).total()
 }
 
 /// How often each part of a rollout can still come. The promotion always does, once.
@@ -132,9 +137,8 @@ struct Remaining {
     start_gates: u32,
     /// One until the last step has been passed.
     analyses: u32,
-    /// The step in which the `pre-rollout` hooks run.
-    first_steps: u32,
-    checked_steps: u32,
+    /// The present step and those after it. Steps that take alike are listed once, with their number.
+    steps: Vec<(Step, u32)>,
     /// Rounds that are run again because a check failed.
     repeats: u32,
     handovers: u32,
@@ -143,7 +147,7 @@ struct Remaining {
 }
 
 impl Remaining {
-    fn from_step(plan: &Plan, step: &Substage, failed_checks: i64) -> Self {
+    fn from_substage(plan: &Plan, substage: &Substage, failed_checks: i64) -> Self {
         let returning = |weight: u8| Self {
             returning_steps: (plan.promotion_step).map_or(0, |step| weight.div_ceil(step).into()),
             ..Self::default()
@@ -155,13 +159,14 @@ impl Remaining {
         };
         let failed_checks = u32::try_from(failed_checks).unwrap_or(u32::MAX);
         let tolerated_failures = (plan.threshold - 1).saturating_sub(failed_checks);
-        let from = |place| {
-            let is_first = place == plan::Step::START;
-            let later = u32::try_from(plan.steps_after(place).len()).unwrap_or(u32::MAX);
+        let from = |id| {
+            let runs = plan
+                .steps_after(id)
+                .chunk_by(|one, next| (one.length, one.checks) == (next.length, next.checks));
+            let later = runs.map(|run| (run[0], u32::try_from(run.len()).unwrap_or(u32::MAX)));
             Self {
                 analyses: 1,
-                first_steps: is_first.into(),
-                checked_steps: later.saturating_add((!is_first).into()),
+                steps: [(plan.step(id), 1)].into_iter().chain(later).collect(),
                 // A failure that was already counted still has its repeat ahead.
                 repeats: tolerated_failures.saturating_add(failed_checks.min(1)),
                 ..from_handover()
@@ -169,24 +174,31 @@ impl Remaining {
         };
         let from_start_gates = || Self {
             start_gates: 1,
-            ..from(plan::Step::START)
+            ..from(StepId::START)
         };
-        match step {
+        match substage {
             Substage::Clearing => Self {
                 clearings: 1,
                 ..from_start_gates()
             },
             Substage::Confirming => from_start_gates(),
-            Substage::Preparing => from(plan::Step::START),
-            Substage::Analysing(step) => from(step.place()),
+            Substage::Preparing => from(StepId::START),
+            Substage::Analysing(step) => from(step.id),
             Substage::HandingOver => from_handover(),
             Substage::Promoting { weight, .. } => returning(*weight),
             Substage::Finalising => returning(0),
         }
     }
 
-    fn steps(&self) -> u32 {
-        self.first_steps.saturating_add(self.checked_steps)
+    fn step_count(&self) -> u32 {
+        self.steps.iter().map(|(_, count)| count).sum()
+    }
+
+    fn each_step(&self, bound: impl Fn(&Step) -> Bound) -> Bound {
+        sum(self
+            .steps
+            .iter()
+            .map(|(step, count)| bound(step).times(*count)))
     }
 
     /// How often all traffic moves to one side, and the other is drained.
@@ -195,7 +207,7 @@ impl Remaining {
     }
 
     fn route_changes(&self) -> u32 {
-        (self.steps()).saturating_add(self.drained_moves() + self.returning_steps)
+        (self.step_count()).saturating_add(self.drained_moves() + self.returning_steps)
     }
 
     fn bound(&self, plan: &Plan) -> Bound {
@@ -239,18 +251,22 @@ impl Remaining {
             plan.enforcing_guard().is_some(),
         );
         let has_metrics = !plan.metrics.is_empty() || has_minimum || has_guard;
+        let with_metrics =
+            |bound: Bound| self.each_step(|step| bound.clone().only_if(step.checks == Checks::All));
         let in_each_step = |term: Term, wait: Wait, applies: bool| {
-            term.takes(wait.limit(plan).filter(|_| applies).unwrap_or_default())
-                .times(self.checked_steps)
+            with_metrics(
+                term.takes(wait.limit(plan).unwrap_or_default())
+                    .only_if(applies),
+            )
         };
         match kind {
             WaitKind::Gate => sum([
                 gates(plan, HookKind::ConfirmRollout).times(self.start_gates),
-                gates(plan, HookKind::ConfirmTrafficIncrease).times(self.steps()),
+                gates(plan, HookKind::ConfirmTrafficIncrease).times(self.step_count()),
                 gates(plan, HookKind::ConfirmPromotion).times(self.analyses),
             ]),
             WaitKind::CanaryPods => {
-                budgets(Term::Pods, self.steps().saturating_add(self.handovers))
+                budgets(Term::Pods, self.step_count().saturating_add(self.handovers))
             }
             WaitKind::CanaryStop => budgets(Term::Pods, self.clearings + 1),
             WaitKind::PrimaryPods => budgets(Term::Pods, 1),
@@ -264,19 +280,17 @@ impl Remaining {
                 )
             }
             WaitKind::Route => budgets(Term::Route, self.route_changes()),
-            WaitKind::Data => no_data(plan).times(self.checked_steps),
+            WaitKind::Data => with_metrics(no_data(plan)),
             WaitKind::MetricsBackend => {
-                budgets(Term::MetricsBackend, self.checked_steps).times(has_metrics.into())
+                in_each_step(Term::MetricsBackend, Wait::MetricsBackend, has_metrics)
             }
-            WaitKind::HookCall => {
-                let steps_with =
-                    |kind, steps: u32| steps * u32::from(plan.hooks_of(kind).next().is_some());
-                let first = steps_with(HookKind::PreRollout, self.first_steps);
-                budgets(
-                    Term::UncalledHooks,
-                    first.saturating_add(steps_with(HookKind::Rollout, self.checked_steps)),
-                )
-            }
+            WaitKind::HookCall => self.each_step(|step| {
+                let has_hook = plan
+                    .checks(step.checks)
+                    .iter()
+                    .any(|check| matches!(check, Check::Hook(_)));
+                budgets(Term::UncalledHooks, has_hook.into())
+            }),
             WaitKind::Traffic => in_each_step(Term::Requests, Wait::Traffic, has_minimum),
             WaitKind::Comparison => in_each_step(Term::Requests, Wait::Comparison, has_guard),
             WaitKind::Evidence => in_each_step(Term::Guard, Wait::Evidence, has_guard),
@@ -289,19 +303,21 @@ impl Remaining {
     }
 
     fn pauses_and_calls(&self, plan: &Plan) -> Bound {
-        let cycle = || sum([interval(plan), round(plan)]);
-        let pre_rollout = || checks(plan, plan.checks_before_traffic());
-        let repeated_hooks = sum([interval(plan), pre_rollout(), latency()]);
+        let cycle = || sum([interval(plan), round(plan, Checks::All)]);
+        // A step begins again after its brake.
+        let passes = 1 + u32::from(plan.enforcing_guard().is_some());
+        let steps = self.each_step(|step| match step.checks {
+            Checks::BeforeTraffic => checks(plan, step.checks),
+            Checks::All => {
+                sum([Term::Intervals.takes(step.length), round(plan, step.checks)]).times(passes)
+            }
+        });
+        let repeated_hooks = sum([interval(plan), round(plan, Checks::BeforeTraffic)]);
         let repeat = std::cmp::max_by_key(repeated_hooks, cycle(), Bound::total);
         let longest_window = plan.metrics.iter().map(|metric| metric.window).max();
         let settling = longest_window.map(|window| sum([Term::Window.takes(window), cycle()]));
         sum([
-            pre_rollout().times(self.first_steps),
-            cycle().times(self.checked_steps),
-            // A step begins again after its brake.
-            cycle()
-                .times(self.checked_steps)
-                .times(plan.enforcing_guard().is_some().into()),
+            steps,
             repeat.times(self.repeats),
             settling.unwrap_or_default().times(self.analyses),
             interval(plan).times(self.returning_steps),
@@ -314,19 +330,22 @@ impl Remaining {
     }
 }
 
-fn round(plan: &Plan) -> Bound {
-    sum([checks(plan, plan.checks_of_step()), latency()])
+fn round(plan: &Plan, which: Checks) -> Bound {
+    sum([checks(plan, which), latency()])
 }
 
 /// They run one after another.
-fn checks(plan: &Plan, checks: Vec<Check>) -> Bound {
+fn checks(plan: &Plan, which: Checks) -> Bound {
     let longest = |check| match check {
         Check::Hook(hook) => hook.longest_call(),
         Check::Metrics([]) if !plan.counts_in_rounds() => Duration::ZERO,
         Check::Requests => Duration::ZERO,
         Check::Metrics(_) => METRIC_CALL_LIMIT,
     };
-    sum((checks.into_iter()).map(|check| Term::Calls.takes(longest(check))))
+    sum(plan
+        .checks(which)
+        .into_iter()
+        .map(|check| Term::Calls.takes(longest(check))))
 }
 
 /// Whatever its `onNoData`, a metric waits for a window that is free of a disruption.

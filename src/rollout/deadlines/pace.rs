@@ -5,7 +5,8 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{Activity, Timesheet};
-use crate::plan::{self, Plan};
+use crate::api::StepId;
+use crate::plan::{Plan, Step, steps};
 use crate::rollout::stage::Substage;
 use crate::time::Timestamp;
 
@@ -52,14 +53,13 @@ impl Pace {
         } else {
             plan.last_weight()
         };
-        let each_step = in_steps
-            .into_iter()
-            .fold(0, i64::saturating_add)
-            .checked_div(plan.steps.len() as i64);
+        let count = plan.steps.len().max(1) as i64;
+        let planned = millis(steps::total(&plan.steps, |step| step.length));
+        let each_step = in_steps.into_iter().fold(0, i64::saturating_add) / count - planned / count;
         Self {
             first_pods: took(Activity::FirstPods),
             pre_rollout: took(Activity::PreRollout),
-            step: each_step.map_or(0, |each| each - millis(plan.interval)),
+            step: if plan.steps.is_empty() { 0 } else { each_step },
             handover: (took(Activity::Handover) > 0)
                 .then(|| took(Activity::Handover) - millis(plan.drain)),
             promotion: took(Activity::Promotion) - millis(plan.return_time(weight)),
@@ -67,16 +67,13 @@ impl Pace {
         }
     }
 
-    /// The time that `step` should take.
+    /// The time that this part of the rollout should take.
     pub fn during(&self, plan: &Plan, substage: &Substage) -> Duration {
         match substage {
             Substage::Clearing => self.during(plan, &Substage::Finalising),
             Substage::Confirming => Duration::ZERO,
             Substage::Preparing => adjusted(Duration::ZERO, self.first_pods),
-            Substage::Analysing(substage) if substage.is_start() => {
-                adjusted(Duration::ZERO, self.pre_rollout)
-            }
-            Substage::Analysing(_) => adjusted(plan.interval, self.step),
+            Substage::Analysing(current) => self.of_step(&plan.step(current.id)),
             Substage::HandingOver => adjusted(plan.drain, self.handover.unwrap_or_default()),
             Substage::Promoting { weight, .. } => {
                 adjusted(plan.return_time(*weight), self.promotion)
@@ -85,18 +82,17 @@ impl Pace {
         }
     }
 
-    /// The time that all the steps after it should take.
+    /// The time that all that comes after it should take.
     pub fn after(&self, plan: &Plan, substage: &Substage) -> Duration {
-        let from = |place| {
-            let steps = u32::try_from(plan.steps_after(place).len()).unwrap_or(u32::MAX);
-            (adjusted(plan.interval, self.step).saturating_mul(steps))
+        let from = |id| {
+            steps::total(plan.steps_after(id), |step| self.of_step(step))
                 .saturating_add(self.after_analysis(plan))
         };
-        let after_pods = || adjusted(from(plan::Step::START), self.pre_rollout);
+        let after_pods = || adjusted(from(StepId::START), self.pre_rollout);
         match substage {
             Substage::Clearing | Substage::Confirming => adjusted(after_pods(), self.first_pods),
             Substage::Preparing => after_pods(),
-            Substage::Analysing(substage) => from(substage.place()),
+            Substage::Analysing(current) => from(current.id),
             Substage::HandingOver => self.promotion_from(plan, 100),
             Substage::Promoting { .. } => self.during(plan, &Substage::Finalising),
             Substage::Finalising => Duration::ZERO,
@@ -109,6 +105,15 @@ impl Pace {
                 .saturating_add(self.promotion_from(plan, 100)),
             None => self.promotion_from(plan, plan.last_weight()),
         }
+    }
+
+    fn of_step(&self, step: &Step) -> Duration {
+        let excess = if step.id == StepId::START {
+            self.pre_rollout
+        } else {
+            self.step
+        };
+        adjusted(step.length, excess)
     }
 
     fn promotion_from(&self, plan: &Plan, weight: u8) -> Duration {

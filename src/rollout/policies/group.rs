@@ -112,7 +112,7 @@ impl Policies {
         });
     }
 
-    pub(super) fn report(&mut self, progress: Progress) {
+    pub fn report(&mut self, progress: Progress) {
         self.ticket
             .group
             .iter_mut()
@@ -199,11 +199,14 @@ impl Policies {
         Ok(())
     }
 
-    /// Once this member `has_reached` a point, waits until all have.
-    pub fn await_group(&mut self, cx: &mut Context, point: Progress, has_reached: bool) -> Flow {
-        if has_reached {
-            self.report(point);
-        }
+    /// Reports that this member has reached a point, and waits until all have.
+    pub fn reach(&mut self, cx: &mut Context, point: Progress) -> Flow {
+        self.report(point);
+        self.await_group(cx, point)
+    }
+
+    /// Waits for the other members, if this one has reported the point.
+    pub fn await_group(&self, cx: &mut Context, point: Progress) -> Flow {
         let is_there = self
             .ticket
             .group
@@ -265,7 +268,7 @@ impl Policies {
             return Ok(());
         };
         if cx.clocks.budget(&Wait::GroupFinish).is_none()
-            && let Err(Halt::Pending) = self.await_group(cx, Progress::Finished, true)
+            && let Err(Halt::Pending) = self.await_group(cx, Progress::Finished)
         {
             return Err(Halt::Pending);
         }

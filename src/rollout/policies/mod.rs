@@ -73,8 +73,7 @@ impl Policies {
 
     /// Follows the policies as they are now. One that cannot be read changes nothing.
     pub fn observe(&mut self, cx: &mut Context, rollout: &Rollout, primary_is_dead: bool) {
-        let is_promoting =
-            rollout.substage.is_written() || matches!(rollout.substage, Substage::HandingOver);
+        let is_promoting = rollout.substage.has_passed_analysis();
         let is_ruled =
             self.membership.is_some() || !cx.observed.policies.as_ref().is_ok_and(Vec::is_empty);
         self.primary_died = (primary_is_dead && is_ruled && !is_promoting)

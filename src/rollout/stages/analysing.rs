@@ -1,123 +1,200 @@
-//! One step of the analysis: hold a routing, check it, pass the gates, and size for the next.
+//! The life of one step of the analysis.
+//!
+//! ```text
+//! setting up ─► checking ─► at its gates ─► waiting for its group ─► sizing for the next step
+//! ```
+//!
+//! Each decision goes through all of that again, because what was reached can be lost. The checks go
+//! on behind a gate, and a canary that loses its pods loses its traffic until it is set up again.
 
 use super::promoting;
-use crate::api::{Reason, RouteStatus};
-use crate::plan::{self, HookKind};
+use crate::api::{Reason, RouteStatus, StepId};
+use crate::plan::{HookKind, Routing, Step};
 use crate::policy::Progress;
-use crate::rollout::analysis::StepProgress;
+use crate::rollout::analysis::Setup;
 use crate::rollout::context::Context;
 use crate::rollout::flow::{Cause, Flow, Halt, all};
-use crate::rollout::stage::{Mode, StepState, Substage};
+use crate::rollout::stage::{StepState, Substage};
 use crate::rollout::state::State;
 use crate::rollout::workloads::problems;
-use crate::router::Routing;
 use crate::workload::Role;
 
-pub fn step(cx: &mut Context, place: plan::Step) -> Substage {
-    Substage::Analysing(StepState::new(place, cx.calls.fresh_scope()))
+pub fn begin(cx: &mut Context, id: StepId) -> Substage {
+    Substage::Analysing(StepState::new(id, cx.calls.fresh_scope()))
 }
 
-pub fn run(
-    cx: &mut Context,
-    state: &mut State,
-    analysis: &mut StepState,
-    mode: Mode,
-) -> Flow<Substage> {
-    let (plan, place) = (cx.plan, analysis.place());
-    if !analysis.lost && cx.observed.target.is_down() {
-        analysis.lost = true;
-        analysis.rounds.forget_running(cx);
+pub fn run(cx: &mut Context, state: &mut State, current: &mut StepState) -> Flow<Substage> {
+    let step = cx.plan.step(current.id);
+
+    let pods = follow_pods(cx, state, current)?;
+    compare_sides(cx, state, current, &step)?;
+    let routing = send_traffic(cx, state, current, &step, &pods);
+    let route = state.traffic.await_route(cx);
+    let setup = setup(cx, state, current, routing, [&pods, &route]);
+
+    let checks = state
+        .analysis
+        .await_checks(cx, &step, &mut current.rounds, setup);
+    let passed = checks.is_ok().then_some(&current.rounds);
+    let guard = state.analysis.await_guard(cx, routing, passed, setup);
+    if checks.is_ok() && guard.is_ok() {
+        current.gate.get_or_insert(HookKind::ConfirmTrafficIncrease);
+    }
+    let gates = await_gates(cx, state, current, &step);
+
+    await_group(cx, state, &step, all([gates, checks, guard, pods, route]))?;
+    match cx.plan.steps_after(step.id).first() {
+        Some(next) => move_on(cx, state, current, next),
+        None => Ok(promoting::begin(cx, state, routing)),
+    }
+}
+
+/// After `promote`, the step only waits for its pods, and for a route that is known not to work.
+pub fn skip(cx: &mut Context, state: &mut State, current: &mut StepState) -> Flow<Substage> {
+    let step = cx.plan.step(current.id);
+    let pods = follow_pods(cx, state, current)?;
+    let routing = send_traffic(cx, state, current, &step, &pods);
+    current.gate = None;
+    // While the route is being written, the gateway's last word on it stands.
+    let last_fault = cx.old_status.route.as_ref().and_then(RouteStatus::fault);
+    if last_fault.or(cx.observed.route_fault()).is_some() {
+        state.traffic.await_route(cx)?;
+    }
+    pods?;
+    state.policies.reach(cx, Progress::Passed)?;
+    Ok(promoting::begin(cx, state, routing))
+}
+
+/// Gives the wait for the canary's pods. It fails by itself if their loss was the deciding failed check.
+fn follow_pods(cx: &mut Context, state: &mut State, current: &mut StepState) -> Flow<Flow> {
+    if !current.has_lost_pods && cx.observed.target.is_down() {
+        current.has_lost_pods = true;
+        current.rounds.forget_running(cx);
         begin_disruption(cx, state);
     }
     if let Some(why) = blame_for_lost_pods(cx, state) {
-        (state.analysis).fail_round(cx, &mut analysis.rounds, &why)?;
+        state.analysis.fail_round(cx, &mut current.rounds, &why)?;
     }
     let pods = state.workloads.await_canary(cx);
     if pods.is_ok() {
-        analysis.lost = false;
+        current.has_lost_pods = false;
         state.analysis.end_disruption(cx.now);
     }
-    if mode == Mode::Planned && !analysis.is_start() {
-        let served = match analysis.lost {
-            true => Routing::PRIMARY,
-            false => state.traffic.served(cx),
-        };
-        let primary_is_out = state.workloads.primary_is_out(cx);
-        if (state.analysis).watch(cx, served, place.weight, primary_is_out)? {
-            analysis.rounds.begin_again(cx);
-        }
-    }
-    let routing = state.analysis.braked(plan.strategy.routing(place));
-    let is_withdrawn = analysis.lost || state.workloads.revisions.target_has_changed(cx);
-    let planned = match is_withdrawn {
-        true => Routing::PRIMARY,
-        false => routing,
-    };
-    state.steer(cx, planned);
-    if is_withdrawn {
-        state.workloads.capacity.end_sharing();
-    } else if pods.is_ok() {
-        state.workloads.share_pods(cx, planned.weight());
-    }
-    if mode == Mode::SkippingAnalysis {
-        analysis.gate = None;
-        // While the route is being written, the gateway's last word on it stands.
-        let was_faulty = cx
-            .old_status
-            .route
-            .as_ref()
-            .and_then(RouteStatus::fault)
-            .is_some();
-        if was_faulty || cx.observed.route_fault().is_some() {
-            state.traffic.await_route(cx)?;
-        }
-        pods?;
-        state.policies.await_group(cx, Progress::Passed, true)?;
-        return Ok(promoting::begin(cx, state, routing));
-    }
-    let route = state.traffic.await_route(cx);
+    Ok(pods)
+}
 
-    let in_place = if routing.reaches_canary() {
-        route.is_ok() && !routing.exceeds(state.traffic.in_effect())
+/// Lets the guard look at the requests so far. It may brake, or fail the rollout.
+fn compare_sides(
+    cx: &mut Context,
+    state: &mut State,
+    current: &mut StepState,
+    step: &Step,
+) -> Flow {
+    if step.id == StepId::START {
+        return Ok(());
+    }
+    let served = if current.has_lost_pods {
+        Routing::PRIMARY
     } else {
-        pods.is_ok()
+        state.traffic.served(cx)
     };
-    let progress = StepProgress {
-        is_start: analysis.is_start(),
-        in_place,
-        has_lost_pods: analysis.lost,
-        has_traffic: state.traffic.in_effect().reaches_canary(),
-        may_have_traffic: !is_withdrawn && state.traffic.served(cx).reaches_canary(),
-    };
-    let checks = (state.analysis).await_checks(cx, &mut analysis.rounds, progress);
-    let next = plan.steps_after(place).first().copied();
-    let passed = checks.is_ok().then_some(&analysis.rounds);
-    let guard = state.analysis.await_guard(cx, routing, passed, progress);
-    if checks.is_ok() && guard.is_ok() {
-        analysis
-            .gate
-            .get_or_insert(HookKind::ConfirmTrafficIncrease);
+    let primary_is_out = state.workloads.primary_is_out(cx);
+    let has_released_brake =
+        state
+            .analysis
+            .run_guard(cx, served, step.id.weight, primary_is_out)?;
+    if has_released_brake {
+        current.rounds.begin_again(cx);
     }
-    // Once reached, a gate is asked and its clock runs whatever the checks say.
-    let decides = !place.is_switch() && next.is_none_or(plan::Step::is_switch);
-    let gates = await_gates(cx, state, analysis, decides);
-    let own = all([gates, checks, guard, pods, route]);
-    let reached = match decides || place.is_switch() {
-        true => Progress::Passed,
-        false => Progress::Step(plan.steps.len() - plan.steps_after(place).len()),
-    };
-    let group = state.policies.await_group(cx, reached, own.is_ok());
-    all([own, group])?;
+    Ok(())
+}
 
-    let Some(next) = next else {
-        return Ok(promoting::begin(cx, state, routing));
+/// The canary gets nothing while its pods are lost, or are those of a newer revision.
+fn is_withdrawn(cx: &Context, state: &State, current: &StepState) -> bool {
+    current.has_lost_pods || state.workloads.revisions.target_has_changed(cx)
+}
+
+/// Gives the step's routing, as far as the guard allows it, and asks for that unless it is withdrawn.
+fn send_traffic(
+    cx: &Context,
+    state: &mut State,
+    current: &StepState,
+    step: &Step,
+    pods: &Flow,
+) -> Routing {
+    let routing = state.analysis.braked(step.routing);
+    if is_withdrawn(cx, state, current) {
+        state.steer(cx, Routing::PRIMARY);
+        state.workloads.capacity.end_sharing();
+    } else {
+        state.steer(cx, routing);
+        if pods.is_ok() {
+            state.workloads.share_pods(cx, routing.weight());
+        }
+    }
+    routing
+}
+
+fn setup(
+    cx: &Context,
+    state: &State,
+    current: &StepState,
+    routing: Routing,
+    [pods, route]: [&Flow; 2],
+) -> Setup {
+    let in_effect = state.traffic.in_effect();
+    Setup {
+        is_done: if routing.reaches_canary() {
+            route.is_ok() && !routing.exceeds(in_effect)
+        } else {
+            pods.is_ok()
+        },
+        has_lost_pods: current.has_lost_pods,
+        has_traffic: in_effect.reaches_canary(),
+        may_have_traffic: !is_withdrawn(cx, state, current)
+            && state.traffic.served(cx).reaches_canary(),
+    }
+}
+
+/// Once they are reached, the gates are asked and their clocks run, whatever the checks say later.
+fn await_gates(cx: &mut Context, state: &mut State, current: &mut StepState, step: &Step) -> Flow {
+    current.gate.ok_or(Halt::Pending)?;
+    current.gate = Some(HookKind::ConfirmTrafficIncrease);
+    state.await_gates(cx, HookKind::ConfirmTrafficIncrease)?;
+    if step.asks_promotion && cx.plan.has_hook(HookKind::ConfirmPromotion) {
+        current.gate = Some(HookKind::ConfirmPromotion);
+        state.await_gates(cx, HookKind::ConfirmPromotion)?;
+    }
+    Ok(())
+}
+
+/// `own` is the wait for all that this Canary needs by itself to pass the step.
+fn await_group(cx: &mut Context, state: &mut State, step: &Step, own: Flow) -> Flow {
+    let point = if step.asks_promotion || step.is_switch {
+        Progress::Passed
+    } else {
+        Progress::Step(cx.plan.steps.len() - cx.plan.steps_after(step.id).len())
     };
-    if !std::mem::replace(&mut analysis.sized, true) {
-        state.workloads.size_canary(cx, plan.strategy.load(next));
+    if own.is_ok() {
+        state.policies.report(point);
+    }
+    all([own, state.policies.await_group(cx, point)])
+}
+
+/// The canary gets the pods for the next step before it gets the traffic.
+fn move_on(
+    cx: &mut Context,
+    state: &mut State,
+    current: &mut StepState,
+    next: &Step,
+) -> Flow<Substage> {
+    if !current.is_sized_for_next {
+        current.is_sized_for_next = true;
+        state.workloads.size_canary(cx, next.load);
         state.workloads.await_canary(cx)?;
     }
     state.begin_step(cx);
-    Ok(step(cx, next))
+    Ok(begin(cx, next.id))
 }
 
 const LOST: &str = "lost all its ready pods";
@@ -128,7 +205,7 @@ pub fn begin_disruption(cx: &mut Context, state: &mut State) {
     cx.emit_warning(Reason::WaitingForPods, message);
 }
 
-/// The failed check, once, of a canary that has lost its pods by its own fault.
+/// Gives the failed check, once, of a canary that has lost its pods by its own fault.
 pub fn blame_for_lost_pods(cx: &Context, state: &mut State) -> Option<Cause> {
     if !state.analysis.take_blame(cx) {
         return None;
@@ -139,27 +216,4 @@ pub fn blame_for_lost_pods(cx: &Context, state: &mut State) -> Option<Cause> {
     };
     let message = format!("{lost}. {}", problem.message.trim_end_matches('.'));
     Some(Cause::new(Reason::CheckFailed, message).quoting(&problem))
-}
-
-/// `decides` marks the last step before the revision gets all traffic.
-fn await_gates(
-    cx: &mut Context,
-    state: &mut State,
-    analysis: &mut StepState,
-    decides: bool,
-) -> Flow {
-    analysis.gate.ok_or(Halt::Pending)?;
-    analysis.gate = Some(HookKind::ConfirmTrafficIncrease);
-    state.await_gates(cx, HookKind::ConfirmTrafficIncrease)?;
-    if decides
-        && cx
-            .plan
-            .hooks_of(HookKind::ConfirmPromotion)
-            .next()
-            .is_some()
-    {
-        analysis.gate = Some(HookKind::ConfirmPromotion);
-        state.await_gates(cx, HookKind::ConfirmPromotion)?;
-    }
-    Ok(())
 }

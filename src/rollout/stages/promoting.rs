@@ -86,9 +86,7 @@ pub fn run(
     }
     primary?;
     // The canary still runs, and can serve while a failure of the group is undone.
-    state
-        .policies
-        .await_group(cx, Progress::PrimaryReady, true)?;
+    state.policies.reach(cx, Progress::PrimaryReady)?;
     if returning && weight > 0 {
         state.traffic.await_route(cx)?;
         cx.pause(Pause::Interval)?;

@@ -97,7 +97,10 @@ fn take_step(cx: &mut Context, state: &mut State, rollout: &mut Rollout) -> Flow
         Substage::Clearing => starting::clear(cx, state)?,
         Substage::Confirming => starting::confirm(cx, state, rollout)?,
         Substage::Preparing => starting::prepare(cx, state)?,
-        Substage::Analysing(analysis) => analysing::run(cx, state, analysis, rollout.mode)?,
+        Substage::Analysing(step) if rollout.mode == Mode::SkippingAnalysis => {
+            analysing::skip(cx, state, step)?
+        }
+        Substage::Analysing(step) => analysing::run(cx, state, step)?,
         Substage::HandingOver => promoting::hand_over(cx, state)?,
         Substage::Promoting {
             weight,

@@ -1,8 +1,8 @@
 //! The start of a rollout: old pods out, the start gates and the policies, new pods in.
 
 use super::{analysing, retiring, timing};
-use crate::api::Reason;
-use crate::plan::{self, HookKind, Routing};
+use crate::api::{Reason, StepId};
+use crate::plan::{HookKind, Routing};
 use crate::rollout::Live;
 use crate::rollout::context::Context;
 use crate::rollout::deadlines::{Timesheet, Wait};
@@ -131,5 +131,5 @@ pub fn prepare(cx: &mut Context, state: &mut State) -> Flow<Substage> {
     state.workloads.await_canary(cx)?;
     state.workloads.old_pods.clear();
     state.analysis.begin_exposure(cx.now);
-    Ok(analysing::step(cx, plan::Step::START))
+    Ok(analysing::begin(cx, StepId::START))
 }

@@ -4,6 +4,7 @@
 
 use std::time::Duration;
 
+use crate::api::StepId;
 use crate::rollout::context::Context;
 use crate::rollout::deadlines::{Activity, Pace, Pause};
 use crate::rollout::stage::{Mode, Rollout, Substage};
@@ -70,7 +71,7 @@ pub fn record(cx: &mut Context, state: &State, rollout: &mut Rollout) {
     let step_ends_after = match (activity, &rollout.substage) {
         // Checks go on behind a gate, and hold nothing up.
         (Activity::Gates | Activity::Group | Activity::Evidence, _) => None,
-        (_, Substage::Analysing(substage)) if !substage.is_start() => {
+        (_, Substage::Analysing(step)) if step.id != StepId::START => {
             pause_end(Pause::Interval).max(window_end)
         }
         _ => pause_end(Pause::Interval).max(pause_end(Pause::Drain)),
@@ -95,10 +96,10 @@ fn activity(cx: &Context, state: &State, rollout: &Rollout) -> Activity {
         Substage::Clearing | Substage::Confirming => Activity::OldPods,
         Substage::Preparing => Activity::FirstPods,
         Substage::Analysing(_) if waits().any(|wait| wait == Activity::Gates) => Activity::Gates,
-        Substage::Analysing(substage) if substage.is_start() && waits().next().is_none() => {
+        Substage::Analysing(step) if step.id == StepId::START && waits().next().is_none() => {
             Activity::PreRollout
         }
-        Substage::Analysing(substage) if state.analysis.settling(&substage.rounds).is_some() => {
+        Substage::Analysing(step) if state.analysis.settling(&step.rounds).is_some() => {
             Activity::Window
         }
         Substage::Analysing(_) => waits().min().unwrap_or(Activity::Checks),

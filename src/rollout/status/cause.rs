@@ -1,6 +1,6 @@
 //! `status.reason` and `status.message`: why the Canary is where it is.
 
-use crate::api::{Phase, Reason, RouteReason, RouteStatus};
+use crate::api::{Phase, Reason, RouteReason, RouteStatus, StepId};
 use crate::plan::SpecError;
 use crate::rollout::context::Context;
 use crate::rollout::deadlines::{Pause, Wait};
@@ -165,12 +165,12 @@ fn activity(cx: &Context, state: &State, rollout: &Rollout) -> Cause {
                     Reason::WaitingForMetrics,
                     format!("Holding at {share} for {metric}."),
                 ),
-                None if analysis.is_start() => Cause::new(
+                None if analysis.id == StepId::START => Cause::new(
                     Reason::WaitingForHook,
                     format!("Running the pre-rollout hooks; {tally}"),
                 ),
                 None => {
-                    let (reached, planned) = (analysis.iteration, cx.plan.strategy.iterations);
+                    let (reached, planned) = (analysis.id.iteration, cx.plan.strategy.iterations);
                     let count = ((1..=planned).contains(&reached))
                         .then(|| format!(", iteration {reached} of {planned}"));
                     let count = count.unwrap_or_default();

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use crate::api::{CanaryRequests, Changes, GateStatus, RolloutStatus};
+use crate::api::{CanaryRequests, Changes, GateStatus, RolloutStatus, StepId};
 use crate::rollout::context::Context;
 use crate::rollout::deadlines::{Pause, Wait};
 use crate::rollout::stage::{Mode, Rollout, Substage};
@@ -44,7 +44,7 @@ pub fn changes(cx: &Context, known: &Revisions, new: &Revision, images: &[String
 pub fn status(cx: &Context, state: &State, rollout: &Rollout) -> RolloutStatus {
     let (mut steps, iterations) = match rollout.mode {
         Mode::Planned | Mode::SkippingAnalysis => (
-            Vec::from_iter(cx.plan.steps.iter().map(|step| step.weight)),
+            Vec::from_iter(cx.plan.steps.iter().map(|step| step.id.weight)),
             cx.plan.strategy.iterations,
         ),
         Mode::Undo => (Vec::new(), 0),
@@ -52,7 +52,7 @@ pub fn status(cx: &Context, state: &State, rollout: &Rollout) -> RolloutStatus {
     steps.dedup();
     let reached = match &rollout.substage {
         Substage::HandingOver | Substage::Promoting { .. } | Substage::Finalising => Some(u8::MAX),
-        Substage::Analysing(analysis) if !analysis.is_start() => Some(analysis.weight),
+        Substage::Analysing(analysis) if analysis.id != StepId::START => Some(analysis.id.weight),
         _ => None,
     };
     let pauses = [Pause::Interval, Pause::Drain].into_iter();
@@ -103,7 +103,7 @@ pub fn gate(cx: &Context, rollout: &Rollout) -> Option<(Wait, GateStatus)> {
     let mut running = cx.clocks.running();
     let (clock, deadline) = running.find(|(clock, _)| matches!(clock.subject, Wait::Gate(..)))?;
     let gate = GateStatus {
-        id: format!("{}@{}", clock.subject.subject(), rollout.substage.place()),
+        id: format!("{}@{}", clock.subject.subject(), rollout.substage.step_id()),
         deadline,
         last_answer: clock.last_answer.clone(),
         seconds_after: None,
@@ -115,7 +115,7 @@ pub fn gate(cx: &Context, rollout: &Rollout) -> Option<(Wait, GateStatus)> {
 pub fn iterations(cx: &Context, rollout: &Rollout) -> i64 {
     match &rollout.substage {
         Substage::Analysing(analysis) if cx.plan.strategy.iterations > 0 => {
-            analysis.iteration.into()
+            analysis.id.iteration.into()
         }
         Substage::HandingOver | Substage::Promoting { .. } if rollout.mode != Mode::Undo => {
             cx.old_status.iterations

@@ -10,8 +10,8 @@ use std::collections::BTreeMap;
 pub use self::legacy::flagger_runs_until;
 pub(super) use self::legacy::{Legacy, shown_checksums, shown_revisions};
 use super::Live;
-use crate::api::{CanaryStatus, Phase};
-use crate::plan::{self, Plan};
+use crate::api::{CanaryStatus, Phase, StepId};
+use crate::plan::{Plan, Step};
 use crate::router::Routing;
 use crate::time::Timestamp;
 use crate::workload::Revision;
@@ -144,29 +144,29 @@ impl Inheritance {
 }
 
 /// The step that Flagger had reached.
-fn place(plan: &Plan, routing: Routing, iterations: i64, is_at_gate: bool) -> plan::Step {
-    let (first, last) = (plan.steps.first(), plan.steps.last());
+fn reached_step(plan: &Plan, routing: Routing, iterations: i64, is_at_gate: bool) -> Step {
+    let mut ids = plan.steps.iter().map(|step| step.id);
     let planned = plan.strategy.iterations;
-    let step = match routing {
-        Routing::CANARY if last.is_some_and(|last| last.is_switch()) => last.copied(),
+    let id = match routing {
+        Routing::CANARY if plan.steps.iter().any(|step| step.is_switch) => ids.next_back(),
         _ if planned > 0 => {
             let reached = u32::try_from(iterations).unwrap_or(0).min(planned);
             let reached = if is_at_gate { planned } else { reached };
-            (plan.steps.iter().copied()).find(|step| step.iteration == reached)
+            ids.find(|id| id.iteration == reached)
         }
-        Routing::Mirrored => first.copied(),
-        routing => Some(plan::Step::weighted(routing.weight())),
+        Routing::Mirrored => ids.next(),
+        routing => Some(StepId::weighted(routing.weight())),
     };
-    step.unwrap_or(plan::Step::START)
+    plan.step(id.unwrap_or(StepId::START))
 }
 
 /// What the route should be by status alone, which gives no weight at the promotion gate.
 fn implied_routing(status: &CanaryStatus, plan: &Plan) -> Routing {
     let is_at_gate = status.phase == Some(Phase::WaitingPromotion);
     let weight = match plan.steps.last().filter(|_| is_at_gate) {
-        Some(last) if plan.strategy.iterations == 0 => last.weight,
+        Some(last) if plan.strategy.iterations == 0 => last.id.weight,
         _ => u8::try_from(status.canary_weight.clamp(0, 100)).unwrap_or(0),
     };
     let split = Routing::Split { canary: weight };
-    (plan.strategy).routing(place(plan, split, status.iterations, is_at_gate))
+    reached_step(plan, split, status.iterations, is_at_gate).routing
 }

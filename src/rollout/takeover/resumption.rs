@@ -1,8 +1,8 @@
 //! The state from which Serin goes on where Flagger stopped.
 
-use super::{Assessment, Inheritance, Legacy, Situation, place};
-use crate::api::{CanaryStatus, Phase, Reason};
-use crate::plan::{self, HookKind, Plan};
+use super::{Assessment, Inheritance, Legacy, Situation, reached_step};
+use crate::api::{CanaryStatus, Phase, Reason, StepId};
+use crate::plan::{HookKind, Plan};
 use crate::rollout::context::Context;
 use crate::rollout::flow::Cause;
 use crate::rollout::memory::Stored;
@@ -205,15 +205,15 @@ impl Inheritance {
 
     fn analysis(&self, cx: &mut Context, state: &mut State, routing: Routing) -> Substage {
         let is_at_gate = self.is_at_gate();
-        let place = place(cx.plan, routing, self.status.iterations, is_at_gate);
-        if place == plan::Step::START || !self.target_runs {
+        let step = reached_step(cx.plan, routing, self.status.iterations, is_at_gate);
+        if step.id == StepId::START || !self.target_runs {
             return Substage::Preparing;
         }
         state.analysis.begin_exposure(cx.now);
-        let gate = (is_at_gate && !place.is_switch()).then_some(HookKind::ConfirmPromotion);
+        let gate = (is_at_gate && !step.is_switch).then_some(HookKind::ConfirmPromotion);
         Substage::Analysing(StepState {
             gate,
-            ..StepState::new(place, cx.calls.fresh_scope())
+            ..StepState::new(step.id, cx.calls.fresh_scope())
         })
     }
 }

@@ -177,11 +177,7 @@ impl Workloads {
     /// Scales the canary up for its first step. `requested` came with its revision.
     pub fn start_canary(&mut self, cx: &Context, requested: Option<u32>) {
         self.capacity.begin_split(cx);
-        let load = cx
-            .plan
-            .steps
-            .first()
-            .map_or(0, |step| cx.plan.strategy.load(*step));
+        let load = cx.plan.steps.first().map_or(0, |step| step.load);
         let requested = self.canary.requested(cx, &self.capacity).or(requested);
         if cx.plan.trades_replicas() {
             return self.size_to_share(cx, load, requested);

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use serin::api::{CanaryStatus, Phase};
-use serin::plan::{Plan, Step};
+use serin::plan::Plan;
 use serin::rollout::{Inheritance, Live, Observed};
 use serin::router::Routing;
 use serin::sim::{Release, Simulation};
@@ -91,14 +91,12 @@ impl Remains {
     fn leave(&self, story: &mut Story, plan: &Plan) -> Inheritance {
         use Phase::*;
         let step = match self.phase {
-            Progressing if !plan.steps.is_empty() => *self.step.get(&plan.steps),
-            WaitingPromotion | Promoting => plan.steps.last().copied().unwrap_or(Step::START),
-            _ => Step::START,
+            Progressing if !plan.steps.is_empty() => Some(self.step.get(&plan.steps)),
+            WaitingPromotion | Promoting => plan.steps.last(),
+            _ => None,
         };
-        let routing = match step {
-            Step::START => Routing::PRIMARY,
-            step => plan.strategy.routing(step),
-        };
+        let routing = step.map_or(Routing::PRIMARY, |step| step.routing);
+        let step = step.map(|step| step.id).unwrap_or_default();
         let (applied, promoted, primary) = match self.phase {
             Initialized => (V1, V1, V1),
             Promoting | Finalising => (V2, V1, V2),

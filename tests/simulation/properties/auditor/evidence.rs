@@ -50,7 +50,7 @@ impl Auditor {
         promise!(4, has_enough, turn, "a step on too few requests");
 
         if plan.guard.is_some_and(|guard| guard.enforces)
-            && plan.steps[step as usize - 1].weight < 100
+            && plan.steps[step as usize - 1].id.weight < 100
         {
             let has_others =
                 !plan.metrics.is_empty() || plan.hooks_of(HookKind::Rollout).next().is_some();
