@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::spec_error::SpecError;
 use super::{
-    CommandAnswer, EvidenceStatus, Loss, PastRollout, Problem, Refresh, RolloutStatus, RouteStatus,
-    Word,
+    CommandAnswer, EvidenceStatus, Loss, PastRollout, Problem, Reason, Refresh, RolloutStatus,
+    RouteStatus, Word,
 };
 use crate::time::Timestamp;
 
@@ -193,87 +193,6 @@ pub enum Phase {
     Other(Word),
 }
 
-/// The stable words of `status.reason` and of Events.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
-pub enum Reason {
-    // How a rollout ends.
-    Promoted,
-    ChecksFailed,
-    GateTimedOut,
-    InitializationTimedOut,
-    CanaryNotReady,
-    RouteNotAccepted,
-    NoData,
-    MetricsUnavailable,
-    HookNotCalled,
-    PromotionFailed,
-    DeadlineExceeded,
-    RollbackRequested,
-    Aborted,
-    Undone,
-    Reconfigured,
-    InvalidSpec,
-    Superseded,
-    Reverted,
-    FailedInFlagger,
-    WorseThanPrimary,
-    NotEnoughTraffic,
-    PolicyTimedOut,
-    GroupFailed,
-    GroupTimedOut,
-    // What a Canary is doing.
-    Initializing,
-    Initialized,
-    WaitingForGate,
-    WaitingForHook,
-    WaitingForPods,
-    WaitingForRoute,
-    WaitingForMetrics,
-    Analysing,
-    Promoting,
-    Draining,
-    Suspended,
-    Paused,
-    Terminating,
-    NotManaged,
-    RouteNotWorking,
-    AdoptionBlocked,
-    WaitingForTraffic,
-    WaitingForEvidence,
-    Braked,
-    HeldByPolicy,
-    WaitingForGroup,
-    // Only in Events.
-    RolloutStarted,
-    WeightChanged,
-    CheckFailed,
-    GateOpened,
-    HookPassed,
-    HookFailed,
-    JobNotStarted,
-    Resumed,
-    RolledBack,
-    CleanupIncomplete,
-    Terminated,
-    SpecWarning,
-    PodProblem,
-    RoomBorrowed,
-    RoomReturned,
-    DriftRepaired,
-    CommandAccepted,
-    CommandRefused,
-    AlertFailed,
-    TakenOver,
-    RouteWarning,
-    SelectorKept,
-    LosesPods,
-    BrakeReleased,
-    GuardReport,
-    StaleConfig,
-    #[serde(untagged)]
-    Other(Word),
-}
-
 /// The wait with the nearest deadline.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
@@ -404,12 +323,6 @@ impl From<bool> for ConditionStatus {
 }
 
 impl fmt::Display for Phase {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.serialize(f)
-    }
-}
-
-impl fmt::Display for Reason {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.serialize(f)
     }

@@ -4,7 +4,7 @@ use super::progress::downtime_warning;
 use super::stored::StoredCanary;
 use super::urgency::{looks_worse, problems};
 use super::{changes, position, silence};
-use crate::api::{Outcome, Phase, Reason, RolloutStatus, Verb};
+use crate::api::{Outcome, Phase, Reason, ReasonKind, RolloutStatus, Verb};
 use crate::time::Timestamp;
 
 /// The one that moves a release on comes first, and the one that ends it last.
@@ -60,8 +60,7 @@ fn last_release_stands(canary: &StoredCanary) -> bool {
     let mut history = canary.status.history.iter();
     let changed_primary =
         history.find(|past| past.outcome == Outcome::Succeeded || past.reason == Reason::Undone);
-    changed_primary
-        .is_some_and(|past| matches!(past.reason, Reason::Promoted | Reason::Reconfigured))
+    changed_primary.is_some_and(|past| past.reason.is(ReasonKind::Promotion))
 }
 
 /// What a person agrees to by sending this command.

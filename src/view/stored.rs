@@ -6,7 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::api::{
-    CanaryStatus, ConditionStatus, ConditionType, FINALIZER, Reason, Requests, TargetKind,
+    CanaryStatus, ConditionStatus, ConditionType, FINALIZER, Reason, ReasonKind, Requests,
+    TargetKind,
 };
 use crate::rollout::Subject;
 use crate::text::excerpt;
@@ -87,7 +88,7 @@ impl StoredCanary {
     }
 
     pub fn is_held(&self) -> bool {
-        matches!(self.status.reason, Some(Reason::Paused | Reason::Suspended))
+        self.status.reason.is_some_and(|it| it.is(ReasonKind::Hold))
     }
 
     pub fn message(&self) -> &str {

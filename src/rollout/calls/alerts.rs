@@ -5,7 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{Notifications, Scope};
-use crate::api::{OnDeadline, Reason, Severity};
+use crate::api::{OnDeadline, Reason, ReasonKind, Severity};
 use crate::messages::{Answer, Message};
 use crate::plan::{Hook, Plan};
 use crate::rollout::context::Context;
@@ -216,10 +216,7 @@ impl PendingAlert {
     fn message(&self, plan: &Plan) -> Message {
         let (name, namespace) = (&plan.name, &plan.namespace);
         let mut fields = Vec::new();
-        if matches!(
-            self.cause.reason,
-            Reason::Initialized | Reason::RolloutStarted
-        ) {
+        if self.cause.reason.is(ReasonKind::Start) {
             let target = format!("{}/{}.{namespace}", plan.target_kind, plan.target);
             let deadline = format!("{}s", plan.progress_deadline.as_secs());
             fields.extend([

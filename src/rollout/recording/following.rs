@@ -2,8 +2,8 @@
 
 use crate::api::{
     CanaryStatus, Check, CheckSeries, CheckValue, GateAnswer, GateOutcome, GateRecord, Phase,
-    PodSide, ProblemRecord, Reason, RecordSource, RecordedEvent, RolloutEnd, RolloutRecord,
-    RolloutStatus, StepKind, StepRecord, Verb,
+    PodSide, ProblemRecord, Reason, ReasonKind, RecordSource, RecordedEvent, RolloutEnd,
+    RolloutRecord, RolloutStatus, StepKind, StepRecord, Verb,
 };
 use crate::rollout::Event;
 use crate::time::Timestamp;
@@ -51,9 +51,9 @@ impl RolloutRecord {
             }
         }
         // `commands` has these.
-        let answers = [Reason::CommandAccepted, Reason::CommandRefused];
+
         let events = stored.events.iter();
-        let events = events.filter(|event| !answers.contains(&event.reason));
+        let events = events.filter(|event| !event.reason.is(ReasonKind::Answer));
         self.events.extend(events.map(|event| RecordedEvent {
             at: stored.at,
             reason: event.reason,

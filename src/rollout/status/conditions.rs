@@ -1,6 +1,6 @@
 //! The phase, and the conditions that follow from it.
 
-use crate::api::{CanaryStatus, Condition, ConditionStatus, ConditionType, Phase, Reason};
+use crate::api::{CanaryStatus, Condition, ConditionStatus, ConditionType, Phase, ReasonKind};
 use crate::plan::HookKind;
 use crate::rollout::context::Context;
 use crate::rollout::flow::Cause;
@@ -38,11 +38,7 @@ pub fn conclude(
     now: Timestamp,
 ) {
     let is_promoted = matches!(phase, Phase::Initialized | Phase::Succeeded);
-    let is_stalled = phase == Phase::Failed
-        || matches!(
-            cause.reason,
-            Reason::InvalidSpec | Reason::RouteNotWorking | Reason::AdoptionBlocked
-        );
+    let is_stalled = phase == Phase::Failed || cause.reason.is(ReasonKind::Blocked);
     let promoted = match phase {
         Phase::Failed => ConditionStatus::False,
         _ if is_promoted => ConditionStatus::True,

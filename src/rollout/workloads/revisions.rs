@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::api::Reason;
+use crate::api::{Reason, ReasonKind};
 use crate::rollout::Live;
 use crate::rollout::context::Context;
 use crate::workload::config::{Checksums, ConfigRef};
@@ -139,8 +139,7 @@ impl Revisions {
 
     /// Remembers a verdict that was a person's choice, since a later command may replace it.
     pub fn note_verdict(&mut self, reason: Reason) {
-        use Reason::{Aborted, RollbackRequested, Undone};
-        if matches!(reason, Aborted | RollbackRequested | Undone) {
+        if reason.is(ReasonKind::Declined) {
             self.declined = Some(reason);
         }
     }

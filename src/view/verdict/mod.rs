@@ -6,7 +6,7 @@ use serde::Serialize;
 
 pub use self::images::AwaitedImages;
 use super::stored::StoredCanary;
-use crate::api::{ConditionType, Outcome, PastRollout, Phase, Reason};
+use crate::api::{ConditionType, Outcome, PastRollout, Phase, Reason, ReasonKind};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub enum Fate {
@@ -82,7 +82,7 @@ impl Awaited {
         let as_it_stands = |outcome| self.fate(outcome, status.reason, canary.message());
         let is_blocked = match status.reason {
             Some(Reason::RouteNotWorking) => is_taken_up,
-            reason => matches!(reason, Some(Reason::InvalidSpec | Reason::AdoptionBlocked)),
+            reason => reason.is_some_and(|it| it.is(ReasonKind::Blocked)),
         };
         if is_blocked || never_started && !canary.is_held() {
             Some(as_it_stands(Fate::Failed))
