@@ -32,6 +32,7 @@ mod outbound;
 pub mod plan;
 pub mod policy;
 mod query;
+mod reconcile;
 mod remote;
 pub mod rollout;
 pub mod router;

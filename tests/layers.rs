@@ -16,6 +16,7 @@ const LAYERS: &[&[&str]] = &[
     &["outbound", "remote"],
     &["concurrency"],
     &["sim", "view"],
+    &["reconcile"],
     &["rollout"],
     &["validate", "adoption"],
     &["router"],
@@ -53,10 +54,16 @@ const IMPURE: [&str; 20] = [
     "std::net",
     "std::process",
 ];
+/// These are `async` only because a `Shell` may wait.
+const OVER_A_SHELL: [&str; 2] = ["reconcile", "sim::shell"];
+
 /// The ways to read a clock. Of the pure modules only `time` may, to offer that to the others.
 const CLOCKS: [&str; 4] = ["Instant", "SystemTime", "Timestamp::now", "Utc::now"];
-/// Within one top-level module, the first must not import the second.
-const KEPT_APART: [(&str, &str); 1] = [("controller::observe", "controller::apply")];
+/// The first must not import the second, although the rows allow it.
+const KEPT_APART: [(&str, &str); 2] = [
+    ("controller::observe", "controller::apply"),
+    ("rollout", "workload::kinds"),
+];
 
 fn row(module: &str) -> Option<usize> {
     LAYERS.iter().position(|row| row.contains(&module))
@@ -135,7 +142,9 @@ fn breaches(module: &str, source: &str) -> Vec<String> {
     let is_pure = Some(own_row) >= row(HIGHEST_PURE);
     let is_breach = |path: &String| {
         let reads_clock = |clock| format!("::{path}::").contains(&format!("::{clock}::"));
-        let is_impure = IMPURE.iter().any(|impure| is_within(path, impure))
+        let is_generic = ["async", "await"].contains(&path.as_str())
+            && OVER_A_SHELL.iter().any(|it| is_within(module, it));
+        let is_impure = !is_generic && IMPURE.iter().any(|impure| is_within(path, impure))
             || module != "time" && CLOCKS.iter().any(reads_clock);
         let breaks_order = resolve(module, path).is_some_and(|target| {
             let is_apart =

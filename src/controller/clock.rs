@@ -2,25 +2,16 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
+use crate::reconcile::Time;
 use crate::time::Timestamp;
-
-/// Less than this is the noise of reading two clocks.
-const SMALLEST_STEP: Duration = Duration::from_millis(50);
 
 /// Clones are the same clock.
 #[derive(Clone)]
 pub struct Clock {
     origin: Instant,
     injected_micros: Arc<AtomicI64>,
-}
-
-#[derive(Clone, Copy)]
-pub(super) struct Reading {
-    pub now: Timestamp,
-    /// When the clock was made, as it tells time now. Only a step changes this.
-    origin: Timestamp,
 }
 
 impl Default for Clock {
@@ -44,18 +35,10 @@ impl Clock {
         Timestamp::from_micros(Timestamp::now().as_micros().saturating_add(injected))
     }
 
-    pub(super) fn read(&self) -> Reading {
-        let now = self.now();
-        Reading {
-            now,
-            origin: now - self.origin.elapsed(),
+    pub(super) fn read(&self) -> Time {
+        Time {
+            now: self.now(),
+            uptime: self.origin.elapsed(),
         }
-    }
-}
-
-impl Reading {
-    /// How far the clock has jumped forward since `earlier`, if it has.
-    pub fn step_since(self, earlier: Self) -> Option<Duration> {
-        Some(self.origin.since(earlier.origin)).filter(|step| *step >= SMALLEST_STEP)
     }
 }

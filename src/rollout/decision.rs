@@ -16,7 +16,7 @@ use crate::workload::{RestorePoint, Revision, RevisionId};
 /// Below the limit on an Event's message.
 pub const MAX_MESSAGE_BYTES: usize = 1000;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct Decision {
     pub status: CanaryStatus,
     /// `None` leaves the Services, the route and the primary's autoscaler as they are.

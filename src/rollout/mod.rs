@@ -3,7 +3,6 @@
 //! Each stage is a list of conditions that reads from top to bottom. A condition that does not
 //! hold yet halts the list through `Context::wait`, which is also what sets its deadline.
 
-mod abandonment;
 mod adoption;
 mod analysis;
 mod calls;
@@ -25,7 +24,6 @@ mod takeover;
 mod traffic;
 mod workloads;
 
-pub(crate) use self::abandonment::Abandonment;
 pub use self::calls::{Call, CallKey, CallResult, Ledger, METRIC_CALL_LIMIT, Request};
 use self::context::Context;
 use self::deadlines::Timesheet;

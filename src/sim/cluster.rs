@@ -9,7 +9,8 @@ use super::{Deployment, Gateway, Role, Services, World};
 use crate::api::{CanaryStatus, Command, Loss, Requests, Verb};
 use crate::plan::{Plan, SpecError};
 use crate::policy::{Board, Policy};
-use crate::rollout::{Action, Decision, Live, Memory, Observed, Seen, StoredSnapshot, Survey};
+use crate::reconcile;
+use crate::rollout::{Action, Desired, Live, Memory, Observed, Seen, StoredSnapshot, Survey};
 use crate::router::Routing;
 use crate::time::Timestamp;
 use crate::workload::autoscaler::{Hold, Range};
@@ -85,8 +86,10 @@ pub struct Canary {
     pub deleting: bool,
     pub has_finalizer: bool,
     pub restore_point: Option<RestorePoint>,
-    requests: Requests,
-    generation: i64,
+    /// This is `spec.suspend`, which counts even in a spec that is invalid.
+    pub suspend: bool,
+    pub(super) requests: Requests,
+    pub(super) generation: i64,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -100,6 +103,7 @@ pub enum Write {
 
 impl Canary {
     pub fn edit(&mut self, spec: Result<Plan, SpecError>) {
+        self.suspend = spec.as_ref().is_ok_and(|plan| plan.suspend);
         self.spec = spec.map(Arc::new);
         self.generation += 1;
     }
@@ -134,6 +138,7 @@ impl Cluster {
         let title = format!("{}/{}", plan.namespace, plan.name);
         Self {
             canary: Canary {
+                suspend: plan.suspend,
                 spec: Ok(Arc::new(plan)),
                 status: CanaryStatus::default(),
                 deleting: false,
@@ -217,32 +222,9 @@ impl Cluster {
         target.is_some_and(|target| target.release.config == release.config)
     }
 
-    /// The plan to work by, and what is wrong with the present spec.
-    pub(super) fn plan(
-        &self,
-        memory: &Memory,
-    ) -> Result<(Arc<Plan>, Option<SpecError>), SpecError> {
-        let error = match self
-            .canary
-            .spec
-            .clone()
-            .and_then(|plan| memory.admit(&plan).map(|()| plan))
-        {
-            Ok(plan) => return Ok((plan, None)),
-            Err(error) => error,
-        };
-        let Some((_, kept)) = memory.spec_keepers().find_map(|id| self.snapshots.get(id)) else {
-            return Err(error);
-        };
-        let plan = Plan {
-            suspend: self.canary.spec.as_ref().is_ok_and(|plan| plan.suspend),
-            ..Plan::clone(kept)
-        };
-        Ok((Arc::new(plan), Some(error)))
-    }
-
     pub(super) fn observe(
         &self,
+        plan: Option<&Plan>,
         memory: &Memory,
         write_error: Option<String>,
         now: Timestamp,
@@ -270,10 +252,10 @@ impl Cluster {
                 });
             (id.clone(), stored.map_or(Seen::Missing, Seen::Found))
         };
-        let has_scaler = self
-            .plan(memory)
-            .is_ok_and(|(plan, _)| plan.autoscaler.is_some());
-        let is_pending = self.due_services(memory).is_some();
+        let has_scaler = plan.is_some_and(|plan| plan.autoscaler.is_some());
+        let is_pending = plan
+            .and_then(|plan| self.due_services(plan, memory, memory.routing()))
+            .is_some();
         let (route, route_status) = self
             .gateway
             .observe(memory.routing().filter(|_| !is_pending));
@@ -329,25 +311,49 @@ impl Cluster {
         })
     }
 
-    pub(super) fn pending_writes(
+    pub(super) fn needed_writes(
         &self,
-        decision: &Decision,
-        services: Option<Services>,
+        plan: &Plan,
+        memory: &Memory,
+        write: reconcile::Write,
     ) -> Vec<Write> {
-        let routing = decision.desired.and_then(|desired| desired.routing);
-        let route = routing.filter(|routing| self.gateway.needs_write(*routing));
-        let held = decision.desired.map(|desired| desired.held_replicas);
-        let hold = held.filter(|held| *held != self.held_replicas);
-        let actions = decision.actions.iter().cloned().map(Write::Action);
-        (decision
-            .desired
-            .and(services)
-            .map(Write::Services)
-            .into_iter())
-        .chain(route.map(Write::Route))
-        .chain(hold.map(Write::Hold))
-        .chain(actions)
-        .collect()
+        match write {
+            reconcile::Write::Network(Desired { routing, .. }) => {
+                let services = self
+                    .due_services(plan, memory, routing)
+                    .map(Write::Services);
+                let route = routing.filter(|routing| self.gateway.needs_write(*routing));
+                services
+                    .into_iter()
+                    .chain(route.map(Write::Route))
+                    .collect()
+            }
+            reconcile::Write::Autoscalers(Desired { held_replicas, .. })
+                if held_replicas != self.held_replicas =>
+            {
+                vec![Write::Hold(held_replicas)]
+            }
+            reconcile::Write::Action(action, _) => vec![Write::Action(action.clone())],
+            reconcile::Write::Autoscalers(_) | reconcile::Write::Owners => Vec::new(),
+        }
+    }
+
+    /// A write's answer brings what it touched up to date in a cache that lags behind `live`.
+    pub(super) fn catch_up(&mut self, live: &Self, write: &Write) {
+        match write {
+            Write::Status
+            | Write::Action(
+                Action::AddFinalizer | Action::RemoveFinalizer | Action::KeepRestorePoint(_),
+            ) => self.canary = live.canary.clone(),
+            Write::Route(_) => self.gateway = live.gateway.clone(),
+            Write::Services(_) => self.services = live.services.clone(),
+            Write::Hold(_) => self.held_replicas = live.held_replicas,
+            Write::Action(Action::ScaleTarget(_)) if !live.divides_ordinals() => {
+                self.target.clone_from(&live.target)
+            }
+            Write::Action(Action::PostTicket(_)) => self.board = live.board.clone(),
+            Write::Action(_) => *self = live.clone(),
+        }
     }
 
     pub(super) fn write(&mut self, write: &Write, now: Timestamp) -> Result<(), String> {

@@ -1,7 +1,4 @@
-//! A virtual cluster and clock around the real [`decide`], for `serin simulate` and for tests.
-//!
-//! [`Simulation`] plays the controller's part as `crate::controller` does: it observes, decides,
-//! stores the status and then writes, one write at a time, so that it can be killed after any.
+//! A virtual cluster and clock around the controller's own reconcile loop, for `serin simulate` and tests.
 
 mod cluster;
 mod deployment;
@@ -11,14 +8,14 @@ mod ordinals;
 mod records;
 pub mod scenario;
 mod services;
+mod shell;
 pub mod timeline;
 mod world;
 
 use std::collections::BTreeMap;
+use std::pin::pin;
+use std::task::{Context, Poll, Waker};
 use std::time::Duration;
-
-use serde::Deserialize;
-use serde_json::json;
 
 pub use self::cluster::{Canary, Cluster, Release, Write};
 pub use self::deployment::{Deployment, Pod, Role};
@@ -26,18 +23,14 @@ pub use self::gateway::{Conduct, Gateway};
 pub use self::load::{Load, Quality};
 use self::records::Records;
 pub use self::services::Services;
+use self::shell::SimulatedShell;
 pub use self::world::{Healthy, World, refusal};
 use crate::api::{CanaryStatus, RolloutRecord};
-use crate::messages::OwnTrouble;
-pub use crate::messages::{CountQuery, Counting, Counts, Durations, Sample};
-use crate::rollout::{
-    self, Abandonment, Action, Call, CallKey, CallResult, Decision, Ledger, Memory, Observed,
-    Request, Spec, decide,
-};
-use crate::time::Timestamp;
 
-/// The controller's pause before it repeats a write that failed.
-const RETRY_PAUSE: Duration = Duration::from_secs(2);
+pub use crate::messages::{CountQuery, Counting, Counts, Durations, Sample};
+use crate::reconcile::{Reconciler, Time};
+use crate::rollout::{Call, CallKey, CallResult, Decision, Ledger, Observed};
+use crate::time::Timestamp;
 
 pub struct Simulation<W> {
     pub world: W,
@@ -46,8 +39,10 @@ pub struct Simulation<W> {
     now: Timestamp,
     cluster: Cluster,
     process: Process,
+    /// The sum of all steps of the clock.
+    clock_steps: Duration,
     down_until: Timestamp,
-    /// When the controller first found a Canary deleted that it does not manage.
+    /// When the controller first found the Canary deleted.
     deleted: Option<Timestamp>,
     records: Records,
 }
@@ -55,15 +50,13 @@ pub struct Simulation<W> {
 /// What a crash loses.
 #[derive(Default)]
 struct Process {
+    reconciler: Option<Reconciler>,
     ledger: Ledger,
     running: BTreeMap<CallKey, (Timestamp, Call, CallResult)>,
     answers: Vec<(Call, CallResult)>,
     /// Nothing has changed since the last decision.
     is_idle: bool,
     wake_at: Option<Timestamp>,
-    write_error: Option<String>,
-    /// What the next decision has to take in.
-    clock_step: Duration,
     /// The cluster as stalled watches show it, and until when.
     stale: Option<(Cluster, Timestamp)>,
 }
@@ -88,6 +81,7 @@ impl<W: World> Simulation<W> {
             now,
             cluster,
             process: Process::default(),
+            clock_steps: Duration::ZERO,
             down_until: now,
             deleted: None,
             records: Records::default(),
@@ -131,7 +125,7 @@ impl<W: World> Simulation<W> {
     /// Sets the controller's clock, and the cluster's with it, forward. No time passes for calls.
     pub fn step_clock(&mut self, step: Duration) {
         self.now = self.now + step;
-        self.process.clock_step += step;
+        self.clock_steps += step;
         self.process.is_idle = false;
     }
 
@@ -195,187 +189,45 @@ impl<W: World> Simulation<W> {
         process.is_idle &= !changed;
     }
 
-    /// `None` if the decision came to nothing.
+    fn time(&self) -> Time {
+        Time {
+            now: self.now,
+            uptime: self
+                .now
+                .since(Timestamp::default())
+                .saturating_sub(self.clock_steps),
+        }
+    }
+
+    /// Runs one reconcile. `None` if that has stored no decision.
     fn turn(&mut self) -> Option<Turn> {
-        self.process.is_idle = true;
-        let view = self
+        (self.process.is_idle, self.process.wake_at) = (true, None);
+        let time = self.time();
+        let mut reconciler = self
             .process
-            .stale
-            .as_ref()
-            .map_or(&self.cluster, |(view, _)| view);
-        let before = view.canary.status.clone();
-        let Ok(memory) = Memory::load(before.clone()) else {
-            self.abandon();
-            return None;
-        };
-        let mut observed = view.observe(&memory, self.process.write_error.clone(), self.now);
-        // Pods are listed, not watched.
-        observed.target_pods = (self.cluster.target.as_ref())
-            .filter(|_| memory.needs_target_pods())
-            .map(|target| Ok(target.ages()));
-        let services = view.due_services(&memory);
-        let decision = match view.plan(&memory) {
-            Ok((plan, error)) => {
-                let spec = Spec {
-                    plan: &plan,
-                    error: error.as_ref(),
-                };
-                let step = std::mem::take(&mut self.process.clock_step);
-                let memory = memory.after_clock_step(step, &plan);
-                decide(spec, &memory, &observed, &self.process.ledger, self.now)
+            .reconciler
+            .take()
+            .unwrap_or_else(|| Reconciler::new(time));
+        let mut shell = SimulatedShell::new(self);
+        let canary = shell.read_canary();
+        // This shell never waits, so the first poll is the last.
+        let polled = pin!(reconciler.reconcile(&mut shell, &canary))
+            .poll(&mut Context::from_waker(Waker::noop()));
+        let (turn, is_killed) = (shell.turn, shell.is_killed);
+        match polled {
+            Poll::Ready(Ok(requeue)) => {
+                self.process.wake_at = requeue.map(|delay| self.now + delay)
             }
-            Err(error) => {
-                let is_held = observed.deleting && observed.has_finalizer;
-                rollout::refuse(
-                    &error,
-                    &memory,
-                    observed.generation,
-                    &observed.requests,
-                    is_held,
-                    self.now,
-                )
+            Poll::Ready(Err(error)) if !is_killed => {
+                self.process.is_idle = false;
+                self.down_until = self.now + reconciler.pause_after(&error, time);
             }
-        };
-        let pending = view.pending_writes(&decision, services);
-        let is_behind = view.target != self.cluster.target || view.primary != self.cluster.primary;
-        if decision.needs_fresh_read && is_behind {
-            let (view, _) = self.process.stale.as_mut()?;
-            view.target.clone_from(&self.cluster.target);
-            view.primary.clone_from(&self.cluster.primary);
-            self.process.is_idle = false;
-            return None;
+            _ => {}
         }
-        if decision.status != before && view.canary.version() != self.cluster.canary.version() {
-            // A conflict, after which the Canary is read again.
-            self.process.stale.as_mut()?.0.canary = self.cluster.canary.clone();
-            self.process.is_idle = false;
-            return None;
-        }
-        let mut turn = Turn {
-            at: self.now,
-            observed,
-            is_stale: self.process.stale.is_some(),
-            answers: std::mem::take(&mut self.process.answers),
-            before,
-            decision,
-            writes: Vec::new(),
-        };
-        if self.carry_out(&mut turn, pending).is_none() {
+        self.process.reconciler = Some(reconciler);
+        if is_killed {
             self.crash(Duration::ZERO);
         }
-        Some(turn)
-    }
-
-    /// All that is done for a Canary that is not managed.
-    fn abandon(&mut self) {
-        let canary = &mut self.cluster.canary;
-        if !canary.deleting {
-            return;
-        }
-        let limit = canary
-            .spec
-            .as_ref()
-            .ok()
-            .map(|plan| plan.progress_deadline.as_secs());
-        let due = Abandonment::of(*self.deleted.get_or_insert(self.now), limit).due;
-        canary.has_finalizer &= self.now < due;
-        self.process.wake_at = canary.has_finalizer.then_some(due);
-    }
-
-    /// `None` if the controller is killed on the way.
-    fn carry_out(&mut self, turn: &mut Turn, pending: Vec<Write>) -> Option<()> {
-        let decision = &turn.decision;
-        if decision.status != turn.before {
-            // Through JSON, as on a cluster, so that nothing unstored is remembered.
-            self.cluster.canary.status = CanaryStatus::deserialize(json!(decision.status)).ok()?;
-            self.wrote(Write::Status, &mut turn.writes)?;
-            (self.records).follow(&turn.before, decision, &self.cluster, &self.world);
-            self.records.store_due(&self.cluster, self.now);
-        }
-        self.process.wake_at = decision.wake_at;
-        self.process.ledger.retain(&decision.awaited);
-        self.process
-            .running
-            .retain(|key, _| decision.awaited.contains(key));
-        decision.calls.iter().for_each(|call| self.start(call));
-
-        let mut error = None;
-        for write in pending {
-            match self.cluster.write(&write, self.now) {
-                Ok(()) => self.wrote(write, &mut turn.writes)?,
-                Err(why) => error = Some(why),
-            }
-        }
-        if error.is_some() {
-            let retry = self.now + RETRY_PAUSE;
-            self.process.wake_at = Some(decision.wake_at.map_or(retry, |at| at.min(retry)));
-        }
-        self.process.is_idle &= self.process.write_error == error;
-        self.process.write_error = error;
-        Some(())
-    }
-
-    fn wrote(&mut self, write: Write, writes: &mut Vec<Write>) -> Option<()> {
-        if let Some((view, _)) = &mut self.process.stale {
-            let now = &self.cluster;
-            // A write brings what it touched up to date.
-            match &write {
-                Write::Status
-                | Write::Action(
-                    Action::AddFinalizer | Action::RemoveFinalizer | Action::KeepRestorePoint(_),
-                ) => {
-                    view.canary = now.canary.clone();
-                }
-                Write::Route(_) => view.gateway = now.gateway.clone(),
-                Write::Services(_) => view.services = now.services.clone(),
-                Write::Hold(_) => view.held_replicas = now.held_replicas,
-                Write::Action(Action::ScaleTarget(_)) if !now.divides_ordinals() => {
-                    view.target.clone_from(&now.target)
-                }
-                Write::Action(Action::PostTicket(_)) => view.board = now.board.clone(),
-                Write::Action(_) => *view = now.clone(),
-            }
-        }
-        writes.push(write);
-        self.process.is_idle = false;
-        (!self.crash_after_every_write).then_some(())
-    }
-
-    fn start(&mut self, call: &Call) {
-        self.process.ledger.start(call.key.clone(), self.now);
-        if let Request::Hook(hook, _) = &call.request
-            && let Some(why) = self.world.own_trouble(hook)
-        {
-            self.process
-                .ledger
-                .record(&call.key, Err(OwnTrouble(why)), self.now);
-            self.process.is_idle = false;
-            return;
-        }
-        let (latency, result) = match &call.request {
-            Request::Hook(hook, payload) => {
-                let (latency, answer) = self.world.hook(hook, payload, &self.cluster);
-                (latency.min(hook.longest_call()), CallResult::Hook(answer))
-            }
-            Request::Alert(_, message) => {
-                let (latency, answer) = self.world.alert(message);
-                (latency, CallResult::Hook(answer))
-            }
-            Request::Counts(counting) => {
-                let (latency, sample) = self.world.counts(counting, &self.cluster);
-                (
-                    latency.min(rollout::METRIC_CALL_LIMIT),
-                    CallResult::Counts(sample),
-                )
-            }
-            Request::Metric(metric) => {
-                let (latency, reading) = self.world.metric(metric, &self.cluster);
-                (
-                    latency.min(rollout::METRIC_CALL_LIMIT),
-                    CallResult::Metric(reading),
-                )
-            }
-        };
-        (self.process.running).insert(call.key.clone(), (self.now + latency, call.clone(), result));
+        turn
     }
 }

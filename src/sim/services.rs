@@ -3,6 +3,7 @@
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 
 use super::{Cluster, Deployment, Release};
+use crate::plan::{Plan, Routing};
 use crate::rollout::Memory;
 use crate::workload::Ports;
 
@@ -24,16 +25,23 @@ impl Cluster {
     }
 
     /// What the Services should be, if they are not. Without [`Self::ports`] they are not played.
-    pub(super) fn due_services(&self, memory: &Memory) -> Option<Services> {
-        let (plan, _) = (!self.ports.is_empty()).then(|| self.plan(memory).ok())??;
+    pub(super) fn due_services(
+        &self,
+        plan: &Plan,
+        memory: &Memory,
+        routing: Option<Routing>,
+    ) -> Option<Services> {
+        if self.ports.is_empty() {
+            return None;
+        }
         let port = |side: &Option<Deployment>| {
-            Some(memory.target_port(&plan, &self.ports_of(side.as_ref()?.release)))
+            Some(memory.target_port(plan, &self.ports_of(side.as_ref()?.release)))
         };
         let wanted = Services {
             primary_port: port(&self.primary),
             canary_port: port(&self.target),
-            apex_leads_to_target: (memory.routing())
-                .is_none_or(|routing| memory.apex_leads_to_target(&plan, routing)),
+            apex_leads_to_target: routing
+                .is_none_or(|routing| memory.apex_leads_to_target(plan, routing)),
         };
         (wanted != self.services).then_some(wanted)
     }

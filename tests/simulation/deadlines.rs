@@ -344,3 +344,20 @@ fn the_finalizer_is_released_with_the_primary_serving() {
         2
     );
 }
+
+#[test]
+fn suspend_holds_a_rollout_whose_spec_is_invalid() {
+    let mut story = Story::initialized(json!({}));
+    story.push(V2);
+    story.run_to_weight(20);
+    let invalid = |suspend| json!({ "suspend": suspend, "analysis": { "interval": "5min" } });
+    story.edit(&invalid(true));
+    story.settle();
+    let status = story.status();
+    assert_eq!(
+        (status.reason, status.canary_weight),
+        (Some(Reason::Suspended), 20)
+    );
+    story.edit(&invalid(false));
+    story.ends(Phase::Failed, Reason::InvalidSpec, V1);
+}

@@ -165,7 +165,9 @@ impl Story {
     }
 
     pub fn edit(&mut self, changes: &Value) {
-        self.sim.change().canary.edit(plan(changes));
+        let canary = &mut self.sim.change().canary;
+        canary.edit(plan(changes));
+        canary.suspend = changes["suspend"] == true;
     }
 
     pub fn set_policies(&mut self, policies: Result<Vec<Arc<Policy>>, String>) {

@@ -180,3 +180,12 @@ fn a_gate_and_an_earlier_rollouts_window_put_the_expected_end_off() {
         "{expected}, but {end}"
     );
 }
+
+#[test]
+fn a_change_of_wording_alone_is_stored_late() {
+    let gate = hook(HookKind::ConfirmPromotion, json!({}));
+    let mut story = Story::initialized(with_hooks([gate])).at_closed_gate();
+    let reached = story.sim.now();
+    story.run_until(|story| story.message().contains("HTTP 403"));
+    assert_eq!(story.sim.now().since(reached).as_millis(), 300);
+}

@@ -13,81 +13,86 @@ use kube::api::Patch;
 use serde_json::json;
 
 use super::cache::summary;
-use super::client::{Error, Kube, Result, sharing};
+use super::client::{Kube, Result, sharing};
 use super::observe::{Reader, Subject, in_place};
 use crate::api::{AutoscalerKind, Reason};
 use crate::object::{Kind, PRIMARY_SUFFIX};
+use crate::reconcile::Write;
 use crate::rollout::{Action, Desired, Event, Seen};
 use crate::router::Routing;
 use crate::workload::kinds::in_place::Notes;
 use crate::workload::sides::Scaling;
 use crate::workload::{PodSet, RESTORE_POINT_ANNOTATION, RevisionId, Snapshot};
 
-/// Writes are independent, so that one that fails does not keep traffic from being withdrawn.
 pub struct Writer<'a> {
     reader: &'a mut Reader,
     subject: &'a Subject<'a>,
     kube: Kube,
-    outcome: Outcome,
-    /// That of the decision.
+    outcome: &'a mut Outcome,
+    /// The first error, or `None` while nothing was written.
+    result: Option<Result>,
+    /// Where the decision sends requests.
     routing: Option<Routing>,
 }
 
+/// What the writes have to tell.
 #[derive(Default)]
 pub struct Outcome {
-    pub tried: bool,
-    /// The first.
-    pub error: Option<Error>,
     pub events: Vec<Event>,
-    /// The last that was taken.
+    /// The last snapshot that was taken.
     pub snapshot: Option<Box<Snapshot>>,
 }
 
 impl<'a> Writer<'a> {
-    pub fn new(reader: &'a mut Reader, subject: &'a Subject<'a>) -> Self {
+    pub fn new(reader: &'a mut Reader, subject: &'a Subject<'a>, outcome: &'a mut Outcome) -> Self {
         Self {
             kube: reader.shared.kube.clone(),
             reader,
             subject,
-            outcome: Outcome::default(),
+            outcome,
+            result: None,
             routing: None,
         }
     }
 
-    pub async fn carry_out(mut self, desired: Option<Desired>, actions: &[Action]) -> Outcome {
+    /// Gives the first error, or `None` if nothing needed a write.
+    pub async fn write(mut self, write: Write<'_>) -> Option<Result> {
         // Without the target as an owner, a write could hand what serves to garbage collection.
         let is_ownerless = self.subject.canary.deleting && self.subject.owner.target.is_none();
-        let desired = desired.filter(|_| !is_ownerless);
-        if let Some(desired) = desired {
-            self.routing = desired.routing;
-            self.generate(desired).await;
-            // The others get their owners as they are applied.
-            let objects = owners::workload_objects(self.subject);
-            if let Some(mended) = owners::mend(self.reader, self.subject, objects).await {
-                self.note(mended);
+        match write {
+            Write::Action(action, desired) => {
+                self.routing = desired.and_then(|it| it.routing).filter(|_| !is_ownerless);
+                let done = self.act(action).await;
+                self.note(done);
+                if matches!(action, Action::ScaleTarget(_)) {
+                    self.disown_target().await;
+                }
             }
-            self.disown_target().await;
-        }
-        for action in actions {
-            let done = self.act(action).await;
-            self.note(done);
-            if matches!(action, Action::ScaleTarget(_)) {
+            _ if is_ownerless => {}
+            Write::Network(desired) => {
+                let events = &mut self.outcome.events;
+                for written in
+                    generated::write_network(self.reader, self.subject, desired, events).await
+                {
+                    self.note(written);
+                }
+            }
+            Write::Autoscalers(desired) => self.write_autoscalers(desired).await,
+            Write::Owners => {
+                // The others get their owners as they are applied.
+                let objects = owners::workload_objects(self.subject);
+                self.result = owners::mend(self.reader, self.subject, objects).await;
                 self.disown_target().await;
             }
         }
-        self.outcome
+        self.result
     }
 
     fn note(&mut self, result: Result) {
-        self.outcome.tried = true;
-        self.outcome.error = self.outcome.error.take().or(result.err());
+        self.result = Some(self.result.take().unwrap_or(Ok(())).and(result));
     }
 
-    async fn generate(&mut self, desired: Desired) {
-        let events = &mut self.outcome.events;
-        for written in generated::write_network(self.reader, self.subject, desired, events).await {
-            self.note(written);
-        }
+    async fn write_autoscalers(&mut self, desired: Desired) {
         let (owner, range) = (self.subject.owner, desired.held_replicas);
         let scaler = scaler::of_primary(self.reader, self.subject, range).await;
         if let Some(scaler) = scaler.filter(|scaler| scaler.needs_writing(owner)) {

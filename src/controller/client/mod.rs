@@ -1,7 +1,7 @@
 //! Requests to the API server. Each is bounded in time, and tells the cache what it learnt.
 
 pub mod access;
-pub mod backoff;
+
 pub mod ownership;
 pub mod priority;
 pub mod quotes;
@@ -70,6 +70,16 @@ impl From<String> for Error {
         Self {
             code: None,
             message,
+        }
+    }
+}
+
+impl From<Error> for crate::reconcile::Error {
+    fn from(error: Error) -> Self {
+        match error.code {
+            Some(409) => Self::Conflict(error.message),
+            Some(404) => Self::NotFound(error.message),
+            _ => Self::Failed(error.message),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Request priority. Rollbacks and deadline writes skip the request queue, and other requests give
 //! way to them, so that a busy API server delays them as little as possible.
 
+use std::cell::Cell;
 use std::pin::pin;
 use std::time::Duration;
 
@@ -18,12 +19,19 @@ const PACED: usize = 8;
 const PACED_FOR: Duration = Duration::from_millis(500);
 
 tokio::task_local! {
-    static IS_URGENT: bool;
+    static IS_URGENT: Cell<bool>;
 }
 
 /// Sets whether the requests that `work` makes go first.
 pub async fn with_urgency<T>(is_urgent: bool, work: impl Future<Output = T>) -> T {
-    IS_URGENT.scope(is_urgent, work).await
+    IS_URGENT.scope(Cell::new(is_urgent), work).await
+}
+
+/// Makes the rest of the enclosing [`with_urgency`] urgent.
+pub fn hurry() {
+    IS_URGENT
+        .try_with(|is_urgent| is_urgent.set(true))
+        .unwrap_or_default();
 }
 
 #[derive(Clone, Copy)]
@@ -60,7 +68,7 @@ impl RequestQueue {
         namespace: &str,
         request: impl Future<Output = T>,
     ) -> T {
-        if IS_URGENT.try_get().unwrap_or(false) {
+        if IS_URGENT.try_with(Cell::get).unwrap_or(false) {
             let _permit = self.urgent[kind as usize].take(namespace).await;
             return holding_briefly(self.right_of_way.subscribe(), request).await;
         }

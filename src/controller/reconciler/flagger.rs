@@ -1,27 +1,23 @@
 //! A Canary that Flagger has written to: take it over, or stand back while Flagger still runs.
 
-use std::ops::ControlFlow::{self, Break, Continue};
-use std::time::Duration;
-
 use serde::Deserialize;
 
-use super::{Reconciler, Sleep};
-use crate::controller::client::Result;
+use super::Worker;
 use crate::controller::observe::{Reader, Subject, route_objects};
 use crate::controller::takeover;
 use crate::object::Kind;
 use crate::plan::Plan;
+use crate::reconcile::{Claim, Result};
 use crate::rollout::flagger_runs_until;
 use crate::time::Timestamp;
 
-impl Reconciler {
-    /// Continues if the Canary is Serin's to reconcile. `is_flaggers` says that its status is of a
-    /// Canary that Flagger has initialized.
-    pub(super) async fn deal_with_flagger(
+impl Worker {
+    pub(super) async fn claim(
         &mut self,
         subject: &Subject<'_>,
         is_flaggers: bool,
-    ) -> Result<ControlFlow<Sleep>> {
+    ) -> (Claim, Result) {
+        let refused = |why, retry| Claim::Refused { why, retry };
         let &Subject {
             canary,
             body,
@@ -58,8 +54,7 @@ impl Reconciler {
                 "Flagger has written to {what} since Serin did, so it is still running. Stop \
      Flagger. If it writes no more, Serin takes over at {until}."
             );
-            self.stand_back(canary, body, message, None).await?;
-            return Ok(Break(Some(until.since(now))));
+            return (refused(message, Some(until.since(now))), Ok(()));
         }
         // Flagger was still initializing it. Serin labels a primary as it creates it.
         let is_half_made = primary.is_some_and(|primary| {
@@ -67,29 +62,21 @@ impl Reconciler {
             is_unmarked && primary.owner_uids.contains(&owner.uid)
         });
         if has_state || !is_flaggers && !is_half_made {
-            return Ok(Continue(()));
+            return (Claim::Ours, Ok(()));
         }
         if let Some(rival) = primary.and_then(|primary| primary.rival(owner)) {
             let message = format!(
                 "{} belongs to Canary {rival}; delete one of the two Canaries.",
                 plan.primary_name()
             );
-            return self
-                .stand_back(canary, body, message, None)
-                .await
-                .map(Break);
+            return (refused(message, None), Ok(()));
         }
         match takeover::run(&mut self.reader, subject).await {
-            Ok(Some(mut decision)) => {
-                self.commit(canary, memory, Some(plan), &mut decision)
-                    .await?;
-                Ok(Break(Some(Duration::ZERO)))
-            }
-            Ok(None) => Ok(Continue(())),
+            Ok(Some(decision)) => (Claim::TakeOver(decision.into()), Ok(())),
+            Ok(None) => (Claim::Ours, Ok(())),
             Err(error) => {
                 let message = format!("Serin cannot take over from Flagger yet: {error}.");
-                self.stand_back(canary, body, message, None).await?;
-                Err(error)
+                (refused(message, None), Err(error.into()))
             }
         }
     }

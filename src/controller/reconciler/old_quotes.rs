@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use tokio::time::timeout;
 use tracing::warn;
 
-use super::Reconciler;
+use super::Worker;
 use crate::api::RolloutRecord;
 use crate::controller::cache::Key;
 use crate::controller::cache::summary::{CanaryBody, Summary};
@@ -16,7 +16,7 @@ use crate::controller::client::{Result, setting};
 use crate::workload::redaction::stored::{CleanQuotes, StoredQuote};
 use crate::workload::{Owner, record_object};
 
-impl Reconciler {
+impl Worker {
     /// Comes before a process's first decision, which could repeat a quote in an alert. Gives whether
     /// the status has changed.
     pub(super) async fn clean_old_quotes(

@@ -20,73 +20,53 @@ use crate::workload::{Owner, SPEC_ANNOTATION, Snapshot};
 #[derive(Default)]
 pub struct Specs {
     present: Option<(i64, Result<Arc<Plan>, SpecError>)>,
-    last_valid: Option<Arc<Plan>>,
     /// For each metric, the version of its MetricTemplate that was last checked, and the result.
     templates: HashMap<String, (String, Result<(), SpecError>)>,
 }
 
-pub enum Planned {
-    Usable(Arc<Plan>, Option<SpecError>),
-    Unusable(SpecError),
-}
-
 impl Specs {
-    pub async fn plan(
+    pub async fn present(
+        &mut self,
+        reader: &Reader,
+        canary: &Key,
+        generation: i64,
+        spec: &Value,
+    ) -> Result<Arc<Plan>, SpecError> {
+        if let Some((_, present)) = self
+            .present
+            .as_ref()
+            .filter(|(known, _)| *known == generation)
+        {
+            return present.clone();
+        }
+        self.templates.clear();
+        let present = parse(canary, spec.clone(), reader.shared.settings.clone()).await;
+        self.present = Some((generation, present.clone()));
+        present
+    }
+
+    pub async fn admit(
         &mut self,
         reader: &mut Reader,
-        canary: &Key,
-        (uid, generation, body): (&str, i64, &CanaryBody),
+        plan: &Plan,
+        (uid, body): (&str, &CanaryBody),
         memory: &Memory,
-    ) -> client::Result<Planned> {
-        let spec = &body.spec;
-        let present = match self.present.take() {
-            Some((known, present)) if known == generation => present,
-            _ => {
-                self.templates.clear();
-                parse(canary, spec.clone(), reader.shared.settings.clone()).await
-            }
-        };
-        self.present = Some((generation, present.clone()));
-        let refusal = match &present {
-            Ok(plan) if !memory.runs(plan) && admission::admit_route(reader, plan).is_ok() => {
-                admission::refusal(reader, plan, &body.annotations).await
-            }
-            _ => None,
-        };
-        let admitted = async {
-            let plan = present?;
-            memory.admit(&plan)?;
-            admission::admit_route(reader, &plan)?;
-            refusal.map_or(Ok(()), Err)?;
-            if memory.routing().is_none() {
-                admission::admit_target(reader, &plan, &Owner::of(&plan, uid)).await?;
-            }
-            // A template is shared, and is no part of a running rollout's spec. Its query then fails
-            // as in an outage, which holds the step.
-            if memory.is_idle() {
-                self.check_templates(reader, &plan).await?;
-            }
-            Ok(plan)
-        };
-        let error = match admitted.await {
-            Ok(plan) => {
-                self.last_valid = Some(Arc::clone(&plan));
-                return Ok(Planned::Usable(plan, None));
-            }
-            Err(error) => error,
-        };
-        if self.last_valid.is_none() {
-            self.last_valid = recover(reader, canary, memory).await?;
+    ) -> Result<(), SpecError> {
+        admission::admit_route(reader, plan)?;
+        if !memory.runs(plan)
+            && let Some(refusal) = admission::refusal(reader, plan, &body.annotations).await
+        {
+            return Err(refusal);
         }
-        let Some(last_valid) = &self.last_valid else {
-            return Ok(Planned::Unusable(error));
-        };
-        // Suspending is how people stop the damage, so it works whatever else is wrong.
-        let plan = Plan {
-            suspend: spec["suspend"] == true,
-            ..Plan::clone(last_valid)
-        };
-        Ok(Planned::Usable(Arc::new(plan), Some(error)))
+        if memory.routing().is_none() {
+            admission::admit_target(reader, plan, &Owner::of(plan, uid)).await?;
+        }
+        // A template is shared, and is no part of a running rollout's spec. Its query then fails
+        // as in an outage, which holds the step.
+        if memory.is_idle() {
+            self.check_templates(reader, plan).await?;
+        }
+        Ok(())
     }
 
     /// One that is missing or unreadable may yet come, and is an outage when it is needed.
@@ -122,7 +102,7 @@ impl Specs {
     }
 }
 
-async fn recover(
+pub async fn recover(
     reader: &Reader,
     canary: &Key,
     memory: &Memory,

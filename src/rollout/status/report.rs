@@ -12,7 +12,7 @@ use crate::rollout::stage::Stage;
 use crate::rollout::state::State;
 use crate::rollout::takeover::{shown_checksums, shown_revisions};
 use crate::rollout::workloads::problems;
-use crate::rollout::{Action, Decision, Event, Memory, Seen, commands};
+use crate::rollout::{Decision, Event, Memory, Seen, commands};
 use crate::text::excerpt;
 use crate::time::Timestamp;
 use crate::workload::{RevisionId, Role};
@@ -168,7 +168,7 @@ pub fn refuse(
     memory: &Memory,
     generation: i64,
     requests: &Requests,
-    deleting: bool,
+
     now: Timestamp,
 ) -> Decision {
     let (before, cause) = (&memory.status, invalid_spec(error));
@@ -191,10 +191,6 @@ pub fn refuse(
     conclude(&mut status, before, phase, cause, false, now);
     status.stamp_if_changed(before, now);
     Decision {
-        actions: deleting
-            .then_some(Action::RemoveFinalizer)
-            .into_iter()
-            .collect(),
         events: events.into_iter().chain(refusal).collect(),
         ..Decision::status_only(status)
     }

@@ -267,6 +267,7 @@ impl Event {
                     suspend,
                     ..(*plan).clone()
                 }));
+                canary.suspend = suspend;
             }
             Self::Delete => story.sim.change().canary.deleting = true,
             Self::Command(action) => {

@@ -2,8 +2,6 @@
 
 use std::time::Duration;
 
-use tokio::time::Instant;
-
 const FIRST_PAUSE: Duration = Duration::from_millis(200);
 const LONGEST_PAUSE: Duration = Duration::from_secs(10);
 /// Writes that take effect may follow one another this often without a pause.
@@ -11,9 +9,9 @@ const FREE_REPEATS: u32 = 4;
 /// After this long without need, a repeat counts as new.
 const QUIET: Duration = Duration::from_secs(5);
 
-/// `T` tells one wish from another. A new wish is never held back.
+/// `T` tells one set of writes from another, and a new set is never held back. Times are the uptime.
 pub struct Backoff<T> {
-    last: Option<(T, Instant)>,
+    last: Option<(T, Duration)>,
     repeats: u32,
 }
 
@@ -27,17 +25,15 @@ impl<T> Default for Backoff<T> {
 }
 
 impl<T: PartialEq> Backoff<T> {
-    /// The time left before `wish` may be tried again.
-    pub fn pause(&self, wish: &T, now: Instant) -> Option<Duration> {
-        let (_, not_before) = self.last.as_ref().filter(|(last, _)| last == wish)?;
-        not_before
-            .checked_duration_since(now)
-            .filter(|left| !left.is_zero())
+    /// The time left before `writes` may be tried again.
+    pub fn pause(&self, writes: &T, now: Duration) -> Option<Duration> {
+        let (_, not_before) = self.last.as_ref().filter(|(last, _)| last == writes)?;
+        not_before.checked_sub(now).filter(|left| !left.is_zero())
     }
 
-    pub fn tried(&mut self, wish: T, failed: bool, now: Instant) {
+    pub fn tried(&mut self, writes: T, failed: bool, now: Duration) {
         let is_repeat =
-            (self.last.as_ref()).is_some_and(|(last, at)| *last == wish && now < *at + QUIET);
+            (self.last.as_ref()).is_some_and(|(last, at)| *last == writes && now < *at + QUIET);
         self.repeats = if is_repeat {
             self.repeats.saturating_add(1)
         } else {
@@ -48,7 +44,7 @@ impl<T: PartialEq> Backoff<T> {
             .checked_sub(if failed { 0 } else { FREE_REPEATS });
         let pause =
             doublings.map(|doublings| FIRST_PAUSE.saturating_mul(2_u32.saturating_pow(doublings)));
-        self.last = Some((wish, now + pause.unwrap_or_default().min(LONGEST_PAUSE)));
+        self.last = Some((writes, now + pause.unwrap_or_default().min(LONGEST_PAUSE)));
     }
 }
 
@@ -57,7 +53,7 @@ mod tests {
     use super::*;
 
     fn pauses(failed: bool) -> Vec<u128> {
-        let (mut backoff, mut now) = (Backoff::default(), Instant::now());
+        let (mut backoff, mut now) = (Backoff::default(), Duration::ZERO);
         let pause = |_| {
             backoff.tried("same", failed, now);
             assert_eq!(backoff.pause(&"other", now), None);

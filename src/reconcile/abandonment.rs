@@ -3,11 +3,12 @@
 
 use std::time::Duration;
 
-use super::Event;
 use crate::api::Reason;
 use crate::plan::{DEFAULT_PROGRESS_DEADLINE, LONGEST_DURATION};
+use crate::rollout::Event;
 use crate::time::Timestamp;
 
+#[derive(Clone, Copy)]
 pub struct Abandonment {
     /// Until then, Flagger or a corrected spec can still hand the traffic back.
     pub due: Timestamp,
