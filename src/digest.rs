@@ -1,13 +1,13 @@
 //! Short content hashes. Revisions and object names are built from them, so they must never change.
 
+use aws_lc_rs::digest::{SHA256, digest};
 use serde_json::Value;
-use sha2::{Digest, Sha256};
 
 use crate::json;
 
 /// The first 16 hex digits of the SHA-256 of `bytes`.
 pub fn of_bytes(bytes: &[u8]) -> String {
-    hex::encode(&Sha256::digest(bytes)[..8])
+    hex::encode(&digest(&SHA256, bytes).as_ref()[..8])
 }
 
 /// The digest of canonical JSON: keys sorted, no white space, no null members.

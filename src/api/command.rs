@@ -82,19 +82,6 @@ impl Command {
         }
     }
 
-    /// What to send next, if `answer` is that of a controller from before commands had an author
-    /// and a reason. It could not read this command, so it has done nothing and used no serial.
-    pub fn for_older_controller(&self, answer: &CommandAnswer) -> Option<Self> {
-        let names = |field| answer.message.contains(&format!("unknown field `{field}`"));
-        let is_unread = answer.action.is_none() && (names("author") || names("reason"));
-        let plain = Self {
-            author: None,
-            reason: self.reason.clone().filter(|_| self.action == Verb::Start),
-            ..self.clone()
-        };
-        (is_unread && plain != *self).then_some(plain)
-    }
-
     /// The [`CommandAnswer::id`] of an annotation's value.
     pub fn id(annotation: &str) -> String {
         digest::of_bytes(annotation.trim().as_bytes())

@@ -14,7 +14,7 @@ mod look;
 mod manifests;
 mod offline;
 mod output;
-mod parallel;
+
 mod preview;
 mod receivers;
 mod report;

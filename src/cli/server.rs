@@ -1,6 +1,7 @@
 //! What the controller and the tester share as processes: their log, their limits and their end.
 
 use clap::ValueEnum;
+use rustix::process::{Resource, getrlimit, setrlimit};
 use tokio::signal::unix::{SignalKind, signal};
 use tracing::level_filters::LevelFilter;
 use tracing::warn;
@@ -26,7 +27,11 @@ pub fn prepare(level: LogLevel, ignored_flags: &[String]) {
     for flag in ignored_flags {
         warn!("--{flag} is a flag of Flagger's that means nothing to Serin; remove it");
     }
-    if let Err(error) = rlimit::increase_nofile_limit(OPEN_FILES) {
+    let mut limit = getrlimit(Resource::Nofile);
+    limit.current = limit
+        .current
+        .map(|now| OPEN_FILES.min(limit.maximum.unwrap_or(u64::MAX)).max(now));
+    if let Err(error) = setrlimit(Resource::Nofile, limit) {
         warn!(%error, "cannot raise the limit on open files");
     }
 }

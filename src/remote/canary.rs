@@ -2,13 +2,13 @@
 
 use std::time::Duration;
 
-use futures::stream::{self, BoxStream};
-use futures::{StreamExt, TryStreamExt};
-use kube::api::{DynamicObject, ListParams, Patch, PatchParams, WatchEvent, WatchParams};
+use futures::StreamExt;
+use futures::stream::BoxStream;
+use kube::api::{Patch, PatchParams};
 use serde_json::json;
 use tokio::time::sleep;
 
-use super::{Error, MANAGER, Objects, RECONNECT_PAUSE, WATCH_LIMIT, WATCH_SECONDS, whoami};
+use super::{Change, Error, MANAGER, Objects, whoami};
 use crate::api::RolloutRecord;
 use crate::object::Kind;
 use crate::time::Timestamp;
@@ -90,73 +90,13 @@ impl Remote {
 
     /// The Canary as it is now, and after each change. It goes on after an error, and never ends.
     pub fn follow(&self) -> Updates {
-        let remote = self.clone();
-        let rounds = stream::iter(0_u64..).then(move |round| {
-            let remote = remote.clone();
-            async move {
-                if round > 0 {
-                    sleep(RECONNECT_PAUSE).await;
-                }
-                match remote.listed().await {
-                    Ok((canary, version)) => {
-                        let later = remote.watch(version);
-                        stream::iter([Ok(canary)]).chain(later).boxed()
-                    }
-                    Err(error) => stream::iter([Err(error)]).boxed(),
-                }
-            }
-        });
-        rounds.flatten().boxed()
-    }
-
-    fn selector(&self) -> String {
-        format!("metadata.name={}", self.name)
-    }
-
-    /// With the version of the list, since an idle Canary's own is soon too old to watch from.
-    async fn listed(&self) -> Result<(StoredCanary, String), Error> {
-        let params = ListParams::default().fields(&self.selector());
-        let mut list = self.canaries.send(self.canaries.api.list(&params)).await?;
-        let canary = (list.items.pop()).ok_or_else(|| self.canaries.not_found(&self.name))?;
-        Ok((
-            canary.into(),
-            list.metadata.resource_version.unwrap_or_default(),
-        ))
-    }
-
-    fn watch(self, version: String) -> Updates {
-        let opened = async move {
-            let params = WatchParams::default()
-                .fields(&self.selector())
-                .timeout(WATCH_SECONDS);
-            let events = (self
-                .canaries
-                .send(self.canaries.api.watch(&params, &version)))
-            .await?;
-            let updates = events.filter_map(move |event| std::future::ready(self.update(event)));
-            Ok::<_, Error>(updates)
+        let missing = self.canaries.not_found(&self.name);
+        let update = move |change| match change {
+            Change::Listed(mut canaries) => canaries.pop().ok_or_else(|| missing.clone()),
+            Change::Put(canary) => Ok(*canary),
+            Change::Deleted(_) => Err(missing.clone()),
+            Change::Lost(error) => Err(error),
         };
-        let updates = stream::once(opened).try_flatten();
-        // After an error the connection is of no more use.
-        let until_error = stream::unfold(Some(updates.boxed()), |updates| async {
-            let mut updates = updates?;
-            let update = updates.next().await?;
-            let rest = update.is_ok().then_some(updates);
-            Some((update, rest))
-        });
-        until_error.take_until(sleep(WATCH_LIMIT)).boxed()
-    }
-
-    fn update(
-        &self,
-        event: kube::Result<WatchEvent<DynamicObject>>,
-    ) -> Option<Result<StoredCanary, Error>> {
-        Some(match event {
-            Ok(WatchEvent::Added(canary) | WatchEvent::Modified(canary)) => Ok(canary.into()),
-            Ok(WatchEvent::Deleted(_)) => Err(self.canaries.not_found(&self.name)),
-            Ok(WatchEvent::Bookmark(_)) => return None,
-            Ok(WatchEvent::Error(status)) => Err(self.canaries.refusal(*status)),
-            Err(error) => Err(self.canaries.explain(error)),
-        })
+        self.canaries.changes(Some(&self.name)).map(update).boxed()
     }
 }

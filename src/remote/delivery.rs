@@ -56,10 +56,7 @@ impl<'a> Delivery<'a> {
                 return Err(Error::Replaced);
             }
             if let Some(answer) = self.answer(&canary) {
-                match self.command.for_older_controller(&answer) {
-                    Some(plainer) => (self.command, self.text) = (plainer, None),
-                    None => return Ok(answer),
-                }
+                return Ok(answer);
             }
             // An unanswered command, this one or another's, is never overwritten.
             let standing = canary.requests.command.as_deref();

@@ -3,8 +3,8 @@
 
 mod canary;
 mod delivery;
-mod fleet;
 mod identity;
+mod watch;
 
 use std::time::Duration;
 
@@ -15,8 +15,8 @@ use tokio::time::timeout;
 
 pub use self::canary::Remote;
 pub use self::delivery::{Delivery, Fate};
-pub use self::fleet::Change;
 pub use self::identity::{Permission, is_allowed, whoami};
+pub use self::watch::Change;
 use crate::json;
 use crate::object::Kind;
 use crate::text::excerpt;
@@ -25,10 +25,6 @@ use crate::time::human;
 /// Flux takes over, and then removes, what managers named `kubectl*` have written.
 const MANAGER: &str = "serin-cli";
 const REQUEST_LIMIT: Duration = Duration::from_secs(10);
-/// Short, so that a connection that died in silence is soon noticed.
-const WATCH_SECONDS: u32 = 20;
-const WATCH_LIMIT: Duration = Duration::from_secs(WATCH_SECONDS as u64 + REQUEST_LIMIT.as_secs());
-const RECONNECT_PAUSE: Duration = Duration::from_secs(1);
 const PAGE_SIZE: u32 = 500;
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -53,6 +49,10 @@ pub enum Error {
     Replaced,
     #[error("the cluster refused the request: {0}")]
     Refused(String),
+}
+
+fn no_answer() -> Error {
+    Error::Unreachable(format!("no answer in {}", human(REQUEST_LIMIT)))
 }
 
 fn crd_remedy(kind: &Kind) -> String {
@@ -98,23 +98,15 @@ impl Objects {
     }
 
     pub async fn list(&self, labels: Option<&str>) -> Result<Vec<DynamicObject>, Error> {
-        Ok(self.list_as(labels).await?.0)
-    }
-
-    /// Converts page by page, to hold few raw objects at once. Also gives the list's version.
-    async fn list_as<T: From<DynamicObject>>(
-        &self,
-        labels: Option<&str>,
-    ) -> Result<(Vec<T>, String), Error> {
         let mut params = ListParams::default().limit(PAGE_SIZE);
         params.label_selector = labels.map(String::from);
         let mut objects = Vec::new();
         loop {
             let page = self.send(self.api.list(&params)).await?;
-            objects.extend(page.items.into_iter().map(T::from));
+            objects.extend(page.items);
             params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
             if params.continue_token.is_none() {
-                return Ok((objects, page.metadata.resource_version.unwrap_or_default()));
+                return Ok(objects);
             }
         }
     }
@@ -139,8 +131,9 @@ impl Objects {
 
     async fn send<T>(&self, request: impl Future<Output = kube::Result<T>>) -> Result<T, Error> {
         let answer = timeout(REQUEST_LIMIT, request).await;
-        let silence = |_| Error::Unreachable(format!("no answer in {}", human(REQUEST_LIMIT)));
-        answer.map_err(silence)?.map_err(|e| self.explain(e))
+        answer
+            .map_err(|_| no_answer())?
+            .map_err(|e| self.explain(e))
     }
 
     fn explain(&self, error: kube::Error) -> Error {

@@ -1,12 +1,14 @@
 //! The gate and the rollback switch of each Canary. Each is open for one attempt at most.
 
-use std::collections::HashMap;
+use std::num::NonZeroUsize;
+
+use lru::LruCache;
 
 use super::call::{Call, CanaryId};
 use super::rollouts::RolloutState;
 
 /// Past this the least recently used is forgotten, which closes it.
-const MAX_GATES: usize = 10_000;
+const MAX_GATES: NonZeroUsize = NonZeroUsize::new(10_000).unwrap();
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Switch {
@@ -64,13 +66,14 @@ fn is_running(call: &Call, rollout_state: &RolloutState) -> bool {
 struct Gate {
     open_for: Option<Attempt>,
     last_asker: Option<Attempt>,
-    used: u64,
 }
 
-#[derive(Default)]
-pub struct Gates {
-    gates: HashMap<(CanaryId, Switch), Gate>,
-    uses: u64,
+pub struct Gates(LruCache<(CanaryId, Switch), Gate>);
+
+impl Default for Gates {
+    fn default() -> Self {
+        Self(LruCache::sparse(MAX_GATES))
+    }
 }
 
 impl Gates {
@@ -132,15 +135,8 @@ impl Gates {
     }
 
     fn gate(&mut self, switch: Switch, call: &Call) -> &mut Gate {
-        let which = (call.canary.clone(), switch);
-        if self.gates.len() >= MAX_GATES && !self.gates.contains_key(&which) {
-            let oldest = self.gates.values().map(|gate| gate.used).min();
-            self.gates.retain(|_, gate| Some(gate.used) != oldest);
-        }
-        self.uses += 1;
-        let gate = self.gates.entry(which).or_default();
-        gate.used = self.uses;
-        gate
+        self.0
+            .get_or_insert_mut((call.canary.clone(), switch), Gate::default)
     }
 }
 

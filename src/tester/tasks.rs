@@ -7,6 +7,9 @@ use std::time::Duration;
 use axum::http::StatusCode;
 use futures::{StreamExt, stream};
 use parking_lot::Mutex;
+use prometheus_client::encoding::text::encode;
+use prometheus_client::metrics::gauge::ConstGauge;
+use prometheus_client::registry::Registry;
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::{CancellationToken, DropGuard};
@@ -261,10 +264,15 @@ impl Tasks {
 
     pub fn metrics(&self) -> String {
         let (count, rate) = in_use(&self.tasks.lock());
-        format!(
-            "# TYPE serin_tester_tasks gauge\nserin_tester_tasks {count}\n\
-             # TYPE serin_tester_requests_per_second gauge\nserin_tester_requests_per_second {rate}\n"
-        )
+        let mut registry = Registry::with_prefix("serin_tester");
+        registry.register("tasks", "Running tasks", ConstGauge::new(count as u64));
+        registry.register(
+            "requests_per_second",
+            "The sum of their rates",
+            ConstGauge::new(rate),
+        );
+        let mut text = String::new();
+        encode(&mut text, &registry).map_or_else(|_| String::new(), |()| text)
     }
 }
 

@@ -1,12 +1,13 @@
 //! Acts in one user's name. It holds that user's credentials and no others, so the API server
 //! decides what the user may do, and its audit log names them.
 
-use std::collections::HashMap;
 use std::future::ready;
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use futures::StreamExt;
+use lru::LruCache;
 use parking_lot::Mutex;
 use tokio::time::timeout;
 
@@ -20,7 +21,7 @@ use crate::view::stored::StoredCanary;
 
 /// For how long an answer of RBAC is believed.
 const RIGHTS_LIFETIME: Duration = Duration::from_secs(30);
-const MAX_KNOWN_RIGHTS: usize = 20_000;
+const MAX_KNOWN_RIGHTS: NonZeroUsize = NonZeroUsize::new(20_000).unwrap();
 /// How long the controller has to answer, before the command is withdrawn.
 const ANSWER_LIMIT: Duration = Duration::from_secs(15);
 
@@ -32,7 +33,7 @@ enum Backend {
 pub struct Agent {
     pub user: String,
     backend: Backend,
-    rights: Mutex<HashMap<Permission, (bool, Instant)>>,
+    rights: Mutex<LruCache<Permission, (bool, Instant)>>,
 }
 
 impl Agent {
@@ -41,7 +42,7 @@ impl Agent {
         Ok(Self {
             user: remote::whoami(&client).await?,
             backend: Backend::Cluster(client),
-            rights: Mutex::default(),
+            rights: Mutex::new(LruCache::sparse(MAX_KNOWN_RIGHTS)),
         })
     }
 
@@ -49,7 +50,7 @@ impl Agent {
         Self {
             user: "demo-user".into(),
             backend: Backend::Demo(demo),
-            rights: Mutex::default(),
+            rights: Mutex::new(LruCache::sparse(MAX_KNOWN_RIGHTS)),
         }
     }
 
@@ -62,11 +63,9 @@ impl Agent {
             return Ok(is_allowed);
         }
         let is_allowed = remote::is_allowed(client, &permission).await?;
-        let mut rights = self.rights.lock();
-        if rights.len() >= MAX_KNOWN_RIGHTS {
-            rights.clear();
-        }
-        rights.insert(permission, (is_allowed, Instant::now()));
+        self.rights
+            .lock()
+            .put(permission, (is_allowed, Instant::now()));
         Ok(is_allowed)
     }
 

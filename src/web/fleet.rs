@@ -89,18 +89,17 @@ impl Fleet {
                         .retain(|key, _| scope.as_ref().is_some_and(|own| *own != key.namespace));
                     known.canaries.extend(canaries.into_iter().map(entry));
                     known.unlisted.remove(scope);
+                    if known.lost.remove(scope).is_some() {
+                        info!("the watch of Canaries is open again");
+                    }
                 }
                 Change::Put(canary) => known.canaries.extend([entry(*canary)]),
                 Change::Deleted(canary) => drop(known.canaries.remove(&Key::of(&canary))),
-                Change::Connected if known.lost.contains_key(scope) => {
-                    info!("the watch of Canaries is open again");
-                    known.lost.remove(scope);
-                }
                 Change::Lost(error) if !known.lost.contains_key(scope) => {
                     warn!(%error, "cannot watch Canaries");
                     known.lost.insert(scope.clone(), (Timestamp::now(), error));
                 }
-                Change::Connected | Change::Lost(_) => return false,
+                Change::Lost(_) => return false,
             }
             known.revision = revision;
             true

@@ -17,6 +17,7 @@ use std::sync::Arc;
 
 use axum::routing::{get, post};
 use axum::{Router, middleware};
+use futures::StreamExt;
 use futures::future::join_all;
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
@@ -78,8 +79,9 @@ pub async fn serve(listener: TcpListener, options: Options) -> std::io::Result<(
     let follow = async {
         match &options.source {
             Source::Cluster(watches) => {
-                let follow = |canaries| {
-                    Objects::follow(canaries, |change| fleet.apply(&canaries.namespace, change))
+                let follow = async |canaries: &Objects| {
+                    let apply = async |change| fleet.apply(&canaries.namespace, change);
+                    canaries.changes(None).for_each(apply).await
                 };
                 drop(join_all(watches.iter().map(follow)).await);
             }

@@ -1,10 +1,11 @@
 //! The stored records of rollouts. They are read with a visitor's own rights, and then shared for a
 //! moment with other visitors who have those rights, so that many open pages cause few requests.
 
-use std::collections::BTreeMap;
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use lru::LruCache;
 use parking_lot::Mutex;
 
 use super::access::Visitor;
@@ -18,13 +19,18 @@ use crate::view::stored::StoredCanary;
 const UNSETTLED_FOR: Duration = Duration::from_secs(15);
 const LIFETIME_UNSETTLED: Duration = Duration::from_secs(3);
 const LIFETIME: Duration = Duration::from_secs(30);
-const MAX_CANARIES: usize = 100;
+const MAX_CANARIES: NonZeroUsize = NonZeroUsize::new(100).unwrap();
 
 type Slot = tokio::sync::Mutex<Option<(Instant, Vec<RolloutRecord>)>>;
 
 /// By title and UID.
-#[derive(Default)]
-pub struct Records(Mutex<BTreeMap<(String, String), Arc<Slot>>>);
+pub struct Records(Mutex<LruCache<(String, String), Arc<Slot>>>);
+
+impl Default for Records {
+    fn default() -> Self {
+        Self(Mutex::new(LruCache::new(MAX_CANARIES)))
+    }
+}
 
 pub struct Found {
     pub record: Option<RolloutRecord>,
@@ -65,7 +71,8 @@ impl Records {
             }
             Err(failure) => return outline(Some(failure.message().into())),
         }
-        let slot = self.slot(canary);
+        let key = (canary.title(), canary.uid.clone());
+        let slot = Arc::clone(self.0.lock().get_or_insert(key, Arc::default));
         let mut slot = slot.lock().await;
         let is_unsettled = (canary.status.last_transition_time)
             .is_some_and(|at| Timestamp::now().since(at) < UNSETTLED_FOR);
@@ -91,13 +98,5 @@ impl Records {
             record: records::find(canary, stored, number),
             caveat: None,
         }
-    }
-
-    fn slot(&self, canary: &StoredCanary) -> Arc<Slot> {
-        let (mut slots, key) = (self.0.lock(), (canary.title(), canary.uid.clone()));
-        if slots.len() >= MAX_CANARIES && !slots.contains_key(&key) {
-            slots.pop_first();
-        }
-        Arc::clone(slots.entry(key).or_default())
     }
 }

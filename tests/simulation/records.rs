@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 use serin::api::{
-    CheckOutcome, Command, CommandAnswer, GateOutcome, Outcome, Phase, Reason, RecordPart,
-    RecordSource, RolloutRecord, StepKind, Verb,
+    CheckOutcome, Command, GateOutcome, Outcome, Phase, Reason, RecordPart, RecordSource,
+    RolloutRecord, StepKind, Verb,
 };
 use serin::cli::view::{self, records};
 use serin::plan::HookKind;
@@ -275,25 +275,4 @@ fn hours_at_a_gate_stay_within_the_limit_and_keep_their_span() {
     assert!(story.sim.record_writes() < 70);
     let report = view::report(&stored(&story), kept);
     assert!(report.contains("check values were left out"), "{report}");
-}
-
-#[test]
-fn a_command_is_sent_again_without_its_author_only_if_the_controller_could_not_read_that() {
-    let mut story = gated(json!({}));
-    let plain = Command::next(Verb::Retry, story.status());
-    let signed = Command {
-        author: Some("ann".into()),
-        ..plain.clone()
-    };
-    let refusal = story.send(&signed);
-    assert!(!refusal.accepted && signed.for_older_controller(&refusal).is_none());
-    let of_version_0_1 = CommandAnswer {
-        action: None,
-        message: "The annotation serin.flagger.app/command is no command: unknown field `author`, \
-                  expected one of `action`, `serial`, `revision`, `attempt`, `gate`, `by`."
-            .into(),
-        ..refusal
-    };
-    assert_eq!(plain.for_older_controller(&of_version_0_1), None);
-    assert_eq!(signed.for_older_controller(&of_version_0_1), Some(plain));
 }

@@ -80,8 +80,8 @@ async fn a_task_cannot_choose_where_its_request_ends() {
 }
 
 fn hmac(text: &str) -> String {
-    let signer = Hmac::<sha2::Sha256>::new_from_slice(b"key").unwrap();
-    hex::encode(signer.chain_update(text).finalize().into_bytes())
+    use aws_lc_rs::hmac::{HMAC_SHA256, Key, sign};
+    hex::encode(sign(&Key::new(HMAC_SHA256, b"key"), text.as_bytes()))
 }
 
 #[tokio::test]

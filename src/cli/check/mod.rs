@@ -13,12 +13,10 @@ mod switch;
 
 use std::collections::HashSet;
 use std::path::PathBuf;
-use std::thread::available_parallelism;
 
 use anyhow::ensure;
 use clap::Args;
 use serde_json::json;
-use tokio::runtime::Handle;
 
 pub(super) use self::lookup::Lookup;
 pub(super) use self::policies::Policies;
@@ -30,12 +28,8 @@ use super::installed::{Installed, TypedFlags};
 use super::look::Scope;
 use super::manifests::{self, Manifest};
 use super::output::Output;
-use super::{Connection, Exit, parallel};
+use super::{Connection, Exit};
 use crate::object::Kind;
-
-const MAX_THREADS: usize = 4;
-/// Fewer Canaries than this are not worth a thread.
-const LEAST_SHARE: usize = 100;
 
 #[derive(Args)]
 pub struct Check {
@@ -81,7 +75,7 @@ impl Check {
             given.extend(live.map(|one| (Origin::Cluster, Manifest::new(json!(one), namespace))));
         }
         let installed = Installed::find(&self.flags, client.as_ref()).await?;
-        report.append(judge(&given, &installed, client.as_ref())?);
+        judge(&given, &installed, client, &mut report).await?;
         // An empty pipe is more often a renderer that failed than a release without a Canary.
         ensure!(
             !report.is_empty() || self.paths.is_empty(),
@@ -95,46 +89,31 @@ impl Check {
     }
 }
 
-fn judge(
+async fn judge(
     given: &[(Origin, Manifest)],
     installed: &Installed,
-    client: Option<&kube::Client>,
-) -> anyhow::Result<Report> {
+    client: Option<kube::Client>,
+    report: &mut Report,
+) -> anyhow::Result<()> {
     let ours = given.iter().filter(|(_, one)| one.is_meant_for_serin());
     let (canaries, others): (Vec<_>, Vec<_>) = ours.partition(|(_, one)| one.is(Kind::CANARY));
-    // Each thread has a lookup of its own, so with a cluster they would repeat each other's requests.
-    let threads = match client {
-        Some(_) => 1,
-        None => available_parallelism()
-            .map_or(1, usize::from)
-            .min(MAX_THREADS),
-    };
-    let shares = canaries.chunks(canaries.len().div_ceil(threads).max(LEAST_SHARE));
-    let runtime = Handle::current();
-    let judged = parallel::map(shares, |share| {
-        let mut lookup = Lookup::new(given.iter().map(|(_, manifest)| manifest), client.cloned());
-        runtime.block_on(judge_canaries(share, installed, &mut lookup))
-    })?;
-    let (mut report, mut used) = (Report::default(), HashSet::new());
-    for share in judged {
-        let (findings, references) = share?;
-        report.append(findings);
-        used.extend(references);
-    }
+    let mut lookup = Lookup::new(given.iter().map(|(_, manifest)| manifest), client);
+    let used = judge_canaries(&canaries, installed, &mut lookup, report).await?;
     for (origin, other) in others {
         let is_used = used.contains(&Reference::template_key(&other.namespace, &other.name));
         report.add(origin, other, review::other(other, is_used));
     }
-    Ok(report)
+    Ok(())
 }
 
-/// Also gives all that they refer to.
+/// Gives all that they refer to.
 async fn judge_canaries(
     canaries: &[&(Origin, Manifest)],
     installed: &Installed,
     lookup: &mut Lookup<'_>,
-) -> anyhow::Result<(Report, HashSet<Key>)> {
-    let (mut report, mut used) = (Report::default(), HashSet::new());
+    report: &mut Report,
+) -> anyhow::Result<HashSet<Key>> {
+    let mut used = HashSet::new();
     let mut all_policies = Policies::default();
     let mut queries = lookup
         .client
@@ -187,5 +166,5 @@ async fn judge_canaries(
         }
         report.add(origin, canary, remarks);
     }
-    Ok((report, used))
+    Ok(used)
 }

@@ -64,11 +64,6 @@ impl Report {
         self.checked += 1;
     }
 
-    pub fn append(&mut self, later: Self) {
-        self.checked += later.checked;
-        self.findings.extend(later.findings);
-    }
-
     pub fn add_unreadable(&mut self, origin: &Origin, error: ReadError) {
         self.findings.push(Finding {
             severity: Severity::Error,

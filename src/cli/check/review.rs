@@ -11,7 +11,7 @@ use serde::{Deserialize, Serialize};
 
 use super::references::{self, Reference};
 use crate::api::{
-    AlertProviderSpec, CanarySpec, MetricProviderType, MetricTemplateSpec, Reason, non_empty,
+    AlertProviderSpec, CanarySpec, MetricProviderType, MetricTemplateSpec, non_empty,
 };
 use crate::cli::connection::is_name;
 use crate::cli::manifests::{Manifest, schema};
@@ -143,12 +143,9 @@ fn tester_tasks(plan: &Plan, spec: &CanarySpec) -> Vec<Remark> {
 
 /// The controller knows more: its own flags, and the spec that came before.
 pub fn controllers_refusal(canary: &Manifest) -> Option<Remark> {
-    let status = &canary.object["status"];
-    let is_refused = status["reason"] == Reason::InvalidSpec.to_string();
-    let message = status["message"].as_str().filter(|_| is_refused)?;
-    // Version 0.1 of the controller gives only the message.
-    let error = SpecError::deserialize(&status["specError"]);
-    Some(error.map_or_else(|_| Remark::error("spec", message), Remark::from))
+    SpecError::deserialize(&canary.object["status"]["specError"])
+        .ok()
+        .map(Remark::from)
 }
 
 /// A template that `is_used` has been rendered for its Canaries, with their variables.

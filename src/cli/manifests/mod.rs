@@ -13,7 +13,7 @@ use serde_json::Value;
 
 pub use self::outline::Outline;
 use self::outline::Place;
-use super::parallel;
+
 use crate::object::Kind;
 use crate::text::excerpt;
 
@@ -118,27 +118,8 @@ pub fn read(path: &Path, default_namespace: &str) -> Result<Vec<Manifest>, ReadE
 }
 
 fn parse(text: &str, default_namespace: &str) -> Result<Vec<Manifest>, ReadError> {
-    let parts = yaml::parts(text);
-    let count = parts.len();
-    if count > 1
-        && let Ok(parsed) = parallel::map(parts, |part| parse_part(&part, count, default_namespace))
-        && let Ok(found) = parsed.into_iter().collect::<Result<Vec<_>, _>>()
-    {
-        return Ok(found.into_iter().flatten().collect());
-    }
-    // A part has only a share of the limits, so only the whole text can be refused.
-    parse_part(text, 1, default_namespace)
-}
-
-fn parse_part(
-    text: &str,
-    parts: usize,
-    default_namespace: &str,
-) -> Result<Vec<Manifest>, ReadError> {
     let mut found = Vec::new();
-    let documents = yaml::documents(text, parts)?
-        .into_iter()
-        .filter(Value::is_object);
+    let documents = yaml::documents(text)?.into_iter().filter(Value::is_object);
     for (document, mut root) in documents.enumerate() {
         let manifest = |item, object| {
             let place = Place { document, item };
@@ -190,32 +171,8 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_large_file_gives_the_same_objects_lines_and_errors_in_parts() {
-        let filler = "x".repeat(yaml::LEAST_BYTES_TO_DIVIDE / 20);
-        let document = |number| {
-            format!(
-                "# {filler}\r# a lone return\napiVersion: flagger.app/v1beta1\r\nkind: Canary\n\
-                 metadata: {{name: a{number}}}\n---dashes: 1\nspec:\n  text: |+\n    ---\n\n---\r\n"
-            )
-        };
-        let text = String::from_iter((0..30).map(document));
-        let seen = |found: Vec<Manifest>| {
-            Vec::from_iter(
-                (found.into_iter()).map(|one| (one.object, one.outline.line("spec.text"))),
-            )
-        };
-        assert_eq!(yaml::parts(&text).len(), 4);
-        let found = seen(parse(&text, "default").unwrap());
-        assert_eq!((found.len(), found[29].1), (30, Some(29 * 11 + 8)));
-        assert_eq!(found, seen(parse_part(&text, 1, "default").unwrap()));
-
-        let error = parse(&(text + "a: b: c\n"), "default").err().unwrap();
-        assert_eq!(error.line, Some(30 * 11 + 1));
-    }
-
-    #[test]
-    fn aliases_may_expand_no_further_in_parts_than_in_the_whole() {
-        let long = "x".repeat(yaml::LEAST_BYTES_TO_DIVIDE / 2);
+    fn aliases_may_expand_only_so_far() {
+        let long = "x".repeat(1 << 19);
         let document = format!("a: &a {long}\nb: [{}]\n---\n", "*a, ".repeat(40));
         assert!(parse(&document, "default").is_ok());
         let error = parse(&document.repeat(4), "default").err().unwrap();

@@ -9,36 +9,9 @@ use crate::text::excerpt;
 
 const MAX_DEPTH: usize = 64;
 const MAX_MILLIONS_OF_VALUES: usize = 5;
-pub const LEAST_BYTES_TO_DIVIDE: usize = 1 << 20;
-/// Not the number of cores, so that every machine reads a file alike.
-const MAX_PARTS: usize = 4;
 
-/// Divides a large text between documents, and gives nothing for a small one. Each part begins with
-/// an empty line for each line before it, so that its lines keep their numbers.
-pub fn parts(text: &str) -> Vec<String> {
-    if text.len() < LEAST_BYTES_TO_DIVIDE {
-        return Vec::new();
-    }
-    // In YAML, such a line begins a document wherever it stands.
-    let markers = text.match_indices("\n---").map(|(at, _)| at + 1);
-    let markers = markers.filter(|at| text[at + 3..].starts_with([' ', '\r', '\n']));
-    let (mut parts, mut start, mut lines) = (Vec::new(), 0, 0);
-    for end in markers.chain([text.len()]) {
-        if end - start > text.len() / MAX_PARTS || end == text.len() {
-            let part = &text[start..end];
-            parts.push("\n".repeat(lines) + part);
-            lines += part.matches('\n').count() + part.matches('\r').count();
-            lines -= part.matches("\r\n").count();
-            start = end;
-        }
-    }
-    parts
-}
-
-/// `text` is one of this many `parts`, which share the limits on size.
-pub fn documents(text: &str, parts: usize) -> Result<Vec<Value>, ReadError> {
-    let values = MAX_MILLIONS_OF_VALUES * 1_000_000 / parts;
-    let usual = serde_saphyr::Budget::default();
+pub fn documents(text: &str) -> Result<Vec<Value>, ReadError> {
+    let values = MAX_MILLIONS_OF_VALUES * 1_000_000;
     let options = serde_saphyr::options! {
         budget: serde_saphyr::budget! {
             max_depth: MAX_DEPTH,
@@ -48,9 +21,6 @@ pub fn documents(text: &str, parts: usize) -> Result<Vec<Value>, ReadError> {
             max_aliases: values,
             max_anchors: values,
             max_merge_keys: values,
-            max_total_scalar_bytes: usual.max_total_scalar_bytes / parts,
-            max_recorded_anchor_events: usual.max_recorded_anchor_events / parts,
-            max_recorded_anchor_bytes: usual.max_recorded_anchor_bytes / parts,
             enforce_alias_anchor_ratio: false,
         },
         // Charts often repeat a label. The outline finds the repeats in Serin's own kinds.

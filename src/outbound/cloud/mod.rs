@@ -6,6 +6,7 @@ mod identity;
 #[cfg(test)]
 mod tests;
 
+use aws_lc_rs::digest::{SHA256, digest};
 use reqsign_aws_core::signing::{SigV4SigningOptions, sign_request_parts};
 use reqsign_aws_core::{Credential, PercentEncodingMode};
 use reqsign_core::time::Timestamp;
@@ -13,7 +14,6 @@ use reqsign_core::{Context, Error, ProvideCredential};
 use reqsign_google::{ServiceAccount, ServiceAccountTokenCredentialProvider, Token};
 use reqwest::Request;
 use reqwest::header::{AUTHORIZATION, HeaderValue};
-use sha2::{Digest, Sha256};
 
 use self::adapters::Crypto;
 pub use self::identity::Identity;
@@ -85,7 +85,7 @@ fn sign(
         .body()
         .and_then(|body| body.as_bytes())
         .unwrap_or_default();
-    let digest = HeaderValue::try_from(hex::encode(Sha256::digest(body)))?;
+    let digest = HeaderValue::try_from(hex::encode(digest(&SHA256, body)))?;
     let head = http::Request::builder()
         .method(request.method())
         .uri(request.url().as_str());

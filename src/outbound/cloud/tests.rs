@@ -108,7 +108,7 @@ async fn amazons_prometheus_gets_a_signature_over_the_query() {
     assert_eq!(sent.body, "query=1+%2B+0");
     assert_eq!(
         sent.header("x-amz-content-sha256"),
-        [hex::encode(Sha256::digest(&sent.body))]
+        [hex::encode(digest(&SHA256, sent.body.as_bytes()))]
     );
 }
 

@@ -39,7 +39,7 @@ impl Credentials {
             }
         }
         let key = secret.get(SIGNING_KEY).map(|key| key.trim_ascii());
-        credentials.signer = key.and_then(Signer::new);
+        credentials.signer = key.map(Signer::new);
         if key.is_some_and(<[u8]>::is_empty) {
             return Err(format!("has an empty {SIGNING_KEY}; fill it in"));
         }

@@ -2,9 +2,8 @@
 
 use std::time::Duration;
 
-use hmac::{Hmac, Mac};
+use aws_lc_rs::hmac;
 use reqwest::header::{HeaderMap, HeaderName};
-use sha2::Sha256;
 
 use crate::messages::sensitive;
 use crate::time::Timestamp;
@@ -14,24 +13,24 @@ const OF_THE_BODY: HeaderName = HeaderName::from_static("x-serin-signature-256")
 /// How far a signature's time may be from the receiver's clock.
 const TOLERANCE: Duration = Duration::from_mins(5);
 
-pub(super) struct Signer(Hmac<Sha256>);
+pub(super) struct Signer(hmac::Key);
 
 impl Signer {
-    pub fn new(key: &[u8]) -> Option<Self> {
-        Hmac::new_from_slice(key).ok().map(Self)
+    pub fn new(key: &[u8]) -> Self {
+        Self(hmac::Key::new(hmac::HMAC_SHA256, key))
     }
 
     /// `path` has the query too.
     pub fn sign(&self, path: &str, body: &[u8], now: Timestamp) -> HeaderMap {
         let time = seconds(now);
-        let header = |name, prefix: &str, code: Hmac<Sha256>| {
-            let code = hex::encode(code.finalize().into_bytes());
+        let header = |name, prefix: &str, text: &[u8]| {
+            let code = hex::encode(hmac::sign(&self.0, text));
             Some((name, sensitive(prefix, code.as_bytes())?))
         };
         let prefix = format!("t={time},sha256=");
         let headers = [
-            header(OF_THE_CALL, &prefix, self.code(time, path, body)),
-            header(OF_THE_BODY, "sha256=", self.0.clone().chain_update(body)),
+            header(OF_THE_CALL, &prefix, &signed_text(time, path, body)),
+            header(OF_THE_BODY, "sha256=", body),
         ];
         headers.into_iter().flatten().collect()
     }
@@ -45,15 +44,14 @@ impl Signer {
         };
         given().is_some_and(|(time, code)| {
             time.abs_diff(seconds(now)) <= TOLERANCE.as_secs()
-                && self.code(time, path, body).verify_slice(&code).is_ok()
+                && hmac::verify(&self.0, &signed_text(time, path, body), &code).is_ok()
         })
     }
+}
 
-    /// A payload begins with a brace, so the signature of a body never fits this text.
-    fn code(&self, time: i64, path: &str, body: &[u8]) -> Hmac<Sha256> {
-        let head = format!("{time}\n{path}\n");
-        self.0.clone().chain_update(head).chain_update(body)
-    }
+/// A payload begins with a brace, so the signature of a body never fits this text.
+fn signed_text(time: i64, path: &str, body: &[u8]) -> Vec<u8> {
+    [format!("{time}\n{path}\n").as_bytes(), body].concat()
 }
 
 fn seconds(at: Timestamp) -> i64 {

@@ -3,14 +3,17 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use bytes::Bytes;
+use futures::TryStreamExt;
 use reqwest::Method;
+use reqwest::multipart::Form;
 use serde::Deserialize;
 use tokio::io::AsyncReadExt;
 use tokio::time::sleep;
 
 use super::Outcome;
 use super::sender::ask_json;
-use crate::digest;
+
 use crate::outbound::http::Direct;
 use crate::tester::order::Target;
 use crate::text::excerpt;
@@ -83,7 +86,7 @@ impl Concord {
         read.await
             .map_err(|error| format!("cannot read apiKeyPath: {error}"))?;
         self.server.set_header("authorization", &key)?;
-        let started = ask_json::<Process>(&self.form()?, "api/v1/process", &direct).await;
+        let started = ask_json::<Process>(&self.form().await?, "api/v1/process", &direct).await;
         let id = excerpt(
             &started
                 .map_err(|cause| format!("Concord started no process: {cause}"))?
@@ -108,18 +111,21 @@ impl Concord {
         }
     }
 
-    fn form(&self) -> Result<Target, String> {
-        // No value can hold its own digest.
-        let boundary = digest::of_json(&serde_json::json!(self.fields));
-        let part = |(name, value)| {
-            format!(
-                "--{boundary}\r\nContent-Disposition: form-data; name=\"{name}\"\r\n\r\n{value}\r\n"
-            )
-        };
-        let body = String::from_iter(self.fields.iter().map(part)) + &format!("--{boundary}--\r\n");
+    async fn form(&self) -> Result<Target, String> {
+        let fields = self.fields.clone().into_iter();
+        let parts = fields.fold(Form::new().percent_encode_noop(), |form, (name, value)| {
+            form.text(name, value)
+        });
+        let boundary = parts.boundary().to_owned();
+        // A request is sent again if it finds no connection, so its body cannot be a stream.
+        let body: Vec<Bytes> = parts
+            .into_stream()
+            .try_collect()
+            .await
+            .map_err(|error| error.to_string())?;
         let mut form = Target {
             method: Method::POST,
-            body: Some(body.into()),
+            body: Some(body.concat().into()),
             ..self.server.clone()
         };
         form.set_header(

@@ -1,16 +1,17 @@
 //! Who is signed in. Credentials stay in this process, and a cookie holds only a random id.
 
-use std::collections::HashMap;
+use std::num::NonZeroUsize;
 use std::sync::Arc;
 use std::time::Duration;
 
+use lru::LruCache;
 use parking_lot::Mutex;
 
 use super::new_secret;
 use crate::time::Timestamp;
 
 const LIFETIME: Duration = Duration::from_secs(12 * 3600);
-const MAX_SESSIONS: usize = 2000;
+const MAX_SESSIONS: NonZeroUsize = NonZeroUsize::new(2000).unwrap();
 /// Keeps one user from pushing out the sessions of all others.
 const MAX_SESSIONS_OF_USER: usize = 20;
 
@@ -20,30 +21,20 @@ struct Session<T> {
     credentials: Arc<T>,
 }
 
-pub struct Sessions<T>(Mutex<HashMap<String, Session<T>>>);
+pub struct Sessions<T>(Mutex<LruCache<String, Session<T>>>);
 
 impl<T> Sessions<T> {
     pub fn new() -> Self {
-        Self(Mutex::default())
+        Self(Mutex::new(LruCache::sparse(MAX_SESSIONS)))
     }
 
     /// Gives the new session's id. At a limit, the oldest session makes way.
     pub fn begin(&self, user: &str, credentials: T, now: Timestamp) -> String {
         let mut sessions = self.0.lock();
-        sessions.retain(|_, session| now < session.start + LIFETIME);
-        let has_many = sessions
-            .values()
-            .filter(|session| session.user == user)
-            .count()
-            >= MAX_SESSIONS_OF_USER;
-        if has_many || sessions.len() >= MAX_SESSIONS {
-            let candidates = sessions
-                .iter()
-                .filter(|(_, session)| !has_many || session.user == user);
-            let oldest = candidates
-                .min_by_key(|(_, session)| session.start)
-                .map(|(id, _)| id.clone());
-            sessions.retain(|id, _| Some(id) != oldest.as_ref());
+        let mut of_user = sessions.iter().filter(|(_, session)| session.user == user);
+        if let Some((oldest, _)) = of_user.nth(MAX_SESSIONS_OF_USER - 1) {
+            let oldest = oldest.clone();
+            sessions.pop(&oldest);
         }
         let session = Session {
             user: user.into(),
@@ -51,20 +42,20 @@ impl<T> Sessions<T> {
             credentials: credentials.into(),
         };
         let id = new_secret();
-        sessions.insert(id.clone(), session);
+        sessions.put(id.clone(), session);
         id
     }
 
     pub fn find(&self, id: &str, now: Timestamp) -> Option<Arc<T>> {
         let sessions = self.0.lock();
         let session = sessions
-            .get(id)
+            .peek(id)
             .filter(|session| now < session.start + LIFETIME)?;
         Some(Arc::clone(&session.credentials))
     }
 
     pub fn end(&self, id: &str) {
-        self.0.lock().remove(id);
+        self.0.lock().pop(id);
     }
 }
 
@@ -87,6 +78,7 @@ mod tests {
     #[test]
     fn a_user_who_keeps_signing_in_pushes_out_only_their_own_sessions() {
         let sessions = Sessions::new();
+        const MAX_SESSIONS: usize = super::MAX_SESSIONS.get();
         let other = sessions.begin("other", (), at(0));
         let ids: Vec<_> = (1..=MAX_SESSIONS)
             .map(|n| sessions.begin("busy", (), at(n)))
