@@ -127,6 +127,7 @@ spec:
                     days:
                       description: The days on which it opens. None means every day.
                       items:
+                        description: A day of the week.
                         enum:
                         - Mon
                         - Tue

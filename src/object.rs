@@ -16,19 +16,28 @@ pub(crate) const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-config
 /// A kind of Kubernetes object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Kind {
+    /// The API group, which is empty for the core one.
     pub group: &'static str,
+    /// The version within that group.
     pub version: &'static str,
+    /// The name in a manifest's `kind`.
     pub kind: &'static str,
+    /// The name in URLs and in RBAC.
     pub plural: &'static str,
+    /// False for a cluster-scoped kind.
     pub is_namespaced: bool,
 }
 
 /// An object without namespace and owner references, which follow from the Canary.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Object {
+    /// What it is.
     pub kind: Kind,
+    /// Its name, in the Canary's namespace.
     pub name: String,
+    /// Those of its metadata.
     pub labels: BTreeMap<String, String>,
+    /// Those of its metadata.
     pub annotations: BTreeMap<String, String>,
     /// Spells out what the upstream schema would default and holds no nulls, so that "desired is
     /// a subset of live" is a sound test for drift.
@@ -50,22 +59,24 @@ impl From<Kind> for kube::api::ApiResource {
 }
 
 impl Kind {
+    /// Flagger's Canary.
     pub const CANARY: Self = Self::new("flagger.app", "v1beta1", "Canary", "canaries");
-    pub const METRIC_TEMPLATE: Self = Self::new(
+    pub(crate) const METRIC_TEMPLATE: Self = Self::new(
         "flagger.app",
         "v1beta1",
         "MetricTemplate",
         "metrictemplates",
     );
-    pub const ALERT_PROVIDER: Self =
+    pub(crate) const ALERT_PROVIDER: Self =
         Self::new("flagger.app", "v1beta1", "AlertProvider", "alertproviders");
+    /// Serin's RolloutPolicy.
     pub const POLICY: Self = Self::new(
         "serin.flagger.app",
         "v1alpha1",
         "RolloutPolicy",
         "rolloutpolicies",
     );
-    pub const CLUSTER_POLICY: Self = Self {
+    pub(crate) const CLUSTER_POLICY: Self = Self {
         kind: "ClusterRolloutPolicy",
         plural: "clusterrolloutpolicies",
         is_namespaced: false,
@@ -77,26 +88,27 @@ impl Kind {
         is_namespaced: false,
         ..Self::new("", "v1", "Namespace", "namespaces")
     };
-    pub const DEPLOYMENT: Self = Self::new("apps", "v1", "Deployment", "deployments");
-    pub const DAEMON_SET: Self = Self::new("apps", "v1", "DaemonSet", "daemonsets");
-    pub const SCALED_OBJECT: Self =
+    pub(crate) const DEPLOYMENT: Self = Self::new("apps", "v1", "Deployment", "deployments");
+    pub(crate) const DAEMON_SET: Self = Self::new("apps", "v1", "DaemonSet", "daemonsets");
+    pub(crate) const SCALED_OBJECT: Self =
         Self::new("keda.sh", "v1alpha1", "ScaledObject", "scaledobjects");
-    pub const SNAPSHOT: Self = Self::new("apps", "v1", "ControllerRevision", "controllerrevisions");
-    pub const SERVICE: Self = Self::new("", "v1", "Service", "services");
-    pub const CONFIG_MAP: Self = Self::new("", "v1", "ConfigMap", "configmaps");
-    pub const SECRET: Self = Self::new("", "v1", "Secret", "secrets");
+    pub(crate) const SNAPSHOT: Self =
+        Self::new("apps", "v1", "ControllerRevision", "controllerrevisions");
+    pub(crate) const SERVICE: Self = Self::new("", "v1", "Service", "services");
+    pub(crate) const CONFIG_MAP: Self = Self::new("", "v1", "ConfigMap", "configmaps");
+    pub(crate) const SECRET: Self = Self::new("", "v1", "Secret", "secrets");
     pub(crate) const POD: Self = Self::new("", "v1", "Pod", "pods");
     pub(crate) const REPLICA_SET: Self = Self::new("apps", "v1", "ReplicaSet", "replicasets");
     pub(crate) const CRON_JOB: Self = Self::new("batch", "v1", "CronJob", "cronjobs");
-    pub const EVENT: Self = Self::new("", "v1", "Event", "events");
-    pub const AUTOSCALER: Self = Self::new(
+    pub(crate) const EVENT: Self = Self::new("", "v1", "Event", "events");
+    pub(crate) const AUTOSCALER: Self = Self::new(
         "autoscaling",
         "v2",
         "HorizontalPodAutoscaler",
         "horizontalpodautoscalers",
     );
 
-    pub const fn new(
+    pub(crate) const fn new(
         group: &'static str,
         version: &'static str,
         kind: &'static str,
@@ -111,6 +123,7 @@ impl Kind {
         }
     }
 
+    /// The `apiVersion` of its manifests.
     pub fn api_version(self) -> String {
         match self.group {
             "" => self.version.into(),
@@ -129,13 +142,13 @@ impl From<AutoscalerKind> for Kind {
 }
 
 /// Flux would take an object with such a key for its own, and prune it.
-pub fn is_flux_key(key: &str) -> bool {
+pub(crate) fn is_flux_key(key: &str) -> bool {
     key.contains("toolkit.fluxcd.io")
 }
 
 /// Labels or annotations for a copy of the object that has them: without those by which a tool
 /// claims it, or keeps its books on it.
-pub fn unclaimed(entries: &BTreeMap<String, String>) -> BTreeMap<String, String> {
+pub(crate) fn unclaimed(entries: &BTreeMap<String, String>) -> BTreeMap<String, String> {
     const TOOLS: [&str; 6] = [
         "argocd.argoproj.io/",
         "deployment.kubernetes.io/",
@@ -160,6 +173,7 @@ impl Object {
         }
     }
 
+    /// An object without labels or annotations.
     pub fn bare(kind: Kind, name: String, spec: Value) -> Self {
         Self {
             kind,
@@ -172,13 +186,13 @@ impl Object {
     }
 
     /// Whether a live spec says all that this one does. It may say more, as servers add defaults.
-    pub fn is_met_by(&self, live_spec: &Value) -> bool {
+    pub(crate) fn is_met_by(&self, live_spec: &Value) -> bool {
         // One more key in a selector would select other pods.
         contains(live_spec, &self.spec) && live_spec["selector"] == self.spec["selector"]
     }
 
     /// The parts of the spec, as JSON pointers with their values, that nobody else may add to.
-    pub fn exclusive_parts(&self) -> Vec<(&'static str, &Value)> {
+    pub(crate) fn exclusive_parts(&self) -> Vec<(&'static str, &Value)> {
         if self.kind == Kind::SERVICE {
             vec![
                 ("/spec/ports", &self.spec["ports"]),
@@ -207,7 +221,7 @@ fn contains(live: &Value, wanted: &Value) -> bool {
 }
 
 /// Keeps Flux from reverting generated Services and routes.
-pub const GITOPS_OPT_OUT: [(&str, &str); 2] = [
+pub(crate) const GITOPS_OPT_OUT: [(&str, &str); 2] = [
     ("kustomize.toolkit.fluxcd.io/reconcile", "disabled"),
     ("helm.toolkit.fluxcd.io/driftDetection", "disabled"),
 ];

@@ -23,10 +23,12 @@ impl Timestamp {
         Self::from_micros(Utc::now().timestamp_micros())
     }
 
+    /// From microseconds since 1970.
     pub fn from_micros(since_epoch: i64) -> Self {
         Self(since_epoch.clamp(0, END_OF_YEAR_9999))
     }
 
+    /// In microseconds since 1970.
     pub fn as_micros(self) -> i64 {
         self.0
     }

@@ -10,7 +10,7 @@ use proc_macro2::{Delimiter, TokenStream, TokenTree};
 
 /// From the top down. A module may import only from the rows below its own.
 const LAYERS: &[&[&str]] = &[
-    &["compat", "fuzz"],
+    &["internals", "fuzz"],
     &["cli"],
     &["controller", "tester", "web"],
     &["outbound", "remote"],

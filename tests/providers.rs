@@ -10,8 +10,9 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use serde_json::json;
-use serin::http::Client;
-use serin::metrics::{self, Backend, Period, Reading};
+use serin::internals::Client;
+use serin::internals::{Backend, Period, query_metric};
+use serin::messages::Reading;
 use serin::time::Timestamp;
 use tokio::process::{Child, Command};
 
@@ -64,13 +65,17 @@ impl Server {
         let key =
             ["AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"].map(|name| (name.into(), "test".into()));
         let spec = serde_json::from_value(json!({ "provider": provider, "query": "" })).unwrap();
+        let backend = Backend::from_template(&spec, Some(&key.into())).unwrap();
         let period = Period {
+            lag: backend.ingestion_lag,
             now: Timestamp::now(),
             window: Duration::from_secs(60),
             not_before: None,
         };
-        let backend = Backend::from_template(&spec, Some(&key.into())).unwrap();
-        metrics::query(&self.client, &backend, query, period).await
+
+        query_metric(&self.client, &backend, query, period)
+            .await
+            .unwrap()
     }
 
     async fn until_it_has(&self, query: &str) -> Vec<f64> {

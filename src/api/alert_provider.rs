@@ -39,8 +39,10 @@ pub struct AlertProviderSpec {
     pub proxy: Option<String>,
 }
 
+/// The chat that an AlertProvider posts to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
+#[expect(missing_docs, reason = "its variants are its values")]
 pub enum AlertProviderType {
     Slack,
     MsTeams,

@@ -14,9 +14,10 @@ pub(super) const DURATION: &str = r"^(([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|µs|ms|
 const WINDOW: &str = r"^((([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|µs|ms|s|m|h))+|[0-9]+(sec|seconds?|min|minutes?|hours?|d|days?))$";
 
 /// The most entries in `stepWeights`. The bound also keeps the admission rule cheap.
-pub const MAX_STEPS: usize = 100;
+pub(crate) const MAX_STEPS: usize = 100;
 
 /// The steps of a rollout and the checks that it must pass.
+#[serde_with::apply(Vec => #[serde(default, skip_serializing_if = "Vec::is_empty")])]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Analysis {
@@ -34,7 +35,6 @@ pub struct Analysis {
     /// 100.
     pub max_weight: Option<i64>,
     /// The canary's weight at each step, rising. Use it instead of stepWeight and maxWeight.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = MAX_STEPS))]
     pub step_weights: Vec<i64>,
     /// The percentage of traffic that returns to the promoted primary each interval. By default all
@@ -58,11 +58,9 @@ pub struct Analysis {
     #[schemars(pattern(DURATION))]
     pub no_data_deadline: Option<String>,
     /// The requests that an A/B test sends to the canary. A request needs to meet one entry.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[serde(rename = "match")]
     pub matches: Vec<AnalysisMatch>,
     /// The metrics that must be within bounds at each check.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub metrics: Vec<MetricCheck>,
     /// The requests that the canary must serve in each step. Until it has, the step is held, and after
     /// noDataDeadline the rollout fails with NotEnoughTraffic.
@@ -73,27 +71,23 @@ pub struct Analysis {
     /// Where the metrics server has each side's requests, for minRequests and guard.
     pub counters: Option<CountersSpec>,
     /// Where to send notifications about this Canary.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub alerts: Vec<Alert>,
     /// HTTP endpoints that gate, test or observe the rollout.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub webhooks: Vec<Webhook>,
     /// Keeps a client on the side that first served it, by cookie.
     pub session_affinity: Option<SessionAffinity>,
 }
 
 /// Conditions that a request must all meet to reach the canary.
+#[serde_with::apply(BTreeMap => #[serde(default, skip_serializing_if = "BTreeMap::is_empty")])]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct AnalysisMatch {
     /// Conditions on request headers, by name.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub headers: BTreeMap<String, HeaderMatch>,
     /// Conditions on query parameters, by name.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub query_params: BTreeMap<String, StringMatch>,
     /// Labels of the calling workload. Istio only.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub source_labels: BTreeMap<String, String>,
 }
 
@@ -153,8 +147,10 @@ pub struct ThresholdRange {
     pub max: Option<f64>,
 }
 
+/// What a metric without a value does to its step.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
+#[expect(missing_docs, reason = "its variants are its values")]
 pub enum OnNoData {
     #[default]
     Wait,
@@ -174,10 +170,12 @@ pub struct Alert {
     pub provider_ref: NamespacedRef,
 }
 
+/// How serious an alert is, from the mildest.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
 )]
 #[serde(rename_all = "lowercase")]
+#[expect(missing_docs, reason = "its variants are its values")]
 pub enum Severity {
     #[serde(rename = "")]
     Unset,
@@ -229,8 +227,10 @@ pub struct Webhook {
     pub metadata: BTreeMap<String, String>,
 }
 
+/// When a webhook is called.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "kebab-case")]
+#[expect(missing_docs, reason = "its variants are its values")]
 pub enum WebhookType {
     #[serde(rename = "")]
     Unset,
@@ -244,8 +244,10 @@ pub enum WebhookType {
     Event,
 }
 
+/// What a gate does when nobody opens it in time.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
+#[expect(missing_docs, reason = "its variants are its values")]
 pub enum OnDeadline {
     #[default]
     Rollback,
@@ -281,7 +283,9 @@ pub struct SessionAffinity {
     pub same_site: Option<SameSite>,
 }
 
+/// The `SameSite` attribute of a cookie.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[expect(missing_docs, reason = "its variants are its values")]
 pub enum SameSite {
     Strict,
     Lax,

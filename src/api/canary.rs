@@ -101,8 +101,10 @@ pub struct CanarySpec {
     pub suspend: bool,
 }
 
+/// Whether Serin frees room for pods that fit no node.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
+#[expect(missing_docs, reason = "its variants are its values")]
 pub enum OnUnschedulable {
     #[default]
     Wait,
@@ -122,9 +124,11 @@ pub struct TargetRef {
     pub name: String,
 }
 
+/// The kinds of workload that a Canary can release.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, VariantArray,
 )]
+#[expect(missing_docs, reason = "its variants are its values")]
 pub enum TargetKind {
     DaemonSet,
     #[default]
@@ -174,7 +178,9 @@ pub struct AutoscalerRef {
     pub primary_scaler_replicas: Option<ScalerReplicas>,
 }
 
+/// The kinds of autoscaler that a Canary can name.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[expect(missing_docs, reason = "its variants are its values")]
 pub enum AutoscalerKind {
     #[default]
     HorizontalPodAutoscaler,

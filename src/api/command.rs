@@ -19,11 +19,14 @@ pub const REFRESH_ANNOTATION: &str = "serin.flagger.app/refresh";
 /// The two annotations, as they stand.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Requests {
+    /// The value of [`COMMAND_ANNOTATION`].
     pub command: Option<String>,
+    /// The value of [`REFRESH_ANNOTATION`].
     pub refresh: Option<String>,
 }
 
 impl Requests {
+    /// Finds them among a Canary's annotations.
     pub fn of(annotations: &BTreeMap<String, String>) -> Self {
         let given = |key| {
             let value = annotations.get(key).map(|value| value.trim());
@@ -36,9 +39,12 @@ impl Requests {
     }
 }
 
+/// What a person asks of the controller, for one attempt of one revision.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Command {
+    /// What to do.
     pub action: Verb,
     /// Above `status.lastCommandSerial`, so that a command applied again does not act again.
     pub serial: u64,
@@ -47,19 +53,15 @@ pub struct Command {
     /// `status.attempt`.
     pub attempt: u32,
     /// For `approve`: `status.rollout.gate.id`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gate: Option<String>,
     /// For `extend`: a duration.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub by: Option<String>,
     /// For `reconfigure`: the configs to renew, in place of `status.staleConfigs`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub only: Vec<String>,
     /// Why it is sent. `start` needs one.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
     /// Who sends it, as the API server named them to the client. The controller cannot verify this.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub author: Option<String>,
 }
 
@@ -88,8 +90,10 @@ impl Command {
     }
 }
 
+/// The commands, named as on the command line.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
+#[expect(missing_docs, reason = "its variants are its values")]
 pub enum Verb {
     Approve,
     Abort,
@@ -113,13 +117,13 @@ impl fmt::Display for Verb {
 }
 
 /// The controller's answer to a command.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct CommandAnswer {
     /// A digest of the annotation's value.
     pub id: String,
     /// What was asked for. Unset if the annotation could not be read.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub action: Option<Verb>,
     /// The attempt that it acted on or started.
@@ -131,23 +135,20 @@ pub struct CommandAnswer {
     /// What it did, or why it was refused.
     pub message: String,
     /// Who sent it, as stated by the client. Only the API server's audit log can confirm that.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub author: Option<String>,
     /// Why it was sent.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
 }
 
 /// What the target and its config held when they were read for a refresh request.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Refresh {
     /// The value of the annotation serin.flagger.app/refresh.
     pub token: String,
     /// The revision that was read. The rest of that status already takes it into account.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub revision: Option<String>,
     /// Why no revision could be read.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<String>,
 }

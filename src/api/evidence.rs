@@ -48,8 +48,10 @@ pub struct GuardSpec {
     pub advance_early: bool,
 }
 
+/// Whether the guard acts, or only reports.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
+#[expect(missing_docs, reason = "its variants are its values")]
 pub enum GuardMode {
     Enforce,
     Report,
@@ -69,40 +71,37 @@ pub struct ToleranceSpec {
 }
 
 /// The requests that were counted in the running or last rollout.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct EvidenceStatus {
     /// What the canary has served.
     pub canary: Served,
     /// What the primary has served in the same time, if that is known.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub primary: Option<Served>,
     /// Set with analysis.minRequests: the canary's requests in the present step.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub step_requests: Option<u64>,
     /// The requests that a step needs.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub min_requests: Option<u64>,
     /// What the guard makes of them.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub guard: Option<GuardStatus>,
 }
 
 /// The requests of one side.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Served {
     /// All that were counted.
     pub requests: u64,
     /// Those that failed, if that is known.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub errors: Option<u64>,
     /// How long they took on average, if that is known.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub mean_millis: Option<f64>,
 }
 
 /// The guard's latest comparison.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct GuardStatus {
@@ -111,15 +110,15 @@ pub struct GuardStatus {
     /// The same in sentences, with the rates and counts.
     pub message: String,
     /// The weight to which the guard has lowered this step.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub braked_to: Option<u8>,
     /// With mode report: the gravest thing that it would have done in this rollout.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub would_have: Option<String>,
 }
 
+/// What the guard makes of the canary so far.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[schemars(with = "String")]
+#[expect(missing_docs, reason = "its variants are its values")]
 pub enum GuardFinding {
     Undecided,
     Cleared,

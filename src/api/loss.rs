@@ -25,7 +25,9 @@ pub struct Loss {
     pub blocks: bool,
 }
 
+/// How a Canary would harm an object.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[expect(missing_docs, reason = "its variants are its values")]
 pub enum LossReason {
     /// It selects the target's pods, and not the primary's.
     LosesPods,

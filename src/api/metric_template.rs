@@ -62,8 +62,10 @@ pub struct MetricProvider {
     pub insecure_skip_verify: bool,
 }
 
+/// The backend that a MetricTemplate asks.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
+#[expect(missing_docs, reason = "its variants are its values")]
 pub enum MetricProviderType {
     #[default]
     Prometheus,
@@ -80,6 +82,7 @@ pub enum MetricProviderType {
     Web,
 }
 
+/// A cloud in which the controller can have an identity.
 #[derive(
     Clone,
     Copy,
@@ -94,13 +97,16 @@ pub enum MetricProviderType {
 )]
 #[serde(rename_all = "lowercase")]
 #[strum(serialize_all = "lowercase")]
+#[expect(missing_docs, reason = "its variants are its values")]
 pub enum Cloud {
     Aws,
     Google,
 }
 
+/// The HTTP method of a `web` metric.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "UPPERCASE")]
+#[expect(missing_docs, reason = "its variants are its values")]
 pub enum WebMethod {
     #[default]
     Get,

@@ -56,6 +56,7 @@ pub struct RolloutPolicySpec {
 pub struct ClusterRolloutPolicySpec {
     /// The namespaces that it applies to, by their labels. An empty one selects all.
     pub namespace_selector: Option<LabelSelector>,
+    /// What a RolloutPolicy has too.
     #[serde(flatten)]
     pub rules: RolloutPolicySpec,
 }
@@ -75,7 +76,9 @@ pub struct ReleaseWindow {
     pub time_zone: Option<String>,
 }
 
+/// A day of the week.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[expect(missing_docs, reason = "its variants are its values")]
 pub enum Day {
     Mon,
     Tue,
@@ -97,6 +100,7 @@ pub struct Freeze {
     pub reason: Option<String>,
 }
 
+/// Makes the selected Canaries ship as one group.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Together {

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::Word;
 
 /// One cause, however many pods have it.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Problem {
@@ -15,10 +16,8 @@ pub struct Problem {
     #[schemars(with = "String")]
     pub reason: ProblemReason,
     /// The container that has it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub container: Option<String>,
     /// How that container last exited.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub exit_code: Option<i32>,
     /// What Kubernetes or the container said, and what to do about it.
     pub message: String,
@@ -32,6 +31,7 @@ pub struct Problem {
 
 /// In the order of telling: a cause comes before what may follow from it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[expect(missing_docs, reason = "its variants are its values")]
 pub enum ProblemReason {
     InvalidImageName,
     ImagePullFailed,

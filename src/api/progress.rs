@@ -43,13 +43,14 @@ impl fmt::Display for StepId {
 }
 
 /// The rollout that is running.
+#[serde_with::skip_serializing_none]
+#[serde_with::apply(Vec => #[serde(default, skip_serializing_if = "Vec::is_empty")])]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RolloutStatus {
     /// The revision that is rolled out, or that `undo` or `reconfigure` gives the primary.
     pub revision: String,
     /// Its container images.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub images: Vec<String>,
     /// How it differs from the promoted revision.
     #[serde(default, skip_serializing_if = "Changes::are_none")]
@@ -57,59 +58,52 @@ pub struct RolloutStatus {
     /// When it began.
     pub start: Timestamp,
     /// The weights of its analysis. Empty if that is skipped. Iterations and mirroring count as 0.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub steps: Vec<u8>,
     /// The iterations of a blue/green or A/B rollout. `status.iterations` has the present one.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub iterations: Option<u32>,
     /// Set while the canary gets something other than a share of all requests: `Matching`, those
     /// that meet analysis.match, or `Copies`.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub requests: Option<CanaryRequests>,
     /// How many of the steps it has reached.
     pub step: u32,
     /// The failed checks that roll it back.
     pub threshold: u32,
     /// When the present interval or drain ends.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub next: Option<Timestamp>,
     /// Set every 15 seconds while a round of checks runs on past `next`, to show that the
     /// controller is still at work.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub heartbeat: Option<Timestamp>,
     /// When spec.rolloutDeadline rolls it back, while that clock runs.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub deadline: Option<Timestamp>,
     /// The gate that it stands at.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub gate: Option<GateStatus>,
     /// The policy that keeps it from starting.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub hold: Option<HoldStatus>,
 }
 
+/// Why a policy keeps a rollout from starting.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct HoldStatus {
     /// Its kind and name. Unset while Serin cannot read the policies, or is taking a place.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub policy: Option<String>,
     /// Which of its rules holds the release: Window, Freeze, Cap, Group, Unusable or TakingPlace.
     /// `status.waiting.lastAnswer` says it in words.
     pub cause: HoldCause,
     /// Its place in line. From 5 on, it is rounded up to a power of two.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub position: Option<u32>,
     /// When it should start. In a line, this is an estimate.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub expected_start: Option<Timestamp>,
     /// Whether `serin start` may skip this hold.
     #[serde(default)]
     pub allows_override: bool,
 }
 
+/// The rule that holds a rollout.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[schemars(with = "String")]
+#[expect(missing_docs, reason = "its variants are its values")]
 pub enum HoldCause {
     Window,
     Freeze,
@@ -121,8 +115,10 @@ pub enum HoldCause {
     Other(Word),
 }
 
+/// What a canary gets in place of a share of all requests.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[schemars(with = "String")]
+#[expect(missing_docs, reason = "its variants are its values")]
 pub enum CanaryRequests {
     Matching,
     Copies,
@@ -131,6 +127,7 @@ pub enum CanaryRequests {
 }
 
 /// A confirm-* hook that has not opened.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct GateStatus {
@@ -139,35 +136,33 @@ pub struct GateStatus {
     /// When it expires.
     pub deadline: Timestamp,
     /// What its endpoint last said.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_answer: Option<String>,
     /// How long the rollout should take once the gate opens.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub seconds_after: Option<u64>,
 }
 
 /// How a revision differs from the one that was promoted when its rollout began.
+#[serde_with::apply(Vec => #[serde(default, skip_serializing_if = "Vec::is_empty")])]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Changes {
     /// The promoted revision's images, if they differ.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub previous_images: Vec<String>,
     /// Whether the pod template differs.
     #[serde(default)]
     pub template: bool,
     /// The ConfigMaps and Secrets that differ.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub configs: Vec<String>,
 }
 
 impl Changes {
-    pub fn are_none(&self) -> bool {
+    pub(crate) fn are_none(&self) -> bool {
         *self == Self::default()
     }
 }
 
 /// A rollout that has ended.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct PastRollout {
@@ -194,15 +189,15 @@ pub struct PastRollout {
     /// The cause, as a sentence.
     pub message: String,
     /// The canary's requests that the verdict rested on, where they were counted.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub requests: Option<u64>,
     /// What a guard in mode report would have done.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub guard: Option<String>,
 }
 
+/// How a rollout ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[schemars(with = "String")]
+#[expect(missing_docs, reason = "its variants are its values")]
 pub enum Outcome {
     Succeeded,
     Failed,

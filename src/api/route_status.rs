@@ -9,21 +9,22 @@ use crate::text::excerpt;
 const MAX_MESSAGE_BYTES: usize = 500;
 
 /// Whether requests are divided as the route says.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct RouteStatus {
     /// Working, NotWorking, or Unknown where the router does not tell.
     pub state: RouteState,
     /// Why it does not work or is unknown, or what is wrong although it works, as one stable word.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub reason: Option<RouteReason>,
     /// The same as a sentence, with what to do.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
 }
 
+/// Whether a route works.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[schemars(with = "String")]
+#[expect(missing_docs, reason = "its variants are its values")]
 pub enum RouteState {
     Working,
     NotWorking,
@@ -32,7 +33,9 @@ pub enum RouteState {
     Other(Word),
 }
 
+/// Why a route is not known to work.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[expect(missing_docs, reason = "its variants are its values")]
 pub enum RouteReason {
     // It does not work.
     MissingParent,
@@ -55,6 +58,7 @@ pub enum RouteReason {
 }
 
 impl RouteStatus {
+    /// A route that the gateway is seen to serve.
     pub const WORKING: Self = Self {
         state: RouteState::Working,
         reason: None,

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use super::TrafficPolicy;
 
 /// The group of a `gatewayRefs` entry that names none.
-pub const GATEWAY_GROUP: &str = "gateway.networking.k8s.io";
+pub(crate) const GATEWAY_GROUP: &str = "gateway.networking.k8s.io";
 
 const LABEL: &str = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?$";
 const SUBDOMAIN: &str = r"^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*$";
@@ -17,6 +17,7 @@ const GROUP: &str = r"^$|^[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-
 const KIND: &str = r"^[a-zA-Z]([-a-zA-Z0-9]*[a-zA-Z0-9])?$";
 
 /// The Services and the route that carry the workload's traffic.
+#[serde_with::apply(Vec => #[serde(default, skip_serializing_if = "Vec::is_empty")])]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ServiceSpec {
@@ -27,7 +28,6 @@ pub struct ServiceSpec {
     #[serde(default)]
     pub port: i32,
     /// More ports for the Services.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 100))]
     pub ports: Vec<ServicePort>,
     /// The name of that port. Defaults to http.
@@ -50,10 +50,8 @@ pub struct ServiceSpec {
     /// The route's limit on one request to a backend. Gateway API only.
     pub backend_timeout: Option<String>,
     /// The host names that the route answers for.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub hosts: Vec<String>,
     /// The Istio gateways that the route is bound to. Defaults to mesh.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub gateways: Vec<String>,
     /// Makes the Istio VirtualService a delegate of another. Excludes hosts and gateways.
     #[serde(default)]
@@ -61,12 +59,10 @@ pub struct ServiceSpec {
     /// The kind of route that Gateway API gets. Defaults to HTTPRoute.
     pub route_kind: Option<RouteKind>,
     /// The parents of that route. Gateway API needs at least one, unless the Canary has routeRefs.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32))]
     pub gateway_refs: Vec<GatewayRef>,
     /// The requests that the route takes. A request needs to meet one entry. Defaults to all
     /// requests.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[serde(rename = "match")]
     pub matches: Vec<RouteMatch>,
     /// Changes a request's path or host before it is forwarded.
@@ -77,7 +73,6 @@ pub struct ServiceSpec {
     pub headers: Option<HeaderEdits>,
     /// Backends that always get a copy of each request. Gateway API only; unrelated to
     /// analysis.mirror.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub mirror: Vec<Mirror>,
     /// Which cross-origin requests browsers may make.
     pub cors_policy: Option<CorsPolicy>,
@@ -86,7 +81,6 @@ pub struct ServiceSpec {
     /// The App Mesh mesh that the workload belongs to.
     pub mesh_name: Option<String>,
     /// The App Mesh virtual services that the workload may call.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub backends: Vec<String>,
     /// Labels and annotations for the apex Service and the route.
     pub apex: Option<CustomMetadata>,
@@ -114,8 +108,10 @@ pub struct ServicePort {
     pub app_protocol: Option<String>,
 }
 
+/// The protocol of a Service's port.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "UPPERCASE")]
+#[expect(missing_docs, reason = "its variants are its values")]
 pub enum PortProtocol {
     #[default]
     Tcp,
@@ -123,7 +119,9 @@ pub enum PortProtocol {
     Sctp,
 }
 
+/// The kinds of route that `routeRefs` can name.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[expect(missing_docs, reason = "its variants are its values")]
 pub enum RouteKind {
     #[default]
     #[serde(rename = "HTTPRoute")]
@@ -139,26 +137,24 @@ impl std::fmt::Display for RouteKind {
 }
 
 /// Metadata for a generated object.
+#[serde_with::apply(BTreeMap => #[serde(default, skip_serializing_if = "BTreeMap::is_empty")])]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct CustomMetadata {
     /// Labels to set.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub labels: BTreeMap<String, String>,
     /// Annotations to set.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub annotations: BTreeMap<String, String>,
 }
 
 /// Keys whose live values are left alone.
+#[serde_with::apply(Vec => #[serde(default, skip_serializing_if = "Vec::is_empty")])]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct UnmanagedMetadata {
     /// Label keys to leave alone.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub labels: Vec<String>,
     /// Annotation keys to leave alone.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub annotations: Vec<String>,
 }
 
@@ -187,6 +183,7 @@ pub struct GatewayRef {
 }
 
 /// Conditions that a request must all meet.
+#[serde_with::apply(BTreeMap => #[serde(default, skip_serializing_if = "BTreeMap::is_empty")])]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RouteMatch {
@@ -201,13 +198,10 @@ pub struct RouteMatch {
     /// A condition on the host. Istio only.
     pub authority: Option<StringMatch>,
     /// Conditions on request headers, by name. Gateway API takes exact and regex.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub headers: BTreeMap<String, StringMatch>,
     /// Conditions on request headers that must not hold, by name. Istio only.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub without_headers: BTreeMap<String, StringMatch>,
     /// Conditions on query parameters, by name. Gateway API takes exact and regex.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub query_params: BTreeMap<String, StringMatch>,
     /// Compares the path without regard to case. Istio only.
     pub ignore_uri_case: Option<bool>,
@@ -216,7 +210,6 @@ pub struct RouteMatch {
     /// The namespace of the calling workload. Istio only.
     pub source_namespace: Option<String>,
     /// Labels of the calling workload. Istio only.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub source_labels: BTreeMap<String, String>,
     /// The gateways that this entry applies to. Istio only.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -273,14 +266,13 @@ pub struct HeaderEdits {
 }
 
 /// Changes to one set of headers.
+#[serde_with::apply(BTreeMap => #[serde(default, skip_serializing_if = "BTreeMap::is_empty")])]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct HeaderOperations {
     /// Values to append, by header name.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub add: BTreeMap<String, String>,
     /// Values that replace the present ones, by header name.
-    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub set: BTreeMap<String, String>,
     /// Names of headers to remove.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
@@ -321,23 +313,19 @@ pub struct BackendRef {
 }
 
 /// A cross-origin resource sharing policy.
+#[serde_with::apply(Vec => #[serde(default, skip_serializing_if = "Vec::is_empty")])]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct CorsPolicy {
     /// The origins that may make requests. This is the form that Gateway API uses.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub allow_origin: Vec<String>,
     /// Conditions on the origins that may make requests. Istio only.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub allow_origins: Vec<StringMatch>,
     /// The methods that such requests may use.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub allow_methods: Vec<String>,
     /// The headers that such requests may carry.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub allow_headers: Vec<String>,
     /// The response headers that scripts may read.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub expose_headers: Vec<String>,
     /// Whether such requests may carry credentials.
     pub allow_credentials: Option<bool>,

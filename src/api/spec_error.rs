@@ -21,6 +21,7 @@ impl SpecError {
         Self::new(&self.field, excerpt(&self.problem, 1000))
     }
 
+    /// `field` is a path from `spec`, and `problem` ends with the remedy.
     pub fn new(field: impl AsRef<str>, problem: impl Into<String>) -> Self {
         Self {
             // A path can hold the user's map keys.

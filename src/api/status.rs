@@ -14,22 +14,20 @@ use super::{
 use crate::time::Timestamp;
 
 /// The progress and outcome of the Canary's rollouts.
+#[serde_with::skip_serializing_none]
+#[serde_with::apply(Vec => #[serde(default, skip_serializing_if = "Vec::is_empty")])]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct CanaryStatus {
     /// Where the Canary is in its lifecycle: Initializing, Initialized, Waiting, Progressing,
     /// WaitingPromotion, Promoting, Finalising, Succeeded, Failed, Terminating or Terminated.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub phase: Option<Phase>,
     /// The cause of the present state, as one stable word.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub reason: Option<Reason>,
     /// The cause of the present state, and what to do about it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
     /// The field that is wrong, while the reason is InvalidSpec.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub spec_error: Option<SpecError>,
     /// The percentage of traffic that the accepted route sends to the canary.
     #[serde(default)]
@@ -41,89 +39,63 @@ pub struct CanaryStatus {
     #[serde(default)]
     pub iterations: i64,
     /// What the Canary is waiting for, and until when.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub waiting: Option<Waiting>,
     /// The time by which the running rollout has its verdict, whatever happens.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ends_by: Option<Timestamp>,
     /// When the running rollout should succeed if all goes well and its gates open at once, judging
     /// by this Canary's last good rollout.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub expected_end: Option<Timestamp>,
     /// The number of the running rollout, or of the last one. A command names it.
     #[serde(default)]
     pub attempt: u32,
     /// The running rollout: its changes, steps and gate.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rollout: Option<RolloutStatus>,
     /// The primary workload, which runs the promoted revision.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub primary: Option<SideStatus>,
     /// The target workload, which runs the revision under analysis.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub canary: Option<SideStatus>,
     /// Whether the route works, as far as Serin can see.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub route: Option<RouteStatus>,
     /// Up to ten objects of the user's that this Canary would harm, or does.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub losses: Vec<Loss>,
     /// Between rollouts: up to ten ConfigMaps and Secrets that have changed since the primary got
     /// its copies of them. `serin reconfigure` renews those.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub stale_configs: Vec<String>,
     /// The latest result of each metric.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub checks: Vec<Check>,
     /// The requests that the running or last rollout rests on, where they are counted.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub evidence: Option<EvidenceStatus>,
     /// The last ten rollouts, newest first.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub history: Vec<PastRollout>,
     /// The answers to the last twenty commands, newest first.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub commands: Vec<CommandAnswer>,
     /// The highest serial of a command so far. The next needs a higher one.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_command_serial: Option<u64>,
     /// The answer to the last refresh request.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub refresh: Option<Refresh>,
     /// The revision last acted on.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_applied_spec: Option<String>,
     /// The revision last adopted or promoted.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_promoted_spec: Option<String>,
     /// Set while lastAppliedSpec or lastPromotedSpec still holds Flagger's hash, which lets Flagger
     /// return without a rollout: the revisions that the two stand for.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub revisions: Option<Revisions>,
     /// A checksum for each ConfigMap and Secret of the revision last acted on.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub tracked_configs: Option<BTreeMap<String, String>>,
     /// When this status last changed.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_transition_time: Option<Timestamp>,
     /// The cookie that pins clients to the canary.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub session_affinity_cookie: Option<String>,
     /// The canary cookie that is being expired.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub previous_session_affinity_cookie: Option<String>,
     /// The cookie that pins clients to the primary.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub primary_session_affinity_cookie: Option<String>,
     /// The generation of the Canary that this status describes.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub observed_generation: Option<i64>,
     /// The conditions Promoted, Ready, Reconciling and Stalled.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub conditions: Vec<Condition>,
     /// The controller's memory: its stage, every time budget and every stored approval. Do not
     /// edit it or depend on its layout.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(schema_with = "open_object")]
     pub state: Option<serde_json::Value>,
 }
@@ -159,13 +131,12 @@ impl CanaryStatus {
 }
 
 /// Serin's own names for two revisions.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 pub struct Revisions {
     /// The revision last acted on.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub applied: Option<String>,
     /// The revision last adopted or promoted.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub promoted: Option<String>,
 }
 
@@ -173,8 +144,10 @@ fn open_object(_: &mut SchemaGenerator) -> Schema {
     json_schema!({ "type": "object", "x-kubernetes-preserve-unknown-fields": true })
 }
 
+/// Where a Canary is in its life, with Flagger's names.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[schemars(with = "String")]
+#[expect(missing_docs, reason = "its variants are its values")]
 pub enum Phase {
     #[serde(rename = "")]
     Unset,
@@ -210,6 +183,7 @@ pub struct Waiting {
 }
 
 /// One workload's revision and replica counts, from its own status, and its pods' problems.
+#[serde_with::apply(Vec => #[serde(default, skip_serializing_if = "Vec::is_empty")])]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct SideStatus {
@@ -217,7 +191,6 @@ pub struct SideStatus {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub revision: Option<String>,
     /// Its container images.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub images: Vec<String>,
     /// Replicas asked for.
     pub desired: u32,
@@ -228,11 +201,11 @@ pub struct SideStatus {
     /// Replicas that have been ready for `minReadySeconds`.
     pub available: u32,
     /// Why pods of its present revision are not ready.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub problems: Vec<Problem>,
 }
 
 /// The latest result of one metric.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Check {
@@ -241,27 +214,24 @@ pub struct Check {
     /// What the result means for the rollout, such as Passed, Failed or NoData.
     pub outcome: CheckOutcome,
     /// The value; of several series, the one nearest to a bound or furthest past it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub value: Option<f64>,
     /// The last twelve values in this rollout, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub trend: Vec<f64>,
     /// The lowest value that passes.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub min: Option<f64>,
     /// The highest value that passes.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub max: Option<f64>,
     /// Why the metric did not simply pass.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
     /// The query as it was sent, if it had no data or failed. At most five checks have it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub query: Option<String>,
 }
 
+/// What a metric's result means for the rollout.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[schemars(with = "String")]
+#[expect(missing_docs, reason = "its variants are its values")]
 pub enum CheckOutcome {
     Passed,
     Failed,
@@ -274,6 +244,7 @@ pub enum CheckOutcome {
 }
 
 /// One aspect of the Canary's state.
+#[serde_with::skip_serializing_none]
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Condition {
@@ -286,17 +257,16 @@ pub struct Condition {
     /// The phase for Promoted; `status.reason` for the others.
     pub reason: String,
     /// The cause, as a sentence.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
     /// When the status or the reason last changed.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_update_time: Option<Timestamp>,
     /// When the status last changed.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub last_transition_time: Option<Timestamp>,
 }
 
+/// The conditions in a Canary's status.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[expect(missing_docs, reason = "its variants are its values")]
 pub enum ConditionType {
     Promoted,
     Ready,
@@ -306,8 +276,10 @@ pub enum ConditionType {
     Other(Word),
 }
 
+/// Whether a condition holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[schemars(with = "String")]
+#[expect(missing_docs, reason = "its variants are its values")]
 pub enum ConditionStatus {
     True,
     False,

@@ -45,8 +45,10 @@ pub struct HttpPool {
     pub idle_timeout: Option<String>,
 }
 
+/// Whether Istio upgrades connections to HTTP/2.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+#[expect(missing_docs, reason = "its variants are its values")]
 pub enum H2UpgradePolicy {
     Default,
     DoNotUpgrade,
@@ -67,8 +69,10 @@ pub struct LoadBalancer {
     pub warmup_duration_secs: Option<String>,
 }
 
+/// How Istio balances requests.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+#[expect(missing_docs, reason = "its variants are its values")]
 pub enum Algorithm {
     RoundRobin,
     LeastConn,
@@ -106,16 +110,15 @@ pub struct HashCookie {
 }
 
 /// How traffic is spread over regions and zones.
+#[serde_with::apply(Vec => #[serde(default, skip_serializing_if = "Vec::is_empty")])]
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct LocalityBalancing {
     /// Turns locality balancing on or off, whatever the mesh's setting.
     pub enabled: Option<bool>,
     /// Fixed shares for each origin of traffic.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub distribute: Vec<LocalityShares>,
     /// Where traffic goes when its own region is unhealthy.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub failover: Vec<LocalityFailover>,
 }
 
@@ -183,8 +186,10 @@ pub struct ClientTls {
     pub subject_alt_names: Vec<String>,
 }
 
+/// How Istio secures connections to the pods.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "SCREAMING_SNAKE_CASE")]
+#[expect(missing_docs, reason = "its variants are its values")]
 pub enum TlsMode {
     Disable,
     Simple,

@@ -25,6 +25,7 @@ impl Word {
         Self(padded)
     }
 
+    /// The name as it was read.
     pub fn as_str(&self) -> &str {
         let padded = str::from_utf8(&self.0).unwrap_or_default();
         padded.trim_end_matches('\0')

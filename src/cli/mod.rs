@@ -1,4 +1,4 @@
-//! The commands. What they decide and print is pure, in [`view`] and [`verdict`]; the rest is I/O.
+//! The commands. What they decide and print is pure, in `view`; the rest is I/O.
 
 mod act;
 mod check;
@@ -37,7 +37,6 @@ use self::output::print;
 use crate::api::{self, Verb};
 use crate::controller;
 use crate::text::excerpt;
-pub use crate::view::stored::StoredCanary;
 
 const PLUGIN: &str = "kubectl-serin";
 const PLUGIN_COMPLETER: &str = "kubectl_complete-serin";
@@ -161,6 +160,7 @@ enum Exit {
     TimedOut = 5,
 }
 
+/// Runs the `serin` command with this process's arguments.
 pub fn main() -> ExitCode {
     // An error only says that one is installed already.
     let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
@@ -254,18 +254,4 @@ fn run_on(
     // A name lookup that hangs must not keep the process alive.
     runtime.shutdown_background();
     result
-}
-
-/// What the commands print.
-pub mod view {
-    pub use crate::view::{
-        Forecast, Invocation, Progress, Remedy, Silence, Style, Tone, Urgency, accepted, count,
-        downtime, history, list, out_of_date, overdue, plans, records, report, silence, status,
-        verdict,
-    };
-}
-
-/// What became of one revision, as `serin wait` concludes it.
-pub mod verdict {
-    pub use crate::view::verdict::{Awaited, AwaitedImages, Fate, Verdict};
 }

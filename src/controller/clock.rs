@@ -30,6 +30,7 @@ impl Clock {
         self.injected_micros.fetch_add(micros, Ordering::Relaxed);
     }
 
+    /// The time, with all steps so far.
     pub fn now(&self) -> Timestamp {
         let injected = self.injected_micros.load(Ordering::Relaxed);
         Timestamp::from_micros(Timestamp::now().as_micros().saturating_add(injected))

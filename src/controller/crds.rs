@@ -21,7 +21,7 @@ const MISSING: &str =
 const TIME_LIMIT: Duration = Duration::from_secs(15);
 
 /// Creates or updates the CRDs, whoever installed them, and waits until they are in use.
-pub async fn apply(client: &Client) -> anyhow::Result<()> {
+pub(crate) async fn apply(client: &Client) -> anyhow::Result<()> {
     let crds: Api<CustomResourceDefinition> = Api::all(client.clone());
     let params = PatchParams::apply(MANAGER).force();
     for crd in api::crds() {

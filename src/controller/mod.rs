@@ -5,7 +5,7 @@ mod cache;
 mod calls;
 mod client;
 mod clock;
-pub mod crds;
+pub(crate) mod crds;
 mod leader;
 mod observe;
 mod policies;
@@ -39,7 +39,8 @@ use crate::concurrency::FairLimit;
 pub use crate::messages::DashboardUrl;
 use crate::object::Kind;
 use crate::outbound::cloud::Identity;
-use crate::outbound::http::{self, Destinations};
+use crate::outbound::http;
+pub use crate::outbound::http::{Allowed, Destinations};
 use crate::plan::Settings;
 
 const EVENT_FLUSH_LIMIT: Duration = Duration::from_secs(1);
@@ -47,11 +48,13 @@ const EVENT_FLUSH_LIMIT: Duration = Duration::from_secs(1);
 const BACKGROUND_RECONCILES_PER_NAMESPACE: usize = 16;
 const BACKGROUND_RECONCILES: usize = 32;
 
+/// What every controller needs to be told.
 pub struct Options {
     /// The one namespace to watch, or `None` for all.
     pub namespace: Option<String>,
     /// Of `/healthz`, `/readyz` and `/metrics`.
     pub port: u16,
+    /// The flags that affect a Canary's plan.
     pub settings: Settings,
 }
 
@@ -68,6 +71,7 @@ pub struct Installation {
     pub mesh: Option<kube::Client>,
     /// The same cluster without credentials, for an external metric that has its own.
     pub anonymous: Option<kube::Client>,
+    /// Where hooks, queries and alerts may be sent.
     pub destinations: Destinations,
     /// The clouds in which a MetricTemplate without a key may use the controller's own identity.
     pub cloud_identities: Vec<Cloud>,
@@ -77,6 +81,7 @@ pub struct Installation {
     pub dashboard: Option<DashboardUrl>,
     /// Whether a rollout's record has the last lines of a crashed container's log.
     pub records_crash_logs: bool,
+    /// The clock that all deadlines go by.
     pub clock: Clock,
 }
 

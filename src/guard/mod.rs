@@ -18,14 +18,14 @@ use self::scores::{HOLD, ROLL_BACK};
 pub struct Guard {
     /// False if it only reports.
     pub enforces: bool,
-    pub look: Duration,
+    pub(crate) look: Duration,
     /// The least time in which evidence can add up to a rollback.
-    pub patience: Duration,
-    pub errors: Tolerance,
+    pub(crate) patience: Duration,
+    pub(crate) errors: Tolerance,
     /// For the share of requests that are slower than each edge of the histogram.
-    pub latency: Tolerance,
-    pub enforces_latency: bool,
-    pub advances_early: bool,
+    pub(crate) latency: Tolerance,
+    pub(crate) enforces_latency: bool,
+    pub(crate) advances_early: bool,
 }
 
 /// The canary's rate of bad responses may be `ratio` times the primary's, plus `margin`.

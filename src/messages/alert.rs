@@ -15,20 +15,28 @@ use crate::text::excerpt;
 pub struct Message {
     /// `<Canary>.<namespace>`
     pub subject: String,
+    /// Receivers take only the severities that they subscribe to.
     pub severity: Severity,
+    /// What happened, and what to do.
     pub text: String,
+    /// Further facts, each with its label.
     pub fields: Vec<(&'static str, String)>,
 }
 
 /// A chat service and how to reach it.
 #[derive(Clone, PartialEq)]
 pub struct Chat {
+    /// The format of its messages.
     pub kind: AlertProviderType,
+    /// The address of its incoming webhook.
     pub url: Url,
     /// Slack's.
     pub token: Option<String>,
+    /// The channel to post to, where the chat lets one choose.
     pub channel: Option<String>,
+    /// The name to post under.
     pub username: String,
+    /// The proxy to post through.
     pub proxy: Option<Url>,
 }
 
@@ -42,7 +50,7 @@ impl fmt::Debug for Chat {
 impl Chat {
     /// `secret` is the data of the Secret that `secretRef` names, if it exists.
     /// The error names the AlertProvider's field and the remedy.
-    pub fn from_provider(
+    pub(crate) fn from_provider(
         spec: &AlertProviderSpec,
         secret: Option<&SecretData>,
     ) -> Result<Self, String> {

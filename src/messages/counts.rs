@@ -4,8 +4,11 @@ use url::Url;
 
 use crate::time::Timestamp;
 
+/// A request to count both sides' requests in one period.
 #[derive(Clone, Debug, PartialEq)]
+/// A request to count both sides' requests in one period.
 pub struct Counting {
+    /// The Prometheus to ask.
     pub server: Url,
     /// One for each set of series that may have the requests, the best first.
     pub queries: Vec<CountQuery>,
@@ -13,10 +16,13 @@ pub struct Counting {
     pub compares: bool,
     /// The index of the query that has counted the canary's requests so far.
     pub source: Option<usize>,
+    /// The start of the period.
     pub since: Timestamp,
+    /// Its end.
     pub until: Timestamp,
 }
 
+/// The queries for one set of series.
 #[derive(Clone, Debug, PartialEq)]
 pub struct CountQuery {
     /// Their answers make one. The first has the canary's requests.
@@ -28,33 +34,43 @@ pub struct CountQuery {
 /// What both sides served in one period.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Sample {
+    /// The start of the period that was counted.
     pub since: Timestamp,
+    /// Its end.
     pub until: Timestamp,
     /// The index of the query that answered. `None` if none has a series for the canary.
     pub source: Option<usize>,
+    /// What the canary served.
     pub canary: Counts,
+    /// What the primary served.
     pub primary: Counts,
 }
 
+/// What one side served in a period.
 #[derive(Clone, Debug, Default, PartialEq)]
+/// What one side served in a period.
 pub struct Counts {
+    /// All its requests, the failed ones included.
     pub requests: u64,
     /// At most `requests`.
     pub errors: u64,
+    /// How long they took, if that was asked for and is known.
     pub durations: Option<Durations>,
 }
 
 /// A histogram of how long requests took.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Durations {
+    /// The requests whose duration is known.
     pub count: u64,
+    /// The sum of those durations, if the series have one.
     pub total_millis: Option<f64>,
     /// Each bucket's upper edge in microseconds, rising, with the requests that took longer.
     pub slower_than: Vec<(u64, u64)>,
 }
 
 impl Durations {
-    pub fn mean_millis(&self) -> Option<f64> {
+    pub(crate) fn mean_millis(&self) -> Option<f64> {
         Some(self.total_millis? / self.count as f64).filter(|mean| mean.is_finite())
     }
 }

@@ -22,11 +22,13 @@ pub const SERVICE_LAG: Duration = Duration::from_secs(4);
 /// Where and how a hook is called.
 #[derive(Clone, PartialEq)]
 pub struct Endpoint {
+    /// Where the payload is posted.
     pub url: url::Url,
     /// Bounds each attempt, body included.
     pub timeout: Duration,
     /// Attempts after the first.
     pub retries: u32,
+    /// Whether any certificate is accepted.
     pub skip_tls_verification: bool,
     /// The name of a Secret with credentials, in the Canary's namespace.
     pub secret: Option<String>,
@@ -34,7 +36,7 @@ pub struct Endpoint {
 
 impl Endpoint {
     /// The longest that a call can take: every attempt times out, and every pause is the longest.
-    pub fn longest_call(&self) -> Duration {
+    pub(crate) fn longest_call(&self) -> Duration {
         let reading = self.secret.as_ref().map(|_| SECRET_READ_LIMIT);
         self.timeout
             .saturating_add(LONGEST_RETRY_PAUSE)
@@ -65,7 +67,7 @@ pub struct JobCall {
 }
 
 impl JobCall {
-    pub fn longest_call(&self) -> Duration {
+    pub(crate) fn longest_call(&self) -> Duration {
         /// For creating the Job, and for reading its log.
         const REQUESTS: Duration = Duration::from_secs(30);
         self.timeout.saturating_add(REQUESTS)
@@ -75,15 +77,23 @@ impl JobCall {
 /// The JSON body of a call: Flagger's, with the fields from `weight` on added.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Payload {
+    /// The Canary's name.
     pub name: String,
+    /// Its namespace.
     pub namespace: String,
+    /// Its phase, as Flagger's hooks expect it.
     pub phase: Phase,
+    /// The revision that the call is about.
     pub checksum: String,
+    /// The hook's own `metadata`, with that of an Event.
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub metadata: BTreeMap<String, String>,
+    /// The canary's percentage of the traffic.
     pub weight: u8,
+    /// The Canary's `status.reason`, or the Event's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<Reason>,
+    /// When the gate expires, or else the rollout's `endsBy`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub deadline: Option<Timestamp>,
     /// Of the revision that `checksum` names.
@@ -95,8 +105,10 @@ pub struct Payload {
     /// The number of the rollout. A retry has the same `checksum`, and another number.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub attempt: Option<u32>,
+    /// The hook's type.
     #[serde(rename = "type")]
     pub kind: WebhookType,
+    /// The Canary's `analysis.interval`.
     #[serde(serialize_with = "as_in_a_spec")]
     pub interval: Duration,
 }
@@ -142,11 +154,16 @@ impl Payload {
 /// How a call ended, after its retries. The text never holds the URL.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Answer {
+    /// The endpoint said yes.
     Passed,
+    /// It answered with anything else.
     Refused {
+        /// The HTTP status.
         status: u16,
+        /// The start of the body.
         body: String,
     },
+    /// It gave no answer, for this reason.
     Unreachable(String),
     /// A Job failed, or could not be run.
     Failed(String),
@@ -154,7 +171,7 @@ pub enum Answer {
 
 impl Answer {
     /// Whether this is trouble in reaching the hook, rather than its verdict.
-    pub fn is_transient(&self) -> bool {
+    pub(crate) fn is_transient(&self) -> bool {
         match self {
             Self::Passed | Self::Failed(_) => false,
             Self::Refused { status, .. } => matches!(status, 429 | 500 | 502..),

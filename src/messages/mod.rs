@@ -9,13 +9,15 @@ mod reading;
 mod secret;
 mod trouble;
 
-pub use self::address::{DashboardUrl, parse_url, web_url};
+pub use self::address::DashboardUrl;
+pub(crate) use self::address::{parse_url, web_url};
 pub use self::alert::{Chat, Message};
 pub use self::counts::{CountQuery, Counting, Counts, Durations, Sample};
-pub use self::hook::{
-    Answer, Endpoint, JobCall, LONGEST_RETRY_PAUSE, Payload, SECRET_READ_LIMIT, SERVICE_LAG,
-    describe_refusal,
+pub use self::hook::{Answer, Endpoint, JobCall, Payload};
+pub(crate) use self::hook::{
+    LONGEST_RETRY_PAUSE, SECRET_READ_LIMIT, SERVICE_LAG, describe_refusal,
 };
-pub use self::reading::{Reading, Trace};
-pub use self::secret::{HEADER_PREFIX, SecretData, basic, sensitive};
-pub use self::trouble::OwnTrouble;
+pub use self::reading::Reading;
+pub(crate) use self::reading::Trace;
+pub(crate) use self::secret::{HEADER_PREFIX, SecretData, basic, sensitive};
+pub(crate) use self::trouble::OwnTrouble;

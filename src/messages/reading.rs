@@ -5,6 +5,7 @@
 pub enum Reading {
     /// One value per series: at least one. NaN marks a series without data.
     Values(Vec<f64>),
+    /// The query was answered, and had no series.
     NoData,
     /// The query failed, or its answer was partial.
     Unavailable(String),

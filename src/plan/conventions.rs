@@ -4,12 +4,14 @@ use std::collections::BTreeMap;
 
 use crate::object::unclaimed;
 
+/// How workloads are read and copied.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Conventions {
     /// The first of these in a selector tells the primary's pods from the canary's.
     pub selector_labels: Vec<String>,
     /// The starts of the keys that copies take from their originals. `*` is all.
     pub copied_prefixes: Vec<String>,
+    /// Whether a change of a ConfigMap or Secret is a new revision.
     pub tracks_config: bool,
 }
 
@@ -27,7 +29,10 @@ impl Default for Conventions {
 
 impl Conventions {
     /// The labels or annotations that a copy takes.
-    pub fn copied(&self, entries: &Option<BTreeMap<String, String>>) -> BTreeMap<String, String> {
+    pub(crate) fn copied(
+        &self,
+        entries: &Option<BTreeMap<String, String>>,
+    ) -> BTreeMap<String, String> {
         let mut entries = entries.as_ref().map(unclaimed).unwrap_or_default();
         let mut prefixes = self.copied_prefixes.iter();
         if !prefixes.any(|prefix| prefix == "*") {

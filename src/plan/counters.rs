@@ -9,16 +9,18 @@ use crate::messages::Counting;
 use crate::query::counting::{Sides, Span};
 use crate::time::Timestamp;
 
+/// Where each side's requests are counted.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Counters {
-    pub server: Url,
+    pub(crate) server: Url,
     /// The best first.
     pub(crate) sources: Vec<Sides>,
     /// A period is counted only this long after its end.
-    pub lag: Duration,
+    pub(crate) lag: Duration,
+    /// The requests that the canary must serve in each step.
     pub min_requests: Option<u64>,
     /// How long a step may wait for requests.
-    pub no_data_limit: Duration,
+    pub(crate) no_data_limit: Duration,
     pub(crate) grpc_status: GrpcStatus,
 }
 

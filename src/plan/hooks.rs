@@ -10,8 +10,10 @@ use super::Settings;
 use crate::api::OnDeadline;
 use crate::messages::{Endpoint, JobCall};
 
+/// When a hook is called, named as its `type` is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
+#[expect(missing_docs, reason = "its variants are its values")]
 pub enum HookKind {
     ConfirmRollout,
     PreRollout,
@@ -23,31 +25,41 @@ pub enum HookKind {
     Event,
 }
 
+/// A webhook, or a Job that stands for one.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Hook {
+    /// When it is called.
     pub kind: HookKind,
     /// Safe to quote, and unique within its kind.
     pub name: String,
     /// `None` for a Job, and for a gate that only a command opens.
     pub endpoint: Option<Endpoint>,
+    /// The Job to run in place of a request.
     pub job: Option<JobCall>,
+    /// What its payload carries for the endpoint.
     pub metadata: BTreeMap<String, String>,
     /// Set for exactly the three `confirm-*` kinds.
     pub gate: Option<Gate>,
 }
 
+/// What bounds the wait for a `confirm-*` hook.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Gate {
     /// Bounds the whole wait.
     pub limit: Duration,
+    /// The setting that the limit came from.
     pub limit_from: LimitSource,
+    /// What happens when the limit runs out.
     pub on_deadline: OnDeadline,
+    /// Whether waiting here sends no alert.
     pub mutes_alerts: bool,
     /// Its place among the spec's webhooks.
     pub(crate) index: usize,
 }
 
+/// The field that gave a gate its limit, if any did.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[expect(missing_docs, reason = "its variants are its values")]
 pub enum LimitSource {
     Deadline,
     Timeout,
@@ -56,13 +68,13 @@ pub enum LimitSource {
 
 impl Gate {
     /// The path of its webhook in the Canary.
-    pub fn field(&self) -> String {
+    pub(crate) fn field(&self) -> String {
         webhook_field(self.index)
     }
 }
 
 impl Hook {
-    pub fn longest_call(&self) -> Duration {
+    pub(crate) fn longest_call(&self) -> Duration {
         let endpoint = self.endpoint.as_ref();
         let job = self.job.as_ref().map(JobCall::longest_call);
         endpoint
@@ -72,14 +84,14 @@ impl Hook {
     }
 
     /// False for a gate that only a command opens.
-    pub fn is_called(&self) -> bool {
+    pub(crate) fn is_called(&self) -> bool {
         self.endpoint.is_some() || self.job.is_some()
     }
 }
 
 impl HookKind {
     /// `None` for a kind that is no gate.
-    pub fn default_limit(self, settings: &Settings) -> Option<Duration> {
+    pub(crate) fn default_limit(self, settings: &Settings) -> Option<Duration> {
         match self {
             Self::ConfirmRollout => Some(settings.start_gate_deadline),
             Self::ConfirmTrafficIncrease | Self::ConfirmPromotion => Some(settings.gate_deadline),

@@ -29,25 +29,40 @@ impl Marks<'_> {
     }
 }
 
+/// A value that must stay within its bounds.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Metric {
     /// Safe to quote, and unique.
     pub name: String,
+    /// Where the value comes from.
     pub source: MetricSource,
+    /// How far back the query looks.
     pub window: Duration,
+    /// The values that pass.
     pub bounds: Bounds,
+    /// What a missing value does.
     pub on_no_data: OnNoData,
+    /// How long a step may wait for a value.
     pub no_data_limit: Duration,
 }
 
+/// Where a metric's value comes from.
 #[derive(Clone, Debug, PartialEq)]
 pub enum MetricSource {
     /// A built-in or inline query, already rendered.
-    Query { server: Url, query: String },
+    Query {
+        /// The Prometheus to ask.
+        server: Url,
+        /// The PromQL to send.
+        query: String,
+    },
     /// A MetricTemplate, which can change or go missing apart from the Canary.
     Template {
+        /// The MetricTemplate's namespace.
         namespace: String,
+        /// Its name.
         name: String,
+        /// The values that its query may use.
         context: Context,
     },
 }
@@ -55,7 +70,9 @@ pub enum MetricSource {
 /// Both ends pass.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Bounds {
+    /// The lowest value, if there is one.
     pub min: Option<f64>,
+    /// The highest value, if there is one.
     pub max: Option<f64>,
 }
 
@@ -72,7 +89,7 @@ impl Metric {
     }
 
     /// The namespace and name of its MetricTemplate.
-    pub fn template(&self) -> Option<(&str, &str)> {
+    pub(crate) fn template(&self) -> Option<(&str, &str)> {
         match &self.source {
             MetricSource::Template {
                 namespace, name, ..

@@ -43,22 +43,29 @@ pub use self::steps::Step;
 pub use self::strategy::{Affinity, Mirror, Strategy};
 pub use crate::api::spec_error::SpecError;
 use crate::api::{CanarySpec, OnUnschedulable, RouteRef, ServiceSpec, TargetKind};
-pub use crate::guard::{Guard, Tolerance};
+pub use crate::guard::Guard;
 use crate::json;
 use crate::object::primary_name;
+pub use crate::query::template::Context as QueryContext;
 use crate::text::excerpt;
 
 /// A Canary that can run.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Plan {
+    /// The Canary's name.
     pub name: String,
+    /// Its namespace.
     pub namespace: String,
+    /// The name of the user's workload.
     pub target: String,
+    /// Its kind.
     pub target_kind: TargetKind,
 
     /// The name of the Service that clients call.
     pub apex: String,
+    /// The router that divides the traffic.
     pub provider: Provider,
+    /// The controller's flags for that router.
     pub router_options: RouterOptions,
     /// What follows the provider's name in `--mesh-provider`, as in `smi:v1alpha1:istio`.
     pub mesh: Option<String>,
@@ -70,32 +77,47 @@ pub struct Plan {
     pub source: Option<SourceRef>,
     /// The user's routes that are split in place of a generated one.
     pub own_routes: Vec<RouteRef>,
+    /// The target's autoscaler, if the spec names one.
     pub autoscaler: Option<Autoscaler>,
+    /// The limit of each wait that has none of its own.
     pub progress_deadline: Duration,
+    /// The limit of a whole rollout, if it has one.
     pub rollout_deadline: Option<Duration>,
+    /// The time between two rounds of checks.
     pub interval: Duration,
+    /// How long a side keeps its pods after it has lost its traffic.
     pub drain: Duration,
     /// At least 1.
     pub threshold: u32,
+    /// Which requests the canary gets.
     pub strategy: Strategy,
     /// The steps of the analysis, in order. There are none with `skip_analysis`.
     pub steps: Vec<Step>,
     /// The weight that returns to the primary each interval; `None` for all at once.
     pub promotion_step: Option<u8>,
+    /// How many of the primary's pods must be available.
     pub primary_ready_percent: u8,
+    /// How many of the canary's pods must be available.
     pub canary_ready_percent: u8,
     /// When true, `hooks` and `metrics` hold only what still runs.
     pub skip_analysis: bool,
+    /// Whether a pod problem that waiting cannot mend ends the rollout at once.
     pub fail_fast: bool,
+    /// Whether room is freed for pods that fit no node.
     pub on_unschedulable: OnUnschedulable,
+    /// Whether the Canary is frozen.
     pub suspend: bool,
+    /// The webhooks, in the spec's order.
     pub hooks: Vec<Hook>,
+    /// The metrics, in the spec's order.
     pub metrics: Vec<Metric>,
     /// Set if the requests are counted, which `guard` and `minRequests` need.
     pub counters: Option<Counters>,
     /// Why a built-in metric cannot tell the two sides apart. A new spec is refused for that.
     pub mixed_sides: Option<Box<SpecError>>,
+    /// The comparison of the canary with the primary, if it is on.
     pub guard: Option<Guard>,
+    /// Who is alerted.
     pub alerts: Vec<Subscription>,
     /// Settings that are valid but probably do not do what their author meant.
     pub warnings: Vec<String>,
@@ -104,6 +126,7 @@ pub struct Plan {
 }
 
 impl Plan {
+    /// The hooks of one kind, in the order in which they are called.
     pub fn hooks_of(&self, kind: HookKind) -> impl Iterator<Item = &Hook> {
         self.hooks.iter().filter(move |hook| hook.kind == kind)
     }
@@ -112,10 +135,12 @@ impl Plan {
         self.hooks_of(kind).next().is_some()
     }
 
+    /// The name of the Service that selects the primary's pods.
     pub fn primary_service(&self) -> String {
         primary_name(&self.apex)
     }
 
+    /// The name of the Service that selects the canary's pods.
     pub fn canary_service(&self) -> String {
         format!("{}-canary", self.apex)
     }
@@ -159,7 +184,7 @@ impl Plan {
     }
 
     /// Empty without a source.
-    pub fn source_name(&self) -> &str {
+    pub(crate) fn source_name(&self) -> &str {
         self.source.as_ref().map_or("", |source| &source.name)
     }
 }

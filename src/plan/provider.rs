@@ -5,7 +5,9 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 use strum::VariantArray;
 
+/// A router, named as in `spec.provider`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, VariantArray)]
+#[expect(missing_docs, reason = "its variants are its values")]
 pub enum Provider {
     #[serde(rename = "apisix")]
     Apisix,
@@ -46,6 +48,7 @@ pub enum Provider {
 }
 
 impl Provider {
+    /// Every router.
     pub const ALL: &[Self] = Self::VARIANTS;
 
     /// By its name in `spec.provider`.

@@ -4,13 +4,20 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
+/// Where a route sends requests.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Routing {
     /// This percentage of all requests to the canary Service, and the rest to the primary's.
-    Split { canary: u8 },
+    Split {
+        /// From 0 to 100.
+        canary: u8,
+    },
     /// The same of the requests that meet `analysis.match`, and all others to the primary's.
-    Matched { canary: u8 },
+    Matched {
+        /// From 0 to 100.
+        canary: u8,
+    },
     /// Everything to the primary Service, and copies to the canary's.
     Mirrored,
     /// Once the Canary is deleted: everything to the apex Service.
@@ -18,7 +25,9 @@ pub enum Routing {
 }
 
 impl Routing {
+    /// The primary has all traffic.
     pub const PRIMARY: Self = Self::Split { canary: 0 };
+    /// The canary has all traffic.
     pub const CANARY: Self = Self::Split { canary: 100 };
 
     /// The percentage that the target answers, of the requests that are divided.
@@ -36,7 +45,7 @@ impl Routing {
     }
 
     /// Whether this asks more of the target: a higher weight, or the same of more requests.
-    pub fn exceeds(self, other: Self) -> bool {
+    pub(crate) fn exceeds(self, other: Self) -> bool {
         self.rank() > other.rank()
     }
 

@@ -8,7 +8,9 @@ use crate::messages::Chat;
 /// Controller-wide flags that affect a plan.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Settings {
+    /// The router of a Canary that names none.
     pub mesh_provider: String,
+    /// The Prometheus of a Canary that names none.
     pub metrics_server: String,
     /// The limit on a gate that holds live traffic and sets none of its own.
     pub gate_deadline: Duration,
@@ -18,8 +20,11 @@ pub struct Settings {
     pub rollout_deadline: Option<Duration>,
     /// A gate's `timeout` bounds each request only, as in Flagger.
     pub gate_timeout_per_request: bool,
+    /// The flags that only one router reads.
     pub routers: RouterOptions,
+    /// How workloads are read and copied.
     pub workloads: Conventions,
+    /// Whether a Canary may refer only to its own namespace.
     pub no_cross_namespace_refs: bool,
     /// Gets the alerts of Canaries that name no receiver.
     pub chat: Option<Chat>,

@@ -28,14 +28,14 @@ struct Posted {
 /// What the board shows one Canary.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Place {
-    pub ticket: Option<Arc<Ticket>>,
-    pub turn: Turn,
+    pub(crate) ticket: Option<Arc<Ticket>>,
+    pub(crate) turn: Turn,
     /// The members of its release, with itself.
-    pub peers: Arc<[Peer]>,
+    pub(crate) peers: Arc<[Peer]>,
     /// When each release of its group's policy closes that has yet to start.
-    pub gathering: BTreeSet<Timestamp>,
+    pub(crate) gathering: BTreeSet<Timestamp>,
     /// The release that it has left still has members.
-    pub is_end_awaited: bool,
+    pub(crate) is_end_awaited: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -119,12 +119,13 @@ impl Board {
         self.post(canary, ticket.into(), claimed_at);
     }
 
+    /// Forgets a Canary's ticket.
     pub fn remove(&mut self, canary: &str) {
         self.0.remove(canary);
     }
 
     /// When [`Self::places`] may change by itself.
-    pub fn next_opening(&self, now: Timestamp) -> Option<Timestamp> {
+    pub(crate) fn next_opening(&self, now: Timestamp) -> Option<Timestamp> {
         self.0
             .values()
             .filter_map(|posted| posted.ticket.opens_at)
@@ -132,6 +133,7 @@ impl Board {
             .min()
     }
 
+    /// What the tickets mean for each Canary, by `namespace/name`.
     pub fn places(&self, now: Timestamp) -> BTreeMap<String, Place> {
         let (mut turns, releases) = (self.turns(now), self.releases());
         let has_members = |release| {

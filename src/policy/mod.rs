@@ -20,9 +20,11 @@ use serde::Deserialize;
 use serde_json::Value;
 
 pub(crate) use self::board::EXACT_POSITIONS;
-pub use self::board::{Board, Peer, Place, Turn};
+pub use self::board::{Board, Place};
+pub(crate) use self::board::{Peer, Turn};
 pub(crate) use self::schedule::{Schedule, longest_hold};
-pub use self::ticket::{Culprit, Ended, Progress, Release, Report, Ticket};
+pub use self::ticket::Ticket;
+pub(crate) use self::ticket::{Culprit, Ended, Progress, Release, Report};
 use self::window::Window;
 use crate::api::duration::parse_duration;
 use crate::api::spec_error::SpecError;
@@ -38,10 +40,12 @@ const MAX_ENTRIES: usize = 100;
 
 type Labels = BTreeMap<String, String>;
 
+/// A RolloutPolicy or ClusterRolloutPolicy, as it applies to Canaries.
 #[derive(Debug)]
 pub struct Policy {
     /// With its kind, such as `RolloutPolicy prod/office-hours`.
     pub title: String,
+    /// Whether `serin start` may skip it.
     pub allows_override: bool,
     /// A policy that cannot be used holds the starts of all that it selects.
     pub(crate) rules: Result<Rules, SpecError>,
@@ -75,7 +79,7 @@ pub(crate) struct Mismatch {
 }
 
 impl Policy {
-    /// `kind` is [`Kind::POLICY`] or [`Kind::CLUSTER_POLICY`].
+    /// `kind` is [`Kind::POLICY`], or its cluster-scoped twin.
     pub fn read(kind: Kind, object: &DynamicObject) -> Self {
         let spec = &object.data["spec"];
         let namespace = kind
@@ -106,19 +110,19 @@ impl Policy {
     }
 
     /// Whether it selects a Canary with these labels, provided that it selects its namespace.
-    pub fn selects(&self, namespace: &str, labels: &Labels) -> bool {
+    pub(crate) fn selects(&self, namespace: &str, labels: &Labels) -> bool {
         self.namespace.as_ref().is_none_or(|own| own == namespace) && self.selector.matches(labels)
     }
 
-    pub fn is_of_cluster(&self) -> bool {
+    pub(crate) fn is_of_cluster(&self) -> bool {
         self.namespace.is_none()
     }
 
-    pub fn needs_namespace_labels(&self) -> bool {
+    pub(crate) fn needs_namespace_labels(&self) -> bool {
         !self.namespace_selector.selects_all()
     }
 
-    pub fn selects_namespace(&self, labels: &Labels) -> bool {
+    pub(crate) fn selects_namespace(&self, labels: &Labels) -> bool {
         self.namespace_selector.matches(labels)
     }
 

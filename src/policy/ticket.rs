@@ -9,24 +9,25 @@ use serde::{Deserialize, Serialize};
 
 use crate::time::Timestamp;
 
+/// What a Canary tells the others of its place under a cap and in a group.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct Ticket {
     /// Rises with every change, so that an earlier ticket is never taken for the present one.
-    pub serial: u64,
+    pub(crate) serial: u64,
     /// When the release arrived, which is its rank in line.
-    pub since: Option<Timestamp>,
+    pub(crate) since: Option<Timestamp>,
     /// From when its gates, windows and freezes let it start.
-    pub opens_at: Option<Timestamp>,
+    pub(crate) opens_at: Option<Timestamp>,
     /// The limit of each policy that has one.
-    pub caps: BTreeMap<String, u32>,
+    pub(crate) caps: BTreeMap<String, u32>,
     /// The policies of which it has taken a place.
-    pub claim: BTreeSet<String>,
+    pub(crate) claim: BTreeSet<String>,
     /// It has started, and may have canary pods.
-    pub is_running: bool,
-    pub group: Option<Report>,
+    pub(crate) is_running: bool,
+    pub(crate) group: Option<Report>,
     /// Kept until the other members have seen it.
-    pub ended: Option<Ended>,
+    pub(crate) ended: Option<Ended>,
 }
 
 /// One release of a group.
@@ -77,12 +78,12 @@ pub struct Culprit {
 }
 
 impl Ticket {
-    pub fn keeps_claim_of(&self, earlier: &Self) -> bool {
+    pub(crate) fn keeps_claim_of(&self, earlier: &Self) -> bool {
         !self.claim.is_empty() && self.claim == earlier.claim
     }
 
     /// Whether it is of no concern to others, and needs no Lease.
-    pub fn is_blank(&self) -> bool {
+    pub(crate) fn is_blank(&self) -> bool {
         let counts = !self.caps.is_empty() && (self.is_running || self.opens_at.is_some());
         !counts && self.group.is_none() && self.ended.is_none()
     }

@@ -33,7 +33,7 @@ pub struct Backend {
     /// New Relic's account, InfluxDB's organization, or Google's project.
     pub(crate) account: String,
     pub(crate) skip_tls_verification: bool,
-    pub(crate) ingestion_lag: Duration,
+    pub ingestion_lag: Duration,
     pub(crate) login: Option<Login>,
     pub(crate) web: Option<Web>,
 }

@@ -1,7 +1,6 @@
 //! The PromQL behind `request-success-rate` and `request-duration`.
 
 use super::promql::Labels;
-use super::source::Source;
 
 pub(crate) const FAILED_STATUS: &str = "5.*|499";
 
@@ -79,10 +78,5 @@ impl Series {
             "envoy_response_code",
             latency,
         )
-    }
-
-    /// Without requests in the window, the answer is empty or NaN.
-    pub fn query(&self, builtin: Builtin, window: &str) -> String {
-        Source::from(self).query(builtin, window)
     }
 }

@@ -26,7 +26,7 @@ const MAX_COSTLY_MARKS: usize = 1000;
 /// Holds `MAX_COSTLY_MARKS` levels in a debug build. Pages that are not touched cost nothing.
 const STACK_BYTES: usize = 64 * 1024 * 1024;
 
-/// What the functions of the same names give.
+/// What a query's template can use. Each field is what the function of the same name gives.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Context {
     pub name: String,

@@ -16,8 +16,10 @@ use crate::workload::{RestorePoint, Revision, RevisionId};
 /// Below the limit on an Event's message.
 pub const MAX_MESSAGE_BYTES: usize = 1000;
 
+/// What a Canary does next.
 #[derive(Clone, Debug)]
 pub struct Decision {
+    /// The status to store before anything else is done.
     pub status: CanaryStatus,
     /// `None` leaves the Services, the route and the primary's autoscaler as they are.
     pub desired: Option<Desired>,
@@ -27,7 +29,9 @@ pub struct Decision {
     pub calls: Vec<Call>,
     /// The calls that still matter. Any other is ended, and its result forgotten.
     pub awaited: BTreeSet<CallKey>,
+    /// The Events to send.
     pub events: Vec<Event>,
+    /// When to decide again, even if nothing changes.
     pub wake_at: Option<Timestamp>,
     /// How long the round of checks took, if it ends one.
     pub round_took: Option<Duration>,
@@ -41,13 +45,13 @@ pub struct Decision {
 impl Decision {
     /// Whether its status differs from `before` only in counts and wording. A thousand pods change
     /// those a thousand times, so storing it may be put off.
-    pub fn changes_only_details(&self, before: &CanaryStatus) -> bool {
+    pub(crate) fn changes_only_details(&self, before: &CanaryStatus) -> bool {
         self.events.is_empty() && outline(&self.status) == outline(before)
     }
 
     /// Whether it fails a rollout, hands on a place under a cap, or moves on because the deadline in
     /// `before` has come.
-    pub fn is_urgent(&self, before: &CanaryStatus, now: Timestamp) -> bool {
+    pub(crate) fn is_urgent(&self, before: &CanaryStatus, now: Timestamp) -> bool {
         let has_failed = |status: &CanaryStatus| status.phase == Some(Phase::Failed);
         let is_due = (before.waiting.as_ref()).is_some_and(|waiting| waiting.deadline <= now);
         let hands_on_place = self.actions.iter().any(|action| match action {
@@ -80,21 +84,28 @@ impl Decision {
 pub struct Desired {
     /// `None` until the primary can take over; the apex Service and the route are the user's till then.
     pub routing: Option<Routing>,
+    /// The values of the affinity cookies.
     pub cookies: Cookies,
+    /// The bounds within which the primary's autoscaler is held.
     pub held_replicas: Option<Hold>,
     /// What the target's ScaledObject must not undo.
     pub canary_size: Option<u32>,
 }
 
+/// A write that a decision asks for.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Action {
+    /// Keep the Canary until its app is handed back.
     AddFinalizer,
+    /// Let a deleted Canary go.
     RemoveFinalizer,
     /// Freeze the target and its config, provided that they still are this revision.
     TakeSnapshot(RevisionId),
     /// Freeze the template of the snapshot `from` with the config of `revision`.
     DeriveSnapshot {
+        /// The snapshot that has the template.
         from: RevisionId,
+        /// The revision to freeze.
         revision: Revision,
     },
     /// Make this snapshot again from the primary if it is missing, and its copies from the target's
@@ -102,6 +113,7 @@ pub enum Action {
     MendSnapshot(RevisionId),
     /// Keep the present spec with this snapshot.
     RecordSpec(RevisionId),
+    /// Delete this snapshot, and so its config copies.
     DropSnapshot(RevisionId),
     /// Annotate the Canary with this.
     KeepRestorePoint(RestorePoint),
@@ -110,15 +122,22 @@ pub enum Action {
     /// Create or rewrite the primary from a snapshot. Without `replicas` it keeps its own. With
     /// `surge` it keeps its pods until new ones are ready, whatever the target's strategy.
     WritePrimary {
+        /// The snapshot to write.
         revision: RevisionId,
+        /// The size to give it.
         replicas: Option<u32>,
+        /// Whether it must start new pods before it stops old ones.
         surge: bool,
     },
+    /// Give the canary this many replicas.
     ScaleTarget(u32),
+    /// Give the primary this many replicas.
     ScalePrimary(u32),
     /// One of the target's.
     DeletePod {
+        /// The pod's name.
         name: String,
+        /// Its uid, so that no later pod of that name is deleted.
         uid: String,
     },
     /// Make this the Canary's ticket, or remove it, on condition that it is as last seen.
@@ -145,8 +164,11 @@ impl Action {
 /// An Event. It also goes to the log and to `event` hooks.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Event {
+    /// Its stable word.
     pub reason: Reason,
+    /// Whether its type is `Warning`.
     pub is_warning: bool,
+    /// Its text.
     pub message: String,
 }
 

@@ -45,6 +45,7 @@ pub enum NotManaged {
     /// It is to be taken over, through [`super::Inheritance`].
     #[error("Flagger initialized this Canary, and Serin has yet to take it over.")]
     FlaggersStatus,
+    /// Its `status.state` is of no format that this version knows.
     #[error(
         "status.state was edited, or written by a newer version of Serin. Run that version, or \
          clear the status to have Serin adopt the running primary."
@@ -64,6 +65,7 @@ impl Stored {
 }
 
 impl Memory {
+    /// Decodes a stored status. An empty one is that of a new Canary.
     pub fn load(status: CanaryStatus) -> Result<Self, NotManaged> {
         let is_new = (status.last_applied_spec.as_deref()).is_none_or(str::is_empty);
         let stored = match &status.state {
@@ -82,18 +84,22 @@ impl Memory {
         Self { status, stored }
     }
 
+    /// The status that it was loaded from.
     pub fn status(&self) -> &CanaryStatus {
         &self.status
     }
 
+    /// The routing that was last asked for. `None` until the primary can take over.
     pub fn routing(&self) -> Option<Routing> {
         self.stored.state.traffic.wanted()
     }
 
+    /// The values of the affinity cookies.
     pub fn cookies(&self) -> Cookies {
         self.stored.state.traffic.cookies()
     }
 
+    /// Every snapshot that may exist.
     pub fn snapshots(&self) -> &[RevisionId] {
         self.stored.state.workloads.snapshots.listed()
     }
@@ -108,7 +114,7 @@ impl Memory {
     }
 
     /// The snapshots that keep the last valid spec, the likelier one first.
-    pub fn spec_keepers(&self) -> impl Iterator<Item = &RevisionId> {
+    pub(crate) fn spec_keepers(&self) -> impl Iterator<Item = &RevisionId> {
         self.stored.state.workloads.revisions.current()
     }
 
@@ -118,7 +124,7 @@ impl Memory {
     }
 
     /// The revision that the primary is to run.
-    pub fn primary_revision(&self) -> Option<&RevisionId> {
+    pub(crate) fn primary_revision(&self) -> Option<&RevisionId> {
         self.stored.state.workloads.primary.revision()
     }
 
@@ -138,12 +144,12 @@ impl Memory {
         self.stored.state.workloads.ports.target_port(plan, ports)
     }
 
-    pub fn canary_has_traffic(&self) -> bool {
+    pub(crate) fn canary_has_traffic(&self) -> bool {
         self.stored.state.traffic.reaches_canary()
     }
 
     /// When an earlier attempt's canary last served.
-    pub fn exposed_until(&self) -> Option<Timestamp> {
+    pub(crate) fn exposed_until(&self) -> Option<Timestamp> {
         self.stored.state.analysis.exposure().until()
     }
 
@@ -160,6 +166,7 @@ impl Memory {
             .after(plan, &Substage::Confirming)
     }
 
+    /// Whether no rollout's traffic is in Serin's hands.
     pub fn is_idle(&self) -> bool {
         self.stored.stage.is_idle()
     }
@@ -170,7 +177,7 @@ impl Memory {
     }
 
     /// Refuses an edit that would abandon objects that carry traffic.
-    pub fn admit(&self, plan: &Plan) -> Result<(), SpecError> {
+    pub(crate) fn admit(&self, plan: &Plan) -> Result<(), SpecError> {
         match self.routing() {
             Some(_) => self.stored.state.spec.admit(plan, &self.stored.stage),
             None => Ok(()),
@@ -179,7 +186,7 @@ impl Memory {
 
     /// Takes in that the clock has jumped forward. A deadline may then expire early, but no pause
     /// is cut short, and no gate proceeds sooner.
-    pub fn after_clock_step(mut self, step: Duration, plan: &Plan) -> Self {
+    pub(crate) fn after_clock_step(mut self, step: Duration, plan: &Plan) -> Self {
         (self.stored.clocks).outlast_step(step, |wait| proceeds_at_deadline(plan, wait));
         self.stored.state.analysis.outlast_clock_step(step);
         self

@@ -20,24 +20,26 @@ mod stage;
 mod stages;
 mod state;
 mod status;
-mod takeover;
+#[expect(missing_docs, reason = "only `internals` exports from it")]
+pub(crate) mod takeover;
 mod traffic;
 mod workloads;
 
-pub use self::calls::{Call, CallKey, CallResult, Ledger, METRIC_CALL_LIMIT, Request};
+pub(crate) use self::calls::METRIC_CALL_LIMIT;
+pub use self::calls::{Call, CallKey, CallResult, Ledger, Request};
 use self::context::Context;
 use self::deadlines::Timesheet;
 pub use self::deadlines::bound::{Bound, Term};
 pub use self::decision::{Action, Decision, Desired, Event};
 pub use self::memory::{Memory, NotManaged};
 pub use self::observed::{Live, Observed, Route, Seen, StoredSnapshot, Survey};
-pub use self::spec::Subject;
+pub(crate) use self::spec::Subject;
 use self::stage::{Stage, Substage};
 use self::stages::timing;
 use self::state::State;
 pub(crate) use self::status::progress::HEARTBEAT;
-pub use self::status::refuse;
-pub use self::takeover::{Assessment, Inheritance, Situation, flagger_runs_until};
+pub(crate) use self::status::refuse;
+pub(crate) use self::takeover::{Inheritance, flagger_runs_until};
 use crate::api::Reason;
 use crate::plan::{Plan, SpecError};
 use crate::time::Timestamp;
@@ -45,6 +47,7 @@ use crate::time::Timestamp;
 /// The plan to work by.
 #[derive(Clone, Copy)]
 pub struct Spec<'a> {
+    /// The plan of the present spec, or else of the last valid one.
     pub plan: &'a Plan,
     /// Why the Canary's present spec cannot be used. `plan` is then the last valid one.
     pub error: Option<&'a SpecError>,

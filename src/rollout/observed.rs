@@ -12,13 +12,20 @@ use crate::workload::config::{Checksums, ConfigRef};
 use crate::workload::diagnosis::PodAge;
 use crate::workload::{Ports, RestorePoint, Revision, RevisionId, Side};
 
+/// What the cluster looked like when a decision was made.
 #[derive(Clone, Debug)]
 pub struct Observed {
+    /// The Canary's.
     pub generation: i64,
+    /// Whether the Canary has been deleted.
     pub deleting: bool,
+    /// Whether it has Serin's finalizer.
     pub has_finalizer: bool,
+    /// Its command and refresh annotations.
     pub requests: Requests,
+    /// The user's workload, which is the canary.
     pub target: Seen<Side>,
+    /// The side that runs the promoted revision.
     pub primary: Seen<Side>,
     /// All that are not terminating, read afresh while [`super::Memory::needs_target_pods`].
     pub target_pods: Option<Result<Vec<PodAge>, String>>,
@@ -26,9 +33,11 @@ pub struct Observed {
     pub misplaced_pod: Option<PodAge>,
     /// What the target holds now, or why that cannot be told.
     pub live: Result<Live, String>,
+    /// Whether the route is as it was asked for.
     pub route: Route,
     /// Whether the route works. `None` while there is no news of its latest version.
     pub route_status: Option<RouteStatus>,
+    /// What the Canary does to the objects around its app.
     pub survey: Survey,
     /// The target was created before the Canary.
     pub target_is_older: bool,
@@ -75,12 +84,16 @@ pub enum Survey {
 /// The result of a read. One that failed says nothing about the object.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Seen<T> {
+    /// The object exists.
     Found(T),
+    /// It is known not to exist.
     Missing,
+    /// It could not be read, for this reason.
     Unknown(String),
 }
 
 impl<T> Seen<T> {
+    /// The object, if it is known to exist.
     pub fn found(&self) -> Option<&T> {
         match self {
             Self::Found(found) => Some(found),
@@ -88,10 +101,11 @@ impl<T> Seen<T> {
         }
     }
 
-    pub fn is_missing(&self) -> bool {
+    pub(crate) fn is_missing(&self) -> bool {
         matches!(self, Self::Missing)
     }
 
+    /// Converts an object that was found.
     pub fn and_then<U>(self, convert: impl FnOnce(T) -> Seen<U>) -> Seen<U> {
         match self {
             Self::Found(found) => convert(found),
@@ -101,7 +115,7 @@ impl<T> Seen<T> {
     }
 
     /// The object, or a sentence on why there is none.
-    pub fn require(&self, kind: impl Display, name: &str) -> Result<&T, String> {
+    pub(crate) fn require(&self, kind: impl Display, name: &str) -> Result<&T, String> {
         match self {
             Self::Found(found) => Ok(found),
             Self::Missing => Err(format!("{kind} {name} does not exist")),
@@ -111,6 +125,7 @@ impl<T> Seen<T> {
 }
 
 impl Seen<Side> {
+    /// Whether it is known to have a ready pod.
     pub fn is_serving(&self) -> bool {
         self.found().is_some_and(Side::is_serving)
     }
@@ -120,6 +135,7 @@ impl Seen<Side> {
         self.is_missing() || self.found().is_some_and(|side| !side.is_serving())
     }
 
+    /// Whether it is known to have no pod, and to want none.
     pub fn is_stopped(&self) -> bool {
         self.is_missing() || self.found().is_some_and(Side::is_stopped)
     }
@@ -130,9 +146,12 @@ impl Seen<Side> {
     }
 }
 
+/// What the target holds now.
 #[derive(Clone, Debug)]
 pub struct Live {
+    /// Its template and config.
     pub revision: Revision,
+    /// Its container images.
     pub images: Vec<String>,
     /// A config that the pods need, and that does not exist.
     pub missing_config: Option<ConfigRef>,
@@ -141,6 +160,7 @@ pub struct Live {
 /// The Services and route objects, compared with [`super::Memory::routing`].
 #[derive(Clone, Debug, PartialEq)]
 pub enum Route {
+    /// The gateway has accepted this routing.
     Accepted(Routing),
     /// Not written, or not accepted, with what the gateway says.
     Pending(Option<String>),
@@ -172,10 +192,14 @@ impl Route {
     }
 }
 
+/// A revision that Serin has frozen.
 #[derive(Clone, Debug, PartialEq)]
 pub struct StoredSnapshot {
+    /// Its template and config.
     pub revision: Revision,
+    /// Its container images.
     pub images: Vec<String>,
+    /// The ports that its pods declare.
     pub ports: Ports,
     /// Whether every config copy that it names exists.
     pub complete: bool,

@@ -25,7 +25,7 @@ pub struct Subject {
 
 impl Subject {
     /// Unlike the spec, this has the controller's defaults applied.
-    pub fn stored_in(status: &CanaryStatus) -> Option<Self> {
+    pub(crate) fn stored_in(status: &CanaryStatus) -> Option<Self> {
         Self::deserialize(&status.state.as_ref()?["subject"]).ok()
     }
 }

@@ -1,7 +1,7 @@
 //! The built-in metrics for a router that exports none: the application's own.
 
 use super::Measured;
-use crate::api::TargetKind;
+
 use crate::plan::{CANARY_MARK, Plan};
 use crate::query::builtin::{FAILED_STATUS, Latency, Series};
 use crate::query::promql::Labels;
@@ -47,15 +47,6 @@ fn histogram(scope: Labels, status: &'static str) -> Series {
     )
 }
 
-impl Series {
-    /// The histogram that a workload's pods export themselves.
-    pub fn application(namespace: &str, kind: TargetKind, name: &str) -> Self {
-        let [of_namespace, of_pod] = FLAGGERS_LABELS;
-        let scope = Labels::default().equal(of_namespace, namespace);
-        histogram(scope.matching(of_pod, &pod_pattern(kind, name)), "status")
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -70,8 +61,12 @@ mod tests {
 
     #[test]
     fn names_stay_text() {
-        let query = Series::application("a\"}\n", TargetKind::Deployment, r"v1.2|\")
-            .query(Builtin::Duration, "1m");
+        let [namespace, pod] = FLAGGERS_LABELS;
+        let pods = pod_pattern(crate::api::TargetKind::Deployment, r"v1.2|\");
+        let scope = Labels::default()
+            .equal(namespace, "a\"}\n")
+            .matching(pod, &pods);
+        let query = Source::from(&histogram(scope, "status")).query(Builtin::Duration, "1m");
         let scope = r#"_namespace="a\"}\n",kubernetes_pod_name=~"v1\\.2\\|\\\\-["#;
         assert!(query.contains(scope), "{query}");
     }

@@ -18,6 +18,7 @@ pub struct Cookies {
     pub canary: Option<Token>,
     /// The canary's last one, which clients may still hold.
     pub previous: Option<Token>,
+    /// The value of the primary's cookie.
     pub primary: Option<Token>,
 }
 
@@ -59,6 +60,7 @@ impl Cookies {
         }
     }
 
+    /// The cookie that pins clients to the canary, if there is one.
     pub fn of_canary(self, plan: &Plan) -> Option<Cookie<'_>> {
         let affinity = plan.strategy.affinity.as_ref()?;
         Some(Cookie {
@@ -71,7 +73,7 @@ impl Cookies {
 
     /// The one that the spec names. It lasts one interval, so that each step draws the primary's
     /// clients again.
-    pub fn of_primary(self, plan: &Plan) -> Option<Cookie<'_>> {
+    pub(crate) fn of_primary(self, plan: &Plan) -> Option<Cookie<'_>> {
         let affinity = plan
             .strategy
             .affinity
@@ -98,7 +100,7 @@ impl Cookies {
     }
 
     /// With the attributes that it was set with: a client deletes only such a cookie.
-    pub fn expired(self, plan: &Plan) -> Option<Cookie<'_>> {
+    pub(crate) fn expired(self, plan: &Plan) -> Option<Cookie<'_>> {
         let canary = self.previous;
         let cookie = Self { canary, ..self }.of_canary(plan)?;
         Some(Cookie {
@@ -112,7 +114,7 @@ impl Token {
     const LETTERS: usize = 10;
 
     /// A value has to differ from earlier ones, not to be secret.
-    pub fn derived_from(seed: &Value) -> Self {
+    pub(crate) fn derived_from(seed: &Value) -> Self {
         let digits = digest::of_json(seed);
         let digits = digits.chars().filter_map(|digit| digit.to_digit(16));
         let digits = digits.take(Self::LETTERS).map(u64::from);

@@ -15,19 +15,24 @@ pub struct Surroundings {
     pub selector_key: String,
     /// The labels that select each side's pods. Empty while its workload is missing.
     pub primary_selector: BTreeMap<String, String>,
+    /// The labels of the canary's pods.
     pub canary_selector: BTreeMap<String, String>,
     /// Those of the Canary resource.
     pub annotations: BTreeMap<String, String>,
     /// The object that [`Plan::source`] names, if it exists.
     pub source: Option<Source>,
+    /// The values of the affinity cookies.
     pub cookies: Cookies,
 }
 
 /// An object of the user's that a route is built on.
 #[derive(Clone, Debug)]
 pub struct Source {
+    /// Those of its metadata.
     pub labels: BTreeMap<String, String>,
+    /// Those of its metadata.
     pub annotations: BTreeMap<String, String>,
+    /// Its whole spec.
     pub spec: Value,
 }
 

@@ -1,6 +1,6 @@
 //! A plan and a traffic split in, route objects out.
 //!
-//! Each provider is one file with a [`Driver`], and is registered in `provider.rs`.
+//! Each provider is one file with a `Driver`, and is registered in `provider.rs`.
 
 mod apisix;
 mod application;
@@ -19,15 +19,13 @@ mod kuma;
 mod measured;
 mod nginx;
 mod provider;
-mod recognition;
+pub(crate) mod recognition;
 mod replicas;
 mod rules;
 mod skipper;
 mod smi;
 mod support;
 mod traefik;
-
-use serde_json::Value;
 
 pub use self::cookies::{Cookies, Token};
 use self::desired::Desired;
@@ -38,11 +36,11 @@ use self::health::Inspector;
 pub(crate) use self::health::{Environment, Health, Inspection, Neighbour, Parent, Progress};
 pub(crate) use self::measured::{Measured, sources, tells_sides_by_pod_name};
 pub(crate) use self::provider::all_route_kinds;
-pub use self::recognition::{carrier, recognize};
+pub(crate) use self::recognition::{carrier, recognize};
 pub(crate) use self::support::{Feature, Router};
 use self::support::{Support, other_fields};
 use crate::api::ServiceSpec;
-pub use crate::object::GITOPS_OPT_OUT;
+
 use crate::object::{Kind, Object};
 pub use crate::plan::provider::Provider;
 pub use crate::plan::routing::Routing;
@@ -91,27 +89,13 @@ struct Driver {
     series: fn(&Plan, &Measured) -> Vec<source::Source>,
 }
 
+/// The objects that make the plan's router send requests as `routing` says.
 pub fn render(plan: &Plan, routing: Routing, surroundings: &Surroundings) -> Rendered {
     (plan.driver().render)(&Desired {
         plan,
         routing,
         surroundings,
     })
-}
-
-/// Whether the gateway has accepted this generation of a live object, or else what it reports.
-/// This goes by the object alone, so one without status counts as accepted.
-pub fn acceptance(plan: &Plan, generation: i64, status: &Value) -> Result<(), String> {
-    let inspection = Inspection {
-        plan,
-        environment: &Environment::default(),
-        progress: Progress::Written { generation, status },
-        has_empty_side: true,
-    };
-    inspection
-        .health()
-        .acceptance()
-        .map_err(Option::unwrap_or_default)
 }
 
 /// Whether the apex Service must select the target's pods. Without a route, that is the only way to

@@ -20,20 +20,25 @@ use crate::workload::{RestorePoint, Revision, RevisionId, Side, Strategy};
 /// A version of the pod template, and one of its ConfigMap.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Release {
+    /// The pod template's version.
     pub template: u32,
+    /// The ConfigMap's version.
     pub config: u32,
 }
 
 impl Release {
+    /// What a new cluster runs.
     pub const FIRST: Self = Self {
         template: 1,
         config: 1,
     };
 
+    /// The images of its template.
     pub fn images(self) -> Vec<String> {
         vec![format!("app:{}", self.template)]
     }
 
+    /// What Serin calls it.
     pub fn revision(self) -> Revision {
         let config = (
             ConfigRef::ConfigMap("settings".into()),
@@ -43,17 +48,24 @@ impl Release {
     }
 }
 
+/// The objects of one Canary. Change them as a user or another controller would.
 #[derive(Clone, Debug)]
 pub struct Cluster {
+    /// The Canary itself.
     pub canary: Canary,
+    /// The user's workload, unless it is deleted.
     pub target: Option<Deployment>,
+    /// The primary, once there is one.
     pub primary: Option<Deployment>,
+    /// The route, and what serves it.
     pub gateway: Gateway,
+    /// Where the three Services lead.
     pub services: Services,
     /// The port that the pods of each template declare and listen on.
     pub ports: BTreeMap<u32, i32>,
     /// The target's autoscaler, if the plan names one. It scales nothing by itself.
     pub scaler: Range,
+    /// The bounds that Serin has given the primary's autoscaler.
     pub held_replicas: Option<Hold>,
     /// How many pods of the two Deployments fit.
     pub room: u32,
@@ -71,20 +83,28 @@ pub struct Cluster {
     pub board: Board,
     /// The app served before it had its Canary.
     pub target_is_older: bool,
+    /// Makes every read of the ConfigMap fail.
     pub config_is_unreadable: bool,
+    /// Makes every read of the primary fail.
     pub primary_is_unreadable: bool,
     /// Everything but the Canary is read-only, as under a broken admission webhook.
     pub refuses_writes: bool,
 }
 
+/// A Canary on the virtual cluster.
 #[derive(Clone, Debug)]
 pub struct Canary {
     /// `namespace/name`
     pub title: String,
+    /// Its plan, or why the spec is invalid.
     pub spec: Result<Arc<Plan>, SpecError>,
+    /// What the controller has stored.
     pub status: CanaryStatus,
+    /// Set this to delete it.
     pub deleting: bool,
+    /// Whether it has Serin's finalizer.
     pub has_finalizer: bool,
+    /// The annotation that a backup would keep.
     pub restore_point: Option<RestorePoint>,
     /// This is `spec.suspend`, which counts even in a spec that is invalid.
     pub suspend: bool,
@@ -92,22 +112,30 @@ pub struct Canary {
     pub(super) generation: i64,
 }
 
+/// A write that the controller has made.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Write {
+    /// It stored the status.
     Status,
+    /// It changed the Services.
     Services(Services),
+    /// It changed the route.
     Route(Routing),
+    /// It changed the bounds of the primary's autoscaler.
     Hold(Option<Hold>),
+    /// It carried out one of a decision's actions.
     Action(Action),
 }
 
 impl Canary {
+    /// Gives it another spec.
     pub fn edit(&mut self, spec: Result<Plan, SpecError>) {
         self.suspend = spec.as_ref().is_ok_and(|plan| plan.suspend);
         self.spec = spec.map(Arc::new);
         self.generation += 1;
     }
 
+    /// Whether it is deleted, and nothing keeps it.
     pub fn is_gone(&self) -> bool {
         self.deleting && !self.has_finalizer
     }
@@ -117,10 +145,12 @@ impl Canary {
         Command::next(action, &self.status)
     }
 
+    /// Sets the command annotation.
     pub fn send(&mut self, command: &Command) {
         self.requests.command = Some(json!(command).to_string());
     }
 
+    /// Sets the refresh annotation.
     pub fn refresh(&mut self, token: &str) {
         self.requests.refresh = Some(token.into());
     }
@@ -169,6 +199,7 @@ impl Cluster {
         }
     }
 
+    /// Gives the target another release.
     pub fn push(&mut self, release: Release) {
         self.target
             .iter_mut()
@@ -176,6 +207,7 @@ impl Cluster {
         self.cut_promotion_short();
     }
 
+    /// One side's workload, to change it.
     pub fn deployment(&mut self, role: Role) -> Option<&mut Deployment> {
         match role {
             Role::Canary => self.target.as_mut(),

@@ -20,20 +20,25 @@ const BACK_OFF: Duration = Duration::from_secs(10);
 const THIRD_EXIT: Duration = Duration::from_secs(30);
 const NO_ROOM: &str = "0/1 nodes are available: 1 Insufficient cpu.";
 
+/// One side's workload, of any kind, with its pods.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Deployment {
     role: Role,
+    /// The kind that it behaves as.
     pub kind: TargetKind,
     /// The size that a DaemonSet runs at.
     pub nodes: u32,
     /// The target's pods take the config of the moment they start; the primary's take this one.
     pub release: Release,
+    /// How it replaces its pods.
     pub strategy: Strategy,
+    /// The pods that it asks for.
     pub replicas: u32,
     /// By an autoscaler that the Canary does not name.
     pub is_autoscaled: bool,
     /// Its one replica is the default for a manifest that has no count.
     pub replicas_were_reset: bool,
+    /// The pods that it has.
     pub pods: Vec<Pod>,
     generation: i64,
     observed: bool,
@@ -41,9 +46,12 @@ pub struct Deployment {
     pods_made: u32,
 }
 
+/// One of a workload's pods.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Pod {
+    /// What it runs.
     pub release: Release,
+    /// Whether it gets requests.
     pub ready: bool,
     /// It has a node.
     pub placed: bool,
@@ -61,6 +69,7 @@ pub struct Pod {
 }
 
 impl Deployment {
+    /// A Deployment that has yet to start its pods.
     pub fn new(role: Role, release: Release, replicas: u32, strategy: Strategy) -> Self {
         Self {
             role,
@@ -96,6 +105,7 @@ impl Deployment {
         self.pods.clear();
     }
 
+    /// Sets its replicas, as far as its kind allows.
     pub fn scale(&mut self, replicas: u32) {
         let replicas = match self.kind.sides().scaling() {
             Scaling::Replicas | Scaling::Ordinals => replicas,
@@ -108,6 +118,7 @@ impl Deployment {
         self.replicas = replicas;
     }
 
+    /// Sets its template.
     pub fn run(&mut self, release: Release) {
         self.note_write(!self.is_current(release));
         self.release = release;
@@ -144,11 +155,12 @@ impl Deployment {
         }
     }
 
+    /// Its pods that get requests.
     pub fn ready_pods(&self) -> impl Iterator<Item = &Pod> {
         self.pods.iter().filter(|pod| pod.ready)
     }
 
-    pub fn placed_pods(&self) -> u32 {
+    pub(crate) fn placed_pods(&self) -> u32 {
         count(self.pods.iter().filter(|pod| pod.placed))
     }
 

@@ -7,18 +7,24 @@ use crate::rollout::Route;
 use crate::router::{Health, Routing};
 use crate::time::Timestamp;
 
+/// Acts on a route some time after it is written, or not at all.
 #[derive(Clone, Debug, Default)]
 pub struct Gateway {
+    /// The route as it is stored.
     pub written: Option<Routing>,
     /// Where requests go. Before any route, to the target.
     pub effective: Option<Routing>,
+    /// When that took effect.
     pub effective_since: Timestamp,
+    /// How long a route takes to have effect.
     pub delay: Duration,
+    /// While this is set, no new route has effect.
     pub is_down: bool,
     /// Why the route can be neither read nor written, as when its CRD is not installed.
     pub unavailable: Option<String>,
     /// One of several `routeRefs` is deleted. The others are still written, and still work.
     pub lacks_a_route: bool,
+    /// What it makes of the route.
     pub conduct: Conduct,
     written_at: Timestamp,
 }
@@ -26,18 +32,21 @@ pub struct Gateway {
 /// What a gateway makes of the route.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Conduct {
+    /// It acts on the route, and says so in its status.
     #[default]
     Reports,
     /// It acts on the route, and writes no status.
     Silent,
     /// It reports on its other routes, and never takes this one.
     Ignores,
+    /// It rejects the route.
     Refuses,
     /// It accepts the route, and gives every request to an older one.
     Outranked,
 }
 
 impl Gateway {
+    /// Stores another route.
     pub fn write(&mut self, routing: Routing, now: Timestamp) {
         (self.written, self.written_at) = (Some(routing), now);
     }

@@ -16,11 +16,14 @@ const EDGES: [u64; 11] = [5, 10, 25, 50, 100, 250, 500, 1000, 2500, 5000, 10_000
 const SHAPE: f64 = 4.0;
 const MEAN_OVER_MEDIAN: f64 = 1.11;
 
+/// Even traffic without noise, from which the metrics follow.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Load {
     /// Requests a second, for both sides together.
     pub rate: f64,
+    /// How the canary answers.
     pub canary: Quality,
+    /// How the primary answers.
     pub primary: Quality,
 }
 
@@ -29,6 +32,7 @@ pub struct Load {
 pub struct Quality {
     /// From 0 to 1.
     pub error_rate: f64,
+    /// The time within which half of its requests are answered.
     pub median: Duration,
 }
 

@@ -27,12 +27,14 @@ use self::shell::SimulatedShell;
 pub use self::world::{Healthy, World, refusal};
 use crate::api::{CanaryStatus, RolloutRecord};
 
-pub use crate::messages::{CountQuery, Counting, Counts, Durations, Sample};
+pub use crate::messages::{Counting, Counts, Durations, Sample};
 use crate::reconcile::{Reconciler, Time};
 use crate::rollout::{Call, CallKey, CallResult, Decision, Ledger, Observed};
 use crate::time::Timestamp;
 
+/// A controller, a cluster and a clock.
 pub struct Simulation<W> {
+    /// How pods, hooks and metrics behave.
     pub world: W,
     /// Kill the controller after each write, and start it again at once.
     pub crash_after_every_write: bool,
@@ -63,17 +65,24 @@ struct Process {
 
 /// One decision, and what came of it.
 pub struct Turn {
+    /// When it was made.
     pub at: Timestamp,
+    /// What the controller saw.
     pub observed: Observed,
+    /// Whether its watches lagged.
     pub is_stale: bool,
     /// The calls that ended since the last turn.
     pub answers: Vec<(Call, CallResult)>,
+    /// The status that it began from.
     pub before: CanaryStatus,
+    /// What it decided, with the status that is stored afterwards.
     pub decision: Decision,
+    /// The writes that succeeded, in order.
     pub writes: Vec<Write>,
 }
 
 impl<W: World> Simulation<W> {
+    /// Starts a controller on this cluster, at this time.
     pub fn new(cluster: Cluster, world: W, now: Timestamp) -> Self {
         Self {
             world,
@@ -88,14 +97,17 @@ impl<W: World> Simulation<W> {
         }
     }
 
+    /// The virtual time.
     pub fn now(&self) -> Timestamp {
         self.now
     }
 
+    /// The cluster as it is.
     pub fn cluster(&self) -> &Cluster {
         &self.cluster
     }
 
+    /// The Canary's stored status.
     pub fn status(&self) -> &CanaryStatus {
         &self.cluster.canary.status
     }
@@ -116,6 +128,7 @@ impl<W: World> Simulation<W> {
         &mut self.cluster
     }
 
+    /// Kills the controller, and starts it again after `downtime`.
     pub fn crash(&mut self, downtime: Duration) {
         self.process = Process::default();
         self.records.crash();
@@ -163,6 +176,7 @@ impl<W: World> Simulation<W> {
         !self.process.is_idle && !self.cluster.canary.is_gone()
     }
 
+    /// When something will next happen by itself.
     pub fn next_event(&self) -> Option<Timestamp> {
         let process = &self.process;
         let events = [

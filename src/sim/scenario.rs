@@ -23,6 +23,7 @@ const MAX_DECISIONS: usize = 10_000;
 /// A wait is played for this many intervals at its start and at its end. The rest is all alike.
 const PLAYED_INTERVALS: u32 = 5;
 
+/// What happens to the new revision.
 #[derive(Clone, Copy, Debug, Default, PartialEq, clap::ValueEnum)]
 pub enum Scenario {
     /// All goes well

@@ -7,10 +7,14 @@ use crate::plan::{Plan, Routing};
 use crate::rollout::Memory;
 use crate::workload::Ports;
 
+/// Where the three Services lead.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Services {
+    /// The port of the primary's pods that its Service uses.
     pub primary_port: Option<IntOrString>,
+    /// The same for the canary.
     pub canary_port: Option<IntOrString>,
+    /// Whether the apex Service selects the target's pods.
     pub apex_leads_to_target: bool,
 }
 

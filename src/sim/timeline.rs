@@ -10,6 +10,7 @@ use crate::time::{Timestamp, human};
 
 const WIDTH: usize = 100;
 
+/// A simulated rollout. Print it to read what happened.
 pub struct Timeline {
     title: String,
     warnings: Vec<String>,
@@ -19,6 +20,7 @@ pub struct Timeline {
     /// repeat.
     checked_at: Option<(i64, i64)>,
     ends_by: Option<Timestamp>,
+    /// The status at its end.
     pub status: CanaryStatus,
 }
 

@@ -51,10 +51,12 @@ pub trait World {
         )
     }
 
+    /// How long a chat takes to answer, and its answer.
     fn alert(&self, _message: &Message) -> (Duration, Answer) {
         (Duration::ZERO, Answer::Passed)
     }
 
+    /// How long a query takes, and its result.
     fn metric(&self, metric: &Metric, _cluster: &Cluster) -> (Duration, Reading) {
         (
             Duration::ZERO,
@@ -63,6 +65,7 @@ pub trait World {
     }
 }
 
+/// A world in which all goes well.
 pub struct Healthy;
 
 impl World for Healthy {}
@@ -76,6 +79,7 @@ pub(super) fn exit(code: i32, count: u32) -> Exit<'static> {
     }
 }
 
+/// The answer of a hook that says no.
 pub fn refusal() -> Answer {
     Answer::Refused {
         status: 403,

@@ -37,6 +37,7 @@ const LONGEST_DEFAULT_DRAIN: Duration = Duration::from_secs(30);
 pub type Warning = SpecError;
 
 impl Plan {
+    /// Validates a Canary's spec. The error names the field and the remedy.
     pub fn new(
         namespace: &str,
         name: &str,

@@ -11,7 +11,7 @@ use crate::text::excerpt;
 
 impl Metric {
     /// Leaves out the Secret, which may be rotated or arrive later.
-    pub fn check_template(&self, raw_spec: &Value) -> Result<(), SpecError> {
+    pub(crate) fn check_template(&self, raw_spec: &Value) -> Result<(), SpecError> {
         self.query_of_template(raw_spec).map(drop)
     }
 

@@ -6,7 +6,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::keda;
-pub use super::keda::{PAUSE_ANNOTATION, pause};
+pub(crate) use super::keda::{PAUSE_ANNOTATION, pause};
 use crate::api::AutoscalerKind;
 use crate::object::{Object, primary_name, unclaimed};
 use crate::plan::{Autoscaler, Plan};
@@ -14,12 +14,14 @@ use crate::plan::{Autoscaler, Plan};
 /// The replica counts that an autoscaler allows while there is load.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Range {
+    /// The least replicas.
     pub min: u32,
+    /// The most replicas.
     pub max: u32,
 }
 
 impl Range {
-    pub fn of(kind: AutoscalerKind, spec: &Value) -> Self {
+    pub(crate) fn of(kind: AutoscalerKind, spec: &Value) -> Self {
         let (min, max, default_max) = match kind {
             AutoscalerKind::HorizontalPodAutoscaler => ("minReplicas", "maxReplicas", 1),
             AutoscalerKind::ScaledObject => (keda::MIN, keda::MAX, keda::DEFAULT_MAX),
@@ -31,7 +33,7 @@ impl Range {
     }
 
     /// The primary's, if this is the target's.
-    pub fn of_primary(self, autoscaler: &Autoscaler) -> Self {
+    pub(crate) fn of_primary(self, autoscaler: &Autoscaler) -> Self {
         let min = autoscaler.primary_min.unwrap_or(self.min);
         let max = autoscaler.primary_max.unwrap_or(self.max.max(min));
         Self {
@@ -40,7 +42,7 @@ impl Range {
         }
     }
 
-    pub fn fit(self, replicas: u32) -> u32 {
+    pub(crate) fn fit(self, replicas: u32) -> u32 {
         replicas.max(self.min).min(self.max)
     }
 }
@@ -55,12 +57,14 @@ pub enum Hold {
 }
 
 /// The user's autoscaler.
+#[expect(missing_docs, reason = "only `internals` exports from it")]
 pub struct Source<'a> {
     pub labels: &'a BTreeMap<String, String>,
     pub annotations: &'a BTreeMap<String, String>,
     pub spec: &'a Value,
 }
 
+/// The primary's copy of the target's autoscaler.
 pub fn for_primary(
     plan: &Plan,
     autoscaler: &Autoscaler,

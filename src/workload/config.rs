@@ -19,25 +19,28 @@ const TRACKED_SECRET_TYPES: [&str; 4] = [
     "kubernetes.io/tls",
 ];
 
+/// The checksum of each tracked ConfigMap and Secret.
 pub type Checksums = BTreeMap<ConfigRef, String>;
 
 /// Written as in `status.trackedConfigs`: `configmap/<name>` or `secret/<name>`.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub enum ConfigRef {
+    /// The ConfigMap of this name.
     ConfigMap(String),
+    /// The Secret of this name.
     Secret(String),
 }
 
 impl ConfigRef {
-    pub fn kind(&self) -> Kind {
+    pub(crate) fn kind(&self) -> Kind {
         match self {
             Self::ConfigMap(_) => Kind::CONFIG_MAP,
             Self::Secret(_) => Kind::SECRET,
         }
     }
 
-    pub fn name(&self) -> &str {
+    pub(crate) fn name(&self) -> &str {
         let (Self::ConfigMap(name) | Self::Secret(name)) = self;
         name
     }
@@ -49,12 +52,12 @@ impl ConfigRef {
         }
     }
 
-    pub fn flaggers_copy_name(&self) -> String {
+    pub(crate) fn flaggers_copy_name(&self) -> String {
         primary_name(self.name())
     }
 
     /// A copy is per Canary and content, so that no Canary changes the config of another's primary.
-    pub fn copy_name(&self, canary: &str, checksum: &str) -> String {
+    pub(crate) fn copy_name(&self, canary: &str, checksum: &str) -> String {
         let hash = digest::of_json(&json!([canary, self, checksum]));
         super::suffixed(self.name(), &format!("primary-{hash}"))
     }
@@ -88,7 +91,7 @@ impl TryFrom<String> for ConfigRef {
 /// cannot reach a log.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-pub struct Config {
+pub(crate) struct Config {
     metadata: ObjectMeta,
     #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
     secret_type: Option<String>,
@@ -106,7 +109,7 @@ impl Config {
         self.checksum_with(self.binary_data.as_ref())
     }
 
-    pub fn flaggers_checksum(&self) -> Option<String> {
+    pub(crate) fn flaggers_checksum(&self) -> Option<String> {
         self.checksum_with(None)
     }
 
@@ -135,7 +138,7 @@ impl Config {
     }
 
     /// Like [`Self::into_copy`], with the labels that `conventions` pass on.
-    pub fn into_labelled_copy(
+    pub(crate) fn into_labelled_copy(
         self,
         name: String,
         snapshot: OwnerReference,
@@ -148,7 +151,7 @@ impl Config {
     }
 
     /// The copy lives as long as one of the snapshots that own it.
-    pub fn into_copy(self, name: String, snapshot: OwnerReference) -> Self {
+    pub(crate) fn into_copy(self, name: String, snapshot: OwnerReference) -> Self {
         Self {
             metadata: ObjectMeta {
                 name: Some(name),

@@ -9,7 +9,7 @@ use crate::object::{PRIMARY_SUFFIX, unclaimed};
 use crate::plan::{Autoscaler, Plan};
 
 /// KEDA scales to this number, and then leaves the workload alone.
-pub const PAUSE_ANNOTATION: &str = "autoscaling.keda.sh/paused-replicas";
+pub(crate) const PAUSE_ANNOTATION: &str = "autoscaling.keda.sh/paused-replicas";
 /// Of every annotation that pauses.
 const PAUSE_PREFIX: &str = "autoscaling.keda.sh/paused";
 pub(super) const MIN: &str = "minReplicaCount";
@@ -22,7 +22,7 @@ type Members = Map<String, Value>;
 
 /// The pause that the target's ScaledObject needs while Serin wants the canary at `size`. One that
 /// may scale to zero would do so before the canary has its first request.
-pub fn pause(spec: &Value, size: Option<u32>) -> Option<u32> {
+pub(crate) fn pause(spec: &Value, size: Option<u32>) -> Option<u32> {
     let may_stop = spec[MIN].as_u64().unwrap_or(0) == 0 || spec[IDLE] == 0;
     size.filter(|size| *size == 0 || may_stop)
 }

@@ -1,40 +1,47 @@
 //! The user's workload and what is derived from it: revisions, snapshots, the primary, Services
 //! and the primary's autoscaler.
 
-pub mod autoscaler;
-pub mod config;
-pub mod diagnosis;
+pub(crate) mod autoscaler;
+pub(crate) mod config;
+pub(crate) mod diagnosis;
 pub(crate) mod diff;
 pub(crate) mod job;
 mod keda;
 pub(crate) mod kinds;
 mod owner;
-mod pod_set;
+#[expect(missing_docs, reason = "only `internals` exports from it")]
+pub(crate) mod pod_set;
 pub(crate) mod pool;
 mod ports;
 pub(crate) mod record_object;
 pub(crate) mod redaction;
 mod restore_point;
 mod revision;
-mod selector;
-pub mod services;
+#[expect(missing_docs, reason = "only `internals` exports from it")]
+pub(crate) mod selector;
+pub(crate) mod services;
 mod side;
 pub(crate) mod sides;
-mod snapshot;
+#[expect(missing_docs, reason = "only `internals` exports from it")]
+pub(crate) mod snapshot;
 mod template;
 pub(crate) use self::keda::about_primary;
 
-pub use self::kinds::service as service_target;
-pub use self::owner::{LEFT_ANNOTATION, OWNER_LABEL, Owner};
-pub use self::pod_set::{PodSet, Workload};
+pub use self::autoscaler::{Hold, Range};
+pub use self::config::{Checksums, ConfigRef};
+pub use self::diagnosis::{Diagnosis, Exit, PodAge, Trouble};
+pub(crate) use self::kinds::service as service_target;
+pub(crate) use self::owner::{LEFT_ANNOTATION, OWNER_LABEL, Owner};
+pub(crate) use self::pod_set::{PodSet, Workload};
 pub use self::ports::Ports;
 pub(crate) use self::restore_point::RESTORE_POINT_ANNOTATION;
 pub use self::restore_point::{Rejection, RestorePoint};
-pub use self::revision::{REVISION_KEY, Revision, RevisionId};
-pub use self::selector::Selector;
+pub(crate) use self::revision::REVISION_KEY;
+pub use self::revision::{Revision, RevisionId};
+pub(crate) use self::selector::Selector;
 pub use self::side::{Role, Side, Strategy};
-pub use self::snapshot::{SPEC_ANNOTATION, SPEC_FINGERPRINT_ANNOTATION, Snapshot};
-pub use self::template::{ContainerPort, PodTemplate, TEMPLATE_HASH_LABEL};
+pub(crate) use self::snapshot::{SPEC_ANNOTATION, SPEC_FINGERPRINT_ANNOTATION, Snapshot};
+pub(crate) use self::template::{ContainerPort, PodTemplate, TEMPLATE_HASH_LABEL};
 pub use crate::plan::conventions::Conventions;
 
 /// `<name>-<suffix>`, with the name cut short where Kubernetes would refuse the whole.

@@ -11,6 +11,7 @@ use crate::query::probes::Probes;
 /// What a pod template shows of where its pods listen, by number and by name.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Ports {
+    /// The numbers and names of its containers' ports.
     pub declared: Vec<IntOrString>,
     /// Declaring a port is optional, and a probe shows one all the same.
     pub probed: Vec<IntOrString>,

@@ -15,6 +15,7 @@ use super::Owner;
 use crate::api::RolloutRecord;
 use crate::object::Kind;
 
+/// The kind of object that holds a record.
 pub const KIND: Kind = Kind::SNAPSHOT;
 /// Its value is that of [`super::OWNER_LABEL`]. The controller's watch leaves out what has it.
 pub const LABEL: &str = "serin.flagger.app/record-of";

@@ -13,6 +13,7 @@ pub const RESTORE_POINT_ANNOTATION: &str = "serin.flagger.app/restore-point";
 /// Anyone who can edit the Canary can write one, and it goes into status.
 const MAX_BYTES: usize = 500;
 
+/// What a Canary must still know after a restore has dropped its status.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct RestorePoint {
@@ -30,9 +31,12 @@ pub struct RestorePoint {
     pub target_ports: Vec<IntOrString>,
 }
 
+/// A revision that was not promoted.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Rejection {
+    /// Which it was.
     pub revision: RevisionId,
+    /// How its rollout ended.
     pub reason: Reason,
 }
 

@@ -27,15 +27,19 @@ impl fmt::Display for RevisionId {
     }
 }
 
+/// A pod template, with the config that it uses.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Revision {
+    /// The digest of both.
     pub id: RevisionId,
     /// The digest of the pod template.
     pub template: String,
+    /// The config's checksums.
     pub configs: Checksums,
 }
 
 impl Revision {
+    /// Works out the id.
     pub fn new(template: String, configs: Checksums) -> Self {
         let hash = digest::of_json(&json!({ "template": template, "configs": configs }));
         Self {

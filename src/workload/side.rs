@@ -12,19 +12,24 @@ use super::{Ports, RevisionId};
 use crate::api::TargetKind;
 use crate::time::Timestamp;
 
+/// Which side of a rollout a workload is.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+/// Which side of a rollout a workload is.
 #[serde(rename_all = "lowercase")]
+#[expect(missing_docs, reason = "its variants are its values")]
 pub enum Role {
     Canary,
     Primary,
 }
 
+/// One side of a rollout, as its workload's status tells it.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Side {
     /// The digest of the pod template.
     pub template: String,
     /// The revision that Serin wrote to it. Only the primary has one.
     pub revision: Option<RevisionId>,
+    /// Its container images.
     pub images: Vec<String>,
     /// For a canary within the target: what tells its requests from the primary's in a query.
     pub mark: String,
@@ -32,7 +37,9 @@ pub struct Side {
     pub has_no_way_back: bool,
     /// The names of the resources that its pods reserve.
     pub resources: BTreeSet<String>,
+    /// The ports that its pods declare.
     pub ports: Ports,
+    /// How it replaces its pods.
     pub strategy: Strategy,
     /// A HorizontalPodAutoscaler scales it, whether or not the Canary names one.
     pub is_autoscaled: bool,
@@ -42,15 +49,21 @@ pub struct Side {
     pub replicas_were_reset: bool,
     /// While no field manager owns `replicas`: the time of its last server-side apply, or else zero.
     pub replicas_unowned_since: Option<Timestamp>,
+    /// Whether its own rollout is paused.
     pub paused: bool,
     /// Rises with each change of its spec, even one that was undone before it was seen.
     pub generation: i64,
     /// Whether the counts below describe the present spec.
     pub observed: bool,
+    /// The replicas that it asks for.
     pub desired: u32,
+    /// The pods that it has, of any template.
     pub total: u32,
+    /// Those of its present template.
     pub updated: u32,
+    /// Those that pass their readiness probes.
     pub ready: u32,
+    /// Those that have been ready for `minReadySeconds`.
     pub available: u32,
     /// `None` until its pods have been read.
     #[serde(skip)]
@@ -58,16 +71,17 @@ pub struct Side {
 }
 
 impl Side {
+    /// Whether it wants pods, and has a ready one.
     pub fn is_serving(&self) -> bool {
         self.desired > 0 && self.ready > 0
     }
 
-    pub fn is_stopped(&self) -> bool {
+    pub(crate) fn is_stopped(&self) -> bool {
         self.observed && self.desired == 0 && self.total == 0
     }
 
     /// Whether no pod of an earlier template is left.
-    pub fn is_current(&self) -> bool {
+    pub(crate) fn is_current(&self) -> bool {
         self.observed && self.total <= self.updated
     }
 
@@ -132,10 +146,11 @@ struct RollingUpdate {
 
 impl Strategy {
     /// Where the spec of this kind has it.
-    pub fn field(kind: TargetKind) -> &'static str {
+    pub(crate) fn field(kind: TargetKind) -> &'static str {
         kind.pods().strategy_field
     }
 
+    /// It stops all old pods first.
     pub const RECREATE: Self = Self {
         kind: StrategyKind::Recreate,
         rolling_update: None,
@@ -143,7 +158,7 @@ impl Strategy {
     };
 
     /// With a DaemonSet's defaults and rounding.
-    pub fn by_node(mut self) -> Self {
+    pub(crate) fn by_node(mut self) -> Self {
         let rolling = self.rolling_update.get_or_insert_default();
         rolling.max_surge.get_or_insert(IntOrString::Int(0));
         rolling.max_unavailable.get_or_insert(IntOrString::Int(1));

@@ -6,7 +6,7 @@ use std::time::Duration;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 use rand_distr::{Binomial, Distribution, Poisson};
-use serin::metrics::Reading;
+use serin::messages::Reading;
 use serin::plan::Metric;
 use serin::sim::{Cluster, Counting, Counts, Durations, Sample, World};
 use serin::time::Timestamp;

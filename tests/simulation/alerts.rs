@@ -1,8 +1,8 @@
 //! Who is alerted of what, and when.
 
 use serde_json::{Value, json};
-use serin::alerts::Message;
 use serin::api::{Command, Phase, Reason, Severity, Verb};
+use serin::messages::Message;
 use serin::plan::{HookKind, Receiver};
 use serin::rollout::Request;
 use serin::time::Timestamp;

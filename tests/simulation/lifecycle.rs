@@ -4,8 +4,8 @@ use serde_json::json;
 use serin::api::{Outcome, Phase, Reason};
 use serin::plan::HookKind;
 use serin::router::Routing;
+use serin::workload::Hold;
 use serin::workload::Strategy;
-use serin::workload::autoscaler::Hold;
 
 use crate::story::{Story, V1, V2, autoscaler, hook, secs, with_hooks};
 use crate::world::{Flaw, Reply};

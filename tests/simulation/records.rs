@@ -5,7 +5,7 @@ use serin::api::{
     CheckOutcome, Command, GateOutcome, Outcome, Phase, Reason, RecordPart, RecordSource,
     RolloutRecord, StepKind, Verb,
 };
-use serin::cli::view::{self, records};
+use serin::internals::view::{self, records};
 use serin::plan::HookKind;
 use serin::sim::Release;
 

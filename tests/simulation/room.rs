@@ -3,8 +3,8 @@
 use serde_json::{Value, json};
 use serin::api::{Phase, Reason, Verb};
 use serin::sim::Release;
+use serin::workload::Hold;
 use serin::workload::Strategy;
-use serin::workload::autoscaler::Hold;
 
 use crate::story::{Story, V1, V2, V3, autoscaler, secs};
 use crate::world::Flaw;

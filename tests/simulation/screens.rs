@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 use serin::api::{Command, Phase, Reason, Verb};
-use serin::cli::StoredCanary;
-use serin::cli::view::{self, Invocation, Style, Urgency};
+use serin::internals::StoredCanary;
+use serin::internals::view::{self, Invocation, Style, Urgency};
 use serin::plan::HookKind;
 use serin::sim::Release;
 

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use serin::api::Verb;
-use serin::cli::view::{self, Invocation, Silence, Style, Urgency};
+use serin::internals::view::{self, Invocation, Silence, Style, Urgency};
 use serin::plan::HookKind;
 
 use crate::screens::stored;

@@ -3,7 +3,7 @@
 use kube::api::DynamicObject;
 use serde_json::{Value, json};
 use serin::api::{CanaryStatus, Phase, Reason, RolloutRecord, Verb};
-use serin::cli::StoredCanary;
+use serin::internals::StoredCanary;
 use serin::plan::HookKind;
 use serin::rollout::{Memory, NotManaged};
 

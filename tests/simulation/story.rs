@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use serin::api::{
     CanaryStatus, Command, CommandAnswer, PastRollout, Phase, Reason, TargetKind, Verb,
 };
-use serin::hooks::Payload;
+use serin::messages::Payload;
 use serin::plan::{self, HookKind, Plan, Settings, SpecError};
 use serin::policy::Policy;
 use serin::rollout::Request;

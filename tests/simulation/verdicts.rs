@@ -2,8 +2,8 @@
 
 use serde_json::json;
 use serin::api::{Phase, Reason, Verb};
-use serin::cli::verdict::{Awaited, AwaitedImages, Fate, Verdict};
-use serin::cli::view::{self, Progress, Style};
+use serin::internals::view::{self, Progress, Style};
+use serin::internals::view::{Awaited, AwaitedImages, Fate, Verdict};
 use serin::sim::Release;
 use serin::workload::Strategy;
 

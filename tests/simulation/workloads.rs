@@ -3,8 +3,8 @@
 use serde_json::json;
 use serin::api::{Phase, Reason, Verb};
 use serin::sim::Role;
+use serin::workload::Hold;
 use serin::workload::Strategy;
-use serin::workload::autoscaler::Hold;
 
 use crate::story::{Story, V1, V2, V3, autoscaler, scaled_object, secs};
 use crate::world::Flaw;

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use serin::alerts::Message;
-use serin::hooks::{Answer, Payload};
-use serin::metrics::Reading;
+use serin::messages::Message;
+use serin::messages::Reading;
+use serin::messages::{Answer, Payload};
 use serin::plan::{Hook, HookKind, Metric};
 use serin::sim::{Cluster, Counting, Load, Release, Role, Sample, World, refusal};
 

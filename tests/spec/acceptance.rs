@@ -9,7 +9,7 @@ const GENERATION: i64 = 7;
 const OURS: &str = "{name: public}";
 
 fn judge(changes: &str, status: &Value) -> Result<(), String> {
-    router::acceptance(&plan(changes), GENERATION, status)
+    serin::internals::acceptance(&plan(changes), GENERATION, status)
 }
 
 /// A parent's entry in the status, with one condition.

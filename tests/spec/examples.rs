@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 use serin::api::MetricTemplateSpec;
-use serin::metrics::{prometheus::Backend, template};
+use serin::internals::{Backend, render_query};
 use serin::plan::{MetricSource, Plan, Settings, decode_spec};
 use serin::router::{Provider, Routing};
 
@@ -54,7 +54,7 @@ fn every_example_plans_without_a_warning_and_brings_what_it_names() {
                 let spec = find("MetricTemplate", name).unwrap()["spec"].clone();
                 let spec: MetricTemplateSpec = serde_json::from_value(spec).unwrap();
                 Backend::from_template(&spec, None).unwrap();
-                let query = template::render(&spec.query, context).unwrap();
+                let query = render_query(&spec.query, context).unwrap();
                 assert!(query.contains(r#"namespace="prod""#), "{query}");
             }
         }

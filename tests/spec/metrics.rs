@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use serin::api::TargetKind;
-use serin::metrics::promql::pod_pattern;
+use serin::internals::pod_pattern;
 use serin::plan::MetricSource;
 
 use crate::support::{gateway, istio, metric, plan, try_plan};

@@ -4,12 +4,12 @@ use std::io::Write;
 use std::process::Command;
 
 use serde_json::{Value, json};
-use serin::metrics::template;
+use serin::internals::{PodSet, render_query};
 use serin::plan::{MetricSource, Settings};
 use serin::rollout::Request;
 use serin::sim::{Cluster, Healthy, Release, Simulation};
 use serin::time::Timestamp;
-use serin::workload::{PodSet, Ports};
+use serin::workload::Ports;
 
 use crate::support::{documents, gateway, istio, plan, plan_of, provider, try_plan_with};
 
@@ -937,7 +937,7 @@ fn the_examples_template_gives_the_error_rate() {
     let MetricSource::Template { context, .. } = &plan.metrics[0].source else {
         panic!("{plan:?}");
     };
-    let query = template::render(objects[1]["spec"]["query"].as_str().unwrap(), context).unwrap();
+    let query = render_query(objects[1]["spec"]["query"].as_str().unwrap(), context).unwrap();
     let [mixed, clean, failing] = [5.0, 0.0, 100.0].map(Answer::Number);
     let answers = [mixed, clean, failing, Answer::NaN, Answer::Empty];
     let situations = application(CANARY_PODS, &[PRIMARY_POD])

@@ -3,10 +3,10 @@
 use std::time::Duration;
 
 use serde_json::{Value, json};
+use serin::internals::{ScalerSource, scaler_for_primary};
 use serin::object::Object;
 use serin::plan::{HookKind, Plan};
 use serin::router::{self, Routing};
-use serin::workload::autoscaler;
 
 use crate::support::{documents, objects, plan_of, surroundings, weights, yaml};
 
@@ -101,12 +101,12 @@ fn the_primarys_scaled_object_is_the_one_that_flagger_wrote() {
     let plan = plan_of(canary.unwrap()).unwrap();
     let recorded = documents("tests/fixtures/flagger/keda.yaml");
     let metadata = |field| serde_json::from_value(recorded[0]["metadata"][field].clone()).unwrap();
-    let source = autoscaler::Source {
+    let source = ScalerSource {
         labels: &metadata("labels"),
         annotations: &metadata("annotations"),
         spec: &recorded[0]["spec"],
     };
-    let copy = autoscaler::for_primary(&plan, plan.autoscaler.as_ref().unwrap(), &source, None);
+    let copy = scaler_for_primary(&plan, plan.autoscaler.as_ref().unwrap(), &source, None);
     assert_eq!(manifest("keda", copy), recorded[1]);
 }
 

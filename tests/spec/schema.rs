@@ -6,7 +6,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use serin::api::{self, AlertProviderSpec, CanarySpec, CanaryStatus, MetricTemplateSpec};
-use serin::digest;
+use serin::internals::digest_of_json;
 
 use crate::support::{documents, yaml};
 
@@ -114,7 +114,7 @@ fn the_schema_takes_flaggers_status_and_recorded_canaries() {
 fn assert_survives<T: DeserializeOwned + Serialize>(written: &Value) {
     let read = json!(T::deserialize(written).unwrap());
     // The digest leaves out the nulls of unset fields.
-    assert_eq!(digest::of_json(&read), digest::of_json(written), "{read:#}");
+    assert_eq!(digest_of_json(&read), digest_of_json(written), "{read:#}");
 }
 
 #[test]

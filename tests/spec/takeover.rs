@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 use serin::api::{CanaryStatus, TargetKind};
-use serin::rollout::{Inheritance, Live, Memory, Situation, flagger_runs_until};
-use serin::router::{self, Cookies, Routing, Source};
+use serin::internals::{Inheritance, PodSet, Situation, flagger_runs_until};
+use serin::rollout::{Live, Memory};
+use serin::router::{Cookies, Routing, Source};
 use serin::time::Timestamp;
-use serin::workload::{Conventions, PodSet, Revision};
+use serin::workload::{Conventions, Revision};
 
 use crate::support::{documents, plan, plan_of, surroundings, yaml};
 
@@ -60,7 +61,7 @@ fn the_routing_is_read_back_from_every_recorded_route() {
             around.cookies = Cookies::of_flagger(&status);
             around.annotations = serde_json::from_value(canary["metadata"]["annotations"].clone())
                 .unwrap_or_default();
-            let Some(carrier) = router::carrier(&plan, Routing::PRIMARY, &around) else {
+            let Some(carrier) = serin::internals::carrier(&plan, Routing::PRIMARY, &around) else {
                 continue;
             };
             let route = find(&objects, carrier.kind.kind, &carrier.name).unwrap();
@@ -70,7 +71,7 @@ fn the_routing_is_read_back_from_every_recorded_route() {
                     .unwrap_or_default(),
                 spec: route["spec"].clone(),
             };
-            match router::recognize(&plan, &around, &live) {
+            match serin::internals::recognize(&plan, &around, &live) {
                 Some(routing) => assert_eq!(routing, expected, "{case} {file}"),
                 None => unread.push(format!("{case} {file}")),
             }

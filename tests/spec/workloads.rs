@@ -1,7 +1,8 @@
 //! What each kind of target makes of the spec.
 
 use serde_json::json;
-use serin::workload::autoscaler::{Hold, Source, for_primary};
+use serin::internals::{ScalerSource, scaler_for_primary};
+use serin::workload::Hold;
 
 use crate::support::try_plan;
 
@@ -35,12 +36,12 @@ fn only_keda_may_scale_the_primary_to_zero() {
     let plan = with("ScaledObject").unwrap();
     let labels = [("scaledobject.keda.sh/name", "a"), ("team", "web")]
         .map(|(key, value)| (key.into(), value.into()));
-    let source = Source {
+    let source = ScalerSource {
         labels: &labels.into(),
         annotations: &[].into(),
         spec: &json!({ "minReplicaCount": 2 }),
     };
-    let copy = |held| for_primary(&plan, plan.autoscaler.as_ref().unwrap(), &source, held);
+    let copy = |held| scaler_for_primary(&plan, plan.autoscaler.as_ref().unwrap(), &source, held);
     assert_eq!(copy(None).spec["minReplicaCount"], 0);
     assert_eq!(copy(Some(Hold::AtLeast(1))).spec["minReplicaCount"], 1);
     assert_eq!(json!(copy(None).labels), json!({ "team": "web" }));

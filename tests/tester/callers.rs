@@ -1,8 +1,8 @@
 //! Who may reach the tester's routes.
 
 use serin::api::{Phase, WebhookType};
-use serin::hooks::{self, Answer, Credentials, Endpoint, Payload};
-use serin::metrics;
+use serin::internals::{Backend, Credentials, Period, call_hook, query_metric};
+use serin::messages::{Answer, Endpoint, Payload};
 use serin::time::Timestamp;
 
 use super::*;
@@ -152,8 +152,10 @@ async fn the_controllers_own_signature_is_accepted() {
         kind: WebhookType::PreRollout,
         interval: Duration::from_millis(1500),
     };
-    let client = serin::http::Client::new().unwrap();
-    let answer = hooks::call_with(&client, &endpoint, &payload, &credentials).await;
+    let client = serin::internals::Client::new().unwrap();
+    let answer = call_hook(&client, &endpoint, &payload, &credentials)
+        .await
+        .unwrap();
     assert_eq!(answer, Answer::Passed);
 }
 
@@ -165,14 +167,15 @@ async fn no_metric_query_reaches_a_testers_routes() {
     let provider =
         json!({ "type": "web", "address": address, "method": "POST", "jsonPath": "$.a" });
     let template = serde_json::from_value(json!({ "provider": provider, "query": THEIRS }));
-    let backend = metrics::Backend::from_template(&template.unwrap(), None).unwrap();
-    let period = metrics::Period {
+    let backend = Backend::from_template(&template.unwrap(), None).unwrap();
+    let period = Period {
+        lag: backend.ingestion_lag,
         now: Timestamp::now(),
         window: Duration::from_secs(60),
         not_before: None,
     };
-    let client = serin::http::Client::new().unwrap();
-    let reading = metrics::query(&client, &backend, THEIRS, period).await;
+    let client = serin::internals::Client::new().unwrap();
+    let reading = query_metric(&client, &backend, THEIRS, period).await;
     assert_eq!(their_gate(&tester).await, "403 Forbidden");
     let reading = format!("{reading:?}");
     assert!(reading.contains("may not call the tester"), "{reading}");

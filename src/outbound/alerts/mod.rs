@@ -19,13 +19,7 @@ use crate::messages::{Answer, Chat, Message, OwnTrouble, sensitive};
 const TIMEOUT: Duration = Duration::from_secs(5);
 
 impl Chat {
-    /// Posts once, when it is this receiver's turn.
-    pub async fn post(&self, client: &Client, message: &Message) -> Answer {
-        let answer = self.deliver(client, message, None).await;
-        answer.unwrap_or_else(Answer::from)
-    }
-
-    /// The same, with Serin's own trouble apart from the chat's. The alert links to `page`.
+    /// Posts once, when it is this receiver's turn. The alert links to `page`.
     pub(crate) async fn deliver(
         &self,
         client: &Client,

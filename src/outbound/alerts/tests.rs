@@ -28,7 +28,10 @@ async fn posted(kind: &str, message: &Message) -> (String, Value) {
     let server = Server::start([reply(204, "")]).await;
     let address = format!("{}hook/", server.url);
     let chat = chat(json!({ "type": kind, "address": address }), &[]).unwrap();
-    assert_eq!(chat.post(&client(), message).await, Answer::Passed);
+    assert_eq!(
+        chat.deliver(&client(), message, None).await.unwrap(),
+        Answer::Passed
+    );
     let request = server.requests().remove(0);
     assert_eq!(request.header("content-type"), ["application/json"]);
     (request.target, serde_json::from_str(&request.body).unwrap())
@@ -120,7 +123,10 @@ async fn a_refusal_is_told_without_the_url_or_the_token() {
         let chat = chat(spec, &[("address", &address), ("token", "xoxb-1")]).unwrap();
         assert_eq!(format!("{chat:?}"), "Chat { kind: Slack, .. }");
         assert_eq!(
-            chat.post(&client(), &failure("")).await.to_string(),
+            chat.deliver(&client(), &failure(""), None)
+                .await
+                .unwrap()
+                .to_string(),
             expected
         );
         assert_eq!(
@@ -138,7 +144,11 @@ async fn goes_through_the_providers_proxy() {
     );
     let spec =
         json!({ "type": "rocket", "address": origin.url.as_str(), "proxy": proxy.url.as_str() });
-    let answer = chat(spec, &[]).unwrap().post(&client(), &failure("")).await;
+    let answer = chat(spec, &[])
+        .unwrap()
+        .deliver(&client(), &failure(""), None)
+        .await
+        .unwrap();
     assert_eq!(answer, Answer::Passed);
     assert_eq!(proxy.requests()[0].target, origin.url.as_str());
 }

@@ -15,7 +15,7 @@ use crate::time::Timestamp;
 /// On an answer that does not pass, it says that the endpoint could not judge the release.
 pub const UNDECIDED: HeaderName = HeaderName::from_static("x-serin-undecided");
 
-/// Calls a hook, with its retries, within [`Endpoint::longest_call`]. Dropping it ends the call.
+/// Calls a hook, with its retries, within `Endpoint::longest_call`. Dropping it ends the call.
 pub async fn call(
     client: &Client,
     endpoint: &Endpoint,

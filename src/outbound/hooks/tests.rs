@@ -6,7 +6,7 @@ use url::Url;
 
 use super::*;
 use crate::api::{Phase, Reason, WebhookType};
-use crate::compat::hooks::{call, call_with};
+
 use crate::messages::{Answer, Endpoint, OwnTrouble, Payload};
 use crate::outbound::http::test_server::{
     Act, PATIENT, Server, client, closed_port, redirect, reply,
@@ -46,7 +46,11 @@ fn payload() -> Payload {
 
 /// Spawned, as the controller does it.
 async fn ask(endpoint: Endpoint) -> Answer {
-    let task = tokio::spawn(async move { call(&client(), &endpoint, &payload()).await });
+    let task = tokio::spawn(async move {
+        call(&client(), &endpoint, &payload(), &Credentials::default())
+            .await
+            .unwrap()
+    });
     task.await.unwrap()
 }
 
@@ -222,7 +226,7 @@ async fn a_secret_adds_headers_that_go_to_no_other_server_and_are_never_quoted()
         ("notes", ""),
     ];
     let (hook, secret) = (endpoint(&first.url, 0), credentials(&secret).unwrap());
-    let answer = call_with(&client(), &hook, &payload(), &secret).await;
+    let answer = call(&client(), &hook, &payload(), &secret).await.unwrap();
     assert_eq!(
         answer.to_string(),
         "HTTP 403: [hidden] and [hidden] are wrong"

@@ -20,6 +20,7 @@ const NAT64_PREFIX: [u16; 6] = [0x64, 0xff9b, 0, 0, 0, 0];
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Destinations(pub Vec<Allowed>);
 
+/// A network, a host or the hosts under a domain, parsed as an entry of `--allowed-destinations`.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Allowed {
     Network(IpNet),

@@ -12,7 +12,7 @@ use crate::plan::{Hook, HookKind, Metric, Receiver};
 use crate::time::Timestamp;
 
 /// Bounds a query together with the reads of its MetricTemplate and Secret.
-pub const METRIC_CALL_LIMIT: Duration = Duration::from_secs(15);
+pub(crate) const METRIC_CALL_LIMIT: Duration = Duration::from_secs(15);
 
 /// Ties a result to one attempt, step or round. A Canary never uses a number twice.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -29,6 +29,7 @@ impl Scopes {
     }
 }
 
+/// Tells one call from all the Canary's others.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct CallKey(pub(super) Scope, pub(super) Callee);
 
@@ -51,28 +52,38 @@ pub(super) enum Callee {
     Receiver,
 }
 
+/// A call that a decision asks to have started.
 #[derive(Clone, Debug)]
 pub struct Call {
+    /// The key under which its result goes into the [`Ledger`].
     pub key: CallKey,
+    /// What to send.
     pub request: Request,
 }
 
+/// What a call sends.
 #[derive(Clone, Debug)]
 #[expect(
     clippy::large_enum_variant,
     reason = "a request is moved once, and never stored"
 )]
 pub enum Request {
+    /// A webhook's request, or its Job.
     Hook(Hook, Payload),
+    /// A metric's query.
     Metric(Metric),
+    /// A count of both sides' requests.
     Counts(Counting),
     /// Answered like a hook.
     Alert(Receiver, Message),
 }
 
+/// What a call brought back.
 #[derive(Clone, Debug)]
 pub enum CallResult {
+    /// The answer of a hook or a chat.
     Hook(Answer),
+    /// A metric's values.
     Metric(Reading),
     /// The error is why the query failed.
     Counts(Result<Sample, String>),
@@ -90,6 +101,7 @@ pub(super) struct Entry {
 }
 
 impl Ledger {
+    /// Records that a call has begun.
     pub fn start(&mut self, key: CallKey, now: Timestamp) {
         let entry = Entry {
             started: now,
@@ -99,6 +111,7 @@ impl Ledger {
         self.0.insert(key, entry);
     }
 
+    /// Records its result.
     pub fn end(&mut self, key: &CallKey, result: CallResult, now: Timestamp) {
         self.record(key, Ok(result), now);
     }
@@ -121,6 +134,7 @@ impl Ledger {
         }
     }
 
+    /// Forgets every call but those of [`Decision::awaited`](crate::rollout::Decision::awaited).
     pub fn retain(&mut self, awaited: &BTreeSet<CallKey>) {
         self.0.retain(|key, _| awaited.contains(key));
     }

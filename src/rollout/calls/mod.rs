@@ -10,9 +10,8 @@ mod requests;
 use serde::{Deserialize, Serialize};
 
 use self::alerts::Alerts;
-pub use self::ledger::{
-    Call, CallKey, CallResult, Ledger, METRIC_CALL_LIMIT, Request, Scope, Scopes,
-};
+pub(crate) use self::ledger::METRIC_CALL_LIMIT;
+pub use self::ledger::{Call, CallKey, CallResult, Ledger, Request, Scope, Scopes};
 use self::post_rollout::PostRollout;
 pub use self::requests::Calls;
 

@@ -105,7 +105,7 @@ fn images(status: &CanaryStatus, revision: &str) -> Vec<String> {
 }
 
 impl Event {
-    pub fn event_type(&self) -> &'static str {
+    pub(crate) fn event_type(&self) -> &'static str {
         if self.is_warning { "Warning" } else { "Normal" }
     }
 

@@ -23,19 +23,33 @@ const LATENCY: Duration = Duration::from_secs(2);
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub enum Term {
+    /// Waiting for gates to open.
     Gates,
+    /// Waiting for pods to start or stop.
     Pods,
+    /// Waiting for routes to be accepted.
     Route,
+    /// Waiting for the metrics server.
     MetricsBackend,
+    /// Waiting for a metric to have a value.
     NoData,
+    /// The steps' lengths, and the intervals between checks.
     Intervals,
+    /// Hooks and queries that are running.
     Calls,
+    /// Waiting for an earlier rollout to leave the metrics' window.
     Window,
+    /// Letting requests in flight finish.
     Drains,
+    /// The controller's own reads and writes.
     Latency,
+    /// Waiting for a hook to give a verdict.
     UncalledHooks,
+    /// Waiting for enough requests.
     Requests,
+    /// Waiting for the guard's evidence.
     Guard,
+    /// The `rolloutDeadline`, where that is the tighter limit.
     RolloutDeadline,
 }
 
@@ -54,10 +68,12 @@ impl Bound {
         Remaining::from_substage(plan, &Substage::Clearing, 0).bound_from_start(plan)
     }
 
+    /// The whole length.
     pub fn total(&self) -> Duration {
         (self.0.values().copied()).fold(Duration::ZERO, Duration::saturating_add)
     }
 
+    /// Its parts that are not zero.
     pub fn terms(&self) -> impl Iterator<Item = (Term, Duration)> {
         let terms = self.0.iter().map(|(term, time)| (*term, *time));
         terms.filter(|(_, time)| !time.is_zero())

@@ -22,7 +22,7 @@ pub struct StoredStatus<'a> {
 impl RolloutRecord {
     /// Adds what `status` says and this record does not have yet. A stored record lags behind its
     /// running rollout, and a controller may have died before it stored the end.
-    pub fn catch_up(&mut self, status: &CanaryStatus) {
+    pub(crate) fn catch_up(&mut self, status: &CanaryStatus) {
         self.update(StoredStatus {
             status,
             at: status.last_transition_time.unwrap_or_default(),

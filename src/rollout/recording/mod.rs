@@ -89,7 +89,7 @@ fn latest_revision(status: &CanaryStatus) -> Option<Revision> {
 
 impl RolloutRecord {
     /// What `status` alone says of the rollout with this number, if it still lists that.
-    pub fn from_status(status: &CanaryStatus, number: u32) -> Option<Self> {
+    pub(crate) fn from_status(status: &CanaryStatus, number: u32) -> Option<Self> {
         let mut record = Self {
             source: RecordSource::Status,
             ..Self::begun(status, number)?
@@ -118,7 +118,7 @@ impl RolloutRecord {
     }
 
     /// Numbers begin again after a restore, so the start must agree too.
-    pub fn is_same_rollout(&self, other: &Self) -> bool {
+    pub(crate) fn is_same_rollout(&self, other: &Self) -> bool {
         (self.number, self.start) == (other.number, other.start)
     }
 }

@@ -55,9 +55,8 @@ pub fn of(cx: &Context, workloads: &Workloads, role: Role) -> Vec<Problem> {
         return earlier.to_vec();
     }
     let diagnosis = diagnosis(cx, workloads, role);
-    let problems = diagnosis.map(|found| {
-        found.advised_problems(earlier, |trouble| advice(cx, workloads, role, trouble))
-    });
+    let problems = diagnosis
+        .map(|found| found.problems(earlier, |trouble| advice(cx, workloads, role, trouble)));
     problems.unwrap_or_default()
 }
 

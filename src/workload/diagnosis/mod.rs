@@ -20,9 +20,9 @@ const MAX_PROBLEMS: usize = 5;
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Diagnosis {
     /// Each with the number of pods that have it.
-    pub troubles: Vec<(Arc<Trouble>, u32)>,
+    pub(crate) troubles: Vec<(Arc<Trouble>, u32)>,
     /// By when its terminating pods, of any template, should have freed their room.
-    pub vacating_until: Option<Timestamp>,
+    pub(crate) vacating_until: Option<Timestamp>,
     /// A pod was ready and no longer is, through no eviction and no loss of its node.
     pub has_turned_unready: bool,
 }
@@ -30,10 +30,13 @@ pub struct Diagnosis {
 /// One of a workload's pods, for renewing them.
 #[derive(Clone, Debug, PartialEq)]
 pub struct PodAge {
+    /// The pod's name.
     pub name: String,
+    /// Its uid.
     pub uid: String,
     /// By the API server's clock.
     pub created: Timestamp,
+    /// Whether it is ready.
     pub ready: bool,
 }
 
@@ -46,18 +49,7 @@ pub(crate) struct Advice {
 impl Diagnosis {
     /// Groups the troubles by reason, container and exit code. Pods word one cause differently, so
     /// a group keeps its `earlier` message while any pod still says that.
-    pub fn problems(
-        &self,
-        earlier: &[Problem],
-        message: impl Fn(&Trouble) -> String,
-    ) -> Vec<Problem> {
-        self.advised_problems(earlier, |trouble| Advice {
-            message: message(trouble),
-            force_helps: false,
-        })
-    }
-
-    pub(crate) fn advised_problems(
+    pub(crate) fn problems(
         &self,
         earlier: &[Problem],
         advise: impl Fn(&Trouble) -> Advice,
@@ -90,7 +82,7 @@ impl Diagnosis {
     }
 
     /// How many pods would fit if others made room, and what they are short of.
-    pub fn shortage(&self) -> Option<(u32, &Shortage)> {
+    pub(crate) fn shortage(&self) -> Option<(u32, &Shortage)> {
         let short = (self.troubles.iter())
             .filter_map(|(trouble, pods)| Some((*pods, trouble.shortage.as_ref()?)));
         short.reduce(|(sum, shortage), (pods, _)| (sum.saturating_add(pods), shortage))

@@ -128,7 +128,7 @@ enum ProbeKind {
 }
 
 impl Warnings {
-    pub const REASONS: [&str; 3] = ["Unhealthy", "FailedMount", "FailedAttachVolume"];
+    pub(crate) const REASONS: [&str; 3] = ["Unhealthy", "FailedMount", "FailedAttachVolume"];
 
     /// Takes an Event with one of [`Self::REASONS`]. `field_path` is like `spec.containers{app}`.
     pub fn add(&mut self, field_path: &str, message: &str, count: u32) {
@@ -156,7 +156,7 @@ impl Warnings {
     }
 
     /// For a pod that has become ready. Only a liveness probe can still explain its next end.
-    pub fn outlive(&mut self) {
+    pub(crate) fn outlive(&mut self) {
         self.mount = None;
         (self.probes).retain(|(_, kind), _| *kind == ProbeKind::Liveness);
     }
@@ -187,7 +187,7 @@ impl Pod {
             .any(|run| run.started_at.is_some() && since > run.started_at)
     }
 
-    pub fn troubles(&self, warnings: &Warnings) -> Vec<Trouble> {
+    pub(crate) fn troubles(&self, warnings: &Warnings) -> Vec<Trouble> {
         let scheduling = self.condition("PodScheduled");
         if let Some(refusal) = scheduling.filter(|found| found.reason == "Unschedulable") {
             return vec![Trouble::unschedulable(&refusal.message, &self.requests())];

@@ -20,7 +20,7 @@ pub enum Shortage {
 impl Shortage {
     /// Whether it helps to stop a pod that asks for the resources in `held`. One that the template
     /// in need has not `asked` for is a default of the namespace, which every pod gets.
-    pub fn is_eased_by(&self, held: &BTreeSet<String>, asked: &BTreeSet<String>) -> bool {
+    pub(crate) fn is_eased_by(&self, held: &BTreeSet<String>, asked: &BTreeSet<String>) -> bool {
         match self {
             Self::Resources(short) => {
                 (short.iter()).any(|name| held.contains(name) || !asked.contains(name))
@@ -52,7 +52,7 @@ impl Shortage {
 
 impl Trouble {
     /// `requests` lists what the pod asks for.
-    pub fn unschedulable(said: &str, requests: &str) -> Self {
+    pub(crate) fn unschedulable(said: &str, requests: &str) -> Self {
         let (verdict, preemption) = said.split_once("preemption:").unwrap_or((said, ""));
         let verdict = verdict
             .split(". ")

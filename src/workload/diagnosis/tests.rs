@@ -160,8 +160,14 @@ fn a_thousand_wordings_are_one_short_problem_that_keeps_its_message() {
         ..Diagnosis::default()
     };
     let finding = |trouble: &Trouble| trouble.finding.clone();
-    let first = crashes(999..1000).problems(&[], finding);
-    let all = crashes(0..1000).problems(&first, finding);
+    let first = crashes(999..1000).problems(&[], |it| Advice {
+        message: finding(it),
+        force_helps: false,
+    });
+    let all = crashes(0..1000).problems(&first, |it| Advice {
+        message: finding(it),
+        force_helps: false,
+    });
     assert_eq!(
         (all.len(), all[0].pods, &all[0].message),
         (1, 1000, &first[0].message)

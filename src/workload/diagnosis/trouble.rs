@@ -13,25 +13,27 @@ const LASTING_EXITS: u32 = 3;
 /// One problem of one pod.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Trouble {
-    pub reason: Reason,
-    pub container: Option<String>,
-    pub exit_code: Option<i32>,
+    pub(crate) reason: Reason,
+    pub(crate) container: Option<String>,
+    pub(crate) exit_code: Option<i32>,
     /// A sentence that is safe to show.
-    pub finding: String,
+    pub(crate) finding: String,
     /// What the pod or Kubernetes said of it. The finding lacks this until it has been cleaned.
-    pub said: Option<Untrusted>,
+    pub(crate) said: Option<Untrusted>,
     /// Waiting will not mend it.
-    pub is_lasting: bool,
+    pub(crate) is_lasting: bool,
     /// Its container failed while the pod was ready.
-    pub was_ready: bool,
+    pub(crate) was_ready: bool,
     /// Set if the pod would fit where other pods made room.
-    pub shortage: Option<Shortage>,
+    pub(crate) shortage: Option<Shortage>,
 }
 
 /// How a container last ended.
 #[derive(Clone, Copy)]
 pub struct Exit<'a> {
+    /// The container's name.
     pub container: &'a str,
+    /// Its exit code.
     pub code: i32,
     /// Its termination message.
     pub message: &'a str,
@@ -91,6 +93,7 @@ impl Trouble {
         }
     }
 
+    /// The problem of a container that keeps ending.
     pub fn crash(exit: Exit) -> Self {
         let what = format!("exited with code {}", exit.code);
         Self::of_exit(Reason::CrashLoop, exit, &what, exit.message)
@@ -101,7 +104,7 @@ impl Trouble {
         Self::of_exit(Reason::InitContainerFailed, exit, &what, exit.message)
     }
 
-    pub fn out_of_memory(exit: Exit, limit: Option<&str>) -> Self {
+    pub(crate) fn out_of_memory(exit: Exit, limit: Option<&str>) -> Self {
         let what = match limit {
             Some(limit) => format!("was killed at its memory limit of {}", excerpt(limit, 20)),
             None => "was killed because its node ran out of memory".into(),
@@ -114,7 +117,7 @@ impl Trouble {
         Self::of_exit(Reason::ProbeFailing, exit, what, said)
     }
 
-    pub fn failing_probe(container: &str, said: &str) -> Self {
+    pub(crate) fn failing_probe(container: &str, said: &str) -> Self {
         Self::of_container(Reason::ProbeFailing, container, "fails a probe", said)
     }
 
@@ -123,7 +126,7 @@ impl Trouble {
     }
 
     /// From the reason and message with which the kubelet holds a container back.
-    pub fn held_back(container: &str, reason: &str, said: &str) -> Option<Self> {
+    pub(crate) fn held_back(container: &str, reason: &str, said: &str) -> Option<Self> {
         let (reason, what, said) = match reason {
             "InvalidImageName" => (Reason::InvalidImageName, "has an invalid image name", said),
             "ErrImagePull" | "ImagePullBackOff" | "ErrImageNeverPull" | "RegistryUnavailable" => (
@@ -154,7 +157,7 @@ impl Trouble {
     }
 
     /// From the error with which the API server refuses to create a pod.
-    pub fn refusal(said: &str) -> Self {
+    pub(crate) fn refusal(said: &str) -> Self {
         // What comes before is the name that the pod would have had.
         let said = said
             .split_once("is forbidden: ")
@@ -173,7 +176,7 @@ impl Trouble {
         (self.reason, self.container.as_deref(), self.exit_code)
     }
 
-    pub fn remedy(&self) -> &'static str {
+    pub(crate) fn remedy(&self) -> &'static str {
         match self.reason {
             Reason::InvalidImageName => "Correct the image's name.",
             Reason::ImagePullFailed => {

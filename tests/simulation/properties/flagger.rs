@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use serin::api::{CanaryStatus, Phase};
+use serin::internals::Inheritance;
 use serin::plan::Plan;
-use serin::rollout::{Inheritance, Live, Observed};
+use serin::rollout::{Live, Observed};
 use serin::router::Routing;
 use serin::sim::{Release, Simulation};
 

@@ -2,12 +2,12 @@
 
 use serde_json::json;
 use serin::api::{CanaryStatus, Command, Outcome, Phase, Reason, Verb};
-use serin::cli::verdict::{Awaited, Fate};
-use serin::cli::view::{self, Invocation, Style};
+use serin::internals::view::{self, Invocation, Style};
+use serin::internals::view::{Awaited, Fate};
+use serin::internals::{Selector, Snapshot};
 use serin::plan::HookKind;
 use serin::rollout::Request;
 use serin::sim::Release;
-use serin::workload::{Selector, Snapshot};
 
 use crate::screens::stored;
 use crate::story::{Story, V1, V2, V3, hook, secs};

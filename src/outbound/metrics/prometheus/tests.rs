@@ -3,8 +3,8 @@ use std::collections::BTreeMap;
 use serde_json::{Value, json};
 
 use super::*;
-use crate::compat::metrics::prometheus::query;
 use crate::messages::Reading;
+use crate::outbound::http::Client;
 use crate::outbound::http::test_server::{
     Act, Request, Server, client, client_for, closed_port, redirect, reply,
 };
@@ -258,4 +258,8 @@ fn a_broken_template_names_its_field() {
         let expected = format!("spec.provider.secretRef: Secret login {expected}");
         assert!(problem.starts_with(&expected), "{problem}");
     }
+}
+
+async fn query(client: &Client, backend: &Backend, query: &str) -> Reading {
+    crate::outbound::metrics::reading(super::query(client, backend, query).await).unwrap()
 }

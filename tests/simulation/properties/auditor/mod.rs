@@ -6,8 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serin::api::{CanaryStatus, OnNoData, OnUnschedulable, Phase, Reason, Verb};
-use serin::hooks::Answer;
-use serin::metrics::Reading;
+use serin::messages::Answer;
+use serin::messages::Reading;
 use serin::plan::{HookKind, Plan};
 use serin::rollout::{CallResult, Request};
 use serin::sim::{Cluster, Deployment, Release, Sample, Simulation, Turn};
