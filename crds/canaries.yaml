@@ -2051,6 +2051,19 @@ spec:
                     description: How many of the steps it has reached.
                     minimum: 0.0
                     type: integer
+                  stepId:
+                    description: The identity of the step under analysis, which gates and records name too.
+                    properties:
+                      iteration:
+                        description: Counts the steps that no weight tells apart, from 1. It is 0 for all others.
+                        minimum: 0.0
+                        type: integer
+                      weight:
+                        description: The percentage of traffic that the step asks for.
+                        maximum: 255.0
+                        minimum: 0.0
+                        type: integer
+                    type: object
                   steps:
                     description: >-
                       The weights of its analysis. Empty if that is skipped. Iterations and mirroring
@@ -2145,6 +2158,8 @@ spec:
                 - since
                 type: object
                 x-kubernetes-map-type: atomic
+            required:
+            - state
             type: object
         required:
         - spec

@@ -66,6 +66,8 @@ pub struct RolloutStatus {
     pub requests: Option<CanaryRequests>,
     /// How many of the steps it has reached.
     pub step: u32,
+    /// The identity of the step under analysis, which gates and records name too.
+    pub step_id: Option<StepId>,
     /// The failed checks that roll it back.
     pub threshold: u32,
     /// When the present interval or drain ends.

@@ -1,33 +1,61 @@
 //! Where a rollout stands, in the pieces that the terminal and the dashboard both show.
 
 use std::cmp::Ordering;
+use std::iter::once;
 use std::time::Duration;
 
 use super::style::count;
 use crate::api::{
     CanaryRequests, CanaryStatus, GateStatus, Phase, Problem, Reason, RolloutStatus, SideStatus,
+    StepKind, StepRecord,
 };
 use crate::time::Timestamp;
 
-/// The start, each step and the promotion. The ordering compares each with the present one.
-pub fn stations(status: &CanaryStatus, rollout: &RolloutStatus) -> Vec<(String, Ordering)> {
-    let weights = (rollout.steps.iter()).map(|weight| match (weight, rollout.iterations) {
-        (0, Some(all)) => format!("iteration {} of {all}", status.iterations.min(all.into())),
-        (0, None) => "mirror".into(),
-        _ => format!("{weight}%"),
+/// One entry in the row of a running rollout's steps. All steps of one weight share an entry.
+pub struct TimelineEntry {
+    pub name: String,
+    /// How it compares with the present entry.
+    pub position: Ordering,
+    kind: StepKind,
+    weight: u8,
+}
+
+impl TimelineEntry {
+    pub fn includes(&self, step: &StepRecord) -> bool {
+        (step.kind, step.weight) == (self.kind, self.weight)
+    }
+}
+
+/// The start, each weight and the promotion.
+pub fn timeline(status: &CanaryStatus, rollout: &RolloutStatus) -> Vec<TimelineEntry> {
+    let analysis = rollout.steps.iter().map(|&weight| {
+        let name = match (weight, rollout.iterations) {
+            (0, Some(all)) => format!("iteration {} of {all}", status.iterations.min(all.into())),
+            (0, None) => "mirror".into(),
+            _ => format!("{weight}%"),
+        };
+        (name, StepKind::Analysis, weight)
     });
     let last = rollout.steps.len() + 1;
     let present = match status.phase {
         Some(Phase::Promoting | Phase::Finalising) => last,
         _ => (rollout.step as usize).min(last),
     };
-    let names = ["start".into()]
-        .into_iter()
-        .chain(weights)
-        .chain(["promote".into()]);
-    names
+    let entry = |(index, (name, kind, weight)): (usize, _)| TimelineEntry {
+        name,
+        position: index.cmp(&present),
+        kind,
+        weight,
+    };
+    let (start, end) = (
+        ("start".into(), StepKind::Start, 0),
+        ("promote".into(), StepKind::Promotion, 0),
+    );
+    once(start)
+        .chain(analysis)
+        .chain([end])
         .enumerate()
-        .map(|(index, name)| (name, index.cmp(&present)))
+        .map(entry)
         .collect()
 }
 

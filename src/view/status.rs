@@ -132,13 +132,13 @@ impl Screen<'_> {
         let Some(rollout) = &self.status.rollout else {
             return String::new();
         };
-        let step = |(name, position)| match position {
+        let step = |position::TimelineEntry { name, position, .. }| match position {
             Ordering::Less => self.style.paint(Tone::Good, format!("✓ {name}")),
             Ordering::Equal => self.style.paint(Tone::Active, format!("▶ {name}")),
             Ordering::Greater => self.style.paint(Tone::Faint, format!("· {name}")),
         };
-        let stations = position::stations(self.status, rollout);
-        let chain: Vec<_> = stations.into_iter().map(step).collect();
+        let timeline = position::timeline(self.status, rollout);
+        let chain: Vec<_> = timeline.into_iter().map(step).collect();
         let chain = chain.join("  ");
         if display_width(&chain) <= self.beside_label().width {
             return self.row("Steps", [chain]);

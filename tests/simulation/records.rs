@@ -276,3 +276,20 @@ fn hours_at_a_gate_stay_within_the_limit_and_keep_their_span() {
     let report = view::report(&stored(&story), kept);
     assert!(report.contains("check values were left out"), "{report}");
 }
+
+#[test]
+fn a_step_that_an_edit_takes_off_the_list_keeps_its_identity() {
+    let mut story = Story::initialized(json!({}));
+    story.push(V2);
+    story.run_to_weight(20);
+    story.edit(&json!({ "analysis": { "stepWeights": [10, 30] } }));
+    story.run_for(secs(1));
+    let id = story.status().rollout.as_ref().unwrap().step_id;
+    assert_eq!(id.map(|id| id.weight), Some(20));
+    story.ends(Phase::Succeeded, Reason::Promoted, V2);
+    let steps = story.sim.records()[0].steps.iter();
+    assert_eq!(
+        steps.map(|step| step.weight).collect::<Vec<_>>(),
+        [0, 20, 30, 0]
+    );
+}

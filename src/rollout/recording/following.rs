@@ -3,7 +3,7 @@
 use crate::api::{
     CanaryStatus, Check, CheckSeries, CheckValue, GateAnswer, GateOutcome, GateRecord, Phase,
     PodSide, ProblemRecord, Reason, ReasonKind, RecordSource, RecordedEvent, RolloutEnd,
-    RolloutRecord, RolloutStatus, StepKind, StepRecord, Verb,
+    RolloutRecord, RolloutStatus, StepId, StepKind, StepRecord, Verb,
 };
 use crate::rollout::Event;
 use crate::time::Timestamp;
@@ -230,20 +230,25 @@ fn step_of(
     rollout: &RolloutStatus,
     is_first: bool,
 ) -> StepRecord {
-    let reached = (rollout.step as usize).checked_sub(1);
-    let (kind, weight) = match reached.and_then(|index| rollout.steps.get(index)) {
+    // A status that 0.1 stored has no id.
+    let id = rollout.step_id.or_else(|| {
+        Some(StepId {
+            weight: *rollout.steps.get((rollout.step as usize).checked_sub(1)?)?,
+            iteration: u32::try_from(status.iterations).unwrap_or(0),
+        })
+    });
+    let (kind, id) = match id {
         _ if matches!(status.phase, Some(Phase::Promoting | Phase::Finalising)) => {
-            (StepKind::Promotion, 0)
+            (StepKind::Promotion, StepId::START)
         }
-        Some(weight) => (StepKind::Analysis, *weight),
-        None => (StepKind::Start, 0),
+        Some(id) => (StepKind::Analysis, id),
+        None => (StepKind::Start, StepId::START),
     };
-    let iteration = u32::try_from(status.iterations).ok();
     let counts = |iteration: &u32| (1..=rollout.iterations.unwrap_or(0)).contains(iteration);
     StepRecord {
         kind,
-        weight,
-        iteration: iteration.filter(|it| kind == StepKind::Analysis && counts(it)),
+        weight: id.weight,
+        iteration: Some(id.iteration).filter(counts),
         start: match kind {
             // An edit of the spec can send a rollout back to its start.
             StepKind::Start if is_first => rollout.start,

@@ -50,10 +50,11 @@ pub fn status(cx: &Context, state: &State, rollout: &Rollout) -> RolloutStatus {
         Mode::Undo => (Vec::new(), 0),
     };
     steps.dedup();
-    let reached = match &rollout.substage {
-        Substage::HandingOver | Substage::Promoting { .. } | Substage::Finalising => Some(u8::MAX),
-        Substage::Analysing(analysis) if analysis.id != StepId::START => Some(analysis.id.weight),
-        _ => None,
+    let step_id = Some(rollout.substage.step_id()).filter(|id| *id != StepId::START);
+    let reached = if rollout.substage.has_passed_analysis() {
+        Some(u8::MAX)
+    } else {
+        step_id.map(|id| id.weight)
     };
     let pauses = [Pause::Interval, Pause::Drain].into_iter();
     let ends = pauses.filter_map(|pause| cx.clocks.pause(pause)?.deadline());
@@ -67,6 +68,7 @@ pub fn status(cx: &Context, state: &State, rollout: &Rollout) -> RolloutStatus {
             .map(|step| u32::from(Some(*step) <= reached))
             .sum(),
         steps,
+        step_id,
         iterations: (iterations > 0 && !cx.plan.skip_analysis).then_some(iterations),
         requests: match state.traffic.in_effect() {
             Routing::Matched { .. } => Some(CanaryRequests::Matching),

@@ -6,7 +6,7 @@ use super::chart::Chart;
 use super::{Badge, Look};
 use crate::api::{
     CanaryStatus, CheckOutcome, GuardFinding, GuardStatus, Outcome, RolloutRecord, Served,
-    StepKind, StepRecord,
+    StepRecord,
 };
 use crate::text::grouped;
 use crate::time::Timestamp;
@@ -132,18 +132,18 @@ fn steps_of_running(
     status: &CanaryStatus,
     now: Timestamp,
 ) -> Vec<TimelineItem> {
-    let stations = status
+    let timeline = status
         .rollout
         .iter()
-        .flat_map(|rollout| position::stations(status, rollout));
-    let step = |(name, position): (String, Ordering)| {
-        let is_this = |step: &&StepRecord| match step.kind {
-            StepKind::Promotion => name == "promote",
-            _ if step.iteration.is_some() => name.starts_with("iteration"),
-            _ => name == step_name(step),
-        };
-        let took = took(&Vec::from_iter(record.steps.iter().filter(is_this)), now);
-        let (look, note) = match position {
+        .flat_map(|rollout| position::timeline(status, rollout));
+    let step = |entry: position::TimelineEntry| {
+        let recorded: Vec<_> = record
+            .steps
+            .iter()
+            .filter(|step| entry.includes(step))
+            .collect();
+        let took = took(&recorded, now);
+        let (look, note) = match entry.position {
             Ordering::Less => (
                 Look::Good,
                 took.map_or("done".into(), |took| format!("took {took}")),
@@ -155,13 +155,13 @@ fn steps_of_running(
             Ordering::Greater => (Look::Idle, "to come".into()),
         };
         TimelineItem {
-            name,
+            name: entry.name,
             look,
-            is_present: position.is_eq(),
+            is_present: entry.position.is_eq(),
             note,
         }
     };
-    stations.map(step).collect()
+    timeline.map(step).collect()
 }
 
 fn steps_of_past(record: &RolloutRecord) -> Vec<TimelineItem> {
