@@ -92,9 +92,10 @@ pub fn safe_as_yaml(value: &Value) -> String {
 fn escaping(value: &Value, must_escape: fn(char) -> bool) -> String {
     let mut text = String::new();
     for c in value.to_string().chars() {
-        match must_escape(c) {
-            true => text += &format!("\\u{:04x}", u32::from(c)),
-            false => text.push(c),
+        if must_escape(c) {
+            text += &format!("\\u{:04x}", u32::from(c))
+        } else {
+            text.push(c)
         }
     }
     text

@@ -44,9 +44,10 @@ pub(crate) fn with_causes(error: &dyn std::error::Error) -> String {
     causes
         .map(ToString::to_string)
         .fold(error.to_string(), |text, cause| {
-            match text.contains(&cause) {
-                true => text,
-                false => format!("{text}: {cause}"),
+            if text.contains(&cause) {
+                text
+            } else {
+                format!("{text}: {cause}")
             }
         })
 }

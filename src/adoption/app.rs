@@ -68,7 +68,7 @@ impl App {
             primary_selector: selector.of_primary().labels(),
             canary_selector: selector.labels(),
             annotations: self.annotations.clone(),
-            source: (self.source.clone()).map(
+            source: self.source.clone().map(
                 |Object {
                      labels,
                      annotations,
@@ -131,9 +131,10 @@ impl App {
 
     /// Each Service and route as it is, if it exists, and as it is once the Canary is initialized.
     pub fn changes(&self, plan: &Plan) -> Vec<(Option<&Object>, Object)> {
-        let primary = match plan.sides().is_in_place() {
-            true => self.target.clone(),
-            false => self.target.as_primary(),
+        let primary = if plan.sides().is_in_place() {
+            self.target.clone()
+        } else {
+            self.target.as_primary()
         };
         let services = Self::roles(plan).map(|role| {
             let pods = if role == Role::Canary {

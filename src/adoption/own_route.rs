@@ -9,9 +9,10 @@ use crate::workload::OWNER_LABEL;
 
 /// The route as its user has it, whether Serin has split it or, under an earlier spec, taken it over.
 pub fn users_route(plan: &Plan, live: Object) -> Object {
-    match is_recorded(&live.annotations) {
-        true => give_back(&live),
-        false => own_routes::whole(plan, live),
+    if is_recorded(&live.annotations) {
+        give_back(&live)
+    } else {
+        own_routes::whole(plan, live)
     }
 }
 

@@ -93,12 +93,11 @@ impl Proposal {
         let duration = json!({ "name": "request-duration", "thresholdRange": { "max": 500 } });
         let grpc_status = add(json!({ "metrics": [duration] }));
         let is_blind = bare.serves_grpc() && grpc_status != Some(GrpcStatus::Known);
-        let has_errors = match is_blind {
-            true => {
-                !bare.sides().is_in_place()
-                    && add(json!({ "metrics": null, "counters": grpc_counters(&bare) })).is_some()
-            }
-            false => add(json!({ "metrics": [rate, duration] })).is_some(),
+        let has_errors = if is_blind {
+            !bare.sides().is_in_place()
+                && add(json!({ "metrics": null, "counters": grpc_counters(&bare) })).is_some()
+        } else {
+            add(json!({ "metrics": [rate, duration] })).is_some()
         };
         let is_counted = add(json!({ "minRequests": MIN_REQUESTS })).is_some();
         let is_guarded = has_errors && add(json!({ "guard": {} })).is_some();
@@ -300,7 +299,9 @@ impl Setting<'_> {
     pub fn propose(&self) -> Result<Proposal, String> {
         let (resource, name) = (Kind::from(self.kind), self.target.name_any());
         let apex = self.apex();
-        let way = (apex.as_ref().and_then(|apex| self.way_to(&apex.name)))
+        let way = apex
+            .as_ref()
+            .and_then(|apex| self.way_to(&apex.name))
             .unwrap_or_else(|| self.way_without_route());
         if apex.is_none() && way.provider == Provider::Kubernetes {
             return Err(format!(

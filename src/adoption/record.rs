@@ -49,11 +49,10 @@ pub fn take_over(live: &Object, wanted: &Object) -> Object {
         ..Record::default()
     };
     let fields = |spec: &Value| {
-        Vec::from_iter(
-            spec.as_object()
-                .into_iter()
-                .flat_map(|it| it.keys().cloned()),
-        )
+        spec.as_object()
+            .into_iter()
+            .flat_map(|it| it.keys().cloned())
+            .collect::<Vec<_>>()
     };
     let mut replaced = fields(&wanted.spec);
     if live.kind != Kind::SERVICE {
@@ -69,7 +68,9 @@ pub fn take_over(live: &Object, wanted: &Object) -> Object {
             _ => drop(record.spec.insert(field.clone(), found[&field].clone())),
         }
     }
-    (object.annotations).insert(FOUND_ANNOTATION.into(), json!(record).to_string());
+    object
+        .annotations
+        .insert(FOUND_ANNOTATION.into(), json!(record).to_string());
     object
 }
 
@@ -81,7 +82,9 @@ pub fn give_back(live: &Object) -> Object {
     let Some(record) = record.and_then(|text| serde_json::from_str::<Record>(&text).ok()) else {
         if was_written {
             object.labels.remove(OWNER_LABEL);
-            (object.annotations).retain(|key, _| GITOPS_OPT_OUT.iter().all(|(own, _)| own != key));
+            object
+                .annotations
+                .retain(|key, _| GITOPS_OPT_OUT.iter().all(|(own, _)| own != key));
         }
         return object;
     };

@@ -37,7 +37,12 @@ pub fn loss(live: &Object, plan: &Plan, surroundings: &Surroundings) -> Option<L
     let lost = lost
         .first()
         .filter(|_| lost.iter().all(|parts| !parts.is_empty()))?;
-    let mut named = Vec::from_iter(lost.iter().take(MOST_NAMED).cloned()).join(", ");
+    let mut named = lost
+        .iter()
+        .take(MOST_NAMED)
+        .cloned()
+        .collect::<Vec<_>>()
+        .join(", ");
     if lost.len() > MOST_NAMED {
         named += &format!(" and {} more", lost.len() - MOST_NAMED);
     }

@@ -175,17 +175,16 @@ impl Selecting {
         };
         let own = LabelSelector::deserialize(own).map(|own| Choice(vec![(namespace.clone(), own)]));
         let peers = (kind == NETWORK_POLICY).then(|| peers(spec, &namespace));
-        let choices = Vec::from_iter(
-            own.into_iter()
-                .chain(peers.into_iter().flatten())
-                .take(MAX_CHOICES),
-        );
-        let topics = Vec::from_iter(
-            choices
-                .iter()
-                .flat_map(|choice| choice.topics(conventions))
-                .take(4 * MAX_CHOICES),
-        );
+        let choices: Vec<_> = own
+            .into_iter()
+            .chain(peers.into_iter().flatten())
+            .take(MAX_CHOICES)
+            .collect();
+        let topics: Vec<_> = choices
+            .iter()
+            .flat_map(|choice| choice.topics(conventions))
+            .take(4 * MAX_CHOICES)
+            .collect();
         let purpose = match kind {
             // Clients call it by name, so no other can stand in for it.
             Kind::SERVICE => name.clone(),

@@ -73,7 +73,9 @@ impl PortChanges {
             let filled = FILLED_IN
                 .iter()
                 .filter(|field| own[**field] != port[**field]);
-            (changes.filled).extend(filled.map(|field| (identity(port), (*field).into())));
+            changes
+                .filled
+                .extend(filled.map(|field| (identity(port), (*field).into())));
         }
         changes
     }
@@ -126,7 +128,11 @@ fn merged_ports(found: &Value, wanted: &Value, pods: &Workload) -> Vec<Value> {
 
 /// The first `own` ports are the user's, and keep the names that they have.
 fn name_apart(ports: &mut [Value], own: usize, wanted: &Value) {
-    let mut taken = Vec::from_iter(ports.iter().take(own).map(|port| port["name"].clone()));
+    let mut taken: Vec<_> = ports
+        .iter()
+        .take(own)
+        .map(|port| port["name"].clone())
+        .collect();
     for (index, port) in ports.iter_mut().enumerate() {
         if index < own && json::is_set(&port["name"]) {
             continue;
@@ -155,7 +161,7 @@ pub fn keep(wanted: &mut Object, live: &Object, pods: &Workload) {
 /// Gives one side's Service every port of the user's `apex`, so that a route can use any of them.
 pub fn share_ports(side: &mut Object, apex: &Object, plan: &Plan, pods: &Workload) {
     let mut ports = merged_ports(&give_back(apex).spec, &side.spec, pods);
-    let names = Vec::from_iter(ports.iter().map(|port| port["name"].clone()));
+    let names: Vec<_> = ports.iter().map(|port| port["name"].clone()).collect();
     for port in &mut ports {
         json::set(port, "nodePort", Value::Null);
         let Some(planned) = same_port(&side.spec, port) else {

@@ -68,7 +68,10 @@ pub struct Command {
 impl Command {
     /// For the revision, attempt and gate that `status` shows.
     pub fn next(action: Verb, status: &CanaryStatus) -> Self {
-        let gate = (status.rollout.as_ref()).and_then(|rollout| rollout.gate.as_ref());
+        let gate = status
+            .rollout
+            .as_ref()
+            .and_then(|rollout| rollout.gate.as_ref());
         Self {
             action,
             serial: status.last_command_serial.unwrap_or(0).saturating_add(1),

@@ -124,7 +124,10 @@ fn tidy(schema: &mut JSONSchemaProps) {
 /// Only the controller writes status. Without this, the API server would list an owner for each of
 /// its inner fields, which makes a Canary larger and slows every write and list.
 fn own_status_in_whole_parts(schema: &mut JSONSchemaProps) {
-    let status = (schema.properties.as_mut()).and_then(|fields| fields.get_mut("status"));
+    let status = schema
+        .properties
+        .as_mut()
+        .and_then(|fields| fields.get_mut("status"));
     let parts = status.and_then(|status| status.properties.as_mut());
     for part in parts.into_iter().flat_map(|parts| parts.values_mut()) {
         if part.type_.as_deref() == Some("object") {

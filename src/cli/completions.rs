@@ -32,7 +32,8 @@ pub fn for_kubectl(mut root: Command) -> anyhow::Result<Exit> {
         names.map(String::from).collect()
     };
     offers.retain(|offer| offer.starts_with(&typed));
-    let takes_files = (command.get_positionals())
+    let takes_files = command
+        .get_positionals()
         .any(|argument| argument.get_value_hint() == clap::ValueHint::AnyPath);
     offers.push(
         if takes_files {

@@ -65,7 +65,9 @@ impl Connection {
             (Some(path), context) => {
                 from_file("--kubeconfig", path.as_ref(), context.clone()).await
             }
-            (None, Some(context)) => (Config::from_kubeconfig(&options).await.map_err(flat))
+            (None, Some(context)) => Config::from_kubeconfig(&options)
+                .await
+                .map_err(flat)
                 .with_context(|| format!("cannot use --context {context}")),
             (None, None) => Config::infer().await.map_err(|error| {
                 let cause = std::error::Error::source(&error).map(ToString::to_string);
@@ -130,9 +132,10 @@ fn flat(error: KubeconfigError) -> anyhow::Error {
 }
 
 pub fn namespace(text: &str) -> Result<String, &'static str> {
-    match text.is_empty() || is_name(text) {
-        true => Ok(text.into()),
-        false => Err("a namespace has only lower-case letters, digits and '-'"),
+    if text.is_empty() || is_name(text) {
+        Ok(text.into())
+    } else {
+        Err("a namespace has only lower-case letters, digits and '-'")
     }
 }
 
@@ -143,8 +146,9 @@ pub fn canary_name(text: &str) -> Result<String, &'static str> {
         Some(_) => return Err("give the Canary's name alone, and its namespace with -n"),
         None => text,
     };
-    match is_name(name) {
-        true => Ok(name.into()),
-        false => Err("a name has only lower-case letters, digits, '-' and '.'"),
+    if is_name(name) {
+        Ok(name.into())
+    } else {
+        Err("a name has only lower-case letters, digits, '-' and '.'")
     }
 }

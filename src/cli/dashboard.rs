@@ -107,11 +107,15 @@ impl Dashboard {
             LogLevel::Error
         };
         server::prepare(self.log_level.unwrap_or(usual_level), &[]);
-        let addresses: &[IpAddr] = match is_shared {
-            true => &[Ipv6Addr::UNSPECIFIED.into(), Ipv4Addr::UNSPECIFIED.into()],
-            false => &[Ipv4Addr::LOCALHOST.into()],
+        let addresses: &[IpAddr] = if is_shared {
+            &[Ipv6Addr::UNSPECIFIED.into(), Ipv4Addr::UNSPECIFIED.into()]
+        } else {
+            &[Ipv4Addr::LOCALHOST.into()]
         };
-        let addresses = Vec::from_iter(addresses.iter().map(|ip| SocketAddr::new(*ip, self.port)));
+        let addresses: Vec<_> = addresses
+            .iter()
+            .map(|ip| SocketAddr::new(*ip, self.port))
+            .collect();
         let listener = TcpListener::bind(&addresses[..]).await;
         let listener = listener.with_context(|| {
             format!("cannot serve on port {}; choose another --port", self.port)
@@ -139,9 +143,12 @@ impl Dashboard {
             source,
             access,
             is_read_only: self.read_only,
-            cluster_name: self.cluster_name.or_else(|| match self.demo {
-                true => Some("demo".into()),
-                false => connection.context_name(),
+            cluster_name: self.cluster_name.or_else(|| {
+                if self.demo {
+                    Some("demo".into())
+                } else {
+                    connection.context_name()
+                }
             }),
         };
         tokio::select! {

@@ -54,9 +54,10 @@ impl Reach {
     /// With the place in words.
     fn policies(&self, client: &kube::Client) -> (Objects, String) {
         let namespace = client.default_namespace();
-        let (kind, place) = match self.all_namespaces {
-            true => (Kind::CLUSTER_POLICY, "the cluster".into()),
-            false => (Kind::POLICY, format!("namespace {namespace}")),
+        let (kind, place) = if self.all_namespaces {
+            (Kind::CLUSTER_POLICY, "the cluster".into())
+        } else {
+            (Kind::POLICY, format!("namespace {namespace}"))
         };
         (Objects::new(client.clone(), kind, Some(namespace)), place)
     }

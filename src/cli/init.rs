@@ -49,9 +49,10 @@ fn workload(text: &str) -> Result<(TargetKind, String), &'static str> {
 impl Init {
     pub async fn run(self, connection: &Connection) -> anyhow::Result<Exit> {
         let (kind, name) = self.workload;
-        let client = match self.files.is_empty() {
-            true => Some(connection.client().await?),
-            false => None,
+        let client = if self.files.is_empty() {
+            Some(connection.client().await?)
+        } else {
+            None
         };
         let chosen = client
             .as_ref()
@@ -107,7 +108,8 @@ impl Init {
         };
         let mut proposal = setting.propose().map_err(anyhow::Error::msg)?;
 
-        let plan = (proposal.add_checks(&namespace, &name, &settings))
+        let plan = proposal
+            .add_checks(&namespace, &name, &settings)
             .and_then(|()| proposal.plan(&namespace, &name, &settings));
         let plan = plan.with_context(|| format!("no Canary fits {kind} {name}"))?;
         let spec: Value = proposal.spec.iter().cloned().collect();

@@ -152,7 +152,7 @@ fn flags_of(deployment: &DynamicObject) -> Flags {
         else {
             continue;
         };
-        let (name, value) = (flag.split_once('=')).unwrap_or_else(|| {
+        let (name, value) = flag.split_once('=').unwrap_or_else(|| {
             (
                 flag,
                 words
@@ -202,7 +202,7 @@ mod tests {
     #[test]
     fn the_controller_of_a_canary_gives_the_settings_that_were_not_typed() {
         let controller = |args: &str| {
-            let pod = json!({ "containers": [{ "args": Vec::from_iter(args.split(' ')) }] });
+            let pod = json!({ "containers": [{ "args": args.split(' ').collect::<Vec<_>>() }] });
             flags_of(
                 &serde_json::from_value(
                     json!({ "metadata": {}, "spec": { "template": { "spec": pod } } }),

@@ -36,10 +36,10 @@ pub fn rate(text: &str) -> Result<f64, &'static str> {
 
 fn share(text: &str) -> Result<f64, &'static str> {
     let percent = text.trim_end_matches('%').parse::<f64>().ok();
-    (percent
+    percent
         .filter(|percent| (0.0..=100.0).contains(percent))
-        .map(|percent| percent / 100.0))
-    .ok_or("set a percentage from 0 to 100, such as 0.5")
+        .map(|percent| percent / 100.0)
+        .ok_or("set a percentage from 0 to 100, such as 0.5")
 }
 
 fn latency(text: &str) -> Result<Duration, &'static str> {

@@ -64,9 +64,10 @@ struct Source {
 
 impl Plan {
     pub async fn run(self, connection: &Connection) -> anyhow::Result<Exit> {
-        let client = match self.cluster {
-            true => Some(connection.client().await?),
-            false => None,
+        let client = if self.cluster {
+            Some(connection.client().await?)
+        } else {
+            None
         };
         let (manifests, installed) = self.source.read(connection, client.as_ref()).await?;
         let (mut forecasts, mut planned) = (Vec::new(), Vec::new());
@@ -87,10 +88,8 @@ impl Plan {
                 planned.push((canary, plan));
                 Ok(())
             })?;
-        let (mut lookup, mut policies) = (
-            Lookup::new(manifests.iter(), client.clone()),
-            Policies::default(),
-        );
+        let mut lookup = Lookup::new(manifests.iter(), client.clone());
+        let mut policies = Policies::default();
         let mut held = Vec::new();
         for (forecast, (canary, _)) in forecasts.into_iter().zip(&planned) {
             held.push(forecast.under(

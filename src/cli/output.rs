@@ -65,7 +65,10 @@ pub fn style() -> Style {
 /// Whether anybody still reads. A reader that has seen enough, as `head` does, is no error.
 pub fn write(text: &str) -> io::Result<bool> {
     let mut stdout = io::stdout().lock();
-    match (stdout.write_all(text.as_bytes())).and_then(|()| stdout.flush()) {
+    match stdout
+        .write_all(text.as_bytes())
+        .and_then(|()| stdout.flush())
+    {
         Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(false),
         written => written.map(|()| true),
     }

@@ -95,9 +95,10 @@ impl Preview {
         text.extend(self.changes.iter().map(|change| change.text(style)));
         text.extend(self.notes.iter().map(|note| style.hang("", note)));
         for loss in &self.losses {
-            let lead = match loss.blocks {
-                true => style.paint(Tone::Bad, "Blocked: "),
-                false => style.paint(Tone::Warning, "Warning: "),
+            let lead = if loss.blocks {
+                style.paint(Tone::Bad, "Blocked: ")
+            } else {
+                style.paint(Tone::Warning, "Warning: ")
             };
             text += &style.hang(&lead, &format!("{}.", loss.advice()));
         }
@@ -153,8 +154,13 @@ pub async fn of(
             None,
             &primary(plan, settings, &target, &snapshot)?,
         ));
-        let configs =
-            Vec::from_iter(holding.workload.configs.keys().map(ToString::to_string)).join(", ");
+        let configs = holding
+            .workload
+            .configs
+            .keys()
+            .map(ToString::to_string)
+            .collect::<Vec<_>>()
+            .join(", ");
         preview.notes.extend((!configs.is_empty()).then(|| {
             format!("The primary gets immutable copies of {configs}, unless they are not tracked.")
         }));
@@ -207,13 +213,11 @@ fn adopted_target(plan: &Plan, target: &DynamicObject) -> Object {
             target.metadata.generation.unwrap_or_default(),
             target.data["status"].clone(),
         );
-        let (id, split) = (
-            held.revision_id(),
-            Split {
-                routing: Routing::PRIMARY,
-                candidate: None,
-            },
-        );
+        let id = held.revision_id();
+        let split = Split {
+            routing: Routing::PRIMARY,
+            candidate: None,
+        };
         return in_place.amended(held, &[], Some(split), |notes| notes.promote(&id));
     }
     match plan.sides().scaling() {

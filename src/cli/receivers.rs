@@ -75,5 +75,8 @@ fn setting(variable: &str, flag: &Option<String>) -> Option<String> {
 
 fn url(name: &str, variable: &str, flag: &Option<String>) -> anyhow::Result<Option<Url>> {
     let parse = |text: String| web_url(&format!("--{name}, or {variable},"), Some(&text));
-    (setting(variable, flag).map(parse).transpose()).map_err(|problem| anyhow!(problem))
+    setting(variable, flag)
+        .map(parse)
+        .transpose()
+        .map_err(|problem| anyhow!(problem))
 }

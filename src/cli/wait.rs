@@ -56,9 +56,10 @@ pub struct Wait {
 fn image(text: &str) -> Result<String, &'static str> {
     let is_plain = text.chars().all(|c| c.is_ascii_graphic());
     // An unset variable in a pipeline leaves one of these ends.
-    match is_plain && (1..=250).contains(&text.len()) && !text.ends_with([':', '@', '/']) {
-        true => Ok(text.into()),
-        false => Err("write it as the pod template does, such as registry.example.com/shop:1.2"),
+    if is_plain && (1..=250).contains(&text.len()) && !text.ends_with([':', '@', '/']) {
+        Ok(text.into())
+    } else {
+        Err("write it as the pod template does, such as registry.example.com/shop:1.2")
     }
 }
 
@@ -138,7 +139,9 @@ impl Wait {
         let started = Timestamp::now();
         // Only has to differ from the last one.
         let token = format!("{}-{}", started.as_micros(), std::process::id());
-        let asked = (remote.annotate(REFRESH_ANNOTATION, Some(&token), None)).await?;
+        let asked = remote
+            .annotate(REFRESH_ANNOTATION, Some(&token), None)
+            .await?;
         let mut follower = Follower {
             remote,
             earlier_token: answered_token(&asked).filter(|old| *old != token),
@@ -262,9 +265,10 @@ impl Follower {
             Some(Release::Images(awaited)) => awaited.verdict(&self.canary),
         };
         if let Some(news) = verdict.is_none().then(|| self.news()).flatten() {
-            match self.output.is_text() {
-                true => drop(output::write(&news)?),
-                false => output::tell(&news),
+            if self.output.is_text() {
+                output::write(&news)?;
+            } else {
+                output::tell(&news);
             }
         }
         Ok(verdict)
@@ -300,7 +304,9 @@ impl Follower {
             let request = &canary.requests.refresh;
             if request.is_none() || *request == self.earlier_token {
                 let token = Some(self.token.as_str());
-                (self.remote.annotate(REFRESH_ANNOTATION, token, None)).await?;
+                self.remote
+                    .annotate(REFRESH_ANNOTATION, token, None)
+                    .await?;
             }
             return Ok(None);
         };
@@ -369,9 +375,10 @@ impl Follower {
     }
 
     fn style(&self) -> view::Style {
-        match self.output.is_text() {
-            true => output::style(),
-            false => view::Style::PLAIN,
+        if self.output.is_text() {
+            output::style()
+        } else {
+            view::Style::PLAIN
         }
     }
 }

@@ -31,7 +31,7 @@ pub(crate) async fn apply(client: &Client) -> anyhow::Result<()> {
             crds.patch(&name, &params, &Patch::Apply(&crd)),
         )
         .await?;
-        patiently(|| async {
+        with_retries(|| async {
             let live = bounded(|| format!("read {name}"), crds.get(&name)).await?;
             let mut conditions = live
                 .status
@@ -58,7 +58,7 @@ pub(super) async fn check(client: &Client) -> anyhow::Result<()> {
             .find(|crd| crd.spec.names.kind == Kind::CANARY.kind)
     );
     let ours = &ours["spec"]["versions"][0]["schema"]["openAPIV3Schema"];
-    patiently(|| async {
+    with_retries(|| async {
         let request = http::Request::get(&path).body(Vec::new())?;
         let document = match bounded(
             || "read the Canary schema".into(),
@@ -79,14 +79,17 @@ pub(super) async fn check(client: &Client) -> anyhow::Result<()> {
     .await
 }
 
-async fn patiently<F: Future<Output = anyhow::Result<()>>>(
+async fn with_retries<F: Future<Output = anyhow::Result<()>>>(
     attempt: impl FnMut() -> F,
 ) -> anyhow::Result<()> {
     let deadline = Instant::now() + TIME_LIMIT;
     let pauses = ConstantBuilder::new()
         .with_delay(Duration::from_millis(500))
         .without_max_times();
-    (attempt.retry(pauses).when(|_| Instant::now() < deadline)).await
+    attempt
+        .retry(pauses)
+        .when(|_| Instant::now() < deadline)
+        .await
 }
 
 /// The path of a field of `ours` that `installed` has no room for.

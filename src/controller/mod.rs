@@ -52,7 +52,7 @@ const BACKGROUND_RECONCILES: usize = 32;
 pub struct Options {
     /// The one namespace to watch, or `None` for all.
     pub namespace: Option<String>,
-    /// Of `/healthz`, `/readyz` and `/metrics`.
+    /// The port of `/healthz`, `/readyz` and `/metrics`.
     pub port: u16,
     /// The flags that affect a Canary's plan.
     pub settings: Settings,
@@ -61,7 +61,7 @@ pub struct Options {
 /// How the controller fits into a larger installation. The default is one that runs alone.
 #[derive(Default)]
 pub struct Installation {
-    /// To watch beside [`Options::namespace`].
+    /// More namespaces to watch, beside [`Options::namespace`].
     pub namespaces: Vec<String>,
     /// Only the Canaries with these labels are managed.
     pub selector: Option<String>,
@@ -128,7 +128,9 @@ pub async fn run_in(
             .collect(),
         selector: installation.selector,
     };
-    let mut election = (installation.lease_namespace.as_ref())
+    let mut election = installation
+        .lease_namespace
+        .as_ref()
         .map(|namespace| Election::new(client.clone(), namespace, &scope));
     let kube = Kube::new(client, installation.mesh, settings.workloads.clone());
     let watches = Arc::new(Watches::new(kube.clone(), scope));
@@ -166,7 +168,7 @@ pub async fn run_in(
             namespaces,
             selector,
         } = &watches.scope;
-        let names = Vec::from_iter(namespaces.iter().cloned()).join(",");
+        let names = namespaces.iter().cloned().collect::<Vec<_>>().join(",");
         let namespace = if names.is_empty() { "all" } else { &names };
         info!(
             version = env!("CARGO_PKG_VERSION"),

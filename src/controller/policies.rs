@@ -15,7 +15,7 @@ use super::client::{MANAGER, Result};
 use crate::api::PolicyStatus;
 use crate::object::Kind;
 
-/// For the Canaries to say what they make of an edit.
+/// The Canaries get this long to say what they make of an edit.
 const SETTLING: Duration = Duration::from_millis(500);
 const RETRY_PAUSE: Duration = Duration::from_secs(10);
 

@@ -9,7 +9,7 @@ use prometheus_client::metrics::family::Family;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::error;
 
-/// By the kind of task.
+/// Counts the panics of each kind of task.
 pub static PANICS: LazyLock<Family<[(&str, &str); 1], Counter>> = LazyLock::new(Family::default);
 
 /// It ends with its handle.

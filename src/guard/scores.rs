@@ -50,7 +50,7 @@ impl Add<f64> for Score {
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(super) struct Signal {
-    /// Of the whole rollout, and never below zero.
+    /// The evidence of the whole rollout that the canary is worse. It never falls below zero.
     pub harm: Score,
     /// Of this step, with all that was staked for it.
     pub safety: Score,
@@ -108,7 +108,7 @@ impl Signal {
 #[serde(default)]
 pub struct Scores {
     pub(super) errors: Signal,
-    /// By the edge, in microseconds.
+    /// There is a signal for each bucket's edge, in microseconds.
     pub(super) latency: Vec<(u64, Signal)>,
 }
 
@@ -201,7 +201,7 @@ impl Scores {
         self.latency.iter().max_by_key(|(_, signal)| signal.harm.0)
     }
 
-    /// Of the signals that the guard acts on.
+    /// The strongest evidence of harm among the signals that the guard acts on.
     fn harm(&self, guard: &Guard) -> f64 {
         let latency = self.slowest().filter(|_| guard.enforces_latency);
         latency

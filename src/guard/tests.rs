@@ -136,13 +136,11 @@ fn latency_counts_only_if_the_mean_has_moved_and_acts_only_if_asked() {
         );
         after(8, &sample)
     };
-    let (usual, strict) = (
-        Guard::default(),
-        Guard {
-            enforces_latency: true,
-            ..Guard::default()
-        },
-    );
+    let usual = Guard::default();
+    let strict = Guard {
+        enforces_latency: true,
+        ..Guard::default()
+    };
     assert!(!timed(51.0).looks_worse(&strict));
     assert!(
         timed(98.0).is_worse(&strict)

@@ -43,7 +43,9 @@ pub struct Chat {
 /// Leaves out the URLs and the token.
 impl fmt::Debug for Chat {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        (f.debug_struct("Chat").field("kind", &self.kind)).finish_non_exhaustive()
+        f.debug_struct("Chat")
+            .field("kind", &self.kind)
+            .finish_non_exhaustive()
     }
 }
 
@@ -82,7 +84,7 @@ impl Chat {
             url,
             token: value("token").filter(|_| spec.kind == AlertProviderType::Slack),
             // Rocket.Chat refuses any channel, unless its integration may override its own.
-            channel: (non_empty(&spec.channel))
+            channel: non_empty(&spec.channel)
                 .or((spec.kind != AlertProviderType::Rocket).then_some("general"))
                 .map(String::from),
             username: non_empty(&spec.username).unwrap_or("flagger").into(),

@@ -22,6 +22,8 @@ pub struct Autoscaler {
 
 impl Plan {
     pub(crate) fn has_keda(&self) -> bool {
-        (self.autoscaler.as_ref()).is_some_and(|scaler| scaler.kind == AutoscalerKind::ScaledObject)
+        self.autoscaler
+            .as_ref()
+            .is_some_and(|scaler| scaler.kind == AutoscalerKind::ScaledObject)
     }
 }

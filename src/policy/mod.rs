@@ -145,18 +145,18 @@ impl Policy {
             Ok(rules) => rules,
             Err(error) => return format!("{} cannot be used: {error}", self.title),
         };
-        let parts = (rules
+        let parts = rules
             .cap
             .map(|cap| format!("at most {cap} at once"))
-            .into_iter())
-        .chain(rules.windows.iter().map(|window| format!("open {window}")))
-        .chain(rules.freezes.iter().map(schedule::frozen))
-        .chain(rules.group.map(|group| {
-            format!(
-                "ships with the revisions that arrive within {}",
-                human(group.gather_for)
-            )
-        }));
+            .into_iter()
+            .chain(rules.windows.iter().map(|window| format!("open {window}")))
+            .chain(rules.freezes.iter().map(schedule::frozen))
+            .chain(rules.group.map(|group| {
+                format!(
+                    "ships with the revisions that arrive within {}",
+                    human(group.gather_for)
+                )
+            }));
         let parts = Vec::from_iter(parts).join("; ");
         format!(
             "{}: {}",
@@ -257,7 +257,10 @@ fn duration(field: &str, text: &Option<String>) -> Result<Option<Duration>, Spec
 
 /// Of the policies that select one Canary, whose rollout `takes` this long.
 pub(crate) fn mismatches(policies: &[Arc<Policy>], takes: Duration) -> Vec<Mismatch> {
-    let groups = Vec::from_iter(policies.iter().filter(|policy| policy.grouping().is_some()));
+    let groups: Vec<_> = policies
+        .iter()
+        .filter(|policy| policy.grouping().is_some())
+        .collect();
     let mut found = Vec::new();
     for policy in policies {
         let mut add = |problem| {

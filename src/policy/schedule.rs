@@ -121,8 +121,12 @@ impl Rules {
                 Ok(next_freeze.into_iter().chain([span.end]).min())
             }
             next => {
-                let windows =
-                    Vec::from_iter(self.windows.iter().map(ToString::to_string)).join(" and ");
+                let windows = self
+                    .windows
+                    .iter()
+                    .map(ToString::to_string)
+                    .collect::<Vec<_>>()
+                    .join(" and ");
                 let takes = human(Duration::from_secs(takes.as_secs()));
                 let words = format!(
                     "allows rollouts only {}, and this one takes about {takes}",
@@ -161,9 +165,9 @@ pub fn longest_hold(policies: &[Arc<Policy>], since: Timestamp) -> Duration {
         return Duration::ZERO;
     }
     let freezes = rules().flat_map(|rules| &rules.freezes);
-    let mut freezes = Vec::from_iter(
-        freezes.filter_map(|freeze| Some((freeze.from.unwrap_or_default(), freeze.to?))),
-    );
+    let mut freezes: Vec<_> = freezes
+        .filter_map(|freeze| Some((freeze.from.unwrap_or_default(), freeze.to?)))
+        .collect();
     freezes.sort();
     let (mut end, mut counted) = (since + WEEK, since);
     for (from, to) in freezes {

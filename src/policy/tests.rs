@@ -18,7 +18,7 @@ fn window(days: &[&str], from: &str, to: &str, zone: &str) -> Value {
 }
 
 fn start(specs: &[Value], now: &str, takes: Duration) -> Option<Timestamp> {
-    let policies = Vec::from_iter(specs.iter().cloned().map(policy));
+    let policies: Vec<_> = specs.iter().cloned().map(policy).collect();
     match Schedule::of(&policies, at(now), takes) {
         Schedule::Open(_) => Some(at(now)),
         Schedule::Closed(delay) => delay.until,

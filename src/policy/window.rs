@@ -100,17 +100,20 @@ fn minutes(text: &str) -> Option<i64> {
         .trim()
         .split_once(':')
         .filter(|(_, minute)| minute.len() == 2)?;
-    let (hour, minute) = (
-        i64::from(hour.parse::<u8>().ok()?),
-        i64::from(minute.parse::<u8>().ok()?),
-    );
+    let hour = i64::from(hour.parse::<u8>().ok()?);
+    let minute = i64::from(minute.parse::<u8>().ok()?);
     Some(hour * 60 + minute).filter(|total| minute < 60 && *total <= MINUTES_A_DAY)
 }
 
 impl fmt::Display for Window {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let days =
-            Vec::from_iter(self.days.iter().take(7).map(|day| format!("{day:?}"))).join(", ");
+        let days = self
+            .days
+            .iter()
+            .take(7)
+            .map(|day| format!("{day:?}"))
+            .collect::<Vec<_>>()
+            .join(", ");
         let [from, to] = [
             self.minutes.start,
             (self.minutes.end - 1) % MINUTES_A_DAY + 1,
@@ -129,7 +132,7 @@ impl fmt::Display for Window {
 pub fn spans(windows: &[Window], now: Timestamp) -> Vec<Range<Timestamp>> {
     let of_window =
         |window| (-1..DAYS_AHEAD).filter_map(move |days| Window::span(window, now, days));
-    let mut spans = Vec::from_iter(windows.iter().flat_map(of_window));
+    let mut spans: Vec<_> = windows.iter().flat_map(of_window).collect();
     spans.sort_by_key(|span| span.start);
     spans.dedup_by(|next, kept| {
         let touches = next.start <= kept.end;

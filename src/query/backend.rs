@@ -158,11 +158,11 @@ impl Backend {
             headers: headers(&provider.headers)?,
             account: String::new(),
             skip_tls_verification: provider.insecure_skip_verify,
-            ingestion_lag: (provider
+            ingestion_lag: provider
                 .ingestion_lag
                 .as_deref()
-                .map_or(Ok(INGESTION_LAG), parse_duration))
-            .map_err(|problem| SpecError::new("spec.provider.ingestionLag", problem))?,
+                .map_or(Ok(INGESTION_LAG), parse_duration)
+                .map_err(|problem| SpecError::new("spec.provider.ingestionLag", problem))?,
         };
         if provider.secret_ref.is_none() {
             backend.check_borrowed_identity()?;
@@ -206,13 +206,13 @@ impl Backend {
                 return Err("spec.query must be a path below the address; correct it".into());
             }
         }
-        let parameters = Vec::from_iter(
-            url.query()
-                .into_iter()
-                .chain([query])
-                .filter(|it| !it.is_empty()),
-        )
-        .join("&");
+        let parameters = url
+            .query()
+            .into_iter()
+            .chain([query])
+            .filter(|it| !it.is_empty())
+            .collect::<Vec<_>>()
+            .join("&");
         url.set_query(Some(parameters.as_str()).filter(|it| !it.is_empty()));
         Ok(url)
     }
@@ -223,7 +223,7 @@ impl Backend {
             // Stackdriver's Secret may hold the project alone.
             login.take_key(secret, self.kind != Provider::Stackdriver)?;
         }
-        let value = |key: &str| (secret.get(key)).ok_or(format!("has no key {key}; add it"));
+        let value = |key: &str| secret.get(key).ok_or(format!("has no key {key}; add it"));
         let text = |key| Ok::<_, String>(String::from_utf8_lossy(value(key)?).trim().to_owned());
         let token = |scheme, key| {
             let problem = format!("has a control character in its {key}; remove it");

@@ -103,7 +103,8 @@ pub fn parse(query: &str) -> Result<Queries, String> {
 fn with_lower_case_keys(value: Value) -> Value {
     match value {
         Value::Array(items) => items.into_iter().map(with_lower_case_keys).collect(),
-        Value::Object(members) => (members.into_iter())
+        Value::Object(members) => members
+            .into_iter()
             .map(|(key, value)| (key.to_lowercase(), with_lower_case_keys(value)))
             .collect(),
         other => other,

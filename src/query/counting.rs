@@ -29,14 +29,10 @@ impl Span {
     /// have lost or missed what came before. It counts from zero only if it was reset, or if its
     /// target has been scraped without it.
     fn gain(self, series: &Selector) -> String {
-        let (period, memory) = (
-            self.period.as_millis(),
-            self.earlier.min(MEMORY).as_millis(),
-        );
-        let (whole, recent) = (
-            period + memory,
-            (self.period + self.earlier.min(TWO_SCRAPES)).as_millis(),
-        );
+        let period = self.period.as_millis();
+        let memory = self.earlier.min(MEMORY).as_millis();
+        let whole = period + memory;
+        let recent = (self.period + self.earlier.min(TWO_SCRAPES)).as_millis();
         let before =
             |millis: u128| format!("last_over_time({series}[{millis}ms] offset {period}ms)");
         let scrapes = format!("max by (job, instance) (sum_over_time(up[{recent}ms]))");

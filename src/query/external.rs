@@ -26,8 +26,9 @@ pub fn path(query: &str) -> Result<String, String> {
     let (metric, selector) = (metric.replace('|', "%7C"), selector.finish());
     let namespace = namespace.replace('|', "%7C");
     let path = format!("/apis/external.metrics.k8s.io/v1beta1/namespaces/{namespace}/{metric}");
-    Ok(match selector.is_empty() {
-        true => path,
-        false => format!("{path}?{selector}"),
+    Ok(if selector.is_empty() {
+        path
+    } else {
+        format!("{path}?{selector}")
     })
 }

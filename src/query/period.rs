@@ -80,7 +80,7 @@ impl Period {
             return self.latest(points.iter().copied(), bucket);
         };
         let within = full().filter(|point| newest.since(point.at) < self.window);
-        let values = Vec::from_iter(within.filter_map(|point| point.value));
+        let values: Vec<_> = within.filter_map(|point| point.value).collect();
         Some(values.iter().sum::<f64>() / values.len() as f64)
     }
 

@@ -230,10 +230,8 @@ impl Source {
     pub fn query(&self, builtin: Builtin, window: &str) -> String {
         let rate =
             |selectors: &[Selector]| self.union(selectors, |it| format!("rate({it}[{window}])"));
-        let (needed, scale) = (
-            rate(&self.needed_by(builtin)),
-            if self.is_in_millis { "" } else { "1000 * " },
-        );
+        let needed = rate(&self.needed_by(builtin));
+        let scale = if self.is_in_millis { "" } else { "1000 * " };
         match builtin {
             // Counting the errors makes a clean run exactly 100, whatever the order of summing.
             Builtin::SuccessRate => format!(
@@ -263,23 +261,29 @@ impl Source {
 /// given as text too. A gateway misses the calls that go straight to the Service, and an app those that
 /// it never answered, so the success rate is the lowest.
 pub fn answer(sources: &[Source], builtin: Builtin, (window, text): (Duration, &str)) -> String {
-    let mut queries = Vec::from_iter(sources.iter().map(|source| {
-        let query = source.query(builtin, text);
-        match builtin {
-            Builtin::SuccessRate => source.unless_only_probed(
-                source.unless_unjudged(query, window),
-                &source.requests,
-                window,
-            ),
-            // An idle source's NaN would hide the next one.
-            Builtin::Duration => source.unless_only_probed(
-                format!("{query} >= 0"),
-                &source.histogram_part("count"),
-                window,
-            ),
-        }
-    }));
-    let own = (sources.iter().zip(&queries)).find(|(source, _)| source.has_probes);
+    let mut queries: Vec<_> = sources
+        .iter()
+        .map(|source| {
+            let query = source.query(builtin, text);
+            match builtin {
+                Builtin::SuccessRate => source.unless_only_probed(
+                    source.unless_unjudged(query, window),
+                    &source.requests,
+                    window,
+                ),
+                // An idle source's NaN would hide the next one.
+                Builtin::Duration => source.unless_only_probed(
+                    format!("{query} >= 0"),
+                    &source.histogram_part("count"),
+                    window,
+                ),
+            }
+        })
+        .collect();
+    let own = sources
+        .iter()
+        .zip(&queries)
+        .find(|(source, _)| source.has_probes);
     let own = own.map(|(_, query)| query.clone());
     let proxies = sources.iter().filter(|it| !it.has_probes && !it.gives_mean);
     let least = Vec::from_iter(proxies.map(|source| source.least_duration(text))).join(" or ");
@@ -292,7 +296,9 @@ pub fn answer(sources: &[Source], builtin: Builtin, (window, text): (Duration, &
     if builtin == Builtin::Duration || queries.len() == 1 {
         return queries.join(" or ");
     }
-    let apart = (queries.iter().enumerate())
+    let apart = queries
+        .iter()
+        .enumerate()
         .map(|(index, query)| format!(r#"label_replace({query}, "source", "{index}", "", "")"#));
     format!("min({})", Vec::from_iter(apart).join(" or "))
 }

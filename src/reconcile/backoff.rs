@@ -32,8 +32,10 @@ impl<T: PartialEq> Backoff<T> {
     }
 
     pub fn tried(&mut self, writes: T, failed: bool, now: Duration) {
-        let is_repeat =
-            (self.last.as_ref()).is_some_and(|(last, at)| *last == writes && now < *at + QUIET);
+        let is_repeat = self
+            .last
+            .as_ref()
+            .is_some_and(|(last, at)| *last == writes && now < *at + QUIET);
         self.repeats = if is_repeat {
             self.repeats.saturating_add(1)
         } else {

@@ -49,7 +49,7 @@ impl Remote {
         let (selector, mut pauses) = (records::selector(&self.name), RECORD_PAUSES.into_iter());
         loop {
             let listed = objects.list(Some(&selector)).await?;
-            let stored = Vec::from_iter(listed.iter().filter_map(records::decode));
+            let stored: Vec<_> = listed.iter().filter_map(records::decode).collect();
             match pauses.next() {
                 Some(pause) if records::lack_last_write(canary, &stored, Timestamp::now()) => {
                     sleep(pause).await

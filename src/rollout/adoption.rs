@@ -39,7 +39,7 @@ impl Adoption {
             let is_restored =
                 observed.restore_point.is_some() || observed.primary.found().is_some();
             let is_new = !has_begun && !is_restored;
-            (self.was_running)
+            self.was_running
                 .get_or_insert(is_new && observed.target_is_older && observed.target.is_serving());
         }
         let Survey::Done(found) = &observed.survey else {
@@ -51,7 +51,7 @@ impl Adoption {
                 && (loss.reason != LossReason::LosesPods || self.was_running == Some(true)),
             ..loss.clone()
         };
-        let losses = Vec::from_iter(found.iter().take(MAX_LOSSES).map(judged));
+        let losses: Vec<_> = found.iter().take(MAX_LOSSES).map(judged).collect();
         for loss in &losses {
             let is_known = |old: &Loss| (&old.object, old.reason) == (&loss.object, loss.reason);
             if !self.losses.iter().any(is_known) {

@@ -79,11 +79,15 @@ impl<'a> Context<'a> {
     }
 
     pub fn target(&self) -> Result<&'a Side, String> {
-        (self.observed.target).require(self.plan.target_kind, &self.plan.target)
+        self.observed
+            .target
+            .require(self.plan.target_kind, &self.plan.target)
     }
 
     pub fn primary(&self) -> Result<&'a Side, String> {
-        (self.observed.primary).require(self.plan.target_kind, &self.plan.primary_title())
+        self.observed
+            .primary
+            .require(self.plan.target_kind, &self.plan.primary_title())
     }
 
     /// Spends the budget of `wait`, and fails once it is gone. Without `answer`, the last one stands.

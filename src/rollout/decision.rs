@@ -53,7 +53,10 @@ impl Decision {
     /// `before` has come.
     pub(crate) fn is_urgent(&self, before: &CanaryStatus, now: Timestamp) -> bool {
         let has_failed = |status: &CanaryStatus| status.phase == Some(Phase::Failed);
-        let is_due = (before.waiting.as_ref()).is_some_and(|waiting| waiting.deadline <= now);
+        let is_due = before
+            .waiting
+            .as_ref()
+            .is_some_and(|waiting| waiting.deadline <= now);
         let hands_on_place = self.actions.iter().any(|action| match action {
             Action::PostTicket(ticket) => ticket.as_ref().is_none_or(|it| !it.claim.is_empty()),
             _ => false,

@@ -24,7 +24,7 @@ impl Cause {
         }
     }
 
-    /// For a message that holds the message of `inner`.
+    /// Records that this message holds the message of `inner`.
     pub fn quoting(mut self, inner: &Self) -> Self {
         self.quoted_problems.extend(&inner.quoted_problems);
         self
@@ -57,7 +57,7 @@ pub fn all(conditions: impl IntoIterator<Item = Flow>) -> Flow {
     joined
 }
 
-/// For a wait that fails nothing when it expires, and only ends.
+/// Lets a wait end when it expires, and fail nothing.
 pub fn ignore_expiry(wait: Flow) -> Flow {
     match wait {
         Err(Halt::Failed(_)) => Ok(()),

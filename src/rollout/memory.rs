@@ -54,7 +54,7 @@ pub enum NotManaged {
 }
 
 impl Stored {
-    /// Without nulls, which not every API server would give back.
+    /// Leaves out nulls, which not every API server would give back.
     pub fn encode(&self) -> Value {
         let mut stored = json::without(serde_json::json!(self), Value::is_null);
         if let Some(members) = stored.as_object_mut() {
@@ -67,7 +67,10 @@ impl Stored {
 impl Memory {
     /// Decodes a stored status. An empty one is that of a new Canary.
     pub fn load(status: CanaryStatus) -> Result<Self, NotManaged> {
-        let is_new = (status.last_applied_spec.as_deref()).is_none_or(str::is_empty);
+        let is_new = status
+            .last_applied_spec
+            .as_deref()
+            .is_none_or(str::is_empty);
         let stored = match &status.state {
             Some(stored) if stored["version"] == VERSION => {
                 Stored::deserialize(stored).map_err(|_| NotManaged::UnreadableState)?
@@ -184,10 +187,12 @@ impl Memory {
         }
     }
 
-    /// Takes in that the clock has jumped forward. A deadline may then expire early, but no pause
+    /// Allows for a clock that has jumped forward. A deadline may then expire early, but no pause
     /// is cut short, and no gate proceeds sooner.
     pub(crate) fn after_clock_step(mut self, step: Duration, plan: &Plan) -> Self {
-        (self.stored.clocks).outlast_step(step, |wait| proceeds_at_deadline(plan, wait));
+        self.stored
+            .clocks
+            .outlast_step(step, |wait| proceeds_at_deadline(plan, wait));
         self.stored.state.analysis.outlast_clock_step(step);
         self
     }

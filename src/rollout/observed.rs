@@ -45,7 +45,7 @@ pub struct Observed {
     pub scaler: Seen<Range>,
     /// Whether the primary still has the copy named by [`super::Memory::former_scaler`].
     pub has_former_scaler: bool,
-    /// Those of [`super::Memory::snapshots`].
+    /// What was read of each of [`super::Memory::snapshots`].
     pub snapshots: BTreeMap<RevisionId, Seen<StoredSnapshot>>,
     /// The one on the Canary.
     pub restore_point: Option<RestorePoint>,
@@ -179,7 +179,8 @@ impl Route {
         };
         // A route that would be outranked is written all the same. It takes no request until the user
         // removes the older rule, and must be there at that moment.
-        let obstacle = (status.as_ref())
+        let obstacle = status
+            .as_ref()
             .filter(|status| status.reason != Some(RouteReason::Outranked))
             .and_then(RouteStatus::fault);
         let route = match (routing, acceptance, obstacle) {
@@ -207,6 +208,6 @@ pub struct StoredSnapshot {
     pub mendable: bool,
     /// What the originals of its configs hold now. That is read only for the primary's revision.
     pub live_configs: Option<Checksums>,
-    /// Of the spec that it keeps.
+    /// The fingerprint of the spec that it keeps.
     pub spec_fingerprint: String,
 }

@@ -59,7 +59,7 @@ pub struct Rollout {
 pub enum Mode {
     #[default]
     Planned,
-    /// After `promote`: no more gates or checks.
+    /// `promote` has turned off the remaining gates and checks.
     #[serde(rename = "hastened")]
     SkippingAnalysis,
     /// Straight to the primary, with no canary: `undo` and `reconfigure`.

@@ -80,7 +80,7 @@ impl State {
         let has_begun = self.workloads.primary.revision().is_some();
         self.adoption
             .observe_survey(cx, has_begun, self.traffic.wanted().is_some());
-        (self.workloads).observe(cx, self.traffic.reaches_canary());
+        self.workloads.observe(cx, self.traffic.reaches_canary());
     }
 
     pub fn adopt_spec(&mut self, cx: &mut Context) {
@@ -129,10 +129,11 @@ impl State {
     /// Passes the gates of one kind in order, and alerts people to the one that stays shut.
     pub fn await_gates(&mut self, cx: &mut Context, kind: HookKind) -> Flow {
         let revision = self.workloads.revisions.latest_id();
-        (self.analysis).await_gates(cx, kind, &mut self.notifications, revision)
+        self.analysis
+            .await_gates(cx, kind, &mut self.notifications, revision)
     }
 
-    /// Emits a warning Event, and owes an alert.
+    /// Emits a warning Event, and queues an alert.
     pub fn announce_failure(&mut self, cx: &mut Context, cause: &Cause) {
         cx.emit_warning(cause.reason, &cause.message);
         let mut message = vec![cause.message.clone()];
@@ -144,7 +145,7 @@ impl State {
         );
     }
 
-    /// Emits an Event, and owes an alert.
+    /// Emits an Event, and queues an alert.
     pub fn announce_milestone(&mut self, cx: &mut Context, cause: &Cause) {
         cx.emit(cause.reason, &cause.message);
         self.alert(cx, Severity::Info, cause.clone());

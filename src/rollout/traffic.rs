@@ -18,7 +18,7 @@ pub struct Traffic {
     wanted: Option<Routing>,
     /// The canary's weight in the route last seen accepted.
     accepted: u8,
-    /// That route, unless it divides all requests.
+    /// The same route, if it sends the canary only matching requests or copies.
     selective: Option<Routing>,
     /// `wanted` has been in effect for a whole drain.
     drained: bool,
@@ -47,7 +47,8 @@ impl Traffic {
         self.selective.unwrap_or(Routing::Split { canary })
     }
 
-    /// The same, unless the canary's first route is stuck. Of several routes, the others still work.
+    /// The route that requests follow. Where the canary's first one is stuck, that is the one wanted.  Of several routes,
+    /// the others still work.
     pub fn served(&self, cx: &Context) -> Routing {
         let is_stuck = match cx.observed.route {
             Route::Accepted(_) => false,
@@ -84,7 +85,7 @@ impl Traffic {
         self.present().reaches_canary() || self.in_effect().reaches_canary()
     }
 
-    /// As in Flagger, an A/B test has none.
+    /// The weight in status. As in Flagger, an A/B test has none.
     pub fn reported_weight(&self, plan: &Plan) -> u8 {
         match self.in_effect() {
             Routing::Matched { canary: 100 } if plan.strategy.is_ab_test() => 0,

@@ -115,7 +115,9 @@ fn route(plan: &Plan, entry: &RouteMatch, backends: &[Backend]) -> Value {
 fn conditions(service: &ServiceSpec, entry: &RouteMatch) -> Vec<Value> {
     let uri = service.matches.first().and_then(|entry| entry.uri.as_ref());
     let prefix = uri.and_then(|uri| non_empty(&uri.prefix)).unwrap_or("/");
-    let mut headers = (entry.headers.iter())
+    let mut headers = entry
+        .headers
+        .iter()
         .map(|(name, value)| json!({ "name": name, "exact": value.exact, "regex": value.regex }));
     let first = json!({ "prefix": prefix, "header": headers.next() });
     let others = headers.map(|header| json!({ "header": header }));
@@ -142,15 +144,16 @@ fn health(inspection: &Inspection) -> Health {
     let mut conditions = status["conditions"].as_array().into_iter().flatten();
     let Some(valid) = conditions.find(|condition| condition["type"] == "Valid") else {
         // The first is the default in Contour's CRD.
-        return match status["currentStatus"] == "NotReconciled" {
-            true => Health::of(
+        return if status["currentStatus"] == "NotReconciled" {
+            Health::of(
                 RouteReason::Pending,
                 "no Contour has taken the HTTPProxy; check that one runs, and that --ingress-class is its class",
-            ),
-            false => Health::of(
+            )
+        } else {
+            Health::of(
                 RouteReason::NotReported,
                 "Serin cannot see whether requests arrive, because Contour reports nothing on the HTTPProxy",
-            ),
+            )
         };
     };
     let seen = valid["observedGeneration"].as_i64();
@@ -160,7 +163,9 @@ fn health(inspection: &Inspection) -> Health {
     if valid["status"] == "True" {
         return Health::Known(RouteStatus::WORKING);
     }
-    let report = (valid["errors"][0]["message"].as_str()).or(valid["message"].as_str());
+    let report = valid["errors"][0]["message"]
+        .as_str()
+        .or(valid["message"].as_str());
     let report = excerpt(report.unwrap_or("it gives no reason"), 300);
     Health::of(
         RouteReason::Refused,

@@ -50,7 +50,7 @@ impl Cookies {
         let token = |cookie: &Option<String>| {
             let (_, value) = cookie.as_ref()?.split_once('=')?;
             let is_plain = value.chars().all(|c| c.is_ascii_alphabetic());
-            let letters = Vec::from_iter(value.chars()).try_into().ok()?;
+            let letters = value.chars().collect::<Vec<_>>().try_into().ok()?;
             is_plain.then_some(Token(Letters::Inherited(letters)))
         };
         Self {

@@ -74,7 +74,10 @@ pub fn redirect_paths(ingress: &mut Object, apex: &str, services: &[&str]) -> Re
 }
 
 fn leads_to(path: &HTTPIngressPath, service: &str) -> bool {
-    (path.backend.service.as_ref()).is_some_and(|backend| backend.name == service)
+    path.backend
+        .service
+        .as_ref()
+        .is_some_and(|backend| backend.name == service)
 }
 
 fn redirected(path: &HTTPIngressPath, service: &str) -> HTTPIngressPath {

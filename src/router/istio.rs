@@ -228,9 +228,10 @@ pub(super) fn series(plan: &Plan, side: &Measured) -> Vec<Source> {
         .matching("reporter", "destination|waypoint")
         .equal("destination_workload_namespace", &plan.namespace)
         .equal("destination_workload", &side.workload);
-    vec![source(match plan.sides().is_in_place() {
-        true => scope.equal("destination_service_name", &side.service),
-        false => scope,
+    vec![source(if plan.sides().is_in_place() {
+        scope.equal("destination_service_name", &side.service)
+    } else {
+        scope
     })]
 }
 

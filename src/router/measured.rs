@@ -63,8 +63,9 @@ pub(crate) fn tells_sides_by_pod_name(plan: &Plan, mesh_provider: &str) -> bool 
 }
 
 fn reporter(plan: &Plan, mesh_provider: &str) -> Provider {
-    match mesh_provider.contains("linkerd") {
-        true => Provider::Linkerd,
-        false => plan.provider,
+    if mesh_provider.contains("linkerd") {
+        Provider::Linkerd
+    } else {
+        plan.provider
     }
 }

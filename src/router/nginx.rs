@@ -117,7 +117,12 @@ fn rules(desired: &Desired) -> Vec<(&'static str, String)> {
         } else {
             rules.push(("-by-header", name.clone()));
             rules.extend(exact.map(|value| ("-by-header-value", value)));
-            rules.extend((condition.regex.clone()).map(|regex| ("-by-header-pattern", regex)));
+            rules.extend(
+                condition
+                    .regex
+                    .clone()
+                    .map(|regex| ("-by-header-pattern", regex)),
+            );
         }
     }
     rules

@@ -16,7 +16,10 @@ pub fn recognize(plan: &Plan, surroundings: &Surroundings, live: &Source) -> Opt
     let matched = weights().filter(|_| !strategy.matches.is_empty());
     let at_rest = carrier(plan, Routing::PRIMARY, surroundings);
     // A route to the primary alone can be a part of any other, so it comes last.
-    let mut candidates = (strategy.mirror.iter().map(|_| Routing::Mirrored))
+    let mut candidates = strategy
+        .mirror
+        .iter()
+        .map(|_| Routing::Mirrored)
         .chain(matched.map(|canary| Routing::Matched { canary }))
         .chain(weights().map(|canary| Routing::Split { canary }))
         .chain([Routing::PRIMARY]);

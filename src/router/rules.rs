@@ -142,11 +142,18 @@ fn overlap(wide: &RouteMatch, further: &RouteMatch) -> Option<String> {
         let mut theirs = wide.headers.iter();
         theirs.any(|theirs| theirs.0.eq_ignore_ascii_case(ours.0) && theirs != *ours)
     });
-    let parameter = (further.query_params.iter())
-        .find(|(name, ours)| (wide.query_params.get(*name)).is_some_and(|theirs| theirs != *ours));
-    let label = (further.source_labels.iter())
-        .find(|(name, ours)| (wide.source_labels.get(*name)).is_some_and(|theirs| theirs != *ours));
-    (header.map(|(name, _)| format!("headers.{name}")))
+    let parameter = further.query_params.iter().find(|(name, ours)| {
+        wide.query_params
+            .get(*name)
+            .is_some_and(|theirs| theirs != *ours)
+    });
+    let label = further.source_labels.iter().find(|(name, ours)| {
+        wide.source_labels
+            .get(*name)
+            .is_some_and(|theirs| theirs != *ours)
+    });
+    header
+        .map(|(name, _)| format!("headers.{name}"))
         .or(parameter.map(|(name, _)| format!("queryParams.{name}")))
         .or(label.map(|(name, _)| format!("sourceLabels.{name}")))
 }

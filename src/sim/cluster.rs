@@ -245,8 +245,11 @@ impl Cluster {
             Role::Canary => &self.primary,
             Role::Primary => &self.target,
         };
-        let room = (self.room).saturating_sub(other.as_ref().map_or(0, Deployment::placed_pods));
-        (self.deployment(role)).is_some_and(|deployment| deployment.settle(world, room, now))
+        let room = self
+            .room
+            .saturating_sub(other.as_ref().map_or(0, Deployment::placed_pods));
+        self.deployment(role)
+            .is_some_and(|deployment| deployment.settle(world, room, now))
     }
 
     fn has_config_of(&self, release: Release) -> bool {
@@ -297,9 +300,10 @@ impl Cluster {
             has_finalizer: self.canary.has_finalizer,
             requests: self.canary.requests.clone(),
             target: side(&self.target),
-            primary: match self.primary_is_unreadable {
-                true => Seen::Unknown("cannot read the primary".into()),
-                false => side(&self.primary),
+            primary: if self.primary_is_unreadable {
+                Seen::Unknown("cannot read the primary".into())
+            } else {
+                side(&self.primary)
             },
             target_pods: None,
             misplaced_pod: None,
@@ -485,7 +489,11 @@ impl Cluster {
         if let Some(snapshot) = running.zip(self.canary.spec.clone().ok()) {
             self.snapshots.entry(id.clone()).or_insert(snapshot);
         }
-        if (self.snapshots.get(id)).is_some_and(|(release, _)| self.has_config_of(*release)) {
+        if self
+            .snapshots
+            .get(id)
+            .is_some_and(|(release, _)| self.has_config_of(*release))
+        {
             self.lost_copies.remove(id);
         }
     }
@@ -497,7 +505,9 @@ impl Cluster {
         if self.divides_ordinals() {
             return self.name_primary(release);
         }
-        let (kind, nodes) = (self.target.as_ref())
+        let (kind, nodes) = self
+            .target
+            .as_ref()
             .map_or_else(Default::default, |target| (target.kind, target.nodes));
         let nodes = if kind.sides().has_replicas() {
             1

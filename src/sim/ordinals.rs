@@ -4,7 +4,9 @@ use super::{Cluster, Deployment, Release, Role};
 
 impl Cluster {
     pub(super) fn divides_ordinals(&self) -> bool {
-        (self.target.as_ref()).is_some_and(|target| target.kind.sides().divides_ordinals())
+        self.target
+            .as_ref()
+            .is_some_and(|target| target.kind.sides().divides_ordinals())
     }
 
     /// The target, and the primary once there is one.

@@ -32,20 +32,29 @@ impl Records {
         cluster: &Cluster,
         world: &impl World,
     ) {
-        let kept = Vec::from_iter(self.drafts.iter().map(|draft| draft.record().number));
+        let kept: Vec<_> = self
+            .drafts
+            .iter()
+            .map(|draft| draft.record().number)
+            .collect();
         for entry in Entry::of(before, decision, |number| kept.contains(&number)) {
             if !kept.contains(&entry.number) {
                 let stored = self.stored.iter().find(|it| it.number == entry.number);
                 self.drafts.extend(Draft::open(&entry, stored.cloned()));
             }
-            for draft in (self.drafts.iter_mut()).filter(|it| it.record().number == entry.number) {
+            for draft in self
+                .drafts
+                .iter_mut()
+                .filter(|it| it.record().number == entry.number)
+            {
                 draft.update(&entry);
                 inspect(draft, cluster, world);
             }
         }
         let status = &decision.status;
         let is_running = |number| status.rollout.is_some() && status.attempt == number;
-        (self.drafts).retain(|it| it.record().end.is_some() || is_running(it.record().number));
+        self.drafts
+            .retain(|it| it.record().end.is_some() || is_running(it.record().number));
     }
 
     /// A draft changes only with a status, so a write that fell due since the last can be made now.
@@ -58,7 +67,8 @@ impl Records {
                     continue;
                 }
                 let slot = record_object::slot(record.number);
-                (self.stored).retain(|old| record_object::slot(old.number) != slot);
+                self.stored
+                    .retain(|old| record_object::slot(old.number) != slot);
                 self.stored.push(record);
                 self.writes += 1;
                 draft.was_stored(due);
@@ -101,6 +111,6 @@ fn inspect(draft: &mut Draft, cluster: &Cluster, world: &impl World) {
 
 fn template(release: Release) -> PodTemplate {
     let container = |image| json!({ "name": "app", "image": image });
-    let containers = Vec::from_iter(release.images().into_iter().map(container));
+    let containers: Vec<_> = release.images().into_iter().map(container).collect();
     serde_json::from_value(json!({ "spec": { "containers": containers } })).unwrap_or_default()
 }

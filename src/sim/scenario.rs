@@ -185,7 +185,8 @@ impl World for Situation {
     }
 
     fn trouble(&self, role: Role, release: Release, exits: u32) -> Trouble {
-        (self.fault.of_new_pods(role, exits))
+        self.fault
+            .of_new_pods(role, exits)
             .unwrap_or_else(|| Healthy.trouble(role, release, exits))
     }
 

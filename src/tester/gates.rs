@@ -93,10 +93,8 @@ impl Gates {
         {
             return Err("no such rollout is running, so there is nothing to roll back");
         }
-        let (gate, meant) = (
-            self.gate(switch, call),
-            Attempt::meant_by(call, rollout_state),
-        );
+        let gate = self.gate(switch, call);
+        let meant = Attempt::meant_by(call, rollout_state);
         let asker = gate.last_asker.clone();
         let asker = asker.filter(|asker| !is_known && meant.covers(asker));
         gate.open_for = Some(asker.unwrap_or(meant));
@@ -114,10 +112,8 @@ impl Gates {
 
     /// A caller without a revision is told of the running or the next rollout, and claims nothing.
     pub fn is_open(&mut self, switch: Switch, call: &Call, rollout_state: &RolloutState) -> bool {
-        let (gate, mut asker) = (
-            self.gate(switch, call),
-            Attempt::meant_by(call, rollout_state),
-        );
+        let gate = self.gate(switch, call);
+        let mut asker = Attempt::meant_by(call, rollout_state);
         if call.revision.is_none() {
             return gate.open_for.as_ref().is_some_and(|open| {
                 asker.revision = asker.revision.take().or(open.revision.clone());

@@ -54,11 +54,12 @@ pub fn router(tester: Arc<Tester>) -> Router {
 }
 
 async fn refuse_relayed(request: Request) -> Result<Request, Refusal> {
-    match relayed::is_marked(request.headers()) {
-        true => Err(Refusal::forbidden(
+    if relayed::is_marked(request.headers()) {
+        Err(Refusal::forbidden(
             "a task or a query may not call the tester; make this address the url of a hook",
-        )),
-        false => Ok(request),
+        ))
+    } else {
+        Ok(request)
     }
 }
 
@@ -92,9 +93,10 @@ impl FromRequest<Arc<Tester>> for Call {
 
 async fn check(State(tester): Shared, call: Call, switch: Switch) -> Result<&'static str, Refusal> {
     let is_closed = tester.gates.lock().is_closed(switch, &call);
-    let rollout_state = match is_closed {
-        true => RolloutState::Unknown(String::new()),
-        false => tester.rollouts.rollout_state(&call.canary).await,
+    let rollout_state = if is_closed {
+        RolloutState::Unknown(String::new())
+    } else {
+        tester.rollouts.rollout_state(&call.canary).await
     };
     let is_open = tester.gates.lock().is_open(switch, &call, &rollout_state);
     is_open

@@ -117,7 +117,8 @@ impl Tasks {
                     .ok()
                     .and_then(|it| it.clone());
                 let lost = "the task was lost, since the tester is stopping or has a bug";
-                (ended.ok_or(Refusal(StatusCode::SERVICE_UNAVAILABLE, lost.into()))?)
+                ended
+                    .ok_or(Refusal(StatusCode::SERVICE_UNAVAILABLE, lost.into()))?
                     .map(|output| {
                         (
                             StatusCode::OK,

@@ -38,5 +38,7 @@ pub fn warnings(subscriptions: &[Subscription]) -> Vec<Warning> {
     let silent = subscriptions.iter().enumerate();
     let silent = silent.filter(|(_, subscription)| subscription.least == Severity::Unset);
     let problem = "is unset, so nothing is sent; set info, warn or error";
-    (silent.map(|(index, _)| Warning::new(format!("{FIELD}[{index}].severity"), problem))).collect()
+    silent
+        .map(|(index, _)| Warning::new(format!("{FIELD}[{index}].severity"), problem))
+        .collect()
 }

@@ -38,7 +38,8 @@ impl Plan {
     pub fn confined(mut self) -> Self {
         let own = self.namespace.as_str();
         self.source.take_if(|source| source.namespace != own);
-        (self.metrics).retain(|metric| metric.template().is_none_or(|(to, _)| to == own));
+        self.metrics
+            .retain(|metric| metric.template().is_none_or(|(to, _)| to == own));
         self.alerts.retain(|alert| match &alert.receiver {
             Receiver::Provider { namespace, .. } => namespace == own,
             Receiver::Global => true,

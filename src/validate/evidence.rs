@@ -194,10 +194,8 @@ fn sources(
         }],
         None => router::sources(plan, &settings.mesh_provider, &measured),
     };
-    let (errors, durations) = (
-        selector("errors", &given.errors)?,
-        selector("durations", &given.durations)?,
-    );
+    let errors = selector("errors", &given.errors)?;
+    let durations = selector("durations", &given.durations)?;
     for source in &mut sources {
         if let Some(errors) = &errors {
             (source.errors, source.unjudged) = (vec![errors.clone()], Vec::new());

@@ -119,7 +119,9 @@ fn endpoint(
         timeout: timeout(field, webhook)?.unwrap_or(DEFAULT_TIMEOUT),
         retries: within(&format!("{field}.retries"), retries, 0..=MAX_RETRIES)?,
         skip_tls_verification: webhook.disable_tls,
-        secret: (webhook.secret_ref.as_ref())
+        secret: webhook
+            .secret_ref
+            .as_ref()
             .map(|secret| object_name(&format!("{field}.secretRef.name"), &secret.name))
             .transpose()?,
     }))

@@ -41,7 +41,10 @@ impl Metric {
 
 /// Why a built-in metric would count the primary's requests as the canary's, and so hide its errors.
 pub fn mixed_sides(plan: &Plan, settings: &Settings) -> Option<SpecError> {
-    let mut builtin = (plan.metrics.iter()).filter(|metric| Builtin::named(&metric.name).is_some());
+    let mut builtin = plan
+        .metrics
+        .iter()
+        .filter(|metric| Builtin::named(&metric.name).is_some());
     if plan.sides().is_in_place() {
         let is_of_both = |metric: &&Metric| matches!(&metric.source, MetricSource::Query { query, .. } if !query.contains(CANARY_MARK) && !query.contains("canary"));
         let problem = format!(
@@ -190,8 +193,10 @@ fn sources(
         let field = format!("{field}.templateRef");
         let (namespace, name) = values::reference(&field, reference, &plan.namespace)?;
         // Graphite needs its own spelling of the window, and has no use for PromQL's.
-        let as_written =
-            (check.interval.clone()).filter(|text| graphite::in_go_syntax(text).is_some());
+        let as_written = check
+            .interval
+            .clone()
+            .filter(|text| graphite::in_go_syntax(text).is_some());
         let context = Context {
             interval: as_written.unwrap_or(context.interval),
             ..context

@@ -80,9 +80,10 @@ impl Plan {
             Provider::Replicas => spec.service.is_some(),
             _ => true,
         };
-        let service = match has_service {
-            true => service::validated(spec)?,
-            false => ServiceSpec::default(),
+        let service = if has_service {
+            service::validated(spec)?
+        } else {
+            ServiceSpec::default()
         };
         let own_routes = own_routes::planned(spec, provider)?;
         let router = Router::new(provider, &service, &own_routes)?;
@@ -99,9 +100,10 @@ impl Plan {
         let mut plan = Self {
             name: name.into(),
             namespace: namespace.into(),
-            apex: match has_service && kind.runs_pods() {
-                true => service::apex(&service, &target)?,
-                false => target.clone(),
+            apex: if has_service && kind.runs_pods() {
+                service::apex(&service, &target)?
+            } else {
+                target.clone()
             },
             target,
             target_kind: kind,

@@ -139,6 +139,6 @@ pub fn apex(service: &ServiceSpec, target: &str) -> Result<String, SpecError> {
 pub fn name_warning(apex: &str) -> Option<Warning> {
     let problem = "most clusters refuse a Service name that starts with a digit; \
                    set one that starts with a letter";
-    (apex.starts_with(|c: char| c.is_ascii_digit()))
+    apex.starts_with(|c: char| c.is_ascii_digit())
         .then(|| Warning::new("spec.service.name", problem))
 }

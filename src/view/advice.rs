@@ -38,9 +38,10 @@ impl Invocation {
 
 pub(super) fn quoted(word: &str) -> String {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "-_./:@".contains(c);
-    match word.chars().all(is_plain) {
-        true => word.into(),
-        false => format!("'{}'", excerpt(word, 4096).replace('\'', r"'\''")),
+    if word.chars().all(is_plain) {
+        word.into()
+    } else {
+        format!("'{}'", excerpt(word, 4096).replace('\'', r"'\''"))
     }
 }
 
@@ -62,9 +63,10 @@ pub fn lines(
     let width = width.unwrap_or_default();
     let line = |(command, effect): (&String, &str)| {
         let (command, comment) = (style.paint(Tone::Strong, command), format!("  # {effect}"));
-        match width + comment.len() <= style.width {
-            true => pad(&command, width) + &style.paint(Tone::Faint, comment),
-            false => command,
+        if width + comment.len() <= style.width {
+            pad(&command, width) + &style.paint(Tone::Faint, comment)
+        } else {
+            command
         }
     };
     let remedies = silence(canary, now).map(|silence| silence.remedies(invocation));

@@ -71,9 +71,10 @@ pub fn headline(canary: &StoredCanary, now: Timestamp) -> String {
 pub fn spaced(word: &str) -> String {
     let mut text = String::new();
     for letter in word.chars() {
-        match letter.is_ascii_uppercase() && !text.is_empty() {
-            true => text.extend([' ', letter.to_ascii_lowercase()]),
-            false => text.push(letter),
+        if letter.is_ascii_uppercase() && !text.is_empty() {
+            text.extend([' ', letter.to_ascii_lowercase()])
+        } else {
+            text.push(letter)
         }
     }
     text

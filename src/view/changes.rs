@@ -15,7 +15,8 @@ pub fn describe(images: &[String], changes: &Changes) -> Vec<String> {
         vec![format!("{old} → {new}")]
     };
     let template = (changes.template && old.is_empty()).then_some("the pod template");
-    let others: Vec<_> = (template.into_iter())
+    let others: Vec<_> = template
+        .into_iter()
         .chain(changes.configs.iter().map(String::as_str))
         .collect();
     if !others.is_empty() {

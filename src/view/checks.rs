@@ -72,9 +72,10 @@ pub fn bounds(min: Option<f64>, max: Option<f64>) -> String {
 }
 
 pub fn exact(number: f64) -> String {
-    match number == 0.0 || (1e-5..1e12).contains(&number.abs()) {
-        true => number.to_string(),
-        false => format!("{number:e}"),
+    if number == 0.0 || (1e-5..1e12).contains(&number.abs()) {
+        number.to_string()
+    } else {
+        format!("{number:e}")
     }
 }
 

@@ -38,9 +38,10 @@ pub fn history(canary: &StoredCanary, now: Timestamp, style: Style) -> String {
             Outcome::Superseded | Outcome::Reverted | Outcome::Other(_) => Tone::Warning,
         };
         let (outcome, reason) = (past.outcome.to_string(), past.reason.to_string());
-        let end = match outcome == reason {
-            true => outcome,
-            false => format!("{outcome} · {reason}"),
+        let end = if outcome == reason {
+            outcome
+        } else {
+            format!("{outcome} · {reason}")
         };
         let (end, took) = (style.paint(tone, end), brief(past.end.since(past.start)));
         let mut lines = changes::describe(&past.images, &past.changes);
@@ -78,9 +79,10 @@ pub fn history(canary: &StoredCanary, now: Timestamp, style: Style) -> String {
 
 fn command(answer: &CommandAnswer, style: Style) -> String {
     let action = answer.action.map_or("?".into(), |verb| verb.to_string());
-    let action = match answer.accepted {
-        true => style.paint(Tone::Strong, action),
-        false => style.paint(Tone::Warning, format!("{action}, refused")),
+    let action = if answer.accepted {
+        style.paint(Tone::Strong, action)
+    } else {
+        style.paint(Tone::Warning, format!("{action}, refused"))
     };
     let (at, message) = (answer.at, &answer.message);
     let author = answer.author.as_ref().map(|author| format!(" by {author}"));

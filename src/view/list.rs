@@ -93,7 +93,10 @@ pub fn timing(canary: &StoredCanary, now: Timestamp) -> String {
             )
         ),
         (None, Some(rollout)) => format!("{} so far", brief(now.since(rollout.start))),
-        (None, None) => (status.history.first().map(|past| past.end))
+        (None, None) => status
+            .history
+            .first()
+            .map(|past| past.end)
             .or(status.last_transition_time)
             .map_or("-".into(), |at| format!("{} ago", brief(now.since(at)))),
     }

@@ -3,7 +3,7 @@
 
 /// One line of text. What it has between backticks stays code.
 pub fn text(untrusted: &str) -> String {
-    let pieces = Vec::from_iter(untrusted.split('`'));
+    let pieces: Vec<_> = untrusted.split('`').collect();
     let mut line = String::new();
     if pieces.len() % 2 == 0 || untrusted.contains("``") {
         line = words(untrusted);
@@ -50,7 +50,7 @@ fn words(untrusted: &str) -> String {
         let escaped = word.chars().flat_map(|c| escape(c).into_iter().chain([c]));
         escaped.collect()
     };
-    Vec::from_iter(untrusted.split(' ').map(word)).join(" ")
+    untrusted.split(' ').map(word).collect::<Vec<_>>().join(" ")
 }
 
 fn fence_for(untrusted: &str, shortest: usize) -> String {

@@ -62,9 +62,14 @@ impl Forecast {
     /// `rate` is the requests a second, if the user has said.
     pub fn new(plan: &Plan, best_case: Duration, rate: Option<f64>) -> Self {
         let bound = Bound::of(plan);
-        let mut terms: Vec<_> = (bound.terms().map(|(term, time)| Share { term, time })).collect();
+        let mut terms: Vec<_> = bound
+            .terms()
+            .map(|(term, time)| Share { term, time })
+            .collect();
         terms.sort_by_key(|share| std::cmp::Reverse(share.time));
-        let hooks = (plan.hooks_of(HookKind::Rollout)).map(|hook| format!("hook {}", hook.name));
+        let hooks = plan
+            .hooks_of(HookKind::Rollout)
+            .map(|hook| format!("hook {}", hook.name));
         let metrics = plan.metrics.iter().map(|metric| {
             let bounds = checks::bounds(metric.bounds.min, metric.bounds.max);
             format!("{} ({bounds})", metric.name)
@@ -259,7 +264,11 @@ fn steps(plan: &Plan) -> Vec<StepRow> {
         steps.push(step(weight, description));
     }
     steps.extend(hooks(HookKind::ConfirmTrafficIncrease, weight));
-    steps.extend((promotion_gates.into_iter()).flat_map(|kind| hooks(kind, weight)));
+    steps.extend(
+        promotion_gates
+            .into_iter()
+            .flat_map(|kind| hooks(kind, weight)),
+    );
     steps.push(step(weight, format!("Promote: update {primary}")));
     if let Some(size) = plan.promotion_step {
         let description = format!("Return the traffic by {size}% every {interval}");

@@ -47,10 +47,8 @@ pub fn timeline(status: &CanaryStatus, rollout: &RolloutStatus) -> Vec<TimelineE
         kind,
         weight,
     };
-    let (start, end) = (
-        ("start".into(), StepKind::Start, 0),
-        ("promote".into(), StepKind::Promotion, 0),
-    );
+    let start = ("start".into(), StepKind::Start, 0);
+    let end = ("promote".into(), StepKind::Promotion, 0);
     once(start)
         .chain(analysis)
         .chain([end])
@@ -104,7 +102,12 @@ pub fn problem_location(side: &str, problem: &Problem) -> String {
         "{} of the {side}",
         count(problem.pods as usize, "pod", "pods")
     )];
-    facts.extend((problem.container.iter()).map(|name| format!("container {name}")));
+    facts.extend(
+        problem
+            .container
+            .iter()
+            .map(|name| format!("container {name}")),
+    );
     facts.extend(problem.exit_code.map(|code| format!("exit code {code}")));
     facts.join(", ")
 }
@@ -123,7 +126,9 @@ pub fn waits(status: &CanaryStatus) -> Vec<Wait<'_>> {
         .rollout
         .as_ref()
         .and_then(|rollout| rollout.gate.as_ref());
-    let nearest = (status.waiting.iter())
+    let nearest = status
+        .waiting
+        .iter()
         .filter(|wait| gate.is_none_or(|gate| gate_subject(gate) != wait.subject));
     let nearest = nearest.map(|wait| Wait {
         is_gate: false,

@@ -41,7 +41,10 @@ impl Progress {
         style: Style,
     ) -> String {
         let status = &canary.status;
-        let failing = (status.checks.iter()).filter(|check| check.outcome == CheckOutcome::Failed);
+        let failing = status
+            .checks
+            .iter()
+            .filter(|check| check.outcome == CheckOutcome::Failed);
         let failing = failing.map(|check| {
             let why = check.message.as_deref().unwrap_or("failed");
             format!("{}: {why}", check.name)
@@ -53,7 +56,10 @@ impl Progress {
             reason: status.reason,
             weight: status.canary_weight,
             failed_checks: status.failed_checks,
-            waiting: (status.waiting.as_ref()).map(|wait| (wait.subject.clone(), wait.deadline)),
+            waiting: status
+                .waiting
+                .as_ref()
+                .map(|wait| (wait.subject.clone(), wait.deadline)),
             troubles: failing.chain(problems).collect(),
         };
         let mut text = String::new();
@@ -108,7 +114,10 @@ pub fn downtime(canary: &StoredCanary, style: Style) -> String {
 
 pub(super) fn downtime_warning(canary: &StoredCanary) -> String {
     let status = &canary.status;
-    let images = (status.canary.as_ref()).map(|side| changes::listed(&side.images));
+    let images = status
+        .canary
+        .as_ref()
+        .map(|side| changes::listed(&side.images));
     let serving = status.primary.as_ref().map_or(0, |side| side.ready);
     format!(
         "If the cluster has no room for {}, every pod of the primary ({} now) may be stopped \

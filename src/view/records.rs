@@ -23,7 +23,9 @@ pub fn decode(object: &DynamicObject) -> Option<RolloutRecord> {
     let mut logs = std::mem::take(&mut record.logs);
     for log in &mut logs {
         let texts = [&mut log.pod, &mut log.container].into_iter();
-        (texts.chain(&mut log.lines)).for_each(|text| *text = line(text, MAX_TEXT_BYTES));
+        texts
+            .chain(&mut log.lines)
+            .for_each(|text| *text = line(text, MAX_TEXT_BYTES));
     }
     let mut rest = json!(record);
     make_printable(&mut rest);

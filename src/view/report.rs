@@ -47,7 +47,12 @@ fn summary(canary: &StoredCanary, record: &RolloutRecord) -> Vec<String> {
     let mut facts = vec![format!("- Revision: {}", code(&record.revision))];
     let previous = record.previous_revision.iter();
     facts.extend(previous.map(|it| format!("- Promoted before it: {}", code(it))));
-    facts.extend((record.images.iter()).map(|image| format!("- Image: {}", code(image))));
+    facts.extend(
+        record
+            .images
+            .iter()
+            .map(|image| format!("- Image: {}", code(image))),
+    );
     facts.push(format!("- Started: {}", record.start));
     facts.push(match &record.end {
         Some(end) => format!("- Ended: {}, after {}", end.at, since_start(record, end.at)),
@@ -87,9 +92,16 @@ fn what_changed(record: &RolloutRecord) -> Vec<String> {
         return vec![bullets(lines.iter().map(|line| text(line)))];
     }
     let value = |value: &Option<String>| value.as_deref().map_or("not set".into(), code);
-    let fields = (record.diff.iter())
+    let fields = record
+        .diff
+        .iter()
         .map(|field| [code(&field.path), value(&field.before), value(&field.after)]);
-    let keys = |keys: &[String]| Vec::from_iter(keys.iter().map(|key| code(key))).join(", ");
+    let keys = |keys: &[String]| {
+        keys.iter()
+            .map(|key| code(key))
+            .collect::<Vec<_>>()
+            .join(", ")
+    };
     let configs = record.configs.iter().map(|config| {
         let [added, changed, removed] =
             [&config.added, &config.changed, &config.removed].map(|it| keys(it));
@@ -135,9 +147,10 @@ fn bounds(min: Option<f64>, max: Option<f64>) -> String {
 fn number(value: f64, min: Option<f64>, max: Option<f64>) -> String {
     let passes = |value| min.is_none_or(|min| value >= min) && max.is_none_or(|max| value <= max);
     let short: f64 = format!("{value:.4e}").parse().unwrap_or(value);
-    match passes(short) == passes(value) {
-        true => short.to_string(),
-        false => value.to_string(),
+    if passes(short) == passes(value) {
+        short.to_string()
+    } else {
+        value.to_string()
     }
 }
 
@@ -184,7 +197,7 @@ fn checks(record: &RolloutRecord) -> Vec<String> {
     let rows = record.checks.iter().map(|it| {
         let number = |value: &f64| number(*value, it.min, it.max);
         let latest = judged(it.value.as_ref().map(number), it.outcome);
-        let trend = Vec::from_iter(it.trend.iter().map(number)).join(", ");
+        let trend = it.trend.iter().map(number).collect::<Vec<_>>().join(", ");
         [text(&it.name), bounds(it.min, it.max), latest, trend]
     });
     vec![table(["Metric", "Bounds", "Result", "Last values"], rows)]
@@ -237,7 +250,12 @@ fn gates(record: &RolloutRecord) -> Vec<String> {
     let rows = record.gates.iter().map(|gate| {
         let outcome = gate_outcome(gate.outcome);
         let waited = brief(gate.left.unwrap_or(record.updated).since(gate.reached));
-        let answers = Vec::from_iter(gate.answers.iter().map(|it| text(&it.text))).join("; ");
+        let answers = gate
+            .answers
+            .iter()
+            .map(|it| text(&it.text))
+            .collect::<Vec<_>>()
+            .join("; ");
         let reached = when(record, gate.reached);
         [code(&gate.id), reached, waited, outcome.into(), answers]
     });
@@ -258,7 +276,12 @@ fn problems(record: &RolloutRecord) -> Vec<String> {
         let (problem, side) = (&seen.problem, side_name(seen.side));
         let pods = count(problem.pods as usize, "pod", "pods");
         let mut facts = vec![format!("{pods} of the {side}")];
-        facts.extend((problem.container.iter()).map(|name| format!("container {}", code(name))));
+        facts.extend(
+            problem
+                .container
+                .iter()
+                .map(|name| format!("container {}", code(name))),
+        );
         facts.extend(problem.exit_code.map(|it| format!("exit code {it}")));
         let is_timed = record.source == RecordSource::Recorded;
         facts.extend(is_timed.then(|| format!("from {}", when(record, seen.first_seen))));
@@ -298,9 +321,10 @@ fn commands(record: &RolloutRecord) -> Vec<String> {
 
 fn events(record: &RolloutRecord) -> Vec<String> {
     let rows = record.events.iter().map(|event| {
-        let reason = match event.is_warning {
-            true => format!("**{}**", event.reason),
-            false => event.reason.to_string(),
+        let reason = if event.is_warning {
+            format!("**{}**", event.reason)
+        } else {
+            event.reason.to_string()
         };
         [when(record, event.at), reason, text(&event.message)]
     });

@@ -37,7 +37,7 @@ struct WeightRow {
 
 impl Sensitivity {
     pub fn new(plan: &Plan, requests_per_second: f64) -> Self {
-        let mut weights = Vec::from_iter(plan.steps.iter().map(|step| step.load));
+        let mut weights: Vec<_> = plan.steps.iter().map(|step| step.load).collect();
         weights.dedup();
         let step = |weight: u8| {
             let rate = requests_per_second * f64::from(weight) / 100.0;
@@ -47,10 +47,8 @@ impl Sensitivity {
                     .as_ref()
                     .map(|it| it.no_data_limit)
                     .unwrap_or_default();
-            let (usual, most) = (
-                rate * plan.interval.as_secs_f64(),
-                rate * longest.as_secs_f64(),
-            );
+            let usual = rate * plan.interval.as_secs_f64();
+            let most = rate * longest.as_secs_f64();
             let needed = plan.min_requests().unwrap_or(0) as f64;
             let requests = usual.max(needed.min(most));
             let guard = plan.guard.filter(|_| weight < 100);

@@ -189,7 +189,7 @@ impl Kubectl<'_> {
             let value = self.value(kind, from, &format!(".spec.{field}"));
             format!("{{op: add, path: /spec/{field}, value: {value} }}")
         };
-        let operations = Vec::from_iter(fields.iter().map(set)).join(", ");
+        let operations = fields.iter().map(set).collect::<Vec<_>>().join(", ");
         let patch = format!("--type json -p \"[{operations}]\"");
         self.run("patch", kind, to, &patch)
     }

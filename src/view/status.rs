@@ -47,7 +47,10 @@ pub fn status(
     ];
     let next = advice::lines(canary, now, invocation, screen.beside_label());
     // Not wrapped, so that a command stays one line to paste.
-    let next = (screen.leads("Next").zip(next)).map(|(lead, line)| format!("{lead}{line}\n"));
+    let next = screen
+        .leads("Next")
+        .zip(next)
+        .map(|(lead, line)| format!("{lead}{line}\n"));
     let blocks = [screen.heading(), body.concat(), next.collect()];
     let blocks: Vec<_> = blocks.into_iter().filter(|b| !b.is_empty()).collect();
     blocks.join("\n")
@@ -89,7 +92,9 @@ impl Screen<'_> {
         }
         let outage = is_down(canary).then(|| "DOWN: neither side has a ready pod.".into());
         text.extend(
-            (outage.into_iter().chain(self.silence()))
+            outage
+                .into_iter()
+                .chain(self.silence())
                 .map(|told| style.hang("", &style.paint(Tone::Bad, told))),
         );
         text
@@ -124,7 +129,10 @@ impl Screen<'_> {
             None => changes::listed(&side.images),
         };
         let promoted = status.primary.as_ref().and_then(|s| s.revision.as_ref());
-        let target = (status.canary.iter()).filter(|side| side.revision.as_ref() != promoted);
+        let target = status
+            .canary
+            .iter()
+            .filter(|side| side.revision.as_ref() != promoted);
         self.row("Primary", status.primary.iter().map(side)) + &self.row("Target", target.map(side))
     }
 
@@ -205,9 +213,10 @@ impl Screen<'_> {
         let counts = sides.into_iter().filter_map(|(name, side)| {
             let side = side.as_ref()?;
             let text = format!("{name} {}", position::pods(side));
-            Some(match side.ready < side.desired {
-                true => self.style.paint(Tone::Warning, text),
-                false => text,
+            Some(if side.ready < side.desired {
+                self.style.paint(Tone::Warning, text)
+            } else {
+                text
             })
         });
         let counts = counts.collect::<Vec<_>>().join(", ");
@@ -224,7 +233,10 @@ impl Screen<'_> {
 
     fn checks(&self) -> String {
         let status = self.status;
-        let analysed = (status.rollout.as_ref()).filter(|rollout| !rollout.steps.is_empty());
+        let analysed = status
+            .rollout
+            .as_ref()
+            .filter(|rollout| !rollout.steps.is_empty());
         if analysed.is_none() && status.phase != Some(Phase::Failed) {
             return String::new();
         }
@@ -235,7 +247,9 @@ impl Screen<'_> {
 
     fn evidence(&self) -> String {
         let (status, is_running) = (self.status, self.status.rollout.is_some());
-        let Some(counted) = (status.evidence.as_ref())
+        let Some(counted) = status
+            .evidence
+            .as_ref()
             .filter(|_| is_running || status.phase == Some(Phase::Failed))
         else {
             return String::new();
@@ -262,9 +276,10 @@ impl Screen<'_> {
         let rollout = self.status.rollout.as_ref();
         let mut text = String::new();
         for wait in position::waits(self.status) {
-            let left = match wait.deadline > self.now {
-                true => format!("{} left", self.until(wait.deadline)),
-                false => "expired".into(),
+            let left = if wait.deadline > self.now {
+                format!("{} left", self.until(wait.deadline))
+            } else {
+                "expired".into()
             };
             let left = self.style.paint(Tone::Warning, left);
             let label = if wait.is_gate { "Gate" } else { "Waiting" };
@@ -298,9 +313,12 @@ impl Screen<'_> {
 
     fn end(&self) -> String {
         let status = self.status;
-        let ends_by = (status.ends_by).map(|end| match end > self.now {
-            true => format!("{end}, in {} at the latest", self.until(end)),
-            false => end.to_string(),
+        let ends_by = status.ends_by.map(|end| {
+            if end > self.now {
+                format!("{end}, in {} at the latest", self.until(end))
+            } else {
+                end.to_string()
+            }
         });
         let last = status.history.first().filter(|_| status.rollout.is_none());
         let last = last.map(|past| {
@@ -328,7 +346,9 @@ impl Screen<'_> {
 
     fn row(&self, label: &str, lines: impl IntoIterator<Item = String>) -> String {
         let lines = self.leads(label).zip(lines);
-        (lines.map(|(lead, line)| self.style.hang(&lead, &line))).collect()
+        lines
+            .map(|(lead, line)| self.style.hang(&lead, &line))
+            .collect()
     }
 
     fn leads(&self, label: &str) -> impl Iterator<Item = String> + use<> {

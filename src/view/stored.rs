@@ -72,7 +72,10 @@ impl From<DynamicObject> for StoredCanary {
             version: object.resource_version().unwrap_or_default(),
             generation: object.metadata.generation,
             requests: Requests::of(object.annotations()),
-            deleted: (object.metadata.deletion_timestamp.as_ref())
+            deleted: object
+                .metadata
+                .deletion_timestamp
+                .as_ref()
                 .filter(|_| object.finalizers().iter().any(|name| name == FINALIZER))
                 .map(Timestamp::from),
             can_undo: !TargetKind::deserialize(&object.data["spec"]["targetRef"]["kind"])

@@ -72,7 +72,10 @@ impl Urgency {
 pub fn overdue(canary: &StoredCanary, now: Timestamp) -> Duration {
     let status = &canary.status;
     let deadline = status.next_deadline();
-    let late = (deadline.into_iter().chain(status.ends_by)).map(|due| now.since(due));
+    let late = deadline
+        .into_iter()
+        .chain(status.ends_by)
+        .map(|due| now.since(due));
     late.filter(|late| *late > GRACE).max().unwrap_or_default()
 }
 

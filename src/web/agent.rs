@@ -127,10 +127,8 @@ mod tests {
 
     #[tokio::test]
     async fn pages_have_the_demos_answer_by_the_time_that_it_is_given() {
-        let (demo, fleet) = (
-            Arc::new(Demo::new(Timestamp::now()).unwrap()),
-            Fleet::new(&[None]),
-        );
+        let demo = Arc::new(Demo::new(Timestamp::now()).unwrap());
+        let fleet = Fleet::new(&[None]);
         let key = Key {
             namespace: "shop".into(),
             name: "checkout".into(),
@@ -138,7 +136,9 @@ mod tests {
         let abort = async {
             let canary = fleet.get(&key).unwrap();
             let command = Command::next(Verb::Abort, &canary.status);
-            (Agent::in_demo(Arc::clone(&demo)).send(&fleet, &canary, command)).await
+            Agent::in_demo(Arc::clone(&demo))
+                .send(&fleet, &canary, command)
+                .await
         };
         let answer = tokio::select! {
             biased;

@@ -74,7 +74,9 @@ impl Records {
         let key = (canary.title(), canary.uid.clone());
         let slot = Arc::clone(self.0.lock().get_or_insert(key, Arc::default));
         let mut slot = slot.lock().await;
-        let is_unsettled = (canary.status.last_transition_time)
+        let is_unsettled = canary
+            .status
+            .last_transition_time
             .is_some_and(|at| Timestamp::now().since(at) < UNSETTLED_FOR);
         let lifetime = match (number, is_unsettled) {
             // A report does not update itself, so it is read afresh.

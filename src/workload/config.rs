@@ -117,7 +117,9 @@ impl Config {
         let mut annotations = self.metadata.annotations.iter().flatten();
         let opted_out = annotations
             .any(|(key, value)| key == TRACKING_ANNOTATION && value.starts_with("disable"));
-        let other_type = (self.secret_type.as_deref())
+        let other_type = self
+            .secret_type
+            .as_deref()
             .is_some_and(|secret_type| !TRACKED_SECRET_TYPES.contains(&secret_type));
         if opted_out || other_type {
             return None;

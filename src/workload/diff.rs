@@ -17,9 +17,10 @@ const MAX_VALUE_BYTES: usize = 4000;
 /// Between two snapshots of one Canary.
 pub fn snapshots(canary: &str, old: &Snapshot, new: &Snapshot) -> Vec<FieldChange> {
     // A snapshot that was made again from the primary has the primary's labels and config copies.
-    match old.template.revision().is_some() {
-        true => templates(&old.template, &new.primary_template(canary)),
-        false => templates(&old.template, &new.template),
+    if old.template.revision().is_some() {
+        templates(&old.template, &new.primary_template(canary))
+    } else {
+        templates(&old.template, &new.template)
     }
 }
 
@@ -105,7 +106,7 @@ impl Place {
 fn plain(value: &Value) -> String {
     match value {
         Value::String(text) => text.clone(),
-        Value::Array(list) => Vec::from_iter(list.iter().map(plain)).join(" "),
+        Value::Array(list) => list.iter().map(plain).collect::<Vec<_>>().join(" "),
         other => other.to_string(),
     }
 }
@@ -119,7 +120,10 @@ fn compare(place: &Place, old: &Value, new: &Value, changes: &mut Vec<FieldChang
     if !names.is_empty() {
         // An item's name is in its path, unless it has nothing else.
         let is_told = |name: &str| name == "name" && place.item.is_some() && names.len() > 1;
-        for name in (names.iter()).filter(|name| !is_told(name) && **name != REVISION_KEY) {
+        for name in names
+            .iter()
+            .filter(|name| !is_told(name) && **name != REVISION_KEY)
+        {
             compare(&place.member(name), &old[name], &new[name], changes);
         }
     } else if items(old).iter().chain(items(new)).any(Value::is_object) {

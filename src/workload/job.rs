@@ -281,7 +281,7 @@ mod tests {
                 revision: revision.map(String::from),
             };
             let surplus = wanted.surplus(jobs.into_iter().enumerate().map(job).collect());
-            assert_eq!(Vec::from_iter(surplus.iter().map(turn)), expected);
+            assert_eq!(surplus.iter().map(turn).collect::<Vec<_>>(), expected);
         }
     }
 }

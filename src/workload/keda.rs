@@ -55,7 +55,9 @@ pub(super) fn retarget(spec: &mut Members, plan: &Plan, autoscaler: &Autoscaler)
             let query = trigger["metadata"]["query"].as_str();
             query.map(|query| about_primary(query, &plan.target))
         } else {
-            (trigger["name"].as_str()).and_then(|name| given.get(name).cloned())
+            trigger["name"]
+                .as_str()
+                .and_then(|name| given.get(name).cloned())
         };
         if let Some((query, Value::Object(metadata))) = query.zip(trigger.get_mut("metadata")) {
             metadata.insert("query".into(), query.into());

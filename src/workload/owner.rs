@@ -46,7 +46,7 @@ impl Owner {
 
     /// Whether an object with these owners has yet to get the target as one.
     pub(crate) fn target_is_missing_from(&self, uids: &[String]) -> bool {
-        (self.target.iter()).any(|target| !uids.contains(&target.uid))
+        self.target.iter().any(|target| !uids.contains(&target.uid))
     }
 
     pub fn label_value(&self) -> String {
@@ -74,7 +74,10 @@ impl Owner {
 
     /// Gives an existing object the marks of [`Self::metadata`].
     pub(crate) fn mark(&self, metadata: &mut ObjectMeta) {
-        (metadata.labels.get_or_insert_default()).insert(OWNER_LABEL.into(), self.label_value());
+        metadata
+            .labels
+            .get_or_insert_default()
+            .insert(OWNER_LABEL.into(), self.label_value());
         let owners = metadata.owner_references.get_or_insert_default();
         for wanted in self.references() {
             // This also drops an earlier owner of the same name.

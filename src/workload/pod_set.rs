@@ -115,7 +115,11 @@ impl PodSet {
     }
 
     fn strategy(&self) -> Result<Strategy, String> {
-        let written = (self.spec.other.get(Strategy::field(self.kind))).unwrap_or(&Value::Null);
+        let written = self
+            .spec
+            .other
+            .get(Strategy::field(self.kind))
+            .unwrap_or(&Value::Null);
         if written["type"] == "OnDelete" {
             return Err(
                 "spec.updateStrategy.type: OnDelete replaces no pod; set RollingUpdate".into(),
@@ -169,7 +173,10 @@ impl PodSet {
         let last = applies
             .filter_map(|entry| entry.time.as_ref().map(Timestamp::from))
             .max();
-        (self.replicas_owners().next().is_none()).then(|| last.unwrap_or_default())
+        self.replicas_owners()
+            .next()
+            .is_none()
+            .then(|| last.unwrap_or_default())
     }
 
     /// The error names the field that rules this workload out, and the remedy.
@@ -180,7 +187,10 @@ impl PodSet {
             status,
             ..
         } = self;
-        let revision = (metadata.labels.as_ref()).and_then(|labels| labels.get(REVISION_KEY));
+        let revision = metadata
+            .labels
+            .as_ref()
+            .and_then(|labels| labels.get(REVISION_KEY));
         let template = self.template().digest();
         let pods = self.kind.pods();
         let counts = (pods.counts)(self);
@@ -216,9 +226,10 @@ impl PodSet {
             // An emptied map would keep its memory.
             other_labels: other_labels.into_iter().collect(),
             ports: spec.template.ports(),
-            configs: match self.conventions.tracks_config {
-                true => spec.template.configs(),
-                false => BTreeMap::new(),
+            configs: if self.conventions.tracks_config {
+                spec.template.configs()
+            } else {
+                BTreeMap::new()
             },
         })
     }
@@ -262,10 +273,8 @@ impl PodSet {
             conventions.follow(&mut self.metadata.labels, &metadata.labels);
             conventions.follow(&mut self.metadata.annotations, &metadata.annotations);
         }
-        let (labels, selector) = (
-            self.metadata.labels.get_or_insert_default(),
-            snapshot.primary_selector(),
-        );
+        let labels = self.metadata.labels.get_or_insert_default();
+        let selector = snapshot.primary_selector();
         labels.insert(selector.key, selector.value);
         labels.insert(REVISION_KEY.into(), snapshot.revision.id.to_string());
         let before = std::mem::replace(
@@ -273,7 +282,9 @@ impl PodSet {
             snapshot.primary_template(&owner.name),
         );
         if self.spec.selector != selector.whole {
-            (self.spec.template).stay_selected(&self.spec.selector, &before);
+            self.spec
+                .template
+                .stay_selected(&self.spec.selector, &before);
         }
         let replicas = replicas.filter(|_| self.kind.sides().has_replicas());
         self.spec.replicas = replicas.or(self.spec.replicas);
@@ -289,7 +300,9 @@ impl PodSet {
 
     /// The labels in which its pods differ from those of a primary made anew from `snapshot`.
     pub(crate) fn kept_labels(&self, snapshot: &Snapshot, owner: &Owner) -> Vec<String> {
-        (self.spec.template).labels_unlike(&snapshot.primary_template(&owner.name))
+        self.spec
+            .template
+            .labels_unlike(&snapshot.primary_template(&owner.name))
     }
 
     /// So that a pod that starts while the controller is down is behind the apex Service too.
@@ -301,7 +314,7 @@ impl PodSet {
 
     pub fn surge(&mut self) {
         let field = Strategy::field(self.kind);
-        (self.spec.other).insert(field.into(), Strategy::surging());
+        self.spec.other.insert(field.into(), Strategy::surging());
     }
 }
 
@@ -442,10 +455,8 @@ mod tests {
                 None,
             );
             primary.run(&first, &owner, None, None);
-            let (selector, second) = (
-                primary.spec.selector.clone(),
-                snapshot(json!({ "matchLabels": labels }), labels),
-            );
+            let selector = primary.spec.selector.clone();
+            let second = snapshot(json!({ "matchLabels": labels }), labels);
             primary.run(&second, &owner, None, None);
             let pod = json!(primary.spec.template)["metadata"]["labels"].take();
             assert_eq!(

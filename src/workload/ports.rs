@@ -24,12 +24,12 @@ impl Ports {
     pub(super) fn of(pod: &Value) -> Self {
         let items = |list: &Value| list.as_array().cloned().unwrap_or_default();
         let containers = [items(&pod["containers"]), items(&pod["initContainers"])].concat();
-        let declared = (containers
+        let declared = containers
             .iter()
-            .flat_map(|container| items(&container["ports"])))
-        .flat_map(|port| {
-            ["containerPort", "name"].map(|field| IntOrString::deserialize(&port[field]))
-        });
+            .flat_map(|container| items(&container["ports"]))
+            .flat_map(|port| {
+                ["containerPort", "name"].map(|field| IntOrString::deserialize(&port[field]))
+            });
         let probes = containers
             .iter()
             .flat_map(|it| ["readinessProbe", "livenessProbe"].map(|probe| &it[probe]));
@@ -61,7 +61,10 @@ impl Ports {
 
 impl Plan {
     pub(crate) fn target_port(&self) -> IntOrString {
-        (self.service.target_port.clone()).unwrap_or(IntOrString::Int(self.service.port))
+        self.service
+            .target_port
+            .clone()
+            .unwrap_or(IntOrString::Int(self.service.port))
     }
 }
 

@@ -42,8 +42,9 @@ pub struct Rejection {
 
 impl RestorePoint {
     pub(crate) fn among(annotations: &BTreeMap<String, String>) -> Option<Self> {
-        let text =
-            (annotations.get(RESTORE_POINT_ANNOTATION)).filter(|text| text.len() <= MAX_BYTES)?;
+        let text = annotations
+            .get(RESTORE_POINT_ANNOTATION)
+            .filter(|text| text.len() <= MAX_BYTES)?;
         let point: Self = serde_json::from_str(text).ok()?;
         let is_plain = |id: &RevisionId| {
             id.to_string()

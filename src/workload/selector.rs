@@ -73,7 +73,10 @@ impl Selector {
 
 /// Changes one value of one label, wherever the selector names it.
 pub(super) fn rename(selector: &mut LabelSelector, key: &str, from: &str, to: &str) {
-    let label = (selector.match_labels.as_mut()).and_then(|labels| labels.get_mut(key));
+    let label = selector
+        .match_labels
+        .as_mut()
+        .and_then(|labels| labels.get_mut(key));
     let expressions = selector.match_expressions.iter_mut().flatten();
     let listed = expressions
         .filter(|expression| expression.key == key)

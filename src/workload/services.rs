@@ -75,9 +75,13 @@ pub(crate) fn leading_to(
     };
     let mut metadata = custom.clone().unwrap_or_default();
     if origin != Origin::Adopted {
-        (metadata.labels).insert(backing.selector.key.clone(), name.clone());
+        metadata
+            .labels
+            .insert(backing.selector.key.clone(), name.clone());
     }
-    (metadata.annotations).extend(GITOPS_OPT_OUT.map(|(key, value)| (key.into(), value.into())));
+    metadata
+        .annotations
+        .extend(GITOPS_OPT_OUT.map(|(key, value)| (key.into(), value.into())));
     let unmanaged = spec.unmanaged_metadata.clone().unwrap_or_default();
     let managed = |mut map: BTreeMap<String, String>, unmanaged: Vec<String>| {
         map.retain(|key, _| !unmanaged.contains(key));
@@ -174,10 +178,10 @@ mod tests {
             &IntOrString::String("web".into()),
             &container_ports,
         );
-        let found: Vec<_> = (found
+        let found: Vec<_> = found
             .iter()
-            .map(|p| json!([p["name"], p["port"], p["protocol"]])))
-        .collect();
+            .map(|p| json!([p["name"], p["port"], p["protocol"]]))
+            .collect();
         let expected = json!([
             ["http", 80, "TCP"],
             ["tcp-app-1", 9090, "TCP"],

@@ -48,9 +48,10 @@ impl Snapshot {
             // It names the old copies, or an original where Flagger made no copy.
             let (old, mut renamed) = (Self::copies(canary, &self.revision), BTreeMap::new());
             for (config, copy) in Self::copies(canary, revision) {
-                let used = match self.inherited {
-                    true => Some(config.flaggers_copy_name()),
-                    false => old.get(&config).cloned(),
+                let used = if self.inherited {
+                    Some(config.flaggers_copy_name())
+                } else {
+                    old.get(&config).cloned()
                 };
                 renamed.extend(used.map(|used| (config.renamed(&used), copy.clone())));
                 renamed.insert(config, copy);
@@ -73,7 +74,10 @@ impl Snapshot {
     ) -> ControllerRevision {
         let id = &self.revision.id;
         let mut metadata = owner.metadata(Self::name(&owner.name, id));
-        (metadata.labels.get_or_insert_default()).insert(REVISION_KEY.into(), id.to_string());
+        metadata
+            .labels
+            .get_or_insert_default()
+            .insert(REVISION_KEY.into(), id.to_string());
         metadata.annotations = Some(annotations);
         ControllerRevision {
             metadata,
@@ -90,9 +94,10 @@ impl Snapshot {
     }
 
     pub(super) fn primary_selector(&self) -> Selector {
-        match self.verbatim {
-            true => self.selector.clone(),
-            false => self.selector.of_primary(),
+        if self.verbatim {
+            self.selector.clone()
+        } else {
+            self.selector.of_primary()
         }
     }
 
@@ -101,6 +106,7 @@ impl Snapshot {
             return self.template.clone();
         }
         let copies = Self::copies(canary, &self.revision);
-        (self.template).for_primary(&self.revision.id, &self.selector, &copies)
+        self.template
+            .for_primary(&self.revision.id, &self.selector, &copies)
     }
 }

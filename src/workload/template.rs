@@ -139,11 +139,11 @@ impl PodTemplate {
         let containers = self.containers().chain(items(&self.spec["initContainers"]));
         let lists =
             containers.flat_map(|c| [&c["resources"]["requests"], &c["resources"]["limits"]]);
-        (lists
+        lists
             .filter_map(Value::as_object)
             .flat_map(Members::keys)
-            .cloned())
-        .collect()
+            .cloned()
+            .collect()
     }
 
     /// The ports of the application's containers. One without a name gets Flagger's.
@@ -192,7 +192,9 @@ impl PodTemplate {
         } = self.clone();
         metadata.labels.retain(|key, _| !is_flux_key(key));
         metadata.annotations.retain(|key, _| !is_flux_key(key));
-        (metadata.labels).insert(selector.key.clone(), selector.primary_value());
+        metadata
+            .labels
+            .insert(selector.key.clone(), selector.primary_value());
         change_spreading(&mut spec, |spreading| selector.redirect(spreading));
         Self { metadata, spec }.with_copies(revision, copies)
     }
@@ -204,7 +206,10 @@ impl PodTemplate {
         copies: &BTreeMap<ConfigRef, String>,
     ) -> Self {
         let mut template = self.clone();
-        (template.metadata.annotations).insert(REVISION_KEY.into(), revision.to_string());
+        template
+            .metadata
+            .annotations
+            .insert(REVISION_KEY.into(), revision.to_string());
         each_config(&mut template.spec, |config, name, _| {
             if let Some(copy) = copies.get(&config) {
                 name.clone_from(copy);
@@ -256,7 +261,9 @@ impl PodTemplate {
             mut metadata,
             mut spec,
         } = self.clone();
-        (metadata.labels).insert(selector.key.clone(), selector.value.clone());
+        metadata
+            .labels
+            .insert(selector.key.clone(), selector.value.clone());
         metadata.annotations.remove("flagger-id");
         for (own, lent) in [
             (&mut metadata.labels, &target.metadata.labels),

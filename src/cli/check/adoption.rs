@@ -107,10 +107,8 @@ async fn losses_of(
     if let Some(driver) = plan.sides().in_place()
         && let Some(target) = lookup.object(kind, &plan.namespace, &plan.target).await?
     {
-        let (generation, status) = (
-            target.metadata.generation.unwrap_or_default(),
-            target.data["status"].clone(),
-        );
+        let generation = target.metadata.generation.unwrap_or_default();
+        let status = target.data["status"].clone();
         losses.extend((driver.objection)(&Target::new(
             Object::of(kind, &target),
             generation,
@@ -129,13 +127,12 @@ async fn losses_of(
                 .selecting(&plan.namespace, &settings.workloads)
                 .await?;
             let topics = selectors::topics(plan, &app.target);
-            let objects = Vec::from_iter(
-                topics
-                    .iter()
-                    .filter_map(|topic| index.get(topic))
-                    .flatten()
-                    .map(|it| &**it),
-            );
+            let objects: Vec<_> = topics
+                .iter()
+                .filter_map(|topic| index.get(topic))
+                .flatten()
+                .map(|it| &**it)
+                .collect();
             let stranded = selectors::losses(plan, &app.target, &objects).into_iter();
             losses.extend(stranded.map(|loss| Loss {
                 blocks: loss.blocks && is_running,
@@ -167,14 +164,15 @@ pub async fn remarks(
             LossReason::Overwritten if plan.has_service => "spec.service",
             _ => "spec.targetRef",
         };
-        match loss.blocks {
-            true => Remark::error(field, loss.advice()),
-            false => Remark::warning(field, loss.advice()),
+        if loss.blocks {
+            Remark::error(field, loss.advice())
+        } else {
+            Remark::warning(field, loss.advice())
         }
     };
     let app = app(lookup, canary, plan, settings).await?;
     let losses = losses_of(app.as_ref(), lookup, canary, plan, settings).await?;
-    let mut remarks = Vec::from_iter(losses.iter().map(remark));
+    let mut remarks: Vec<_> = losses.iter().map(remark).collect();
     if !is_live {
         remarks.extend(unchecked_app(lookup, plan));
         remarks.extend(applied_target(lookup, plan));

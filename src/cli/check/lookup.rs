@@ -39,8 +39,9 @@ impl<'a> Lookup<'a> {
     pub fn new(given: impl Iterator<Item = &'a Manifest>, client: Option<kube::Client>) -> Self {
         let keyed = given.map(|one| ([one.group(), one.kind(), &one.namespace, &one.name], one));
         let given: BTreeMap<_, _> = keyed.collect();
-        let unplaced =
-            (given.iter()).filter(|(_, one)| one.object["metadata"]["namespace"].is_null());
+        let unplaced = given
+            .iter()
+            .filter(|(_, one)| one.object["metadata"]["namespace"].is_null());
         Self {
             unplaced: unplaced
                 .map(|(&[group, kind, _, name], _)| [group, kind, name])
@@ -276,7 +277,10 @@ async fn fetch(client: &kube::Client, key: &Key) -> Result<Found, Error> {
     let objects = Objects::new(client.clone(), key.kind, Some(&key.namespace));
     let spec = match key.kind {
         Kind::SECRET => objects.probe(name).await.map(|()| Value::Null),
-        _ => (objects.get(name).await).map(|object| object.data["spec"].clone()),
+        _ => objects
+            .get(name)
+            .await
+            .map(|object| object.data["spec"].clone()),
     };
     match spec {
         Ok(spec) => Ok(Found::Spec(spec)),

@@ -53,11 +53,14 @@ pub struct Check {
 
 impl Check {
     pub async fn run(self, connection: &Connection) -> anyhow::Result<Exit> {
-        let client = match self.cluster {
-            true => Some(connection.client().await?),
-            false => None,
+        let client = if self.cluster {
+            Some(connection.client().await?)
+        } else {
+            None
         };
-        let namespace = (client.as_ref().map(kube::Client::default_namespace))
+        let namespace = client
+            .as_ref()
+            .map(kube::Client::default_namespace)
             .or(connection.chosen_namespace())
             .unwrap_or("default");
         let mut report = Report::default();
@@ -82,9 +85,10 @@ impl Check {
             "found no Canary, MetricTemplate or policy to check"
         );
         self.output.show(&report, |style| report.text(style))?;
-        Ok(match report.passes(self.strict) {
-            true => Exit::Success,
-            false => Exit::Error,
+        Ok(if report.passes(self.strict) {
+            Exit::Success
+        } else {
+            Exit::Error
         })
     }
 }

@@ -29,10 +29,8 @@ impl Policies {
             self.0
                 .insert(namespace.clone(), of_namespace(lookup, namespace).await?);
         }
-        let (all, labels) = (
-            self.0.get(namespace).into_iter().flatten(),
-            canary.metadata("labels"),
-        );
+        let all = self.0.get(namespace).into_iter().flatten();
+        let labels = canary.metadata("labels");
         Ok(all
             .filter(|policy| policy.selects(namespace, &labels))
             .cloned()
@@ -43,9 +41,10 @@ impl Policies {
 async fn of_namespace(lookup: &mut Lookup<'_>, namespace: &str) -> Result<Vec<Arc<Policy>>, Error> {
     let mut policies = Vec::new();
     for kind in Kind::POLICIES {
-        let objects = match kind.is_namespaced {
-            true => lookup.within(kind, namespace).await?,
-            false => lookup.all(kind, namespace).await?.unwrap_or_default(),
+        let objects = if kind.is_namespaced {
+            lookup.within(kind, namespace).await?
+        } else {
+            lookup.all(kind, namespace).await?.unwrap_or_default()
         };
         policies.extend(
             objects

@@ -60,7 +60,7 @@ pub fn of(plan: &Plan, spec: &CanarySpec) -> Vec<Reference> {
         None,
         Some(&plan.target),
     );
-    let scaler = (plan.autoscaler.iter()).map(|scaler| {
+    let scaler = plan.autoscaler.iter().map(|scaler| {
         reference(
             "autoscalerRef.name",
             scaler.kind.into(),
@@ -68,7 +68,10 @@ pub fn of(plan: &Plan, spec: &CanarySpec) -> Vec<Reference> {
             Some(&scaler.name),
         )
     });
-    let routes = (plan.route_kinds().iter()).map(|kind| reference("provider", *kind, None, None));
+    let routes = plan
+        .route_kinds()
+        .iter()
+        .map(|kind| reference("provider", *kind, None, None));
     let parents = plan.service.gateway_refs.iter().enumerate();
     let gateways = parents
         .filter(|(_, parent)| {
@@ -89,7 +92,10 @@ pub fn of(plan: &Plan, spec: &CanarySpec) -> Vec<Reference> {
     // Each entry with a templateRef gives one such metric, in order.
     let entries = spec.analysis.metrics.iter().enumerate();
     let entries = entries.filter(|(_, entry)| entry.template_ref.is_some());
-    let templated = (plan.metrics.iter()).filter_map(|metric| Some((metric, metric.template()?)));
+    let templated = plan
+        .metrics
+        .iter()
+        .filter_map(|metric| Some((metric, metric.template()?)));
     let templates = entries
         .zip(templated)
         .map(|((index, _), (metric, (namespace, name)))| {
@@ -154,10 +160,8 @@ pub fn of(plan: &Plan, spec: &CanarySpec) -> Vec<Reference> {
                 .backend_ref
                 .as_ref()
                 .filter(|to| to.kind.iter().all(|kind| kind == "Service"));
-            let (to, field) = (
-                router::gateway_kinds(plan).and(to)?,
-                format!("service.mirror[{index}].backendRef.name"),
-            );
+            let to = router::gateway_kinds(plan).and(to)?;
+            let field = format!("service.mirror[{index}].backendRef.name");
             Some(reference(
                 &field,
                 Kind::SERVICE,

@@ -85,10 +85,8 @@ async fn own_route_remarks(
         let Some(live) = lookup.live(kind, &plan.namespace, &reference.name).await? else {
             continue;
         };
-        let (route, generation) = (
-            Object::of(kind, &live),
-            live.metadata.generation.unwrap_or_default(),
-        );
+        let route = Object::of(kind, &live);
+        let generation = live.metadata.generation.unwrap_or_default();
         let plan = own_routes::through(plan, &route);
         let environment = environment(lookup, canary, &plan).await?;
         if let Some(refusal) = environment.refusal(&plan) {
@@ -157,7 +155,8 @@ async fn environment(
         }
     }
     // Only the cluster can tell that a cluster-scoped object is missing.
-    let wanted = (environment.wanted(plan))
+    let wanted = environment
+        .wanted(plan)
         .filter(|(kind, _)| kind.is_namespaced || lookup.client.is_some());
     if let Some((kind, topics)) = wanted
         && let Some(index) = lookup.neighbours(kind, &plan.namespace).await?
@@ -205,10 +204,8 @@ async fn ungranted(
         list.as_array().into_iter().flatten().any(is_it)
     };
     let allows = |grant: &DynamicObject| {
-        let (spec, kind) = (
-            &grant.data["spec"],
-            backend.kind.as_deref().unwrap_or("Service"),
-        );
+        let spec = &grant.data["spec"];
+        let kind = backend.kind.as_deref().unwrap_or("Service");
         grant.namespace().as_ref() == Some(namespace)
             && lists(&spec["from"], &|from| {
                 from["kind"] == "HTTPRoute" && from["namespace"] == plan.namespace

@@ -50,7 +50,8 @@ impl Manifest {
     pub fn new(object: Value, default_namespace: &str) -> Self {
         let metadata = |field| {
             let text = object["metadata"][field].as_str();
-            (text.filter(|text| !text.is_empty())).map(|text| excerpt(text, 253))
+            text.filter(|text| !text.is_empty())
+                .map(|text| excerpt(text, 253))
         };
         Self {
             name: metadata("name").unwrap_or_default(),

@@ -78,7 +78,8 @@ fn remedy(key: &str, schema: &Value, outer: &Value) -> String {
     let lower = format!("{key:.60}").to_lowercase();
     let likeness =
         |name: &str| strsim::normalized_damerau_levenshtein(&lower, &name.to_lowercase());
-    let nearest = (siblings().map(|(name, _)| (likeness(name), name)))
+    let nearest = siblings()
+        .map(|(name, _)| (likeness(name), name))
         .filter(|(likeness, _)| *likeness >= CLOSE_ENOUGH)
         .max_by(|(a, _), (b, _)| a.total_cmp(b));
     let parent = siblings().find(|(_, inner)| has_key(inner));

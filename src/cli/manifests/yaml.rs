@@ -60,7 +60,10 @@ fn hint(text: &str) -> Option<String> {
     let first = |is_cause: fn(&str) -> bool| text.lines().position(is_cause).map(|index| index + 1);
     let invisible =
         |(line, number): (&str, usize)| Some((number, line.chars().find_map(invisible_name)?));
-    let pasted = (text.lines().zip(1..).find_map(invisible))
+    let pasted = text
+        .lines()
+        .zip(1..)
+        .find_map(invisible)
         .map(|(line, name)| format!("; line {line} has a {name}, so retype it"));
     let template = first(|line| line.contains("{{") && line.contains(".Values"))
         .map(|line| format!("; line {line} is a Helm template, so pipe in `helm template`"));

@@ -28,13 +28,13 @@ pub async fn dismantle(reader: &mut Reader, subject: &Subject<'_>) -> Result {
         }
     }
     owners::mend_all(reader, subject).await?;
-    let (mut doomed, kept) = network::remains(reader, subject).await;
+    let (mut unwanted, kept) = network::remains(reader, subject).await;
     for object in kept.iter().filter(|it| it.needs_writing(owner)) {
         object.write(reader, owner).await?;
     }
-    doomed.extend(owners::scalers(subject));
-    doomed.extend(owners::workload_objects(subject));
-    for (kind, name) in doomed {
+    unwanted.extend(owners::scalers(subject));
+    unwanted.extend(owners::workload_objects(subject));
+    for (kind, name) in unwanted {
         delete_own(reader, owner, kind, &name).await?;
     }
     release(reader, owner).await
@@ -51,11 +51,11 @@ pub async fn remove_all(reader: &mut Reader, subject: &Subject<'_>) -> Result {
             continue;
         };
         if live.is_made_for(owner) {
-            (reader
+            reader
                 .shared
                 .kube
-                .delete(&reader.key(kind, &name), &live.uid))
-            .await?;
+                .delete(&reader.key(kind, &name), &live.uid)
+                .await?;
         } else if let Some(object) = live.object(kind, &name) {
             let restored = Generated::amending(adoption::users_route(plan, object), live);
             if restored.needs_writing(owner) {
@@ -76,7 +76,8 @@ pub async fn leave(reader: &mut Reader, subject: &Subject<'_>, note: &str) -> Re
     let &Subject { plan, owner, .. } = subject;
     let kube = reader.shared.kube.clone();
     if owner.target.is_none() || owners::mend_all(reader, subject).await.is_err() {
-        (kube.orphan(&reader.key(Kind::CANARY, &owner.name), &owner.uid)).await?;
+        kube.orphan(&reader.key(Kind::CANARY, &owner.name), &owner.uid)
+            .await?;
     }
     let mut annotations = json!({ LEFT_ANNOTATION: note });
     let key = reader.key(plan.target_kind.into(), &plan.primary_name());
@@ -85,7 +86,11 @@ pub async fn leave(reader: &mut Reader, subject: &Subject<'_>, note: &str) -> Re
         let point = subject.body.annotations.get(RESTORE_POINT_ANNOTATION);
         annotations[RESTORE_POINT_ANNOTATION] = json!(point);
     }
-    let is_ours = (reader.read_own(key.kind, &key.name, owner).await.found()).is_some();
+    let is_ours = reader
+        .read_own(key.kind, &key.name, owner)
+        .await
+        .found()
+        .is_some();
     let patch = Patch::Merge(json!({ "metadata": { "annotations": annotations } }));
     if (is_ours || plan.sides().is_in_place())
         && let Err(error) = kube.patch(&key, &patch).await
@@ -101,15 +106,18 @@ pub async fn restore_template(
     revision: &RevisionId,
 ) -> Result {
     let &Subject { plan, owner, .. } = subject;
-    let stored = (reader.get(Kind::SNAPSHOT, &Snapshot::name(&owner.name, revision))).await?;
+    let stored = reader
+        .get(Kind::SNAPSHOT, &Snapshot::name(&owner.name, revision))
+        .await?;
     // One that was made again after a loss has no template.
-    let snapshot = (stored.as_ref().map(summary::snapshot).transpose()?)
+    let snapshot = stored
+        .as_ref()
+        .map(summary::snapshot)
+        .transpose()?
         .filter(|it| it.template.digest() == it.revision.template)
         .ok_or_else(|| format!("the template of revision {revision} is lost; apply it again"))?;
-    let (kube, key) = (
-        &reader.shared.kube,
-        reader.key(plan.target_kind.into(), &plan.target),
-    );
+    let kube = &reader.shared.kube;
+    let key = reader.key(plan.target_kind.into(), &plan.target);
     let patch = setting([("/spec/template", json!(snapshot.template))])?;
     let written = kube.patch(&key, &patch).await?;
     sharing::disown(kube, &key, &sharing::Managers::of(&written)).await
@@ -118,11 +126,11 @@ pub async fn restore_template(
 pub async fn delete_own(reader: &mut Reader, owner: &Owner, kind: Kind, name: &str) -> Result {
     match reader.read(kind, name).await {
         Seen::Found(live) if live.is_made_for(owner) => {
-            (reader
+            reader
                 .shared
                 .kube
-                .delete(&reader.key(kind, name), &live.uid))
-            .await
+                .delete(&reader.key(kind, name), &live.uid)
+                .await
         }
         Seen::Found(_) | Seen::Missing => Ok(()),
         Seen::Unknown(why) => Err(why.into()),
@@ -141,11 +149,11 @@ async fn delete_orphaned_records(reader: &Reader, owner: &Owner) -> Result {
     let kube = &reader.shared.kube;
     let api = kube.api::<DynamicObject>(Kind::SNAPSHOT, Some(reader.namespace()));
     let labelled = record_object::selector(&owner.name);
-    let (key, params) = (
-        reader.key(Kind::CANARY, &owner.name),
-        ListParams::default().labels(&labelled),
-    );
-    let records = (kube.send("list the records of", &key, api.list_metadata(&params))).await?;
+    let key = reader.key(Kind::CANARY, &owner.name);
+    let params = ListParams::default().labels(&labelled);
+    let records = kube
+        .send("list the records of", &key, api.list_metadata(&params))
+        .await?;
     for record in records.iter().filter(|it| it.owner_references().is_empty()) {
         let key = reader.key(Kind::SNAPSHOT, &record.name_any());
         kube.delete(&key, &record.uid().unwrap_or_default()).await?;

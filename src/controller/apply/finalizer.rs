@@ -33,7 +33,11 @@ async fn set(reader: &mut Reader, name: &str, advice: Option<String>) -> Result 
     let Body::Canary(body) = &canary.body else {
         return Ok(());
     };
-    let others = (body.finalizers.iter().map(String::as_str)).filter(|name| *name != FINALIZER);
+    let others = body
+        .finalizers
+        .iter()
+        .map(String::as_str)
+        .filter(|name| *name != FINALIZER);
     let finalizers: Value = others
         .chain(advice.is_some().then_some(FINALIZER))
         .collect();

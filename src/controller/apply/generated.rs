@@ -81,7 +81,9 @@ pub async fn write_network(
     let is_replaced = routing != Some(Routing::Released)
         && route.fault.is_none()
         && !route.former.is_empty()
-        && (network.health(reader, subject, routing).await)
+        && network
+            .health(reader, subject, routing)
+            .await
             .is_ok_and(|health| health.acceptance().is_ok());
     let former = route.former.iter().filter(|_| is_replaced);
     for obsolete in route.unwanted.iter().chain(former) {
@@ -97,19 +99,18 @@ pub async fn write_network(
 impl Generated {
     /// An apply merges with what others have written, so their additions are then cut out.
     pub async fn write(&self, reader: &Reader, owner: &Owner) -> client::Result {
-        let (kube, key) = (
-            &reader.shared.kube,
-            reader.key(self.object.kind, &self.object.name),
-        );
+        let kube = &reader.shared.kube;
+        let key = reader.key(self.object.kind, &self.object.name);
         if let Some((live, [old, new])) = self.live.found().zip(self.amendment(owner)) {
             let change = sharing::Change {
                 version: &live.version,
                 old: &old,
                 new: &new,
             };
-            let written = match self.is_hold() {
-                true => change.hold(kube, &key).await?,
-                false => Box::pin(change.make(kube, &key, &live.managers)).await?,
+            let written = if self.is_hold() {
+                change.hold(kube, &key).await?
+            } else {
+                Box::pin(change.make(kube, &key, &live.managers)).await?
             };
             return kept_as_written(&new, &written);
         }

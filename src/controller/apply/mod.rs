@@ -255,9 +255,10 @@ impl<'a> Writer<'a> {
         if plan.trades_replicas() && plan.has_service {
             primary.join_pool(owner);
         }
-        match exists {
-            true => self.kube.replace(&key, &primary).await?,
-            false => self.kube.create(&key, &primary).await?,
+        if exists {
+            self.kube.replace(&key, &primary).await?
+        } else {
+            self.kube.create(&key, &primary).await?
         };
         if !kept.is_empty() {
             let message = format!(
@@ -273,7 +274,7 @@ impl<'a> Writer<'a> {
         Ok(())
     }
 
-    /// For a target that is released in place.
+    /// Changes what Serin has noted on a target that is released in place.
     async fn amend_target(&mut self, change: impl FnOnce(&mut Notes)) -> Result {
         let amended = in_place::amended(self.reader, self.subject, self.routing, change).await;
         match amended.filter(|target| target.needs_writing(self.subject.owner)) {

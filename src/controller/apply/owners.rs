@@ -126,11 +126,11 @@ async fn mark(
         json!(marked.resource_version),
     );
     let (key, patch) = (reader.key(kind, name), json!({ "metadata": changes }));
-    (reader
+    reader
         .shared
         .kube
-        .patch_metadata(&key, &Patch::Merge(patch), edit))
-    .await
+        .patch_metadata(&key, &Patch::Merge(patch), edit)
+        .await
 }
 
 /// Flagger's copies of the config belong to the Canary, and must last as long as the primary does.
@@ -139,10 +139,8 @@ async fn keep_flaggers_copies(
     subject: &Subject<'_>,
     snapshot: &DynamicObject,
 ) -> Result {
-    let (primary, keeper) = (
-        reader.primary(subject.plan, subject.owner).await,
-        snapshots::reference(snapshot),
-    );
+    let primary = reader.primary(subject.plan, subject.owner).await;
+    let keeper = snapshots::reference(snapshot);
     for config in primary.found().iter().flat_map(|it| it.configs.keys()) {
         if let Seen::Found(copy) = reader.read(config.kind(), config.name()).await
             && copy.owner_uids == [subject.owner.uid.clone()]

@@ -44,5 +44,12 @@ pub async fn pause(reader: &mut Reader, name: &str, size: Option<u32>) -> Option
     }
     let patch = json!({ "metadata": { "annotations": { PAUSE_ANNOTATION: wanted } } });
     let key = reader.key(Kind::SCALED_OBJECT, name);
-    Some((reader.shared.kube.patch(&key, &Patch::Merge(patch)).await).map(drop))
+    Some(
+        reader
+            .shared
+            .kube
+            .patch(&key, &Patch::Merge(patch))
+            .await
+            .map(drop),
+    )
 }

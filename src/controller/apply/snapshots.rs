@@ -161,7 +161,9 @@ async fn tracked(
 
 fn checksums(contents: &Contents) -> Checksums {
     let contents = contents.iter();
-    (contents.map(|(config, (checksum, _))| (config.clone(), checksum.clone()))).collect()
+    contents
+        .map(|(config, (checksum, _))| (config.clone(), checksum.clone()))
+        .collect()
 }
 
 /// Creates the snapshot unless it exists, and a copy of each of `contents` that belongs to it.

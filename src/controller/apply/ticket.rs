@@ -13,17 +13,15 @@ use crate::policy::Ticket;
 use crate::workload::Owner;
 
 /// Until the watch has brought a write, the next decision would ask for it again.
-const WATCH_PATIENCE: Duration = Duration::from_millis(500);
+const WATCH_LIMIT: Duration = Duration::from_millis(500);
 const POLL_INTERVAL: Duration = Duration::from_millis(5);
 
 /// Each write is on condition of the version last seen, so a late one cannot undo a later one.
 pub async fn post(reader: &Reader, owner: &Owner, ticket: Option<&Ticket>) -> Result {
     let (kube, tickets) = (&reader.shared.kube, &reader.shared.watches.tickets);
     let key = lease_key(reader.namespace(), &owner.name);
-    let (api, params) = (
-        Api::<Lease>::namespaced(kube.client().clone(), &key.namespace),
-        post_params(),
-    );
+    let api = Api::<Lease>::namespaced(kube.client().clone(), &key.namespace);
+    let params = post_params();
     let lease = ticket.map(|ticket| tickets.lease(&key, owner, ticket));
     let version = lease.as_ref().map_or_else(
         || tickets.version(&key),
@@ -53,6 +51,6 @@ pub async fn post(reader: &Reader, owner: &Owner, ticket: Option<&Ticket>) -> Re
             sleep(POLL_INTERVAL).await;
         }
     };
-    let _ = timeout(WATCH_PATIENCE, seen).await;
+    let _ = timeout(WATCH_LIMIT, seen).await;
     Ok(())
 }

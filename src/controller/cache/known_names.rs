@@ -18,7 +18,7 @@ pub struct KnownNames {
 struct Names {
     /// `None` until the first list has ended.
     complete: Option<HashSet<u64>>,
-    /// Of a list under way.
+    /// The names so far, while a list is under way.
     listing: Option<HashSet<u64>>,
 }
 
@@ -49,9 +49,10 @@ impl KnownNames {
         };
         let names = watches.get_mut(namespace).into_iter();
         for set in names.flat_map(|names| names.complete.iter_mut().chain(&mut names.listing)) {
-            match exists {
-                true => set.insert(hash),
-                false => set.remove(&hash),
+            if exists {
+                set.insert(hash)
+            } else {
+                set.remove(&hash)
             };
         }
     }

@@ -11,7 +11,7 @@ use crate::object::Kind;
 
 pub struct Mirror<T> {
     objects: HashMap<Key, T>,
-    /// By kind and watched namespace.
+    /// The key is the kind and the watched namespace.
     lists: HashMap<(Kind, String), HashMap<Key, T>>,
 }
 

@@ -172,7 +172,8 @@ impl Cache {
     }
 
     fn pack(&self, kind: Kind, object: &DynamicObject) -> Packed {
-        (self.packer).pack(kind, Summary::of(kind, object, &self.conventions))
+        self.packer
+            .pack(kind, Summary::of(kind, object, &self.conventions))
     }
 
     /// Without a reader, the entry stays until [`Self::drop_unread`].
@@ -204,7 +205,10 @@ impl Cache {
 
     pub fn drop_unread(&self, kind: Kind) {
         let mut entries = self.entries.lock();
-        (entries.entry(kind.into()).or_default()).retain(|_, entry| !entry.readers.is_empty());
+        entries
+            .entry(kind.into())
+            .or_default()
+            .retain(|_, entry| !entry.readers.is_empty());
     }
 
     /// `None` if only a GET can tell.
@@ -319,14 +323,18 @@ impl Cache {
         Some(())
     }
 
-    /// For a change that is kept elsewhere.
+    /// Wakes the object's readers for a change that is kept elsewhere.
     pub fn wake(&self, key: &Key) {
         self.with_entry(key, |entry| entry.wake_readers());
     }
 
     pub fn wake_all(&self, kind: Kind) {
         let mut entries = self.entries.lock();
-        (entries.entry(kind.into()).or_default().values()).for_each(|entry| entry.wake_readers());
+        entries
+            .entry(kind.into())
+            .or_default()
+            .values()
+            .for_each(|entry| entry.wake_readers());
     }
 
     pub fn is_wanted(&self, key: &Key) -> bool {
@@ -350,11 +358,9 @@ mod tests {
     }
 
     fn subscribed() -> (Cache, Key, Arc<Notify>) {
-        let (cache, key, reader) = (
-            Cache::default(),
-            Key::of(Kind::SERVICE, &at(0)),
-            Arc::default(),
-        );
+        let cache = Cache::default();
+        let key = Key::of(Kind::SERVICE, &at(0));
+        let reader = Arc::default();
         cache.subscribe(&key, Some(&reader));
         (cache, key, reader)
     }

@@ -41,7 +41,7 @@ pub struct Pods(Mutex<Index>);
 
 #[derive(Default)]
 struct Index {
-    /// By workload, then by uid.
+    /// The keys are the workload, and then the uid.
     entries: HashMap<Key, HashMap<String, Entry>>,
     workloads: HashMap<String, Key>,
     /// By the pod's uid, with the number of the last Event. These may come before the pod is unready.
@@ -64,7 +64,7 @@ enum Entry {
         pod: Box<Pod>,
         troubles: Vec<Arc<Trouble>>,
     },
-    /// By when it should be gone.
+    /// It should be gone by this time.
     Terminating(Timestamp),
 }
 
@@ -135,7 +135,8 @@ impl Pods {
                     troubles,
                 } if made_current(maker) => {
                     found.has_turned_unready |= pod.has_turned_unready();
-                    (found.troubles)
+                    found
+                        .troubles
                         .extend(troubles.iter().map(|trouble| (Arc::clone(trouble), 1)));
                 }
                 Entry::Terminating(until) => {

@@ -24,7 +24,7 @@ pub struct Policies {
     /// A status may be due.
     pub news: Notify,
     stored: Mutex<Mirror<Stored>>,
-    /// By Canary.
+    /// The key is the Canary.
     mismatches: Mutex<BTreeMap<String, Vec<Mismatch>>>,
 }
 
@@ -40,7 +40,7 @@ pub struct Findings {
     pub key: Key,
     pub uid: String,
     pub own: PolicyStatus,
-    /// With what other controllers say.
+    /// The stored status, which includes what other controllers say.
     pub shown: PolicyStatus,
 }
 

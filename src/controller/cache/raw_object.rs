@@ -12,7 +12,7 @@ use serde_json::value::RawValue;
 
 #[derive(Clone)]
 pub struct RawObject {
-    /// Only the name, namespace, uid, version and generation.
+    /// It has only the name, namespace, uid, version and generation.
     metadata: ObjectMeta,
     pub has_owner_label: bool,
     text: Box<RawValue>,

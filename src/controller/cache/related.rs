@@ -105,10 +105,8 @@ impl Related {
             Event::Apply(object) | Event::InitApply(object) => {
                 let is_generated_service = selects && object.has_owner_label;
                 let whole = (!is_generated_service).then(|| object.whole()).flatten();
-                let (key, entry) = (
-                    Key::of(kind, object),
-                    whole.and_then(|whole| entry(kind, &whole, &cache.conventions)),
-                );
+                let key = Key::of(kind, object);
+                let entry = whole.and_then(|whole| entry(kind, &whole, &cache.conventions));
                 let mut index = self.0.lock();
                 index.unlisted.get_mut(&watch).map(|keys| keys.remove(&key));
                 index.set(key, entry)
@@ -191,7 +189,8 @@ fn entry(kind: Kind, object: &DynamicObject, conventions: &Conventions) -> Optio
         });
     }
     let (scaled, namespace) = (&object.data["spec"]["scaleTargetRef"], object.namespace()?);
-    let workload = (TargetKind::all_that_run_pods().map(Kind::from))
+    let workload = TargetKind::all_that_run_pods()
+        .map(Kind::from)
         .find(|kind| scaled["kind"] == kind.kind)?;
     Some(Entry {
         topics: [Key::new(workload, &namespace, scaled["name"].as_str()?).into()].into(),

@@ -135,12 +135,12 @@ impl Summary {
             version: object.resource_version().unwrap_or_default(),
             generation: object.metadata.generation.unwrap_or_default(),
             deleting: object.metadata.deletion_timestamp.is_some(),
-            created: (object
+            created: object
                 .metadata
                 .creation_timestamp
                 .as_ref()
-                .map(Timestamp::from))
-            .filter(|_| kind == Kind::CANARY || TargetKind::copied_as(kind).is_some()),
+                .map(Timestamp::from)
+                .filter(|_| kind == Kind::CANARY || TargetKind::copied_as(kind).is_some()),
             made_for: object.labels().get(OWNER_LABEL).cloned(),
             owner_uids: object
                 .owner_references()
@@ -184,7 +184,11 @@ impl Summary {
     pub fn restore_point(&self) -> Option<RestorePoint> {
         match self.plain() {
             Some(body) => RestorePoint::among(&body.annotations),
-            None => (self.left_behind.as_deref().cloned()).filter(|it| !it.promoted.is_empty()),
+            None => self
+                .left_behind
+                .as_deref()
+                .cloned()
+                .filter(|it| !it.promoted.is_empty()),
         }
     }
 
@@ -221,7 +225,11 @@ fn body(kind: Kind, object: &DynamicObject, conventions: &Conventions) -> Result
             spec: part("spec"),
             status: part("status"),
             finalizers: object.finalizers().to_vec(),
-            deleted: (object.metadata.deletion_timestamp.as_ref()).map(Timestamp::from),
+            deleted: object
+                .metadata
+                .deletion_timestamp
+                .as_ref()
+                .map(Timestamp::from),
         }),
 
         Kind::CONFIG_MAP | Kind::SECRET => Body::Config(decode::<Config>(object)?.checksum()),

@@ -1,6 +1,6 @@
 //! The Leases on which Canaries keep their tickets.
 //!
-//! Unlike the rest of the cache, this takes in nothing but the watch. A cap holds because a Canary
+//! Unlike the rest of the cache, this is fed by nothing but the watch. A cap holds because a Canary
 //! that sees its own write has seen every earlier one.
 
 use std::collections::BTreeMap;
@@ -60,10 +60,8 @@ pub fn lease_key(namespace: &str, canary: &str) -> Key {
 
 fn read(lease: DynamicObject) -> Stored {
     let content = || {
-        let (namespace, canary) = (
-            lease.namespace()?,
-            lease.data["spec"]["holderIdentity"].as_str()?,
-        );
+        let namespace = lease.namespace()?;
+        let canary = lease.data["spec"]["holderIdentity"].as_str()?;
         // Nothing would ever remove the Lease of a Canary that was deleted with --cascade=orphan.
         lease
             .owner_references()
@@ -125,7 +123,7 @@ impl Tickets {
         }
     }
 
-    /// As of the last [`Self::refresh`].
+    /// Gives the place as the last [`Self::refresh`] found it.
     pub fn place(&self, canary: &str) -> Place {
         self.state
             .lock()
@@ -144,10 +142,11 @@ impl Tickets {
     pub fn lease(&self, key: &Key, owner: &Owner, ticket: &Ticket) -> Lease {
         let state = self.state.lock();
         let stored = state.leases.get(key);
-        let standing = stored
+        let earlier_claim = stored
             .and_then(|stored| stored.content.as_ref())
             .filter(|(_, old, _)| ticket.keeps_claim_of(old));
-        let rank = standing.map(|(_, _, claimed_at)| (CLAIMED_AT.into(), claimed_at.to_string()));
+        let rank =
+            earlier_claim.map(|(_, _, claimed_at)| (CLAIMED_AT.into(), claimed_at.to_string()));
         Lease {
             metadata: ObjectMeta {
                 name: Some(key.name.clone()),

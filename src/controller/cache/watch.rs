@@ -44,7 +44,7 @@ const ABSENCE_LASTS: Duration = Duration::from_mins(10);
 /// Short, since deadlines run while a watch is down.
 const RETRY_PAUSES: [Duration; 2] = [Duration::from_millis(200), Duration::from_secs(3)];
 /// After this, a Canary at rest asks for its objects one by one.
-const LIST_PATIENCE: Duration = Duration::from_secs(120);
+const LIST_LIMIT: Duration = Duration::from_secs(120);
 /// A connection that has died in silence is noticed only when its watch should have ended.
 const WATCH_SECONDS: u32 = 60;
 /// A page is in memory as a whole, and a Secret can have a megabyte.
@@ -115,10 +115,10 @@ impl Watches {
 
     /// The namespace of each watch of this kind. An empty one is the whole cluster.
     pub fn parts(&self, kind: Kind) -> Vec<String> {
-        match self.scope.covers_all() || !kind.is_namespaced || self.unscoped.lock().contains(&kind)
-        {
-            true => vec![String::new()],
-            false => self.scope.namespaces.iter().cloned().collect(),
+        if self.scope.covers_all() || !kind.is_namespaced || self.unscoped.lock().contains(&kind) {
+            vec![String::new()]
+        } else {
+            self.scope.namespaces.iter().cloned().collect()
         }
     }
 
@@ -129,7 +129,10 @@ impl Watches {
     }
 
     pub fn is_listed(&self, kind: Kind) -> bool {
-        (self.lists.borrow().get(&kind)).is_some_and(|lists| lists.awaited.is_empty())
+        self.lists
+            .borrow()
+            .get(&kind)
+            .is_some_and(|lists| lists.awaited.is_empty())
     }
 
     /// A kind that every Canary needs, and that has never been listed.
@@ -145,16 +148,15 @@ impl Watches {
     /// Waits until the first list of this kind has ended or failed.
     pub async fn await_list(&self, kind: Kind) {
         let is_over = |lists: &HashMap<Kind, Lists>| {
-            (lists.get(&kind)).is_none_or(|lists| lists.awaited.is_empty() || lists.has_failed)
+            lists
+                .get(&kind)
+                .is_none_or(|lists| lists.awaited.is_empty() || lists.has_failed)
         };
         if is_over(&self.lists.borrow()) {
             return;
         }
         let mut lists = self.lists.subscribe();
-        if timeout(LIST_PATIENCE, lists.wait_for(is_over))
-            .await
-            .is_err()
-        {
+        if timeout(LIST_LIMIT, lists.wait_for(is_over)).await.is_err() {
             self.note_list(kind, |lists| {
                 !std::mem::replace(&mut lists.has_failed, true)
             });
@@ -169,7 +171,8 @@ impl Watches {
 
     /// `change` says whether it changed anything.
     fn note_list(&self, kind: Kind, change: impl FnOnce(&mut Lists) -> bool) -> bool {
-        (self.lists).send_if_modified(|lists| change(lists.entry(kind).or_default()))
+        self.lists
+            .send_if_modified(|lists| change(lists.entry(kind).or_default()))
     }
 
     /// Whether the controller may read a kind that it can do without, in this namespace.
@@ -197,8 +200,12 @@ impl Watches {
     /// Whether a kind that the controller can do without is installed and may be watched. A "no"
     /// stands for a while, and nothing polls for a change of it.
     pub async fn offers(self: &Arc<Self>, kind: Kind) -> Result<bool, String> {
-        let is_absent =
-            || (self.absent.lock().get(&kind)).is_some_and(|asked| asked.elapsed() < ABSENCE_LASTS);
+        let is_absent = || {
+            self.absent
+                .lock()
+                .get(&kind)
+                .is_some_and(|asked| asked.elapsed() < ABSENCE_LASTS)
+        };
         if self.is_watched(kind) {
             return Ok(true);
         }
@@ -289,8 +296,11 @@ impl Watches {
                 };
                 return watches.watch(kind, &namespace, config, take).await;
             }
-            let relate =
-                |event: &_| (watches.related).take(kind, &namespace, event, &watches.kube.cache);
+            let relate = |event: &_| {
+                watches
+                    .related
+                    .take(kind, &namespace, event, &watches.kube.cache)
+            };
             watches.follow(kind, &namespace, config, relate).await;
         });
     }
@@ -419,7 +429,7 @@ impl Watches {
     fn sweep_later(&self, kind: Kind) -> Task {
         let cache = Arc::clone(&self.kube.cache);
         task::spawn(async move {
-            sleep(LIST_PATIENCE).await;
+            sleep(LIST_LIMIT).await;
             cache.drop_unread(kind);
         })
     }

@@ -42,7 +42,7 @@ pub struct Outbound {
     pub telemetry: Arc<Telemetry>,
 }
 
-/// For whom a call is made.
+/// The Canary that a call is made for.
 #[derive(Clone)]
 pub struct Caller {
     pub namespace: String,
@@ -58,10 +58,8 @@ impl Outbound {
         request: Request,
         trace: &mut Trace,
     ) -> Result<CallResult, OwnTrouble> {
-        let (heard, http) = (
-            Heard::default(),
-            self.http.for_canary(&caller.namespace, &caller.canary),
-        );
+        let heard = Heard::default();
+        let http = self.http.for_canary(&caller.namespace, &caller.canary);
         let mut result = self
             .send(http.quoting_through(&heard), caller, request, trace)
             .await;
@@ -107,8 +105,10 @@ impl Outbound {
                 ))
             }
             Request::Alert(receiver, message) => {
-                let page =
-                    (self.dashboard.as_ref()).map(|it| it.page(&caller.namespace, &caller.canary));
+                let page = self
+                    .dashboard
+                    .as_ref()
+                    .map(|it| it.page(&caller.namespace, &caller.canary));
                 let message = self.with_cluster(message);
                 let answer = match self.chat(receiver).await {
                     Ok(chat) => chat.deliver(&http, &message, page.as_ref()).await,
@@ -188,16 +188,16 @@ impl Outbound {
         };
         trace.query = Some(query.clone());
         let began = Instant::now();
-        let reading = match backend.is_the_cluster() {
-            true => (self.ask_cluster(http, &backend, &query, period).await)
-                .or_else(CallError::into_reading),
-            false => {
-                let values = metrics::values(http, &backend, &query, period).await;
-                if let Err(CallError::Stale(age)) = values {
-                    trace.staleness = Some(age);
-                }
-                metrics::reading(values)
+        let reading = if backend.is_the_cluster() {
+            self.ask_cluster(http, &backend, &query, period)
+                .await
+                .or_else(CallError::into_reading)
+        } else {
+            let values = metrics::values(http, &backend, &query, period).await;
+            if let Err(CallError::Stale(age)) = values {
+                trace.staleness = Some(age);
             }
+            metrics::reading(values)
         };
         self.telemetry
             .queried(backend.kind(), &counted(&reading), began.elapsed());
@@ -212,14 +212,20 @@ impl Outbound {
         period: Period,
     ) -> Result<Reading, CallError> {
         let request = external::cluster_request(backend, query)?;
-        let client = match request.headers().is_empty() {
-            true => self.kube.client(),
-            false => (self.anonymous.as_ref()).ok_or("this controller cannot use a token")?,
+        let client = if request.headers().is_empty() {
+            self.kube.client()
+        } else {
+            self.anonymous
+                .as_ref()
+                .ok_or("this controller cannot use a token")?
         };
         let answer = async {
             let (stream, mut body) = (client.request_stream(request).await?, Vec::new());
             let mut start = Box::pin(stream.take(MAX_BODY_BYTES as u64 + 1));
-            (start.read_to_end(&mut body).await).map_err(kube::Error::ReadEvents)?;
+            start
+                .read_to_end(&mut body)
+                .await
+                .map_err(kube::Error::ReadEvents)?;
             Ok(body)
         };
         // The words are those of the metrics adapter, and of the backend behind it.
@@ -273,7 +279,7 @@ impl Outbound {
         T::deserialize(&object.data["spec"]).map_err(|error| format!("spec: {error}").into())
     }
 
-    /// Of the Secret that the object at `key` names.
+    /// Reads the Secret that the object at `key` names.
     async fn secret_data(
         &self,
         key: &Key,

@@ -70,10 +70,8 @@ async fn may_watch(kube: &Kube, kind: Kind, namespace: &str) -> Result<bool> {
         },
         ..Default::default()
     };
-    let (api, params) = (
-        Api::<SelfSubjectAccessReview>::all(kube.client_for(kind).clone()),
-        PostParams::default(),
-    );
+    let api = Api::<SelfSubjectAccessReview>::all(kube.client_for(kind).clone());
+    let params = PostParams::default();
     let what = || format!("ask whether it may read {}", kind.plural);
     match bounded(what, api.create(&params, &review)).await {
         Err(error) if error.is_forbidden() => Ok(false),

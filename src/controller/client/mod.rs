@@ -10,10 +10,13 @@ pub mod sharing;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::AsyncReadExt;
+use k8s_openapi::api::core::v1::Pod;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::ObjectMeta;
 use kube::Resource;
 use kube::api::{
-    Api, ApiResource, DeleteParams, DynamicObject, Patch, PatchParams, PostParams, Preconditions,
+    Api, ApiResource, DeleteParams, DynamicObject, LogParams, Patch, PatchParams, PostParams,
+    Preconditions,
 };
 use kube::core::DynamicResourceScope;
 use serde::Serialize;
@@ -32,12 +35,13 @@ use crate::router::Provider;
 use crate::text::{excerpt, with_causes};
 use crate::time::human;
 use crate::workload::Conventions;
+
 use crate::workload::redaction::Untrusted;
 
 pub const MANAGER: &str = "serin";
 /// Covers the client's own retries.
 pub const REQUEST_LIMIT: Duration = Duration::from_secs(10);
-const WATCH_PATIENCE: Duration = Duration::from_millis(100);
+const WATCH_LIMIT: Duration = Duration::from_millis(100);
 const MAX_ERROR_BYTES: usize = 300;
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -202,7 +206,6 @@ impl Kube {
         Ok(object)
     }
 
-    /// The same, decoded.
     pub async fn get_as<T: DeserializeOwned>(&self, key: &Key) -> Result<Option<T>> {
         Ok(self.get(key).await?.as_ref().map(decode).transpose()?)
     }
@@ -299,6 +302,19 @@ impl Kube {
         self.note(key, written)
     }
 
+    /// Reads the part of a pod's log that `params` asks for, up to its `limit_bytes`.
+    pub async fn log(&self, pod: &Key, params: &LogParams) -> Result<Untrusted> {
+        let api = Api::<Pod>::namespaced(self.client.clone(), &pod.namespace);
+        let limit = params.limit_bytes.unwrap_or(0).unsigned_abs();
+        let read = async {
+            let (stream, mut log) = (api.log_stream(&pod.name, params).await?, Vec::new());
+            let read = Box::pin(stream.take(limit)).read_to_end(&mut log).await;
+            read.map(|_| log).map_err(kube::Error::ReadEvents)
+        };
+        let log = self.send("read the log of", pod, read).await?;
+        Ok(Untrusted::log(&String::from_utf8_lossy(&log)))
+    }
+
     pub async fn scale(&self, key: &Key, replicas: u32) -> Result {
         let (api, params) = (self.api_of(key), patch_params());
         let patch = Patch::Merge(json!({ "spec": { "replicas": replicas } }));
@@ -307,7 +323,7 @@ impl Kube {
             .await;
         // The answer is not the workload, but the watch is about to bring that.
         let seen = async { self.cache.caught_up_with(key, scaled.as_ref().ok()?).await };
-        if timeout(WATCH_PATIENCE, seen).await.ok().flatten().is_none() {
+        if timeout(WATCH_LIMIT, seen).await.ok().flatten().is_none() {
             self.cache.invalidate(key);
         }
         scaled.map(drop)

@@ -41,7 +41,7 @@ pub enum RequestKind {
 }
 
 pub struct RequestQueue {
-    /// Each by [`RequestKind`].
+    /// Each has a queue for every [`RequestKind`].
     urgent: [FairLimit; 2],
     routine: [FairLimit; 2],
     pace: Semaphore,

@@ -100,7 +100,7 @@ impl Kube {
         quotes.pop().unwrap_or_else(Quote::withheld)
     }
 
-    /// One for each text. It is withheld unless the Secrets can be read within `patience`.
+    /// Gives a quote for each text. It is withheld unless the Secrets can be read within `time_limit`.
     pub async fn quotes(
         &self,
         namespace: &str,
@@ -108,16 +108,17 @@ impl Kube {
         time_limit: Duration,
     ) -> Vec<Quote> {
         let key = |text: &Untrusted| format!("{namespace}/{}", text.digest());
-        let keys = Vec::from_iter(texts.iter().map(key));
+        let keys: Vec<_> = texts.iter().map(key).collect();
         let known = |key: &str| self.quotes.known.lock().get(key);
-        let new = Vec::from_iter(
-            keys.iter()
-                .zip(texts)
-                .filter(|(key, _)| known(key).is_none()),
-        );
+        let new: Vec<_> = keys
+            .iter()
+            .zip(texts)
+            .filter(|(key, _)| known(key).is_none())
+            .collect();
         if !new.is_empty() {
             let queue = self.quotes.queue_of(namespace);
-            (new.iter()).for_each(|(key, text)| queue.waiting.lock().add(key, text));
+            new.iter()
+                .for_each(|(key, text)| queue.waiting.lock().add(key, text));
             let work = self.clone().clean_waiting(namespace.to_owned(), queue);
             let _ = timeout(time_limit, tokio::spawn(task::survive("quote", work))).await;
         }
@@ -137,14 +138,17 @@ impl Kube {
         match cleaned.unwrap_or_else(|_| Err("listing them took too long".to_owned().into())) {
             Ok(quotes) => {
                 let mut known = self.quotes.known.lock();
-                (keys.into_iter().zip(quotes)).for_each(|(key, quote)| known.insert(key, quote));
+                keys.into_iter()
+                    .zip(quotes)
+                    .for_each(|(key, quote)| known.insert(key, quote));
             }
             Err(error) => warn!(namespace, %error, "quoting nothing until the Secrets can be read"),
         }
     }
 
     async fn clean(&self, namespace: &str, texts: Vec<Untrusted>) -> Result<Vec<Quote>> {
-        let mut searches = computed(move || Vec::from_iter(texts.iter().map(Search::of))).await?;
+        let mut searches =
+            computed(move || texts.iter().map(Search::of).collect::<Vec<_>>()).await?;
         let api = Api::<Secret>::namespaced(self.client.clone(), namespace);
         let params = ListParams::default().fields(SEARCHED).limit(PAGE);
         // An object of the whole cluster has no Secrets around it.
@@ -157,7 +161,9 @@ impl Kube {
             searches = computed(move || {
                 for secret in page.items {
                     let values = values_of(secret);
-                    (searches.iter_mut()).for_each(|search| search.look_for(&values));
+                    searches
+                        .iter_mut()
+                        .for_each(|search| search.look_for(&values));
                 }
                 searches
             })

@@ -70,7 +70,10 @@ fn applier(object: &DynamicObject) -> Option<&ManagedFieldsEntry> {
         entry.operation.as_deref() == Some("Apply")
             && entry.subresource.is_none()
             && entry.manager.as_deref() != Some(MANAGER)
-            && (entry.fields_v1.iter()).any(|fields| fields.0.get("f:spec").is_some())
+            && entry
+                .fields_v1
+                .iter()
+                .any(|fields| fields.0.get("f:spec").is_some())
     })
 }
 
@@ -152,7 +155,8 @@ impl Change<'_> {
 
     fn is_made_in(&self, object: &DynamicObject) -> bool {
         let lacks_removed = |old: &Labels, new: &Labels, live: &Labels| {
-            (old.keys()).all(|key| new.contains_key(key) || !live.contains_key(key))
+            old.keys()
+                .all(|key| new.contains_key(key) || !live.contains_key(key))
         };
         let (old, new, spec) = (self.old, self.new, &object.data["spec"]);
         lacks_removed(&old.labels, &new.labels, object.labels())
@@ -166,7 +170,9 @@ impl Change<'_> {
     fn changed_fields(&self) -> impl Iterator<Item = &String> {
         let (old, new) = (&self.old.spec, &self.new.spec);
         let fields = [old, new].into_iter().filter_map(Value::as_object);
-        (fields.flat_map(|fields| fields.keys())).filter(move |field| old[*field] != new[*field])
+        fields
+            .flat_map(|fields| fields.keys())
+            .filter(move |field| old[*field] != new[*field])
     }
 
     /// What the tool has applied, with this change.

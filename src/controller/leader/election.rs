@@ -111,11 +111,14 @@ impl Election {
         let lease = self.read().await?;
         let unchanged = self.known.take_if(|(known, _)| *known == lease);
         let since = unchanged.map_or_else(Instant::now, |(_, since)| since);
-        let seconds = (lease.spec.as_ref()).and_then(|spec| spec.lease_duration_seconds);
+        let seconds = lease
+            .spec
+            .as_ref()
+            .and_then(|spec| spec.lease_duration_seconds);
         let lasts = Duration::from_secs(seconds.unwrap_or(LEASE_SECONDS).unsigned_abs().into());
         // The holder of a Lease that was deleted does not know that yet.
         let was_deleted = lease.spec.is_none() && self.known.is_some();
-        if was_deleted && (self.known.iter()).any(|(_, seen)| seen.elapsed() < lasts) {
+        if was_deleted && self.known.iter().any(|(_, seen)| seen.elapsed() < lasts) {
             return Ok(None);
         }
         if ["", &self.identity].contains(&holder(&lease)) || since.elapsed() >= lasts {
@@ -132,10 +135,8 @@ impl Election {
     }
 
     async fn write(&self, mut lease: Lease, new_holder: Option<String>) -> Result<Lease> {
-        let (spec, now) = (
-            lease.spec.get_or_insert_default(),
-            MicroTime(Timestamp::now()),
-        );
+        let spec = lease.spec.get_or_insert_default();
+        let now = MicroTime(Timestamp::now());
         if new_holder.is_some() && spec.holder_identity != new_holder {
             spec.lease_transitions =
                 Some(spec.lease_transitions.map_or(0, |n| n.saturating_add(1)));
@@ -169,6 +170,9 @@ impl Election {
 }
 
 fn holder(lease: &Lease) -> &str {
-    let holder = (lease.spec.as_ref()).and_then(|spec| spec.holder_identity.as_deref());
+    let holder = lease
+        .spec
+        .as_ref()
+        .and_then(|spec| spec.holder_identity.as_deref());
     holder.unwrap_or_default()
 }

@@ -53,14 +53,17 @@ impl Leadership {
     /// Drops the work, as a crash would, once `term` is over.
     pub async fn during<T>(&self, term: Term, work: impl Future<Output = T>) -> Option<T> {
         let mut work = pin!(work);
-        poll_fn(|context| match self.term() == Some(term) {
-            true => work.as_mut().poll(context).map(Some),
-            false => Poll::Ready(None),
+        poll_fn(|context| {
+            if self.term() == Some(term) {
+                work.as_mut().poll(context).map(Some)
+            } else {
+                Poll::Ready(None)
+            }
         })
         .await
     }
 
-    /// The same for the present term.
+    /// Runs `work` for as long as the present term lasts.
     pub async fn while_leading<T>(&self, work: impl Future<Output = T>) -> Option<T> {
         self.during(self.term()?, work).await
     }

@@ -74,7 +74,9 @@ async fn ready_endpoint(
     let slices = Api::<EndpointSlice>::namespaced(client.clone(), namespace);
     // From the API server's cache. In etcd, a selector reads the whole namespace.
     let cached = ListParams::default().match_any();
-    let of_service = (cached.clone()).labels(&format!("kubernetes.io/service-name={service}"));
+    let of_service = cached
+        .clone()
+        .labels(&format!("kubernetes.io/service-name={service}"));
     let mut of_workload =
         Some(cached.labels_from(&workload.selector.labels().into_iter().collect()));
     loop {

@@ -28,7 +28,7 @@ pub struct Generated {
 /// How an object is written.
 #[derive(Clone, Copy, PartialEq)]
 enum Manner {
-    /// By server-side apply.
+    /// It is Serin's, and is written by server-side apply.
     Applied,
     /// It is the user's. It is patched, and keeps a record of what that replaces.
     TakenOver,
@@ -139,7 +139,9 @@ impl Generated {
     }
 
     pub fn has_flaggers_fields(&self) -> bool {
-        (self.live.found()).is_some_and(|live| live.flagger_wrote.is_some())
+        self.live
+            .found()
+            .is_some_and(|live| live.flagger_wrote.is_some())
     }
 
     /// Whether Serin made it, or is about to. An adopted object outlives the Canary.
@@ -177,7 +179,10 @@ impl Generated {
         metadata.labels = Some(all_labels);
         metadata.annotations = Some(annotations.clone());
         let applied = digest::of_json(&json!([metadata, spec, mesh]));
-        (metadata.annotations.get_or_insert_default()).insert(APPLIED_ANNOTATION.into(), applied);
+        metadata
+            .annotations
+            .get_or_insert_default()
+            .insert(APPLIED_ANNOTATION.into(), applied);
         metadata.owner_references = metadata.owner_references.and(references);
         metadata
     }

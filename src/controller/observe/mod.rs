@@ -52,21 +52,25 @@ pub async fn observe(
     // An uninstall in the foreground keeps the target for as long as its pods take to end.
     let is_uninstalled =
         subject.canary.deleting && stored_target.found().is_some_and(|it| it.deleting);
-    let target = match is_uninstalled {
-        true => Seen::Missing,
-        false => reader.target(plan).await,
+    let target = if is_uninstalled {
+        Seen::Missing
+    } else {
+        reader.target(plan).await
     };
     let live = match target.require(plan.target_kind, &plan.target) {
         Ok(target) => live(reader, target).await,
         Err(why) => Err(why),
     };
     let scaler = match &plan.autoscaler {
-        Some(source) => (reader.read(source.kind.into(), &source.name).await).and_then(|scaler| {
-            let range = scaler
-                .plain()
-                .map(|body| Range::of(source.kind, &body.spec));
-            range.map_or(Seen::Missing, Seen::Found)
-        }),
+        Some(source) => reader
+            .read(source.kind.into(), &source.name)
+            .await
+            .and_then(|scaler| {
+                let range = scaler
+                    .plain()
+                    .map(|body| Range::of(source.kind, &body.spec));
+                range.map_or(Seen::Missing, Seen::Found)
+            }),
         None => Seen::Missing,
     };
     let former_scaler = match memory.former_scaler(plan) {
@@ -101,7 +105,8 @@ pub async fn observe(
         policies,
         place,
         misplaced_pod,
-        target_is_older: (stored_target.found())
+        target_is_older: stored_target
+            .found()
             .is_some_and(|it| it.created < subject.canary.created),
         generation: subject.canary.generation,
         deleting: subject.canary.deleting,
@@ -134,11 +139,15 @@ async fn restore_point_of_primary(
     let &Subject { plan, owner, .. } = subject;
     let primary = (plan.target_kind.into(), plan.primary_name());
     let service = (Kind::SERVICE, plan.primary_service());
-    let places = (plan.sides().copies_pods().then_some(primary).into_iter())
+    let places = plan
+        .sides()
+        .copies_pods()
+        .then_some(primary)
+        .into_iter()
         .chain(plan.has_service.then_some(service));
     // What has only an earlier Canary and target of these names as owners is about to be collected.
     let is_present =
-        |uid: &String| *uid == owner.uid || (owner.target.iter()).any(|target| target.uid == *uid);
+        |uid: &String| *uid == owner.uid || owner.target.iter().any(|target| target.uid == *uid);
     let stays =
         |it: &&Arc<Summary>| it.owner_uids.is_empty() || it.owner_uids.iter().any(is_present);
     for (kind, name) in places {
@@ -215,15 +224,18 @@ async fn snapshot(
     else {
         return Seen::Missing;
     };
-    let live_configs = match is_primarys {
-        true => live_configs(reader, revision).await,
-        false => None,
+    let live_configs = if is_primarys {
+        live_configs(reader, revision).await
+    } else {
+        None
     };
     let (mut complete, mut mendable) = (true, false);
     let copies = (!inherited).then(|| Snapshot::copies(&owner.name, revision));
     for (config, name) in copies.into_iter().flatten() {
         let copy = reader.read(config.kind(), &name).await;
-        let is_there = (copy.found()).is_some_and(|copy| copy.owner_uids.contains(&stored.uid));
+        let is_there = copy
+            .found()
+            .is_some_and(|copy| copy.owner_uids.contains(&stored.uid));
         let source = live.and_then(|live| live.revision.configs.get(&config));
         complete &= is_there;
         mendable |=

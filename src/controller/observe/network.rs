@@ -142,7 +142,7 @@ async fn judge(
     Ok(reader.quote_gateway(status, inspect).await)
 }
 
-/// Without `routing`, only what takes no traffic yet.
+/// Without `routing`, it reads only what takes no traffic yet.
 pub async fn read(
     reader: &mut Reader,
     subject: &Subject<'_>,
@@ -174,19 +174,18 @@ pub async fn read(
         None => RouteObjects::default(),
     };
     let is_pooled = routing.is_some_and(|routing| pool::is_pooled(plan, routing));
-    let unpooled = match is_pooled {
-        true => {
-            unpooled(
-                reader,
-                subject,
-                [
-                    (plan.primary_name(), primary),
-                    (plan.target.clone(), target),
-                ],
-            )
-            .await
-        }
-        false => Ok(Vec::new()),
+    let unpooled = if is_pooled {
+        unpooled(
+            reader,
+            subject,
+            [
+                (plan.primary_name(), primary),
+                (plan.target.clone(), target),
+            ],
+        )
+        .await
+    } else {
+        Ok(Vec::new())
     };
     let mut services = Vec::new();
     // A Service whose workload is missing is left as it is.
@@ -219,7 +218,9 @@ pub async fn read(
                     .body
                     .annotations
                     .get_key_value(RESTORE_POINT_ANNOTATION);
-                (service.object.annotations)
+                service
+                    .object
+                    .annotations
                     .extend(point.map(|(key, text)| (key.clone(), text.clone())));
             }
             services.push(service);
@@ -227,9 +228,10 @@ pub async fn read(
     }
     // After the Services, so that they select a pod before it exists. A Knative Service is its own route.
     let amended = in_place::amended(reader, subject, routing, |_| {}).await;
-    match plan.route_kinds().contains(&plan.target_kind.into()) {
-        true => route.wanted.extend(amended),
-        false => services.extend(amended),
+    if plan.route_kinds().contains(&plan.target_kind.into()) {
+        route.wanted.extend(amended)
+    } else {
+        services.extend(amended)
     }
     let serves = |side: Option<&Workload>| side.is_some_and(|it| it.side.is_serving());
     let has_pods =
@@ -296,7 +298,7 @@ async fn service(
     service
 }
 
-/// Those of the present spec, whether Serin made them or the user did.
+/// Names the routes of the present spec, whether Serin made them or the user did.
 pub async fn route_names(reader: &mut Reader, subject: &Subject<'_>) -> Vec<(Kind, String)> {
     let (routing, cookies) = (Routing::PRIMARY, subject.memory.cookies());
     let route = RouteObjects::read(reader, subject, routing, cookies, [None, None]).await;
@@ -324,15 +326,15 @@ pub async fn remains(
         services, route, ..
     } = read(reader, subject, memory.routing(), memory.cookies()).await;
     let target = reader.target(plan).await;
-    let (mut doomed, mut kept) = (Vec::new(), Vec::new());
+    let (mut unwanted, mut kept) = (Vec::new(), Vec::new());
     for left in route.former {
         match left.restored(plan) {
             Some(restored) => kept.push(restored),
-            None => doomed.push((left.kind, left.name)),
+            None => unwanted.push((left.kind, left.name)),
         }
     }
     let sides = [plan.canary_service(), plan.primary_service()];
-    doomed.extend(sides.clone().map(|name| (Kind::SERVICE, name)));
+    unwanted.extend(sides.clone().map(|name| (Kind::SERVICE, name)));
     for generated in services.iter().chain(&route.wanted) {
         let Some((live, object)) = generated.live.found().zip(generated.live_object()) else {
             continue;
@@ -352,7 +354,7 @@ pub async fn remains(
         };
         kept.push(Generated::amending(object, Arc::clone(live)));
     }
-    (doomed, kept)
+    (unwanted, kept)
 }
 
 /// With what status is to say of it, if there is news.

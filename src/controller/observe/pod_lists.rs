@@ -51,7 +51,12 @@ async fn list(
     )
     .await;
     let listed = listed.map_err(|error| error.to_string())?;
-    if (listed.metadata.continue_.as_ref()).is_some_and(|token| !token.is_empty()) {
+    if listed
+        .metadata
+        .continue_
+        .as_ref()
+        .is_some_and(|token| !token.is_empty())
+    {
         return Err(format!(
             "{workload} has over {MAX_PODS} pods, which is more than Serin handles one by one"
         ));

@@ -22,9 +22,10 @@ impl Reader {
             return vec![Quote::withheld(); texts.len()];
         }
         let left = self.deadline.map(|at| at.since(self.shared.clock.now()));
-        let time_limit = match self.has_withheld {
-            true => Duration::ZERO,
-            false => left.unwrap_or(TIME_LIMIT).clamp(LEAST_PATIENCE, TIME_LIMIT),
+        let time_limit = if self.has_withheld {
+            Duration::ZERO
+        } else {
+            left.unwrap_or(TIME_LIMIT).clamp(LEAST_PATIENCE, TIME_LIMIT)
         };
         let quotes = Box::pin(self.shared.kube.quotes(self.namespace(), texts, time_limit)).await;
         self.has_withheld = quotes.iter().any(Quote::is_withheld);
@@ -54,7 +55,7 @@ impl Reader {
         }
         let mut status = status.clone();
         let take = |message: &mut String| Untrusted::new(&std::mem::take(message));
-        let texts = Vec::from_iter(messages(&mut status).into_iter().map(take));
+        let texts: Vec<_> = messages(&mut status).into_iter().map(take).collect();
         if inspect(&status) == verdict {
             return verdict;
         }
@@ -80,7 +81,8 @@ impl Reader {
 fn messages(status: &mut Value) -> Vec<&mut String> {
     match status {
         Value::Array(items) => items.iter_mut().flat_map(messages).collect(),
-        Value::Object(members) => (members.iter_mut())
+        Value::Object(members) => members
+            .iter_mut()
             .flat_map(|(key, member)| match member {
                 Value::String(text) => Vec::from_iter((key == "message").then_some(text)),
                 other => messages(other),

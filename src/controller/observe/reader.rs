@@ -87,7 +87,9 @@ impl Reader {
     }
 
     pub fn begin_reconcile(&mut self) {
-        (self.subscribed.iter_mut()).for_each(|(_, is_read)| *is_read = false);
+        self.subscribed
+            .iter_mut()
+            .for_each(|(_, is_read)| *is_read = false);
         self.must_poll = false;
     }
 
@@ -195,7 +197,10 @@ impl Reader {
         let watches = &self.shared.watches;
         watches.ensure(kind).await?;
         let _ = timeout(self.time_limit(), watches.await_list(kind)).await;
-        (watches.is_listed(kind).then_some(())).ok_or(format!("{} are not listed yet", kind.plural))
+        watches
+            .is_listed(kind)
+            .then_some(())
+            .ok_or(format!("{} are not listed yet", kind.plural))
     }
 
     async fn read_key(&mut self, key: Key) -> Seen<Arc<Summary>> {

@@ -35,7 +35,7 @@ pub struct RouteObjects {
     pub unknown: Option<String>,
     listed: BTreeSet<String>,
     surroundings: Surroundings,
-    /// Of the routes that `routeRefs` names.
+    /// What is wrong with the routes that `routeRefs` names.
     unusable: Vec<Loss>,
 }
 
@@ -155,7 +155,8 @@ impl RouteObjects {
             Seen::Missing => None,
             Seen::Unknown(why) => return self.unknown = Some(why),
         };
-        let users = (live.as_ref())
+        let users = live
+            .as_ref()
             .and_then(|live| Some(adoption::users_route(plan, live.object(kind, name)?)));
         let fault = adoption::own_route_fault(plan, reference, users.as_ref());
         if let Some((live, users)) = live.zip(users) {
@@ -183,8 +184,10 @@ impl RouteObjects {
     /// The Service is written first, so no object exists that the list lacks.
     pub fn list_on(&self, primary_service: &mut Object) {
         if !self.listed.is_empty() {
-            let list = Vec::from_iter(self.listed.iter().cloned()).join(",");
-            (primary_service.annotations).insert(LIST_ANNOTATION.into(), list);
+            let list = self.listed.iter().cloned().collect::<Vec<_>>().join(",");
+            primary_service
+                .annotations
+                .insert(LIST_ANNOTATION.into(), list);
         }
     }
 }

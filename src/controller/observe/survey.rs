@@ -75,9 +75,10 @@ async fn overwritten(reader: &mut Reader, subject: &Subject<'_>, target: &Worklo
             .object(Kind::SERVICE, &name)
             .filter(|_| live.is_users())
         {
-            let target = &match plan.sides().is_in_place() {
-                true => target.of_any_revision(),
-                false => target.clone(),
+            let target = &if plan.sides().is_in_place() {
+                target.of_any_revision()
+            } else {
+                target.clone()
             };
             let planned = services::service(plan, role, &target.into(), Origin::Adopted);
             losses.extend(adoption::service::loss(&live, &planned, target));
@@ -100,6 +101,9 @@ async fn stranded(
             }
         }
     }
-    let objects = Vec::from_iter(objects.iter().filter_map(|object| object.selecting()));
+    let objects: Vec<_> = objects
+        .iter()
+        .filter_map(|object| object.selecting())
+        .collect();
     Ok(selectors::losses(plan, target, &objects))
 }

@@ -78,7 +78,10 @@ impl Reader {
     pub async fn invalidate_workloads(&mut self, plan: &Plan) {
         let target = self.target(plan).await;
         self.listed_pods.clear();
-        let configs = (target.found().into_iter()).flat_map(|target| target.configs.keys());
+        let configs = target
+            .found()
+            .into_iter()
+            .flat_map(|target| target.configs.keys());
         let configs = configs.map(|config| self.key(config.kind(), config.name()));
         let workloads = [&plan.target, &plan.primary_name()]
             .map(|name| self.key(plan.target_kind.into(), name));
@@ -96,7 +99,9 @@ impl Reader {
         let (key, mut side) = (self.key(plan.target_kind.into(), name), workload.side);
         if plan.sides().has_replicas() {
             // While that cannot be told, it is safer to leave its replicas alone.
-            side.is_autoscaled = !(self.related(Kind::AUTOSCALER, &key).await)
+            side.is_autoscaled = !self
+                .related(Kind::AUTOSCALER, &key)
+                .await
                 .is_ok_and(|scalers| scalers.is_empty());
         }
         if !self.shared.watches.have_pods() {
@@ -127,6 +132,8 @@ fn service(
     workload: impl FnOnce(&serde_json::Value) -> Workload,
 ) -> Seen<Workload> {
     seen.and_then(|found| {
-        (found.plain()).map_or(Seen::Missing, |body| Seen::Found(workload(&body.spec)))
+        found
+            .plain()
+            .map_or(Seen::Missing, |body| Seen::Found(workload(&body.spec)))
     })
 }

@@ -47,8 +47,11 @@ impl Worker {
         }
         let silence =
             |(at, what)| Some((flagger_runs_until(memory, Some(at), plan.interval)?, what));
-        if let Some((until, what)) =
-            (writes.into_iter().filter_map(silence).max()).filter(|(until, _)| now < *until)
+        if let Some((until, what)) = writes
+            .into_iter()
+            .filter_map(silence)
+            .max()
+            .filter(|(until, _)| now < *until)
         {
             let message = format!(
                 "Flagger has written to {what} since Serin did, so it is still running. Stop \

@@ -29,9 +29,10 @@ impl Worker {
         if self.has_clean_status {
             return Ok(false);
         }
-        let time_limit = match self.reader.is_background {
-            true => BATCH_LIMIT,
-            false => TIME_LIMIT,
+        let time_limit = if self.reader.is_background {
+            BATCH_LIMIT
+        } else {
+            TIME_LIMIT
         };
         let mut status = body.status.clone();
         let (is_whole, records) = tokio::join!(
@@ -70,7 +71,10 @@ impl Worker {
             .labels(&record_object::selector(&self.key.name))
             .limit(RolloutRecord::KEPT);
         let listed = kube.send("list the records of", &self.key, api.list(&params));
-        let (keys, old): (Vec<_>, Vec<_>) = (listed.await?.items.iter())
+        let (keys, old): (Vec<_>, Vec<_>) = listed
+            .await?
+            .items
+            .iter()
             .filter_map(|it| Some((Key::of(kind, it), record_object::record_in(it)?)))
             .unzip();
         let mut cleaned = json!(old);
@@ -96,10 +100,13 @@ impl Worker {
     /// False if a quote had to be withheld.
     async fn clean_stored(&self, stored: &mut Value, time_limit: Duration) -> bool {
         let found = StoredQuote::all_in(stored);
-        let texts = Vec::from_iter(found.iter().map(StoredQuote::said));
+        let texts: Vec<_> = found.iter().map(StoredQuote::said).collect();
         let kube = &self.reader.shared.kube;
         let quotes = kube.quotes(&self.key.namespace, &texts, time_limit).await;
-        (found.into_iter().zip(&quotes)).for_each(|(found, quote)| found.replace(quote));
+        found
+            .into_iter()
+            .zip(&quotes)
+            .for_each(|(found, quote)| found.replace(quote));
         !quotes.iter().any(|quote| quote.is_withheld())
     }
 }

@@ -251,7 +251,9 @@ impl Worker {
         self.has_been_ours |= decision.status.state.is_some();
         self.reader.is_background &= decision.status.rollout.is_none();
         let (identity, now) = ((&self.key, self.uid.as_str()), shared.clock.now());
-        (shared.telemetry).stored(identity, plan, memory.status(), decision, now);
+        shared
+            .telemetry
+            .stored(identity, plan, memory.status(), decision, now);
         self.emit(plan, &decision.status, &decision.events);
         self.calls.retain(&decision.awaited);
         let caller = Caller {
@@ -270,7 +272,8 @@ impl Worker {
             namespace: self.key.namespace.clone(),
             owner: owner.clone(),
         };
-        (self.recording).follow(memory.status(), decision, term, place);
+        self.recording
+            .follow(memory.status(), decision, term, place);
         let jobs = JobRunner {
             shared,
             canary: self.key.clone(),

@@ -118,9 +118,12 @@ pub async fn recover(
             let mut settings = reader.shared.settings.clone();
             let is_confined = std::mem::take(&mut settings.no_cross_namespace_refs);
             let plan = parse(canary, spec, settings).await.ok();
-            return Ok(plan.map(|plan| match is_confined {
-                true => Plan::clone(&plan).confined().into(),
-                false => plan,
+            return Ok(plan.map(|plan| {
+                if is_confined {
+                    Plan::clone(&plan).confined().into()
+                } else {
+                    plan
+                }
             }));
         }
     }

@@ -22,7 +22,7 @@ struct Supervisor<'a> {
 
 struct Running {
     _task: Task,
-    /// Of the spec that `owner` is from.
+    /// The generation of the spec that `owner` is from.
     generation: Option<i64>,
     owner: Option<Box<TargetOwner>>,
 }
@@ -69,10 +69,8 @@ impl Supervisor<'_> {
         let Some(canary) = listed.whole() else {
             return;
         };
-        let (target_owners, owner) = (
-            &self.shared.watches.target_owners,
-            TargetOwner::of(&canary).map(Box::new),
-        );
+        let target_owners = &self.shared.watches.target_owners;
+        let owner = TargetOwner::of(&canary).map(Box::new);
         let running = self.running.entry(listed.uid()).or_insert_with(|| Running {
             _task: super::start(self.shared, &canary),
             generation: None,

@@ -1,7 +1,5 @@
 //! Reads the end of the log of a container that has crashed.
 
-use futures::AsyncReadExt;
-use k8s_openapi::api::core::v1::Pod;
 use kube::ResourceExt;
 use kube::api::{Api, DynamicObject, ListParams, LogParams};
 
@@ -13,7 +11,7 @@ use crate::controller::client::Result;
 use crate::json::items;
 use crate::object::{Kind, primary_name};
 use crate::rollout::recording::LOG_LINES;
-use crate::workload::redaction::{Quote, Untrusted};
+use crate::workload::redaction::Quote;
 
 const MAX_LISTED: u32 = 200;
 const MAX_LOG_BYTES: u32 = 256 << 10;
@@ -48,10 +46,7 @@ pub async fn read(
     let newest = crashed.max_by_key(|(pod, _)| pod.creation_timestamp());
     let (pod, previous) = newest.ok_or_else(gone)?;
 
-    let (name, api) = (
-        pod.name_any(),
-        Api::<Pod>::namespaced(kube.client().clone(), namespace),
-    );
+    let name = pod.name_any();
     let params = LogParams {
         container: Some(container.clone()),
         previous,
@@ -59,16 +54,7 @@ pub async fn read(
         limit_bytes: Some(MAX_LOG_BYTES.into()),
         ..LogParams::default()
     };
-    let read = async {
-        let (stream, mut log) = (api.log_stream(&name, &params).await?, Vec::new());
-        let mut stream = Box::pin(stream.take(MAX_LOG_BYTES.into()));
-        let read = stream.read_to_end(&mut log).await;
-        read.map(|_| log).map_err(kube::Error::ReadEvents)
-    };
-    let log = kube
-        .send("read the log of", &Key::of(Kind::POD, pod), read)
-        .await?;
-    let log = Untrusted::log(&String::from_utf8_lossy(&log));
+    let log = kube.log(&Key::of(Kind::POD, pod), &params).await?;
     let mut quotes = revisions.quotes(vec![log]).await;
     Ok((name, quotes.pop().unwrap_or_else(Quote::withheld)))
 }

@@ -48,7 +48,7 @@ pub struct Place {
 }
 
 impl Recording {
-    /// For a decision whose status has been stored.
+    /// Call this once the decision's status is stored.
     pub fn follow(
         &mut self,
         before: &CanaryStatus,
@@ -113,9 +113,10 @@ async fn keep(place: Place, mut notes: mpsc::Receiver<Note>) -> Option<()> {
         let pause = keeper.draft.due().map(|due| due.since(clock.now()));
         let has_ended = keeper.draft.record().end.is_some();
         let note = async {
-            match has_ended {
-                true => std::future::pending().await,
-                false => notes.recv().await,
+            if has_ended {
+                std::future::pending().await
+            } else {
+                notes.recv().await
             }
         };
         match timeout(pause.unwrap_or(Duration::MAX), note).await {

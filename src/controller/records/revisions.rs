@@ -70,7 +70,7 @@ impl Revisions {
         Ok(self.known(&id).cloned())
     }
 
-    /// That of the revision that is rolled out.
+    /// The snapshot of the revision that is rolled out.
     pub async fn latest(&mut self) -> Result<Option<Snapshot>> {
         if self.snapshot(Some(self.new.clone())).await?.is_none() {
             let held = self.held_by_target().await?;
@@ -146,7 +146,7 @@ impl Revisions {
         let fields = fields.iter_mut().filter(|it| !it.path.ends_with("].image"));
         let values = fields.flat_map(|it| it.before.iter_mut().chain(&mut it.after));
         let values = Vec::from_iter(values.filter(|value| *value != HIDDEN));
-        let texts = Vec::from_iter(values.iter().map(|value| Untrusted::new(value)));
+        let texts: Vec<_> = values.iter().map(|value| Untrusted::new(value)).collect();
         let quotes = self.quotes(texts).await;
         for (value, quote) in values.into_iter().zip(&quotes) {
             *value = quote.as_str().into();
@@ -212,7 +212,7 @@ impl Revisions {
     pub async fn quotes(&self, texts: Vec<Untrusted>) -> Vec<Quote> {
         let templates = self.snapshots.iter().map(|snapshot| &snapshot.template);
         let written = SecretValues::of(templates.flat_map(PodTemplate::sensitive_values));
-        let texts = Vec::from_iter(texts.iter().map(|text| text.without(&written)));
+        let texts: Vec<_> = texts.iter().map(|text| text.without(&written)).collect();
         let Place {
             shared, namespace, ..
         } = &self.place;

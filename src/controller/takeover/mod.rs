@@ -66,7 +66,9 @@ pub async fn preview(
         anyhow::bail!("it is not a Canary");
     };
     Ok(match survey(&kube, plan, (&body, None)).await? {
-        Some(found) => (found.inheritance).consequence(&found.inheritance.assessment(plan), plan),
+        Some(found) => found
+            .inheritance
+            .consequence(&found.inheritance.assessment(plan), plan),
         None if plan.sides().is_in_place() => format!(
             "The latest revision of {} becomes the primary, once it has all traffic.",
             plan.target

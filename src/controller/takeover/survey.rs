@@ -176,8 +176,9 @@ impl Surveyor<'_> {
             let is_same = origin.revision.id == live.revision.id;
             return Ok((if is_same { live.clone() } else { origin }, Vec::new()));
         }
-        let (template, names) =
-            (primary.template).before_flagger(&target.template, &target.workload.selector);
+        let (template, names) = primary
+            .template
+            .before_flagger(&target.template, &target.workload.selector);
         let copies = names
             .iter()
             .map(|(config, name)| self.key(config.kind(), name));

@@ -24,7 +24,7 @@ use crate::time::Timestamp;
 
 pub struct Board {
     clock: Clock,
-    /// By uid. Shared, so that a scrape holds the lock only for a moment.
+    /// The key is the uid. Rows are shared, so that a scrape holds the lock only for a moment.
     rows: Mutex<HashMap<String, Arc<Row>>>,
 }
 
@@ -41,7 +41,7 @@ struct Row {
     ends_by: Option<Timestamp>,
     values: Vec<(String, f64)>,
     rounds: Option<Histogram>,
-    /// By outcome, strategy and `analysis_status`.
+    /// Counts the rollouts of each outcome, strategy and `analysis_status`.
     ends: Vec<((Outcome, &'static str, &'static str), u64)>,
 }
 
@@ -64,7 +64,10 @@ impl Board {
         let row = Arc::make_mut(rows.entry(uid.into()).or_default());
         (row.namespace, row.name) = (key.namespace.clone(), key.name.clone());
         (row.phase, row.reason, row.ends_by) = (status.phase, status.reason, status.ends_by);
-        row.waiting = (status.waiting.as_ref()).map(|it| (it.subject.clone(), it.deadline));
+        row.waiting = status
+            .waiting
+            .as_ref()
+            .map(|it| (it.subject.clone(), it.deadline));
         let requests = status.rollout.as_ref().and_then(|rollout| rollout.requests);
         row.weight = match (status.canary_weight, requests) {
             // An A/B test has no weight in status, and 100 here.
@@ -168,8 +171,9 @@ fn encode_flaggers(to: &mut DescriptorEncoder, rows: &[Arc<Row>]) -> fmt::Result
         }
     }
     let rows = || targets.iter().map(|((_, target), row)| (*target, *row));
-    let totals =
-        (counts.into_iter()).map(|(at, n)| (vec![("namespace", at.clone())], ConstGauge::new(n)));
+    let totals = counts
+        .into_iter()
+        .map(|(at, n)| (vec![("namespace", at.clone())], ConstGauge::new(n)));
     family(
         to,
         ("flagger_canary_total", "The number of Canaries."),
@@ -262,13 +266,17 @@ fn encode_own(to: &mut DescriptorEncoder, rows: &[Arc<Row>], now: Timestamp) -> 
             ConstGauge::new(1_i64),
         )
     };
-    let phases = (rows.iter()).filter_map(|row| Some(one(row, "phase", row.phase?.to_string())));
+    let phases = rows
+        .iter()
+        .filter_map(|row| Some(one(row, "phase", row.phase?.to_string())));
     family(
         to,
         ("serin_canary_phase", "1 for the present phase."),
         phases,
     )?;
-    let reasons = (rows.iter()).filter_map(|row| Some(one(row, "reason", row.reason?.to_string())));
+    let reasons = rows
+        .iter()
+        .filter_map(|row| Some(one(row, "reason", row.reason?.to_string())));
     family(
         to,
         ("serin_canary_reason", "1 for the present reason."),
@@ -284,8 +292,9 @@ fn encode_own(to: &mut DescriptorEncoder, rows: &[Arc<Row>], now: Timestamp) -> 
     });
     let help = "Until the nearest deadline; negative once it is overdue.";
     family(to, ("serin_canary_seconds_to_deadline", help), deadlines)?;
-    let ends =
-        (rows.iter()).filter_map(|row| Some((labels(&row.name, row, []), until(row.ends_by?))));
+    let ends = rows
+        .iter()
+        .filter_map(|row| Some((labels(&row.name, row, []), until(row.ends_by?))));
     family(
         to,
         ("serin_canary_seconds_to_end", "Until status.endsBy."),

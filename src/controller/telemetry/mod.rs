@@ -151,7 +151,7 @@ impl Telemetry {
         self.alerts.get_or_create(&vec![outcome(answer)]).inc();
     }
 
-    /// Takes in a decision whose status was stored by `now`.
+    /// Counts a decision whose status was stored by `now`.
     pub fn stored(
         &self,
         canary: (&Key, &str),

@@ -138,10 +138,8 @@ async fn a_refusal_is_told_without_the_url_or_the_token() {
 
 #[tokio::test]
 async fn goes_through_the_providers_proxy() {
-    let (proxy, origin) = (
-        Server::start([reply(200, "")]).await,
-        Server::start([reply(500, "")]).await,
-    );
+    let proxy = Server::start([reply(200, "")]).await;
+    let origin = Server::start([reply(500, "")]).await;
     let spec =
         json!({ "type": "rocket", "address": origin.url.as_str(), "proxy": proxy.url.as_str() });
     let answer = chat(spec, &[])

@@ -114,10 +114,8 @@ async fn amazons_prometheus_gets_a_signature_over_the_query() {
 
 #[tokio::test]
 async fn googles_prometheus_gets_the_token_that_the_key_was_exchanged_for() {
-    let (key, oauth) = (
-        KeyPair::generate(KeySize::Rsa2048).unwrap(),
-        Server::start([reply(200, TOKEN)]).await,
-    );
+    let key = KeyPair::generate(KeySize::Rsa2048).unwrap();
+    let oauth = Server::start([reply(200, TOKEN)]).await;
     let pem = format!(
         "-----BEGIN PRIVATE KEY-----\n{}\n-----END PRIVATE KEY-----\n",
         BASE64_STANDARD.encode(key.as_der().unwrap().as_ref())

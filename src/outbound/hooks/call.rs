@@ -57,17 +57,19 @@ fn answered(reply: &Reply, task: Option<Task>) -> Attempt {
     };
     let is_undecided = reply.headers.contains_key(UNDECIDED)
         || task.is_some_and(|task| task.is_unheard_with(status));
-    let answer = match is_undecided && answer != Answer::Passed {
-        true => Err(OwnTrouble(answer.to_string())),
-        false => Ok(answer),
+    let answer = if is_undecided && answer != Answer::Passed {
+        Err(OwnTrouble(answer.to_string()))
+    } else {
+        Ok(answer)
     };
     Attempt { answer, retry }
 }
 
 fn failed(failure: Failure, task: Option<Task>) -> Attempt {
-    let error = match task.is_some_and(|task| task.is_unheard_after(failure)) {
-        true => CallError::own(format!("the tester is not available: {failure}")),
-        false => CallError::from(failure),
+    let error = if task.is_some_and(|task| task.is_unheard_after(failure)) {
+        CallError::own(format!("the tester is not available: {failure}"))
+    } else {
+        CallError::from(failure)
     };
     Attempt {
         answer: error.into_answer(),

@@ -79,9 +79,10 @@ impl Transport {
     /// The client that may send to this URL.
     pub async fn client_for(&self, url: &Url, verifies: bool) -> Result<&reqwest::Client, Failure> {
         self.admit(url).await?;
-        Ok(match verifies {
-            true => &self.verifying,
-            false => &self.unverifying,
+        Ok(if verifies {
+            &self.verifying
+        } else {
+            &self.unverifying
         })
     }
 
@@ -93,7 +94,11 @@ impl Transport {
             Host::Ipv6(ip) => return destinations.permit(None, Some(ip.into())),
             Host::Domain(name) => name,
         };
-        let uri = (url.origin().ascii_serialization().parse()).map_err(|_| Failure::BadUrl)?;
+        let uri = url
+            .origin()
+            .ascii_serialization()
+            .parse()
+            .map_err(|_| Failure::BadUrl)?;
         if self.proxies.intercept(&uri).is_none() && !self.guard.exempts(name) {
             return Ok(());
         }

@@ -45,8 +45,8 @@ async fn ask(
 async fn cloudwatch_gives_the_newest_full_bucket_of_its_first_result() {
     let series = |id, label, status, points: &[(i64, f64)]| json!({
         "Id": id, "Label": label, "StatusCode": status,
-        "Timestamps": Vec::from_iter(points.iter().map(|(age, _)| NOW - age)),
-        "Values": Vec::from_iter(points.iter().map(|(_, value)| value)),
+        "Timestamps": points.iter().map(|(age, _)| NOW - age).collect::<Vec<_>>(),
+        "Values": points.iter().map(|(_, value)| value).collect::<Vec<_>>(),
     });
     let page = |series: &[Value], next: Option<&str>| json!({ "MetricDataResults": series, "NextToken": next, "Messages": [] });
     let one = |status, points| page(&[series("e", "a", status, points)], None);

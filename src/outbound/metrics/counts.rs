@@ -92,10 +92,10 @@ fn counts(rows: &[Row], side: &str, millis_per_unit: f64) -> Option<Counts> {
     let durations = within.remove(&u64::MAX).map(|count| Durations {
         count,
         total_millis: value("time").map(|time| time * millis_per_unit),
-        slower_than: (within
+        slower_than: within
             .iter()
-            .map(|(edge, within)| (*edge, count.saturating_sub(*within))))
-        .collect(),
+            .map(|(edge, within)| (*edge, count.saturating_sub(*within)))
+            .collect(),
     });
     Some(Counts {
         requests,

@@ -61,7 +61,7 @@ pub fn read(reply: &Reply, period: Period) -> Values {
             Duration::from_secs(series.interval.unwrap_or(0)),
         )
     };
-    let series = Vec::from_iter(answer.series.into_iter().flatten().map(points));
+    let series: Vec<_> = answer.series.into_iter().flatten().map(points).collect();
     // A bucket may be as short as two seconds, so one alone does not stand for the window.
     fresh_values(&series, period, |points, bucket| {
         period.mean(points, bucket)

@@ -58,7 +58,10 @@ pub(super) fn read(reply: &Reply, period: Period) -> Values {
     if more.is_some_and(|token| !token.is_empty()) {
         return Err("partial answer: it has more pages; narrow its labelSelector".into());
     }
-    let is_fresh = |item: &Item| (item.timestamp).is_none_or(|at| period.has(at, Duration::ZERO));
+    let is_fresh = |item: &Item| {
+        item.timestamp
+            .is_none_or(|at| period.has(at, Duration::ZERO))
+    };
     let fresh = list.items.into_iter().flatten().filter(is_fresh);
     fresh
         .map(|item| quantity(&item.value).ok_or_else(|| malformed(NAME)))

@@ -28,11 +28,13 @@ pub fn read(reply: &Reply, period: Period) -> Values {
             value: value.map(|number| number.0),
         };
         let points: Vec<_> = series.datapoints.into_iter().map(point).collect();
-        let bucket = (points.last_chunk()).map(|[before, last]| last.at.since(before.at));
+        let bucket = points
+            .last_chunk()
+            .map(|[before, last]| last.at.since(before.at));
         (points, bucket.unwrap_or_default())
     };
     let series: Vec<Series> = decode(reply, "Graphite")?;
-    let series = Vec::from_iter(series.into_iter().map(points));
+    let series: Vec<_> = series.into_iter().map(points).collect();
     fresh_values(&series, period, |points, bucket| {
         period.latest(points.iter().copied(), bucket)
     })

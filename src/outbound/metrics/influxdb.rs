@@ -20,7 +20,8 @@ const NO_NUMBER: &str = "the query gives no number in _value; make it give one";
 
 pub async fn query(client: &Client, backend: &Backend, query: &str, period: Period) -> Values {
     let dialect = json!({ "annotations": ["datatype"], "header": true });
-    let request = (backend.request(client, Method::POST, "/api/v2/query")?)
+    let request = backend
+        .request(client, Method::POST, "/api/v2/query")?
         .query(&[("org", &backend.account)])
         .json(&json!({ "query": query, "type": "flux", "dialect": dialect }));
     read(&backend.send(client, request, LIMIT).await?, period)
@@ -30,7 +31,10 @@ pub async fn query(client: &Client, backend: &Backend, query: &str, period: Peri
 pub fn read(reply: &Reply, period: Period) -> Values {
     require_success(reply)?;
     let mut format = ReaderBuilder::new();
-    let rows = (format.has_headers(false).flexible(true)).from_reader(reply.body.as_slice());
+    let rows = format
+        .has_headers(false)
+        .flexible(true)
+        .from_reader(reply.body.as_slice());
     let (mut header, mut headers) = (StringRecord::new(), 0_usize);
     let mut tables = BTreeMap::<_, (Option<Timestamp>, Vec<f64>)>::new();
     for row in rows.into_records() {

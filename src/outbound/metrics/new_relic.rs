@@ -45,9 +45,10 @@ pub async fn query(client: &Client, backend: &Backend, query: &str, period: Peri
 
 fn with_window(query: &str, period: Period) -> String {
     let mut unquoted = query.split('\'').step_by(2).flat_map(str::split_whitespace);
-    match unquoted.any(|word| word.eq_ignore_ascii_case("since")) {
-        true => query.into(),
-        false => format!("{query} SINCE {} seconds ago", period.seconds()),
+    if unquoted.any(|word| word.eq_ignore_ascii_case("since")) {
+        query.into()
+    } else {
+        format!("{query} SINCE {} seconds ago", period.seconds())
     }
 }
 

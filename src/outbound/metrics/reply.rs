@@ -62,11 +62,10 @@ pub(super) fn fresh_values(
     period: Period,
     value: impl Fn(&[Point], Duration) -> Option<f64>,
 ) -> Values {
-    let values = Vec::from_iter(
-        series
-            .iter()
-            .filter_map(|(points, bucket)| value(points, *bucket)),
-    );
+    let values: Vec<_> = series
+        .iter()
+        .filter_map(|(points, bucket)| value(points, *bucket))
+        .collect();
     let staleness = series
         .iter()
         .filter_map(|(points, _)| period.staleness(points))

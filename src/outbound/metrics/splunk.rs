@@ -58,10 +58,8 @@ pub fn read(reply: &Reply, period: Period) -> Values {
             ("data", _) => {
                 let batch = Batch::deserialize(data).map_err(|_| malformed("SignalFlow"))?;
                 for Datum { ts_id, value } in batch.data {
-                    let (at, value) = (
-                        from_millis(batch.logical_timestamp_ms),
-                        value.map(|it| it.0),
-                    );
+                    let at = from_millis(batch.logical_timestamp_ms);
+                    let value = value.map(|it| it.0);
                     series.entry(ts_id).or_default().push(Point { at, value });
                 }
             }
@@ -94,7 +92,7 @@ pub fn read(reply: &Reply, period: Period) -> Values {
 
 /// The name and the data of each event that has data.
 fn events(stream: &str) -> Vec<(&str, String)> {
-    let lines = Vec::from_iter(stream.lines());
+    let lines: Vec<_> = stream.lines().collect();
     let events = lines.split(|line| line.is_empty()).map(|lines| {
         let field = |name| lines.iter().filter_map(move |line| line.strip_prefix(name));
         (

@@ -27,12 +27,10 @@ pub async fn query(client: &Client, backend: &Backend, web: &Web, query: &str) -
                 .body(query.to_owned())
         }
     };
-    let (reply, path) = (
-        backend
-            .send(client, request.headers(headers), QUERY_TIMEOUT)
-            .await?,
-        web.path.clone(),
-    );
+    let reply = backend
+        .send(client, request.headers(headers), QUERY_TIMEOUT)
+        .await?;
+    let path = web.path.clone();
     let values = tokio::task::spawn_blocking(move || read(&reply, &path)).await;
     values.map_err(CallError::own)?
 }

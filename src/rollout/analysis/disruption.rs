@@ -38,9 +38,13 @@ impl Analysis {
     /// True once, if the loss proves to be the canary's own. Pods are watched apart from their
     /// workload, so that can show later than the loss.
     pub fn take_blame(&mut self, cx: &Context) -> bool {
-        let pods = (cx.observed.target.found()).and_then(|side| side.diagnosis.as_ref());
+        let pods = cx
+            .observed
+            .target
+            .found()
+            .and_then(|side| side.diagnosis.as_ref());
         let is_own = pods.is_some_and(|pods| pods.has_turned_unready);
-        (self.disruption)
+        self.disruption
             .take_if(|disruption| is_own && disruption.ended.is_none())
             .is_some()
     }

@@ -54,7 +54,9 @@ impl Analysis {
     /// A clock that was set back must not stretch the wait for a clean window by as much.
     pub fn cap_times(&mut self, now: Timestamp) {
         self.exposure.exposed_until = self.exposure.until().map(|until| until.min(now));
-        (self.disruption.iter_mut()).for_each(|disruption| disruption.cap_times(now));
+        self.disruption
+            .iter_mut()
+            .for_each(|disruption| disruption.cap_times(now));
     }
 
     /// A clock that jumped forward must not cut that wait short.

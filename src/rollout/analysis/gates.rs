@@ -46,14 +46,18 @@ fn await_gate(cx: &mut Context, hook: &Hook, scope: Scope) -> Flow {
         let message = format!("Reached the {gate}, which has {} to open.", human(limit));
         cx.emit(Reason::WaitingForGate, message);
     }
-    let in_time = (cx.calls.answer(scope, hook)).filter(|(at, _)| Some(*at) <= deadline);
+    let in_time = cx
+        .calls
+        .answer(scope, hook)
+        .filter(|(at, _)| Some(*at) <= deadline);
     if let Some((_, Answer::Passed)) = in_time {
         cx.emit(Reason::GateOpened, format!("The {gate} opened."));
         return Ok(());
     }
-    let answer = match hook.is_called() {
-        true => in_time.map(|(_, answer)| answer.to_string()),
-        false => Some("only `serin approve` opens it".into()),
+    let answer = if hook.is_called() {
+        in_time.map(|(_, answer)| answer.to_string())
+    } else {
+        Some("only `serin approve` opens it".into())
     };
     match cx.wait(wait(hook), answer) {
         Err(Halt::Failed(_)) if proceeds(hook) => {
@@ -94,7 +98,10 @@ pub fn poll_rollback_hooks(cx: &mut Context, scope: Scope) -> Flow {
 /// Whether this wait lets the rollout go on when it expires.
 pub fn proceeds_at_deadline(plan: &Plan, running: &Wait) -> bool {
     matches!(running, Wait::Evidence | Wait::Brake | Wait::GroupFinish)
-        || (plan.hooks.iter()).any(|hook| proceeds(hook) && wait(hook) == *running)
+        || plan
+            .hooks
+            .iter()
+            .any(|hook| proceeds(hook) && wait(hook) == *running)
 }
 
 fn poll(cx: &mut Context, scope: Scope, hook: &Hook, deadline: Option<Timestamp>) {

@@ -27,7 +27,7 @@ const DEAD_AFTER: Duration = Duration::from_secs(60);
 #[serde(default, rename_all = "camelCase")]
 pub struct GuardState {
     pub meter: Meter,
-    /// Of the look that runs now, or next.
+    /// The scope of the look that runs now, or next.
     scope: Scope,
     next: Option<Timestamp>,
     scores: Scores,
@@ -41,10 +41,10 @@ pub struct GuardState {
     since: Option<Timestamp>,
     /// A look since then had requests of both sides.
     has_compared: bool,
-    /// The latest look had not.
+    /// The latest look lacked one side.
     is_blind: bool,
     primary_out_since: Option<Timestamp>,
-    /// Of the latest look that had.
+    /// What the latest look with requests of both sides found.
     finding: Option<(GuardFinding, String)>,
     would_have: Option<(SkippedAction, String)>,
 }
@@ -127,7 +127,7 @@ impl GuardState {
         advice
     }
 
-    /// For a guard that only reports. It tells of each thing once.
+    /// Reports what an enforcing guard would have done. Each action is reported once.
     fn report_only(
         &mut self,
         cx: &mut Context,
@@ -228,7 +228,7 @@ impl GuardState {
         }
     }
 
-    /// For a step whose other checks have passed.
+    /// Judges a step whose other checks have passed.
     fn examine(&self, cx: &Context, guard: &Guard) -> Result<Proof, Unknown> {
         let is_current = self.has_compared && self.meter.trouble.is_none();
         let proof = Proof::of_comparison(self.meter.step_requests).filter(|_| is_current);
@@ -246,7 +246,9 @@ impl GuardState {
     /// A dead primary leaves nothing to compare with, and must not block its fix.
     fn has_lost_primary(&self, cx: &mut Context) -> bool {
         let limit = Wait::Comparison.limit(cx.plan).unwrap_or_default();
-        let dead = (self.primary_out_since).map(|since| since + DEAD_AFTER.min(limit));
+        let dead = self
+            .primary_out_since
+            .map(|since| since + DEAD_AFTER.min(limit));
         dead.inspect(|at| cx.wake_at(*at))
             .is_some_and(|at| at <= cx.now)
     }
@@ -267,7 +269,9 @@ impl GuardState {
 }
 
 fn is_spent(cx: &Context, wait: &Wait) -> bool {
-    (cx.clocks.budget(wait)).is_some_and(|clock| clock.left(cx.now).is_zero())
+    cx.clocks
+        .budget(wait)
+        .is_some_and(|clock| clock.left(cx.now).is_zero())
 }
 
 fn is_divided(routing: Routing) -> bool {
@@ -290,7 +294,9 @@ impl Analysis {
         };
         let guard_state = self.guard_state.get_or_insert_default();
         guard_state.brake.take_if(|_| !guard.enforces);
-        let out_since = (guard_state.primary_out_since).map_or(cx.now, |since| since.min(cx.now));
+        let out_since = guard_state
+            .primary_out_since
+            .map_or(cx.now, |since| since.min(cx.now));
         guard_state.primary_out_since = primary_is_out.then_some(out_since);
         let mut advice = None;
         if is_divided(served) && !primary_is_out {

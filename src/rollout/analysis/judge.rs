@@ -74,7 +74,10 @@ pub fn explained(mut check: Check, metric: &Metric, trace: Option<&Trace>) -> Ch
 /// Carries on the values of the same metric in `earlier`.
 pub fn with_trend(mut check: Check, earlier: &[Check]) -> Check {
     let same = earlier.iter().filter(|other| other.name == check.name);
-    check.trend = (same.flat_map(|same| same.trend.clone()).chain(check.value)).collect();
+    check.trend = same
+        .flat_map(|same| same.trend.clone())
+        .chain(check.value)
+        .collect();
     check
         .trend
         .drain(..check.trend.len().saturating_sub(TREND_LENGTH));

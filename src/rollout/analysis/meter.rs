@@ -114,11 +114,9 @@ impl Meter {
         scope: Scope,
         compares: bool,
     ) -> Option<Result<Sample, String>> {
-        let (counters, since, now) = (
-            cx.plan.counters.as_ref()?,
-            self.cursor.unwrap_or(cx.now),
-            cx.now,
-        );
+        let counters = cx.plan.counters.as_ref()?;
+        let since = self.cursor.unwrap_or(cx.now);
+        let now = cx.now;
         let (began, marks) = (self.began.unwrap_or(since), marks(cx));
         let source = self.source.filter(|_| self.canary.requests > 0);
         cx.calls.count(scope, compares, || {
@@ -145,7 +143,7 @@ impl Meter {
         Some(sample)
     }
 
-    /// Its period is done with.
+    /// Adds the sample to the totals, and moves the cursor past its period.
     pub fn count(&mut self, sample: &Sample) {
         self.cursor = self.cursor.map(|_| sample.until);
         add(&mut self.step_requests, sample.canary.requests);

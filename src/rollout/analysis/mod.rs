@@ -29,7 +29,7 @@ use crate::plan::{HookKind, Plan};
 pub struct Analysis {
     #[serde(flatten)]
     evidence: Evidence,
-    /// Of the calls to this step's gates.
+    /// The scope of the calls to this step's gates.
     step_scope: Scope,
     #[serde(flatten)]
     exposure: Exposure,
@@ -54,10 +54,8 @@ impl Analysis {
 
     /// `None` until a counter has had a series. The guard counts more often, so its counts come first.
     pub fn evidence(&self, plan: &Plan) -> Option<EvidenceStatus> {
-        let (counters, tally) = (
-            plan.counters.as_ref()?,
-            self.evidence.tally.as_ref().map(|tally| &tally.0),
-        );
+        let counters = plan.counters.as_ref()?;
+        let tally = self.evidence.tally.as_ref().map(|tally| &tally.0);
         let guard = self.guard_state.as_ref().and_then(GuardState::status);
         let guarded = self
             .guard_state

@@ -23,7 +23,7 @@ const MAX_VERDICT_BYTES: usize = 800;
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Rounds {
-    /// Of the round that runs now, or next.
+    /// The scope of the round that runs now, or next.
     #[serde(rename = "round")]
     scope: Scope,
     latest: Option<RoundResult>,
@@ -88,7 +88,9 @@ impl Rounds {
     /// A canary that has traffic is judged every interval, also while its route holds the step up.
     fn is_interim_due(&mut self, cx: &mut Context) -> bool {
         let latest = cx.now + cx.plan.interval;
-        let due = *(self.interim).insert(self.interim.map_or(latest, |due| due.min(latest)));
+        let due = *self
+            .interim
+            .insert(self.interim.map_or(latest, |due| due.min(latest)));
         cx.wake_at(due);
         due <= cx.now
     }
@@ -239,7 +241,10 @@ impl Analysis {
         let retries = unknowns.filter_map(|unknown| Some(unknown.wait.limit(cx.plan)? / TRIES));
         let checks = cx.plan.checks(Checks::All).into_iter();
         let ready = checks.filter_map(|check| Evidence::ready_in(cx, check, &self.exposure));
-        (retries.chain(ready).fold(cx.plan.interval, Duration::min)).max(SHORTEST)
+        retries
+            .chain(ready)
+            .fold(cx.plan.interval, Duration::min)
+            .max(SHORTEST)
     }
 
     fn await_unknowns(&self, cx: &mut Context) -> Flow {

@@ -1,4 +1,4 @@
-//! Alerts. Each is owed in status until every receiver has it, or has had its tries.
+//! Alerts. Each stays in status until every receiver has it, or has had its tries.
 
 use std::time::Duration;
 
@@ -41,7 +41,7 @@ struct PendingAlert {
     severity: Severity,
     cause: Cause,
     revision: Option<RevisionId>,
-    /// Of a gate.
+    /// When the gate expires, if the alert is about one.
     deadline: Option<Timestamp>,
     deliveries: Vec<Delivery>,
 }
@@ -76,7 +76,7 @@ impl Notifications {
         self.alerts.gate = None;
     }
 
-    /// For a gate that holds the rollout in this decision.
+    /// Alerts people to a gate that holds the rollout in this decision.
     pub fn alert_of_gate(
         &mut self,
         cx: &mut Context,
@@ -84,7 +84,7 @@ impl Notifications {
         wait: &Wait,
         revision: Option<&RevisionId>,
     ) {
-        let is_heard = (cx.plan.alerts.iter()).any(|to| to.takes(Severity::Warn));
+        let is_heard = cx.plan.alerts.iter().any(|to| to.takes(Severity::Warn));
         let clock = cx.clocks.budget(wait);
         let Some((clock, gate)) = clock.zip(hook.gate) else {
             return;
@@ -173,7 +173,9 @@ impl Notifications {
                 is_pending
             });
         }
-        (self.alerts.pending).retain(|alert| !alert.deliveries.is_empty());
+        self.alerts
+            .pending
+            .retain(|alert| !alert.deliveries.is_empty());
     }
 }
 

@@ -47,7 +47,7 @@ impl CallKey {
 pub(super) enum Callee {
     Hook(HookKind, String),
     Metric(String),
-    /// With whether they are the guard's.
+    /// It is true for the guard's counts.
     Counts(bool),
     Receiver,
 }

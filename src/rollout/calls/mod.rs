@@ -1,5 +1,5 @@
 //! Calls to hooks, metrics and chats. [`Calls`] starts them and finds their results, and
-//! [`Notifications`] remembers those that are still owed after the fact.
+//! [`Notifications`] remembers those that have yet to be delivered.
 
 mod alerts;
 mod ledger;

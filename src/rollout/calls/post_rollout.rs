@@ -1,4 +1,4 @@
-//! `post-rollout` hooks. They are owed from the verdict on, whatever the Canary does next.
+//! `post-rollout` hooks. They are due from the verdict on, whatever the Canary does next.
 
 use std::time::Duration;
 
@@ -57,7 +57,11 @@ impl Notifications {
 
     /// Works on the oldest verdict first, so that a receiver learns of them in order.
     pub fn call_post_rollout(&mut self, cx: &mut Context) {
-        while (self.post_rollout.first_mut()).is_some_and(|first| first.is_done(cx)) {
+        while self
+            .post_rollout
+            .first_mut()
+            .is_some_and(|first| first.is_done(cx))
+        {
             self.post_rollout.remove(0);
         }
     }

@@ -16,7 +16,7 @@ use crate::time::Timestamp;
 #[serde(default, rename_all = "camelCase")]
 pub struct Commands {
     suspended_since: Option<Timestamp>,
-    /// By command, beside `spec.suspend`.
+    /// A command has paused it, whatever `spec.suspend` says.
     paused: bool,
     #[serde(skip)]
     answers: Answers,

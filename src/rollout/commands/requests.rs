@@ -46,13 +46,16 @@ pub fn answer(cx: &mut Context, state: &mut State, stage: &mut Stage) {
         let first = cx.events.len();
         let command = received.command.as_ref().map_err(String::clone);
         let result = command.and_then(|command| verbs::execute(cx, state, stage, command));
-        let event = (state.commands.answers).add(received, result, state.history.attempt(), cx.now);
+        let event = state
+            .commands
+            .answers
+            .add(received, result, state.history.attempt(), cx.now);
         // Ahead of what the command has caused.
         cx.events.insert(first, event);
     }
 }
 
-/// For a Canary that has no plan to work by.
+/// Refuses the requests to a Canary that has no plan to work by.
 pub fn refuse(
     status: &mut CanaryStatus,
     requests: &Requests,
@@ -85,14 +88,20 @@ impl Answers {
 
     /// Whether there was a new request.
     fn confirm_refresh(&mut self, requests: &Requests, revision: Result<String, String>) -> bool {
-        let token = (requests.refresh.as_ref()).map(|token| excerpt(token, MAX_TOKEN_BYTES));
+        let token = requests
+            .refresh
+            .as_ref()
+            .map(|token| excerpt(token, MAX_TOKEN_BYTES));
         let answered = self.refresh.as_ref().map(|refresh| &refresh.token);
         let Some(token) = token.filter(|token| Some(token) != answered) else {
             return false;
         };
         self.refresh = Some(Refresh {
             token,
-            error: (revision.as_ref().err()).map(|why| excerpt(why, MAX_MESSAGE_BYTES)),
+            error: revision
+                .as_ref()
+                .err()
+                .map(|why| excerpt(why, MAX_MESSAGE_BYTES)),
             revision: revision.ok(),
         });
         true
@@ -154,7 +163,9 @@ impl Answers {
     ) -> Event {
         let accepted = result.is_ok();
         let (Ok(message) | Err(message)) = result;
-        let name = (received.action).map_or("a command".into(), |action| format!("`{action}`"));
+        let name = received
+            .action
+            .map_or("a command".into(), |action| format!("`{action}`"));
         let signed = received.signature.sentences();
         let answer = CommandAnswer {
             author: received.signature.author,
@@ -168,15 +179,16 @@ impl Answers {
         };
         self.commands.insert(0, answer);
         self.commands.truncate(KEPT_ANSWERS);
-        match accepted {
-            true => Event::normal(
+        if accepted {
+            Event::normal(
                 Reason::CommandAccepted,
                 &format!("Accepted {name}. {message}{signed}"),
-            ),
-            false => Event::warning(
+            )
+        } else {
+            Event::warning(
                 Reason::CommandRefused,
                 &format!("Refused {name}. {message}{signed}"),
-            ),
+            )
         }
     }
 }

@@ -25,8 +25,11 @@ impl Signature {
 
     /// To follow another sentence. Empty for a command that has neither.
     pub fn sentences(&self) -> String {
-        let author = (self.author.iter()).map(|it| format!(" Sent by {it}, as the client states."));
-        let reason = (self.reason.iter()).map(|it| format!(" Reason: \"{it}\"."));
+        let author = self
+            .author
+            .iter()
+            .map(|it| format!(" Sent by {it}, as the client states."));
+        let reason = self.reason.iter().map(|it| format!(" Reason: \"{it}\"."));
         author.chain(reason).collect()
     }
 }

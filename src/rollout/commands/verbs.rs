@@ -100,9 +100,10 @@ fn abort(cx: &mut Context, state: &mut State, stage: &mut Stage, by: &Signature)
         _ => format!("Aborted by command.{signed} Push a new revision, or run `serin retry`."),
     };
     *stage = rolling::fail(cx, state, rollout, Cause::new(Reason::Aborted, message));
-    Ok(match std::mem::take(&mut state.commands.paused) {
-        true => format!("{answer} That ends the pause."),
-        false => answer,
+    Ok(if std::mem::take(&mut state.commands.paused) {
+        format!("{answer} That ends the pause.")
+    } else {
+        answer
     })
 }
 
@@ -263,7 +264,10 @@ fn undo(cx: &mut Context, state: &mut State, stage: &mut Stage) -> Answer {
     if let Some(why) = cx.plan.sides().undo_obstacle() {
         return Err(why.into());
     }
-    let earlier = (state.workloads.revisions.promoted_before())
+    let earlier = state
+        .workloads
+        .revisions
+        .promoted_before()
         .ok_or("No revision that was promoted before this one is kept.")?;
     let snapshot = cx
         .observed

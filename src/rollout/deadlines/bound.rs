@@ -16,7 +16,7 @@ use crate::rollout::METRIC_CALL_LIMIT;
 use crate::rollout::context::Context;
 use crate::rollout::stage::{Rollout, Substage};
 
-/// For the controller's own reads and writes, in each round and step.
+/// The controller's own reads and writes get this long in each round and step.
 const LATENCY: Duration = Duration::from_secs(2);
 
 /// What time can go to.
@@ -58,19 +58,22 @@ pub enum Term {
 pub struct Bound(BTreeMap<Term, Duration>);
 
 impl Bound {
-    /// Of a rollout that starts from rest.
+    /// The longest time of a rollout that starts from rest.
     pub fn of(plan: &Plan) -> Self {
         Remaining::from_substage(plan, &Substage::Confirming, 0).bound_from_start(plan)
     }
 
-    /// Of a rollout that must first get rid of another's pods.
+    /// The longest time of a rollout that must first get rid of another's pods.
     pub fn after_another(plan: &Plan) -> Self {
         Remaining::from_substage(plan, &Substage::Clearing, 0).bound_from_start(plan)
     }
 
     /// The whole length.
     pub fn total(&self) -> Duration {
-        (self.0.values().copied()).fold(Duration::ZERO, Duration::saturating_add)
+        self.0
+            .values()
+            .copied()
+            .fold(Duration::ZERO, Duration::saturating_add)
     }
 
     /// Its parts that are not zero.
@@ -84,7 +87,9 @@ impl Bound {
     }
 
     fn times(mut self, count: u32) -> Self {
-        (self.0.values_mut()).for_each(|time| *time = time.saturating_mul(count));
+        self.0
+            .values_mut()
+            .for_each(|time| *time = time.saturating_mul(count));
         self
     }
 }
@@ -106,11 +111,11 @@ pub fn remaining(
     let mut remaining = Remaining::from_substage(cx.plan, &rollout.substage, failed_checks);
     remaining.restores = remaining.clearings.min(is_restoring.into());
     let unspent = |budgets: Bound| {
-        (budgets
+        budgets
             .total()
             .saturating_add(policies)
-            .saturating_add(cx.clocks.extensions()))
-        .saturating_sub(cx.clocks.spent(cx.now))
+            .saturating_add(cx.clocks.extensions())
+            .saturating_sub(cx.clocks.spent(cx.now))
     };
     let whole = unspent(remaining.bound(cx.plan));
     let sheet = rollout
@@ -121,9 +126,10 @@ pub fn remaining(
         return whole;
     };
     // The clocks that run now are those of the phase Waiting only while the rollout is in it.
-    let waiting = match rollout.substage.is_waiting(cx.plan) {
-        true => unspent(remaining.waiting(cx.plan)),
-        false => remaining.waiting(cx.plan).total().saturating_add(policies),
+    let waiting = if rollout.substage.is_waiting(cx.plan) {
+        unspent(remaining.waiting(cx.plan))
+    } else {
+        remaining.waiting(cx.plan).total().saturating_add(policies)
     };
     whole.min(waiting.saturating_add(deadline_and_promotion(cx.plan, left).total()))
 }
@@ -158,14 +164,16 @@ struct Remaining {
     /// Rounds that are run again because a check failed.
     repeats: u32,
     handovers: u32,
-    /// Of `stepWeightPromotion`.
+    /// The intervals in which `stepWeightPromotion` returns traffic.
     returning_steps: u32,
 }
 
 impl Remaining {
     fn from_substage(plan: &Plan, substage: &Substage, failed_checks: i64) -> Self {
         let returning = |weight: u8| Self {
-            returning_steps: (plan.promotion_step).map_or(0, |step| weight.div_ceil(step).into()),
+            returning_steps: plan
+                .promotion_step
+                .map_or(0, |step| weight.div_ceil(step).into()),
             ..Self::default()
         };
         // The primary may be down or stop for its rewrite, so the handover always counts.
@@ -223,7 +231,8 @@ impl Remaining {
     }
 
     fn route_changes(&self) -> u32 {
-        (self.step_count()).saturating_add(self.drained_moves() + self.returning_steps)
+        self.step_count()
+            .saturating_add(self.drained_moves() + self.returning_steps)
     }
 
     fn bound(&self, plan: &Plan) -> Bound {
@@ -247,14 +256,15 @@ impl Remaining {
             start_gates: self.start_gates,
             ..Self::default()
         };
-        match self.clearings > 0 && Substage::Clearing.is_waiting(plan) {
-            true => Self {
+        if self.clearings > 0 && Substage::Clearing.is_waiting(plan) {
+            Self {
                 clearings: self.clearings,
                 restores: self.restores,
                 ..start
             }
-            .bound(plan),
-            false => sum([WaitKind::Gate, WaitKind::Capacity].map(|kind| start.waits(plan, kind))),
+            .bound(plan)
+        } else {
+            sum([WaitKind::Gate, WaitKind::Capacity].map(|kind| start.waits(plan, kind)))
         }
     }
 
@@ -262,10 +272,8 @@ impl Remaining {
     /// not compile without its term.
     fn waits(&self, plan: &Plan, kind: WaitKind) -> Bound {
         let budgets = |term: Term, count| term.takes(plan.progress_deadline).times(count);
-        let (has_minimum, has_guard) = (
-            plan.min_requests().is_some(),
-            plan.enforcing_guard().is_some(),
-        );
+        let has_minimum = plan.min_requests().is_some();
+        let has_guard = plan.enforcing_guard().is_some();
         let has_metrics = !plan.metrics.is_empty() || has_minimum || has_guard;
         let with_metrics =
             |bound: Bound| self.each_step(|step| bound.clone().only_if(step.checks == Checks::All));
@@ -366,7 +374,10 @@ fn checks(plan: &Plan, which: Checks) -> Bound {
 
 /// Whatever its `onNoData`, a metric waits for a window that is free of a disruption.
 fn no_data(plan: &Plan) -> Bound {
-    sum((plan.metrics.iter()).map(|metric| Term::NoData.takes(metric.no_data_limit)))
+    sum(plan
+        .metrics
+        .iter()
+        .map(|metric| Term::NoData.takes(metric.no_data_limit)))
 }
 
 fn gates(plan: &Plan, kind: HookKind) -> Bound {

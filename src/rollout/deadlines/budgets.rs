@@ -28,7 +28,7 @@ pub struct Clock<T> {
     #[serde(rename = "for")]
     pub subject: T,
     pub since: Timestamp,
-    /// With `extension`.
+    /// It includes `extension`.
     pub limit: Duration,
     /// What `extend` has added, which an edit of the spec keeps.
     #[serde(default, skip_serializing_if = "Duration::is_zero")]
@@ -148,9 +148,10 @@ impl Clocks {
         if let Some(answer) = answer {
             clock.last_answer = Some(excerpt(&answer, MAX_ANSWER_BYTES));
         }
-        match clock.left(now).is_zero() {
-            true => Halt::Failed(clock.expiry(plan)),
-            false => Halt::Pending,
+        if clock.left(now).is_zero() {
+            Halt::Failed(clock.expiry(plan))
+        } else {
+            Halt::Pending
         }
     }
 
@@ -189,7 +190,9 @@ impl Clocks {
     }
 
     pub fn forget_answers(&mut self) {
-        (self.budgets.iter_mut()).for_each(|clock| clock.last_answer = None);
+        self.budgets
+            .iter_mut()
+            .for_each(|clock| clock.last_answer = None);
     }
 
     pub fn forget_pause(&mut self, pause: Pause) {
@@ -218,7 +221,7 @@ impl Clocks {
         }
     }
 
-    /// The same for a limit that a policy sets.
+    /// Takes a limit that a policy sets, counting the time already spent.
     pub fn adopt_limit(&mut self, wait: &Wait, limit: Duration) {
         let clocks = self
             .budgets
@@ -246,8 +249,12 @@ impl Clocks {
     }
 
     pub fn stop_unused(&mut self, now: Timestamp) {
-        (self.budgets.iter_mut()).for_each(|clock| clock.stop_unless_used(now));
-        (self.pauses.iter_mut()).for_each(|clock| clock.stop_unless_used(now));
+        self.budgets
+            .iter_mut()
+            .for_each(|clock| clock.stop_unless_used(now));
+        self.pauses
+            .iter_mut()
+            .for_each(|clock| clock.stop_unless_used(now));
     }
 
     pub fn spent(&self, now: Timestamp) -> Duration {

@@ -101,7 +101,8 @@ impl Pace {
 
     pub fn after_analysis(&self, plan: &Plan) -> Duration {
         match self.handover {
-            Some(_) => (self.during(plan, &Substage::HandingOver))
+            Some(_) => self
+                .during(plan, &Substage::HandingOver)
                 .saturating_add(self.promotion_from(plan, 100)),
             None => self.promotion_from(plan, plan.last_weight()),
         }

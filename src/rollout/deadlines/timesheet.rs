@@ -39,7 +39,7 @@ pub enum Activity {
 pub struct Timesheet {
     activity: Activity,
     since: Timestamp,
-    /// In microseconds, without the present activity.
+    /// The microseconds of each activity, without the present stretch.
     #[serde(default)]
     spent: BTreeMap<Activity, u64>,
     /// The `rolloutDeadline` at the start or at the last edit, so that a changed flag moves nothing.
@@ -49,7 +49,7 @@ pub struct Timesheet {
 }
 
 impl Activity {
-    /// Of a step of the analysis that has to wait.
+    /// What a step of the analysis is doing while it has this wait.
     pub fn of(wait: &Wait) -> Self {
         match wait {
             Wait::Gate(..) => Self::Gates,

@@ -19,25 +19,25 @@ pub enum Wait {
     Route,
     Data(String),
     MetricsBackend,
-    /// For a hook that could not be called, or had nothing to judge the release by.
+    /// It waits for a hook that could not be called, or had nothing to judge the release by.
     HookCall,
     PrimaryPods,
     Restore,
     Capacity,
     Finalizer,
-    /// For `minRequests`.
+    /// It waits for `minRequests`.
     Traffic,
-    /// For a look of the guard that has requests of both sides.
+    /// It waits for a look of the guard that has requests of both sides.
     Comparison,
-    /// For the guard's suspicion to become a verdict or to pass. The step goes on when this expires.
+    /// It waits for the guard's suspicion to become a verdict or to pass. The step goes on when this expires.
     Evidence,
-    /// The same while the guard has lowered the weight, which stays low until it has seen enough.
+    /// It waits likewise while the guard has lowered the weight, which stays low until it has seen enough.
     Brake,
-    /// For its policies to let it start.
+    /// It waits for its policies to let it start.
     Policy,
-    /// For the other members of its group. One budget lasts for the whole rollout.
+    /// It waits for the other members of its group. One budget lasts for the whole rollout.
     Group,
-    /// For them to finish, once that budget is gone. The rollout succeeds when this expires.
+    /// It waits for them to finish, once that budget is gone. The rollout succeeds when this expires.
     GroupFinish,
 }
 
@@ -47,9 +47,9 @@ pub enum Wait {
 pub enum Pause {
     Interval,
     Drain,
-    /// For the scheduler to try a pod again.
+    /// The scheduler gets time to try a pod again.
     Scheduler,
-    /// For all the releases that a policy has just let go to join the line for a cap.
+    /// All the releases that a policy has just let go get time to join the line for a cap.
     LineUp,
 }
 
@@ -167,10 +167,13 @@ impl Wait {
             Self::CanaryPods => format!("the pods of {target} to be ready"),
             Self::CanaryStop => format!("the pods of {target} to stop"),
             Self::Route if !plan.own_routes.is_empty() => "its routes to be accepted".into(),
-            Self::Route if plan.route_kinds().is_empty() => match plan.has_service {
-                true => format!("the Service {} to lead to the right pods", plan.apex),
-                false => "the new weight to take effect".into(),
-            },
+            Self::Route if plan.route_kinds().is_empty() => {
+                if plan.has_service {
+                    format!("the Service {} to lead to the right pods", plan.apex)
+                } else {
+                    "the new weight to take effect".into()
+                }
+            }
             Self::Route => format!("the route {} to be accepted", plan.apex),
             Self::Data(name) => format!("the metric \"{name}\" to have data"),
             Self::MetricsBackend => "the metrics backend to answer".into(),

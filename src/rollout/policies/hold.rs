@@ -153,7 +153,7 @@ impl Policies {
             .as_ref()
             .map_err(|why| Hold::unreadable(why))?;
         let binds = |policy: &&Arc<Policy>| !(self.is_overridden && policy.allows_override);
-        let policies = Vec::from_iter(all.iter().filter(binds).cloned());
+        let policies: Vec<_> = all.iter().filter(binds).cloned().collect();
         if let Some(mismatch) = policy::mismatches(&policies, takes).first() {
             return Err(Hold::new(
                 HoldCause::Unusable,
@@ -228,17 +228,18 @@ impl Policies {
 }
 
 fn in_line(cx: &Context, policy: &str, cap: u32, position: u32, takes: Duration) -> Hold {
-    let place = match position <= EXACT_POSITIONS {
-        true => format!("number {position}"),
-        false => format!("among the first {position}"),
+    let place = if position <= EXACT_POSITIONS {
+        format!("number {position}")
+    } else {
+        format!("among the first {position}")
     };
     let words = format!("{policy} allows {cap} at once, and this rollout is {place} in line");
     let mut hold = Hold::new(HoldCause::Cap, Some(policy), words);
     // It assumes that the others take as long as this one, and stands until the line moves.
-    let standing = shown_hold(cx)
+    let shown_start = shown_hold(cx)
         .filter(|shown| shown.position == Some(position))
         .and_then(|shown| shown.expected_start);
-    hold.status.expected_start = standing.or(Some(
+    hold.status.expected_start = shown_start.or(Some(
         cx.now + takes.saturating_mul(position.div_ceil(cap.max(1))),
     ));
     hold.status.position = Some(position);

@@ -135,9 +135,12 @@ impl Policies {
             return;
         };
         // A rollout that skips a cap still counts against it.
-        let limit = |policy: &policy::Policy| match self.is_overridden && policy.allows_override {
-            true => policy.cap().map(|_| u32::MAX),
-            false => policy.cap(),
+        let limit = |policy: &policy::Policy| {
+            if self.is_overridden && policy.allows_override {
+                policy.cap().map(|_| u32::MAX)
+            } else {
+                policy.cap()
+            }
         };
         self.ticket.caps = policies
             .iter()
@@ -145,7 +148,7 @@ impl Policies {
             .collect();
     }
 
-    /// For a Canary that no longer asks for pods.
+    /// Frees the place of a Canary that no longer asks for pods.
     fn free_place_without_pods(&mut self, cx: &Context) {
         let has_no_pods = cx.observed.target.is_stopped() || !cx.plan.sides().can_stop_canary();
         if has_no_pods {

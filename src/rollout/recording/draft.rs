@@ -20,7 +20,7 @@ const MAX_GAPS: usize = 6;
 const MAX_GAP_BYTES: usize = 400;
 const MAX_LOGS: usize = 4;
 pub const LOG_LINES: usize = 40;
-/// Of a field's value or a line of a log.
+/// A field's value or a line of a log is cut to this.
 const MAX_RAW_BYTES: usize = 400;
 
 pub struct Draft {
@@ -77,9 +77,10 @@ impl Draft {
                 ..before
             };
         let (at, [shortest, longest]) = (entry.at, PAUSES);
-        let pause = match entry.events.iter().any(|event| event.is_warning) {
-            true => PAUSE_BEFORE_WARNING,
-            false => (at.since(self.record.start) / 10).clamp(shortest, longest),
+        let pause = if entry.events.iter().any(|event| event.is_warning) {
+            PAUSE_BEFORE_WARNING
+        } else {
+            (at.since(self.record.start) / 10).clamp(shortest, longest)
         };
         let due = match self.written {
             _ if self.record.end.is_some() => Some(at),
@@ -126,10 +127,8 @@ impl Draft {
     pub fn next_crash(&mut self) -> Option<(PodSide, String)> {
         use ProblemReason::{CrashLoop, InitContainerFailed, OOMKilled, ProbeFailing};
         let crashes = self.record.problems.iter().filter_map(|seen| {
-            let (problem, has_run) = (
-                &seen.problem,
-                [CrashLoop, InitContainerFailed, OOMKilled, ProbeFailing],
-            );
+            let problem = &seen.problem;
+            let has_run = [CrashLoop, InitContainerFailed, OOMKilled, ProbeFailing];
             let has_crashed = problem.exit_code.is_some() && has_run.contains(&problem.reason);
             Some((seen.side, problem.container.clone()?)).filter(|_| has_crashed)
         });
@@ -140,7 +139,7 @@ impl Draft {
     }
 
     pub fn add_log(&mut self, (side, container): (PodSide, String), pod: String, log: &Quote) {
-        let lines = Vec::from_iter(log.as_str().lines());
+        let lines: Vec<_> = log.as_str().lines().collect();
         let lines = lines[lines.len().saturating_sub(LOG_LINES)..].iter();
         let lines = lines.map(|it| line(it, MAX_RAW_BYTES));
         self.record.logs.push(CrashLog {

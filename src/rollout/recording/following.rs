@@ -78,7 +78,7 @@ impl RolloutRecord {
         self.commands.extend(unseen.into_iter().rev().cloned());
     }
 
-    /// Before the step is taken in, since a round that passes also ends its step.
+    /// This comes before the step is added, since a round that passes also ends its step.
     fn add_checks(&mut self, stored: StoredStatus) {
         let checks = &stored.status.checks;
         let is_known = |(known, shown): (&Check, &Check)| {
@@ -100,7 +100,9 @@ impl RolloutRecord {
                 outcome: check.outcome,
                 message: check.message.clone(),
             };
-            let same = (step.checks.iter_mut())
+            let same = step
+                .checks
+                .iter_mut()
                 .find(|it| (&it.name, it.min, it.max) == (&check.name, check.min, check.max));
             match same {
                 Some(series) => series.values.push(value),
@@ -154,7 +156,10 @@ impl RolloutRecord {
         }
         if let Some(last) = self.steps.last_mut().filter(|last| last.end.is_none()) {
             last.end = Some(stored.at);
-            last.evidence = (self.evidence.clone()).filter(|_| last.kind == StepKind::Analysis);
+            last.evidence = self
+                .evidence
+                .clone()
+                .filter(|_| last.kind == StepKind::Analysis);
         }
         let has_begun = present.is_some();
         self.steps.extend(present);

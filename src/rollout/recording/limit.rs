@@ -78,7 +78,10 @@ fn thin(record: &mut RolloutRecord, part: RecordPart) -> usize {
         RecordPart::Gates => drop_middle(&mut record.gates),
         RecordPart::GateAnswers => {
             let most = record.gates.iter().map(|gate| gate.answers.len()).max();
-            let longest = (record.gates.iter_mut()).filter(|it| Some(it.answers.len()) == most);
+            let longest = record
+                .gates
+                .iter_mut()
+                .filter(|it| Some(it.answers.len()) == most);
             longest.map(|gate| drop_middle(&mut gate.answers)).sum()
         }
         RecordPart::Problems => drop_middle(&mut record.problems),
@@ -115,7 +118,11 @@ fn drop_alternate(values: &mut Vec<CheckValue>) -> usize {
 }
 
 fn drop_oldest_values(record: &mut RolloutRecord) -> usize {
-    let mut steps = Vec::from_iter(record.steps.iter_mut().filter(|it| !it.checks.is_empty()));
+    let mut steps: Vec<_> = record
+        .steps
+        .iter_mut()
+        .filter(|it| !it.checks.is_empty())
+        .collect();
     steps.truncate(steps.len().div_ceil(3));
     let series = steps.into_iter().flat_map(|step| step.checks.drain(..));
     series.map(|series| series.values.len().max(1)).sum()

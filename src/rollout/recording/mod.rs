@@ -16,7 +16,7 @@ use crate::workload::Revision;
 pub struct Entry {
     pub number: u32,
     pub subject: Option<Subject>,
-    /// Only in a rollout's first entry: the revision last acted on.
+    /// The revision last acted on. Only a rollout's first entry has it.
     pub latest: Option<Revision>,
     /// The status before, if the rollout had begun by then and nobody keeps its record. An earlier
     /// controller may have stored one.
@@ -98,7 +98,7 @@ impl RolloutRecord {
         Some(record)
     }
 
-    /// With only what was known at the start.
+    /// Makes a record of only what was known at the start.
     fn begun(status: &CanaryStatus, number: u32) -> Option<Self> {
         let running = status.rollout.iter().filter(|_| status.attempt == number);
         let running = running.map(|it| (&it.revision, &it.images, &it.changes, it.start));

@@ -69,7 +69,9 @@ fn adopt(cx: &mut Context, state: &mut State) -> Flow {
 fn prerequisites<'a>(cx: &Context<'a>, state: &State) -> Result<&'a Live, String> {
     cx.target()?;
     if let Some(autoscaler) = &cx.plan.autoscaler {
-        (cx.observed.scaler).require(Kind::from(autoscaler.kind).kind, &autoscaler.name)?;
+        cx.observed
+            .scaler
+            .require(Kind::from(autoscaler.kind).kind, &autoscaler.name)?;
     }
     if let Survey::Unknown(why) = &cx.observed.survey
         && state.traffic.wanted().is_none()

@@ -54,7 +54,9 @@ pub fn run(cx: &mut Context, state: &mut State, stage: &Stage) {
         cx.act(Action::DeletePod { name, uid });
     }
     // No write can be relied on once the Canary is gone.
-    (cx.effects.actions).sort_by_key(|action| matches!(action, Action::Leave(_)));
+    cx.effects
+        .actions
+        .sort_by_key(|action| matches!(action, Action::Leave(_)));
 }
 
 /// An invalid spec must not change what serves. Only the very spec that made it may keep it up.

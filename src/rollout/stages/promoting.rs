@@ -120,7 +120,7 @@ pub fn finalise(cx: &mut Context, state: &mut State) -> Flow {
         state.workloads.await_promoted_primary(cx)?;
     }
     if state.workloads.revisions.newer(cx).is_some() && cx.spec_error.is_none() {
-        // The next rollout begins by retiring the canary, and repays a loan.
+        // The next rollout begins by retiring the canary, and scales the primary back.
         return Ok(());
     }
     retire_promoted_canary(cx, state)?;

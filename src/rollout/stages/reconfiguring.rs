@@ -31,7 +31,7 @@ pub fn finish(
         rollout.revision
     );
     let live = state.workloads.revisions.live(cx);
-    let standing = if live.is_ok_and(|live| live.revision.id == rollout.revision) {
+    let lasting_verdict = if live.is_ok_and(|live| live.revision.id == rollout.revision) {
         state.workloads.turn_to(&done.revision);
         None
     } else {
@@ -46,5 +46,5 @@ pub fn finish(
             cause: Cause::new(done.reason, message),
         })
     };
-    (Cause::new(Reason::Reconfigured, message), standing)
+    (Cause::new(Reason::Reconfigured, message), lasting_verdict)
 }

@@ -40,22 +40,25 @@ pub fn watch_config(cx: &mut Context, state: &mut State) {
     };
     // An old certificate or password stops working by itself.
     let is_secret = |config: &ConfigRef| matches!(config, ConfigRef::Secret(_));
-    let severity = match workloads.stale_configs.names().any(is_secret) {
-        true => Severity::Error,
-        false => Severity::Warn,
+    let severity = if workloads.stale_configs.names().any(is_secret) {
+        Severity::Error
+    } else {
+        Severity::Warn
     };
     cx.emit_warning(Reason::StaleConfig, &note);
-    let (cause, promoted) = (
-        Cause::new(Reason::StaleConfig, note),
-        workloads.revisions.promoted(),
-    );
-    (state.notifications).queue_alert(cx, severity, cause, promoted, None);
+    let cause = Cause::new(Reason::StaleConfig, note);
+    let promoted = workloads.revisions.promoted();
+    state
+        .notifications
+        .queue_alert(cx, severity, cause, promoted, None);
 }
 
 /// A worker's pods need no route to take work, so an apply that sets `replicas` would release them.
 fn stop_rejected_worker(cx: &mut Context, state: &mut State) {
     let revisions = &state.workloads.revisions;
-    let is_rejected = (revisions.live(cx)).is_ok_and(|live| !revisions.is_promoted(live));
+    let is_rejected = revisions
+        .live(cx)
+        .is_ok_and(|live| !revisions.is_promoted(live));
     if is_rejected
         && cx.plan.trades_replicas()
         && !state.traffic.reaches_canary()

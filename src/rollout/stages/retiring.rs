@@ -25,7 +25,7 @@ pub fn retire_canary(cx: &mut Context, state: &mut State, without_primary: Wait)
     stop_canary(cx, state)
 }
 
-/// For a canary whose traffic is withdrawn.
+/// Drains and stops a canary whose traffic is withdrawn.
 pub fn stop_canary(cx: &mut Context, state: &mut State) -> Flow {
     state.workloads.canary.cancel_scaling();
     if cx.observed.target.is_stopped() {

@@ -39,9 +39,9 @@ pub fn run(cx: &mut Context, state: &mut State, rollout: &mut Rollout) -> Option
     state
         .policies
         .observe(cx, rollout, state.workloads.primary_is_dead(cx));
-    let next = guard(cx, rollout)
+    let next = check_limits(cx, rollout)
         .and_then(|()| state.policies.follow_group(cx))
-        .and_then(|()| take_step(cx, state, rollout));
+        .and_then(|()| run_substage(cx, state, rollout));
     // A new or edited policy moves the end, as an edit of the spec does.
     rollout.ends_by = rollout.ends_by
         + state
@@ -49,7 +49,7 @@ pub fn run(cx: &mut Context, state: &mut State, rollout: &mut Rollout) -> Option
             .allowance(cx.plan, &rollout.substage)
             .saturating_sub(allowance);
     match next {
-        Ok(Some(step)) => Some(Stage::Rolling(timing::enter(cx, state, rollout, step))),
+        Ok(Some(next)) => Some(Stage::Rolling(timing::enter(cx, state, rollout, next))),
         Ok(None) => Some(succeed(cx, state, rollout)),
         Err(Halt::Pending) => None,
         Err(Halt::Failed(cause)) => Some(fail(cx, state, rollout, cause)),
@@ -57,7 +57,7 @@ pub fn run(cx: &mut Context, state: &mut State, rollout: &mut Rollout) -> Option
 }
 
 /// The ends that can come in any step before the primary is written.
-fn guard(cx: &mut Context, rollout: &Rollout) -> Flow {
+fn check_limits(cx: &mut Context, rollout: &Rollout) -> Flow {
     if rollout.substage.is_written() {
         return Ok(());
     }
@@ -84,8 +84,12 @@ fn guard(cx: &mut Context, rollout: &Rollout) -> Flow {
     }
 }
 
-/// Gives the next step, or `None` after the last.
-fn take_step(cx: &mut Context, state: &mut State, rollout: &mut Rollout) -> Flow<Option<Substage>> {
+/// Gives the next substage, or `None` after the last.
+fn run_substage(
+    cx: &mut Context,
+    state: &mut State,
+    rollout: &mut Rollout,
+) -> Flow<Option<Substage>> {
     if state.policies.has_finished() {
         return state.policies.await_finish(cx).map(|()| None);
     }
@@ -141,7 +145,7 @@ fn replace(cx: &mut Context, state: &mut State, rollout: &Rollout, live: &Live) 
 }
 
 fn succeed(cx: &mut Context, state: &mut State, rollout: &Rollout) -> Stage {
-    let (cause, standing) = if let Some(done) = state.workloads.reconfiguration.take() {
+    let (cause, lasting_verdict) = if let Some(done) = state.workloads.reconfiguration.take() {
         reconfiguring::finish(cx, state, rollout, done)
     } else if rollout.mode == Mode::Undo {
         (undoing::finish(cx, state, rollout), None)
@@ -161,7 +165,7 @@ fn succeed(cx: &mut Context, state: &mut State, rollout: &Rollout) -> Stage {
     state
         .notifications
         .queue_post_rollout(cx, &rollout.revision, &verdict);
-    Stage::Resting(standing.unwrap_or(verdict))
+    Stage::Resting(lasting_verdict.unwrap_or(verdict))
 }
 
 pub fn fail(cx: &mut Context, state: &mut State, rollout: &Rollout, cause: Cause) -> Stage {

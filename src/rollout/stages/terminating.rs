@@ -116,7 +116,9 @@ fn first_words(cx: &Context, state: &State) -> String {
 fn holds_unpromoted_revision(cx: &Context, state: &State) -> bool {
     let revisions = &state.workloads.revisions;
     revisions.promoted().is_some()
-        && (revisions.live(cx)).is_ok_and(|live| !revisions.is_promoted(live))
+        && revisions
+            .live(cx)
+            .is_ok_and(|live| !revisions.is_promoted(live))
 }
 
 fn must_restore_template(cx: &Context, state: &State) -> bool {

@@ -66,7 +66,11 @@ pub fn record(cx: &mut Context, state: &State, rollout: &mut Rollout) {
     sheet.turn_to(activity, cx.now);
     let pause_end = |pause| cx.clocks.pause(pause)?.deadline();
     let longest_window = cx.plan.metrics.iter().map(|metric| metric.window).max();
-    let window_end = (state.analysis.exposure().until().zip(longest_window))
+    let window_end = state
+        .analysis
+        .exposure()
+        .until()
+        .zip(longest_window)
         .map(|(until, window)| until + window);
     let step_ends_after = match (activity, &rollout.substage) {
         // Checks go on behind a gate, and hold nothing up.

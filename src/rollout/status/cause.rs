@@ -22,9 +22,10 @@ pub fn invalid_spec(error: &SpecError) -> Cause {
 pub fn of(cx: &Context, state: &State, stage: &Stage) -> Cause {
     if let Some(since) = state.commands.suspended_since() {
         let share = state.traffic.in_effect();
-        let (reason, remedy) = match cx.plan.suspend {
-            true => (Reason::Suspended, "Unset spec.suspend"),
-            false => (Reason::Paused, "Run `serin resume`"),
+        let (reason, remedy) = if cx.plan.suspend {
+            (Reason::Suspended, "Unset spec.suspend")
+        } else {
+            (Reason::Paused, "Run `serin resume`")
         };
         let message = format!(
             "{reason} since {since}: no clock runs, nothing is checked, and the canary keeps \
@@ -60,7 +61,7 @@ pub fn of(cx: &Context, state: &State, stage: &Stage) -> Cause {
         }
         Stage::Resting(verdict) => match trouble_at_rest(cx, state, &route) {
             Some(trouble) => noted(&verdict.cause, format!("Now {trouble}.")),
-            None => (route.warning()).map_or(verdict.cause.clone(), |warning| {
+            None => route.warning().map_or(verdict.cause.clone(), |warning| {
                 noted(&verdict.cause, format!("{warning}."))
             }),
         },
@@ -114,7 +115,10 @@ fn idle_pods(cx: &Context, state: &State) -> Option<String> {
     let is_idle = |side: &&Side| side.desired > 0 && !state.traffic.reaches_canary();
     let target = cx.observed.target.found().filter(is_idle)?;
     let name = &cx.plan.target;
-    let writer = (target.replicas_writer.as_ref()).map(|writer| excerpt(writer, 100));
+    let writer = target
+        .replicas_writer
+        .as_ref()
+        .map(|writer| excerpt(writer, 100));
     if state.workloads.canary.was_reset(cx) {
         let cause = writer.map_or("removing spec.replicas from its manifest".into(), |writer| {
             format!("{writer} set its spec.replicas; leave that field out of its manifest. If it is out, removing it")

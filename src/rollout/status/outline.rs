@@ -23,7 +23,9 @@ pub fn outline(status: &CanaryStatus) -> CanaryStatus {
     }
     // The first primary's revision and images are the target's, so that it exists is no news.
     let is_initializing = status.phase == Some(Phase::Initializing);
-    (status.primary).take_if(|side| is_initializing && side.problems.is_empty());
+    status
+        .primary
+        .take_if(|side| is_initializing && side.problems.is_empty());
     for side in status.primary.iter_mut().chain(&mut status.canary) {
         (side.desired, side.updated, side.ready, side.available) = (0, 0, 0, 0);
         for problem in &mut side.problems {

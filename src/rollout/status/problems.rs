@@ -49,8 +49,10 @@ impl History {
     fn admit_event(&mut self, side: Role, problem: &Problem, now: Timestamp) -> bool {
         self.emitted.retain(|old| now < old.at + REPEAT_AFTER);
         let key = (side, problem.reason, &problem.container);
-        let is_repeat =
-            (self.emitted.iter()).any(|old| (old.side, old.reason, &old.container) == key);
+        let is_repeat = self
+            .emitted
+            .iter()
+            .any(|old| (old.side, old.reason, &old.container) == key);
         let is_due = !is_repeat && self.emitted.len() < MAX_REMEMBERED;
         self.emitted.extend(is_due.then(|| Emitted {
             side,

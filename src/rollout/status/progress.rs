@@ -22,7 +22,9 @@ const MAX_NAME_BYTES: usize = 250;
 /// Names of images or configs, cut to what status has room for.
 pub fn shown<T: ToString>(names: impl IntoIterator<Item = T>) -> Vec<String> {
     let names = names.into_iter().take(MAX_NAMES);
-    (names.map(|name| excerpt(&name.to_string(), MAX_NAME_BYTES))).collect()
+    names
+        .map(|name| excerpt(&name.to_string(), MAX_NAME_BYTES))
+        .collect()
 }
 
 pub fn changes(cx: &Context, known: &Revisions, new: &Revision, images: &[String]) -> Changes {
@@ -44,7 +46,11 @@ pub fn changes(cx: &Context, known: &Revisions, new: &Revision, images: &[String
 pub fn status(cx: &Context, state: &State, rollout: &Rollout) -> RolloutStatus {
     let (mut steps, iterations) = match rollout.mode {
         Mode::Planned | Mode::SkippingAnalysis => (
-            Vec::from_iter(cx.plan.steps.iter().map(|step| step.id.weight)),
+            cx.plan
+                .steps
+                .iter()
+                .map(|step| step.id.weight)
+                .collect::<Vec<_>>(),
             cx.plan.strategy.iterations,
         ),
         Mode::Undo => (Vec::new(), 0),

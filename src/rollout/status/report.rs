@@ -31,18 +31,20 @@ pub fn announce_invalid_spec(cx: &mut Context, state: &mut State, stage: &Stage)
 /// A status that version 0.1 stored has no `specError`. Its error has had its Event.
 fn is_news(error: &SpecError, before: &CanaryStatus) -> bool {
     before.reason != Some(Reason::InvalidSpec)
-        || (before.spec_error.as_ref()).is_some_and(|old| *old != error.for_status())
+        || before
+            .spec_error
+            .as_ref()
+            .is_some_and(|old| *old != error.for_status())
 }
 
 /// The error that the message is about. While a rollout unwinds, that is the one that ended it.
 fn shown_spec_error(cx: &Context, stage: &Stage) -> Option<SpecError> {
-    let (present, earlier) = (
-        cx.spec_error.map(SpecError::for_status),
-        cx.old_status.spec_error.clone(),
-    );
-    match stage.is_idle() {
-        true => present.or(earlier),
-        false => earlier.or(present),
+    let present = cx.spec_error.map(SpecError::for_status);
+    let earlier = cx.old_status.spec_error.clone();
+    if stage.is_idle() {
+        present.or(earlier)
+    } else {
+        earlier.or(present)
     }
 }
 
@@ -68,7 +70,11 @@ pub fn report(cx: &mut Context, state: &State, stage: &Stage) -> CanaryStatus {
     let (plan, cookies, known) = (cx.plan, state.traffic.cookies(), &state.workloads.revisions);
     let (last_applied_spec, last_promoted_spec, revisions) =
         shown_revisions(state.flagger.as_ref(), known, stage.is_idle());
-    let primary_revision = (cx.observed.primary.found()).and_then(|side| side.revision.as_ref());
+    let primary_revision = cx
+        .observed
+        .primary
+        .found()
+        .and_then(|side| side.revision.as_ref());
     let canary_revision = known.live(cx).ok().map(|live| &live.revision.id);
     let mut status = CanaryStatus {
         spec_error: shown_spec_error(cx, stage).filter(|_| cause.reason == Reason::InvalidSpec),
@@ -131,7 +137,11 @@ pub fn report(cx: &mut Context, state: &State, stage: &Stage) -> CanaryStatus {
 fn cause_with_notes(cx: &Context, state: &State, stage: &Stage) -> Cause {
     let cause = cause::of(cx, state, stage);
     let problems = problems::unquoted(cx, &state.workloads, &cause);
-    let notes = (state.workloads.capacity.note(cx).into_iter())
+    let notes = state
+        .workloads
+        .capacity
+        .note(cx)
+        .into_iter()
         .chain(
             state
                 .workloads

@@ -11,8 +11,11 @@ pub fn last_seen(cx: &Context, state: &State) -> Option<RouteStatus> {
         return None;
     }
     let is_readable = !matches!(cx.observed.route, Route::Unavailable(_));
-    let earlier =
-        (cx.old_status.route.clone()).filter(|_| is_readable && state.traffic.wanted().is_some());
+    let earlier = cx
+        .old_status
+        .route
+        .clone()
+        .filter(|_| is_readable && state.traffic.wanted().is_some());
     cx.observed.route_status.clone().or(earlier)
 }
 

@@ -79,7 +79,10 @@ pub fn shown_checksums(
     known: &workloads::Revisions,
 ) -> Option<BTreeMap<String, String>> {
     let latest = known.latest()?;
-    let own = (latest.configs.iter()).map(|(config, sum)| (config.to_string(), sum.clone()));
+    let own = latest
+        .configs
+        .iter()
+        .map(|(config, sum)| (config.to_string(), sum.clone()));
     Some(match legacy.and_then(|legacy| legacy.checksums.as_ref()) {
         Some((revision, flaggers)) if *revision == latest.id => flaggers.clone(),
         _ => own.collect(),

@@ -84,7 +84,10 @@ impl Inheritance {
         let routing = self
             .routing
             .unwrap_or_else(|| implied_routing(status, plan));
-        let is_in_sync = (self.live.as_ref()).is_none_or(|l| l.revision == self.primary.revision);
+        let is_in_sync = self
+            .live
+            .as_ref()
+            .is_none_or(|l| l.revision == self.primary.revision);
         let is_dated = self.changed.zip(status.last_transition_time).is_some();
         match status.phase.unwrap_or(Phase::Unset) {
             _ if status

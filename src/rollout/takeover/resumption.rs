@@ -36,7 +36,11 @@ impl Inheritance {
         self.adopt_primary(&mut cx, &mut state, assessment);
         let stage = self.stage(&mut cx, &mut state, assessment);
         let status = &self.status;
-        let applied = (state.workloads.revisions.latest_id().cloned())
+        let applied = state
+            .workloads
+            .revisions
+            .latest_id()
+            .cloned()
             .filter(|_| assessment.situation != Situation::Waiting)
             .zip(status.last_applied_spec.clone());
         let promoted = Some(assessment.primary.id.clone()).zip(status.last_promoted_spec.clone());
@@ -44,7 +48,9 @@ impl Inheritance {
         state.flagger = Some(Legacy {
             applied: applied.filter(is_hash),
             promoted: promoted.filter(is_hash),
-            checksums: (self.live.as_ref())
+            checksums: self
+                .live
+                .as_ref()
                 .filter(|_| !self.checksums.is_empty())
                 .map(|live| (live.revision.id.clone(), self.checksums.clone())),
             wrote: self.wrote,
@@ -153,7 +159,7 @@ impl Inheritance {
         Stage::Resting(Verdict { phase, cause })
     }
 
-    /// For a rollout whose revision the target no longer holds.
+    /// Resumes a rollout whose revision the target no longer holds.
     fn resume_unknown(&self, cx: &mut Context, state: &mut State) -> Stage {
         let gone = Live {
             revision: Revision::new("unknown".into(), [].into()),

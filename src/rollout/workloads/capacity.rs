@@ -321,10 +321,8 @@ impl Capacity {
 
     /// What status says while the canary has more pods than its weight asks for.
     pub fn share_note(&self, cx: &Context, weight: u8) -> Option<String> {
-        let (pods, least) = (
-            cx.observed.target.replicas()?,
-            cx.observed.scaler.found()?.min,
-        );
+        let pods = cx.observed.target.replicas()?;
+        let least = cx.observed.scaler.found()?.min;
         let (share, target) = (self.share(weight), &cx.plan.target);
         (cx.plan.trades_replicas() && weight > 0 && least > share).then(|| format!(
             "{target} runs {pods} pods where {weight}% takes {share}, because its autoscaler allows no fewer; \

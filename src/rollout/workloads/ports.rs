@@ -55,7 +55,7 @@ impl TargetPorts {
 
     /// Whether pods with these ports listen elsewhere than the primary's.
     pub fn would_move(&self, cx: &Context, ports: &Ports) -> bool {
-        (self.port_of(cx, Role::Primary))
+        self.port_of(cx, Role::Primary)
             .is_some_and(|port| port != self.target_port(cx.plan, ports))
     }
 
@@ -79,12 +79,13 @@ impl TargetPorts {
         let [port, primarys] = [target, primary].map(|side| self.target_port(cx.plan, &side.ports));
         let is_declared =
             primary.ports.declared.contains(&primarys) && !target.ports.declared.is_empty();
-        match is_declared && !target.ports.has(&port) {
-            true => Err(format!(
+        if is_declared && !target.ports.has(&port) {
+            Err(format!(
                 "its pods do not declare port {}; set spec.service.targetPort to theirs",
                 shown(&port)
-            )),
-            false => Ok(()),
+            ))
+        } else {
+            Ok(())
         }
     }
 

@@ -87,7 +87,8 @@ pub fn first(cx: &Context, workloads: &Workloads, role: Role) -> Option<Cause> {
 /// The first problem of each side, unless `cause` quotes it already.
 pub fn unquoted(cx: &Context, workloads: &Workloads, cause: &Cause) -> Vec<String> {
     let sides = [Role::Canary, Role::Primary].into_iter();
-    (sides.filter_map(|role| first(cx, workloads, role)))
+    sides
+        .filter_map(|role| first(cx, workloads, role))
         .filter(|problem| {
             !problem
                 .quoted_problems
@@ -111,9 +112,9 @@ pub fn require_pods(
     match (halted, clock) {
         (Err(Halt::Failed(cause)), Some(clock)) => {
             Err(Halt::Failed(match first(cx, workloads, role) {
-                Some(problem) => {
-                    (clock.gave_up(&wait.awaited(cx.plan), &problem.message)).quoting(&problem)
-                }
+                Some(problem) => clock
+                    .gave_up(&wait.awaited(cx.plan), &problem.message)
+                    .quoting(&problem),
                 None => cause,
             }))
         }
@@ -144,10 +145,8 @@ pub(super) fn cause_quoting(
     role: Role,
     trouble: &Trouble,
 ) -> Cause {
-    let (headline, advice) = (
-        headline(cx.plan, role, trouble.reason),
-        advice(cx, workloads, role, trouble).message,
-    );
+    let headline = headline(cx.plan, role, trouble.reason);
+    let advice = advice(cx, workloads, role, trouble).message;
     Cause {
         quoted_problems: vec![(role, trouble.reason)],
         ..Cause::new(reason, format!("{lead} {headline} {advice}"))

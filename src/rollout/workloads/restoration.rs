@@ -22,8 +22,11 @@ pub struct Restoration {
 
 /// Learns what was promoted from whichever object is back first.
 pub(super) fn recognize(cx: &Context, workloads: &mut Workloads, live: &Live) {
-    let point =
-        (cx.observed.restore_point.as_ref()).or(cx.observed.restore_point_of_primary.as_ref());
+    let point = cx
+        .observed
+        .restore_point
+        .as_ref()
+        .or(cx.observed.restore_point_of_primary.as_ref());
     if point.is_none() && cx.observed.primary.is_missing() {
         // They were an earlier Canary's and have been collected, or a person has given up on them.
         workloads.restoration = None;
@@ -95,7 +98,10 @@ pub fn require_promoted_revision(
 
 /// Whether a revision was pushed since the restore. A primary that is down must not block it.
 pub fn has_fix_for_primary(cx: &Context, workloads: &Workloads, live: &Live) -> bool {
-    let is_pushed = (workloads.restoration.iter()).any(|it| it.held != live.revision.id);
+    let is_pushed = workloads
+        .restoration
+        .iter()
+        .any(|it| it.held != live.revision.id);
     is_pushed && cx.observed.primary.is_down() && !workloads.revisions.is_promoted(live)
 }
 
@@ -120,10 +126,14 @@ pub fn end_adoption(cx: &Context, workloads: &mut Workloads) -> Option<Rejection
 
 /// `verdict` is the reason for which the last rollout ended, unless one is running.
 pub fn maintain_restore_point(cx: &mut Context, workloads: &Workloads, verdict: Option<Reason>) {
-    let unpromoted =
-        (workloads.revisions.latest_id()).filter(|id| Some(*id) != workloads.revisions.promoted());
+    let unpromoted = workloads
+        .revisions
+        .latest_id()
+        .filter(|id| Some(*id) != workloads.revisions.promoted());
     let declined = workloads.revisions.declined();
-    let verdict = (declined.or(verdict)).or(workloads.reconfiguration.as_ref().map(|it| it.reason));
+    let verdict = declined
+        .or(verdict)
+        .or(workloads.reconfiguration.as_ref().map(|it| it.reason));
     // A revision that an invalid spec ended was never judged.
     let rejected = unpromoted.zip(verdict.filter(|reason| *reason != Reason::InvalidSpec));
     let stored = cx.observed.restore_point.as_ref();
@@ -133,7 +143,9 @@ pub fn maintain_restore_point(cx: &mut Context, workloads: &Workloads, verdict: 
             revision: id.clone(),
             reason,
         }),
-        declined_template: (rejected.and(declined).and(workloads.revisions.latest()))
+        declined_template: rejected
+            .and(declined)
+            .and(workloads.revisions.latest())
             .map(|latest| latest.template.clone()),
         // An autoscaler must not cause a write at rest.
         replicas: stored.map_or(0, |stored| stored.replicas),

@@ -49,7 +49,10 @@ impl Revisions {
 
     /// Whether the release that was last acted on has had this content from its start.
     pub(super) fn came_with(&self, config: &ConfigRef, checksum: &String) -> bool {
-        let first = (self.first_configs.as_ref()).or(self.latest().map(|it| &it.configs));
+        let first = self
+            .first_configs
+            .as_ref()
+            .or(self.latest().map(|it| &it.configs));
         first.is_some_and(|configs| configs.get(config) == Some(checksum))
     }
 
@@ -72,8 +75,9 @@ impl Revisions {
     /// What the target holds now. A config that has gone missing is an accident, not a release.
     pub fn live<'a>(&self, cx: &Context<'a>) -> Result<&'a Live, String> {
         let live = cx.observed.live.as_ref().map_err(String::clone)?;
-        let same_template =
-            (self.latest()).is_none_or(|latest| latest.template == live.revision.template);
+        let same_template = self
+            .latest()
+            .is_none_or(|latest| latest.template == live.revision.template);
         match &live.missing_config {
             Some(config) if same_template => Err(format!("{config} does not exist")),
             _ => Ok(live),
@@ -82,12 +86,14 @@ impl Revisions {
 
     /// What the target holds, if that is due a rollout.
     pub fn newer<'a>(&self, cx: &Context<'a>) -> Option<&'a Live> {
-        (self.other(cx)).filter(|live| !self.would_bring_back(cx, live))
+        self.other(cx)
+            .filter(|live| !self.would_bring_back(cx, live))
     }
 
     /// Whether the target holds another revision that waits for `retry`.
     pub fn is_held_back(&self, cx: &Context) -> bool {
-        (self.other(cx)).is_some_and(|live| self.would_bring_back(cx, live))
+        self.other(cx)
+            .is_some_and(|live| self.would_bring_back(cx, live))
     }
 
     /// Whether only config has changed, and `live` still has something that a person turned down: the
@@ -108,9 +114,17 @@ impl Revisions {
                 })
         };
         // During an undo, the revision that is put back does not count as promoted yet.
-        let running = (cx.observed.primary.found()).and_then(|side| side.revision.as_ref());
+        let running = cx
+            .observed
+            .primary
+            .found()
+            .and_then(|side| side.revision.as_ref());
         let mut kept = self.promoted().into_iter().chain(running);
-        kept.any(|id| (cx.observed.snapshot(id)).is_none_or(|it| lacks_declined(&it.revision)))
+        kept.any(|id| {
+            cx.observed
+                .snapshot(id)
+                .is_none_or(|it| lacks_declined(&it.revision))
+        })
     }
 
     /// What the target holds, if that is not the revision last acted on.

@@ -59,8 +59,9 @@ pub fn take_needed(cx: &mut Context, workloads: &mut Workloads, is_resting: bool
             .unwrap_or(&Seen::Missing);
         let lacks_parts =
             stored.is_missing() || stored.found().is_some_and(|found| !found.complete);
-        let lacks_spec =
-            (stored.found()).is_some_and(|found| found.spec_fingerprint != cx.plan.fingerprint);
+        let lacks_spec = stored
+            .found()
+            .is_some_and(|found| found.spec_fingerprint != cx.plan.fingerprint);
         let primary = cx.observed.primary.found();
         let is_running = primary.is_some_and(|side| side.revision.as_ref() == Some(&revision));
         let is_mendable = stored.found().is_some_and(|found| found.mendable);
@@ -88,14 +89,18 @@ pub fn drop_unneeded(cx: &mut Context, workloads: &mut Workloads, is_resting: bo
     let (needed, seen) = (needed(workloads, is_resting), cx.observed);
     let is_gone =
         |revision: &RevisionId| seen.snapshots.get(revision).is_some_and(Seen::is_missing);
-    (workloads.snapshots.0).retain(|revision| needed.contains(revision) || !is_gone(revision));
+    workloads
+        .snapshots
+        .0
+        .retain(|revision| needed.contains(revision) || !is_gone(revision));
 
     let listed = &workloads.snapshots.0;
     let primary_is_current =
         workloads.primary.is_written(cx) && seen.primary.found().is_some_and(Side::is_current);
-    let droppable = match primary_is_current {
-        true => usize::MAX,
-        false => listed.len().saturating_sub(MAX_SNAPSHOTS),
+    let droppable = if primary_is_current {
+        usize::MAX
+    } else {
+        listed.len().saturating_sub(MAX_SNAPSHOTS)
     };
     let unneeded = listed.iter().filter(|revision| !needed.contains(revision));
     for revision in unneeded

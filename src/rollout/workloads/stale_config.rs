@@ -45,7 +45,9 @@ impl StaleConfigs {
         };
         stale.retain(|config, sum| Self::is_stale(revisions, config, sum));
         let known = std::mem::replace(&mut self.0, stale);
-        (self.0.iter()).any(|(config, sum)| known.get(config) != Some(sum))
+        self.0
+            .iter()
+            .any(|(config, sum)| known.get(config) != Some(sum))
     }
 
     /// A ConfigMap that came with a release is rejected with it. A Secret may have only coincided.
@@ -92,14 +94,14 @@ impl StaleConfigs {
         only: &[String],
     ) -> Result<(RevisionId, Revision), String> {
         let primary = cx.plan.primary_title();
-        let promoted = (revisions.promoted()).and_then(|id| cx.observed.snapshot(id));
+        let promoted = revisions.promoted().and_then(|id| cx.observed.snapshot(id));
         let (promoted, mut changed) = promoted.zip(Self::changed(cx, revisions)).ok_or(format!(
             "The snapshot or config of {primary} cannot be read at the moment; try again."
         ))?;
         if changed.is_empty() {
             return Err(format!("{primary} has the live config already."));
         }
-        let names = Vec::from_iter(changed.keys().map(ConfigRef::to_string));
+        let names: Vec<_> = changed.keys().map(ConfigRef::to_string).collect();
         if let Some(other) = only.iter().find(|name| !names.contains(name)) {
             return Err(format!(
                 "`only`: {} has not changed; choose from {}.",

@@ -44,7 +44,10 @@ fn needed(plan: &Plan) -> impl Iterator<Item = (&'static str, &'static str)> {
         .and_then(|to| to.percent)
         .is_some_and(|percent| percent < 100);
     let rewrite = service.rewrite.clone().unwrap_or_default();
-    let edits_response = (service.headers.as_ref()).is_some_and(|edits| edits.response.is_some());
+    let edits_response = service
+        .headers
+        .as_ref()
+        .is_some_and(|edits| edits.response.is_some());
     [
         (has_cors, "service.corsPolicy", "HTTPRouteCORS"),
         (mirrors > 0, "service.mirror", "HTTPRouteRequestMirror"),

@@ -89,13 +89,17 @@ fn render(desired: &Desired) -> Rendered {
     };
     let mut rules = Vec::new();
     for rule in desired.rules() {
-        let backends = Vec::from_iter(rule.backends.iter().map(|to| backend(service, to)));
+        let backends: Vec<_> = rule
+            .backends
+            .iter()
+            .map(|to| backend(service, to))
+            .collect();
         for entries in entries(service, &rule.matches).chunks(MOST_MATCHES_IN_A_RULE) {
             // A rule without matches takes every call.
             let takes_all = entries
                 .iter()
                 .any(|it| it.uri.is_none() && it.headers.is_empty());
-            let matches = (!takes_all).then(|| Vec::from_iter(entries.iter().map(route_match)));
+            let matches = (!takes_all).then(|| entries.iter().map(route_match).collect::<Vec<_>>());
             rules.push(json!({ "matches": matches, "filters": filters(&header_edits, &rule), "backendRefs": backends }));
         }
     }

@@ -152,10 +152,8 @@ fn http_rules(plan: &Plan, service: &ServiceSpec, rule: &Rule) -> Vec<Value> {
         .iter()
         .map(|to| backend(service, to))
         .collect();
-    let (request, backend) = (
-        non_empty(&service.timeout),
-        non_empty(&service.backend_timeout),
-    );
+    let request = non_empty(&service.timeout);
+    let backend = non_empty(&service.backend_timeout);
     let rule = |entries: &[RouteMatch]| {
         json!({
             "matches": entries.iter().map(route_match).collect::<Vec<_>>(),

@@ -110,9 +110,10 @@ pub fn fault(plan: &Plan, reference: &RouteRef, whole: Option<&Object>) -> Optio
         primary: token,
         previous: None,
     };
-    let largest = match plan.strategy.matches.is_empty() {
-        true => Routing::Split { canary: 50 },
-        false => Routing::Matched { canary: 50 },
+    let largest = if plan.strategy.matches.is_empty() {
+        Routing::Split { canary: 50 }
+    } else {
+        Routing::Matched { canary: 50 }
     };
     render(plan, largest, cookies, route).err()
 }
@@ -175,11 +176,10 @@ fn without_others_backends(plan: &Plan, spec: &Value, status: &Value) -> Value {
             && backends().any(|to| words().any(|word| to["name"] == word))
     };
     let parents = items(&status["parents"]).iter().map(|parent| {
-        let conditions = Vec::from_iter(
-            items(&parent["conditions"])
-                .iter()
-                .filter(|it| !is_others(it)),
-        );
+        let conditions: Vec<_> = items(&parent["conditions"])
+            .iter()
+            .filter(|it| !is_others(it))
+            .collect();
         json!({ "parentRef": parent["parentRef"], "conditions": conditions })
     });
     json!({ "parents": Vec::from_iter(parents) })

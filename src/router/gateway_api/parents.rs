@@ -68,7 +68,9 @@ impl GatewayRef {
     /// Those of the Gateway with this spec that the reference names.
     pub(super) fn listeners<'a>(&self, spec: &'a Value) -> Vec<&'a Value> {
         let is_named = |listener: &&Value| {
-            (self.section_name.iter()).all(|name| listener["name"] == *name)
+            self.section_name
+                .iter()
+                .all(|name| listener["name"] == *name)
                 && self.port.iter().all(|port| listener["port"] == *port)
         };
         items(&spec["listeners"]).iter().filter(is_named).collect()
@@ -79,9 +81,10 @@ impl GatewayRef {
 /// is foreseen only until the route is written.
 pub(super) fn obstacle(inspection: &Inspection) -> Option<RouteStatus> {
     let plan = inspection.plan;
-    let field = match plan.own_routes.is_empty() {
-        true => "spec.service.gatewayRefs",
-        false => "the route's parentRefs",
+    let field = if plan.own_routes.is_empty() {
+        "spec.service.gatewayRefs"
+    } else {
+        "the route's parentRefs"
     };
     let mut parents = resolved_parents(plan)
         .into_iter()
@@ -138,12 +141,13 @@ fn refusal_by_listeners(plan: &Plan, reference: &GatewayRef, spec: &Value) -> Op
         }
         None => true,
     });
-    match listeners.is_empty() {
-        true => lacks(
+    if listeners.is_empty() {
+        lacks(
             RouteReason::Refused,
             "for any of spec.service.hosts; correct them, or its hostname",
-        ),
-        false => None,
+        )
+    } else {
+        None
     }
 }
 

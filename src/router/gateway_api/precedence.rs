@@ -35,8 +35,10 @@ fn claims<'a>(parents: &[GatewayRef], hosts: &'a [String], matches: &[Value]) ->
             .map(String::as_str)
             .chain(hosts.is_empty().then_some(""))
     };
-    let pairs =
-        (parents.iter().enumerate()).flat_map(|parent| hosts().map(move |host| (parent, host)));
+    let pairs = parents
+        .iter()
+        .enumerate()
+        .flat_map(|parent| hosts().map(move |host| (parent, host)));
     let claims = pairs.flat_map(|((parent, reference), host)| {
         matches.iter().map(move |entry| Claim {
             parent,
@@ -58,14 +60,12 @@ fn normalized(entry: &Value) -> Value {
                 text(&it["value"], ""),
             )
         };
-        let mut conditions = Vec::from_iter(items(list).iter().map(condition));
+        let mut conditions: Vec<_> = items(list).iter().map(condition).collect();
         conditions.sort();
         conditions
     };
-    let (kind, path) = (
-        text(&entry["path"]["type"], PATH_PREFIX),
-        text(&entry["path"]["value"], "/"),
-    );
+    let kind = text(&entry["path"]["type"], PATH_PREFIX);
+    let path = text(&entry["path"]["value"], "/");
     let path = if kind == PATH_PREFIX {
         path.trim_end_matches('/')
     } else {
@@ -94,7 +94,7 @@ fn own_claims(plan: &Plan) -> Vec<Claim<'_>> {
     claims(
         &resolved_parents(plan),
         &plan.service.hosts,
-        &Vec::from_iter(matches.iter().map(render)),
+        &matches.iter().map(render).collect::<Vec<_>>(),
     )
 }
 
@@ -171,10 +171,8 @@ pub fn rivalry(plan: &Plan, environment: &Environment) -> Option<RouteStatus> {
     };
     let (parents, claims) = (resolved_parents(plan), own_claims(plan));
     let rivals = |claim: &Claim| {
-        let (ours, gateway) = (
-            parents.get(claim.parent),
-            environment.parents.get(claim.parent),
-        );
+        let ours = parents.get(claim.parent);
+        let gateway = environment.parents.get(claim.parent);
         let shares_listeners = move |route: &&Neighbour| {
             route
                 .parents
@@ -223,9 +221,10 @@ pub fn rivalry(plan: &Plan, environment: &Environment) -> Option<RouteStatus> {
             "is newer, but not every gateway goes by age",
         ))
     });
-    let remedy = match plan.own_routes.is_empty() {
-        true => "move its hosts to spec.service.hosts",
-        false => "add it to spec.routeRefs",
+    let remedy = if plan.own_routes.is_empty() {
+        "move its hosts to spec.service.hosts"
+    } else {
+        "add it to spec.routeRefs"
     };
     let direct = environment.under(&apex_topic(plan)).find(|route| !is_own(route)).map(|route| {
         format!(

@@ -56,10 +56,8 @@ impl Entry {
 
     /// `None` if it has no verdict.
     fn judge(&self, inspection: &Inspection, generation: i64) -> Option<Health> {
-        let (accepted, name) = (
-            self.condition("Accepted")?,
-            excerpt(&self.parent_ref.name, 100),
-        );
+        let accepted = self.condition("Accepted")?;
+        let name = excerpt(&self.parent_ref.name, 100);
         let quoting = |reason, what: &str, condition: &Condition| {
             let report = excerpt(&format!("{}: {}", condition.reason, condition.message), 300);
             Some(Health::of(
@@ -118,8 +116,12 @@ impl Condition {
 
     /// Serin's own Services are known to exist. Only the message tells them from a mirror's.
     fn is_about_pods(&self, inspection: &Inspection) -> bool {
-        let mut mirrors =
-            (inspection.plan.service.mirror.iter()).flat_map(|mirror| &mirror.backend_ref);
+        let mut mirrors = inspection
+            .plan
+            .service
+            .mirror
+            .iter()
+            .flat_map(|mirror| &mirror.backend_ref);
         let names = || {
             self.message
                 .split(|c: char| !c.is_ascii_alphanumeric() && c != '-')
@@ -147,7 +149,8 @@ pub fn judge(inspection: &Inspection, generation: i64, status: &Value) -> Health
     for (index, reference) in resolved_parents(inspection.plan).iter().enumerate() {
         let of = |is_its: &dyn Fn(&GatewayRef) -> bool| {
             let own = entries.iter().filter(|entry| is_its(&entry.parent_ref));
-            Vec::from_iter(own.filter_map(|entry| entry.judge(inspection, generation)))
+            own.filter_map(|entry| entry.judge(inspection, generation))
+                .collect::<Vec<_>>()
         };
         let mut own = of(&|parent| parent == reference);
         if own.is_empty() {

@@ -56,7 +56,8 @@ fn envoy_gateway(plan: &Plan, side: &Measured) -> Option<Source> {
         "{route}/rule/[0-9]+/backend/{}",
         u8::from(side.role == Role::Canary)
     );
-    (plan.own_routes.is_empty())
+    plan.own_routes
+        .is_empty()
         .then(|| Series::envoy(Labels::default().matching("envoy_cluster_name", &cluster)).into())
 }
 

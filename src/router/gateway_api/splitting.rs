@@ -177,11 +177,11 @@ impl<'a> Splitter<'a> {
         further: &[RouteMatch],
         all: &[Value],
     ) -> Result<Vec<Value>, String> {
-        let rivals = Vec::from_iter(
-            all.iter()
-                .filter(|other| !self.names_apex(other) && added_for(other).is_none())
-                .flat_map(matches_of),
-        );
+        let rivals: Vec<_> = all
+            .iter()
+            .filter(|other| !self.names_apex(other) && added_for(other).is_none())
+            .flat_map(matches_of)
+            .collect();
         let mut matches = Vec::new();
         for wide in matches_of(rule) {
             for entry in further {
@@ -332,7 +332,7 @@ fn unset_cookie(primary: &mut Value, canary: &Value) {
     let canarys = items(&canary["filters"])
         .iter()
         .filter_map(|filter| filter.pointer(ADDED_HEADERS));
-    let canarys = Vec::from_iter(canarys.flat_map(items));
+    let canarys: Vec<_> = canarys.flat_map(items).collect();
     let mut filters = items(&primary["filters"]).to_vec();
     filters.retain_mut(|filter| {
         let Some(edits) = filter.get_mut("responseHeaderModifier") else {

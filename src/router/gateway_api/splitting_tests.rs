@@ -47,9 +47,10 @@ fn to(name: &str, weight: u64) -> Value {
 fn steer(plan: &Plan, canary: u8, live: &Object) -> Result<Object, String> {
     let cookies: Cookies =
         serde_json::from_value(json!({ "canary": 1, "primary": 2, "previous": 3 })).unwrap();
-    let routing = match plan.strategy.matches.is_empty() {
-        true => Routing::Split { canary },
-        false => Routing::Matched { canary },
+    let routing = if plan.strategy.matches.is_empty() {
+        Routing::Split { canary }
+    } else {
+        Routing::Matched { canary }
     };
     render(plan, routing, cookies, &whole(plan, live.clone()))
 }

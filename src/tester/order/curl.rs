@@ -111,7 +111,7 @@ impl Curl {
             timeout: seconds("--max-time", flags.max_time.as_deref().unwrap_or("0"))?,
             ..Target::get(&format!("{scheme}{}", flags.url))?
         };
-        let data = Vec::from_iter(flags.data.into_iter().chain(flags.data_raw));
+        let data: Vec<_> = flags.data.into_iter().chain(flags.data_raw).collect();
         if !data.is_empty() {
             target.body = Some(data.join("&").into());
             target.set_method("POST")?;

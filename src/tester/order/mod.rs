@@ -139,11 +139,14 @@ impl Order {
                 "metadata.cmd is missing; set it to the command to run",
             ))
         };
-        let with_shell = |what: &str, work: Work| match allow_shell {
-            true => Ok(work),
-            false => Err(Refusal::forbidden(format!(
-                "{what} needs a tester that runs with --allow-shell, in an image that has the tools; only plain hey and curl lines run without"
-            ))),
+        let with_shell = |what: &str, work: Work| {
+            if allow_shell {
+                Ok(work)
+            } else {
+                Err(Refusal::forbidden(format!(
+                    "{what} needs a tester that runs with --allow-shell, in an image that has the tools; only plain hey and curl lines run without"
+                )))
+            }
         };
         let line = |shell: &str| match built_in(command()?) {
             Ok(work) => Ok(work),
@@ -206,11 +209,10 @@ impl Order {
 
 fn built_in(command: &str) -> Result<Work, Obstacle> {
     let pipeline = line::pipeline(command)?;
-    let programs = Vec::from_iter(
-        pipeline
-            .iter()
-            .map(|words| words.first().map_or("", String::as_str)),
-    );
+    let programs: Vec<_> = pipeline
+        .iter()
+        .map(|words| words.first().map_or("", String::as_str))
+        .collect();
     match (&programs[..], &pipeline[..]) {
         (["hey"], [hey]) => hey::parse(hey).map(Work::Load),
         (["curl"], [curl]) => Curl::parse(curl, None).map(Work::Curl),

@@ -80,10 +80,8 @@ pub fn load(metadata: &Metadata, address: Option<&str>) -> Result<(Work, Mode), 
             .get(key)
             .map_or(Ok(default), |text| number(&format!("metadata.{key}"), text))
     };
-    let (target, rate) = (
-        target(metadata, address, &KEYS_OF_LOAD)?,
-        given("rate", 10.0)?,
-    );
+    let target = target(metadata, address, &KEYS_OF_LOAD)?;
+    let rate = given("rate", 10.0)?;
     if rate == 0.0 {
         return Err("metadata.rate must be above 0".into());
     }

@@ -67,7 +67,12 @@ fn printed(curl: &Curl, response: &Response) -> String {
                     .map(|(at, c)| if at == 0 { c.to_ascii_uppercase() } else { c })
                     .collect::<String>()
             };
-            let name = Vec::from_iter(name.as_str().split('-').map(capitalized)).join("-");
+            let name = name
+                .as_str()
+                .split('-')
+                .map(capitalized)
+                .collect::<Vec<_>>()
+                .join("-");
             let _ = write!(
                 output,
                 "{name}: {}\r\n",

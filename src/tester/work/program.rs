@@ -35,12 +35,13 @@ pub async fn run(program: &str, arguments: &[String]) -> Outcome {
                 _ => format!("cannot run {program}: {error}"),
             })?;
     let output = String::from_utf8_lossy(&output);
-    match status.success() {
-        true => Ok(output.into()),
-        false => Err(format!(
+    if status.success() {
+        Ok(output.into())
+    } else {
+        Err(format!(
             "{program} ended with {status}: {}\n\n{output}",
             ending(&output, QUOTED_BYTES)
-        )),
+        ))
     }
 }
 
@@ -55,10 +56,8 @@ async fn execute(program: &str, arguments: &[String]) -> io::Result<(ExitStatus,
         .process_group(0)
         .spawn()?;
     let _group = Group(child.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)));
-    let (mut reader, mut output) = (
-        Receiver::from_owned_fd(reader.into())?,
-        Vec::with_capacity(2 * MAX_OUTPUT_BYTES),
-    );
+    let mut reader = Receiver::from_owned_fd(reader.into())?;
+    let mut output = Vec::with_capacity(2 * MAX_OUTPUT_BYTES);
     while reader.read_buf(&mut output).await? > 0 {
         output.drain(..output.len().saturating_sub(MAX_OUTPUT_BYTES));
     }

@@ -40,7 +40,9 @@ struct Slice {
 impl Counts {
     fn forget_before(&mut self, now: Instant) {
         let interval = self.interval;
-        let old = (self.slices).partition_point(|slice| now - slice.began > interval);
+        let old = self
+            .slices
+            .partition_point(|slice| now - slice.began > interval);
         self.slices.drain(..old);
     }
 }
@@ -69,13 +71,14 @@ impl Tally {
             grouped(requests),
             human(Duration::from_secs(span.as_secs() + 1))
         );
-        Some(match 100.0 * share > max_error_percent {
-            true => Err(format!(
+        Some(if 100.0 * share > max_error_percent {
+            Err(format!(
                 "{summary}, which is {} and over the {max_error_percent}% allowed. The last got {}",
                 percent(share),
                 counts.last_shortfall
-            )),
-            false => Ok(summary),
+            ))
+        } else {
+            Ok(summary)
         })
     }
 

@@ -23,7 +23,9 @@ impl AwaitedImages {
         let shown = status.canary.as_ref().and_then(|it| it.revision.clone());
         Self {
             images,
-            first_attempt: (status.attempt).saturating_add(status.rollout.is_none().into()),
+            first_attempt: status
+                .attempt
+                .saturating_add(status.rollout.is_none().into()),
             stale: shown.filter(|shown| read.is_some_and(|read| read != shown)),
             awaited: None,
         }
@@ -38,7 +40,8 @@ impl AwaitedImages {
     pub fn verdict(&mut self, canary: &StoredCanary) -> Option<Verdict> {
         let status = &canary.status;
         let target = status.canary.as_ref();
-        (self.stale).take_if(|stale| target.and_then(|it| it.revision.as_ref()) != Some(stale));
+        self.stale
+            .take_if(|stale| target.and_then(|it| it.revision.as_ref()) != Some(stale));
         let in_target = target.filter(|side| self.stale.is_none() && self.are_among(&side.images));
         let held = in_target.and_then(|side| side.revision.as_deref());
         if let Some(revision) = held.filter(|held| Some(*held) != self.revision()) {
@@ -59,13 +62,20 @@ impl AwaitedImages {
     /// The newest since the wait began, for when the target has moved on or its config is missing.
     fn rollout_of_images(&self, canary: &StoredCanary) -> Option<Awaited> {
         let status = &canary.status;
-        let running = (status.rollout.iter()).map(|it| (status.attempt, &it.revision, &it.images));
-        let past = (status.history.iter()).map(|it| (it.attempt, &it.revision, &it.images));
+        let running = status
+            .rollout
+            .iter()
+            .map(|it| (status.attempt, &it.revision, &it.images));
+        let past = status
+            .history
+            .iter()
+            .map(|it| (it.attempt, &it.revision, &it.images));
         // A release that has failed stands until another begins.
         let holds_them = status.canary.iter().any(|it| self.are_among(&it.images));
-        let first = match holds_them && self.stale.is_none() {
-            true => self.first_attempt.min(status.attempt),
-            false => self.first_attempt,
+        let first = if holds_them && self.stale.is_none() {
+            self.first_attempt.min(status.attempt)
+        } else {
+            self.first_attempt
         };
         let mut recent = running
             .chain(past)
@@ -80,12 +90,18 @@ impl AwaitedImages {
         let runs_them = |side: &&SideStatus| {
             side.revision.as_deref() == Some(promoted) && self.are_among(&side.images)
         };
-        (canary.status.primary.as_ref()).filter(|side| self.stale.is_none() && runs_them(side))?;
+        canary
+            .status
+            .primary
+            .as_ref()
+            .filter(|side| self.stale.is_none() && runs_them(side))?;
         Awaited::new(promoted.into(), canary).promoted(canary)
     }
 
     fn are_among(&self, images: &[String]) -> bool {
-        (self.images.iter()).all(|wanted| images.iter().any(|image| is_named(image, wanted)))
+        self.images
+            .iter()
+            .all(|wanted| images.iter().any(|image| is_named(image, wanted)))
     }
 
     /// Why there is nothing to follow yet, as sentences.
@@ -95,7 +111,10 @@ impl AwaitedImages {
             Some(side) => format!("It has {}.", side.images.join(", ")),
             None => "It does not exist.".into(),
         };
-        let earlier = (status.history.iter()).find(|past| self.are_among(&past.images));
+        let earlier = status
+            .history
+            .iter()
+            .find(|past| self.are_among(&past.images));
         let earlier = earlier.map(|past| {
             let (number, reason, end) = (past.attempt, past.reason, past.end);
             format!(" Rollout {number} had it, and ended with {reason} at {end}.")

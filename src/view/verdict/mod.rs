@@ -38,7 +38,10 @@ impl Awaited {
     /// `canary` must have the status that answered the refresh, or a later one.
     pub fn new(revision: String, canary: &StoredCanary) -> Self {
         let status = &canary.status;
-        let is_running = (status.rollout.as_ref()).is_some_and(|r| r.revision == revision);
+        let is_running = status
+            .rollout
+            .as_ref()
+            .is_some_and(|r| r.revision == revision);
         Self {
             first_attempt: status.attempt.saturating_add((!is_running).into()),
             revision,

@@ -105,9 +105,10 @@ pub async fn with_token(
         .trim_start_matches("Bearer ")
         .split_whitespace();
     let token: String = token.collect();
-    let session = match token.is_empty() {
-        true => Err(remote::Error::Unauthorized),
-        false => shared(&dashboard)?.sign_in(token, None).await,
+    let session = if token.is_empty() {
+        Err(remote::Error::Unauthorized)
+    } else {
+        shared(&dashboard)?.sign_in(token, None).await
     };
     let problem = match session {
         Ok(session) => {

@@ -178,7 +178,7 @@ impl Visitor {
 
     pub async fn actor_on(&self, canary: &StoredCanary) -> Result<&Arc<Agent>, Failure> {
         let agent = self.actor()?;
-        match self
+        if self
             .may(
                 "patch",
                 Kind::CANARY,
@@ -187,10 +187,11 @@ impl Visitor {
             )
             .await?
         {
-            true => Ok(agent),
-            false => Err(Failure::forbidden(
+            Ok(agent)
+        } else {
+            Err(Failure::forbidden(
                 "You may look, but not act. Commands need the verb patch on this Canary.",
-            )),
+            ))
         }
     }
 

@@ -45,9 +45,10 @@ impl Stagecraft {
     }
 
     fn story_of(&self, release: Release) -> Story {
-        match release.template >= self.first_troubled {
-            true => self.story,
-            false => Story::Healthy,
+        if release.template >= self.first_troubled {
+            self.story
+        } else {
+            Story::Healthy
         }
     }
 

@@ -125,9 +125,12 @@ impl Overview {
                 }
             })
         });
-        let losses = status.losses.iter().map(|loss| match loss.blocks {
-            true => (Look::Bad, "Blocked.", format!("{}.", loss.message)),
-            false => (Look::Warning, "Warning.", format!("{}.", loss.message)),
+        let losses = status.losses.iter().map(|loss| {
+            if loss.blocks {
+                (Look::Bad, "Blocked.", format!("{}.", loss.message))
+            } else {
+                (Look::Warning, "Warning.", format!("{}.", loss.message))
+            }
         });
         down.into_iter().chain(route).chain(losses).collect()
     }
@@ -152,27 +155,30 @@ impl Overview {
             is_urgent: false,
         };
         let countdown = |label, at, note: &str| tile(label, Ok(Clock::until(at, now)), note);
-        let mut tiles = Vec::from_iter(position::waits(status).into_iter().map(|wait| {
-            let label = if wait.is_gate {
-                "Gate expires in"
-            } else {
-                "Wait expires in"
-            };
-            // The summary quotes a gate and a hold.
-            let is_quoted = wait.is_gate
-                || status
-                    .rollout
-                    .as_ref()
-                    .is_some_and(|rollout| rollout.hold.is_some());
-            let said = wait.last_answer.filter(|_| !is_quoted);
-            let note = said.map_or(wait.subject.into(), |said| {
-                format!("{}: {said}", wait.subject)
-            });
-            Tile {
-                is_urgent: wait.is_gate,
-                ..countdown(label, wait.deadline, &note)
-            }
-        }));
+        let mut tiles: Vec<_> = position::waits(status)
+            .into_iter()
+            .map(|wait| {
+                let label = if wait.is_gate {
+                    "Gate expires in"
+                } else {
+                    "Wait expires in"
+                };
+                // The summary quotes a gate and a hold.
+                let is_quoted = wait.is_gate
+                    || status
+                        .rollout
+                        .as_ref()
+                        .is_some_and(|rollout| rollout.hold.is_some());
+                let said = wait.last_answer.filter(|_| !is_quoted);
+                let note = said.map_or(wait.subject.into(), |said| {
+                    format!("{}: {said}", wait.subject)
+                });
+                Tile {
+                    is_urgent: wait.is_gate,
+                    ..countdown(label, wait.deadline, &note)
+                }
+            })
+            .collect();
         let Some(rollout) = &status.rollout else {
             return tiles;
         };

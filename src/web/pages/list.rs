@@ -131,9 +131,10 @@ pub async fn page(visitor: Visitor, Query(filter): Query<Filter>) -> Result<Html
 }
 
 pub async fn of_namespace(Path(namespace): Path<String>) -> Result<Redirect, Failure> {
-    match is_name(&namespace) && !namespace.contains('.') {
-        true => Ok(Redirect::to(&format!("/?namespace={namespace}"))),
-        false => Err(Failure::no_such_page()),
+    if is_name(&namespace) && !namespace.contains('.') {
+        Ok(Redirect::to(&format!("/?namespace={namespace}")))
+    } else {
+        Err(Failure::no_such_page())
     }
 }
 

@@ -172,7 +172,7 @@ pub struct Prose<'a> {
 impl askama::filters::HtmlSafe for Prose<'_> {}
 
 pub fn prose(text: &str) -> Prose<'_> {
-    let pieces = Vec::from_iter(text.split('`'));
+    let pieces: Vec<_> = text.split('`').collect();
     Prose {
         pieces: if pieces.len() % 2 == 1 {
             pieces

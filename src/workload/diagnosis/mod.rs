@@ -59,7 +59,9 @@ impl Diagnosis {
         let groups = troubles.chunk_by(|(a, _), (b, _)| a.key() == b.key());
         let problem = |group: &[&(Arc<Trouble>, u32)]| {
             let is_told = |trouble: &Trouble| {
-                (earlier.iter()).any(|problem| problem.message.starts_with(&trouble.finding))
+                earlier
+                    .iter()
+                    .any(|problem| problem.message.starts_with(&trouble.finding))
             };
             let told = group.iter().find(|(trouble, _)| is_told(trouble));
             let (trouble, _) = told.or(group.first())?;
@@ -83,7 +85,9 @@ impl Diagnosis {
 
     /// How many pods would fit if others made room, and what they are short of.
     pub(crate) fn shortage(&self) -> Option<(u32, &Shortage)> {
-        let short = (self.troubles.iter())
+        let short = self
+            .troubles
+            .iter()
             .filter_map(|(trouble, pods)| Some((*pods, trouble.shortage.as_ref()?)));
         short.reduce(|(sum, shortage), (pods, _)| (sum.saturating_add(pods), shortage))
     }

@@ -158,7 +158,8 @@ impl Warnings {
     /// For a pod that has become ready. Only a liveness probe can still explain its next end.
     pub(crate) fn outlive(&mut self) {
         self.mount = None;
-        (self.probes).retain(|(_, kind), _| *kind == ProbeKind::Liveness);
+        self.probes
+            .retain(|(_, kind), _| *kind == ProbeKind::Liveness);
     }
 
     fn probe(&self, container: &str, kind: ProbeKind) -> Option<&(u32, String)> {
@@ -174,11 +175,14 @@ impl Pod {
     /// Whether a container was ready, and has failed a probe or ended by itself. For a lost node,
     /// Kubernetes changes only the condition `Ready`.
     pub fn has_turned_unready(&self) -> bool {
-        let since = (self.condition("ContainersReady"))
+        let since = self
+            .condition("ContainersReady")
             .filter(|found| found.status == "False" && !self.holds("DisruptionTarget"))
             .and_then(|found| found.last_transition_time);
         let status = &self.status;
-        (status.container_statuses.iter())
+        status
+            .container_statuses
+            .iter()
             .chain(&status.init_container_statuses)
             .filter(|container| !container.ready)
             .flat_map(|container| [&container.state, &container.last_state])
@@ -233,9 +237,10 @@ impl Pod {
             return Some(held);
         }
         let Some(end) = self.unmended_end(status) else {
-            let (kind, probe) = match status.started {
-                true => (ProbeKind::Readiness, &container.readiness_probe),
-                false => (ProbeKind::Startup, &container.startup_probe),
+            let (kind, probe) = if status.started {
+                (ProbeKind::Readiness, &container.readiness_probe)
+            } else {
+                (ProbeKind::Startup, &container.startup_probe)
             };
             let (failures, said) = warnings.probe(name, kind)?;
             let is_failing = *failures >= probe.as_ref()?.failure_threshold;
@@ -283,7 +288,9 @@ impl Pod {
         let restarted = status.state.running.as_ref().and_then(|run| run.started_at);
         let was_ready = restarted.is_some() && self.unready_since() > restarted;
         let ends = [&status.state, &status.last_state].into_iter();
-        (ends.filter_map(|state| state.terminated.as_ref()).next()).filter(|_| !was_ready)
+        ends.filter_map(|state| state.terminated.as_ref())
+            .next()
+            .filter(|_| !was_ready)
     }
 
     /// Such as `cpu 500m + 250m, memory 1Gi`.

@@ -22,9 +22,9 @@ impl Shortage {
     /// in need has not `asked` for is a default of the namespace, which every pod gets.
     pub(crate) fn is_eased_by(&self, held: &BTreeSet<String>, asked: &BTreeSet<String>) -> bool {
         match self {
-            Self::Resources(short) => {
-                (short.iter()).any(|name| held.contains(name) || !asked.contains(name))
-            }
+            Self::Resources(short) => short
+                .iter()
+                .any(|name| held.contains(name) || !asked.contains(name)),
             Self::Place => true,
         }
     }

@@ -58,10 +58,8 @@ impl Trouble {
     /// Ends the finding with the clean form of [`Self::said`].
     pub(crate) fn quote(&mut self, quote: &Quote) {
         let said = excerpt(quote.as_str(), MAX_QUOTE_BYTES).replace('"', "'");
-        let (what, said) = (
-            self.finding.trim_end_matches('.'),
-            said.trim_end_matches('.'),
-        );
+        let what = self.finding.trim_end_matches('.');
+        let said = said.trim_end_matches('.');
         if self.said.take().is_some() && !said.is_empty() {
             self.finding = format!("{what}: \"{said}\".");
         }
@@ -150,9 +148,10 @@ impl Trouble {
     }
 
     pub(super) fn mount_failure(said: &str) -> Self {
-        match names_missing_config(said) {
-            true => Self::of_pod(Reason::ConfigMissing, "A volume lacks its config", said),
-            false => Self::of_pod(Reason::VolumeNotMounted, "A volume cannot be mounted", said),
+        if names_missing_config(said) {
+            Self::of_pod(Reason::ConfigMissing, "A volume lacks its config", said)
+        } else {
+            Self::of_pod(Reason::VolumeNotMounted, "A volume cannot be mounted", said)
         }
     }
 
@@ -162,13 +161,14 @@ impl Trouble {
         let said = said
             .split_once("is forbidden: ")
             .map_or(said, |(_, why)| why);
-        match said.contains("exceeded quota") || said.contains("failed quota") {
-            true => Self::of_pod(Reason::QuotaExceeded, "A quota refuses the pods", said),
-            false => Self::of_pod(
+        if said.contains("exceeded quota") || said.contains("failed quota") {
+            Self::of_pod(Reason::QuotaExceeded, "A quota refuses the pods", said)
+        } else {
+            Self::of_pod(
                 Reason::AdmissionDenied,
                 "The API server refuses the pods",
                 said,
-            ),
+            )
         }
     }
 

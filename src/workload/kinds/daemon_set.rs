@@ -57,7 +57,9 @@ fn counts(set: &PodSet) -> Counts {
             // One that no node suits is not ready, which is not the same as stopped.
             false => status.desired_number_scheduled.max(1),
         },
-        total: (status.current_number_scheduled).saturating_add(status.number_misscheduled),
+        total: status
+            .current_number_scheduled
+            .saturating_add(status.number_misscheduled),
         updated: status.updated_number_scheduled,
         ready: status.number_ready,
         available: status.number_available,

@@ -65,8 +65,9 @@ fn origin(pod: &DynamicObject) -> Option<PodOrigin> {
 fn name_suffix(deployment: &str) -> &'static str {
     /// What is before the random characters is cut to 58 bytes, which can take part of the hash.
     const LONGEST_UNCUT_NAME: usize = 58 - "-0123456789-".len();
-    match deployment.len() <= LONGEST_UNCUT_NAME {
-        true => "[4-9bcdf]{5,10}-[0-9a-z]{5}",
-        false => "[4-9bcdf]{1,10}-?[0-9a-z]{5}",
+    if deployment.len() <= LONGEST_UNCUT_NAME {
+        "[4-9bcdf]{5,10}-[0-9a-z]{5}"
+    } else {
+        "[4-9bcdf]{1,10}-?[0-9a-z]{5}"
     }
 }

@@ -158,7 +158,9 @@ impl InPlace {
         // Until then, Serin has no hand in it.
         if target.notes.primary.is_some() {
             (self.follow)(&mut target, split, &mut object);
-            (object.annotations).insert(SIDES_ANNOTATION.into(), json!(target.notes).to_string());
+            object
+                .annotations
+                .insert(SIDES_ANNOTATION.into(), json!(target.notes).to_string());
         }
         object
     }

@@ -162,11 +162,15 @@ fn follow(target: &mut Target, split: Option<Split>, object: &mut Object) {
     let Some(primary) = target.notes.of_primary() else {
         return;
     };
-    (object.annotations).insert(PRIMARY_ANNOTATION.into(), primary.name.clone());
+    object
+        .annotations
+        .insert(PRIMARY_ANNOTATION.into(), primary.name.clone());
     let Some(Split { routing, candidate }) = split else {
         return;
     };
-    let canary = (target.notes.known(candidate))
+    let canary = target
+        .notes
+        .known(candidate)
         .filter(|it| routing != Routing::Released && it.name != primary.name);
     let share = canary.map_or(0, |_| routing.weight());
     let shares = [
@@ -198,10 +202,8 @@ fn release(object: &mut Object) {
 
 /// The latest Revision becomes the primary, so it must be the one that serves already.
 fn objection(target: &Target) -> Option<Loss> {
-    let (name, latest) = (
-        &target.object.name,
-        present(target).filter(|_| target.notes.primary.is_none())?,
-    );
+    let name = &target.object.name;
+    let latest = present(target).filter(|_| target.notes.primary.is_none())?;
     let mut entries = items(&target.status["traffic"]).iter();
     let other =
         entries.find(|entry| json::is_set(&entry["percent"]) && entry["revisionName"] != latest)?;

@@ -146,7 +146,10 @@ impl TargetKind {
     }
 
     pub(crate) fn all_that_run_pods() -> impl Iterator<Item = Self> {
-        (Self::VARIANTS.iter().copied()).filter(|kind| kind.runs_pods())
+        Self::VARIANTS
+            .iter()
+            .copied()
+            .filter(|kind| kind.runs_pods())
     }
 
     pub(crate) fn all_copied() -> impl Iterator<Item = Self> {

@@ -111,7 +111,9 @@ pub fn copy(
 ) -> Object {
     let mut object = Object::bare(Kind::SERVICE, name, spec.clone());
     (object.labels, object.annotations) = (unclaimed(labels), unclaimed(annotations));
-    (object.labels).insert(REVISION_KEY.into(), revision.to_string());
+    object
+        .labels
+        .insert(REVISION_KEY.into(), revision.to_string());
     object
 }
 

@@ -106,7 +106,7 @@ fn whole(spec: &Value, conventions: &Conventions) -> Result<Workload, String> {
     let all = LabelSelector::deserialize(&spec["selector"]).unwrap_or_default();
     // No label is renamed, so any will do.
     let mut conventions = conventions.clone();
-    (conventions.selector_labels).extend(
+    conventions.selector_labels.extend(
         all.match_labels
             .iter()
             .flat_map(|labels| labels.keys().cloned()),
@@ -222,7 +222,9 @@ impl<'a> Set<'a> {
     /// Kubernetes goes on replacing pods while the controller is down. So the partition opens only once
     /// no Service would lose its last pod by that.
     fn is_served_by_revision(&self) -> bool {
-        (self.target.service_selectors.iter())
+        self.target
+            .service_selectors
+            .iter()
             .any(|selector| selector[REVISION_LABEL] == self.current)
     }
 
@@ -253,9 +255,12 @@ impl<'a> Set<'a> {
         if !self.target.is_observed() || self::partition(&self.target.object.spec) != partition {
             return None;
         }
-        let is_wrong = |pod: &&Member| match self.ordinal(pod) < partition {
-            true => revision(pod) != self.current,
-            false => revision(pod) != self.update && !pod.is_ready,
+        let is_wrong = |pod: &&Member| {
+            if self.ordinal(pod) < partition {
+                revision(pod) != self.current
+            } else {
+                revision(pod) != self.update && !pod.is_ready
+            }
         };
         let wrong = pods
             .iter()
@@ -311,7 +316,7 @@ fn select_revision(workload: &mut Workload, revision: &str) {
 fn sides(target: &Target, conventions: &Conventions) -> Result<Pair, String> {
     let (set, mut whole) = (Set::new(target), whole(&target.object.spec, conventions)?);
     (whole.side.observed, whole.side.generation) = (target.is_observed(), target.generation);
-    let pods = Vec::from_iter(target.pods.iter().flat_map(|pods| pods.iter()));
+    let pods: Vec<_> = target.pods.iter().flat_map(|pods| pods.iter()).collect();
     let size = set.canary_size();
     let primarys_name = set.primary().map_or(set.current, |primary| &primary.name);
     let (own, mut others): (Vec<_>, Vec<_>) =

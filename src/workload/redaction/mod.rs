@@ -34,13 +34,14 @@ pub struct Untrusted(Arc<str>);
 impl Untrusted {
     pub fn new(text: &str) -> Self {
         let text = text.trim();
-        match text.len() > MAX_TEXT_BYTES {
-            true => Self(
+        if text.len() > MAX_TEXT_BYTES {
+            Self(
                 [&text[..text.floor_char_boundary(MAX_TEXT_BYTES)], CUT]
                     .concat()
                     .into(),
-            ),
-            false => Self(text.into()),
+            )
+        } else {
+            Self(text.into())
         }
     }
 

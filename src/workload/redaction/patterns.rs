@@ -78,7 +78,9 @@ pub fn credentials_in(text: &str) -> Vec<Range<usize>> {
     let named = PATTERNS.iter().flat_map(|Pattern { finds, unless }| {
         let groups = finds.captures_iter(text).filter_map(|found| found.get(1));
         let is_harmless = move |at: usize| unless.iter().any(|it| it.is_match(&text[at..]));
-        (groups.filter(move |group| !is_harmless(group.start()))).map(|group| group.range())
+        groups
+            .filter(move |group| !is_harmless(group.start()))
+            .map(|group| group.range())
     });
     named.chain(opaque_runs(text)).collect()
 }

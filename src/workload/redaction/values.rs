@@ -44,7 +44,8 @@ impl SecretValues {
             let restored = flat.text().replace('"', "'");
             let forms = [flat.text(), unescaped.text(), &restored].map(str::trim);
             let forms = forms.into_iter();
-            (self.0).extend(forms.filter(|it| it.len() >= shortest).map(String::from));
+            self.0
+                .extend(forms.filter(|it| it.len() >= shortest).map(String::from));
         }
     }
 
@@ -160,7 +161,7 @@ impl<'a> Cuts<'a> {
             text,
             // A stored problem has lost its ellipsis to the full stop of its sentence.
             ends: marks(CUT).chain(marks("\".")).collect(),
-            starts: (marks(CUT).map(|at| at + CUT.len()).chain([0])).collect(),
+            starts: marks(CUT).map(|at| at + CUT.len()).chain([0]).collect(),
         }
     }
 

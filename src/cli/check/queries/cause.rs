@@ -119,13 +119,14 @@ impl Piece {
                 window.as_millis()
             ))
             .await?;
-        Ok(match samples.iter().any(|row| row.value >= 2.0) {
-            true => Cause::Quiet,
-            false => Cause::ShortWindow(format!(
+        Ok(if samples.iter().any(|row| row.value >= 2.0) {
+            Cause::Quiet
+        } else {
+            Cause::ShortWindow(format!(
                 "the window of {} holds fewer than two scrapes of {}; set the metric's interval to at least twice the scrape interval",
                 human(window),
                 self.name
-            )),
+            ))
         })
     }
 
@@ -139,17 +140,18 @@ impl Piece {
                 self.with_first(index)
             ))
             .await?;
-        let mut values = Vec::from_iter(
-            rows.iter()
-                .filter_map(|row| Some(quoted(row.labels.get(label)?))),
-        );
+        let mut values: Vec<_> = rows
+            .iter()
+            .filter_map(|row| Some(quoted(row.labels.get(label)?)))
+            .collect();
         values.sort();
-        let (closeness, found) = match values.is_empty() {
-            true => (2 * index, format!("its series have no label {label}")),
-            false => (
+        let (closeness, found) = if values.is_empty() {
+            (2 * index, format!("its series have no label {label}"))
+        } else {
+            (
                 2 * index + 1,
                 format!("that label has values such as {}", values.join(", ")),
-            ),
+            )
         };
         Ok(Cause::NoMatch(
             closeness,

@@ -248,10 +248,8 @@ impl Queries {
         else {
             return Ok(trial.remark(&server, METRICS, &subject).await);
         };
-        let (sides, window) = (
-            serving(plan, settings, is_adopted),
-            format!("{}ms", metric.window.as_millis()),
-        );
+        let sides = serving(plan, settings, is_adopted);
+        let window = format!("{}ms", metric.window.as_millis());
         let needed = || {
             sides
                 .iter()
@@ -425,12 +423,11 @@ async fn resolve(
 async fn coarse_buckets(server: &Server, sources: &[Source], metric: &Metric) -> Option<Remark> {
     let limit = metric.bounds.max?;
     for source in sources.iter().filter(|source| !source.gives_mean) {
-        let buckets = Vec::from_iter(
-            source
-                .needed_by(Builtin::Duration)
-                .iter()
-                .map(ToString::to_string),
-        );
+        let buckets: Vec<_> = source
+            .needed_by(Builtin::Duration)
+            .iter()
+            .map(ToString::to_string)
+            .collect();
         let rows = server
             .rows(&unmarked(&format!(
                 "count by (le) ({})",
@@ -439,10 +436,10 @@ async fn coarse_buckets(server: &Server, sources: &[Source], metric: &Metric) ->
             .await
             .ok()?;
         let scale = if source.is_in_millis { 1.0 } else { 1000.0 };
-        let edges = Vec::from_iter(
-            rows.iter()
-                .filter_map(|row| Some(row.labels.get("le")?.parse::<f64>().ok()? * scale)),
-        );
+        let edges: Vec<_> = rows
+            .iter()
+            .filter_map(|row| Some(row.labels.get("le")?.parse::<f64>().ok()? * scale))
+            .collect();
         if edges.is_empty() {
             continue;
         }

@@ -29,7 +29,7 @@ impl Server {
         address: &Url,
         home: Option<&str>,
     ) -> Option<Self> {
-        let parts = Vec::from_iter(address.domain()?.split('.'));
+        let parts: Vec<_> = address.domain()?.split('.').collect();
         let (name, namespace) = match parts[..] {
             [name] => (name, home?),
             [name, namespace] | [name, namespace, "svc", ..] => (name, namespace),
@@ -38,11 +38,9 @@ impl Server {
         // The proxy would pass neither on.
         (address.query().is_none() && address.username().is_empty()).then_some(())?;
         lookup.live(Kind::SERVICE, namespace, name).await.ok()??;
-        let (scheme, port, prefix) = (
-            address.scheme(),
-            address.port_or_known_default()?,
-            address.path().trim_end_matches('/'),
-        );
+        let scheme = address.scheme();
+        let port = address.port_or_known_default()?;
+        let prefix = address.path().trim_end_matches('/');
         let path = format!(
             "/api/v1/namespaces/{namespace}/services/{scheme}:{name}:{port}/proxy{prefix}/api/v1/query"
         );

@@ -8,6 +8,7 @@ use serde_json::json;
 
 use super::{JOB, JobRunner};
 use crate::api::ProblemReason;
+use crate::object::Kind;
 use crate::text::{ending, excerpt};
 use crate::workload::diagnosis::{self, Trouble, Warnings};
 use crate::workload::redaction::{Quote, SecretValues, Untrusted, written_credential};
@@ -54,19 +55,20 @@ impl JobRunner {
                 ProblemReason::CrashLoop | ProblemReason::InitContainerFailed
             )
         };
-        let trouble =
-            (troubles(pod, &Warnings::default()).into_iter()).find(|it| !is_plain_exit(it));
+        let trouble = troubles(pod, &Warnings::default())
+            .into_iter()
+            .find(|it| !is_plain_exit(it));
         match trouble {
             Some(trouble) => format!("failed: {}", words(&self.quoted(trouble).await)),
             None => format!(
                 "exited with code {code}{}",
-                self.end_of_log(job, pod, container).await
+                self.end_of_log(pod, container).await
             ),
         }
     }
 
-    /// To follow a sentence on its timeout.
-    pub(super) async fn where_it_stands(&self, job: &Job) -> String {
+    /// Says how far the Job got, to follow a sentence on its timeout.
+    pub(super) async fn describe_progress(&self, job: &Job) -> String {
         if let Some(trouble) = self.why_it_does_not_start(job).await {
             return format!(": {}", words(&trouble));
         }
@@ -77,7 +79,7 @@ impl JobRunner {
             Some((pod, &running.next()?.name))
         });
         match running {
-            Some((pod, container)) => self.end_of_log(job, pod, container).await,
+            Some((pod, container)) => self.end_of_log(pod, container).await,
             None => String::new(),
         }
     }
@@ -117,10 +119,8 @@ impl JobRunner {
 
     async fn newest_pod(&self, job: &Job) -> Option<Pod> {
         let labels = format!("batch.kubernetes.io/controller-uid={}", job.uid()?);
-        let (api, params) = (
-            self.pods(),
-            ListParams::default().labels(&labels).limit(MAX_LISTED),
-        );
+        let api = self.pods();
+        let params = ListParams::default().labels(&labels).limit(MAX_LISTED);
         let pods = self
             .kube()
             .send(
@@ -149,24 +149,19 @@ impl JobRunner {
         events.map(|list| list.items).unwrap_or_default()
     }
 
-    async fn end_of_log(&self, job: &Job, pod: &Pod, container: &str) -> String {
+    async fn end_of_log(&self, pod: &Pod, container: &str) -> String {
         let params = LogParams {
             container: Some(container.into()),
             tail_lines: Some(LOG_LINES),
             limit_bytes: Some(MAX_LOG_BYTES),
             ..LogParams::default()
         };
-        let read = async {
-            let mut log = Vec::new();
-            let mut stream = Box::pin(self.pods().log_stream(&pod.name_any(), &params).await?);
-            futures::AsyncReadExt::read_to_end(&mut stream, &mut log)
-                .await
-                .map_err(kube::Error::ReadEvents)?;
-            Ok(log)
-        };
-        let key = self.key(JOB, &job.name_any());
-        let log = match self.kube().send("read the log of", &key, read).await {
-            Ok(log) => Untrusted::log(&String::from_utf8_lossy(&log)),
+        let log = match self
+            .kube()
+            .log(&self.key(Kind::POD, &pod.name_any()), &params)
+            .await
+        {
+            Ok(log) => log,
             Err(error) => return format!(" ({error})"),
         };
         let log = log.without(&written_credentials(pod));
@@ -179,10 +174,11 @@ impl JobRunner {
 }
 
 fn written_credentials(pod: &Pod) -> SecretValues {
-    let containers = pod
-        .spec
-        .iter()
-        .flat_map(|spec| (spec.containers.iter()).chain(spec.init_containers.iter().flatten()));
+    let containers = pod.spec.iter().flat_map(|spec| {
+        spec.containers
+            .iter()
+            .chain(spec.init_containers.iter().flatten())
+    });
     let variables = containers.flat_map(|container| container.env.iter().flatten());
     let variables = Vec::from_iter(variables.map(|variable| json!(variable)));
     SecretValues::of(variables.iter().filter_map(written_credential))

@@ -110,10 +110,8 @@ impl JobRunner {
             "{OWNER_LABEL}={},{CALL_LABEL}{calls}",
             self.owner.label_value()
         );
-        let (api, params) = (
-            self.jobs(),
-            ListParams::default().labels(&labels).limit(MAX_LISTED),
-        );
+        let api = self.jobs();
+        let params = ListParams::default().labels(&labels).limit(MAX_LISTED);
         let mut jobs = self
             .kube()
             .send("list the Jobs of", &self.canary, api.list(&params))

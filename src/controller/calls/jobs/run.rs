@@ -166,7 +166,7 @@ impl JobRunner {
                 format!(
                     "did not end within its timeout of {}{}",
                     human(call.timeout),
-                    self.where_it_stands(&job).await
+                    self.describe_progress(&job).await
                 )
             }
             Outcome::Running => match self.hopeless(&job, stall).await {
@@ -231,8 +231,9 @@ impl JobRunner {
 }
 
 fn own_trouble(error: Error) -> OwnTrouble {
-    OwnTrouble(match error.is_forbidden() {
-        true => format!("Jobs need the chart's jobHooks.enabled, and room in any quota: {error}"),
-        false => error.to_string(),
+    OwnTrouble(if error.is_forbidden() {
+        format!("Jobs need the chart's jobHooks.enabled, and room in any quota: {error}")
+    } else {
+        error.to_string()
     })
 }

@@ -70,10 +70,15 @@ pub fn read_rows(reply: &Reply) -> Result<Vec<Row>, CallError> {
 /// Only a successful and complete answer has any.
 fn complete_data(reply: &Reply) -> Result<&RawValue, CallError> {
     let envelope = serde_json::from_slice::<Envelope>(&reply.body);
-    let is_wrong = (envelope.as_ref()).is_ok_and(|it| it.error_type.as_deref() == Some("bad_data"));
-    require_success(reply).map_err(|refusal| match is_wrong {
-        true => format!("the query is wrong, so correct it: {refusal}"),
-        false => refusal,
+    let is_wrong = envelope
+        .as_ref()
+        .is_ok_and(|it| it.error_type.as_deref() == Some("bad_data"));
+    require_success(reply).map_err(|refusal| {
+        if is_wrong {
+            format!("the query is wrong, so correct it: {refusal}")
+        } else {
+            refusal
+        }
     })?;
     let envelope = envelope.map_err(|_| MALFORMED)?;
     if envelope.status != "success" {

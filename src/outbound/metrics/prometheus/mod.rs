@@ -46,15 +46,11 @@ async fn ask(
     at: Option<Timestamp>,
 ) -> Result<Reply, CallError> {
     const PATH: &str = "/api/v1/query";
-    let (base, time) = (
-        backend.url("")?,
-        at.map(|at| (at.as_micros() as f64 / 1e6).to_string()),
-    );
+    let base = backend.url("")?;
+    let time = at.map(|at| (at.as_micros() as f64 / 1e6).to_string());
     if backend.login.is_none() && (base.path() != "/" || base.query().is_none()) {
-        let (server, terms) = (
-            backend.request(client, Method::GET, "")?,
-            backend.terms(QUERY_TIMEOUT),
-        );
+        let server = backend.request(client, Method::GET, "")?;
+        let terms = backend.terms(QUERY_TIMEOUT);
         let send = |http, server| send(http, server, query, time.clone());
         return Ok(client.exchange_through(send, server, terms).await?);
     }
@@ -91,8 +87,9 @@ async fn send(
     for (name, value) in server.headers() {
         request = request.header(name, value.clone());
     }
-    match query.len() <= LONGEST_IN_URL {
-        true => request.get_raw().await.map_err(failure),
-        false => request.post_raw().await.map_err(failure),
+    if query.len() <= LONGEST_IN_URL {
+        request.get_raw().await.map_err(failure)
+    } else {
+        request.post_raw().await.map_err(failure)
     }
 }

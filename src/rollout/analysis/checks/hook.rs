@@ -17,7 +17,9 @@ pub struct PassedHooks(Vec<(HookKind, String)>);
 
 impl PassedHooks {
     pub fn contains(&self, hook: &Hook) -> bool {
-        (self.0.iter()).any(|(kind, name)| *kind == hook.kind && *name == hook.name)
+        self.0
+            .iter()
+            .any(|(kind, name)| *kind == hook.kind && *name == hook.name)
     }
 
     pub fn add(&mut self, kind: HookKind, name: &str) {

@@ -117,7 +117,10 @@ fn doubt(
 /// A row for each metric. `None` until all have answered.
 pub(super) fn read(cx: &mut Context, metrics: &[Metric], round: Round) -> Option<Vec<api::Check>> {
     // Collected first, so that all queries start together.
-    let rows = Vec::from_iter(metrics.iter().map(|metric| read_one(cx, metric, round)));
+    let rows: Vec<_> = metrics
+        .iter()
+        .map(|metric| read_one(cx, metric, round))
+        .collect();
     rows.into_iter().collect()
 }
 

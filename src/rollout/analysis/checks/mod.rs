@@ -48,7 +48,8 @@ impl Round<'_> {
     /// Whether a check that looks back over `window` may have failed because of a disruption.
     fn is_disrupted(&self, cx: &Context, window: Duration) -> bool {
         let began = cx.now - cx.calls.time_in(self.scope, cx.now);
-        (self.disruption).is_some_and(|disruption| disruption.is_within(window, began))
+        self.disruption
+            .is_some_and(|disruption| disruption.is_within(window, began))
     }
 }
 
@@ -60,9 +61,10 @@ impl Evidence {
             let finding = match check {
                 Check::Hook(hook) => self.hooks.examine(cx, hook, round, &mut uncalled),
                 Check::Metrics(metrics) => self.query(cx, metrics, round),
-                Check::Requests => {
-                    (self.tally.as_ref()).map_or(Finding::Waived, |tally| tally.examine(cx.plan))
-                }
+                Check::Requests => self
+                    .tally
+                    .as_ref()
+                    .map_or(Finding::Waived, |tally| tally.examine(cx.plan)),
             };
             match finding {
                 Finding::Passed(proof) => seen = Some(seen.map_or(proof, |seen| seen.and(proof))),
@@ -81,7 +83,10 @@ impl Evidence {
     /// Nothing is stored until all have answered. A count that fails holds nothing up, unless
     /// `minRequests` needs it.
     fn query(&mut self, cx: &mut Context, metrics: &[Metric], round: Round) -> Finding {
-        let answer = (self.tally.as_ref()).map(|Tally(meter)| meter.ask(cx, round.scope, false));
+        let answer = self
+            .tally
+            .as_ref()
+            .map(|Tally(meter)| meter.ask(cx, round.scope, false));
         let (Some(rows), None | Some(Some(_))) = (metrics::read(cx, metrics, round), &answer)
         else {
             return Finding::Running;
@@ -131,7 +136,8 @@ impl Evidence {
     pub fn ready_in(cx: &Context, check: Check, exposure: &Exposure) -> Option<Duration> {
         match check {
             Check::Hook(_) | Check::Requests => None,
-            Check::Metrics(metrics) => (metrics.iter())
+            Check::Metrics(metrics) => metrics
+                .iter()
                 .filter_map(|metric| Some(exposure.settles_at(metric, cx.now)?.since(cx.now)))
                 .min(),
         }
