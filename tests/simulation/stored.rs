@@ -1,11 +1,15 @@
 //! Statuses as released versions stored them. Add a file when the format changes; never edit one.
 
+mod life;
+
 use kube::api::DynamicObject;
 use serde_json::{Value, json};
 use serin::api::{CanaryStatus, Phase, Reason, RolloutRecord, Verb};
 use serin::internals::StoredCanary;
 use serin::plan::HookKind;
-use serin::rollout::{Memory, NotManaged};
+use serin::rollout::{Action, Memory, NotManaged};
+use serin::sim::{Turn, Write};
+use serin::time::Timestamp;
 
 use crate::story::{Story, V1, V3, hook, secs, with_hooks};
 
@@ -25,6 +29,57 @@ fn a_status_of_format_1_goes_on_to_its_stored_deadline() {
     story.ends(Phase::Failed, Reason::GateTimedOut, V1);
     assert_eq!(story.last_rollout().end, stored.waiting.unwrap().deadline);
     assert_eq!(story.status().history.len(), 1);
+}
+
+/// A status that d346f08 stored while its simulator played [`life`].
+#[derive(serde::Deserialize)]
+struct Pinned {
+    case: Value,
+    at: Timestamp,
+    /// How the rollouts of that life ended, newest first.
+    ends: Vec<Reason>,
+    status: CanaryStatus,
+}
+
+#[test]
+fn every_phase_of_every_kind_and_strategy_goes_on_from_what_d346f08_stored() {
+    for line in include_str!("../fixtures/statuses-d346f08.jsonl").lines() {
+        let Pinned {
+            case,
+            at,
+            ends,
+            status,
+        } = serde_json::from_str(line).unwrap();
+        let which = format!("{case} in {:?} at {at}", status.phase);
+        let mut sim = life::begin(&case);
+        life::play(&mut sim, at, drop);
+        sim.change().canary.status = status.clone();
+        sim.crash(secs(0));
+
+        life::play(
+            &mut sim,
+            at,
+            |Turn {
+                 decision, writes, ..
+             }| {
+                let place =
+                    |it: &CanaryStatus| (it.phase, it.attempt, it.canary_weight, it.ends_by);
+                assert_eq!(place(&decision.status), place(&status), "{which}");
+                let restarts = |write: &Write| {
+                    matches!(
+                        write,
+                        Write::Action(Action::WritePrimary { .. } | Action::DeletePod { .. })
+                    )
+                };
+                assert!(!writes.iter().any(restarts), "{which}: {writes:?}");
+            },
+        );
+
+        life::play(&mut sim, at + secs(3000), drop);
+        let history: Vec<_> = sim.status().history.iter().map(|it| it.reason).collect();
+        assert_eq!(history, ends, "{which}");
+        assert!(sim.cluster().canary.is_gone(), "{which}");
+    }
 }
 
 #[test]
