@@ -67,6 +67,7 @@ check-beside-cluster:
 	@nice -n 19 $(MAKE) --no-print-directory lint
 
 test-all: export SERIN_PROPTEST_CASES ?= 4000
+test-all: export SERIN_PROPTEST_SEED := $(or $(SERIN_PROPTEST_SEED),$(shell date +%s))
 test-all: export SERIN_FUZZ_CASES ?= 50000
 test-all: export SERIN_PREVIOUS ?= $(RELEASED)
 test-all: export PROPERTIES := --profile simulation --test simulation
@@ -114,6 +115,7 @@ test-local: lab-programs
 	SERIN_PROMTOOL=$$($(LAB) tool promtool 2>/dev/null) cargo test --locked -- --skip properties:: $(SLOW)
 
 test-properties:
+	@[ -z "$$SERIN_PROPTEST_SEED" ] || echo "The random histories have SERIN_PROPTEST_SEED=$$SERIN_PROPTEST_SEED."
 	cargo test --locked $(PROPERTIES) properties:: -- $(SLOW)
 
 test-providers: lab-programs
