@@ -42,7 +42,12 @@ pub fn assert_ended_well(story: &Story) {
         assert!(story.message().contains("Gave up"), "{status:#?}");
     } else if serving(&cluster.primary).is_some() {
         assert_eq!(routing, Some(Routing::Split { canary: 0 }), "{status:#?}");
-        let is_stopped = target.replicas == 0 || target.kind == TargetKind::Service;
+        // Serin runs none of the pods of these two kinds.
+        let is_stopped = target.replicas == 0
+            || matches!(
+                target.kind,
+                TargetKind::Service | TargetKind::KnativeService
+            );
         assert!(is_stopped, "unjudged pods go on: {status:#?}");
     }
 }

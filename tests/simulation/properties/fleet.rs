@@ -94,6 +94,14 @@ struct Observer<'a> {
 impl Observer<'_> {
     fn see(&mut self, fleet: &Fleet, index: usize, turn: &Turn) {
         let status = &turn.decision.status;
+        // A release is named by its time, so one that opens in the instant of another's end has that name too.
+        let statuses = fleet.members.iter().map(|member| member.story.status());
+        let tickets: String = statuses
+            .chain([&turn.before])
+            .filter_map(|it| Some(it.state.as_ref()?["policies"].to_string()))
+            .collect();
+        self.promotions
+            .retain(|release, _| tickets.contains(release));
         self.parties
             .retain(|index, _| fleet.has_canary_pods(*index));
         if fleet.has_canary_pods(index) {

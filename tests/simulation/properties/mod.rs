@@ -189,6 +189,8 @@ proptest! {
             return Ok(());
         }
         end_faults(&mut story);
+        // A restart is what ends a stalled watch.
+        story.crash(secs(0));
         let cluster = story.sim.change();
         cluster.canary.deleting = true;
         if is_uninstall {
@@ -207,6 +209,11 @@ proptest! {
         setup in inputs::setup().prop_map(Setup::with_instant_calls),
         events in inputs::cluster_history(),
     ) {
+        // Without a snapshot, only the process that has seen the last valid spec can still work by it.
+        let events: Vec<_> = events.into_iter().flat_map(|(delay, event)| {
+            let restart = matches!(event, Event::InvalidEdit | Event::DeleteSnapshots).then_some((0, Event::Crash(0)));
+            [(delay, event)].into_iter().chain(restart)
+        }).collect();
         let mut stories = [false, true].map(|crashes| play(&setup, &events, crashes));
         let [calm, crashing] = stories.each_mut().map(|story| {
             story.settle();
