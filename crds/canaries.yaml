@@ -2158,8 +2158,6 @@ spec:
                 - since
                 type: object
                 x-kubernetes-map-type: atomic
-            required:
-            - state
             type: object
         required:
         - spec

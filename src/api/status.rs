@@ -96,6 +96,7 @@ pub struct CanaryStatus {
     pub conditions: Vec<Condition>,
     /// The controller's memory: its stage, every time budget and every stored approval. Do not
     /// edit it or depend on its layout.
+    #[serde(default)]
     #[schemars(schema_with = "open_object")]
     pub state: Option<serde_json::Value>,
 }
