@@ -175,3 +175,20 @@ fn a_rollback_hook_is_heard_in_every_phase_before_promotion() {
         assert!(story.last_rollout().end.since(asked) <= secs(10));
     }
 }
+
+#[test]
+fn a_primary_that_cannot_be_read_is_no_reason_to_give_the_canary_all_traffic() {
+    for (outage, phase, reason, release) in [
+        (15, Phase::Succeeded, Reason::Promoted, V2),
+        (100, Phase::Failed, Reason::PromotionFailed, V1),
+    ] {
+        let mut story = Story::initialized(json!({}));
+        story.push(V2);
+        story.run_to_weight(40);
+        story.sim.change().primary_is_unreadable = true;
+        story.run_for(secs(outage));
+        story.sim.change().primary_is_unreadable = false;
+        story.ends(phase, reason, release);
+        assert_eq!(story.weights(), [0, 20, 40, 0]);
+    }
+}

@@ -207,6 +207,11 @@ impl Clocks {
         self.pauses.clear();
     }
 
+    /// Goes on with a budget that [`Self::begin_step`] has dropped.
+    pub fn carry_over(&mut self, budget: Option<Clock<Wait>>) {
+        self.budgets.extend(budget);
+    }
+
     /// Takes the limits of an edited spec, counting the time already spent.
     pub fn adopt(&mut self, plan: &Plan) {
         self.budgets.retain_mut(|clock| {

@@ -45,7 +45,7 @@ pub fn run(cx: &mut Context, state: &mut State, current: &mut StepState) -> Flow
     await_group(cx, state, &step, all([gates, checks, guard, pods, route]))?;
     match cx.plan.steps_after(step.id).first() {
         Some(next) => move_on(cx, state, current, next),
-        None => Ok(promoting::begin(cx, state, routing)),
+        None => promoting::begin(cx, state, routing),
     }
 }
 
@@ -62,7 +62,7 @@ pub fn skip(cx: &mut Context, state: &mut State, current: &mut StepState) -> Flo
     }
     pods?;
     state.policies.reach(cx, Progress::Passed)?;
-    Ok(promoting::begin(cx, state, routing))
+    promoting::begin(cx, state, routing)
 }
 
 /// Gives the wait for the canary's pods. It fails by itself if their loss was the deciding failed check.

@@ -4,6 +4,7 @@ use super::analysing::{begin_disruption, blame_for_lost_pods};
 use super::retiring;
 use crate::api::Reason;
 use crate::policy::Progress;
+use crate::rollout::Seen;
 use crate::rollout::context::Context;
 use crate::rollout::deadlines::{Pause, Wait};
 use crate::rollout::flow::{Flow, Halt};
@@ -11,17 +12,28 @@ use crate::rollout::stage::Substage;
 use crate::rollout::state::State;
 use crate::router::Routing;
 
-pub fn begin(cx: &mut Context, state: &mut State, analysed: Routing) -> Substage {
+pub fn begin(cx: &mut Context, state: &mut State, analysed: Routing) -> Flow<Substage> {
+    // A primary that cannot be read is not down, so it is no reason to give the canary all traffic.
+    if let Seen::Unknown(why) = &cx.observed.primary {
+        return cx.wait_because(Wait::PrimaryPods, why);
+    }
     state.workloads.capacity.end_sharing();
     state.workloads.primary.rely_on_canary();
     state.workloads.ports.begin_promotion(cx);
     if state.workloads.rewrite_stops_primary(cx) || !state.workloads.primary_serves(cx) {
-        state.begin_step(cx);
+        begin_substage(cx, state);
         state.workloads.size_canary(cx, 100);
-        Substage::HandingOver
+        Ok(Substage::HandingOver)
     } else {
-        write_primary(cx, state, analysed)
+        Ok(write_primary(cx, state, analysed))
     }
+}
+
+/// The whole promotion has one budget for the primary's pods.
+fn begin_substage(cx: &mut Context, state: &mut State) {
+    let budget = cx.clocks.budget(&Wait::PrimaryPods).cloned();
+    state.begin_step(cx);
+    cx.clocks.carry_over(budget);
 }
 
 pub fn hand_over(cx: &mut Context, state: &mut State) -> Flow<Substage> {
@@ -51,7 +63,7 @@ pub fn hand_over(cx: &mut Context, state: &mut State) -> Flow<Substage> {
 
 fn write_primary(cx: &mut Context, state: &mut State, from: Routing) -> Substage {
     cx.needs_fresh_read = true;
-    state.begin_step(cx);
+    begin_substage(cx, state);
     state.workloads.promote_latest(cx);
     let message = format!("Writing the revision to {}.", cx.plan.primary_title());
     cx.emit(Reason::Promoting, message);
