@@ -19,8 +19,13 @@ pub struct Step {
     pub(crate) load: u8,
     /// It ends at the `confirm-promotion` gates.
     pub(crate) asks_promotion: bool,
-    /// It comes after those gates, and gives the approved revision all traffic.
-    pub(crate) is_switch: bool,
+}
+
+impl Step {
+    /// It comes after the `confirm-promotion` gates, and gives the approved revision all traffic.
+    pub(crate) fn is_switch(&self) -> bool {
+        is_switch(self.id)
+    }
 }
 
 fn is_switch(id: StepId) -> bool {
@@ -76,7 +81,6 @@ impl Plan {
                 routing => routing.weight(),
             },
             asks_promotion: !is_switch(id) && next.is_none_or(is_switch),
-            is_switch: is_switch(id),
         }
     }
 }

@@ -106,7 +106,7 @@ pub fn warnings(plan: &Plan, spec: &CanarySpec) -> Vec<Warning> {
         && plan
             .steps
             .iter()
-            .any(|step| step.id.weight == 100 && !step.is_switch)
+            .any(|step| step.id.weight == 100 && !step.is_switch())
     {
         let problem = "reaches a weight of 100, but the primary keeps one pod until the promotion; set maxWeight, such as 50";
         warnings.push(Warning::new("spec.analysis", problem));

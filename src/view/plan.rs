@@ -248,7 +248,7 @@ fn steps(plan: &Plan) -> Vec<StepRow> {
     for alike in plan.steps.chunk_by(|a, b| a.id.weight == b.id.weight) {
         let next = alike[0];
         steps.extend(hooks(HookKind::ConfirmTrafficIncrease, weight));
-        if let Some(kind) = promotion_gates.take_if(|_| next.is_switch) {
+        if let Some(kind) = promotion_gates.take_if(|_| next.is_switch()) {
             steps.extend(hooks(kind, weight));
         }
         weight = next.id.weight;

@@ -170,7 +170,7 @@ fn await_gates(cx: &mut Context, state: &mut State, current: &mut StepState, ste
 
 /// `own` is the wait for all that this Canary needs by itself to pass the step.
 fn await_group(cx: &mut Context, state: &mut State, step: &Step, own: Flow) -> Flow {
-    let point = if step.asks_promotion || step.is_switch {
+    let point = if step.asks_promotion || step.is_switch() {
         Progress::Passed
     } else {
         Progress::Step(cx.plan.steps.len() - cx.plan.steps_after(step.id).len())

@@ -151,7 +151,7 @@ fn reached_step(plan: &Plan, routing: Routing, iterations: i64, is_at_gate: bool
     let mut ids = plan.steps.iter().map(|step| step.id);
     let planned = plan.strategy.iterations;
     let id = match routing {
-        Routing::CANARY if plan.steps.iter().any(|step| step.is_switch) => ids.next_back(),
+        Routing::CANARY if plan.steps.iter().any(|step| step.is_switch()) => ids.next_back(),
         _ if planned > 0 => {
             let reached = u32::try_from(iterations).unwrap_or(0).min(planned);
             let reached = if is_at_gate { planned } else { reached };

@@ -216,7 +216,7 @@ impl Inheritance {
             return Substage::Preparing;
         }
         state.analysis.begin_exposure(cx.now);
-        let gate = (is_at_gate && !step.is_switch).then_some(HookKind::ConfirmPromotion);
+        let gate = (is_at_gate && !step.is_switch()).then_some(HookKind::ConfirmPromotion);
         Substage::Analysing(StepState {
             gate,
             ..StepState::new(step.id, cx.calls.fresh_scope())
