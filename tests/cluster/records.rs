@@ -247,6 +247,10 @@ async fn the_eleventh_record_replaces_the_first_and_brief_rollouts_have_their_di
         app.release_with(2, &[("BUILD", &number.to_string())]).await;
         let has_begun = |s: &CanaryStatus| s.attempt == number && s.waiting.is_some();
         app.until("the next rollout", has_begun).await;
+        // Status is stored first. A template that is replaced before Serin has read it is gone.
+        let snapshot = format!("shop-{}", app.status().rollout.unwrap().revision);
+        let is_read = async || !ns.get("ControllerRevision", &snapshot).await.is_null();
+        eventually("its snapshot", is_read).await;
     }
     ns.serin("abort shop").succeeds().await;
     for number in 2..=11 {
