@@ -4,7 +4,7 @@ use serde_json::json;
 use serin::api::{Phase, Reason, TargetKind, Verb};
 use serin::plan::HookKind;
 use serin::router::Routing;
-use serin::sim::{Deployment, Release};
+use serin::sim::{Deployment, Release, Role};
 
 use crate::story::*;
 use crate::world::Flaw;
@@ -73,6 +73,27 @@ fn a_revision_at_its_gate_is_withdrawn_before_the_canary_goes() {
     assert_eq!(serving(&cluster.primary), Some((V1, 2)));
     assert_eq!(serving(&cluster.target), None);
     assert!(story.told(Reason::CleanupIncomplete)[0].contains("apply the Canary again"));
+}
+
+#[test]
+fn a_stateful_set_whose_primary_stays_down_is_said_to_keep_both_sides() {
+    let mut story = gated("StatefulSet").at_closed_gate();
+    for role in [Role::Canary, Role::Primary] {
+        story
+            .sim
+            .change()
+            .deployment(role)
+            .unwrap()
+            .lose_nodes(None);
+    }
+    story.sim.change().canary.deleting = true;
+    story.settle();
+    let message = story.message();
+    assert!(
+        message.starts_with("Both sides of shop are left running"),
+        "{message}"
+    );
+    assert_eq!(message.matches("Gave up").count(), 1, "{message}");
 }
 
 #[test]

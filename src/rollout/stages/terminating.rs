@@ -75,7 +75,9 @@ pub fn run(cx: &mut Context, state: &mut State, termination: &Termination) -> Op
             Err(Halt::Pending) => return None,
             Err(Halt::Failed(stuck)) => {
                 state.workloads.capacity.scale_back();
-                let message = format!("{} {}", why.message, stuck.message);
+                let mut messages = vec![why.message.as_str(), &stuck.message];
+                messages.dedup();
+                let message = messages.join(" ");
                 leave(cx, state, Cause { message, ..stuck }.into())
             }
         },
@@ -215,7 +217,7 @@ fn remove(cx: &mut Context, state: &mut State) -> Termination {
 fn leave(cx: &mut Context, state: &mut State, why: FinalMessage) -> Termination {
     state.begin_step(cx);
     let target = &cx.plan.target;
-    let has_pods = cx.plan.sides().copies_pods() && cx.observed.target.replicas().is_some();
+    let has_pods = cx.plan.sides().can_stop_canary() && cx.observed.target.replicas().is_some();
     let left = if has_pods || state.traffic.reaches_canary() {
         format!("Both sides of {target} are left running, with their Services and the route.")
     } else {
