@@ -45,6 +45,11 @@ fn play(setup: &Setup, events: &[(u64, Event)], crash_after_every_write: bool) -
 
 /// Promise 6. Neither time nor a restart makes a Canary at rest write or call.
 fn assert_idle(story: &mut Story) {
+    // Without a snapshot, only the process that has seen the last valid spec can still work by it.
+    let cluster = story.sim.cluster();
+    if cluster.canary.spec.is_err() && cluster.snapshots.is_empty() {
+        story.crash(secs(0));
+    }
     story.settle();
     story.turns.clear();
     story.run_for(secs(86_400));
