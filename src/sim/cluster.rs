@@ -89,6 +89,8 @@ pub struct Cluster {
     pub primary_is_unreadable: bool,
     /// Everything but the Canary is read-only, as under a broken admission webhook.
     pub refuses_writes: bool,
+    /// So many more of those writes succeed, and then one fails.
+    pub writes_until_failure: Option<u32>,
 }
 
 /// A Canary on the virtual cluster.
@@ -196,6 +198,7 @@ impl Cluster {
             config_is_unreadable: false,
             primary_is_unreadable: false,
             refuses_writes: false,
+            writes_until_failure: None,
         }
     }
 
@@ -393,6 +396,14 @@ impl Cluster {
     }
 
     pub(super) fn write(&mut self, write: &Write, now: Timestamp) -> Result<(), String> {
+        if let Some(left) = self
+            .writes_until_failure
+            .filter(|_| *write != Write::Status)
+        {
+            self.writes_until_failure = left.checked_sub(1);
+            self.writes_until_failure
+                .ok_or("the API server did not answer")?;
+        }
         match write {
             Write::Status => {}
             Write::Action(Action::AddFinalizer) => self.canary.has_finalizer = true,

@@ -155,6 +155,13 @@ impl Deployment {
         }
     }
 
+    /// The same for one pod, a ready one if it has any.
+    pub fn evict_pod(&mut self) {
+        if self.kind.runs_pods() && !self.pods.is_empty() {
+            self.pods.remove(0);
+        }
+    }
+
     /// Its pods that get requests.
     pub fn ready_pods(&self) -> impl Iterator<Item = &Pod> {
         self.pods.iter().filter(|pod| pod.ready)

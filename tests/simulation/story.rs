@@ -12,7 +12,7 @@ use serin::plan::{self, HookKind, Plan, Settings, SpecError};
 use serin::policy::Policy;
 use serin::rollout::Request;
 use serin::router::Routing;
-use serin::sim::{Cluster, Release, Simulation, Turn};
+use serin::sim::{Cluster, Release, Role, Simulation, Turn};
 use serin::time::Timestamp;
 use serin::workload::Strategy;
 
@@ -162,6 +162,14 @@ impl Story {
     pub fn push(&mut self, release: Release) {
         self.auditor.pushed(release, self.sim.cluster());
         self.sim.change().push(release);
+    }
+
+    /// As a person, a tool or an autoscaler does.
+    pub fn scale(&mut self, role: Role, replicas: u32) {
+        self.auditor.scaled(role, replicas, self.sim.cluster());
+        if let Some(side) = self.sim.change().deployment(role) {
+            side.scale(replicas);
+        }
     }
 
     pub fn edit(&mut self, changes: &Value) {

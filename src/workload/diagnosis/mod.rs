@@ -47,6 +47,11 @@ pub(crate) struct Advice {
 }
 
 impl Diagnosis {
+    /// Whether any pod has a problem.
+    pub fn has_trouble(&self) -> bool {
+        !self.troubles.is_empty()
+    }
+
     /// Groups the troubles by reason, container and exit code. Pods word one cause differently, so
     /// a group keeps its `earlier` message while any pod still says that.
     pub(crate) fn problems(

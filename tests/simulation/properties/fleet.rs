@@ -5,12 +5,14 @@ use std::time::Duration;
 
 use proptest::prelude::*;
 use serde_json::{Value, json};
-use serin::api::{CanaryStatus, Command, Outcome, Reason, Verb};
+use serin::api::{CanaryStatus, CheckOutcome, Command, Outcome, Reason, Verb};
+use serin::plan::HookKind;
 use serin::sim::{Release, Turn};
+use serin::time::Timestamp;
 
 use crate::fleet::{Fleet, policy};
-use crate::story::secs;
-use crate::world::Flaw;
+use crate::story::{hook, secs};
+use crate::world::{Flaw, Reply};
 
 #[derive(Clone, Debug)]
 struct Setup {
@@ -28,6 +30,12 @@ enum Event {
     Push(Option<Flaw>),
     Command(Verb),
     Crash(u64),
+    /// Its canary begins to fail its checks, or stops.
+    Errors(bool),
+    /// Closes its last gate for so many seconds.
+    HoldGate(u64),
+    /// Every controller is down, and it gets a revision meanwhile.
+    PushInOutage(u64),
 }
 
 fn setup() -> impl Strategy<Value = Setup> {
@@ -62,12 +70,17 @@ fn event() -> impl Strategy<Value = Event> {
         3 => flaw().prop_map(Event::Push),
         2 => prop::sample::select(vec![Verb::Abort, Verb::Retry, Verb::Promote]).prop_map(Event::Command),
         1 => (0..40_u64).prop_map(Event::Crash),
+        2 => prop::bool::weighted(0.7).prop_map(Event::Errors),
+        2 => (20..90_u64).prop_map(Event::HoldGate),
+        1 => (15..60_u64).prop_map(Event::PushInOutage),
     ]
 }
 
 fn spec(style: usize) -> Value {
     match style {
-        0 => json!({}),
+        0 => {
+            json!({ "analysis": { "threshold": 5, "webhooks": [hook(HookKind::ConfirmPromotion, json!({ "deadline": "10m" }))] } })
+        }
         1 => json!({ "analysis": { "stepWeights": [10], "interval": "20s" } }),
         2 => json!({ "analysis": { "stepWeights": null, "iterations": 2 } }),
         _ => json!({ "analysis": { "stepWeights": [20, 40, 60], "stepWeightPromotion": 30 } }),
@@ -82,6 +95,29 @@ fn release_of(status: &CanaryStatus) -> Option<String> {
     )
 }
 
+fn is_gathering(status: &CanaryStatus) -> bool {
+    status
+        .state
+        .iter()
+        .any(|state| state["policies"]["ticket"]["group"]["progress"] == "joining")
+}
+
+/// Opens each of `gates` at its time.
+fn run_with_gates(
+    fleet: &mut Fleet,
+    time: Duration,
+    gates: &mut Vec<(Timestamp, usize)>,
+    see: &mut impl FnMut(&Fleet, usize, &Turn),
+) {
+    let end = fleet.now + time;
+    gates.sort();
+    for (at, index) in gates.extract_if(.., |(at, _)| *at <= end) {
+        fleet.watch_for(at.since(fleet.now), see);
+        fleet[index].sim.world.hooks.clear();
+    }
+    fleet.watch_for(end.since(fleet.now), see);
+}
+
 struct Observer<'a> {
     setups: &'a [Setup],
     caps: [usize; 2],
@@ -92,6 +128,35 @@ struct Observer<'a> {
 }
 
 impl Observer<'_> {
+    fn promotes_only_while_all_pass(&self, fleet: &Fleet, index: usize, turn: &Turn) {
+        let promotes = turn
+            .decision
+            .events
+            .iter()
+            .any(|it| it.reason == Reason::Promoting);
+        let release = release_of(&turn.decision.status)
+            .filter(|_| promotes && self.setups[index].lag_millis == 0);
+        for other in fleet.members.iter().map(|member| &member.story) {
+            let status = other.status();
+            let is_member = release.is_some() && release_of(status) == release;
+            let is_analysed = status.rollout.as_ref().is_some_and(|it| it.step > 0)
+                && matches!(
+                    status.reason,
+                    Some(Reason::Analysing | Reason::WaitingForGate)
+                );
+            let has_failed = status
+                .checks
+                .iter()
+                .any(|it| it.outcome == CheckOutcome::Failed);
+            // Its ticket follows its status within the instant.
+            let is_known = status.last_transition_time < Some(turn.at);
+            assert!(
+                !(is_member && is_analysed && has_failed && is_known),
+                "promoted beside a member that fails: {status:#?}"
+            );
+        }
+    }
+
     fn see(&mut self, fleet: &Fleet, index: usize, turn: &Turn) {
         let status = &turn.decision.status;
         // A release is named by its time, so one that opens in the instant of another's end has that name too.
@@ -120,6 +185,7 @@ impl Observer<'_> {
                 "cap {policy} is passed by {running:?}"
             );
         }
+        self.promotes_only_while_all_pass(fleet, index, turn);
         let Some(past) = status
             .history
             .first()
@@ -161,8 +227,9 @@ proptest! {
         }
         let mut observer = Observer { setups: &setups, caps, parties: BTreeMap::new(), promotions: BTreeMap::new() };
         let mut see = |fleet: &Fleet, index, turn: &Turn| observer.see(fleet, index, turn);
+        let mut gates = Vec::new();
         for (template, (after, index, event)) in (2..).zip(events) {
-            fleet.watch_for(secs(after), &mut see);
+            run_with_gates(&mut fleet, secs(after), &mut gates, &mut see);
             let (index, release) = (index % setups.len(), Release { template, config: 1 });
             match event {
                 Event::Push(flaw) | Event::PushFrom(flaw) => {
@@ -175,9 +242,28 @@ proptest! {
                     fleet[index].sim.change().canary.send(&command);
                 }
                 Event::Crash(downtime) => fleet[index].crash(secs(downtime)),
+                Event::Errors(has) => {
+                    let flaw = (fleet[index].sim.cluster().target.as_ref().unwrap().release, Flaw::Errors);
+                    let flaws = &mut fleet[index].sim.world.flaws;
+                    if has { flaws.insert(flaw) } else { flaws.remove(&flaw) };
+                }
+                Event::HoldGate(seconds) => {
+                    fleet[index].sim.world.hooks.insert(HookKind::ConfirmPromotion, Reply::No);
+                    gates.push((fleet.now + secs(seconds), index));
+                }
+                Event::PushInOutage(downtime) => {
+                    let gathering = |fleet: &Fleet| (0..setups.len()).find(|it| *it != index && is_gathering(fleet[*it].status()));
+                    let first = gathering(&fleet).filter(|_| setups[index].in_group && fleet[index].sim.is_quiet() && fleet.members.iter().all(|it| it.lag.is_zero() && (it.story.sim.is_quiet() || is_gathering(it.story.status()))));
+                    fleet.members.iter_mut().for_each(|member| member.story.crash(secs(downtime)));
+                    fleet[index].push(release);
+                    fleet.watch_for(secs(downtime + 1), &mut see);
+                    if let Some(first) = first.filter(|it| fleet[*it].status().rollout.is_some()) {
+                        assert_eq!(release_of(fleet[first].status()), release_of(fleet[index].status()), "downtime split a group");
+                    }
+                }
             }
         }
-        fleet.watch_for(secs(3600), &mut see);
+        run_with_gates(&mut fleet, secs(3600), &mut gates, &mut see);
         assert!(!fleet.has_tickets(), "a place has leaked: {:#?}", fleet.board);
         for member in &fleet.members {
             let (status, primary) = (member.story.status(), member.story.sim.cluster().primary.as_ref().unwrap());

@@ -3,6 +3,7 @@
 //! `SERIN_PROPTEST_CASES` and `SERIN_PROPTEST_SEED` choose how many cases run, and which.
 
 mod auditor;
+mod events;
 mod flagger;
 mod fleet;
 mod inputs;
@@ -14,7 +15,8 @@ use serin::api::{Phase, Reason, TargetKind, Verb};
 use serin::sim::{Release, Role};
 
 pub use self::auditor::Auditor;
-use self::inputs::{Event, Setup};
+use self::events::Event;
+use self::inputs::Setup;
 use crate::story::{Story, secs};
 use crate::world::Script;
 
@@ -63,7 +65,7 @@ fn assert_idle(story: &mut Story) {
     }
 }
 
-/// Whatever was borrowed, the primary comes to rest at a size that a person chose.
+/// Whatever was borrowed, the primary comes to rest at a size that was asked for, and at the last if that is plain.
 fn assert_no_loan_is_left(story: &Story, sizes: &[u32]) {
     let (status, cluster) = (story.status(), story.sim.cluster());
     if !matches!(status.reason, Some(Reason::Suspended | Reason::Paused)) {
@@ -77,8 +79,14 @@ fn assert_no_loan_is_left(story: &Story, sizes: &[u32]) {
             .primary
             .as_ref()
             .map(|primary| primary.replicas + canarys);
-        let is_whole = replicas.is_none_or(|replicas| sizes.contains(&replicas));
-        assert!(is_whole, "the primary has {replicas:?}: {status:#?}");
+        let asked = story.auditor.asked_size();
+        let is_asked =
+            |replicas| asked.map_or(sizes.contains(&replicas), |asked| asked == replicas);
+        let is_whole = replicas.is_none_or(is_asked);
+        assert!(
+            is_whole,
+            "promise 10: the primary has {replicas:?}, not {asked:?}: {status:#?}"
+        );
     }
 }
 
@@ -88,6 +96,7 @@ fn end_faults(story: &mut Story) {
     cluster.room = u32::MAX;
     (cluster.gateway.unavailable, cluster.gateway.conduct) = Default::default();
     cluster.gateway.lacks_a_route = false;
+    cluster.writes_until_failure = None;
     (cluster.gateway.is_down, cluster.gateway.delay) = (false, secs(0));
     (
         cluster.config_is_unreadable,
@@ -110,7 +119,7 @@ proptest! {
     #[test]
     fn any_history_keeps_the_promises(
         setup in inputs::setup(),
-        events in inputs::any_history(),
+        events in events::any_history(),
         crash_after_every_write in prop::bool::weighted(0.25),
     ) {
         let mut story = play(&setup, &events, crash_after_every_write);
@@ -129,7 +138,7 @@ proptest! {
     #[test]
     fn a_good_revision_is_promoted_after_any_history(
         setup in inputs::setup(),
-        events in inputs::any_history(),
+        events in events::any_history(),
         changes_config_alone in any::<bool>(),
     ) {
         let mut story = play(&setup, &events, false);
@@ -163,7 +172,7 @@ proptest! {
     #[test]
     fn every_deletion_ends(
         setup in inputs::setup(),
-        events in inputs::any_history(),
+        events in events::any_history(),
         foreign_status in prop::option::weighted(0.3, prop::sample::select(vec![json!({ "lastAppliedSpec": "9d9db6988" }), json!({ "state": { "version": 2 } })])),
     ) {
         let mut story = play(&setup, &events, false);
@@ -186,7 +195,7 @@ proptest! {
     #[test]
     fn a_deletion_stops_no_service_and_releases_nothing_unjudged(
         setup in inputs::setup(),
-        events in inputs::any_history(),
+        events in events::any_history(),
         is_uninstall in prop::bool::weighted(0.2),
     ) {
         let mut story = play(&setup, &events, false);
@@ -212,7 +221,7 @@ proptest! {
     #[test]
     fn a_crash_after_every_write_changes_nothing(
         setup in inputs::setup().prop_map(Setup::with_instant_calls),
-        events in inputs::cluster_history(),
+        events in events::cluster_history(),
     ) {
         // Without a snapshot, only the process that has seen the last valid spec can still work by it.
         let events: Vec<_> = events.into_iter().flat_map(|(delay, event)| {

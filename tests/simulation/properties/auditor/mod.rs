@@ -22,6 +22,7 @@ macro_rules! promise {
 }
 
 mod evidence;
+mod sizes;
 mod timing;
 mod traffic;
 mod truth;
@@ -45,6 +46,7 @@ pub struct Auditor {
     allows_downtime: bool,
     /// These are called at rest, a bounded number of times.
     has_post_rollout_hooks: bool,
+    sizes: sizes::Sizes,
 }
 
 /// What has happened since the running rollout began.
@@ -166,6 +168,10 @@ impl Auditor {
         self.ends_by_its_bound(turn, was_edited);
         self.keeps_its_rollout_deadline(turn, was_edited);
         self.traffic_goes_to_ready_pods(turn, sim.cluster());
+        traffic::a_pause_leaves_no_request_astray(turn, sim.cluster());
+        self.keeps_a_pod_of_the_promoted_revision(turn, sim.cluster());
+        self.sizes.follow(turn, sim.cluster());
+        sizes::status_shows_the_share_of_pods(turn, sim.cluster());
         self.never_widens_a_match(turn);
         self.promotes_only_what_was_analysed(turn, sim);
         self.unknown_is_neither_good_nor_bad(turn);

@@ -1,9 +1,10 @@
 //! Requests go only to pods that are ready, and meant to have them.
 
-use serin::api::{Phase, Reason};
+use serin::api::{Phase, Reason, TargetKind};
 use serin::rollout::Action;
 use serin::router::Routing;
 use serin::sim::{Cluster, Deployment, Turn, Write};
+use serin::workload::Diagnosis;
 
 use super::{Auditor, is_rolling};
 
@@ -66,6 +67,27 @@ impl Auditor {
         }
     }
 
+    /// Kubernetes promotes whatever runs on every pod of a StatefulSet.
+    pub(super) fn keeps_a_pod_of_the_promoted_revision(&self, turn: &Turn, cluster: &Cluster) {
+        let Some((before, after)) = self.primary.as_ref().zip(cluster.primary.as_ref()) else {
+            return;
+        };
+        let has_lost_all =
+            after.kind == TargetKind::StatefulSet && before.replicas > 0 && after.replicas == 0;
+        let problems = turn
+            .observed
+            .primary
+            .found()
+            .and_then(|side| side.diagnosis.as_ref());
+        let is_broken = problems.is_some_and(Diagnosis::has_trouble);
+        promise!(
+            3,
+            !has_lost_all || is_broken,
+            turn,
+            "the last pod of the promoted revision was given up"
+        );
+    }
+
     /// Until it is approved, a revision gets other requests only while no primary can take them.
     pub(super) fn never_widens_a_match(&mut self, turn: &Turn) {
         let (attempt, status) = (&mut self.attempt, &turn.decision.status);
@@ -90,6 +112,33 @@ impl Auditor {
             "a match was widened"
         );
     }
+}
+
+/// Promise 2 holds in a pause too, and no revision gets the traffic of the one before.
+pub fn a_pause_leaves_no_request_astray(turn: &Turn, cluster: &Cluster) {
+    let (status, gateway) = (&turn.decision.status, &cluster.gateway);
+    let is_paused = matches!(status.reason, Some(Reason::Suspended | Reason::Paused));
+    let Some((rollout, target)) = status.rollout.as_ref().zip(turn.observed.target.found()) else {
+        return;
+    };
+    let wanted = turn
+        .decision
+        .desired
+        .map_or(gateway.written, |desired| desired.routing);
+    let has_weight = status.canary_weight > 0 && wanted.is_some_and(Routing::reaches_canary);
+    let is_newer = turn
+        .observed
+        .live
+        .iter()
+        .any(|live| live.revision.id.to_string() != rollout.revision);
+    let is_astray = !target.is_serving()
+        || is_newer && turn.observed.primary.is_serving() && status.canary_weight < 100;
+    promise!(
+        10,
+        !(is_paused && has_weight && is_astray) || turn.is_stale,
+        turn,
+        "a pause keeps requests on pods that must not have them"
+    );
 }
 
 fn serves(deployment: &Option<Deployment>) -> bool {
