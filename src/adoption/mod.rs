@@ -8,6 +8,7 @@ mod record;
 pub mod route;
 pub mod selectors;
 pub mod service;
+pub mod workload;
 
 use std::collections::BTreeMap;
 

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::give_back;
 use crate::api::{Loss, LossReason};
 use crate::json::{self, items};
-use crate::object::Object;
+use crate::object::{Kind, Object, unclaimed};
 use crate::plan::Plan;
 use crate::workload::Workload;
 
@@ -177,6 +177,77 @@ pub fn share_ports(side: &mut Object, apex: &Object, plan: &Plan, pods: &Workloa
         }
     }
     json::set(&mut side.spec, "ports", ports.into());
+}
+
+/// What it takes to make the user's apex Service again. The primary's Service keeps it.
+#[derive(Serialize, Deserialize)]
+pub struct Remembered {
+    labels: BTreeMap<String, String>,
+    annotations: BTreeMap<String, String>,
+    spec: Value,
+}
+
+impl Remembered {
+    const ANNOTATION: &str = "serin.flagger.app/apex";
+
+    pub fn of(apex: &Object) -> Self {
+        let Object {
+            labels,
+            annotations,
+            mut spec,
+            ..
+        } = give_back(apex);
+        // Another Service may get its address meanwhile.
+        if spec["clusterIP"] != "None" {
+            json::set(&mut spec, "clusterIP", Value::Null);
+        }
+        for field in ["clusterIPs", "selector"] {
+            json::set(&mut spec, field, Value::Null);
+        }
+        Self {
+            labels: unclaimed(&labels),
+            annotations: unclaimed(&annotations),
+            spec,
+        }
+    }
+
+    pub fn store_on(&self, primary: &mut Object) {
+        primary
+            .annotations
+            .insert(Self::ANNOTATION.into(), json!(self).to_string());
+    }
+
+    pub fn among(annotations: &BTreeMap<String, String>, name: &str) -> Option<Object> {
+        let Self {
+            labels,
+            annotations,
+            spec,
+        } = serde_json::from_str(annotations.get(Self::ANNOTATION)?).ok()?;
+        Some(Object {
+            labels,
+            annotations,
+            ..Object::bare(Kind::SERVICE, name.into(), spec)
+        })
+    }
+}
+
+/// Gives `wanted` the type, the ports and all else of the user's Service that it replaces.
+pub fn make_again(wanted: &mut Object, found: &Object, pods: &Workload) {
+    let ports = merged_ports(&found.spec, &wanted.spec, pods);
+    let mut spec = found.spec.clone();
+    json_patch::merge(&mut spec, &wanted.spec);
+    json::set(&mut spec, "ports", ports.into());
+    wanted.spec = spec;
+    for (own, found) in [
+        (&mut wanted.labels, &found.labels),
+        (&mut wanted.annotations, &found.annotations),
+    ] {
+        *own = found
+            .clone()
+            .into_iter()
+            .chain(std::mem::take(own))
+            .collect();
+    }
 }
 
 /// The apex as it was found, unless that selector would not reach the target's pods today.

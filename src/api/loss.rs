@@ -15,7 +15,7 @@ const MAX_MESSAGE_BYTES: usize = 600;
 pub struct Loss {
     /// Its kind and name, such as Service/shop-admin.
     pub object: String,
-    /// LosesPods, Overwritten or Unusable.
+    /// LosesPods, Overwritten, SharesVolume or Unusable.
     #[schemars(with = "String")]
     pub reason: LossReason,
     /// What is lost, and what to do about it.
@@ -33,6 +33,8 @@ pub enum LossReason {
     LosesPods,
     /// Serin has to write it, and cannot keep all that it has.
     Overwritten,
+    /// Both sides would write it, and the workload has it to itself.
+    SharesVolume,
     /// The Canary needs it, and cannot work with it as it is. This cannot be accepted.
     Unusable,
     #[serde(untagged)]

@@ -38,12 +38,14 @@ pub struct Place {
     pub(crate) is_end_awaited: bool,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Peer {
     pub canary: String,
     /// `None` once it has left.
     pub progress: Option<Progress>,
+    pub is_failing: bool,
     pub culprit: Option<Culprit>,
+    pub has_postponed: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -178,19 +180,20 @@ impl Board {
     fn releases(&self) -> BTreeMap<&Release, Arc<[Peer]>> {
         let mut releases = BTreeMap::<_, Vec<_>>::new();
         for (canary, Posted { ticket, .. }) in &self.0 {
-            let present = ticket
-                .group
-                .iter()
-                .map(|report| (&report.release, Some(report.progress), None));
-            let past = ticket
-                .ended
-                .iter()
-                .map(|ended| (&ended.release, None, ended.culprit.clone()));
-            for (release, progress, culprit) in present.chain(past) {
-                releases.entry(release).or_default().push(Peer {
+            if let Some(report) = &ticket.group {
+                releases.entry(&report.release).or_default().push(Peer {
                     canary: canary.clone(),
-                    progress,
-                    culprit,
+                    progress: Some(report.progress),
+                    is_failing: report.is_failing,
+                    ..Peer::default()
+                });
+            }
+            if let Some(ended) = &ticket.ended {
+                releases.entry(&ended.release).or_default().push(Peer {
+                    canary: canary.clone(),
+                    culprit: ended.culprit.clone(),
+                    has_postponed: ended.is_postponed,
+                    ..Peer::default()
                 });
             }
         }

@@ -40,9 +40,13 @@ pub struct Release {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
 pub struct Report {
     pub release: Release,
     pub progress: Progress,
+    /// Its latest round of checks has failed.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_failing: bool,
 }
 
 /// How far a member has come, in order.
@@ -68,6 +72,13 @@ pub struct Ended {
     pub release: Release,
     /// `None` if the others may go on.
     pub culprit: Option<Culprit>,
+    /// Its controller missed the close, so all members are to gather again.
+    #[serde(
+        default,
+        rename = "isPostponed",
+        skip_serializing_if = "std::ops::Not::not"
+    )]
+    pub is_postponed: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -75,6 +86,9 @@ pub struct Culprit {
     pub canary: String,
     /// A `status.reason`, as text, since a newer controller may have more of them.
     pub reason: String,
+    /// The other members that were failing their checks at that time.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub failing: BTreeSet<String>,
 }
 
 impl Ticket {

@@ -143,6 +143,13 @@ pub enum Action {
         /// Its uid, so that no later pod of that name is deleted.
         uid: String,
     },
+    /// The same, once the pod's disruption budget allows it.
+    EvictPod {
+        /// The pod's name.
+        name: String,
+        /// Its uid.
+        uid: String,
+    },
     /// Make this the Canary's ticket, or remove it, on condition that it is as last seen.
     PostTicket(Option<Box<Ticket>>),
     /// Write this snapshot's template into a target that is released in place.

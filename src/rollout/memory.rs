@@ -6,6 +6,7 @@ use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::SidesNote;
 use super::analysis::proceeds_at_deadline;
 use super::calls::Scopes;
 use super::deadlines::Clocks;
@@ -129,6 +130,16 @@ impl Memory {
     /// The revision that the primary is to run.
     pub(crate) fn primary_revision(&self) -> Option<&RevisionId> {
         self.stored.state.workloads.primary.revision()
+    }
+
+    /// What was last seen noted on a target that is released in place.
+    pub(crate) fn sides_note(&self) -> Option<&SidesNote> {
+        self.stored.state.workloads.hold.note()
+    }
+
+    /// The names that `spec.service.name` had before, whose objects are still there.
+    pub(crate) fn former_apexes(&self, plan: &Plan) -> Vec<String> {
+        self.stored.state.spec.former_apexes(plan)
     }
 
     /// The revision last acted on.

@@ -32,7 +32,7 @@ use self::deadlines::Timesheet;
 pub use self::deadlines::bound::{Bound, Term};
 pub use self::decision::{Action, Decision, Desired, Event};
 pub use self::memory::{Memory, NotManaged};
-pub use self::observed::{Live, Observed, Route, Seen, StoredSnapshot, Survey};
+pub use self::observed::{Live, Observed, Route, Seen, SidesNote, StoredSnapshot, Survey};
 pub(crate) use self::spec::Subject;
 use self::stage::{Stage, Substage};
 use self::stages::timing;
@@ -77,12 +77,15 @@ pub fn decide(
 fn reconcile(cx: &mut Context, state: &mut State, stage: &mut Stage) {
     state.observe(cx);
     commands::answer(cx, state, stage);
-    if !state.commands.hold(cx) {
+    if state.commands.hold(cx) {
+        stages::pausing::run(cx, state, stage);
+    } else {
         apply_spec(cx, state, stage);
         stages::advance(cx, state, stage);
         state.notifications.call_post_rollout(cx);
         stages::maintaining::run(cx, state, stage);
     }
+    state.workloads.note_sizes(cx, stage.is_idle());
     stages::maintaining::keep_finalizer(cx, state);
     state.policies.post_ticket(cx, stage);
     status::announce_invalid_spec(cx, state, stage);

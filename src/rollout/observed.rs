@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::fmt::Display;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use crate::api::{Loss, Requests, RouteReason, RouteStatus};
 use crate::policy::{Place, Policy};
 use crate::router::{Health, Routing};
@@ -31,6 +33,8 @@ pub struct Observed {
     pub target_pods: Option<Result<Vec<PodAge>, String>>,
     /// A pod of a target that is released in place, which must be deleted to get its right revision.
     pub misplaced_pod: Option<PodAge>,
+    /// What Serin has noted on such a target, if that is still there.
+    pub sides_note: Option<SidesNote>,
     /// What the target holds now, or why that cannot be told.
     pub live: Result<Live, String>,
     /// Whether the route is as it was asked for.
@@ -68,6 +72,15 @@ impl Observed {
     pub(super) fn snapshot(&self, revision: &RevisionId) -> Option<&StoredSnapshot> {
         self.snapshots.get(revision).and_then(Seen::found)
     }
+}
+
+/// The annotation that says which of a target's own revisions is the primary.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SidesNote {
+    /// The target's, since the note says nothing of a later object with that name.
+    pub uid: String,
+    /// The annotation's value.
+    pub text: String,
 }
 
 /// What the Canary does to the objects around its app.

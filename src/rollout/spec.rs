@@ -3,14 +3,41 @@
 use serde::{Deserialize, Serialize};
 
 use super::stage::Stage;
-use crate::api::{CanaryStatus, TargetKind};
+use crate::api::{CanaryStatus, RouteKind, TargetKind};
 use crate::plan::{Plan, Provider, SpecError};
+
+/// The objects of still earlier names are left to garbage collection.
+const MAX_FORMER_APEXES: usize = 4;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct LastValidSpec {
     fingerprint: String,
     subject: Option<Subject>,
+    /// Those of the last rollout.
+    routes: Option<Routes>,
+    /// Earlier values of `spec.service.name`. Clients may still call their Services, so those stay.
+    #[serde(rename = "formerApexes", skip_serializing_if = "Vec::is_empty")]
+    former_apexes: Vec<String>,
+}
+
+/// Which objects carry the weights, within one provider.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+enum Routes {
+    Generated,
+    GeneratedForGrpc,
+    Own,
+}
+
+impl Routes {
+    fn of(plan: &Plan) -> Self {
+        match plan.service.route_kind {
+            _ if !plan.own_routes.is_empty() => Self::Own,
+            Some(RouteKind::Grpc) => Self::GeneratedForGrpc,
+            _ => Self::Generated,
+        }
+    }
 }
 
 /// The names under which a Canary's objects exist.
@@ -31,16 +58,34 @@ impl Subject {
 }
 
 impl LastValidSpec {
-    pub fn of(plan: &Plan) -> Self {
-        Self {
-            fingerprint: plan.fingerprint.clone(),
-            subject: Some(Subject {
-                target: plan.target.clone(),
-                kind: plan.target_kind,
-                apex: plan.apex.clone(),
-                provider: plan.provider,
-            }),
+    /// `has_traffic` says that the objects of the spec before carry requests.
+    pub fn adopt(&mut self, plan: &Plan, has_traffic: bool) {
+        if has_traffic {
+            self.former_apexes = self.former_apexes(plan);
         }
+        self.fingerprint.clone_from(&plan.fingerprint);
+        self.routes = self.routes.map(|_| Routes::of(plan));
+        self.subject = Some(Subject {
+            target: plan.target.clone(),
+            kind: plan.target_kind,
+            apex: plan.apex.clone(),
+            provider: plan.provider,
+        });
+    }
+
+    pub fn begin_attempt(&mut self, plan: &Plan) {
+        self.routes = Some(Routes::of(plan));
+    }
+
+    /// The newest first.
+    pub fn former_apexes(&self, plan: &Plan) -> Vec<String> {
+        let names = self
+            .subject
+            .iter()
+            .map(|it| &it.apex)
+            .chain(&self.former_apexes);
+        let others = names.filter(|name| **name != plan.apex);
+        others.take(MAX_FORMER_APEXES).cloned().collect()
     }
 
     pub fn is_that_of(&self, plan: &Plan) -> bool {
@@ -63,10 +108,14 @@ impl LastValidSpec {
             }
         }
         let can_move = stage.is_idle() || matches!(stage, Stage::Unwinding { stuck: Some(_), .. });
-        let field = match (old.apex == plan.apex, old.provider == plan.provider) {
-            (false, _) if !can_move => "spec.service.name",
-            (_, false) if !can_move => "spec.provider",
-            _ => return Ok(()),
+        let routes = [self.routes.unwrap_or(Routes::of(plan)), Routes::of(plan)];
+        let field = match routes {
+            _ if can_move => return Ok(()),
+            _ if old.apex != plan.apex => "spec.service.name",
+            _ if old.provider != plan.provider => "spec.provider",
+            [old, new] if old == new => return Ok(()),
+            _ if routes.contains(&Routes::Own) => "spec.routeRefs",
+            _ => "spec.service.routeKind",
         };
         let problem =
             "cannot change during a rollout; it takes effect once this one is rolled back";

@@ -84,7 +84,7 @@ impl State {
     }
 
     pub fn adopt_spec(&mut self, cx: &mut Context) {
-        self.spec = LastValidSpec::of(cx.plan);
+        self.spec.adopt(cx.plan, self.traffic.wanted().is_some());
         cx.clocks.adopt(cx.plan);
     }
 

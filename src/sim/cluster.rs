@@ -310,6 +310,7 @@ impl Cluster {
             },
             target_pods: None,
             misplaced_pod: None,
+            sides_note: None,
             live: self.live(),
             route,
             route_status,
@@ -434,7 +435,7 @@ impl Cluster {
                     .iter_mut()
                     .for_each(|primary| primary.scale(*replicas));
             }
-            Write::Action(Action::DeletePod { uid, .. }) => {
+            Write::Action(Action::DeletePod { uid, .. } | Action::EvictPod { uid, .. }) => {
                 self.target
                     .iter_mut()
                     .for_each(|target| target.delete_pod(uid));

@@ -192,6 +192,8 @@ impl Deployment {
             images: self.release.images(),
             mark: String::new(),
             has_no_way_back: false,
+            is_displaced: false,
+            sole_claim: None,
             resources: ["cpu".into()].into(),
             ports: Ports::default(),
             strategy: self.strategy.clone(),

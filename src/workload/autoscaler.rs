@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use super::keda;
 pub(crate) use super::keda::{PAUSE_ANNOTATION, pause};
@@ -52,8 +52,16 @@ impl Range {
 pub enum Hold {
     /// The primary must not shrink while the canary carries part of its load.
     AtLeast(u32),
+    /// It has given the canary its share, which may leave it below its own minimum, and it may grow.
+    From(u32),
     /// It must not take back the replicas that it has lent.
     Exactly(u32),
+}
+
+/// Without a `behavior`, an autoscaler scales back up to the most that it wanted in the last minutes.
+pub(super) fn forget_recommendations(spec: &mut Map<String, Value>) {
+    let at_once = json!({ "scaleUp": { "stabilizationWindowSeconds": 0 } });
+    spec.entry("behavior").or_insert(at_once);
 }
 
 /// The user's autoscaler.
@@ -83,6 +91,10 @@ pub fn for_primary(
         let (min, max) = match held {
             // An autoscaler leaves a workload without replicas alone, and refuses bounds of zero.
             Some(Hold::Exactly(replicas)) => (replicas.max(1), replicas.max(1)),
+            Some(Hold::From(replicas)) => {
+                forget_recommendations(&mut spec);
+                (replicas, range.max.max(replicas))
+            }
             Some(Hold::AtLeast(replicas)) => (range.fit(replicas), range.max),
             None => (range.min, range.max),
         };

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::{Map, Value, json};
 
-use super::autoscaler::{Hold, Range};
+use super::autoscaler::{Hold, Range, forget_recommendations};
 use crate::object::{PRIMARY_SUFFIX, unclaimed};
 use crate::plan::{Autoscaler, Plan};
 
@@ -129,6 +129,7 @@ pub(super) fn bound(spec: &mut Members, autoscaler: &Autoscaler, range: Range, h
     let number = |name| spec.get(name).and_then(Value::as_u64);
     let least = match held {
         Some(Hold::AtLeast(replicas)) => Some(range.fit(replicas)),
+        Some(Hold::From(replicas)) => Some(replicas.min(range.max)),
         _ if autoscaler.primary_min.is_some() || number(MIN) > Some(range.max.into()) => {
             Some(range.min)
         }
@@ -141,6 +142,16 @@ pub(super) fn bound(spec: &mut Members, autoscaler: &Autoscaler, range: Range, h
     if held.is_some() {
         spec.remove(IDLE);
     }
+    if let Some(Hold::From(_)) = held
+        && let Some(advanced) = member(spec, "advanced")
+        && let Some(autoscaler) = member(advanced, "horizontalPodAutoscalerConfig")
+    {
+        forget_recommendations(autoscaler);
+    }
+}
+
+fn member<'a>(parent: &'a mut Members, name: &str) -> Option<&'a mut Members> {
+    parent.entry(name).or_insert(json!({})).as_object_mut()
 }
 
 #[cfg(test)]

@@ -192,7 +192,7 @@ impl PodSet {
             .as_ref()
             .and_then(|labels| labels.get(REVISION_KEY));
         let template = self.template().digest();
-        let pods = self.kind.pods();
+        let (pods, strategy) = (self.kind.pods(), self.strategy()?);
         let counts = (pods.counts)(self);
         let selector = Selector::by(&self.conventions, spec.selector.clone())?;
         let mut other_labels = spec.template.labels().clone();
@@ -205,9 +205,14 @@ impl PodSet {
                 images: spec.template.images(),
                 mark: String::new(),
                 has_no_way_back: false,
+                is_displaced: false,
+                sole_claim: spec
+                    .template
+                    .written_claim()
+                    .filter(|_| strategy == Strategy::RECREATE),
                 resources: spec.template.resources(),
                 ports: spec.template.shown_ports(),
-                strategy: self.strategy()?,
+                strategy,
                 is_autoscaled: false,
                 replicas_writer: self.replicas_writer(),
                 replicas_were_reset: self.replicas_were_reset(),
@@ -414,6 +419,33 @@ mod tests {
         );
         let spreading = &pod["topologySpreadConstraints"][0]["labelSelector"];
         assert_eq!(spreading["matchLabels"]["app"], "store-primary");
+    }
+
+    #[test]
+    fn the_primarys_pods_keep_near_their_own_kind() {
+        let selector = Selector::new(
+            LabelSelector::deserialize(json!({ "matchLabels": { "app": "shop" } })).unwrap(),
+        )
+        .unwrap();
+        let near = |app: &str| json!({ "matchLabels": { "app": app } });
+        let both = json!({ "matchLabels": {}, "matchExpressions": [{ "key": "app", "operator": "In", "values": ["shop", "shop-primary"] }] });
+        let template = |[own, other, far]: [Value; 3]| {
+            let affinity = json!({
+                "requiredDuringSchedulingIgnoredDuringExecution": [{ "labelSelector": other }, { "labelSelector": far, "namespaces": ["test"] }, { "labelSelector": own }],
+                "preferredDuringSchedulingIgnoredDuringExecution": [{ "podAffinityTerm": { "labelSelector": own } }],
+            });
+            PodTemplate::deserialize(json!({ "spec": { "affinity": { "podAffinity": affinity } } }))
+                .unwrap()
+        };
+        let primarys = template([near("shop"), near("cache"), near("shop")]).for_primary(
+            &String::new().into(),
+            &selector,
+            &[].into(),
+        );
+        assert_eq!(
+            primarys.spec(),
+            template([near("shop-primary"), near("cache"), both]).spec()
+        );
     }
 
     #[test]

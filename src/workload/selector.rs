@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::{LabelSelector, LabelSelectorRequirement};
 use serde::{Deserialize, Serialize};
 
 use super::Conventions;
@@ -55,6 +55,32 @@ impl Selector {
     /// Makes a selector that names the target's pods name the primary's instead.
     pub(super) fn redirect(&self, selector: &mut LabelSelector) {
         rename(selector, &self.key, &self.value, &self.primary_value());
+    }
+
+    /// Makes a selector that names the target's pods name the primary's as well.
+    pub(super) fn include_primary(&self, selector: &mut LabelSelector) {
+        let labels = selector
+            .match_labels
+            .as_mut()
+            .filter(|labels| labels.get(&self.key) == Some(&self.value));
+        if let Some((key, value)) = labels.and_then(|labels| labels.remove_entry(&self.key)) {
+            let requirement = LabelSelectorRequirement {
+                key,
+                operator: "In".into(),
+                values: Some(vec![value]),
+            };
+            selector
+                .match_expressions
+                .get_or_insert_default()
+                .push(requirement);
+        }
+        let expressions = selector.match_expressions.iter_mut().flatten();
+        let lists = expressions
+            .filter(|it| it.key == self.key)
+            .flat_map(|it| &mut it.values);
+        for values in lists.filter(|values| values.contains(&self.value)) {
+            values.push(self.primary_value());
+        }
     }
 
     /// A value too long for the suffix loses its end, and a hash keeps it apart from similar ones.

@@ -104,6 +104,23 @@ pub(crate) fn leading_to(
     }
 }
 
+/// If the first port gets another number, `wanted` keeps the `live` one too, for a route that still
+/// names it. Endpoints go by a port's name, so the new port has another meanwhile. Gives that name.
+pub(crate) fn keep_moved_port(wanted: &mut Object, live: &Object) -> Option<String> {
+    let ports = wanted.spec.get_mut("ports")?.as_array_mut()?;
+    let first = ports.first()?;
+    let old = json::items(&live.spec["ports"])
+        .iter()
+        .find(|port| port["name"] == first["name"])?;
+    if ports.iter().any(|port| port["port"] == old["port"]) {
+        return None;
+    }
+    let name = format!("{}-{}", first["name"].as_str()?, first["port"]);
+    json::set(ports.first_mut()?, "name", name.as_str().into());
+    ports.insert(0, old.clone());
+    Some(name)
+}
+
 fn ports(
     spec: &ServiceSpec,
     target: &IntOrString,

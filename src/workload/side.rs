@@ -35,6 +35,10 @@ pub struct Side {
     pub mark: String,
     /// Of a primary: Kubernetes has let go of the revision before its present one.
     pub has_no_way_back: bool,
+    /// Of a primary: Kubernetes has given all of its pods a revision that was not promoted.
+    pub is_displaced: bool,
+    /// A claim that its pods write, and that its strategy keeps two revisions from sharing.
+    pub sole_claim: Option<String>,
     /// The names of the resources that its pods reserve.
     pub resources: BTreeSet<String>,
     /// The ports that its pods declare.

@@ -37,6 +37,11 @@ const SPREADING_SELECTORS: [&str; 3] = [
     "affinity/podAntiAffinity/requiredDuringSchedulingIgnoredDuringExecution/*/labelSelector",
     "affinity/podAntiAffinity/preferredDuringSchedulingIgnoredDuringExecution/*/podAffinityTerm/labelSelector",
 ];
+/// Terms with which pods keep near others.
+const AFFINITY_TERMS: [&str; 2] = [
+    "affinity/podAffinity/requiredDuringSchedulingIgnoredDuringExecution/*",
+    "affinity/podAffinity/preferredDuringSchedulingIgnoredDuringExecution/*/podAffinityTerm",
+];
 pub const TEMPLATE_HASH_LABEL: &str = "pod-template-hash";
 /// A node selector that no node has. It is how Flagger stops a DaemonSet.
 pub(super) const SCALE_TO_ZERO: &str = "flagger.app/scale-to-zero";
@@ -146,6 +151,23 @@ impl PodTemplate {
             .collect()
     }
 
+    /// The first PersistentVolumeClaim that a container may write.
+    pub(super) fn written_claim(&self) -> Option<String> {
+        let containers = || self.containers().chain(items(&self.spec["initContainers"]));
+        let is_written = |volume: &&Value| {
+            let uses = |field| containers().flat_map(move |it: &Value| items(&it[field]));
+            let mut uses = uses("volumeMounts").chain(uses("volumeDevices"));
+            volume["persistentVolumeClaim"]["readOnly"] != true
+                && uses.any(|it| it["name"] == volume["name"] && it["readOnly"] != true)
+        };
+        let mut written = items(&self.spec["volumes"]).filter(is_written);
+        written.find_map(|volume| {
+            volume["persistentVolumeClaim"]["claimName"]
+                .as_str()
+                .map(String::from)
+        })
+    }
+
     /// The ports of the application's containers. One without a name gets Flagger's.
     pub fn ports(&self) -> Vec<ContainerPort> {
         let mut found = Vec::new();
@@ -196,6 +218,20 @@ impl PodTemplate {
             .labels
             .insert(selector.key.clone(), selector.primary_value());
         change_spreading(&mut spec, |spreading| selector.redirect(spreading));
+        for path in AFFINITY_TERMS {
+            visit(&mut spec, path, &mut |term| {
+                // It may mean an app of the same name in another namespace, as well as its own pods.
+                let looks_further = items(&term["namespaces"]).next().is_some()
+                    || !term["namespaceSelector"].is_null();
+                change_selector(term, "labelSelector", &|near| {
+                    if looks_further {
+                        selector.include_primary(near)
+                    } else {
+                        selector.redirect(near)
+                    }
+                });
+            });
+        }
         Self { metadata, spec }.with_copies(revision, copies)
     }
 
@@ -300,13 +336,17 @@ impl PodTemplate {
 
 fn change_spreading(spec: &mut Value, change: impl Fn(&mut LabelSelector)) {
     for path in SPREADING_SELECTORS {
-        visit(spec, path, &mut |value| {
-            if let Ok(mut spreading) = LabelSelector::deserialize(&*value) {
-                change(&mut spreading);
-                *value = json!(spreading);
-            }
-        });
+        change_selector(spec, path, &change);
     }
+}
+
+fn change_selector(within: &mut Value, path: &str, change: &impl Fn(&mut LabelSelector)) {
+    visit(within, path, &mut |value| {
+        if let Ok(mut selector) = LabelSelector::deserialize(&*value) {
+            change(&mut selector);
+            *value = json!(selector);
+        }
+    });
 }
 
 fn items(list: &Value) -> impl Iterator<Item = &Value> {

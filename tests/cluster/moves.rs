@@ -69,3 +69,27 @@ async fn a_target_made_again_with_another_selector_is_promoted_and_undone_withou
     traffic.until_primary_serves(1).await;
     traffic.assert_none_failed();
 }
+
+#[tokio::test]
+async fn the_services_port_and_name_move_without_a_failed_request_and_a_deletion_leaves_neither() {
+    let ns = Namespace::managed().await;
+    let app = App::start(&ns, json!({})).await;
+    let traffic = app.traffic().await;
+    app.edit(json!({ "service": { "port": 81 } })).await;
+    let port = json!([{ "name": "http", "port": 81, "protocol": "TCP", "targetPort": 8080 }]);
+    ns.until("Service", "shop-primary", "/spec/ports", port)
+        .await;
+    app.edit(json!({ "service": { "name": "store" } })).await;
+    ns.until_gone("HTTPRoute", "shop").await;
+    app.release(2).await;
+    app.ends(Reason::Promoted).await;
+    traffic.until_primary_serves(2).await;
+    ns.delete("Canary", "shop").await;
+    ns.until_gone("Canary", "shop").await;
+    let services = ns.list("Service", "").await;
+    assert_eq!(
+        Value::from_iter(services.iter().map(|it| it["metadata"]["name"].clone())),
+        json!(["store"])
+    );
+    traffic.assert_none_failed();
+}

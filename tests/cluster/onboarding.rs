@@ -289,3 +289,76 @@ async fn check_goes_by_the_flags_of_the_installed_controller() {
         "nginx routes by a copy",
     );
 }
+
+#[tokio::test]
+async fn a_deleted_service_comes_back_as_it_was_found_and_a_pod_finds_its_own_kind() {
+    let ns = Namespace::managed().await;
+    let ports = json!([{ "name": "http", "port": 80, "targetPort": 8080 }, { "name": "admin", "port": 90, "targetPort": 9090 }]);
+    let spec = json!({ "type": "NodePort", "selector": { "app": "shop" }, "ports": ports });
+    ns.create(
+        "Service",
+        "shop",
+        json!({ "metadata": { "annotations": { "team": "web" } }, "spec": spec }),
+    )
+    .await;
+    let near = json!([{ "topologyKey": "kubernetes.io/hostname", "labelSelector": { "matchLabels": { "app": "shop" } } }]);
+    let mut target = deployment("shop");
+    target["spec"]["template"]["spec"]["affinity"] =
+        json!({ "podAffinity": { "requiredDuringSchedulingIgnoredDuringExecution": near } });
+    App::start_from(&ns, target, json!({})).await;
+    let service = async || {
+        let it = ns.get("Service", "shop").await;
+        json!([
+            it["spec"]["type"],
+            it["spec"]["ports"],
+            it["spec"]["selector"],
+            it["metadata"]["annotations"]["team"]
+        ])
+    };
+    let before = service().await;
+    ns.delete("Service", "shop").await;
+    eventually("the Service as it was", async || service().await == before).await;
+
+    ns.kubectl("delete pods -l app=shop-primary").unwrap();
+    ns.until_ready("shop-primary", 1).await;
+}
+
+#[tokio::test]
+async fn a_claim_of_a_single_writer_and_an_unnamed_autoscaler_block_adoption() {
+    let ns = Namespace::managed().await;
+    ns.create("Deployment", "shop", deployment("shop")).await;
+    ns.create("HorizontalPodAutoscaler", "shop", autoscaler("shop", 1, 4))
+        .await;
+    ns.until_ready("shop", 1).await;
+    sleep_until(Timestamp::now() + seconds(1)).await;
+    let app = App::canary(&ns, "shop", json!({})).await;
+    assert_eq!(
+        losses(&app.reason(Reason::AdoptionBlocked).await),
+        [("HorizontalPodAutoscaler/shop", true)]
+    );
+    let scaler = json!({ "apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler", "name": "shop" });
+    app.edit(json!({ "autoscalerRef": scaler })).await;
+    app.initialized().await;
+
+    let writing = |name: &str| {
+        let mut target = deployment(name);
+        target["spec"]["strategy"] = json!({ "type": "Recreate", "rollingUpdate": null });
+        target["spec"]["template"]["spec"]["volumes"] =
+            json!([{ "name": "data", "persistentVolumeClaim": { "claimName": "ledger" } }]);
+        container(&mut target)["volumeMounts"] = json!([{ "name": "data", "mountPath": "/data" }]);
+        target
+    };
+    ns.patch("Deployment", "shop", writing("shop")).await;
+    assert_mentions(
+        &app.reason(Reason::InvalidSpec).await.message.unwrap(),
+        "PersistentVolumeClaim ledger",
+    );
+    assert_eq!(ns.replicas("shop").await, 0);
+    ns.create("Deployment", "till", writing("till")).await;
+    let till = App::canary(&ns, "till", json!({})).await;
+    assert_eq!(
+        losses(&till.reason(Reason::AdoptionBlocked).await),
+        [("PersistentVolumeClaim/ledger", true)]
+    );
+    assert!(till.primary().await.is_null());
+}

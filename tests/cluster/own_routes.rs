@@ -143,3 +143,29 @@ async fn a_match_and_a_cookie_choose_the_side_and_a_deletion_joins_the_route() {
     pinned.assert_none_failed();
     others.assert_none_failed();
 }
+
+#[tokio::test]
+async fn a_route_whose_name_is_mistyped_at_a_gate_is_whole_before_the_canary_stops() {
+    let ns = Namespace::managed().await;
+    let traffic = adoptable(&ns).await;
+    let before = ns.get("HTTPRoute", "public").await["spec"].take();
+    let app = App::canary(
+        &ns,
+        "shop",
+        merged(
+            own("public"),
+            merged(manual_gate(), json!({ "analysis": { "drain": "3s" } })),
+        ),
+    )
+    .await;
+    app.initialized().await;
+    app.release(2).await;
+    app.at_gate("confirm-promotion").await;
+    app.edit(own("pubilc")).await;
+    ns.serin("abort shop").succeeds().await;
+    app.ends(Reason::Aborted).await;
+    app.at_rest().await;
+    assert_eq!(ns.get("HTTPRoute", "public").await["spec"], before);
+    traffic.until_primary_serves(1).await;
+    traffic.assert_none_failed();
+}

@@ -112,3 +112,31 @@ async fn a_loan_holds_under_an_autoscaler_and_is_repaid_after_a_failure() {
     let bounds = ns.get(HPA, "shop-primary").await["spec"].take();
     assert_eq!([&bounds["minReplicas"], &bounds["maxReplicas"]], [2, 4]);
 }
+
+#[tokio::test]
+#[ignore = "slow"]
+async fn borrow_makes_room_in_a_quota_that_holds_exactly_both_sides() {
+    let ns = Namespace::managed().await;
+    let target = merged(deployment("shop"), json!({ "spec": { "replicas": 2 } }));
+    let app = App::start_from(&ns, target, short_deadline()).await;
+    let traffic = app.traffic().await;
+    ns.create(
+        "ResourceQuota",
+        "both",
+        json!({ "spec": { "hard": { "pods": 4 } } }),
+    )
+    .await;
+    ns.until("ResourceQuota", "both", "/status/hard/pods", json!("4"))
+        .await;
+    app.release(2).await;
+    assert_mentions(&app.ends(Reason::PromotionFailed).await.message, "maxSurge");
+    app.rests_on(1).await;
+
+    app.edit(json!({ "onUnschedulable": "borrow", "progressDeadlineSeconds": null }))
+        .await;
+    app.release(3).await;
+    app.ends(Reason::Promoted).await;
+    app.rests_on(3).await;
+    assert_eq!(ns.replicas("shop-primary").await, 2);
+    traffic.assert_none_failed();
+}

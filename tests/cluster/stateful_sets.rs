@@ -207,3 +207,158 @@ async fn a_push_in_mid_promotion_reaches_no_pod_that_it_was_not_analysed_on() {
     until_pods_run(&ns, [1, 1, 3]).await;
     traffic.assert_none_failed();
 }
+
+/// An initialized set of `replicas` pods at its gate, with the version 2 on its last pod.
+async fn at_gate(ns: &Namespace, replicas: u32) -> (App<'_>, Traffic) {
+    let mut set = deployment("shop");
+    container(&mut set)["env"] =
+        json!([{ "name": "VERSION", "value": "1" }, { "name": "START_SECONDS", "value": "3" }]);
+    create(
+        ns,
+        json!({ "replicas": replicas, "template": set["spec"]["template"] }),
+    )
+    .await;
+    let app = canary(ns, manual_gate()).await;
+    app.initialized().await;
+    let traffic = app.traffic().await;
+    app.release(2).await;
+    app.at_gate("confirm-promotion").await;
+    (app, traffic)
+}
+
+fn image(pod: &Value) -> &Value {
+    &pod["spec"]["containers"][0]["image"]
+}
+
+#[tokio::test]
+async fn a_replace_is_held_again_also_in_a_pause() {
+    let ns = Namespace::managed().await;
+    create(&ns, json!({})).await;
+    let app = canary(&ns, manual_gate()).await;
+    app.initialized().await;
+    let traffic = app.traffic().await;
+    let replace = async |version: u32| {
+        let mut set = merged(
+            deployment("shop"),
+            json!({ "apiVersion": "apps/v1", "kind": KIND, "spec": { "replicas": 3, "serviceName": "shop" } }),
+        );
+        json_patch::merge(
+            container(&mut set),
+            &json!({ "image": format!("lab.invalid/app:{version}"), "env": [{ "name": "VERSION", "value": version.to_string() }] }),
+        );
+        ns.shell(
+            &ns.folder(),
+            &format!("echo '{set}' | kubectl replace -n $NAMESPACE -f -"),
+        )
+        .succeeds()
+        .await;
+    };
+    replace(2).await;
+    app.at_gate("confirm-promotion").await;
+    until_pods_run(&ns, [1, 1, 2]).await;
+    ns.serin("abort shop").succeeds().await;
+    app.ends(Reason::Aborted).await;
+    app.at_rest().await;
+
+    ns.serin("pause shop").succeeds().await;
+    replace(3).await;
+    ns.until(
+        KIND,
+        "shop",
+        "/spec/updateStrategy/rollingUpdate/partition",
+        json!(32_767),
+    )
+    .await;
+    until_pods_run(&ns, [1, 1, 1]).await;
+    traffic.assert_none_failed();
+    assert!(!traffic.answers().iter().any(|answer| answer.is_from(3)));
+}
+
+#[tokio::test]
+#[ignore = "slow"]
+async fn an_eviction_of_the_primarys_only_pod_promotes_nothing() {
+    let ns = Namespace::managed().await;
+    let (app, traffic) = at_gate(&ns, 2).await;
+    ns.serin("abort shop").succeeds().await;
+    app.ends(Reason::Aborted).await;
+    app.at_rest().await;
+    ns.delete("Pod", "shop-0").await;
+    ns.serin("retry shop").succeeds().await;
+    app.at_gate("confirm-promotion").await;
+    ns.delete("Pod", "shop-0").await;
+    app.weight(100).await;
+    ns.serin("abort shop").succeeds().await;
+    app.ends(Reason::Aborted).await;
+    app.at_rest().await;
+    let pods = ns.list("Pod", "app=shop").await;
+    assert!(pods.iter().all(|pod| image(pod) == "lab.invalid/app:1"));
+    traffic.until("version 1", |answer| answer.is_from(1)).await;
+}
+
+#[tokio::test]
+#[ignore = "slow"]
+async fn a_push_in_a_pause_gets_no_pod_and_a_rollback_keeps_to_the_budget() {
+    let ns = Namespace::managed().await;
+    let (app, _) = at_gate(&ns, 3).await;
+    let budget =
+        json!({ "spec": { "minAvailable": 3, "selector": { "matchLabels": { "app": "shop" } } } });
+    ns.create("PodDisruptionBudget", "shop", budget).await;
+    ns.until(
+        "PodDisruptionBudget",
+        "shop",
+        "/status/currentHealthy",
+        json!(3),
+    )
+    .await;
+    ns.serin("abort shop").succeeds().await;
+    says(&app, "disruption budget").await;
+    assert_eq!(image(&ns.get("Pod", "shop-2").await), "lab.invalid/app:2");
+    ns.delete("PodDisruptionBudget", "shop").await;
+    until_pods_run(&ns, [1, 1, 1]).await;
+
+    ns.serin("retry shop").succeeds().await;
+    app.at_gate("confirm-promotion").await;
+    ns.serin("pause shop").succeeds().await;
+    app.release(3).await;
+    app.weight(0).await;
+    until_pods_run(&ns, [1, 1, 1]).await;
+    let traffic = app.traffic().await;
+    traffic.assert_share(1, 100).await;
+    traffic.assert_none_failed();
+}
+
+#[tokio::test]
+#[ignore = "slow"]
+async fn a_revert_while_the_last_old_pod_is_replaced_fails_no_request() {
+    let ns = Namespace::managed().await;
+    let (app, traffic) = at_gate(&ns, 2).await;
+    ns.serin("approve shop").succeeds().await;
+    let is_going =
+        async || ns.get("Pod", "shop-0").await["metadata"]["deletionTimestamp"].is_string();
+    eventually("the last old pod to go", is_going).await;
+    app.release_with(1, &[("START_SECONDS", "3")]).await;
+    app.ends(Reason::Reverted).await;
+    app.at_rest().await;
+    traffic.until("version 1", |answer| answer.is_from(1)).await;
+    traffic.assert_none_failed();
+}
+
+#[tokio::test]
+#[ignore = "slow"]
+async fn a_failed_release_that_a_scale_to_zero_lets_through_is_named_and_can_be_reverted() {
+    let ns = Namespace::managed().await;
+    let (app, _) = at_gate(&ns, 3).await;
+    ns.serin("abort shop").succeeds().await;
+    app.ends(Reason::Aborted).await;
+    app.at_rest().await;
+    ns.kubectl("scale statefulset shop --replicas=0").unwrap();
+    let update = ns.get(KIND, "shop").await["status"]["updateRevision"].take();
+    ns.until(KIND, "shop", "/status/currentRevision", update)
+        .await;
+    ns.kubectl("scale statefulset shop --replicas=3").unwrap();
+    until_pods_run(&ns, [2, 2, 2]).await;
+    says(&app, "runs a revision unchecked").await;
+    assert!(!app.status().message.unwrap().contains("no ready pod"));
+    app.release_with(1, &[("START_SECONDS", "3")]).await;
+    until_pods_run(&ns, [1, 1, 1]).await;
+}

@@ -189,3 +189,50 @@ fn a_revision_that_arrives_after_the_gathering_is_another_release() {
     fleet[1].sim.world.flaws.insert((V2, Flaw::Errors));
     ends(fleet, [Reason::Promoted, Reason::ChecksFailed]);
 }
+
+#[test]
+fn downtime_does_not_count_as_gathering() {
+    let rules = vec![policy(
+        "rules",
+        json!({ "together": { "gatherFor": "10s" } }),
+    )];
+    let mut fleet = Fleet::new(vec![(json!({}), rules); 2]);
+    fleet[0].push(V2);
+    fleet.run_for(secs(2));
+    (0..2).for_each(|index| fleet[index].crash(secs(30)));
+    fleet[1].sim.world.flaws.insert((V2, Flaw::Errors));
+    fleet[1].push(V2);
+    ends(fleet, [Reason::GroupFailed, Reason::ChecksFailed]);
+}
+
+#[test]
+fn a_member_that_has_passed_and_begins_to_fail_holds_the_others() {
+    let mut fleet = at_the_gate(json!({}));
+    fleet[0].sim.world.flaws.insert((V2, Flaw::Errors));
+    while fleet[0].status().failed_checks == 0 {
+        fleet.run_for(secs(1));
+    }
+    let approve = Command::next(Verb::Approve, fleet[1].status());
+    fleet[1].sim.change().canary.send(&approve);
+    let fleet = ends(fleet, [Reason::ChecksFailed, Reason::GroupFailed]);
+    assert_eq!(fleet[1].told(Reason::Promoting), [""; 0]);
+}
+
+#[test]
+fn every_member_that_was_failing_is_named() {
+    let rules = vec![policy("rules", json!({ "together": {} }))];
+    let patient = json!({ "analysis": { "threshold": 5 } });
+    let mut fleet = Fleet::new([(json!({}), rules.clone()), (patient, rules)]);
+    for index in 0..2 {
+        fleet[index].sim.world.flaws.insert((V2, Flaw::Errors));
+        fleet[index].push(V2);
+    }
+    let fleet = ends(fleet, [Reason::ChecksFailed, Reason::GroupFailed]);
+    for index in 0..2 {
+        let message = fleet[index].message();
+        assert!(
+            message.contains("The checks of prod/app-1 were failing too"),
+            "{message}"
+        );
+    }
+}

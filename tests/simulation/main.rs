@@ -12,6 +12,7 @@ mod evidence;
 mod fleet;
 mod groups;
 mod lifecycle;
+mod other_writers;
 mod own_trouble;
 mod pod_shares;
 mod policies;

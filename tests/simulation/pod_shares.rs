@@ -2,11 +2,12 @@
 
 use serde_json::{Value, json};
 use serin::api::{Phase, Reason, Verb};
+use serin::plan::HookKind;
 use serin::sim::Role;
-use serin::workload::Strategy;
+use serin::workload::{Hold, Strategy};
 
-use crate::story::{Story, V1, V2, V3, autoscaler};
-use crate::world::Flaw;
+use crate::story::{Story, V1, V2, V3, autoscaler, hook, secs};
+use crate::world::{Flaw, Reply};
 
 fn start(kind: &str, replicas: u32, mut changes: Value) -> Story {
     let target = json!({ "apiVersion": "apps/v1", "kind": kind, "name": "shop" });
@@ -159,4 +160,96 @@ fn an_apply_with_replicas_does_not_put_a_rejected_worker_to_work() {
         .scale(4);
     story.settle();
     assert_eq!(story.sim.cluster().target.as_ref().unwrap().replicas, 0);
+}
+
+fn gated_at_25(kind: &str, replicas: u32, mut changes: Value) -> Story {
+    let gate = hook(
+        HookKind::ConfirmTrafficIncrease,
+        json!({ "deadline": "1h" }),
+    );
+    changes["analysis"] = json!({ "webhooks": [gate] });
+    let mut story = start(kind, replicas, changes);
+    story.push(V2);
+    story.run_to_weight(25);
+    (story.sim.world.hooks).insert(HookKind::ConfirmTrafficIncrease, Reply::No);
+    story.run_for(secs(20));
+    story
+}
+
+fn replicas(story: &Story) -> [u32; 2] {
+    let cluster = story.sim.cluster();
+    [&cluster.target, &cluster.primary].map(|side| side.as_ref().unwrap().replicas)
+}
+
+#[test]
+fn a_worker_keeps_its_share_and_ends_at_the_size_that_was_last_asked_for() {
+    let (canary, primary) = (Role::Canary, Role::Primary);
+    for (writes, during, after) in [
+        (&[(canary, 4)][..], [1, 3], 4),
+        (&[(primary, 8)], [2, 6], 8),
+        (&[(canary, 6), (primary, 8)], [2, 6], 8),
+        (&[(primary, 8), (canary, 6)], [2, 6], 6),
+    ] {
+        let mut story = gated_at_25("Deployment", 4, json!({}));
+        for (role, size) in writes {
+            story.scale(*role, *size);
+            story.run_for(secs(10));
+        }
+        assert_eq!(replicas(&story), during);
+        story.sim.world.hooks.clear();
+        story.ends(Phase::Succeeded, Reason::Promoted, V2);
+        assert_eq!(replicas(&story), [0, after]);
+    }
+}
+
+#[test]
+fn a_workers_autoscaler_may_grow_it_at_a_gate_and_status_has_the_real_share() {
+    let mut story = gated_at_25("Deployment", 4, json!({ "autoscalerRef": autoscaler() }));
+    assert_eq!(story.sim.cluster().held_replicas, Some(Hold::From(3)));
+    story.scale(Role::Primary, 9);
+    story.run_for(secs(10));
+    assert_eq!(replicas(&story), [1, 9]);
+    assert!(
+        story
+            .message()
+            .contains("1 of 10 ready pods, and so 10% of the work")
+    );
+    story.sim.world.hooks.clear();
+    story.ends(Phase::Succeeded, Reason::Promoted, V2);
+    assert_eq!(replicas(&story), [0, 9]);
+}
+
+#[test]
+fn an_eviction_gives_a_stateful_sets_canary_no_further_pod() {
+    let mut story = start("StatefulSet", 2, json!({}));
+    story.sim.world.startup = secs(25);
+    story.push(V2);
+    story.run_to_weight(25);
+    story
+        .sim
+        .change()
+        .deployment(Role::Primary)
+        .unwrap()
+        .evict_pod();
+    story.run_for(secs(20));
+    assert_eq!(replicas(&story), [1, 1]);
+    story.command(Verb::Abort);
+    story.ends(Phase::Failed, Reason::Aborted, V1);
+}
+
+#[test]
+fn a_push_in_a_pause_takes_no_work() {
+    for kind in ["Deployment", "StatefulSet"] {
+        let mut story = gated_at_25(kind, 4, json!({}));
+        story.command(Verb::Pause);
+        story.push(V3);
+        story.settle();
+        assert_eq!(
+            (story.status().reason, replicas(&story)),
+            (Some(Reason::Paused), [0, 4])
+        );
+        story.sim.world.hooks.clear();
+        story.command(Verb::Resume);
+        story.ends(Phase::Succeeded, Reason::Promoted, V3);
+    }
 }

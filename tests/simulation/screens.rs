@@ -100,7 +100,7 @@ fn status_in_trouble() {
     story.run_for(secs(5));
     album.add("without room", &story);
     story.command(Verb::Force);
-    story.run_until(|story| story.message().contains("Downtime"));
+    story.run_until(|story| story.status().primary.as_ref().unwrap().desired == 0);
     album.add("forced", &story);
 
     let many_steps = json!({ "analysis": { "stepWeights": null, "stepWeight": 2 } });

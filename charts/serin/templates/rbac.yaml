@@ -107,6 +107,10 @@ rules:
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch, patch, delete]
+  # A StatefulSet's rollback keeps to its disruption budget.
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
   # Snapshots of revisions, and records of rollouts. Some snapshots that version 0.1 stored cannot
   # be patched, only updated.
   - apiGroups: [apps]

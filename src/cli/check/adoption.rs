@@ -5,7 +5,7 @@ use kube::api::DynamicObject;
 
 use super::lookup::Lookup;
 use super::review::Remark;
-use crate::adoption::{self, App, selectors, service};
+use crate::adoption::{self, App, selectors, service, workload};
 use crate::api::{Loss, LossReason};
 use crate::cli::manifests::Manifest;
 use crate::object::{Kind, Object};
@@ -122,6 +122,7 @@ async fn losses_of(
         } = app_state(lookup, plan, settings).await?;
         losses.extend(app.unusable_routes(plan, lookup.client.is_some()));
         losses.extend(app.overwritten(plan).into_iter().filter(|_| !is_adopted));
+        losses.extend(workload::shared_claim(plan, &app.target.side));
         if plan.sides().copies_pods() {
             let index = lookup
                 .selecting(&plan.namespace, &settings.workloads)
@@ -133,7 +134,16 @@ async fn losses_of(
                 .flatten()
                 .map(|it| &**it)
                 .collect();
-            let stranded = selectors::losses(plan, &app.target, &objects).into_iter();
+            let scalers = [
+                lookup.scaler_of(&plan.namespace, &plan.target).await?,
+                lookup
+                    .scaler_of(&plan.namespace, &plan.primary_name())
+                    .await?,
+            ];
+            let scaler = workload::stranded_scaler(plan, scalers.each_ref().map(Option::as_ref));
+            let stranded = selectors::losses(plan, &app.target, &objects)
+                .into_iter()
+                .chain(scaler);
             losses.extend(stranded.map(|loss| Loss {
                 blocks: loss.blocks && is_running,
                 ..loss

@@ -11,6 +11,8 @@ use serde_json::Value;
 use super::references::{Found, Key};
 use super::route::{self, Neighbours};
 use crate::adoption::selectors::{self, Selecting};
+use crate::adoption::workload::Scaler;
+use crate::api::AutoscalerKind;
 use crate::cli::connection::is_name;
 use crate::cli::manifests::Manifest;
 use crate::object::Kind;
@@ -31,7 +33,11 @@ pub struct Lookup<'a> {
     /// By kind, and by the namespace that was asked about.
     neighbours: HashMap<(Kind, String), Option<Arc<Neighbours>>>,
     selections: HashMap<String, Arc<Selections>>,
+    scalers: HashMap<String, Scalers>,
 }
+
+/// By the namespace and name of the Deployment that each scales.
+type Scalers = HashMap<(String, String), Scaler>;
 
 type Selections = HashMap<String, Vec<Arc<Selecting>>>;
 
@@ -52,6 +58,7 @@ impl<'a> Lookup<'a> {
             objects: HashMap::new(),
             neighbours: HashMap::new(),
             selections: HashMap::new(),
+            scalers: HashMap::new(),
         }
     }
 
@@ -150,6 +157,46 @@ impl<'a> Lookup<'a> {
         Ok(Arc::clone(
             self.selections.entry(place.into()).or_insert(index.into()),
         ))
+    }
+
+    /// An autoscaler of this Deployment.
+    pub async fn scaler_of(
+        &mut self,
+        namespace: &str,
+        name: &str,
+    ) -> Result<Option<Scaler>, Error> {
+        let place = if self.client.is_some() { namespace } else { "" };
+        if !self.scalers.contains_key(place) {
+            let mut index = Scalers::new();
+            for kind in [
+                AutoscalerKind::HorizontalPodAutoscaler,
+                AutoscalerKind::ScaledObject,
+            ] {
+                for object in self.within(kind.into(), place).await? {
+                    let scaled = &object.data["spec"]["scaleTargetRef"];
+                    let is_deployment = scaled["kind"]
+                        .as_str()
+                        .is_none_or(|it| it == Kind::DEPLOYMENT.kind);
+                    let name = scaled["name"]
+                        .as_str()
+                        .filter(|_| is_deployment)
+                        .map(String::from);
+                    index.extend(
+                        object
+                            .namespace()
+                            .zip(name)
+                            .map(|key| (key, Scaler::of(kind, &object))),
+                    );
+                }
+            }
+            self.scalers.insert(place.into(), index);
+        }
+        let key = (namespace.into(), name.into());
+        Ok(self
+            .scalers
+            .get(place)
+            .and_then(|index| index.get(&key))
+            .cloned())
     }
 
     /// The objects of a kind in one namespace, as they would be after the manifests are applied. An

@@ -62,6 +62,9 @@ pub async fn write_network(
             generated.object.kind != Kind::SERVICE
                 && generated.object.kind != subject.plan.target_kind.into()
         }) {
+            for (service, port) in &network.new_ports {
+                endpoints::await_port(reader, service, port).await;
+            }
             endpoints::await_receiver(reader, subject, routing).await;
         }
         let mut repair = None;

@@ -204,6 +204,11 @@ impl<'a> Writer<'a> {
                     .delete(&self.reader.key(Kind::POD, name), uid)
                     .await
             }
+            Action::EvictPod { name, uid } => {
+                self.kube
+                    .evict(&self.reader.key(Kind::POD, name), uid)
+                    .await
+            }
             Action::RestoreTemplate(revision) => {
                 deletion::restore_template(self.reader, self.subject, revision).await
             }

@@ -39,12 +39,9 @@ pub async fn all_objects(reader: &mut Reader, subject: &Subject<'_>) -> Vec<(Kin
     let plan = subject.plan;
     let mut objects = Vec::new();
     if plan.has_service {
-        objects = route_objects::listed(reader, plan).await;
-        objects.extend(
-            plan.services()
-                .into_iter()
-                .map(|name| (Kind::SERVICE, name)),
-        );
+        objects.extend(route_objects::all_listed(reader, subject).await);
+        let services = plan.services().into_iter().chain(subject.former_services());
+        objects.extend(services.map(|name| (Kind::SERVICE, name)));
     }
     objects.extend(scalers(subject));
     objects.extend(workload_objects(subject));

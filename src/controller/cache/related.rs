@@ -13,7 +13,8 @@ use parking_lot::Mutex;
 use super::raw_object::RawObject;
 use super::{Cache, Key};
 use crate::adoption::selectors::{self, Selecting};
-use crate::api::TargetKind;
+use crate::adoption::workload::Scaler;
+use crate::api::{AutoscalerKind, TargetKind};
 use crate::object::Kind;
 use crate::plan::Conventions;
 use crate::router::Neighbour;
@@ -25,8 +26,7 @@ pub struct Related(Mutex<Index>);
 pub enum Relative {
     Route(Arc<Neighbour>),
     Selecting(Selecting),
-    /// Only that it exists is of interest.
-    Autoscaler,
+    Autoscaler(Scaler),
 }
 
 impl Relative {
@@ -44,11 +44,18 @@ impl Relative {
         }
     }
 
+    pub fn scaler(&self) -> Option<&Scaler> {
+        match self {
+            Self::Autoscaler(scaler) => Some(scaler),
+            _ => None,
+        }
+    }
+
     fn place(&self) -> Option<(&str, &str)> {
         match self {
             Self::Route(route) => Some((&route.namespace, &route.name)),
             Self::Selecting(object) => Some((&object.namespace, &object.name)),
-            Self::Autoscaler => None,
+            Self::Autoscaler(_) => None,
         }
     }
 }
@@ -194,6 +201,9 @@ fn entry(kind: Kind, object: &DynamicObject, conventions: &Conventions) -> Optio
         .find(|kind| scaled["kind"] == kind.kind)?;
     Some(Entry {
         topics: [Key::new(workload, &namespace, scaled["name"].as_str()?).into()].into(),
-        object: Arc::new(Relative::Autoscaler),
+        object: Arc::new(Relative::Autoscaler(Scaler::of(
+            AutoscalerKind::HorizontalPodAutoscaler,
+            object,
+        ))),
     })
 }

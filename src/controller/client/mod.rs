@@ -343,6 +343,22 @@ impl Kube {
         }
     }
 
+    /// Fails while a PodDisruptionBudget protects the pod.
+    pub async fn evict(&self, pod: &Key, uid: &str) -> Result {
+        let eviction = json!({
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": { "name": pod.name },
+            "deleteOptions": { "preconditions": { "uid": uid } },
+        });
+        let (api, params) = (self.api_of(pod), post_params());
+        let request = api.create_subresource::<_, Value>("eviction", &pod.name, &params, &eviction);
+        match self.send("evict", pod, request).await {
+            Err(error) if !error.is_not_found() => Err(error),
+            _ => Ok(()),
+        }
+    }
+
     async fn delete_by(&self, params: DeleteParams, key: &Key, uid: &str) -> Result {
         let params = params.preconditions(Preconditions {
             uid: Some(uid.into()),

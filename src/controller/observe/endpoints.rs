@@ -65,6 +65,45 @@ pub async fn await_receiver(reader: &mut Reader, subject: &Subject<'_>, routing:
     }
 }
 
+/// Waits until the endpoints of a Service, if it has any, have the port of this name.
+pub async fn await_port(reader: &Reader, service: &str, port: &str) {
+    let namespace = reader.namespace();
+    let slices = Api::<EndpointSlice>::namespaced(reader.shared.kube.client().clone(), namespace);
+    let lacks_port = |slice: &EndpointSlice| {
+        let mut ports = slice.ports.iter().flatten();
+        !slice.endpoints.is_empty() && ports.all(|it| it.name.as_deref() != Some(port))
+    };
+    let waiting = async {
+        while slices
+            .list(&of_service(service))
+            .await?
+            .iter()
+            .any(lacks_port)
+        {
+            sleep(POLL_INTERVAL).await;
+        }
+        kube::Result::Ok(())
+    };
+    if !matches!(
+        timeout(TIME_LIMIT, waiting).await,
+        Ok(Ok::<_, kube::Error>(()))
+    ) {
+        warn!(
+            namespace,
+            service, port, "the new port is not listed; routing anyway"
+        );
+    }
+}
+
+/// From the API server's cache. In etcd, a selector reads the whole namespace.
+fn cached() -> ListParams {
+    ListParams::default().match_any()
+}
+
+fn of_service(service: &str) -> ListParams {
+    cached().labels(&format!("kubernetes.io/service-name={service}"))
+}
+
 async fn ready_endpoint(
     client: &Client,
     namespace: &str,
@@ -72,15 +111,10 @@ async fn ready_endpoint(
     workload: &Workload,
 ) -> kube::Result<()> {
     let slices = Api::<EndpointSlice>::namespaced(client.clone(), namespace);
-    // From the API server's cache. In etcd, a selector reads the whole namespace.
-    let cached = ListParams::default().match_any();
-    let of_service = cached
-        .clone()
-        .labels(&format!("kubernetes.io/service-name={service}"));
     let mut of_workload =
-        Some(cached.labels_from(&workload.selector.labels().into_iter().collect()));
+        Some(cached().labels_from(&workload.selector.labels().into_iter().collect()));
     loop {
-        let listed = slices.list(&of_service).await?;
+        let listed = slices.list(&of_service(service)).await?;
         let mut endpoints = listed.iter().flat_map(|slice| &slice.endpoints);
         if endpoints.any(|endpoint| {
             endpoint.conditions.as_ref().and_then(|state| state.ready) != Some(false)

@@ -10,8 +10,17 @@ use super::{Reader, Subject};
 use crate::controller::cache::summary::Summary;
 use crate::object::Kind;
 use crate::plan::{Plan, Routing};
-use crate::rollout::Seen;
-use crate::workload::kinds::in_place::{InPlace, Notes, Pair, Parts, Split, Target};
+use crate::rollout::{Seen, SidesNote};
+use crate::workload::kinds::in_place::{
+    InPlace, Notes, Pair, Parts, SIDES_ANNOTATION, Split, Target,
+};
+
+pub fn note_on(target: &Summary) -> Option<SidesNote> {
+    Some(SidesNote {
+        uid: target.uid.clone(),
+        text: target.plain()?.annotations.get(SIDES_ANNOTATION)?.clone(),
+    })
+}
 
 pub async fn target(
     reader: &mut Reader,
@@ -27,6 +36,13 @@ pub async fn target(
         return Seen::Missing;
     };
     let mut target = Target::new(object, live.generation, body.status.clone());
+    let kept = reader
+        .sides_note
+        .as_ref()
+        .filter(|kept| kept.uid == live.uid);
+    if let Some(kept) = kept.filter(|_| note_on(&live).is_none()) {
+        target.notes = Notes::read(&kept.text);
+    }
     for name in [plan.primary_service(), plan.apex.clone()]
         .iter()
         .filter(|_| plan.has_service)

@@ -12,6 +12,7 @@ mod reader;
 mod recent;
 pub mod route_objects;
 mod service_copies;
+mod service_objects;
 mod survey;
 mod workloads;
 
@@ -20,7 +21,7 @@ use std::sync::Arc;
 
 pub use self::reader::Reader;
 use super::cache::summary::{Body, CanaryBody, Summary};
-use crate::object::Kind;
+use crate::object::{Kind, primary_name};
 use crate::plan::Plan;
 use crate::rollout::{Live, Memory, Observed, Seen, StoredSnapshot};
 use crate::workload::autoscaler::Range;
@@ -34,6 +35,14 @@ pub struct Subject<'a> {
     pub plan: &'a Plan,
     pub owner: &'a Owner,
     pub memory: &'a Memory,
+}
+
+impl Subject<'_> {
+    /// Those of each earlier `spec.service.name`.
+    pub fn former_services(&self) -> impl Iterator<Item = String> + use<> {
+        let apexes = self.memory.former_apexes(self.plan).into_iter();
+        apexes.flat_map(|apex| [format!("{apex}-canary"), primary_name(&apex), apex])
+    }
 }
 
 pub async fn observe(
@@ -105,6 +114,7 @@ pub async fn observe(
         policies,
         place,
         misplaced_pod,
+        sides_note: stored_target.found().and_then(|it| in_place::note_on(it)),
         target_is_older: stored_target
             .found()
             .is_some_and(|it| it.created < subject.canary.created),

@@ -5,20 +5,25 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::generated::{Generated, read_unclaimed};
-use super::route_objects::RouteObjects;
-use super::{Reader, Subject, environment, in_place, service_copies};
+use super::route_objects::{Obsolete, RouteObjects};
+use super::{Reader, Subject, environment, in_place, service_copies, service_objects};
 use crate::adoption;
 use crate::api::{RouteReason, RouteStatus};
+use crate::json::items;
 use crate::object::Kind;
 use crate::plan::Plan;
 use crate::rollout::{Route, Seen};
-use crate::router::{Cookies, Environment, Health, Inspection, Progress, Routing, own_routes};
+use crate::router::{
+    Cookies, Environment, Health, Inspection, Neighbour, Progress, Routing, own_routes,
+};
 use crate::workload::pool::{self, POOL_LABEL};
-use crate::workload::services::{self, Origin, Role};
+use crate::workload::services::{self, Role};
 use crate::workload::{RESTORE_POINT_ANNOTATION, Workload};
 
 pub struct Network {
     pub services: Vec<Generated>,
+    /// The Services that have a port beside the one that it replaces, each with the new one's name.
+    pub new_ports: Vec<(String, String)>,
     pub route: RouteObjects,
     /// The pods that have yet to be labelled for an apex Service that selects both sides.
     pub unpooled: Result<Vec<String>, String>,
@@ -70,7 +75,15 @@ impl Network {
             }
             .health()
         };
-        judge(reader, subject, (plan, routing), status, inspect).await
+        judge(
+            reader,
+            subject,
+            (plan, routing),
+            &self.route.former,
+            status,
+            inspect,
+        )
+        .await
     }
 
     async fn health_of_own_routes(
@@ -93,7 +106,7 @@ impl Network {
                     self.has_empty_side,
                 )
             };
-            verdicts.push(judge(reader, subject, (&plan, routing), status, inspect).await?);
+            verdicts.push(judge(reader, subject, (&plan, routing), &[], status, inspect).await?);
         }
         if verdicts.is_empty() {
             // A rollback must be able to end although the routes are gone.
@@ -116,11 +129,23 @@ fn report(route: &Generated) -> (i64, &Value) {
     (live.map_or(0, |live| live.generation), status)
 }
 
+/// Whether gateways report on the route, and none has on this generation.
+fn is_unseen((generation, status): (i64, &Value)) -> bool {
+    let conditions = items(&status["parents"])
+        .iter()
+        .flat_map(|parent| items(&parent["conditions"]));
+    let latest = conditions
+        .filter_map(|it| it["observedGeneration"].as_i64())
+        .max();
+    latest.is_some_and(|latest| latest < generation)
+}
+
 /// Reads what is around the plan's route, and has it inspected.
 async fn judge(
     reader: &mut Reader,
     subject: &Subject<'_>,
     (plan, routing): (&Plan, Option<Routing>),
+    former: &[Obsolete],
     status: &Value,
     inspect: impl Fn(&Environment, &Value) -> Health,
 ) -> Result<Health, String> {
@@ -129,7 +154,7 @@ async fn judge(
         Some(Routing::Released) => Ok(Environment::default()),
         _ => environment::read(reader, plan, &subject.body.annotations).await,
     };
-    let environment = match environment {
+    let mut environment = match environment {
         Ok(environment) => environment,
         // A rollback must not wait for a read that could only hold it up.
         Err(_) if routing == Some(Routing::PRIMARY) && subject.memory.canary_has_traffic() => {
@@ -138,6 +163,14 @@ async fn judge(
         Err(why) if routing.is_none() => return Err(why),
         Err(why) => return Ok(Health::Awaited(Some(why))),
     };
+    // These go once the new route is accepted, so they are no rivals of it.
+    let is_former = |route: &Neighbour| {
+        route.namespace == plan.namespace && former.iter().any(|it| it.name == route.name)
+    };
+    environment
+        .neighbours
+        .values_mut()
+        .for_each(|routes| routes.retain(|route| !is_former(route)));
     let inspect = |status: &Value| inspect(&environment, status);
     Ok(reader.quote_gateway(status, inspect).await)
 }
@@ -187,7 +220,12 @@ pub async fn read(
     } else {
         Ok(Vec::new())
     };
-    let mut services = Vec::new();
+    let is_route_behind = plan.own_routes.is_empty()
+        && route
+            .wanted
+            .iter()
+            .any(|it| !it.is_written(owner) || is_unseen(report(it)));
+    let (mut services, mut new_ports) = (Vec::new(), Vec::new());
     // A Service whose workload is missing is left as it is.
     for (role, workload) in [
         (Role::Canary, target),
@@ -205,12 +243,19 @@ pub async fn read(
                 None
             }
             _ if !plan.target_kind.runs_pods() => service_copies::of(reader, subject, role).await,
-            Some(workload) => Some(service(reader, subject, role, workload).await),
+            Some(workload) => Some(service_objects::read(reader, subject, role, workload).await),
             None => None,
         };
         if let Some(mut service) = service {
             if role == Role::Apex && is_pooled {
                 service.object.spec["selector"] = json!({ POOL_LABEL: owner.label_value() });
+            }
+            if let Some(live) = service
+                .live_object()
+                .filter(|_| is_route_behind && service.is_ours(owner))
+            {
+                let added = services::keep_moved_port(&mut service.object, &live);
+                new_ports.extend(added.map(|port| (live.name, port)));
             }
             if role == Role::Primary {
                 route.list_on(&mut service.object);
@@ -238,6 +283,7 @@ pub async fn read(
         plan.target_kind.runs_pods() && stand_in.is_none() && serves(target) && serves(primary);
     Network {
         services,
+        new_ports,
         route,
         unpooled,
         has_empty_side: !has_pods,
@@ -260,42 +306,6 @@ async fn unpooled(
         names.extend(outside.map(|pod| pod.name.clone()));
     }
     Ok(names)
-}
-
-async fn service(
-    reader: &mut Reader,
-    subject: &Subject<'_>,
-    role: Role,
-    workload: &Workload,
-) -> Generated {
-    let live = read_unclaimed(
-        reader,
-        Kind::SERVICE,
-        &role.name(subject.plan),
-        subject.owner,
-    )
-    .await;
-    let origin = match live.found() {
-        None => Origin::New,
-        Some(live) if live.is_made_for(subject.owner) => Origin::Generated,
-        Some(_) => Origin::Adopted,
-    };
-    let plan = subject.plan;
-    let port = subject.memory.target_port(plan, &workload.side.ports);
-    let object = services::leading_to(&port, plan, role, &workload.into(), origin);
-    let mut service = Generated::adopting(reader, object, live);
-    if role != Role::Apex
-        && let Seen::Found(apex) = reader.read(Kind::SERVICE, &plan.apex).await
-        && let Some(apex) = apex
-            .object(Kind::SERVICE, &plan.apex)
-            .filter(|_| apex.is_users())
-    {
-        adoption::service::share_ports(&mut service.object, &apex, plan, workload);
-    }
-    if let Some(users) = service.users() {
-        adoption::service::keep(&mut service.object, &users, workload);
-    }
-    service
 }
 
 /// Names the routes of the present spec, whether Serin made them or the user did.
@@ -331,6 +341,22 @@ pub async fn remains(
         match left.restored(plan) {
             Some(restored) => kept.push(restored),
             None => unwanted.push((left.kind, left.name)),
+        }
+    }
+    for name in subject.former_services() {
+        let live = read_unclaimed(reader, Kind::SERVICE, &name, owner).await;
+        let users = live
+            .found()
+            .filter(|live| live.is_users())
+            .zip(target.found());
+        match users.and_then(|(live, target)| {
+            Some((
+                live,
+                adoption::service::hand_back(&live.object(Kind::SERVICE, &name)?, target),
+            ))
+        }) {
+            Some((live, object)) => kept.push(Generated::amending(object, Arc::clone(live))),
+            None => unwanted.push((Kind::SERVICE, name)),
         }
     }
     let sides = [plan.canary_service(), plan.primary_service()];

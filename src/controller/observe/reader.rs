@@ -14,7 +14,7 @@ use crate::controller::cache::summary::{Body, Summary};
 use crate::controller::cache::{Key, Subscription};
 use crate::controller::{Shared, client};
 use crate::object::Kind;
-use crate::rollout::Seen;
+use crate::rollout::{Seen, SidesNote};
 use crate::time::Timestamp;
 use crate::workload::Owner;
 use crate::workload::kinds::Member;
@@ -37,6 +37,8 @@ pub struct Reader {
     pub(super) listed_pods: Vec<(Key, PodList)>,
     /// Kept until the Canary has nothing more to do at once.
     pub recent: Recent,
+    /// The one in status, for a target that has lost its own.
+    pub sides_note: Option<SidesNote>,
     /// No deadline is near, so a first list is worth waiting for.
     pub is_background: bool,
     /// Something could not be read, and no watch will tell when it can.
@@ -57,6 +59,7 @@ impl Reader {
             unpacked: Vec::new(),
             listed_pods: Vec::new(),
             recent: Recent::default(),
+            sides_note: None,
             is_background: false,
             must_poll: false,
             deadline: None,

@@ -12,7 +12,7 @@ use crate::adoption;
 use crate::api::{Loss, LossReason, RouteRef};
 use crate::controller::cache::summary::{CanaryBody, PlainBody, Summary};
 use crate::json::items;
-use crate::object::{Kind, Object};
+use crate::object::{Kind, Object, primary_name};
 use crate::plan::Plan;
 use crate::rollout::Seen;
 use crate::router::{self, Cookies, Rendered, Routing, Source, Surroundings, own_routes};
@@ -82,7 +82,7 @@ impl RouteObjects {
                 Rendered::default()
             }
         };
-        for (kind, name) in listed(reader, plan).await {
+        for (kind, name) in all_listed(reader, subject).await {
             // A TrafficSplit or an HTTPRoute is the same object in each of its versions.
             let is_same = |other: Kind, other_name: &String| {
                 (other.group, other.kind, other_name) == (kind.group, kind.kind, &name)
@@ -103,7 +103,11 @@ impl RouteObjects {
                         && !live.deleting =>
                 {
                     route.listed.insert(entry(kind, &name));
-                    let obsolete = if is_copy {
+                    // Once it is whole, a route of the user's reaches the primary by the apex Service.
+                    let is_split = live
+                        .object(kind, &name)
+                        .is_some_and(|it| own_routes::is_split(plan, &it));
+                    let obsolete = if is_copy || is_split {
                         &mut route.unwanted
                     } else {
                         &mut route.former
@@ -203,8 +207,17 @@ fn entry(kind: Kind, name: &str) -> String {
     format!("{}/{}/{name}", kind.api_version(), kind.kind)
 }
 
-pub async fn listed(reader: &mut Reader, plan: &Plan) -> Vec<(Kind, String)> {
-    let service = reader.read(Kind::SERVICE, &plan.primary_service()).await;
+/// Also those of an earlier `spec.service.name`.
+pub async fn all_listed(reader: &mut Reader, subject: &Subject<'_>) -> BTreeSet<(Kind, String)> {
+    let mut all = BTreeSet::from_iter(listed(reader, &subject.plan.apex).await);
+    for apex in subject.memory.former_apexes(subject.plan) {
+        all.extend(listed(reader, &apex).await);
+    }
+    all
+}
+
+pub async fn listed(reader: &mut Reader, apex: &str) -> Vec<(Kind, String)> {
+    let service = reader.read(Kind::SERVICE, &primary_name(apex)).await;
     let list = service
         .found()
         .and_then(|service| service.plain()?.annotations.get(LIST_ANNOTATION));

@@ -2,10 +2,11 @@
 
 use super::route_objects::RouteObjects;
 use super::{Reader, Subject, in_place};
-use crate::adoption::{self, selectors};
+use crate::adoption::{self, selectors, workload};
 use crate::api::{Loss, LossReason};
 use crate::controller::cache::related;
 use crate::object::Kind;
+use crate::plan::Plan;
 use crate::rollout::Survey;
 use crate::router::Routing;
 use crate::workload::Workload;
@@ -35,6 +36,8 @@ pub async fn survey(
             losses.extend(overwritten(reader, subject, target).await);
         }
         losses.extend(stranded(reader, subject, target).await?);
+        losses.extend(stranded_scaler(reader, plan).await?);
+        losses.extend(workload::shared_claim(plan, &target.side));
         Ok(adoption::unaccepted(losses, &subject.body.annotations))
     };
     losses.await.map_or_else(Survey::Unknown, Survey::Done)
@@ -85,6 +88,22 @@ async fn overwritten(reader: &mut Reader, subject: &Subject<'_>, target: &Worklo
         }
     }
     losses
+}
+
+async fn stranded_scaler(reader: &mut Reader, plan: &Plan) -> Result<Option<Loss>, String> {
+    if !plan.sides().has_replicas() {
+        return Ok(None);
+    }
+    let [target, primary] =
+        [&plan.target, &plan.primary_name()].map(|name| reader.key(plan.target_kind.into(), name));
+    let scalers = [
+        reader.related(Kind::AUTOSCALER, &target).await?,
+        reader.related(Kind::AUTOSCALER, &primary).await?,
+    ];
+    Ok(workload::stranded_scaler(
+        plan,
+        scalers.each_ref().map(|all| all.first()?.scaler()),
+    ))
 }
 
 async fn stranded(

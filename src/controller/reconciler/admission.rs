@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use crate::adoption;
 use crate::api::RouteRef;
 use crate::controller::observe::{Reader, environment};
 use crate::object::Kind;
@@ -46,6 +47,25 @@ pub async fn admit_target(
         "{kind} {name} is already released by Canary {first}; delete one of the two Canaries"
     );
     Err(SpecError::new(FIELD, problem))
+}
+
+/// Refuses to release a target that was adopted before it needed a volume to itself.
+pub async fn admit_volumes(
+    reader: &mut Reader,
+    plan: &Plan,
+    annotations: &BTreeMap<String, String>,
+) -> Result<(), SpecError> {
+    if !plan.sides().copies_pods() {
+        return Ok(());
+    }
+    let target = reader.target(plan).await;
+    let loss = target
+        .found()
+        .and_then(|target| adoption::workload::shared_claim(plan, &target.side));
+    match loss.filter(|loss| !adoption::is_accepted(&loss.object, annotations)) {
+        Some(loss) => Err(SpecError::new("spec.targetRef", loss.advice())),
+        None => Ok(()),
+    }
 }
 
 /// Refuses a plan whose route lies outside the one namespace that is watched.

@@ -93,7 +93,7 @@ async fn rewritten_by_flagger(reader: &mut Reader, plan: &Plan) -> Vec<(Timestam
         plan.primary_service(),
         plan.canary_service(),
     ];
-    let mut objects = route_objects::listed(reader, plan).await;
+    let mut objects = route_objects::listed(reader, &plan.apex).await;
     objects.extend(services.map(|name| (Kind::SERVICE, name)));
     let mut writes = Vec::new();
     for (kind, name) in objects {

@@ -61,6 +61,7 @@ impl<'a> KubeShell<'a> {
                 Owner::of(plan, &self.worker.uid).with_target(plan, target)
             }
         };
+        self.worker.reader.sides_note = memory.sides_note().cloned();
         let subject = Subject {
             canary: self.canary,
             body: self.body,

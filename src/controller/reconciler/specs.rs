@@ -60,6 +60,8 @@ impl Specs {
         }
         if memory.routing().is_none() {
             admission::admit_target(reader, plan, &Owner::of(plan, uid)).await?;
+        } else {
+            admission::admit_volumes(reader, plan, &body.annotations).await?;
         }
         // A template is shared, and is no part of a running rollout's spec. Its query then fails
         // as in an outage, which holds the step.

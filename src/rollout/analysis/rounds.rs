@@ -106,6 +106,10 @@ impl Rounds {
         self.scope = cx.calls.fresh_scope();
     }
 
+    pub fn has_failed(&self) -> bool {
+        self.latest == Some(RoundResult::Failed)
+    }
+
     /// Whether the latest round has passed on something that a bad release could have failed.
     pub(super) fn has_judged(&self) -> bool {
         self.proof.is_some_and(Proof::is_judgement)

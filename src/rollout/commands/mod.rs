@@ -10,6 +10,7 @@ use self::requests::Answers;
 pub use self::requests::{answer, refuse};
 use super::context::Context;
 use crate::api::CanaryStatus;
+use crate::plan::Routing;
 use crate::time::Timestamp;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -18,6 +19,8 @@ pub struct Commands {
     suspended_since: Option<Timestamp>,
     /// A command has paused it, whatever `spec.suspend` says.
     paused: bool,
+    /// Set once Serin has had to act in this pause: the routing to keep while both sides can serve it.
+    held_routing: Option<Routing>,
     #[serde(skip)]
     answers: Answers,
 }
@@ -44,8 +47,18 @@ impl Commands {
         is_held
     }
 
+    pub fn held_routing(&self) -> Option<Routing> {
+        self.held_routing
+    }
+
+    /// From now on the pause no longer stops Serin's writes.
+    pub fn intervene(&mut self, held: Routing) {
+        self.held_routing = Some(held);
+    }
+
     /// Gives the start of the suspension that this ends, if there was one.
     pub fn end_suspension(&mut self) -> Option<Timestamp> {
+        self.held_routing = None;
         self.suspended_since.take()
     }
 }

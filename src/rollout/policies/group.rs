@@ -18,6 +18,12 @@ use crate::rollout::flow::{Cause, Flow, Halt};
 use crate::text::excerpt;
 use crate::time::Timestamp;
 
+/// A controller that comes later than this to the close of a gathering was not there to see who arrived.
+const LATEST_CLOSE: Duration = Duration::from_secs(3);
+/// A controller that is always late must still start the release.
+const MAX_POSTPONEMENTS: u32 = 3;
+const MAX_NAMED_MEMBERS: usize = 5;
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Membership {
@@ -28,6 +34,9 @@ pub struct Membership {
     /// Those that have been seen as members, so that one whose ticket vanishes is missed.
     #[serde(default)]
     peers: BTreeSet<String>,
+    /// How often its gathering has begun again.
+    #[serde(default)]
+    postponements: u32,
 }
 
 impl Policies {
@@ -54,12 +63,32 @@ impl Policies {
             return self.open_release(cx, only, Some(closes_at));
         }
         cx.wake_at(closes_at);
-        let Some(place) = self
-            .confirmed_place(cx)
-            .filter(|_| report.progress == Progress::Joining)
-        else {
+        let (progress, Some(place)) = (report.progress, self.confirmed_place(cx)) else {
             return;
         };
+        let has_started = place
+            .peers
+            .iter()
+            .any(|peer| peer.progress >= Some(Progress::Started));
+        let postponements = self.membership.as_ref().map_or(0, |it| it.postponements);
+        let is_late = progress == Progress::Joining
+            && closes_at + LATEST_CLOSE < cx.now
+            && postponements < MAX_POSTPONEMENTS;
+        if !has_started && (is_late || place.peers.iter().any(|peer| peer.has_postponed)) {
+            self.leave_group(None);
+            self.ticket
+                .ended
+                .iter_mut()
+                .for_each(|ended| ended.is_postponed = true);
+            self.open_release(cx, only, Some(closes_at));
+            self.membership
+                .iter_mut()
+                .for_each(|it| it.postponements = postponements + 1);
+            return;
+        }
+        if progress != Progress::Joining {
+            return;
+        }
         let arrived = self.membership.as_ref().map_or(closes_at, |it| it.arrived);
         let first = place
             .gathering
@@ -67,11 +96,7 @@ impl Policies {
             .next()
             .copied()
             .unwrap_or(closes_at);
-        if place
-            .peers
-            .iter()
-            .any(|peer| peer.progress >= Some(Progress::Started))
-        {
+        if has_started {
             self.open_release(cx, only, Some(closes_at));
         } else if first < closes_at {
             self.ticket
@@ -98,6 +123,7 @@ impl Policies {
             arrived,
             longest_wait: it.max_wait,
             peers: BTreeSet::new(),
+            postponements: 0,
         });
         self.ticket.group = group.map(|(policy, it)| {
             let closes_at = arrived.max(cx.now + it.gather_for);
@@ -108,6 +134,7 @@ impl Policies {
                     closes_at,
                 },
                 progress: Progress::Joining,
+                is_failing: false,
             }
         });
     }
@@ -119,10 +146,24 @@ impl Policies {
             .for_each(|report| report.progress = report.progress.max(progress));
     }
 
+    /// Tells the others how its checks stand. A pass lasts only as long as they go on passing.
+    pub fn report_checks(&mut self, is_failing: bool, has_lapsed: bool) {
+        if let Some(report) = &mut self.ticket.group {
+            report.is_failing = is_failing;
+            if (is_failing || has_lapsed) && report.progress == Progress::Passed {
+                report.progress = Progress::Started;
+            }
+        }
+    }
+
     pub(super) fn leave_group(&mut self, culprit: Option<Culprit>) {
         self.membership = None;
         if let Some(Report { release, .. }) = self.ticket.group.take() {
-            self.ticket.ended = Some(Ended { release, culprit });
+            self.ticket.ended = Some(Ended {
+                release,
+                culprit,
+                is_postponed: false,
+            });
         }
     }
 
@@ -130,11 +171,10 @@ impl Policies {
     pub fn end_attempt(&mut self, cx: &Context, outcome: Outcome, reason: Reason) {
         match outcome {
             Outcome::Succeeded => self.leave_group(None),
-            Outcome::Superseded => self
-                .ticket
-                .group
-                .iter_mut()
-                .for_each(|report| report.progress = report.progress.min(Progress::Gathered)),
+            Outcome::Superseded => self.ticket.group.iter_mut().for_each(|report| {
+                (report.progress, report.is_failing) =
+                    (report.progress.min(Progress::Gathered), false)
+            }),
             Outcome::Failed | Outcome::Reverted | Outcome::Other(_) => self.fail_group(cx, reason),
         }
     }
@@ -143,6 +183,7 @@ impl Policies {
         let own = Culprit {
             canary: own_name(cx),
             reason: reason.to_string(),
+            failing: self.failing_peers(cx),
         };
         self.leave_group(Some(self.culprit(cx).unwrap_or(own)));
     }
@@ -161,6 +202,7 @@ impl Policies {
         let vanished = vanished.map(|name| Culprit {
             canary: name.clone(),
             reason: "it or its Lease was deleted".into(),
+            failing: BTreeSet::new(),
         });
         place
             .peers
@@ -169,12 +211,55 @@ impl Policies {
             .or(vanished)
     }
 
+    fn failing_peers(&self, cx: &Context) -> BTreeSet<String> {
+        let peers = self
+            .place_in_group(cx)
+            .into_iter()
+            .flat_map(|(place, _)| place.peers.iter());
+        let failing = peers.filter(|peer| peer.is_failing && peer.canary != own_name(cx));
+        failing
+            .take(MAX_NAMED_MEMBERS)
+            .map(|peer| peer.canary.clone())
+            .collect()
+    }
+
+    /// The first member to fail may only be the first to notice that another is broken.
+    pub fn name_failing_peers(&self, cx: &Context, mut cause: Cause) -> Cause {
+        let failing = self.failing_peers(cx);
+        if cause.reason != Reason::GroupFailed && !failing.is_empty() {
+            cause.message = format!("{} {}", cause.message, also_failing(&failing));
+        }
+        cause
+    }
+
     /// Fails once another member has.
     pub fn follow_group(&mut self, cx: &Context) -> Flow {
-        if let Some(Culprit { canary, reason }) = self.culprit(cx) {
+        if let Some(Culprit {
+            canary,
+            reason,
+            mut failing,
+        }) = self.culprit(cx)
+        {
+            failing.extend(self.failing_peers(cx));
+            failing.extend(
+                self.ticket
+                    .group
+                    .iter()
+                    .filter(|it| it.is_failing)
+                    .map(|_| own_name(cx)),
+            );
+            failing.remove(&canary);
             let (canary, reason) = (excerpt(&canary, 320), excerpt(&reason, 60));
+            let remedy = if failing.is_empty() {
+                "Mend that one, and run `serin retry` here at the same time.".into()
+            } else {
+                format!(
+                    "{} Mend it, and push or `serin retry` all members at the same time.",
+                    also_failing(&failing)
+                )
+            };
             let message = format!(
-                "{canary} ships with this Canary, and was not promoted ({reason}). Mend that one, and run `serin retry` here at the same time."
+                "{canary} ships with this Canary, and was not promoted ({reason}). {remedy}"
             );
             return Err(Halt::Failed(Cause::new(Reason::GroupFailed, message)));
         }
@@ -283,6 +368,14 @@ impl Policies {
             pending => pending,
         }
     }
+}
+
+fn also_failing(members: &BTreeSet<String>) -> String {
+    let names = Vec::from_iter(members.iter().map(String::as_str)).join(", ");
+    format!(
+        "The checks of {} were failing too, so the fault may lie there.",
+        excerpt(&names, 320)
+    )
 }
 
 fn own_name(cx: &Context) -> String {

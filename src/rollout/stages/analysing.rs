@@ -37,9 +37,14 @@ pub fn run(cx: &mut Context, state: &mut State, current: &mut StepState) -> Flow
         .await_checks(cx, &step, &mut current.rounds, setup);
     let passed = checks.is_ok().then_some(&current.rounds);
     let guard = state.analysis.await_guard(cx, routing, passed, setup);
-    if checks.is_ok() && guard.is_ok() {
+    let is_passing = checks.is_ok() && guard.is_ok();
+    if is_passing {
         current.gate.get_or_insert(HookKind::ConfirmTrafficIncrease);
     }
+    let has_lapsed = current.gate.is_some() && (!is_passing || current.has_lost_pods);
+    state
+        .policies
+        .report_checks(current.rounds.has_failed(), has_lapsed);
     let gates = await_gates(cx, state, current, &step);
 
     await_group(cx, state, &step, all([gates, checks, guard, pods, route]))?;
@@ -55,6 +60,7 @@ pub fn skip(cx: &mut Context, state: &mut State, current: &mut StepState) -> Flo
     let pods = follow_pods(cx, state, current)?;
     let routing = send_traffic(cx, state, current, &step, &pods);
     current.gate = None;
+    state.policies.report_checks(false, current.has_lost_pods);
     // While the route is being written, the gateway's last word on it stands.
     let last_fault = cx.old_status.route.as_ref().and_then(RouteStatus::fault);
     if last_fault.or(cx.observed.route_fault()).is_some() {

@@ -49,9 +49,17 @@ pub fn run(cx: &mut Context, state: &mut State, stage: &Stage) {
         Stage::Initializing { .. } | Stage::Terminating(_) => {}
     }
     workloads.maintain_sizes(cx);
-    if let Some(PodAge { name, uid, .. }) = cx.observed.misplaced_pod.clone() {
+    if let Some(PodAge {
+        name, uid, ready, ..
+    }) = cx.observed.misplaced_pod.clone()
+    {
         cx.needs_fresh_read = true;
-        cx.act(Action::DeletePod { name, uid });
+        // A disruption budget may also protect a pod that is not ready, and that one must go.
+        cx.act(if ready {
+            Action::EvictPod { name, uid }
+        } else {
+            Action::DeletePod { name, uid }
+        });
     }
     // No write can be relied on once the Canary is gone.
     cx.effects

@@ -9,6 +9,7 @@
 mod analysing;
 mod initializing;
 pub mod maintaining;
+pub mod pausing;
 mod promoting;
 pub mod reconfiguring;
 mod resting;

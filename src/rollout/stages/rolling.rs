@@ -169,6 +169,7 @@ fn succeed(cx: &mut Context, state: &mut State, rollout: &Rollout) -> Stage {
 }
 
 pub fn fail(cx: &mut Context, state: &mut State, rollout: &Rollout, cause: Cause) -> Stage {
+    let cause = state.policies.name_failing_peers(cx, cause);
     state.announce_failure(cx, &cause);
     if matches!(rollout.substage, Substage::Finalising) {
         // The canary may be gone by now, and cannot cover for the restore.

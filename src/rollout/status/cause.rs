@@ -97,8 +97,7 @@ fn trouble_at_rest(cx: &Context, state: &State, seen: &RouteStatus) -> Option<St
     };
     let primary = cx.primary().and_then(|primary| {
         let name = cx.plan.primary_title();
-        primary
-            .is_serving()
+        (primary.is_serving() || primary.is_displaced)
             .then_some(())
             .ok_or(format!("{name} has no ready pod"))
     });

@@ -137,22 +137,41 @@ pub fn report(cx: &mut Context, state: &State, stage: &Stage) -> CanaryStatus {
 fn cause_with_notes(cx: &Context, state: &State, stage: &Stage) -> Cause {
     let cause = cause::of(cx, state, stage);
     let problems = problems::unquoted(cx, &state.workloads, &cause);
-    let notes = state
-        .workloads
-        .capacity
-        .note(cx)
-        .into_iter()
-        .chain(
-            state
-                .workloads
-                .capacity
-                .share_note(cx, state.traffic.in_effect().weight()),
-        )
-        .chain(problems)
-        .chain(state.workloads.ports.note(cx))
-        .chain(config_notes(cx, state).filter(|_| has_verdict(stage)));
+    let (capacity, weight) = (
+        &state.workloads.capacity,
+        state.traffic.in_effect().weight(),
+    );
+    // Once the primary is written, its pods are of both revisions.
+    let share = capacity
+        .share_note(cx, weight)
+        .filter(|_| !state.workloads.needs_restore());
+    let notes = [
+        displacement(cx),
+        share,
+        capacity.note(cx),
+        capacity.minimum_note(cx, weight),
+    ]
+    .into_iter()
+    .flatten()
+    .chain(problems)
+    .chain(state.workloads.ports.note(cx))
+    .chain(config_notes(cx, state).filter(|_| has_verdict(stage)));
     let message = notes.fold(cause.message, |message, note| format!("{message} {note}"));
     Cause::new(cause.reason, excerpt(&message, MAX_MESSAGE_BYTES))
+}
+
+fn displacement(cx: &Context) -> Option<String> {
+    let primary = cx
+        .observed
+        .primary
+        .found()
+        .filter(|side| side.is_displaced)?;
+    Some(format!(
+        "{} runs a revision unchecked: Kubernetes gave it every pod while none was held, as after a \
+         scale to zero. Put back the template with {}, or push a fix.",
+        cx.plan.target,
+        primary.images.join(", ")
+    ))
 }
 
 fn has_verdict(stage: &Stage) -> bool {

@@ -7,7 +7,6 @@ use crate::rollout::Action;
 use crate::rollout::context::Context;
 use crate::time::Timestamp;
 use crate::workload::Side;
-use crate::workload::sides::Share;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
@@ -30,6 +29,12 @@ pub struct CanarySize {
     /// Its one replica was set through `/scale`.
     #[serde(rename = "scaledToOne", skip_serializing_if = "std::ops::Not::not")]
     scaled_to_one: bool,
+    /// The load in percent that it was sized for, where its pods are its share of the work.
+    #[serde(rename = "shareOf", skip_serializing_if = "Option::is_none")]
+    load: Option<u8>,
+    /// Its replicas, while they are older than a size that a person has given the primary.
+    #[serde(rename = "outdatedReplicas", skip_serializing_if = "Option::is_none")]
+    outdated: Option<u32>,
 }
 
 /// A size that Serin chose in place of the user's, and that promotion must not hand on to the primary.
@@ -66,11 +71,17 @@ impl CanarySize {
     pub(super) fn requested(&self, cx: &Context, capacity: &Capacity) -> Option<u32> {
         let is_reset = self.was_reset(cx) && capacity.full() > 1;
         let replicas = cx.observed.target.replicas().filter(|_| !is_reset);
-        self.overridden.map(|size| size.from).or(replicas)
+        let requested = self.overridden.map(|size| size.from).or(replicas);
+        requested.filter(|_| self.outdated.is_none())
     }
 
     pub fn cancel_scaling(&mut self) {
-        (self.at_least, self.at_most) = (None, None);
+        (self.at_least, self.at_most, self.load) = (None, None, None);
+    }
+
+    /// At rest, the replicas that a target has are the size of its next release.
+    pub(super) fn come_to_rest(&mut self) {
+        self.outdated = None;
     }
 
     /// Leaves the target's size to its user again.
@@ -122,6 +133,12 @@ impl CanarySize {
         if cx.plan.sides().has_replicas() {
             self.observe_owner(target);
         }
+        if self.outdated.is_some_and(|size| size != target.desired) {
+            let is_unasked = target.desired == 0
+                || self.pending_replicas() == Some(target.desired)
+                || self.was_reset(cx);
+            self.outdated = is_unasked.then_some(target.desired);
+        }
         let is_in_step = cx
             .old_status
             .rollout
@@ -152,7 +169,7 @@ impl CanarySize {
 /// Why the canary can have no pod.
 pub(super) fn obstacle(cx: &Context, capacity: &Capacity) -> Option<&'static str> {
     let obstacle = cx.plan.sides().canary_obstacle(capacity.full());
-    obstacle.filter(|_| cx.observed.primary.is_serving())
+    obstacle.filter(|_| cx.observed.primary.is_serving() || cx.observed.target.replicas().is_none())
 }
 
 impl Workloads {
@@ -193,8 +210,42 @@ impl Workloads {
     pub fn size_canary(&mut self, cx: &Context, load: u8) {
         if cx.plan.trades_replicas() {
             self.size_to_share(cx, load, self.canary.requested(cx, &self.capacity));
-        } else if let Some(replicas) = self.replicas_for(cx, load) {
-            self.canary.scale_up(cx, &self.capacity, replicas);
+        } else {
+            let resized = self.canary.outdated.map(|_| self.capacity.baseline());
+            if let Some(replicas) = self.replicas_for(cx, load).or(resized) {
+                self.canary.scale_up(cx, &self.capacity, replicas);
+            }
+        }
+    }
+
+    /// A person has scaled the primary, which says more than the replicas that the target had by then.
+    pub(super) fn follow_primary_size(&mut self, cx: &Context) {
+        self.canary.outdated = Some(cx.observed.target.replicas().unwrap_or(0));
+        self.canary.overridden = None;
+        if let Some(load) = self
+            .canary
+            .load
+            .filter(|_| cx.observed.target.replicas().is_some())
+        {
+            self.size_to_share(cx, load, None);
+        }
+    }
+
+    /// Where pods need no route to take work, an apply of `replicas` must not change their share.
+    pub(super) fn restore_share(&mut self, cx: &Context) {
+        let (canary, target) = (&mut self.canary, cx.observed.target.found());
+        let is_free = cx.plan.autoscaler.is_some() || target.is_some_and(|side| side.is_autoscaled);
+        let (Some(_), Some(share), Some(replicas)) =
+            (canary.load, canary.pinned, cx.observed.target.replicas())
+        else {
+            return;
+        };
+        if replicas != share
+            && !is_free
+            && canary.pending_replicas().is_none()
+            && !canary.was_reset(cx)
+        {
+            canary.override_size(cx, &self.capacity, share);
         }
     }
 
@@ -218,7 +269,7 @@ impl Workloads {
             .unwrap_or(self.pods_for(cx, load))
             .max(1);
         self.canary.override_size(cx, &self.capacity, to);
-        self.canary.overridden = Some(Override { from, to });
+        (self.canary.overridden, self.canary.load) = (Some(Override { from, to }), Some(load));
     }
 
     /// The canary has all the load while the primary is out.
@@ -230,13 +281,17 @@ impl Workloads {
     /// `None` for a canary that has its full size from the start.
     fn replicas_for(&mut self, cx: &Context, load: u8) -> Option<u32> {
         let baseline = self.capacity.baseline();
-        let share = if self.primary_is_out(cx) && !self.ports.is_moving() {
-            Share::All
+        let share = if self.ports.is_moving() {
+            self.capacity.share(load)
         } else {
-            Share::Pods(self.capacity.share(load))
+            self.pods_for(cx, load)
         };
         let scaled = || Some(cx.observed.scaler.found()?.fit(self.pods_for(cx, load)));
-        let replicas = cx.plan.sides().canary_part(baseline, share).or_else(scaled);
+        let replicas = cx
+            .plan
+            .sides()
+            .canary_part(self.capacity.full(), share)
+            .or_else(scaled);
         self.canary.is_share |= replicas.is_some();
         let has_lost_scaler = self.canary.is_share && cx.plan.autoscaler.is_none();
         replicas.or(has_lost_scaler.then_some(baseline))

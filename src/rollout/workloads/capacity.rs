@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Primary;
 use crate::api::Reason;
-use crate::plan::Plan;
+use crate::plan::{Plan, Provider};
 use crate::rollout::context::Context;
 use crate::rollout::deadlines::Wait;
 use crate::rollout::flow::Flow;
@@ -35,6 +35,12 @@ pub struct Capacity {
     /// It was reduced for the canary's share.
     #[serde(rename = "gaveWay", skip_serializing_if = "std::ops::Not::not")]
     is_sharing: bool,
+    /// Its autoscaler has taken some of that back, so it gives up no more.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    has_grown: bool,
+    /// Its replicas at the last decision, unless that was at rest or could not read them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    primary_seen_at: Option<u32>,
     /// It has been short of pods, so its traffic returns only once they are ready.
     #[serde(rename = "regrowing")]
     awaits_pods: bool,
@@ -49,6 +55,9 @@ struct Present {
     size: Size,
     /// The primary's last pod was stopped, so it may cost downtime to bring it back.
     emptied: bool,
+    /// Some of what it lacks is room that others need.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    lends: bool,
     /// The canary stops before the promoted primary is ready, to make room for it.
     #[serde(rename = "canaryYields")]
     stops_canary_first: bool,
@@ -125,12 +134,17 @@ impl Capacity {
     /// The bounds within which its autoscaler must keep the primary, beside its own.
     pub fn autoscaler_hold(&self, plan: &Plan, is_split: bool, is_resting: bool) -> Option<Hold> {
         match self.reduced_to() {
+            Some(replicas) if self.may_grow() => Some(Hold::From(replicas)),
             Some(replicas) => Some(Hold::Exactly(replicas)),
             None if is_split => Some(Hold::AtLeast(self.baseline)),
             // KEDA may scale an idle primary to zero, which would never be ready.
             None if plan.has_keda() && !is_resting => Some(Hold::AtLeast(1)),
             None => None,
         }
+    }
+
+    fn may_grow(&self) -> bool {
+        self.is_sharing && !self.present.lends
     }
 
     pub(super) fn start_at(&mut self, replicas: u32) {
@@ -167,7 +181,7 @@ impl Capacity {
     /// Takes as many replicas from the primary as the canary's share has, but leaves one to roll back to.
     pub(super) fn reduce_for_share(&mut self, weight: u8) {
         let kept = self.baseline.saturating_sub(self.share(weight)).max(1);
-        if kept < self.reduced_to().unwrap_or(self.baseline) {
+        if kept < self.reduced_to().unwrap_or(self.baseline) && !self.has_grown {
             (self.present.size, self.is_sharing) = (Size::Reduced(kept), true);
         }
     }
@@ -181,7 +195,7 @@ impl Capacity {
     }
 
     pub(super) fn reduce_for_room(&mut self, cx: &mut Context, kept: u32) {
-        self.present.size = Size::Reduced(kept);
+        (self.present.size, self.present.lends) = (Size::Reduced(kept), true);
         self.present.emptied |= kept == 0;
         let (primary, full) = (cx.plan.primary_title(), self.full);
         let message = match kept {
@@ -209,7 +223,11 @@ impl Capacity {
         if !self.present.size.is_full() {
             self.present.size = Size::ScalingBack;
         }
-        self.present.stops_canary_first = false;
+        (
+            self.present.stops_canary_first,
+            self.present.lends,
+            self.has_grown,
+        ) = Default::default();
     }
 
     pub fn await_full_size(&mut self, cx: &mut Context) -> Flow {
@@ -236,6 +254,48 @@ impl Capacity {
     pub(super) fn begin_attempt(&mut self, revision: &RevisionId) {
         self.present.stops_canary_first = false;
         self.forced.take_if(|forced| forced != revision);
+    }
+
+    /// Call this last in a decision, so that the next can tell what others have changed.
+    pub(super) fn note_replicas(&mut self, cx: &Context, is_idle: bool) {
+        let primary = cx
+            .observed
+            .primary
+            .found()
+            .filter(|_| !is_idle && cx.plan.sides().has_replicas());
+        self.primary_seen_at = primary.map(|primary| primary.desired);
+    }
+
+    /// Takes over a size that someone else has given the primary. Returns whether that was a person.
+    pub(super) fn follow_others(&mut self, cx: &Context) -> bool {
+        let (Some(before), Some(primary)) = (self.primary_seen_at, cx.observed.primary.found())
+        else {
+            return false;
+        };
+        let (replicas, own) = (
+            primary.desired,
+            self.reduced_to().unwrap_or(self.full.max(1)),
+        );
+        if [0, before, own].contains(&replicas) {
+            return false;
+        }
+        if cx.plan.autoscaler.is_some() || primary.is_autoscaled {
+            if self.may_grow() && self.reduced_to().is_some_and(|kept| kept < replicas) {
+                (self.present.size, self.has_grown) = (Size::Reduced(replicas), true);
+                (self.full, self.baseline) = (self.full.max(replicas), self.baseline.max(replicas));
+            }
+            return false;
+        }
+        self.start_at(replicas);
+        if let Size::Reduced(kept) = self.present.size {
+            // The canary's share is taken again from the new size.
+            self.present.size = Size::Reduced(if self.may_grow() {
+                replicas
+            } else {
+                kept.min(replicas)
+            });
+        }
+        true
     }
 
     pub(super) fn observe(
@@ -319,8 +379,23 @@ impl Capacity {
         ))
     }
 
-    /// What status says while the canary has more pods than its weight asks for.
+    /// What status says while the ready pods do not give the canary its weight.
     pub fn share_note(&self, cx: &Context, weight: u8) -> Option<String> {
+        let sides = cx.observed.target.found().zip(cx.observed.primary.found());
+        let (canary, primary) = sides.filter(|(canary, _)| weight > 0 && canary.ready > 0)?;
+        let (target, pods, all) = (
+            &cx.plan.target,
+            canary.ready,
+            canary.ready.saturating_add(primary.ready),
+        );
+        let share = 100 * u64::from(pods) / u64::from(all);
+        (cx.plan.provider == Provider::Replicas && share != u64::from(weight)).then(|| {
+            format!("{target} has {pods} of {all} ready pods, and so {share}% of the work.")
+        })
+    }
+
+    /// What status says while the canary's autoscaler forbids its share.
+    pub fn minimum_note(&self, cx: &Context, weight: u8) -> Option<String> {
         let pods = cx.observed.target.replicas()?;
         let least = cx.observed.scaler.found()?.min;
         let (share, target) = (self.share(weight), &cx.plan.target);

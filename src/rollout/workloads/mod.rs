@@ -6,6 +6,8 @@ mod canary_size;
 mod capacity;
 pub mod config_restart;
 pub mod crashes;
+mod hold;
+mod last_pod;
 mod old_pods;
 mod ports;
 pub mod preemption;
@@ -24,6 +26,7 @@ use self::canary_size::CanarySize;
 use self::capacity::Capacity;
 use self::config_restart::ConfigRestart;
 use self::crashes::Crashes;
+use self::hold::Hold;
 use self::old_pods::OldPods;
 use self::ports::TargetPorts;
 use self::primary::Primary;
@@ -64,6 +67,8 @@ pub struct Workloads {
     #[serde(flatten)]
     crashes: Crashes,
     restoration: Option<Restoration>,
+    #[serde(flatten)]
+    pub hold: Hold,
 }
 
 impl Workloads {
@@ -83,7 +88,19 @@ impl Workloads {
     pub fn observe(&mut self, cx: &mut Context, canary_has_traffic: bool) {
         self.ports.observe(cx.plan, &self.revisions);
         self.canary.observe(cx);
+        if self.capacity.follow_others(cx) {
+            self.follow_primary_size(cx);
+        }
         self.capacity.observe(cx, &self.primary, canary_has_traffic);
+        self.hold.observe(cx);
+    }
+
+    /// Call this last in a decision.
+    pub fn note_sizes(&mut self, cx: &Context, is_idle: bool) {
+        self.capacity.note_replicas(cx, is_idle);
+        if is_idle {
+            self.canary.come_to_rest();
+        }
     }
 
     /// Acts on this revision from now on. The target may still have pods of the one before.

@@ -1,9 +1,11 @@
 //! `onUnschedulable`: which pods are stopped to make room on a full cluster, and when.
 
+use std::time::Duration;
+
 use super::{Workloads, problems};
 use crate::api::{OnUnschedulable, ProblemReason, Reason};
 use crate::rollout::context::Context;
-use crate::rollout::deadlines::Pause;
+use crate::rollout::deadlines::{Pause, Wait};
 use crate::workload::diagnosis::Shortage;
 use crate::workload::{Role, Side};
 
@@ -146,7 +148,21 @@ fn overdue_pods(cx: &mut Context, workloads: &Workloads, role: Role) -> Option<u
         give_scheduler_time(cx);
         return None;
     }
-    cx.pause(Pause::Scheduler).ok().and(unscheduled)
+    let length = Pause::Scheduler.length(cx.plan) + longest_back_off(cx, workloads, role);
+    unscheduled.filter(|_| cx.clocks.run_pause(Pause::Scheduler, length, cx.now))
+}
+
+/// Freed quota wakes nobody. A ReplicaSet doubles its pause after each refusal, so it tries again
+/// within as long as it has been refused.
+fn longest_back_off(cx: &Context, workloads: &Workloads, role: Role) -> Duration {
+    let is_refused =
+        problems::troubles(cx, workloads, role).any(|it| it.reason == ProblemReason::QuotaExceeded);
+    let wait = match role {
+        Role::Canary => Wait::CanaryPods,
+        Role::Primary => Wait::PrimaryPods,
+    };
+    let budget = cx.clocks.budget(&wait).filter(|_| is_refused);
+    budget.map_or(Duration::ZERO, |budget| cx.now.since(budget.since))
 }
 
 fn has_settled(cx: &mut Context, workloads: &Workloads) -> bool {

@@ -1,6 +1,6 @@
 //! Waiting for the pods of either side to be ready.
 
-use super::{Workloads, canary_size, preemption, problems};
+use super::{Workloads, canary_size, last_pod, preemption, problems};
 use crate::rollout::context::Context;
 use crate::rollout::deadlines::Wait;
 use crate::rollout::flow::{Flow, Halt, ignore_expiry};
@@ -18,7 +18,12 @@ fn at_size(pending_replicas: Option<u32>) -> Readiness {
 impl Workloads {
     /// Waits until the canary runs the candidate at the size asked for, and that can be promoted.
     pub fn await_canary(&mut self, cx: &mut Context) -> Flow {
-        self.await_candidate(cx, Role::Canary, self.canary_readiness(cx))
+        self.restore_share(cx);
+        let readiness = self.canary_readiness(cx);
+        if readiness.is_err() {
+            last_pod::take_if_broken(cx, self);
+        }
+        self.await_candidate(cx, Role::Canary, readiness)
     }
 
     /// Waits for a primary that a promotion has written.

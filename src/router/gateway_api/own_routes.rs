@@ -17,6 +17,7 @@ use crate::router::{
 
 /// They are listed in one annotation.
 pub const MAX_ROUTES: usize = 200;
+const MARK_PREFIX: &str = "split.serin.flagger.app/";
 
 pub(in crate::router) const OWN_ROUTES: Driver = Driver {
     check: |_| {
@@ -51,7 +52,20 @@ impl From<RouteKind> for Kind {
 
 /// On a route while it is split. Several Canaries can share a route, so each has a key of its own.
 fn mark(plan: &Plan) -> String {
-    format!("split.serin.flagger.app/{}", plan.apex)
+    format!("{MARK_PREFIX}{}", plan.apex)
+}
+
+/// `route` must not have this Canary's own mark.
+fn splitter<'a>(plan: &'a Plan, route: &Object) -> Splitter<'a> {
+    let others = route
+        .annotations
+        .keys()
+        .filter_map(|key| key.strip_prefix(MARK_PREFIX));
+    Splitter::new(
+        plan,
+        route.kind,
+        others.map(|apex| format!("{apex}-canary")).collect(),
+    )
 }
 
 pub fn is_split(plan: &Plan, live: &Object) -> bool {
@@ -61,7 +75,7 @@ pub fn is_split(plan: &Plan, live: &Object) -> bool {
 /// The route as its user has it, with any edit that was made while it was split.
 pub fn whole(plan: &Plan, mut live: Object) -> Object {
     if live.annotations.remove(&mark(plan)).is_some() {
-        Splitter::new(plan, live.kind).join(&mut live.spec);
+        splitter(plan, &live).join(&mut live.spec);
     }
     live
 }
@@ -84,7 +98,7 @@ pub fn render(
         surroundings: &surroundings,
     };
     if routing != Routing::Released && desired.weight() > 0 {
-        let split = Splitter::new(plan, route.kind).split(&mut route.spec, &desired.rules());
+        let split = splitter(plan, &route).split(&mut route.spec, &desired.rules());
         split.map_err(|problem| format!("{} {} {problem}", route.kind.kind, route.name))?;
         route.annotations.insert(mark(plan), "true".into());
     }

@@ -3,7 +3,8 @@
 //! Joining reads only the split route, so it needs no record, and keeps what the user has edited:
 //!
 //! - A reference becomes two, the primary's and then the canary's. All weights of its rule are
-//!   multiplied by 100, so the other backends keep their shares exactly.
+//!   multiplied by 100, so the other backends keep their shares exactly. Of several Canaries that
+//!   share a rule, the first multiplies and the last divides.
 //! - A match or a cookie needs a narrower copy of the rule. Such a copy lists the canary first.
 
 use serde_json::{Value, json};
@@ -28,6 +29,8 @@ const CONDITIONS: [&str; 2] = ["headers", "queryParams"];
 pub struct Splitter<'a> {
     plan: &'a Plan,
     kind: Kind,
+    /// The canary Services of the other Canaries that have split the route.
+    others: Vec<String>,
 }
 
 fn weight(backend: &Value) -> u64 {
@@ -65,8 +68,13 @@ fn matches_of(rule: &Value) -> Vec<Value> {
 }
 
 impl<'a> Splitter<'a> {
-    pub fn new(plan: &'a Plan, kind: Kind) -> Self {
-        Self { plan, kind }
+    pub fn new(plan: &'a Plan, kind: Kind, others: Vec<String>) -> Self {
+        Self { plan, kind, others }
+    }
+
+    fn is_split_by_others(&self, backends: &[Value]) -> bool {
+        let mut others = self.others.iter();
+        others.any(|canary| backends.iter().any(|to| self.leads_to(to, canary)))
     }
 
     fn leads_to(&self, backend: &Value, service: &str) -> bool {
@@ -136,9 +144,14 @@ impl<'a> Splitter<'a> {
         let ([primary, canary], mut rule) = (sides, rule.clone()) else {
             return Ok(rule.clone());
         };
+        let own = items(&rule["backendRefs"]);
+        let mut to_apex = own.iter().filter(|to| self.leads_to(to, &self.plan.apex));
+        let is_scaled =
+            self.is_split_by_others(own) && to_apex.all(|to| weight(to).is_multiple_of(SCALE));
+        let scale = if is_scaled { 1 } else { SCALE };
         let mut backends = Vec::new();
-        for backend in items(&rule["backendRefs"]) {
-            if weight(backend) > MOST_WEIGHT / SCALE {
+        for backend in own {
+            if weight(backend) > MOST_WEIGHT / scale {
                 return Err(format!(
                     "has a weight over {}, which leaves no room to divide it; use smaller weights",
                     MOST_WEIGHT / SCALE
@@ -146,7 +159,11 @@ impl<'a> Splitter<'a> {
             }
             let share = |percent: u64| {
                 let mut part = backend.clone();
-                json::set(&mut part, "weight", (weight(backend) * percent).into());
+                json::set(
+                    &mut part,
+                    "weight",
+                    (weight(backend) * scale * percent / SCALE).into(),
+                );
                 part
             };
             if !self.leads_to(backend, &self.plan.apex) {
@@ -255,8 +272,9 @@ impl<'a> Splitter<'a> {
             }
             is_pair
         });
+        let is_last = backends.len() < before && !self.is_split_by_others(backends);
         // Otherwise the user has set weights of their own, which stay.
-        if backends.len() < before && backends.iter().all(|to| weight(to).is_multiple_of(SCALE)) {
+        if is_last && backends.iter().all(|to| weight(to).is_multiple_of(SCALE)) {
             backends
                 .iter_mut()
                 .for_each(|to| json::set(to, "weight", (weight(to) / SCALE).into()));

@@ -146,6 +146,26 @@ fn a_route_that_a_rollout_would_harm_or_overfill_is_refused_beforehand() {
     }
 }
 
+#[test]
+fn any_number_of_canaries_share_a_rule_without_compounding_its_weights() {
+    let names = ["shop", "cart", "till", "desk"];
+    let plans = names.map(|name| plan(name, json!({})));
+    let own = route(json!([{ "backendRefs": names.map(|name| to(name, 7)) }]));
+    let split = plans
+        .iter()
+        .fold(own.clone(), |live, plan| steer(plan, 10, &live).unwrap());
+    let weights = items(&split.spec["rules"][0]["backendRefs"])
+        .iter()
+        .map(|to| to["weight"].clone());
+    assert_eq!(Value::from_iter(weights), json!([630, 70].repeat(4)));
+    assert_eq!(
+        plans
+            .iter()
+            .fold(split, |live, plan| steer(plan, 0, &live).unwrap()),
+        own
+    );
+}
+
 fn any_rules() -> impl Strategy<Value = Value> {
     let edits = json!([{ "type": "ResponseHeaderModifier", "responseHeaderModifier": { "set": [{ "name": "a", "value": "b" }] } }]);
     let backend = (

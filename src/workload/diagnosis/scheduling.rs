@@ -1,4 +1,4 @@
-//! Reading the scheduler's verdict on a pod.
+//! Reading the scheduler's verdict on a pod, and a quota's.
 
 use std::collections::BTreeSet;
 
@@ -9,11 +9,11 @@ use crate::text::excerpt;
 const MAX_REQUESTS_BYTES: usize = 120;
 const MAX_RESOURCES: usize = 10;
 
-/// What some node lacks for a pod.
+/// What some node or a quota lacks for a pod.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Shortage {
     Resources(BTreeSet<String>),
-    /// A place under the node's limit of pods, or a host port.
+    /// A place under a limit of pods, or a host port.
     Place,
 }
 
@@ -27,6 +27,25 @@ impl Shortage {
                 .any(|name| held.contains(name) || !asked.contains(name)),
             Self::Place => true,
         }
+    }
+
+    /// From words such as `exceeded quota: q, requested: limits.cpu=1,pods=1, used: ...`.
+    pub(super) fn of_quota(refusal: &str) -> Option<Self> {
+        let (_, requested) = refusal.split_once(", requested: ")?;
+        let amounts = requested.split(", ").next()?.split(',').take(MAX_RESOURCES);
+        let names = amounts.filter_map(|amount| amount.split('=').next());
+        let short = BTreeSet::from_iter(names.map(|name| {
+            let resource = name
+                .strip_prefix("requests.")
+                .or(name.strip_prefix("limits."));
+            resource.unwrap_or(name).to_owned()
+        }));
+        let counts_pods = short.contains("pods") || short.contains("count/pods");
+        Some(if counts_pods {
+            Self::Place
+        } else {
+            Self::Resources(short)
+        })
     }
 
     fn of(verdict: &str, preemption: &str) -> Option<Self> {

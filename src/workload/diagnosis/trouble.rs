@@ -162,7 +162,10 @@ impl Trouble {
             .split_once("is forbidden: ")
             .map_or(said, |(_, why)| why);
         if said.contains("exceeded quota") || said.contains("failed quota") {
-            Self::of_pod(Reason::QuotaExceeded, "A quota refuses the pods", said)
+            Self {
+                shortage: Shortage::of_quota(said),
+                ..Self::of_pod(Reason::QuotaExceeded, "A quota refuses the pods", said)
+            }
         } else {
             Self::of_pod(
                 Reason::AdmissionDenied,
@@ -191,7 +194,8 @@ impl Trouble {
                 "Read `kubectl logs --previous` of that container, and push a fix."
             }
             Reason::QuotaExceeded => {
-                "Raise the ResourceQuota, which must hold both sides, or change the pods' resources."
+                "Raise the ResourceQuota, which must hold both sides and the pods that the primary adds \
+                 while it is updated (maxSurge), or change the pods' resources."
             }
             Reason::AdmissionDenied => "Change the pod template, or the policy that refuses it.",
             Reason::VolumeUnbound => "Check the PersistentVolumeClaim and its StorageClass.",

@@ -1,6 +1,6 @@
 //! Kinds that run two revisions by themselves. Serin makes no copy, and never edits the template. It
 //! notes in one annotation which of the kind's own revisions is the primary, and the rest of what it
-//! writes follows from that. The state machine sees two sides, as with any other kind.
+//! writes follows from that. Status keeps a copy of the annotation. The state machine sees two sides, as with any other kind.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -15,7 +15,7 @@ use crate::plan::{Conventions, Routing};
 use crate::workload::diagnosis::PodAge;
 use crate::workload::{LEFT_ANNOTATION, PodTemplate, Ports, Revision, RevisionId, Workload};
 
-const SIDES_ANNOTATION: &str = "serin.flagger.app/sides";
+pub const SIDES_ANNOTATION: &str = "serin.flagger.app/sides";
 /// More than the promotions that can be undone, and the candidate.
 const KEPT_REVISIONS: usize = 6;
 
@@ -82,6 +82,10 @@ pub struct Known {
 }
 
 impl Notes {
+    pub fn read(text: &str) -> Self {
+        serde_json::from_str(text).unwrap_or_default()
+    }
+
     pub fn known(&self, id: Option<&RevisionId>) -> Option<&Known> {
         self.revisions.iter().find(|known| Some(&known.id) == id)
     }
@@ -115,9 +119,7 @@ impl Target {
     pub fn new(object: Object, generation: i64, status: Value) -> Self {
         let notes = object.annotations.get(SIDES_ANNOTATION);
         Self {
-            notes: notes
-                .and_then(|text| serde_json::from_str(text).ok())
-                .unwrap_or_default(),
+            notes: notes.map(|text| Notes::read(text)).unwrap_or_default(),
             object,
             generation,
             status,

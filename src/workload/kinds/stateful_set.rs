@@ -194,8 +194,13 @@ impl<'a> Set<'a> {
     fn canary_size(&self) -> u32 {
         let is_kept = self.primary() == self.target.notes.of_primary()
             && (self.is_promoting() || !self.holds_primarys_template());
+        // A set that is scaled down in mid-rollout still leaves the primary a pod.
+        let spared = u32::from(!self.is_promoting() && self.primary_serves());
         if is_kept {
-            self.target.notes.canary.min(self.replicas)
+            self.target
+                .notes
+                .canary
+                .min(self.replicas.saturating_sub(spared))
         } else {
             0
         }
@@ -214,7 +219,7 @@ impl<'a> Set<'a> {
         match self.canary_size() {
             _ if self.is_promoting() && !self.is_served_by_revision() => 0,
             0 => CLOSED,
-            size if self.is_promoting() || self.primary_serves() => (self.replicas - size).max(1),
+            size if self.is_promoting() => (self.replicas - size).max(1),
             size => self.replicas - size,
         }
     }
@@ -232,7 +237,7 @@ impl<'a> Set<'a> {
         match (&self.target.pods, self.primary()) {
             (Some(pods), Some(primary)) => pods
                 .iter()
-                .any(|pod| pod.is_ready && revision(pod) == primary.name),
+                .any(|pod| serves(pod) && revision(pod) == primary.name),
             _ => true,
         }
     }
@@ -249,7 +254,7 @@ impl<'a> Set<'a> {
     }
 
     /// Kubernetes brings no pod back to the current revision, and under `OrderedReady` it replaces
-    /// no pod that is not ready. Those that serve are deleted one at a time, from the top.
+    /// no pod that is not ready. Those that serve are evicted one at a time, from the top.
     fn misplaced(&self) -> Option<&'a Member> {
         let (pods, partition) = (self.target.pods.as_ref()?, self.partition());
         if !self.target.is_observed() || self::partition(&self.target.object.spec) != partition {
@@ -269,14 +274,22 @@ impl<'a> Set<'a> {
         let next = wrong.max_by_key(|pod| (!pod.is_ready, self.ordinal(pod)))?;
         let serving = || {
             pods.iter()
-                .filter(|pod| pod.is_ready && !pod.is_terminating)
+                .filter(|pod| serves(pod))
                 .map(|pod| self.ordinal(pod))
         };
         let ordinal = self.ordinal(next);
         let above_serve =
             (ordinal.saturating_add(1)..self.replicas).all(|above| serving().any(|it| it == above));
-        (!next.is_ready || above_serve && serving().count() > 1).then_some(next)
+        // Those that are ready have been so for `minReadySeconds`.
+        let are_available = count(&self.target.status["availableReplicas"])
+            >= count(&self.target.status["readyReplicas"]);
+        let others_serve = self.primary_serves() && serving().count() > 1;
+        (!next.is_ready || above_serve && are_available && others_serve).then_some(next)
     }
+}
+
+fn serves(pod: &Member) -> bool {
+    pod.is_ready && !pod.is_terminating
 }
 
 fn revision(pod: &Member) -> &str {
@@ -295,7 +308,7 @@ fn side(whole: &Workload, desired: u32, pods: &[&Member], revision: &str) -> Wor
         desired,
         total: number(&|_| true),
         updated: number(&is_updated),
-        ready: number(&|pod| pod.is_ready && !pod.is_terminating),
+        ready: number(&serves),
         available: number(&|pod| pod.is_ready && is_updated(pod)),
         ..workload.side
     };
@@ -335,8 +348,13 @@ fn sides(target: &Target, conventions: &Conventions) -> Result<Pair, String> {
     }
     // Otherwise Kubernetes is leaving that revision or has left it, and its Service takes every pod.
     if primarys_name == set.current {
-        select_revision(&mut primary, primarys_name);
+        // Any pod that is ready is better than none.
+        if set.primary_serves() || !pods.iter().any(|pod| serves(pod)) {
+            select_revision(&mut primary, primarys_name);
+        }
         primary.side.has_no_way_back = true;
+    } else {
+        primary.side.is_displaced = target.is_observed() && !set.is_promoting();
     }
     let mut canary = side(&whole, size, &others, set.update);
     select_revision(&mut canary, set.update);
@@ -372,10 +390,8 @@ fn follow(target: &mut Target, _: Option<Split>, object: &mut Object) {
     if target.is_observed() && primary.is_some() && primary != target.notes.primary {
         (target.notes.primary, target.notes.former) = (primary, None);
     }
-    if size == 0 {
-        // Or the next template would reach those ordinals before its rollout begins.
-        target.notes.canary = 0;
-    }
+    // Or it would get more ordinals unasked, with the next template or once the primary's pod is evicted.
+    target.notes.canary = size;
 }
 
 fn objection(target: &Target) -> Option<Loss> {

@@ -36,12 +36,12 @@ pub trait Sides: Sync {
         1
     }
 
-    /// How many of `all` pods the canary gets for `share` of them, if the sides divide one set of pods.
-    fn canary_part(&self, _all: u32, _share: Share) -> Option<u32> {
+    /// How many of `all` pods the canary gets if it wants `share` of them, and the sides divide one set of pods.
+    fn canary_part(&self, _all: u32, _share: u32) -> Option<u32> {
         None
     }
 
-    /// Why no canary can start beside a serving primary of this size.
+    /// Why no canary can start beside a primary of this size.
     fn canary_obstacle(&self, _replicas: u32) -> Option<&'static str> {
         None
     }
@@ -73,14 +73,6 @@ pub enum Scaling {
     Ordinals,
     /// Not at all.
     Fixed,
-}
-
-/// How much of the app's work the canary needs pods for.
-#[derive(Clone, Copy)]
-pub enum Share {
-    Pods(u32),
-    /// It serves in place of a primary that cannot.
-    All,
 }
 
 /// How the target gets its app back when the Canary is deleted.

@@ -1,6 +1,6 @@
 //! The sides divide one set of numbered pods. The canary has the highest, which run the target's template.
 
-use super::{InPlace, Scaling, Share, Sides};
+use super::{InPlace, Scaling, Sides};
 
 pub struct Ordinals(pub &'static InPlace);
 
@@ -18,11 +18,8 @@ impl Sides for Ordinals {
     }
 
     /// Kubernetes promotes a revision by itself once it has every pod.
-    fn canary_part(&self, all: u32, share: Share) -> Option<u32> {
-        Some(match share {
-            Share::Pods(pods) => pods.min(all.saturating_sub(1)),
-            Share::All => all,
-        })
+    fn canary_part(&self, all: u32, share: u32) -> Option<u32> {
+        Some(share.min(all.saturating_sub(1)))
     }
 
     fn canary_obstacle(&self, replicas: u32) -> Option<&'static str> {

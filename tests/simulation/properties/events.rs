@@ -223,7 +223,7 @@ fn autoscale(story: &mut Story, wanted: u32) {
             assert!(has_borrowed, "promise 10: the app cannot grow");
             replicas.max(1)
         }
-        Some(Hold::AtLeast(replicas)) => wanted.max(replicas),
+        Some(Hold::AtLeast(replicas) | Hold::From(replicas)) => wanted.max(replicas),
         None => wanted,
     };
     story.scale(Role::Primary, allowed);

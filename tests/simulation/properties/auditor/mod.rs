@@ -47,6 +47,8 @@ pub struct Auditor {
     /// These are called at rest, a bounded number of times.
     has_post_rollout_hooks: bool,
     sizes: sizes::Sizes,
+    /// In the present pause, a side has been down or the target has had another revision.
+    has_had_to_act: bool,
 }
 
 /// What has happened since the running rollout began.

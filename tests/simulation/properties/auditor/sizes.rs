@@ -2,7 +2,7 @@
 
 use serin::api::{Phase, TargetKind};
 use serin::rollout::Action;
-use serin::sim::{Cluster, Deployment, Role, Turn};
+use serin::sim::{Cluster, Deployment, Role, Turn, Write};
 
 use super::Auditor;
 
@@ -73,14 +73,21 @@ pub fn status_shows_the_share_of_pods(turn: &Turn, cluster: &Cluster) {
         .spec
         .iter()
         .any(|plan| plan.provider.to_string() == "replicas");
+    let ready = |side: &Option<Deployment>| side.iter().flat_map(Deployment::ready_pods).count();
+    // A change of counts alone is stored a moment later.
+    let counts = [
+        (&status.canary, &cluster.target),
+        (&status.primary, &cluster.primary),
+    ];
     let is_settled = !turn.is_stale
-        && turn.writes.is_empty()
-        && turn.decision.wake_at > Some(turn.at + crate::story::secs(1));
+        && turn.writes == [Write::Status]
+        && counts
+            .iter()
+            .all(|(shown, side)| shown.as_ref().map(|it| it.ready as usize) == Some(ready(side)));
     let is_in_step = matches!(
         status.phase,
         Some(Phase::Progressing | Phase::WaitingPromotion)
     ) && status.canary_weight > 0;
-    let ready = |side: &Option<Deployment>| side.iter().flat_map(Deployment::ready_pods).count();
     let (canary, all) = (
         ready(&cluster.target),
         ready(&cluster.target) + ready(&cluster.primary),

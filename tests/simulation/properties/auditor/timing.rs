@@ -10,17 +10,32 @@ impl Auditor {
     pub(super) fn every_wait_has_a_deadline(&mut self, turn: &Turn) {
         let (status, wake_at) = (&turn.decision.status, turn.decision.wake_at);
         if matches!(status.reason, Some(Reason::Suspended | Reason::Paused)) {
-            let mut calls = turn.decision.calls.iter();
+            let (seen, mut calls) = (&turn.observed, turn.decision.calls.iter());
+            let is_newer = seen
+                .live
+                .as_ref()
+                .ok()
+                .map(|live| live.revision.id.to_string())
+                != status.last_applied_spec;
+            let is_rewritten = seen
+                .primary
+                .found()
+                .is_some_and(|side| side.readiness(0).is_err());
+
+            let is_calm =
+                seen.target.is_serving() && seen.primary.is_serving() && !is_newer && !is_rewritten;
+            self.has_had_to_act |= !is_calm;
             let is_frozen = (wake_at.is_none() || owes_alerts(status))
                 && calls.all(|call| matches!(call.request, Request::Alert(..)))
                 // It leaves the line for a cap, so as not to hold up others.
-                && turn.writes.iter().all(|write| {
+                && (self.has_had_to_act || turn.writes.iter().all(|write| {
                     use Action::{AddFinalizer, PostTicket};
                     matches!(write, Write::Status | Write::Action(PostTicket(_) | AddFinalizer))
-                });
+                }));
             promise!(1, is_frozen, turn, "a suspended Canary moves");
             return;
         }
+        self.has_had_to_act = false;
         let is_releasing = (turn.decision.actions.iter())
             .any(|action| matches!(action, Action::RemoveFinalizer | Action::Leave(_)));
         promise!(

@@ -48,7 +48,7 @@ impl Auditor {
                 && Some(turn.at.since(gateway.effective_since)) >= self.shortest_drain;
             promise!(
                 2,
-                drained || self.route_was_reset,
+                drained || self.route_was_reset || self.has_had_to_act,
                 turn,
                 "scaled down before it was drained"
             );
