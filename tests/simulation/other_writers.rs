@@ -68,6 +68,21 @@ fn a_pause_keeps_requests_from_a_side_that_is_down_and_from_a_newer_revision() {
 }
 
 #[test]
+fn a_pause_does_not_stop_a_withdrawal_that_is_not_written_yet() {
+    let mut story = at_gate();
+    story.sim.change().refuses_writes = true;
+    let canary = story.sim.change().deployment(Role::Canary).unwrap();
+    canary.lose_nodes(None);
+    story.run_for(secs(1));
+    story.command(Verb::Pause);
+    story.run_for(secs(1));
+    story.sim.change().refuses_writes = false;
+    story.run_for(secs(60));
+    let routing = story.sim.cluster().gateway.effective;
+    assert_eq!(routing, Some(Routing::PRIMARY));
+}
+
+#[test]
 fn other_objects_cannot_take_the_weights_over_in_mid_rollout() {
     let gateway = json!({ "provider": "gatewayapi:v1", "service": { "port": 80, "gatewayRefs": [{ "name": "edge" }] } });
     let mut story = Story::initialized(gateway);

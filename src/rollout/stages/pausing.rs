@@ -4,6 +4,7 @@
 use super::maintaining;
 use crate::plan::Routing;
 use crate::rollout::context::Context;
+use crate::rollout::deadlines::Pause;
 use crate::rollout::stage::Stage;
 use crate::rollout::state::State;
 
@@ -21,12 +22,21 @@ pub fn run(cx: &mut Context, state: &mut State, stage: &Stage) {
     if !stage.is_idle() {
         state.steer(cx, held);
     }
+    let has_moved = state.traffic.wanted() != Some(wanted);
+    if has_moved {
+        cx.clocks.forget_pause(Pause::Drain);
+    }
+    // Such a move may also have been decided just before the pause, and not be written yet.
+    let is_on_its_way = !stage.is_idle()
+        && (is_lost || cx.observed.primary.is_down())
+        && state.traffic.in_effect() != wanted;
     // These pods need no route to take work.
     let is_at_work = is_newer
         && !stage.is_idle()
         && cx.plan.shares_pods()
         && cx.observed.target.replicas().is_some();
-    if state.traffic.wanted() != Some(wanted)
+    if has_moved
+        || is_on_its_way
         || is_at_work
         || state.workloads.hold.is_lost(cx)
         || state.commands.held_routing().is_some()

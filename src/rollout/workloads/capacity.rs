@@ -153,6 +153,9 @@ impl Capacity {
 
     pub(super) fn set_full(&mut self, replicas: Option<u32>) {
         self.full = replicas.unwrap_or(self.full);
+        if let Size::Reduced(kept) = &mut self.present.size {
+            *kept = self.full.max(1).min(*kept);
+        }
     }
 
     pub(super) fn reset_baseline(&mut self) {
@@ -172,10 +175,7 @@ impl Capacity {
 
     /// A revision that failed may have come with more replicas than the one that returns.
     pub(super) fn return_to_baseline(&mut self) {
-        self.full = self.baseline;
-        if let Size::Reduced(replicas) = &mut self.present.size {
-            *replicas = self.full.max(1).min(*replicas);
-        }
+        self.set_full(Some(self.baseline));
     }
 
     /// Takes as many replicas from the primary as the canary's share has, but leaves one to roll back to.

@@ -246,6 +246,7 @@ proptest! {
                     let flaw = (fleet[index].sim.cluster().target.as_ref().unwrap().release, Flaw::Errors);
                     let flaws = &mut fleet[index].sim.world.flaws;
                     if has { flaws.insert(flaw) } else { flaws.remove(&flaw) };
+                    fleet[index].auditor.release_went_bad();
                 }
                 Event::HoldGate(seconds) => {
                     fleet[index].sim.world.hooks.insert(HookKind::ConfirmPromotion, Reply::No);

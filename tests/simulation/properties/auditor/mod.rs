@@ -60,6 +60,8 @@ struct Attempt {
     had_no_primary: bool,
     /// `promote` was accepted.
     is_hastened: bool,
+    /// The release began to fail after the start, and perhaps after its last check.
+    has_late_flaw: bool,
     seen: Seen,
     /// What had been seen when the present step began.
     before_step: Seen,
@@ -116,6 +118,10 @@ impl Auditor {
         let applied = cluster.canary.status.last_applied_spec.as_ref();
         self.missed_a_push |=
             release != previous && applied != Some(&previous.revision().id.to_string());
+    }
+
+    pub fn release_went_bad(&mut self) {
+        self.attempt.has_late_flaw = true;
     }
 
     pub fn note_hooks(&mut self, plan: &Plan) {

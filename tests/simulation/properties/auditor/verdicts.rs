@@ -94,7 +94,9 @@ impl Auditor {
                 "{} passed only {passes} times",
                 metric.name
             );
-            let would_be_caught = metric.on_no_data != OnNoData::Pass && !self.missed_a_push;
+            let would_be_caught = metric.on_no_data != OnNoData::Pass
+                && !self.missed_a_push
+                && !self.attempt.has_late_flaw;
             promise!(
                 3,
                 !would_be_caught || !sim.world.has(release, Flaw::Errors),
