@@ -24,7 +24,7 @@ async fn canary(ns: &Namespace, changes: Value) -> App<'_> {
 }
 
 /// Waits until each pod is ready with the image of this version.
-async fn until_pods_run(ns: &Namespace, versions: [u32; 3]) {
+async fn until_pods_run<const N: usize>(ns: &Namespace, versions: [u32; N]) {
     let expected = versions.map(|version| json!([format!("lab.invalid/app:{version}"), true]));
     let state = |pod: &Value| {
         json!([
@@ -290,8 +290,7 @@ async fn an_eviction_of_the_primarys_only_pod_promotes_nothing() {
     ns.serin("abort shop").succeeds().await;
     app.ends(Reason::Aborted).await;
     app.at_rest().await;
-    let pods = ns.list("Pod", "app=shop").await;
-    assert!(pods.iter().all(|pod| image(pod) == "lab.invalid/app:1"));
+    until_pods_run(&ns, [1, 1]).await;
     traffic.until("version 1", |answer| answer.is_from(1)).await;
 }
 
@@ -311,7 +310,8 @@ async fn a_push_in_a_pause_gets_no_pod_and_a_rollback_keeps_to_the_budget() {
     )
     .await;
     ns.serin("abort shop").succeeds().await;
-    says(&app, "disruption budget").await;
+    let is_shown = async || ns.serin("status shop").succeeds().await.contains("budget");
+    eventually("status to name the budget", is_shown).await;
     assert_eq!(image(&ns.get("Pod", "shop-2").await), "lab.invalid/app:2");
     ns.delete("PodDisruptionBudget", "shop").await;
     until_pods_run(&ns, [1, 1, 1]).await;

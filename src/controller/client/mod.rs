@@ -42,6 +42,8 @@ pub const MANAGER: &str = "serin";
 /// Covers the client's own retries.
 pub const REQUEST_LIMIT: Duration = Duration::from_secs(10);
 const WATCH_LIMIT: Duration = Duration::from_millis(100);
+/// A budget refuses with 429, which the client takes for throttling and would repeat for minutes.
+const EVICTION_LIMIT: Duration = Duration::from_secs(1);
 const MAX_ERROR_BYTES: usize = 300;
 
 #[derive(Clone, Debug, thiserror::Error)]
@@ -353,7 +355,12 @@ impl Kube {
         });
         let (api, params) = (self.api_of(pod), post_params());
         let request = api.create_subresource::<_, Value>("eviction", &pod.name, &params, &eviction);
+        let request = async { timeout(EVICTION_LIMIT, request).await.ok().transpose() };
         match self.send("evict", pod, request).await {
+            Ok(None) => Err(format!(
+                "cannot evict {pod} yet; a disruption budget may protect it, so see `kubectl get pdb`"
+            )
+            .into()),
             Err(error) if !error.is_not_found() => Err(error),
             _ => Ok(()),
         }

@@ -1,6 +1,7 @@
 //! Kinds that run two revisions by themselves. Serin makes no copy, and never edits the template. It
 //! notes in one annotation which of the kind's own revisions is the primary, and the rest of what it
-//! writes follows from that. Status keeps a copy of the annotation. The state machine sees two sides, as with any other kind.
+//! writes follows from that. Status keeps a copy of the annotation. The state machine sees two sides, as
+//! with any other kind.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
