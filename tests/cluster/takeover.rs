@@ -269,6 +269,44 @@ async fn stands_back_while_flagger_writes_and_goes_on_once_it_is_silent() {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
+async fn stands_back_from_a_flagger_that_only_removes_its_marks_and_keeps_the_weight() {
+    let ns = Namespace::unmanaged().await;
+    let paced = json!({ "analysis": { "interval": "10s" } });
+    let (resting, moving) = tokio::join!(
+        Legacy::serving(&ns, "resting", json!({})).initialized(),
+        Legacy::serving(&ns, "moving", paced).midway(),
+    );
+    let (at_rest, in_flight) = (resting.app().await, moving.app().await);
+    let _controller = Process::start(&ns, "");
+    let beside_flagger = async |legacy: &Legacy<'_>, app: &App<'_>| {
+        let primary = format!("{}-primary", app.name);
+        eventually("Serin's mark", async || {
+            let service = ns.get("Service", &primary).await;
+            service["metadata"]["annotations"]["serin.flagger.app/applied"].is_string()
+        })
+        .await;
+        settled(&ns, app).await;
+        let replaced = legacy.remove_marks().await;
+        let status = app.reason(Reason::NotManaged).await;
+        assert_mentions(&status.message.unwrap(), "Stop Flagger");
+        legacy.remove_marks().await;
+        sleep_until(Timestamp::now() + seconds(3)).await;
+        assert_eq!(legacy.remove_marks().await, [""; 0]);
+        replaced
+    };
+    let (_, replaced) = tokio::join!(
+        beside_flagger(&resting, &at_rest),
+        beside_flagger(&moving, &in_flight)
+    );
+    assert!(!replaced.contains(&"HTTPRoute"), "{replaced:?}");
+    assert_eq!(in_flight.route_weights().await, [80, 20]);
+    at_rest.reason(Reason::Initialized).await;
+    in_flight.ends(Reason::Promoted).await;
+    assert_eq!(in_flight.weights(), [20, 40, 60, 0]);
+}
+
+#[tokio::test]
 async fn stands_back_from_a_flagger_that_rewrites_only_the_route() {
     let ns = Namespace::unmanaged().await;
     let legacy = Legacy::serving(&ns, "shop", json!({})).initialized().await;

@@ -63,7 +63,7 @@ pub async fn mend(
     for (kind, name) in objects {
         if reader.shared.kube.can_own(kind)
             && let Seen::Found(live) = reader.read_own(kind, &name, subject.owner).await
-            && needs_marks(&live, subject)
+            && needs_marks(&live, subject, is_spared(reader, subject, kind, &live))
         {
             let marked = Box::pin(mark(reader, subject, (kind, &name), &live)).await;
             outcome = Some(outcome.unwrap_or(Ok(())).and(marked));
@@ -72,14 +72,21 @@ pub async fn mend(
     outcome
 }
 
-fn needs_marks(live: &Summary, subject: &Subject<'_>) -> bool {
+/// Such an object gets its owners, and no label yet.
+fn is_spared(reader: &Reader, subject: &Subject<'_>, kind: Kind, live: &Summary) -> bool {
+    live.flagger_wrote.is_some()
+        && subject.plan.provider.kinds().contains(&kind)
+        && subject.spares_route(reader)
+}
+
+fn needs_marks(live: &Summary, subject: &Subject<'_>, is_spared: bool) -> bool {
     let owner = subject.owner;
     // A deletion in the foreground, or one that orphans, takes the Canary's reference away.
     let lacks_canary = !subject.canary.deleting && !live.owner_uids.contains(&owner.uid);
     !live.deleting
         && (lacks_canary
             || owner.target_is_missing_from(&live.owner_uids)
-            || live.made_for != Some(owner.label_value())
+            || live.made_for != Some(owner.label_value()) && !is_spared
             || live.left_behind.is_some() && has_taken_over(subject))
 }
 
@@ -103,8 +110,13 @@ async fn mark(
     {
         keep_flaggers_copies(reader, subject, &object).await?;
     }
+    let is_spared = is_spared(reader, subject, kind, live);
     let edit = |metadata: &mut ObjectMeta| {
+        let labels = is_spared.then(|| metadata.labels.clone());
         subject.owner.mark(metadata);
+        if let Some(labels) = labels {
+            metadata.labels = labels;
+        }
         if let Some(annotations) = &mut metadata.annotations
             && has_taken_over(subject)
             && annotations.remove(LEFT_ANNOTATION).is_some()

@@ -23,6 +23,8 @@ pub struct Generated {
     pub live: Seen<Arc<Summary>>,
     can_be_owned: bool,
     manner: Manner,
+    /// It stays as Flagger wrote it for as long as it routes as wanted.
+    pub is_spared: bool,
 }
 
 /// How an object is written.
@@ -78,6 +80,7 @@ impl Generated {
             object,
             live,
             manner: Manner::Applied,
+            is_spared: false,
         }
     }
 
@@ -101,6 +104,7 @@ impl Generated {
             live: Seen::Found(live),
             can_be_owned: false,
             manner: Manner::Amended,
+            is_spared: false,
         }
     }
 
@@ -217,7 +221,14 @@ impl Generated {
             return !has_metadata || !wanted.is_met_by(&live.spec);
         }
         match &self.live {
-            _ if self.has_flaggers_fields() => true,
+            Seen::Found(live) if self.has_flaggers_fields() => {
+                let unmarked = ObjectMeta {
+                    annotations: Some(self.object.annotations.clone()),
+                    ..ObjectMeta::default()
+                };
+                let spared = live.plain().filter(|_| self.is_spared);
+                !spared.is_some_and(|live| self.matches(&unmarked, live))
+            }
             Seen::Found(live)
                 if self.can_be_owned
                     && live.is_made_for(owner)

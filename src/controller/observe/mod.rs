@@ -38,6 +38,15 @@ pub struct Subject<'a> {
 }
 
 impl Subject<'_> {
+    /// A Flagger that still runs answers a mark of Serin's on its route by writing all of it again,
+    /// with the weight 0. It shows itself on the Services first.
+    pub fn spares_route(&self, reader: &Reader) -> bool {
+        let now = reader.shared.clock.now();
+        self.memory.is_newly_inherited(self.plan.interval, now)
+            && self.memory.canary_has_traffic()
+            && !self.canary.deleting
+    }
+
     /// Those of each earlier `spec.service.name`.
     pub fn former_services(&self) -> impl Iterator<Item = String> + use<> {
         let apexes = self.memory.former_apexes(self.plan).into_iter();

@@ -128,10 +128,13 @@ impl RouteObjects {
                 Seen::Found(_) | Seen::Missing => {}
             }
         }
+        let is_spared = subject.spares_route(reader);
         for object in rendered.objects {
             route.listed.insert(entry(object.kind, &object.name));
             let live = read_unclaimed(reader, object.kind, &object.name, owner).await;
-            route.wanted.push(Generated::adopting(reader, object, live));
+            let mut generated = Generated::adopting(reader, object, live);
+            generated.is_spared = is_spared;
+            route.wanted.push(generated);
         }
         for reference in &plan.own_routes {
             route

@@ -3,6 +3,8 @@
 use serde::Deserialize;
 
 use super::Worker;
+use crate::controller::cache::summary::Summary;
+use crate::controller::observe::generated::is_written_by_serin;
 use crate::controller::observe::{Reader, Subject, route_objects};
 use crate::controller::takeover;
 use crate::object::Kind;
@@ -10,6 +12,32 @@ use crate::plan::Plan;
 use crate::reconcile::{Claim, Result};
 use crate::rollout::flagger_runs_until;
 use crate::time::Timestamp;
+
+/// What this process has seen of Serin's mark on the primary's Service. An update of Flagger's that
+/// only removes it leaves no trace in `managedFields`.
+#[derive(Default)]
+pub(super) enum Mark {
+    #[default]
+    Unseen,
+    /// On the Service with this uid.
+    Seen(Box<str>),
+    RemovedAt(Timestamp),
+}
+
+impl Mark {
+    /// Returns since when the mark has been gone.
+    fn follow(&mut self, service: &Summary, now: Timestamp) -> Option<Timestamp> {
+        match self {
+            _ if is_written_by_serin(service) => *self = Self::Seen(service.uid.as_str().into()),
+            Self::Seen(uid) if **uid == *service.uid => *self = Self::RemovedAt(now),
+            _ => {}
+        }
+        match self {
+            Self::RemovedAt(at) => Some(*at),
+            _ => None,
+        }
+    }
+}
 
 impl Worker {
     pub(super) async fn claim(
@@ -45,6 +73,12 @@ impl Worker {
         if has_state {
             writes.extend(rewritten_by_flagger(&mut self.reader, plan).await);
         }
+        if memory.is_inherited() {
+            let name = plan.primary_service();
+            let service = self.reader.read(Kind::SERVICE, &name).await;
+            let removed = service.found().and_then(|it| self.mark.follow(it, now));
+            writes.extend(removed.map(|at| (at, format!("Service {name}"))));
+        }
         let silence =
             |(at, what)| Some((flagger_runs_until(memory, Some(at), plan.interval)?, what));
         if let Some((until, what)) = writes
@@ -55,7 +89,7 @@ impl Worker {
         {
             let message = format!(
                 "Flagger has written to {what} since Serin did, so it is still running. Stop \
-     Flagger. If it writes no more, Serin takes over at {until}."
+                 Flagger. If it writes no more, Serin takes over at {until}."
             );
             return (refused(message, Some(until.since(now))), Ok(()));
         }

@@ -51,6 +51,7 @@ struct Worker {
 
     /// This process has seen a status of Serin's.
     has_been_ours: bool,
+    mark: flagger::Mark,
 
     /// No quote that an older version stored is left in it.
     has_clean_status: bool,
@@ -75,6 +76,7 @@ fn start(shared: &Arc<Shared>, canary: &DynamicObject) -> Task {
         last_event: Timestamp::default(),
 
         has_been_ours: false,
+        mark: flagger::Mark::default(),
 
         has_clean_status: false,
     });

@@ -25,6 +25,26 @@ pub struct Legacy {
     pub(super) checksums: Option<(RevisionId, BTreeMap<String, String>)>,
     /// Its last write before the takeover.
     pub(super) wrote: Option<Timestamp>,
+    #[serde(rename = "takenOverAt", skip_serializing_if = "Option::is_none")]
+    pub(super) taken_over_at: Option<Timestamp>,
+}
+
+impl Memory {
+    /// Whether Flagger wrote this Canary's objects first.
+    pub(crate) fn is_inherited(&self) -> bool {
+        self.stored.state.flagger.is_some()
+    }
+
+    /// Whether the takeover is so recent that a Flagger which still runs may not have shown itself.
+    pub(crate) fn is_newly_inherited(&self, interval: Duration, now: Timestamp) -> bool {
+        let legacy = self.stored.state.flagger.as_ref();
+        let since = legacy.and_then(|legacy| legacy.taken_over_at);
+        since.is_some_and(|since| now < since + longest_silence(interval))
+    }
+}
+
+fn longest_silence(interval: Duration) -> Duration {
+    interval.max(FLAGGERS_SHORTEST_INTERVAL) * SILENT_INTERVALS
 }
 
 /// Until when a Canary is left alone, if Flagger `wrote` to it after Serin first did.
@@ -39,8 +59,7 @@ pub fn flagger_runs_until(
         .flagger
         .as_ref()
         .and_then(|legacy| legacy.wrote);
-    let silence = interval.max(FLAGGERS_SHORTEST_INTERVAL) * SILENT_INTERVALS;
-    Some(wrote.filter(|wrote| Some(*wrote) > known)? + silence)
+    Some(wrote.filter(|wrote| Some(*wrote) > known)? + longest_silence(interval))
 }
 
 /// `lastAppliedSpec`, `lastPromotedSpec`, and the ids if those are Flagger's hashes.

@@ -54,6 +54,7 @@ impl Inheritance {
                 .filter(|_| !self.checksums.is_empty())
                 .map(|live| (live.revision.id.clone(), self.checksums.clone())),
             wrote: self.wrote,
+            taken_over_at: Some(now),
         });
         let message = format!(
             "Took over from Flagger. {}",

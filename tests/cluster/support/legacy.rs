@@ -145,6 +145,29 @@ impl<'a> Legacy<'a> {
         }
     }
 
+    /// What a running Flagger does at each tick: it replaces each of its objects that has a label or
+    /// an annotation which it does not know. Returns the kinds that it has replaced.
+    pub async fn remove_marks(&self) -> Vec<&'static str> {
+        let (name, mut replaced) = (self.name(), Vec::new());
+        let services = ["", "-primary", "-canary"].map(|suffix| ("Service", suffix));
+        for (kind, suffix) in services.into_iter().chain([("HTTPRoute", "")]) {
+            let live = self.namespace.get(kind, &format!("{name}{suffix}")).await;
+            let mut bare = live.clone();
+            for field in ["labels", "annotations"] {
+                if let Some(entries) = bare["metadata"].get_mut(field) {
+                    let entries = entries.as_object_mut().unwrap();
+                    entries.retain(|key, _| !key.starts_with("serin.flagger.app/"));
+                }
+            }
+            let replace = "replace --field-manager=flagger -f FILE";
+            // After a conflict, the next tick tries again.
+            if bare != live && self.kubectl(replace, &bare).await.is_ok() {
+                replaced.push(kind);
+            }
+        }
+        replaced
+    }
+
     /// Replaces the whole status, as Flagger does, with the present time unless it has one.
     pub async fn set_status(&self, status: Value) {
         let status = merged(
