@@ -165,7 +165,7 @@ $(FUZZER):
 	cargo install --debug --locked --version 0.13.2 --root $(TARGET)/cargo-fuzz cargo-fuzz
 
 soak:
-	@tests/cluster/run '^faults::soak' --ignored
+	@SERIN_SOAK_ROUNDS=$${SERIN_SOAK_ROUNDS:-4} tests/cluster/run '::soak' --ignored
 
 crds:
 	UPDATE_CRDS=1 cargo test --test crds

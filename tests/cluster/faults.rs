@@ -173,8 +173,7 @@ async fn throttling_conflicts_lost_answers_and_expired_watches_change_nothing() 
 #[tokio::test]
 #[ignore = "slow"]
 async fn soak() {
-    let first = std::env::var("SERIN_SOAK_SEED").map_or(2, |seed| seed.parse().unwrap());
-    for seed in first..first + 4 {
+    for seed in soak_seeds() {
         let names = ["kills", "api"].map(|kind| format!("soak-{kind}-{seed}"));
         let (one, other) = tokio::join!(Namespace::named(&names[0]), Namespace::named(&names[1]));
         tokio::join!(

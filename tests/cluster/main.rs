@@ -32,6 +32,7 @@ mod metrics;
 mod monitoring;
 mod moves;
 mod onboarding;
+mod other_writers;
 mod own_routes;
 mod pipelines;
 mod policies;

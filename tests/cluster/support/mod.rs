@@ -117,6 +117,13 @@ impl Dice {
     }
 }
 
+/// The seeds of `make soak`, which is the only one to ask for more than one.
+pub fn soak_seeds() -> std::ops::Range<u64> {
+    let setting = |name, default| std::env::var(name).map_or(default, |it| it.parse().unwrap());
+    let first = setting("SERIN_SOAK_SEED", 4);
+    first..first + setting("SERIN_SOAK_ROUNDS", 1)
+}
+
 /// Keeps a measurement for `tests/cluster/run` to print at the end.
 pub fn measured(figure: &str) {
     let mut options = OpenOptions::new();
