@@ -1822,7 +1822,7 @@ spec:
                       description: Its kind and name, such as Service/shop-admin.
                       type: string
                     reason:
-                      description: LosesPods, Overwritten or Unusable.
+                      description: LosesPods, Overwritten, SharesVolume or Unusable.
                       type: string
                   required:
                   - message

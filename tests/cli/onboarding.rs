@@ -178,6 +178,34 @@ fn check_names_all_that_a_running_app_would_lose() {
 }
 
 #[test]
+fn check_names_an_unnamed_autoscaler_and_the_claim_of_a_single_writer() {
+    let scaled = json!({ "scaleTargetRef": { "kind": "Deployment", "name": "shop" } });
+    for (version, kind) in [
+        ("autoscaling/v2", "HorizontalPodAutoscaler"),
+        ("keda.sh/v1alpha1", "ScaledObject"),
+    ] {
+        let found = beside(&[object(version, kind, "cpu", scaled.clone())]);
+        assert_has(&found.concat(), &format!("{kind} cpu scales shop"));
+    }
+    for (strategy, is_read_only, is_named) in [
+        ("Recreate", false, true),
+        ("Recreate", true, false),
+        ("RollingUpdate", false, false),
+    ] {
+        let mut target = app().remove(0);
+        target["spec"]["strategy"] = json!({ "type": strategy });
+        let pod = &mut target["spec"]["template"]["spec"];
+        pod["volumes"] =
+            json!([{ "name": "data", "persistentVolumeClaim": { "claimName": "ledger" } }]);
+        pod["containers"][0]["volumeMounts"] =
+            json!([{ "name": "data", "mountPath": "/data", "readOnly": is_read_only }]);
+        let found = findings(&[target, init("shop", &app()[..2])]).concat();
+        let names_it = found.contains("PersistentVolumeClaim ledger");
+        assert_eq!(names_it, is_named, "{found}");
+    }
+}
+
+#[test]
 fn only_a_selector_that_leaves_the_primary_out_is_named() {
     let pods = |app: &str| json!({ "matchLabels": { "app": app } });
     let policy = |name: &str, spec| object("networking.k8s.io/v1", "NetworkPolicy", name, spec);
