@@ -15,8 +15,9 @@ enum Shape {
 
 #[derive(Clone, Copy, Debug)]
 enum Event {
-    /// The manifest is written again, by this command of kubectl.
-    Write(&'static str),
+    /// The manifest is applied again, with these flags.
+    Apply(&'static str),
+    Replace,
     /// One pod of the revision that is promoted, or else of the other.
     Evict {
         is_promoted: bool,
@@ -29,9 +30,9 @@ enum Event {
 impl Event {
     fn roll(dice: &mut Dice) -> Self {
         match dice.below(8) {
-            0 => Self::Write("apply"),
-            1 => Self::Write("apply --server-side"),
-            2 => Self::Write("replace"),
+            0 => Self::Apply(""),
+            1 => Self::Apply("--server-side --force-conflicts"),
+            2 => Self::Replace,
             3 => Self::Evict { is_promoted: true },
             4 => Self::Evict { is_promoted: false },
             5 => Self::Scale(4 + u32::from(dice.below(2) == 0)),
@@ -67,7 +68,7 @@ impl World<'_> {
         }
     }
 
-    async fn write(&self, command: &str) {
+    fn manifest(&self) -> Value {
         let header = json!({ "apiVersion": "apps/v1", "kind": self.kind() });
         let mut manifest = merged(deployment("shop"), header);
         manifest["spec"]["replicas"] = json!(self.size);
@@ -77,11 +78,12 @@ impl World<'_> {
         let app = container(&mut manifest);
         app["image"] = json!(image(self.pushed));
         app["env"][0]["value"] = json!(self.pushed.to_string());
-        let force = match command.ends_with("--server-side") {
-            true => "--force-conflicts",
-            false => "",
-        };
-        let line = format!("echo '{manifest}' | kubectl {command} {force} -n $NAMESPACE -f -");
+        manifest
+    }
+
+    async fn apply(&self, flags: &str) {
+        let manifest = self.manifest();
+        let line = format!("echo '{manifest}' | kubectl apply {flags} -n $NAMESPACE -f -");
         self.ns.shell(&self.ns.folder(), &line).succeeds().await;
     }
 
@@ -115,7 +117,8 @@ impl World<'_> {
 
     async fn play(&mut self, event: Event) {
         match event {
-            Event::Write(command) => self.write(command).await,
+            Event::Apply(flags) => self.apply(flags).await,
+            Event::Replace => self.ns.replace(self.kind(), "shop", self.manifest()).await,
             Event::Evict { is_promoted: true } => self.evict(self.promoted).await,
             Event::Evict { is_promoted: false } => self.evict(self.pushed).await,
             Event::Scale(size) => {
@@ -130,7 +133,7 @@ impl World<'_> {
             }
             Event::Pause => {
                 self.ns.serin("pause shop").succeeds().await;
-                self.write("apply").await;
+                self.apply("").await;
                 self.ns.serin("resume shop").succeeds().await;
             }
             Event::KillController => {
@@ -156,7 +159,7 @@ async fn despite_others(ns: &Namespace, shape: Shape, seed: u64) {
         promoted: 1,
         size: 4,
     };
-    world.write("apply").await;
+    world.apply("").await;
     let own = json!({ "targetRef": { "kind": world.kind() }, "analysis": { "drain": "2s" } });
     let routing = match shape {
         Shape::Worker => {
@@ -172,7 +175,7 @@ async fn despite_others(ns: &Namespace, shape: Shape, seed: u64) {
     };
     for version in [2, 3] {
         world.pushed = version;
-        world.write("apply").await;
+        world.apply("").await;
         app.at_gate("confirm-promotion").await;
         for _ in 0..EVENTS_PER_RELEASE {
             let event = Event::roll(&mut dice);

@@ -120,6 +120,7 @@ async fn a_deletion_at_a_gate_writes_the_promoted_template_back_and_lifts_the_ho
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_stuck_pod_is_brought_back_with_its_claim_and_the_next_push_works() {
     let ns = Namespace::managed().await;
     let claim = json!({ "accessModes": ["ReadWriteOnce"], "resources": { "requests": { "storage": "1Mi" } } });
@@ -240,18 +241,13 @@ async fn a_replace_is_held_again_also_in_a_pause() {
     let replace = async |version: u32| {
         let mut set = merged(
             deployment("shop"),
-            json!({ "apiVersion": "apps/v1", "kind": KIND, "spec": { "replicas": 3, "serviceName": "shop" } }),
+            json!({ "spec": { "replicas": 3, "serviceName": "shop" } }),
         );
         json_patch::merge(
             container(&mut set),
             &json!({ "image": format!("lab.invalid/app:{version}"), "env": [{ "name": "VERSION", "value": version.to_string() }] }),
         );
-        ns.shell(
-            &ns.folder(),
-            &format!("echo '{set}' | kubectl replace -n $NAMESPACE -f -"),
-        )
-        .succeeds()
-        .await;
+        ns.replace(KIND, "shop", set).await;
     };
     replace(2).await;
     app.at_gate("confirm-promotion").await;

@@ -32,7 +32,7 @@ async fn a_defaulted_one_is_told_from_a_stated_one() {
     }
 
     // As from Helm 3 or a client library.
-    write(&ns, "replace", None);
+    ns.replace("Deployment", "shop", deployment("shop")).await;
     assert_eq!(ns.replicas("shop").await, 1);
     app.release(2).await;
     app.ends(Reason::Promoted).await;

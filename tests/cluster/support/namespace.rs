@@ -110,6 +110,18 @@ impl Namespace {
         self.try_create(kind, name, body).await.unwrap();
     }
 
+    /// As `kubectl replace`, but for its `resourceVersion`, which any write of status makes fail.
+    pub async fn replace(&self, kind: &str, name: &str, body: Value) {
+        let head = json!({ "apiVersion": resource(kind).api_version, "kind": kind });
+        let object = serde_json::from_value(merged(body, head)).unwrap();
+        let options = kube::api::PostParams {
+            field_manager: Some("kubectl-replace".into()),
+            ..Default::default()
+        };
+        let api = self.api(kind);
+        api.replace(name, &options, &object).await.unwrap();
+    }
+
     pub async fn patch(&self, kind: &str, name: &str, changes: Value) {
         let (api, patch) = (self.api(kind), Patch::Merge(changes));
         let options = PatchParams::default().validation_strict();
