@@ -74,7 +74,7 @@ async fn behind_a_service_both_sides_answer_through_a_rollback_and_a_promotion_a
 }
 
 #[tokio::test]
-async fn without_a_service_under_an_autoscaler_the_primary_is_held_at_its_share() {
+async fn without_a_service_under_an_autoscaler_the_primary_gives_up_its_share_and_may_grow() {
     const HPA: &str = "HorizontalPodAutoscaler";
     let ns = Namespace::managed().await;
     ns.create(HPA, "shop", autoscaler("shop", 1, 8)).await;
@@ -93,7 +93,7 @@ async fn without_a_service_under_an_autoscaler_the_primary_is_held_at_its_share(
     app.release(2).await;
     app.at_gate("confirm-promotion").await;
     until_sizes(&ns, 1, 3).await;
-    assert_eq!(bounds().await, json!([3, 3]));
+    assert_eq!(bounds().await, json!([3, 8]));
     ns.serin("approve shop").succeeds().await;
     app.ends(Reason::Promoted).await;
     until_sizes(&ns, 0, 4).await;
