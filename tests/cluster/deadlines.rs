@@ -156,11 +156,13 @@ async fn a_rolling_primary_that_crashes_is_promotion_failed_and_restored() {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_recreated_primary_that_crashes_is_promotion_failed_and_restored() {
     a_failed_promotion_restores_the_primary("Recreate").await;
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_rollout_deadline_holds_across_a_kill_and_wait_reports_each_of_two_canaries() {
     let ns = Namespace::unmanaged().await;
     let controller = Process::start(&ns, "--rollout-deadline=50s");

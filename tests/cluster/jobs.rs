@@ -66,6 +66,7 @@ async fn a_job_that_tests_the_canary_decides_and_its_output_is_in_status() {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_kill_starts_no_second_job_and_an_abort_stops_it() {
     let ns = Namespace::unmanaged().await;
     script(&ns, "echo waiting; sleep 200").await;

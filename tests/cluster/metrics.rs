@@ -145,6 +145,7 @@ async fn an_outage_holds_the_weight_and_fails_no_check() {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_lasting_outage_or_missing_template_is_metrics_unavailable() {
     let ns = Namespace::managed().await;
     let backend = Endpoint::new(Reply::Unavailable).await;

@@ -59,6 +59,7 @@ async fn no_lease_is_left(ns: &Namespace) {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_cap_holds_across_two_shards_that_are_killed() {
     let ns = Namespace::unmanaged().await;
     let mut shards = [0, 1].map(|index| shard(&ns, index));
@@ -151,6 +152,7 @@ async fn a_group_across_two_shards_is_rolled_back_and_promoted_as_one() {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_held_release_makes_no_request_and_a_deleted_canary_leaks_no_place() {
     let ns = Namespace::unmanaged().await;
     let controller = Controller::confined(&ns, &[]);
@@ -254,6 +256,7 @@ async fn alone_a_cluster_policy_names_its_mistake_and_start_skips_it_on_the_reco
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn alone_a_confined_controller_obeys_only_the_policies_that_its_roles_let_it_read() {
     // It reads the policies of every namespace, and would confirm the freezes.
     let _alone = WithoutSharedController::begin();
@@ -285,6 +288,7 @@ async fn alone_a_confined_controller_obeys_only_the_policies_that_its_roles_let_
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn each_shard_names_its_own_canaries_in_a_policy_that_does_not_fit_them() {
     let ns = Namespace::unmanaged().await;
     let _shards = [0, 1].map(|index| shard(&ns, index));

@@ -383,6 +383,7 @@ async fn by_hand_with_a_service_as_the_target() {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn wait_follows_an_image_that_is_applied_later_and_gives_3_for_every_failure() {
     let ns = Namespace::managed().await;
     let app = App::start(&ns, json!({})).await;

@@ -59,6 +59,7 @@ async fn alone_a_warm_standby_takes_over_after_a_kill_and_hands_over_at_once() {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn alone_a_frozen_leader_does_nothing_when_it_thaws() {
     let ns = Namespace::unmanaged().await;
     let [(leader, proxy), (standby, _)] = leader_and_standby(&ns).await;

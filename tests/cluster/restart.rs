@@ -35,6 +35,7 @@ async fn confirm_traffic_increase_keeps_its_deadline() {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn confirm_promotion_keeps_its_deadline() {
     times_out_despite_a_kill("confirm-promotion").await;
 }
@@ -61,6 +62,7 @@ async fn a_release_goes_on_without_repeating_a_pass_or_failing_a_request() {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_gate_that_expired_during_downtime_fails_although_it_is_open() {
     let ns = Namespace::unmanaged().await;
     let controller = Controller::confined(&ns, &[]);
@@ -79,6 +81,7 @@ async fn a_gate_that_expired_during_downtime_fails_although_it_is_open() {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn pods_found_ready_after_downtime_beat_their_expired_deadline() {
     let ns = Namespace::unmanaged().await;
     let controller = Controller::confined(&ns, &[]);

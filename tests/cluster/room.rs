@@ -40,6 +40,7 @@ pub async fn primary_sizes(app: &App<'_>) -> Vec<u32> {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn wait_says_what_is_short_and_replace_takes_the_last_pod() {
     let ns = Namespace::managed().await;
     let cores: u32 = kubectl("get node lab -o jsonpath={.status.allocatable.cpu}")

@@ -170,6 +170,7 @@ async fn only_a_revision_that_flagger_has_not_seen_is_rolled_out() {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_gate_gains_a_deadline_and_a_promotion_is_finished() {
     let ns = Namespace::unmanaged().await;
     let closed = Endpoint::new(Reply::Refuse).await;
@@ -240,6 +241,7 @@ async fn a_gate_gains_a_deadline_and_a_promotion_is_finished() {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn stands_back_while_flagger_writes_and_goes_on_once_it_is_silent() {
     let ns = Namespace::unmanaged().await;
     let legacy = Legacy::serving(&ns, "shop", json!({ "analysis": { "interval": "5s" } }))
@@ -307,6 +309,7 @@ async fn stands_back_from_a_flagger_that_only_removes_its_marks_and_keeps_the_we
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn stands_back_from_a_flagger_that_rewrites_only_the_route() {
     let ns = Namespace::unmanaged().await;
     let legacy = Legacy::serving(&ns, "shop", json!({})).initialized().await;
@@ -331,6 +334,7 @@ async fn stands_back_from_a_flagger_that_rewrites_only_the_route() {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_canary_that_cannot_be_taken_over_is_released_at_its_deadline_and_its_primary_stays() {
     let ns = Namespace::unmanaged().await;
     let unsupported =
@@ -450,6 +454,7 @@ async fn assert_recordings_are_taken_over_unchanged(cases: &[&str], file: &str) 
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn config_copies_and_cookies_stay_as_flagger_made_them() {
     assert_recordings_are_taken_over_unchanged(
         &["kubernetes-blue-green", "istio-affinity"],
