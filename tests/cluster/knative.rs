@@ -22,8 +22,12 @@ fn object(kind: &str, name: &str, spec: Value) -> DynamicObject {
 
 impl Knative {
     async fn install(ns: &Namespace) -> Self {
-        kubectl("apply -f tests/cluster/knative-crds.yaml").unwrap();
-        kubectl("wait --for=condition=Established -f tests/cluster/knative-crds.yaml").unwrap();
+        // Of two applies at once, each fails on the CRD that the other has just created.
+        static ONCE: std::sync::Once = std::sync::Once::new();
+        ONCE.call_once(|| drop(kubectl("apply -f tests/cluster/knative-crds.yaml").unwrap()));
+        // kubectl gives up on a CRD that has no conditions yet.
+        let wait = "wait --for=condition=Established -f tests/cluster/knative-crds.yaml";
+        eventually("Knative's CRDs", async || kubectl(wait).is_ok()).await;
         let api = |kind| {
             let resource =
                 ApiResource::from_gvk(&GroupVersionKind::gvk("serving.knative.dev", "v1", kind));
