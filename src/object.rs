@@ -235,6 +235,10 @@ pub(crate) fn decode<T: DeserializeOwned>(object: &DynamicObject) -> Result<T, S
 /// Ends the name of the primary's copy of anything, as in Flagger.
 pub(crate) const PRIMARY_SUFFIX: &str = "-primary";
 
+pub(crate) fn canary_name(apex: &str) -> String {
+    format!("{apex}-canary")
+}
+
 pub(crate) fn primary_name(original: &str) -> String {
     format!("{original}{PRIMARY_SUFFIX}")
 }

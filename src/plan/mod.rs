@@ -45,7 +45,7 @@ pub use crate::api::spec_error::SpecError;
 use crate::api::{CanarySpec, OnUnschedulable, RouteRef, ServiceSpec, TargetKind};
 pub use crate::guard::Guard;
 use crate::json;
-use crate::object::primary_name;
+use crate::object::{canary_name, primary_name};
 pub use crate::query::template::Context as QueryContext;
 use crate::text::excerpt;
 
@@ -142,7 +142,7 @@ impl Plan {
 
     /// The name of the Service that selects the canary's pods.
     pub fn canary_service(&self) -> String {
-        format!("{}-canary", self.apex)
+        canary_name(&self.apex)
     }
 
     /// The names of the Services that Serin keeps in place.

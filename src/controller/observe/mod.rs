@@ -21,7 +21,7 @@ use std::sync::Arc;
 
 pub use self::reader::Reader;
 use super::cache::summary::{Body, CanaryBody, Summary};
-use crate::object::{Kind, primary_name};
+use crate::object::{Kind, canary_name, primary_name};
 use crate::plan::Plan;
 use crate::rollout::{Live, Memory, Observed, Seen, StoredSnapshot};
 use crate::workload::autoscaler::Range;
@@ -50,7 +50,7 @@ impl Subject<'_> {
     /// Those of each earlier `spec.service.name`.
     pub fn former_services(&self) -> impl Iterator<Item = String> + use<> {
         let apexes = self.memory.former_apexes(self.plan).into_iter();
-        apexes.flat_map(|apex| [format!("{apex}-canary"), primary_name(&apex), apex])
+        apexes.flat_map(|apex| [canary_name(&apex), primary_name(&apex), apex])
     }
 }
 

@@ -8,7 +8,7 @@ use super::splitting::Splitter;
 use super::{V1, grpc, http_route};
 use crate::api::{GatewayRef, RouteKind, RouteRef, RouteState, RouteStatus};
 use crate::json::items;
-use crate::object::{Kind, Object};
+use crate::object::{Kind, Object, canary_name};
 use crate::plan::{Plan, Routing};
 use crate::router::{
     Cookies, Desired, Driver, Environment, Feature, Health, Inspection, Inspector, Progress,
@@ -61,11 +61,7 @@ fn splitter<'a>(plan: &'a Plan, route: &Object) -> Splitter<'a> {
         .annotations
         .keys()
         .filter_map(|key| key.strip_prefix(MARK_PREFIX));
-    Splitter::new(
-        plan,
-        route.kind,
-        others.map(|apex| format!("{apex}-canary")).collect(),
-    )
+    Splitter::new(plan, route.kind, others.map(canary_name).collect())
 }
 
 pub fn is_split(plan: &Plan, live: &Object) -> bool {
