@@ -52,7 +52,9 @@ network() {
 }
 
 control_plane() { # control_plane CONTROLLERS
-  local token
+  local token mutating=()
+  [[ ${LAB_KUBERNETES:-} || ${LAB_MUTATING_POLICY:-} == off ]] ||
+    mutating=(--feature-gates=MutatingAdmissionPolicy=true --runtime-config=admissionregistration.k8s.io/v1beta1=true)
   openssl req -x509 -newkey rsa:2048 -nodes -days 30 -subj /CN=lab-ca -keyout ca.key -out ca.crt 2>/dev/null
   openssl req -x509 -newkey rsa:2048 -nodes -days 30 -subj /CN=lab -keyout tls.key -out tls.crt \
     -CA ca.crt -CAkey ca.key -addext basicConstraints=CA:FALSE \
@@ -69,7 +71,7 @@ control_plane() { # control_plane CONTROLLERS
   start_again kube-apiserver --etcd-servers=http://127.0.0.1:2379 --advertise-address="$node_ip" \
     --tls-cert-file=tls.crt --tls-private-key-file=tls.key --token-auth-file=tokens.csv \
     --kubelet-preferred-address-types=InternalIP --authorization-mode=RBAC --service-cluster-ip-range=10.96.0.0/16 \
-    --enable-admission-plugins=OwnerReferencesPermissionEnforcement \
+    --enable-admission-plugins=OwnerReferencesPermissionEnforcement "${mutating[@]}" \
     --service-account-issuer=lab --service-account-key-file=tls.crt --service-account-signing-key-file=tls.key \
     --oidc-issuer-url="https://$node_ip:9444" --oidc-client-id=serin --oidc-ca-file=ca.crt --oidc-username-prefix=oidc: \
     --audit-policy-file="$here/audit-policy.yaml" --audit-log-path=log/audit.jsonl --audit-log-maxsize=4000
