@@ -7,7 +7,9 @@ use crate::api::{Loss, LossReason};
 use crate::object::{Kind, Object};
 use crate::plan::{Plan, Routing};
 use crate::router::{self, Source, Surroundings};
+use crate::workload::Owner;
 use crate::workload::Workload;
+use crate::workload::held::manifests;
 use crate::workload::services::{self, Origin, Role};
 
 const ROLES: [Role; 3] = [Role::Apex, Role::Primary, Role::Canary];
@@ -131,14 +133,23 @@ impl App {
 
     /// Each Service and route as it is, if it exists, and as it is once the Canary is initialized.
     pub fn changes(&self, plan: &Plan) -> Vec<(Option<&Object>, Object)> {
-        let primary = if plan.sides().is_in_place() {
+        let primary = if plan.primary_copy().is_none() {
             self.target.clone()
         } else {
             self.target.as_primary()
         };
-        let services = Self::roles(plan).map(|role| {
+        let mut canary = self.target.clone();
+        if plan.is_held {
+            canary.selector = manifests::canary_selector(canary.selector, &Owner::of(plan, ""));
+        }
+        let is_written = |role: &Role| match role {
+            _ if !plan.is_held => true,
+            Role::Apex => self.users(Kind::SERVICE, &plan.apex).is_none(),
+            Role::Primary | Role::Canary => plan.generates_route(),
+        };
+        let services = Self::roles(plan).filter(is_written).map(|role| {
             let pods = if role == Role::Canary {
-                &self.target
+                &canary
             } else {
                 &primary
             };

@@ -9,6 +9,7 @@ use crate::api::{RouteKind, TargetKind};
 use crate::json::{self, items};
 use crate::object::{Kind, Object};
 use crate::plan::{self, GrpcStatus, Plan, Provider, Settings, SpecError};
+use crate::workload::{ConfigRef, PodTemplate};
 use crate::workload::{OWNER_LABEL, Workload};
 
 /// Fewer could not show that 99% succeed.
@@ -40,9 +41,11 @@ pub struct Setting<'a> {
     pub kind: TargetKind,
     pub target: &'a DynamicObject,
     pub pods: &'a Workload,
-    pub objects: Vec<Object>,
+    pub objects: &'a [Object],
     /// The controller's `--mesh-provider`.
     pub default_provider: Option<Provider>,
+    /// Whether a Deployment is to be released in place.
+    pub is_held: bool,
 }
 
 #[derive(Clone)]
@@ -318,7 +321,8 @@ impl Setting<'_> {
         ];
         let scaler = self
             .autoscaler()
-            .filter(|_| self.kind.sides().has_replicas());
+            .filter(|_| self.kind.sides().has_replicas() && !self.is_held);
+        spec.extend(self.is_held.then(|| ("inPlace", true.into())));
         spec.extend(scaler.map(|it| ("autoscalerRef", json!({ "apiVersion": it.kind.api_version(), "kind": it.kind.kind, "name": it.name }))));
         spec.extend(way.reference);
         spec.extend(apex.as_ref().map(|apex| {
@@ -339,7 +343,7 @@ impl Setting<'_> {
         if !takes_requests {
             advice.push("The app has no Service, so Serin has no requests to judge. Until you add a MetricTemplate or a webhook, any revision whose pods get ready is promoted.".into());
         }
-        if let Some(apex) = apex.filter(|_| self.kind.sides().copies_pods()) {
+        if let Some(apex) = apex.filter(|_| self.kind.sides().copies_pods() && !self.is_held) {
             let primary = self.pods.selector.of_primary();
             advice.push(format!(
                 "If Git or Helm applies Service {}, change its selector there to {}: {} once this Canary is Initialized.",
@@ -348,6 +352,25 @@ impl Setting<'_> {
         }
         advice
     }
+}
+
+/// A config whose name ends in a hash of its content. Its tool deletes it with the next release, while
+/// the pods of a Deployment that is released in place would still need it.
+pub fn hashed_config(template: &PodTemplate) -> Option<ConfigRef> {
+    let is_hash = |end: &str| {
+        let is_kustomizes = end.len() == 10 && end.chars().all(|c| "2456789bcdfghkmt".contains(c));
+        let is_hex = end.len() >= 6
+            && end.chars().all(|c| c.is_ascii_hexdigit())
+            && end.chars().any(|c| c.is_ascii_digit());
+        is_kustomizes || is_hex
+    };
+    let mut configs = template.configs().into_keys();
+    configs.find(|config| {
+        config
+            .name()
+            .rsplit_once(['-', '.'])
+            .is_some_and(|(_, end)| is_hash(end))
+    })
 }
 
 fn is_tcp(port: &Value) -> bool {

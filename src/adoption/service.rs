@@ -11,6 +11,7 @@ use crate::json::{self, items};
 use crate::object::{Kind, Object, unclaimed};
 use crate::plan::Plan;
 use crate::workload::Workload;
+use crate::workload::{OWNER_LABEL, TEMPLATE_HASH_LABEL};
 
 /// What tells one port of a Service from another.
 fn identity(port: &Value) -> String {
@@ -257,6 +258,41 @@ pub fn hand_back(apex: &Object, target: &Workload) -> Object {
         json::set(&mut found.spec, "selector", apex.spec["selector"].clone());
     }
     found
+}
+
+/// The user's own Service beside a held Deployment. Its selector gains what singles out these pods,
+/// and nothing is recorded, since taking that out again gives the Service back.
+pub fn narrowed(live: &Object, pods: &Workload) -> Object {
+    let mut object = hand_back(live, pods);
+    let (mut labels, own) = (selector(&object.spec), pods.selector.labels());
+    for key in [TEMPLATE_HASH_LABEL, OWNER_LABEL] {
+        labels.remove(key);
+    }
+    // A copy that was the primary may have left its label there.
+    if labels.get(&pods.selector.key) == pods.as_primary().selector.labels().get(&pods.selector.key)
+    {
+        labels.insert(pods.selector.key.clone(), pods.selector.value.clone());
+    }
+    if !labels.is_empty() {
+        labels.extend(
+            own.into_iter()
+                .filter(|(key, _)| [TEMPLATE_HASH_LABEL, OWNER_LABEL].contains(&&**key)),
+        );
+        json::set(&mut object.spec, "selector", json!(labels));
+    }
+    object
+}
+
+/// Makes the ports that `planned` has too lead where those do, as they must while a release moves one.
+pub fn follow_ports(service: &mut Object, planned: &Object, pods: &Workload) {
+    let ports = service.spec.get_mut("ports").and_then(Value::as_array_mut);
+    for port in ports.into_iter().flatten() {
+        if let Some(planned) = same_port(&planned.spec, port)
+            && destination(port, pods) != destination(planned, pods)
+        {
+            json::set(port, "targetPort", planned["targetPort"].clone());
+        }
+    }
 }
 
 /// What the user's `live` Service would lose although [`keep`] is applied. `planned` is the Service

@@ -34,8 +34,10 @@ impl Scaler {
 
 /// The arguments are an autoscaler of the target and one of the primary.
 pub fn stranded_scaler(plan: &Plan, [targets, primarys]: [Option<&Scaler>; 2]) -> Option<Loss> {
-    let is_stranded =
-        plan.sides().has_replicas() && plan.autoscaler.is_none() && primarys.is_none();
+    let is_stranded = plan.sides().has_replicas()
+        && !plan.is_held
+        && plan.autoscaler.is_none()
+        && primarys.is_none();
     let Scaler { kind, name } = targets.filter(|_| is_stranded)?;
     let (kind, target) = (Kind::from(*kind).kind, &plan.target);
     let message = format!(
@@ -49,7 +51,7 @@ pub fn shared_claim(plan: &Plan, target: &Side) -> Option<Loss> {
     let claim = target
         .sole_claim
         .as_ref()
-        .filter(|_| plan.sides().copies_pods())?;
+        .filter(|_| plan.sides().copies_pods() || plan.is_held)?;
     let message = format!(
         "The strategy Recreate keeps two revisions of {} from writing PersistentVolumeClaim {claim} at \
          once, and the primary and the canary would; release it without a Canary, or set RollingUpdate \

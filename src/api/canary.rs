@@ -66,6 +66,10 @@ pub struct CanarySpec {
     pub rollout_deadline: Option<String>,
     /// The workload to release, in the Canary's namespace.
     pub target_ref: TargetRef,
+    /// Releases a Deployment in place: it stays the primary, with its own labels, replicas and
+    /// autoscaler, and a new template is held until it has passed. Otherwise the primary is a copy.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub in_place: bool,
     /// The target's autoscaler. The primary gets a copy of it.
     pub autoscaler_ref: Option<AutoscalerRef>,
     /// The Ingress that the nginx and skipper providers copy.
@@ -99,6 +103,9 @@ pub struct CanarySpec {
     /// Freezes the Canary as it is, traffic weights and deadlines included.
     #[serde(default)]
     pub suspend: bool,
+    /// Any text. A new one makes the status count as out of date until Serin has read the target
+    /// again, so that a tool which waits for the Canary cannot take the last verdict for the next.
+    pub refresh: Option<String>,
 }
 
 /// Whether Serin frees room for pods that fit no node.

@@ -73,6 +73,7 @@ reasons! {
     GroupTimedOut: End, "Another member of its group did not go on.";
     Superseded: End, "A newer revision replaced this one.";
     Reverted: End, "The target is back at the promoted revision.";
+    RunsUnchecked: End, "A held Deployment was made again or freed, and runs its template.";
     FailedInFlagger: End, "Flagger had failed this revision before the takeover.";
     InvalidSpec: Blocked, "The spec cannot run.";
     RouteNotWorking: Blocked, "The gateway does not serve the route.";

@@ -1,10 +1,13 @@
 //! `serin init`: reads an app, and prints a Canary for it.
 
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 
-use anyhow::{Context, anyhow};
+use anyhow::{Context, anyhow, ensure};
 use clap::Args;
 use kube::ResourceExt;
+use kube::api::DynamicObject;
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::check::{Lookup, adoption, files};
@@ -14,16 +17,23 @@ use super::manifests::{self, Manifest};
 use super::output::{is_screen, print};
 use super::{Connection, Exit, complain};
 use crate::adoption::proposal::{self, Proposal, Setting};
-use crate::api::{ACCEPT_LOSS_ANNOTATION, Loss, LossReason, TargetKind};
+use crate::api::{ACCEPT_LOSS_ANNOTATION, Loss, LossReason, TargetKind, TargetRef};
 use crate::object::{Kind, Object};
 use crate::plan::Provider;
 use crate::text::excerpt;
+use crate::workload::{OWNER_LABEL, PodTemplate, held};
 
 #[derive(Args)]
 pub struct Init {
     /// The app's Deployment, StatefulSet, DaemonSet or Knative Service (ksvc)
-    #[arg(value_name = "KIND/NAME", value_parser = workload)]
-    workload: (TargetKind, String),
+    #[arg(value_name = "KIND/NAME", value_parser = workload, required_unless_present = "all")]
+    workload: Option<(TargetKind, String)>,
+    /// Print a Canary for each such workload of the namespace or the files that has none
+    #[arg(long, conflicts_with = "workload")]
+    all: bool,
+    /// Release a Deployment through a copy and not in place, which also tries changes of its config first
+    #[arg(long)]
+    copy: bool,
     /// Read the app from these files or folders, or from - for standard input, and not from the cluster
     #[arg(short, long = "filename", value_name = "PATH")]
     files: Vec<PathBuf>,
@@ -48,7 +58,6 @@ fn workload(text: &str) -> Result<(TargetKind, String), &'static str> {
 
 impl Init {
     pub async fn run(self, connection: &Connection) -> anyhow::Result<Exit> {
-        let (kind, name) = self.workload;
         let client = if self.files.is_empty() {
             Some(connection.client().await?)
         } else {
@@ -65,49 +74,137 @@ impl Init {
                     .with_context(|| manifests::shown(&file))?,
             );
         }
-        let own = given.iter().find(|it| {
-            it.is(kind.into())
-                && it.name == name
-                && chosen.is_none_or(|chosen| it.namespace == chosen)
-        });
-        let namespace = own
-            .map(|it| it.namespace.as_str())
-            .or(chosen)
-            .unwrap_or("default")
-            .to_owned();
-        let names_namespace = chosen.is_some()
-            || own.is_some_and(|it| it.object["metadata"]["namespace"].is_string());
-        let settings = Installed::find(&self.flags, client.as_ref())
-            .await?
-            .settings(&namespace, &[].into());
-        let mut lookup = Lookup::new(given.iter(), client);
-
-        let Some(target) = lookup.object(kind.into(), &namespace, &name).await? else {
-            return Err(not_found(&lookup, kind, &namespace, &name).await);
+        let chosen = chosen.map(String::from);
+        let installed = Installed::find(&self.flags, client.as_ref()).await?;
+        let mut proposer = Proposer {
+            lookup: Lookup::new(given.iter(), client),
+            installed,
+            surroundings: HashMap::new(),
+            wants_copy: self.copy,
         };
-        let holding = kind
-            .read(&target, &settings.workloads)
-            .map_err(|problem| anyhow!("{kind} {name}: {problem}"))?;
-        let mut objects = Vec::new();
-        for kind in proposal::kinds() {
-            objects.extend(
-                lookup
-                    .within(kind, &namespace)
-                    .await?
-                    .iter()
-                    .map(|object| Object::of(kind, object)),
+        let place = |kind: TargetKind, name: &str| {
+            let own = given.iter().find(|it| {
+                it.is(kind.into())
+                    && it.name == name
+                    && chosen.iter().all(|chosen| it.namespace == *chosen)
+            });
+            own.map(|it| {
+                (
+                    it.namespace.as_str(),
+                    it.object["metadata"]["namespace"].is_string(),
+                )
+            })
+        };
+        if let Some((kind, name)) = &self.workload {
+            let (namespace, is_named) =
+                place(*kind, name).unwrap_or((chosen.as_deref().unwrap_or("default"), false));
+            let Some(target) = proposer
+                .lookup
+                .object((*kind).into(), namespace, name)
+                .await?
+            else {
+                return Err(not_found(&proposer.lookup, *kind, namespace, name).await);
+            };
+            return print(
+                &proposer
+                    .canary(*kind, &target, is_named || chosen.is_some())
+                    .await?,
             );
         }
-        let default_provider = Provider::named(&settings.mesh_provider);
+        let targets =
+            without_canary(&proposer.lookup, chosen.as_deref().unwrap_or_default()).await?;
+        ensure!(
+            !targets.is_empty(),
+            "found no workload that lacks a Canary; choose a namespace with -n, or name files with -f"
+        );
+        let (mut documents, mut exit) = (Vec::new(), Exit::Success);
+        for (kind, target) in &targets {
+            let is_named = chosen.is_some()
+                || place(*kind, &target.name_any()).is_some_and(|(_, is_named)| is_named);
+            match proposer.canary(*kind, target, is_named).await {
+                Ok(document) => documents.push(document),
+                Err(error) => {
+                    complain(&format!("{error:#}"));
+                    exit = Exit::Error;
+                }
+            }
+        }
+        print(&documents.join("---\n")).map(|_| exit)
+    }
+}
+
+/// The user's own workloads in this namespace, or in all of the files if it is empty.
+async fn without_canary(
+    lookup: &Lookup<'_>,
+    namespace: &str,
+) -> anyhow::Result<Vec<(TargetKind, DynamicObject)>> {
+    let released = |canary: &DynamicObject| {
+        let target = TargetRef::deserialize(&canary.data["spec"]["targetRef"]).ok()?;
+        Some((
+            canary.namespace(),
+            Kind::from(target.resolved_kind()),
+            target.name,
+        ))
+    };
+    let canaries = lookup.within(Kind::CANARY, namespace).await?;
+    let released: HashSet<_> = canaries.iter().filter_map(released).collect();
+    let mut targets = Vec::new();
+    for kind in TargetKind::all_that_run_pods().chain([TargetKind::KnativeService]) {
+        // An operator would undo what Serin writes into a workload of its own.
+        let is_free = |it: &DynamicObject| {
+            it.owner_references().is_empty()
+                && !it.labels().contains_key(OWNER_LABEL)
+                && !released.contains(&(it.namespace(), kind.into(), it.name_any()))
+        };
+        let found = lookup.within(kind.into(), namespace).await?;
+        targets.extend(found.into_iter().filter(is_free).map(|it| (kind, it)));
+    }
+    Ok(targets)
+}
+
+struct Proposer<'a> {
+    lookup: Lookup<'a>,
+    installed: Installed,
+    /// By namespace, the objects that tell how its apps are reached and scaled.
+    surroundings: HashMap<String, Vec<Object>>,
+    wants_copy: bool,
+}
+
+impl Proposer<'_> {
+    /// As YAML.
+    async fn canary(
+        &mut self,
+        kind: TargetKind,
+        target: &DynamicObject,
+        names_namespace: bool,
+    ) -> anyhow::Result<String> {
+        let (name, namespace) = (target.name_any(), target.namespace().unwrap_or_default());
+        let settings = self.installed.settings(&namespace, &[].into());
+        let unusable = |problem| anyhow!("{kind} {name}: {problem}");
+        let mut is_held = kind == TargetKind::Deployment && !self.wants_copy;
+        let mut why_copied = None;
+        if is_held {
+            let held = held::manifests::read(target, &settings.workloads).map_err(unusable)?;
+            why_copied = self
+                .obstacle_to_hold(&held.template, &namespace, &name)
+                .await;
+            is_held = why_copied.is_none();
+        }
+        let holding = match is_held {
+            true => held::manifests::read(target, &settings.workloads),
+            false => kind.read(target, &settings.workloads),
+        };
+        let holding = holding.map_err(unusable)?;
         let setting = Setting {
             kind,
-            target: &target,
+            target,
             pods: &holding.workload,
-            objects,
-            default_provider,
+            objects: self.surroundings(&namespace).await?,
+            default_provider: Provider::named(&settings.mesh_provider),
+            is_held,
         };
         let mut proposal = setting.propose().map_err(anyhow::Error::msg)?;
-
+        proposal.advice.extend(why_copied);
         let plan = proposal
             .add_checks(&namespace, &name, &settings)
             .and_then(|()| proposal.plan(&namespace, &name, &settings));
@@ -117,18 +214,49 @@ impl Init {
             json!({ "metadata": { "name": name }, "spec": spec }),
             &namespace,
         );
-        let losses = adoption::losses(&mut lookup, &canary, &plan, &settings).await?;
+        let losses = adoption::losses(&mut self.lookup, &canary, &plan, &settings).await?;
         if !is_screen() {
             losses
                 .iter()
                 .for_each(|loss| complain(&format!("{}.", loss.message)));
         }
-        print(&manifest(
+        manifest(
             &name,
             names_namespace.then_some(&*namespace),
             &proposal,
             &losses,
-        )?)
+        )
+    }
+
+    /// Why a Deployment is better released through a copy, as a sentence.
+    async fn obstacle_to_hold(
+        &mut self,
+        template: &PodTemplate,
+        namespace: &str,
+        name: &str,
+    ) -> Option<String> {
+        if let Some(config) = proposal::hashed_config(template) {
+            return Some(format!(
+                "The primary is a copy, because the name of {config} seems to carry a hash. In place, the old pods \
+                 would lose it when a release replaces it."
+            ));
+        }
+        adoption::lacks_policies(&mut self.lookup, namespace, name).await.then(|| {
+            "The primary is a copy, because the cluster lacks the admission policies that inPlace needs. From \
+             Kubernetes 1.30 on, `serin crds --apply` installs them.".into()
+        })
+    }
+
+    async fn surroundings(&mut self, namespace: &str) -> anyhow::Result<&[Object]> {
+        if !self.surroundings.contains_key(namespace) {
+            let mut objects = Vec::new();
+            for kind in proposal::kinds() {
+                let found = self.lookup.within(kind, namespace).await?;
+                objects.extend(found.iter().map(|object| Object::of(kind, object)));
+            }
+            self.surroundings.insert(namespace.into(), objects);
+        }
+        Ok(self.surroundings.get(namespace).map_or(&[], Vec::as_slice))
     }
 }
 

@@ -116,7 +116,7 @@ enum Command {
     #[command(after_help = format!("{}\n\n{}", wait::EXIT_CODES, examples(&["wait shop --timeout 30m", "wait -l team=payments"])))]
     Wait(wait::Wait),
     /// Print a Canary that fits an app
-    #[command(after_help = examples(&["init deployment/shop -n prod > canary.yaml", "init statefulset/db -f k8s/"]))]
+    #[command(after_help = examples(&["init deployment/shop -n prod > canary.yaml", "init --all -f k8s/"]))]
     Init(init::Init),
     /// Validate manifests, or the Canaries of a cluster
     #[command(after_help = examples(&["check k8s/", "check - < rendered.yaml", "check --cluster -A"]))]
@@ -136,7 +136,7 @@ enum Command {
     /// Print the CustomResourceDefinitions, or install them
     #[command(after_help = examples(&["crds --apply"]))]
     Crds {
-        /// Create or update them in the cluster
+        /// Create or update them in the cluster, with the admission policies that it serves
         #[arg(long)]
         apply: bool,
     },
@@ -215,8 +215,10 @@ impl Command {
             ),
             Self::Crds { apply: false } => print(&api::crds_yaml()),
             Self::Crds { apply: true } => block_on(async {
-                controller::crds::apply(&connection.client().await?).await?;
-                print("The CRDs are up to date.\n")
+                let client = connection.client().await?;
+                controller::crds::apply(&client).await?;
+                let policies = controller::hold_policies::apply(&client).await?;
+                print(&format!("The CRDs are up to date. {policies}\n"))
             }),
             Self::Completions { shell } => completions::script(shell, Cli::command()),
         }

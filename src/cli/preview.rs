@@ -13,6 +13,8 @@ use crate::json;
 use crate::object::{Kind, Object};
 use crate::plan::{Plan, Routing, Settings};
 use crate::view::{Style, Tone};
+use crate::workload::held::HELD_LABEL;
+use crate::workload::held::manifests;
 use crate::workload::kinds::in_place::{Split, Target};
 use crate::workload::sides::Scaling;
 use crate::workload::{Owner, PodSet, REVISION_KEY, Revision, Snapshot, autoscaler};
@@ -46,7 +48,8 @@ impl Change {
                 .flat_map(|it| it.values_mut())
                 .filter_map(Value::as_object_mut)
             {
-                entries.retain(|key, _| !key.starts_with("serin.flagger.app/"));
+                entries
+                    .retain(|key, _| !key.starts_with("serin.flagger.app/") || key == HELD_LABEL);
             }
             json!({ "metadata": json::without(metadata, |it| *it == json!({})), "spec": object.spec })
         };
@@ -128,8 +131,8 @@ pub async fn of(
             .push("The Canary has taken the app over already.".into());
         return Ok(preview);
     }
-    let holding = kind
-        .read(&target, &settings.workloads)
+    let holding = plan
+        .read_target(&target, &settings.workloads)
         .map_err(|problem| anyhow::anyhow!("{kind} {}: {problem}", plan.target))?;
     if let Some(app) = adoption::app(lookup, canary, plan, settings).await? {
         preview.changes.extend(
@@ -142,7 +145,12 @@ pub async fn of(
     preview
         .changes
         .push(Change::new(Some(&before), &adopted_target(plan, &target)));
-    if kind.sides().copies_pods() {
+    if plan.is_held {
+        preview.notes.push(format!(
+            "No pod restarts. Deployment {} exists only during a rollout.",
+            plan.canary_workload()
+        ));
+    } else if plan.sides().copies_pods() {
         let snapshot = Snapshot {
             revision: Revision::new(holding.workload.side.template.clone(), [].into()),
             selector: holding.workload.selector.clone(),
@@ -210,6 +218,7 @@ fn adopted_target(plan: &Plan, target: &DynamicObject) -> Object {
     if let Some(in_place) = plan.sides().in_place() {
         let held = Target::new(
             object,
+            &plan.namespace,
             target.metadata.generation.unwrap_or_default(),
             target.data["status"].clone(),
         );
@@ -221,6 +230,10 @@ fn adopted_target(plan: &Plan, target: &DynamicObject) -> Object {
         return in_place.amended(held, &[], Some(split), |notes| notes.promote(&id));
     }
     match plan.sides().scaling() {
+        _ if plan.is_held => {
+            let [labels, _] = manifests::marks(plan.target_kind, &plan.namespace, &plan.target);
+            object.labels.extend(labels);
+        }
         Scaling::Replicas => json::set(&mut object.spec, "replicas", 0.into()),
         Scaling::Switch(switch) => json_patch::merge(&mut object.spec, &switch(false)["spec"]),
         Scaling::Ordinals | Scaling::Fixed => {}

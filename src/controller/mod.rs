@@ -6,6 +6,7 @@ mod calls;
 mod client;
 mod clock;
 pub(crate) mod crds;
+pub(crate) mod hold_policies;
 mod leader;
 mod observe;
 mod policies;
@@ -94,6 +95,7 @@ struct Shared {
     telemetry: Arc<Telemetry>,
     events: events::Recorder,
     background_reconciles: FairLimit,
+    enforcement: client::enforcement::Probe,
     settings: Settings,
     records_crash_logs: bool,
     clock: Clock,
@@ -158,6 +160,7 @@ pub async fn run_in(
             BACKGROUND_RECONCILES_PER_NAMESPACE,
             BACKGROUND_RECONCILES,
         ),
+        enforcement: Default::default(),
         settings,
         records_crash_logs: installation.records_crash_logs,
         clock,

@@ -60,6 +60,8 @@ pub struct Plan {
     pub target: String,
     /// Its kind.
     pub target_kind: TargetKind,
+    /// Whether the target is a Deployment that stays the primary, as `spec.inPlace` asks.
+    pub is_held: bool,
 
     /// The name of the Service that clients call.
     pub apex: String,
@@ -121,7 +123,7 @@ pub struct Plan {
     pub alerts: Vec<Subscription>,
     /// Settings that are valid but probably do not do what their author meant.
     pub warnings: Vec<String>,
-    /// Changes with any edit of the spec but `suspend`.
+    /// Changes with any edit of the spec but `suspend` and `refresh`.
     pub fingerprint: String,
 }
 

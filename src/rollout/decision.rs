@@ -11,6 +11,7 @@ use crate::router::{Cookies, Routing};
 use crate::text::excerpt;
 use crate::time::Timestamp;
 use crate::workload::autoscaler::Hold;
+use crate::workload::held::Step;
 use crate::workload::{RestorePoint, Revision, RevisionId};
 
 /// Below the limit on an Event's message.
@@ -132,6 +133,19 @@ pub enum Action {
         /// Whether it must start new pods before it stops old ones.
         surge: bool,
     },
+    /// Create or rewrite the canary's own Deployment, beside a target that is held.
+    WriteCanary {
+        /// The snapshot to write.
+        revision: RevisionId,
+        /// The size to give it.
+        replicas: u32,
+    },
+    /// Delete that Deployment.
+    DropCanary,
+    /// Change the hold on the target, or one of its ReplicaSets.
+    Hold(Step),
+    /// Delete the copy that was the primary until `inPlace` was set.
+    DropCopy,
     /// Give the canary this many replicas.
     ScaleTarget(u32),
     /// Give the primary this many replicas.
@@ -166,7 +180,11 @@ impl Action {
     pub(super) fn may_stop_pods(&self) -> bool {
         matches!(
             self,
-            Self::ScaleTarget(0) | Self::ScalePrimary(_) | Self::WritePrimary { .. }
+            Self::ScaleTarget(0)
+                | Self::ScalePrimary(_)
+                | Self::WritePrimary { .. }
+                | Self::DropCopy
+                | Self::Hold(Step::SetAside(_) | Step::Shrink(..) | Step::Create(_))
         )
     }
 }

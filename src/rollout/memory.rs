@@ -17,6 +17,7 @@ use crate::json;
 use crate::plan::{Plan, Routing, SpecError};
 use crate::router::{self, Cookies};
 use crate::time::Timestamp;
+use crate::workload::held::Selection;
 use crate::workload::{Ports, RevisionId};
 
 const VERSION: u32 = 1;
@@ -110,11 +111,8 @@ impl Memory {
 
     /// Whether [`super::Observed::target_pods`] is wanted.
     pub fn needs_target_pods(&self) -> bool {
-        self.stored
-            .state
-            .workloads
-            .config_restart
-            .needs_target_pods()
+        let workloads = &self.stored.state.workloads;
+        workloads.config_restart.needs_target_pods() || workloads.held_config.needs_pods()
     }
 
     /// The snapshots that keep the last valid spec, the likelier one first.
@@ -137,6 +135,28 @@ impl Memory {
         self.stored.state.workloads.hold.note()
     }
 
+    /// Which pods the Services of a held Deployment are to select.
+    pub(crate) fn selection(&self) -> &Selection {
+        &self.stored.state.workloads.selection
+    }
+
+    /// Whether the primary has fewer replicas than Serin is to give it.
+    pub(crate) fn primary_is_short(&self) -> bool {
+        self.stored.state.workloads.capacity.is_short()
+    }
+
+    /// Whether the last decision found the primary at rest on its revision, and alone.
+    pub(crate) fn is_quiet(&self) -> bool {
+        self.is_idle()
+            && self.selection().is_alone()
+            && !self.stored.state.workloads.primary.was_rewriting()
+    }
+
+    /// Whether this Canary has made or found a primary.
+    pub(crate) fn has_promoted(&self) -> bool {
+        self.stored.state.workloads.revisions.promoted().is_some()
+    }
+
     /// The names that `spec.service.name` had before, whose objects are still there.
     pub(crate) fn former_apexes(&self, plan: &Plan) -> Vec<String> {
         self.stored.state.spec.former_apexes(plan)
@@ -151,6 +171,11 @@ impl Memory {
     pub(crate) fn apex_leads_to_target(&self, plan: &Plan, routing: Routing) -> bool {
         let stands_in = routing == Routing::CANARY && self.stored.state.traffic.canary_stands_in();
         stands_in || router::apex_leads_to_target(plan, routing)
+    }
+
+    /// Whether the apex Service is to select the canary's pods, alone or among others.
+    pub(crate) fn apex_reaches_canary(&self, plan: &Plan, routing: Routing) -> bool {
+        self.apex_leads_to_target(plan, routing) || plan.shares_pods() && routing.reaches_canary()
     }
 
     /// Where a Service reaches pods with these ports.
@@ -192,8 +217,18 @@ impl Memory {
 
     /// Refuses an edit that would abandon objects that carry traffic.
     pub(crate) fn admit(&self, plan: &Plan) -> Result<(), SpecError> {
+        let (
+            State {
+                spec, workloads, ..
+            },
+            stage,
+        ) = (&self.stored.state, &self.stored.stage);
+        if workloads.primary.revision().is_some() {
+            let is_promoted = workloads.revisions.latest_id() == workloads.revisions.promoted();
+            spec.admit_hold(plan, is_promoted && matches!(stage, Stage::Resting(_)))?;
+        }
         match self.routing() {
-            Some(_) => self.stored.state.spec.admit(plan, &self.stored.stage),
+            Some(_) => spec.admit(plan, stage),
             None => Ok(()),
         }
     }

@@ -75,6 +75,15 @@ pub fn decide(
 }
 
 fn reconcile(cx: &mut Context, state: &mut State, stage: &mut Stage) {
+    // A tool that waits for this generation has applied the target before it.
+    cx.needs_fresh_read |= cx.plan.is_held
+        && cx
+            .old_status
+            .observed_generation
+            .is_some_and(|it| it != cx.observed.generation);
+    if state.spec.is_left_for_hold(cx.plan) {
+        stages::moving::begin(cx, state, stage);
+    }
     state.observe(cx);
     commands::answer(cx, state, stage);
     if state.commands.hold(cx) {

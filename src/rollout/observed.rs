@@ -12,6 +12,7 @@ use crate::router::{Health, Routing};
 use crate::workload::autoscaler::Range;
 use crate::workload::config::{Checksums, ConfigRef};
 use crate::workload::diagnosis::PodAge;
+use crate::workload::held::Held;
 use crate::workload::{Ports, RestorePoint, Revision, RevisionId, Side};
 
 /// What the cluster looked like when a decision was made.
@@ -25,7 +26,7 @@ pub struct Observed {
     pub has_finalizer: bool,
     /// Its command and refresh annotations.
     pub requests: Requests,
-    /// The user's workload, which is the canary.
+    /// The canary, with the template that the user's workload holds.
     pub target: Seen<Side>,
     /// The side that runs the promoted revision.
     pub primary: Seen<Side>,
@@ -35,6 +36,8 @@ pub struct Observed {
     pub misplaced_pod: Option<PodAge>,
     /// What Serin has noted on such a target, if that is still there.
     pub sides_note: Option<SidesNote>,
+    /// A Deployment that is released in place, if it can be read.
+    pub held: Option<Box<Held>>,
     /// What the target holds now, or why that cannot be told.
     pub live: Result<Live, String>,
     /// Whether the route is as it was asked for.

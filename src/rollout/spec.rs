@@ -48,6 +48,12 @@ pub struct Subject {
     pub kind: TargetKind,
     pub apex: String,
     pub provider: Provider,
+    #[serde(
+        default,
+        rename = "inPlace",
+        skip_serializing_if = "std::ops::Not::not"
+    )]
+    pub is_held: bool,
 }
 
 impl Subject {
@@ -70,6 +76,7 @@ impl LastValidSpec {
             kind: plan.target_kind,
             apex: plan.apex.clone(),
             provider: plan.provider,
+            is_held: plan.is_held,
         });
     }
 
@@ -88,8 +95,29 @@ impl LastValidSpec {
         others.take(MAX_FORMER_APEXES).cloned().collect()
     }
 
+    /// Whether the plan releases in place what was copied until now.
+    pub fn is_left_for_hold(&self, plan: &Plan) -> bool {
+        plan.is_held && self.subject.as_ref().is_some_and(|old| !old.is_held)
+    }
+
     pub fn is_that_of(&self, plan: &Plan) -> bool {
         self.fingerprint == plan.fingerprint
+    }
+
+    /// Refuses a change of `inPlace` that would leave no side to serve, or release a revision unchecked.
+    pub fn admit_hold(&self, plan: &Plan, is_at_rest_on_promoted: bool) -> Result<(), SpecError> {
+        let problem = match (self.subject.as_ref().map(|old| old.is_held), plan.is_held) {
+            (Some(false), true) if !is_at_rest_on_promoted => {
+                "can be turned on only while the Canary is at rest and the target holds the promoted \
+                 revision; remove it until then"
+            }
+            (Some(true), false) => {
+                "cannot be turned off; set it again, delete the Canary, which hands the app back, and \
+                 create it anew"
+            }
+            _ => return Ok(()),
+        };
+        Err(SpecError::new("spec.inPlace", problem))
     }
 
     /// Refuses an edit that would abandon objects that carry traffic.
@@ -107,6 +135,7 @@ impl LastValidSpec {
                 return Err(SpecError::new(format!("spec.targetRef.{field}"), problem));
             }
         }
+
         let can_move = stage.is_idle() || matches!(stage, Stage::Unwinding { stuck: Some(_), .. });
         let routes = [self.routes.unwrap_or(Routes::of(plan)), Routes::of(plan)];
         let field = match routes {

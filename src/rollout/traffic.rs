@@ -100,7 +100,7 @@ impl Traffic {
         let before = self.in_effect();
         self.accept(routing);
         if self.in_effect() != before {
-            let message = format!("{} now gets {routing}.", cx.plan.target);
+            let message = format!("{} now gets {routing}.", cx.plan.canary_workload());
             cx.emit(Reason::WeightChanged, message);
         }
     }

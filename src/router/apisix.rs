@@ -72,7 +72,7 @@ fn series(plan: &Plan, side: &Measured) -> Vec<Source> {
     let scope = Labels::default().matching("route", &format!("{route}.+"));
     let nearby = || Labels::default().equal("namespace", &plan.namespace);
     // A pattern that also matched the canary's pods would leave nothing to count.
-    let pattern = has_own_pod_names(&plan.target)
+    let pattern = has_own_pod_names(&plan.canary_workload())
         .then(|| pod_pattern(plan.target_kind, &plan.primary_name()));
     let pods = nearby().matching("pod", &pattern.unwrap_or_default());
     let service = nearby().equal("service", &plan.primary_service());

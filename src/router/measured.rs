@@ -15,7 +15,7 @@ pub(crate) struct Measured {
 impl Measured {
     pub fn of(plan: &Plan, role: Role) -> Self {
         let (workload, service) = match role {
-            Role::Canary => (plan.target.clone(), plan.canary_service()),
+            Role::Canary => (plan.canary_workload(), plan.canary_service()),
 
             Role::Primary => (plan.primary_name(), plan.primary_service()),
         };

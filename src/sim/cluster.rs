@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use serde_json::json;
 
+use super::HeldDeployment;
 use super::{Deployment, Gateway, Role, Services, World};
 use crate::api::{CanaryStatus, Command, Loss, Requests, Verb};
 use crate::plan::{Plan, SpecError};
@@ -57,6 +58,8 @@ pub struct Cluster {
     pub target: Option<Deployment>,
     /// The primary, once there is one.
     pub primary: Option<Deployment>,
+    /// What a Deployment that is released in place has beside its pods.
+    pub held: Option<HeldDeployment>,
     /// The route, and what serves it.
     pub gateway: Gateway,
     /// Where the three Services lead.
@@ -121,6 +124,8 @@ pub enum Write {
     Status,
     /// It changed the Services.
     Services(Services),
+    /// It had the Services of a held Deployment select this hash, or all pods.
+    Selector(Option<String>),
     /// It changed the route.
     Route(Routing),
     /// It changed the bounds of the primary's autoscaler.
@@ -167,8 +172,8 @@ impl Cluster {
     pub fn new(plan: Plan, replicas: u32, strategy: Strategy) -> Self {
         let target = Deployment::new(Role::Canary, Release::FIRST, replicas, strategy);
         let target = target.of_kind(plan.target_kind);
-        let title = format!("{}/{}", plan.namespace, plan.name);
-        Self {
+        let (title, is_held) = (format!("{}/{}", plan.namespace, plan.name), plan.is_held);
+        let mut cluster = Self {
             canary: Canary {
                 suspend: plan.suspend,
                 spec: Ok(Arc::new(plan)),
@@ -182,6 +187,7 @@ impl Cluster {
             },
             target: Some(target),
             primary: None,
+            held: None,
             gateway: Gateway::default(),
             services: Services::default(),
             ports: BTreeMap::new(),
@@ -199,11 +205,18 @@ impl Cluster {
             primary_is_unreadable: false,
             refuses_writes: false,
             writes_until_failure: None,
+        };
+        if is_held {
+            cluster.hold_target();
         }
+        cluster
     }
 
     /// Gives the target another release.
     pub fn push(&mut self, release: Release) {
+        if self.held.is_some() {
+            return self.push_held(release);
+        }
         self.target
             .iter_mut()
             .for_each(|target| target.run(release));
@@ -234,7 +247,8 @@ impl Cluster {
         }
         // A pod that takes no time to start is ready in the same instant. Where both sides want
         // room the canary gets it, which is the worse case.
-        while self.settle_pods(Role::Canary, world, now)
+        while self.settle_held()
+            || self.settle_pods(Role::Canary, world, now)
             || self.settle_pods(Role::Primary, world, now)
             || self.settle_ordinals()
         {
@@ -293,11 +307,12 @@ impl Cluster {
         let has_scaler = plan.is_some_and(|plan| plan.autoscaler.is_some());
         let is_pending = plan
             .and_then(|plan| self.due_services(plan, memory, memory.routing()))
-            .is_some();
+            .is_some()
+            || self.due_selection(memory, memory.routing()).is_some();
         let (route, route_status) = self
             .gateway
             .observe(memory.routing().filter(|_| !is_pending));
-        Observed {
+        let mut observed = Observed {
             generation: self.canary.generation,
             deleting: self.canary.deleting,
             has_finalizer: self.canary.has_finalizer,
@@ -311,6 +326,7 @@ impl Cluster {
             target_pods: None,
             misplaced_pod: None,
             sides_note: None,
+            held: None,
             live: self.live(),
             route,
             route_status,
@@ -332,7 +348,9 @@ impl Cluster {
                 .remove(&self.canary.title)
                 .unwrap_or_default()),
             write_error,
-        }
+        };
+        self.observe_held(memory, &mut observed);
+        observed
     }
 
     fn live(&self) -> Result<Live, String> {
@@ -341,7 +359,7 @@ impl Cluster {
             .as_ref()
             .ok_or("the target does not exist")?
             .release;
-        if self.config_is_unreadable {
+        if self.config_is_unreadable && self.held.is_none() {
             return Err("cannot read ConfigMap settings".into());
         }
         Ok(Live {
@@ -365,6 +383,7 @@ impl Cluster {
                 let route = routing.filter(|routing| self.gateway.needs_write(*routing));
                 services
                     .into_iter()
+                    .chain(self.due_selection(memory, routing))
                     .chain(route.map(Write::Route))
                     .collect()
             }
@@ -387,8 +406,14 @@ impl Cluster {
             ) => self.canary = live.canary.clone(),
             Write::Route(_) => self.gateway = live.gateway.clone(),
             Write::Services(_) => self.services = live.services.clone(),
+            Write::Selector(hash) => self
+                .held
+                .iter_mut()
+                .for_each(|held| held.selected_hash.clone_from(hash)),
             Write::Hold(_) => self.held_replicas = live.held_replicas,
-            Write::Action(Action::ScaleTarget(_)) if !live.divides_ordinals() => {
+            Write::Action(Action::ScaleTarget(_))
+                if !live.divides_ordinals() && live.held.is_none() =>
+            {
                 self.target.clone_from(&live.target)
             }
             Write::Action(Action::PostTicket(_)) => self.board = live.board.clone(),
@@ -415,6 +440,17 @@ impl Cluster {
                 self.canary.restore_point = Some(point.clone())
             }
             _ if self.refuses_writes => return Err("the API server refuses the write".into()),
+            Write::Action(action) if self.write_held(action) => {}
+            Write::Action(
+                Action::WriteCanary { .. }
+                | Action::DropCanary
+                | Action::Hold(_)
+                | Action::DropCopy,
+            ) => {}
+            Write::Selector(hash) => self
+                .held
+                .iter_mut()
+                .for_each(|held| held.selected_hash.clone_from(hash)),
             Write::Route(routing) => self.gateway.write(*routing, now),
             Write::Services(services) => self.services = services.clone(),
             Write::Hold(replicas) => self.held_replicas = *replicas,
@@ -496,8 +532,17 @@ impl Cluster {
     }
 
     fn mend_snapshot(&mut self, id: &RevisionId) {
-        let running = self.primary.as_ref().map(|primary| primary.release);
-        let running = running.filter(|release| release.revision().id == *id);
+        let sets = self
+            .held
+            .iter()
+            .flat_map(|held| &held.sets)
+            .map(|set| set.release);
+        let mut running = self
+            .primary
+            .iter()
+            .map(|primary| primary.release)
+            .chain(sets);
+        let running = running.find(|release| release.revision().id == *id);
         if let Some(snapshot) = running.zip(self.canary.spec.clone().ok()) {
             self.snapshots.entry(id.clone()).or_insert(snapshot);
         }

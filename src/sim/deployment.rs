@@ -40,6 +40,8 @@ pub struct Deployment {
     pub replicas_were_reset: bool,
     /// The pods that it has.
     pub pods: Vec<Pod>,
+    /// So many pods of each release, where its ReplicaSets are played.
+    pub(super) sets: Option<Vec<(Release, u32)>>,
     generation: i64,
     observed: bool,
     reacts_at: Option<Timestamp>,
@@ -81,6 +83,7 @@ impl Deployment {
             is_autoscaled: false,
             replicas_were_reset: false,
             pods: Vec::new(),
+            sets: None,
             generation: 1,
             observed: false,
             reacts_at: None,
@@ -124,7 +127,20 @@ impl Deployment {
         self.release = release;
     }
 
-    fn note_write(&mut self, changes_spec: bool) {
+    pub(super) fn is_observed(&self) -> bool {
+        self.observed
+    }
+
+    /// Those of this release that are ready, or will be.
+    pub(super) fn living_pods(&self, release: Release) -> u32 {
+        count(
+            self.pods
+                .iter()
+                .filter(|pod| pod.release == release && (pod.ready || pod.ready_at.is_some())),
+        )
+    }
+
+    pub(super) fn note_write(&mut self, changes_spec: bool) {
         self.observed &= !changes_spec;
         self.generation += i64::from(changes_spec);
     }
@@ -179,6 +195,15 @@ impl Deployment {
         }
     }
 
+    /// As if this were its template.
+    pub(super) fn side_of(&self, release: Release) -> Side {
+        Self {
+            release,
+            ..self.clone()
+        }
+        .side()
+    }
+
     pub(super) fn side(&self) -> Side {
         let ready = count(self.ready_pods());
         let revision = self.release.revision();
@@ -193,6 +218,7 @@ impl Deployment {
             mark: String::new(),
             has_no_way_back: false,
             is_displaced: false,
+            is_idle: false,
             sole_claim: None,
             resources: ["cpu".into()].into(),
             ports: Ports::default(),
@@ -253,7 +279,9 @@ impl Deployment {
         for pod in &mut self.pods {
             pod.run(world, now);
         }
-        if self.observed {
+        if let Some(sets) = self.sets.clone() {
+            self.fill_sets(&sets, now);
+        } else if self.observed {
             self.replace_pods(now);
         }
         let mut free = room.saturating_sub(self.placed_pods());
@@ -267,29 +295,41 @@ impl Deployment {
         before != (self.observed, self.pods.clone())
     }
 
+    fn fill_sets(&mut self, sets: &[(Release, u32)], now: Timestamp) {
+        let mut all = std::mem::take(&mut self.pods);
+        all.sort_by_key(best_first);
+        for &(release, replicas) in sets {
+            let mut pods = Vec::from_iter(all.extract_if(.., |pod| pod.release == release));
+            pods.resize_with(replicas as usize, || self.new_pod(release, now));
+            self.pods.extend(pods);
+        }
+        self.pods.sort_by_key(best_first);
+    }
+
+    fn new_pod(&mut self, release: Release, now: Timestamp) -> Pod {
+        self.pods_made += 1;
+        Pod {
+            release,
+            ready: false,
+            placed: false,
+            has_turned_unready: false,
+            number: self.pods_made,
+            created: now,
+            ready_at: None,
+            trouble: None,
+            exits_thrice_at: None,
+            crashes_at: None,
+            crashes: 0,
+        }
+    }
+
     /// Starts all new pods at once. In a rolling update, each that gets ready ends an old one.
     fn replace_pods(&mut self, now: Timestamp) {
-        let best_first = |pod: &Pod| (!pod.ready, !pod.placed);
         self.pods.sort_by_key(best_first);
         let pods = self.pods.iter().cloned();
         let (mut new, mut old): (Vec<_>, Vec<_>) =
             pods.partition(|pod| self.is_current(pod.release));
-        new.resize_with(self.replicas as usize, || {
-            self.pods_made += 1;
-            Pod {
-                release: self.release,
-                ready: false,
-                placed: false,
-                has_turned_unready: false,
-                number: self.pods_made,
-                created: now,
-                ready_at: None,
-                trouble: None,
-                exits_thrice_at: None,
-                crashes_at: None,
-                crashes: 0,
-            }
-        });
+        new.resize_with(self.replicas as usize, || self.new_pod(self.release, now));
         let unready = new.iter().filter(|pod| !pod.ready).count();
         old.retain(|pod| pod.ready || pod.ready_at.is_some());
         old.truncate(if self.strategy.stops_all(self.replicas) {
@@ -343,6 +383,10 @@ impl Pod {
     }
 }
 
-fn count<T>(items: impl Iterator<Item = T>) -> u32 {
+fn best_first(pod: &Pod) -> (bool, bool) {
+    (!pod.ready, !pod.placed)
+}
+
+pub(super) fn count<T>(items: impl Iterator<Item = T>) -> u32 {
     u32::try_from(items.count()).unwrap_or(u32::MAX)
 }

@@ -3,6 +3,7 @@
 mod cluster;
 mod deployment;
 mod gateway;
+mod held;
 mod load;
 mod ordinals;
 mod records;
@@ -20,6 +21,7 @@ use std::time::Duration;
 pub use self::cluster::{Canary, Cluster, Release, Write};
 pub use self::deployment::{Deployment, Pod, Role};
 pub use self::gateway::{Conduct, Gateway};
+pub use self::held::{HeldDeployment, Set};
 pub use self::load::{Load, Quality};
 use self::records::Records;
 pub use self::services::Services;

@@ -168,8 +168,7 @@ impl<W: World> Shell for SimulatedShell<'_, W> {
         let target = self
             .sim
             .cluster
-            .target
-            .as_ref()
+            .users_workload(plan)
             .filter(|_| memory.needs_target_pods());
         observed.target_pods = target.map(|target| Ok(target.ages()));
         self.observed.insert(observed).clone()
@@ -179,6 +178,11 @@ impl<W: World> Shell for SimulatedShell<'_, W> {
         if let Some((cache, _)) = &mut self.sim.process.stale {
             cache.target.clone_from(&self.sim.cluster.target);
             cache.primary.clone_from(&self.sim.cluster.primary);
+            if let Some((cached, live)) = cache.held.as_mut().zip(self.sim.cluster.held.as_ref()) {
+                let selected_hash = cached.selected_hash.take();
+                *cached = live.clone();
+                cached.selected_hash = selected_hash;
+            }
         }
     }
 

@@ -107,7 +107,7 @@ pub fn counters(
     let given = analysis.counters.clone().unwrap_or_default();
     let side = |role| sources(plan, spec, settings, &given, role);
     let are_pods_alike = non_empty(&given.requests).is_none()
-        && !has_own_pod_names(&plan.target)
+        && !has_own_pod_names(&plan.canary_workload())
         && router::tells_sides_by_pod_name(plan, &settings.mesh_provider);
     let sides = side(Role::Canary)?
         .into_iter()

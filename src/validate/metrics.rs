@@ -57,7 +57,7 @@ pub fn mixed_sides(plan: &Plan, settings: &Settings) -> Option<SpecError> {
         return Some(SpecError::new(FIELD, problem));
     }
     let is_blind = builtin.next().is_some()
-        && !has_own_pod_names(&plan.target)
+        && !has_own_pod_names(&plan.canary_workload())
         && router::tells_sides_by_pod_name(plan, &settings.mesh_provider);
     let problem = "is so long that Kubernetes gives the pods of both sides the same names, so the built-in metrics \
         count the primary's requests too; use a MetricTemplate that selects by label, or a name of at most 56 characters";
@@ -134,7 +134,7 @@ pub fn context(plan: &Plan, spec: &CanarySpec, check: &MetricCheck, window: Dura
     Context {
         name: plan.name.clone(),
         namespace: plan.namespace.clone(),
-        target: plan.target.clone(),
+        target: plan.canary_workload(),
         service: plan.apex.clone(),
         ingress: source(SourceField::Ingress),
         route: match plan.provider {

@@ -107,6 +107,7 @@ impl Plan {
             },
             target,
             target_kind: kind,
+            is_held: spec.in_place,
 
             provider,
             router_options: settings.routers.clone(),
@@ -256,6 +257,7 @@ fn rollout_deadline(
 fn fingerprint(spec: &CanarySpec) -> String {
     let running = CanarySpec {
         suspend: false,
+        refresh: None,
         ..spec.clone()
     };
     digest::of_json(&json::without(serde_json::json!(running), |value| {

@@ -16,6 +16,10 @@ pub fn fitted_provider(spec: &CanarySpec, provider: Provider) -> Result<Provider
             "spec.targetRef.kind",
             "is not a kind; set Service, with apiVersion serving.knative.dev/v1",
         ),
+        _ if spec.in_place && kind != TargetKind::Deployment => refuse(
+            "spec.inPlace",
+            &format!("is only for a Deployment, and the target is a {kind}; remove it"),
+        ),
         (Provider::Knative, false) => refuse(
             "spec.provider",
             "knative releases only a Knative Service; set targetRef to one, with apiVersion serving.knative.dev/v1, or choose another provider",
@@ -39,7 +43,8 @@ pub fn fitted_provider(spec: &CanarySpec, provider: Provider) -> Result<Provider
 
 pub fn planned_autoscaler(spec: &CanarySpec) -> Result<Option<Autoscaler>, SpecError> {
     let reference = spec.autoscaler_ref.as_ref();
-    let reference = reference.filter(|_| spec.target_ref.resolved_kind().sides().has_replicas());
+    let has_replicas = spec.target_ref.resolved_kind().sides().has_replicas();
+    let reference = reference.filter(|_| has_replicas && !spec.in_place);
     reference.map(autoscaler).transpose()
 }
 
@@ -96,18 +101,30 @@ pub fn warnings(plan: &Plan, spec: &CanarySpec) -> Vec<Warning> {
     let mut warnings: Vec<_> = unused
         .map(|(field, _)| Warning::new(format!("spec.{field}"), &problem))
         .collect();
-    if scaler.is_some_and(|scaler| !scaler.primary_scaler_queries.is_empty()) && !plan.has_keda() {
+    if scaler.is_some() && plan.is_held {
+        warnings.push(Warning::new(
+            "spec.autoscalerRef",
+            "has no effect with inPlace, where the autoscaler goes on scaling the target; remove it",
+        ));
+    } else if scaler.is_some_and(|scaler| !scaler.primary_scaler_queries.is_empty())
+        && !plan.has_keda()
+    {
         warnings.push(Warning::new(
             "spec.autoscalerRef.primaryScalerQueries",
             "has an effect only on a ScaledObject; remove it",
         ));
     }
-    if plan.shares_pods()
-        && plan
-            .steps
-            .iter()
-            .any(|step| step.id.weight == 100 && !step.is_switch())
-    {
+    let exceeds = |most: u8| {
+        plan.shares_pods()
+            && plan
+                .steps
+                .iter()
+                .any(|step| step.id.weight > most && !step.is_switch())
+    };
+    if plan.is_held && exceeds(50) {
+        let problem = "has a weight over 50, which runs at 50 because the canary gets at most as many pods as the primary; set maxWeight to 50";
+        warnings.push(Warning::new("spec.analysis", problem));
+    } else if exceeds(99) {
         let problem = "reaches a weight of 100, but the primary keeps one pod until the promotion; set maxWeight, such as 50";
         warnings.push(Warning::new("spec.analysis", problem));
     }

@@ -241,7 +241,10 @@ fn steps(plan: &Plan) -> Vec<StepRow> {
     };
     let (interval, primary) = (human(plan.interval), plan.primary_title());
     let mut steps: Vec<_> = hooks(HookKind::ConfirmRollout, 0).collect();
-    steps.push(step(0, format!("Start the new pods of {}", plan.target)));
+    steps.push(step(
+        0,
+        format!("Start the new pods of {}", plan.canary_workload()),
+    ));
     steps.extend(hooks(HookKind::PreRollout, 0));
     let mut weight = 0;
     let mut promotion_gates = Some(HookKind::ConfirmPromotion);

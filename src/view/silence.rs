@@ -11,6 +11,7 @@ use super::{Invocation, overdue};
 use crate::api::{
     COMMAND_ANNOTATION, CanaryRequests, Command, Phase, Reason, TargetKind, Verb, release_command,
 };
+use crate::object::canary_name;
 use crate::object::primary_name;
 use crate::plan::Provider;
 use crate::rollout::{HEARTBEAT, Subject};
@@ -143,6 +144,10 @@ impl Kubectl<'_> {
             (Provider::Replicas | Provider::Kubernetes, TargetKind::StatefulSet) => {
                 self.ordinals(target)
             }
+            _ if subject.is_held && (subject.provider == Provider::Replicas) => vec![Remedy {
+                command: self.run("scale", "deployment", &canary_name(target), "--replicas 0"),
+                effect: "stop the canary",
+            }],
             (Provider::Replicas, _) => {
                 let pool = self.canary.port.map(|_| lead(apex, &["selector"]));
                 pool.into_iter().chain(self.replicas(target)).collect()

@@ -5,6 +5,7 @@ pub(crate) mod autoscaler;
 pub(crate) mod config;
 pub(crate) mod diagnosis;
 pub(crate) mod diff;
+pub mod held;
 pub(crate) mod job;
 mod keda;
 pub(crate) mod kinds;

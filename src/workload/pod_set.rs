@@ -70,6 +70,9 @@ pub struct Workload {
     pub configs: BTreeMap<ConfigRef, bool>,
     /// What tells the pods of its present template: for most kinds, that template's digest.
     pub pod_mark: String,
+    /// Whether it has the label by which the API server holds its new templates back.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_marked: bool,
 }
 
 impl Workload {
@@ -181,6 +184,12 @@ impl PodSet {
 
     /// The error names the field that rules this workload out, and the remedy.
     pub fn workload(&self) -> Result<Workload, String> {
+        Selector::by(&self.conventions, self.spec.selector.clone())?;
+        self.uncopied_workload()
+    }
+
+    /// The same for one that needs no copy, and may so have any labels.
+    pub(crate) fn uncopied_workload(&self) -> Result<Workload, String> {
         let Self {
             metadata,
             spec,
@@ -194,11 +203,15 @@ impl PodSet {
         let template = self.template().digest();
         let (pods, strategy) = (self.kind.pods(), self.strategy()?);
         let counts = (pods.counts)(self);
-        let selector = Selector::by(&self.conventions, spec.selector.clone())?;
+        let selector = Selector::by_any(&self.conventions, spec.selector.clone())?;
         let mut other_labels = spec.template.labels().clone();
         other_labels.retain(|key, _| !selector.labels().contains_key(key));
         Ok(Workload {
             pod_mark: (pods.pod_mark)(self).unwrap_or_else(|| template.clone()),
+            is_marked: metadata
+                .labels
+                .iter()
+                .any(|it| it.contains_key(super::held::HELD_LABEL)),
             side: Side {
                 template,
                 revision: revision.cloned().map(Into::into),
@@ -206,6 +219,7 @@ impl PodSet {
                 mark: String::new(),
                 has_no_way_back: false,
                 is_displaced: false,
+                is_idle: false,
                 sole_claim: spec
                     .template
                     .written_claim()

@@ -38,6 +38,21 @@ impl Selector {
         })
     }
 
+    /// For a workload whose labels stay as they are, so that any of them will do as the key.
+    pub(crate) fn by_any(conventions: &Conventions, whole: LabelSelector) -> Result<Self, String> {
+        let mut conventions = conventions.clone();
+        let keys = whole.match_labels.iter().flat_map(BTreeMap::keys);
+        conventions.selector_labels.extend(keys.cloned());
+        Self::by(&conventions, whole)
+    }
+
+    /// The same with one more label.
+    pub(crate) fn and(mut self, key: &str, value: &str) -> Self {
+        let labels = self.whole.match_labels.get_or_insert_default();
+        labels.insert(key.into(), value.into());
+        self
+    }
+
     pub fn labels(&self) -> BTreeMap<String, String> {
         self.whole.match_labels.clone().unwrap_or_default()
     }

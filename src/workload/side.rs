@@ -37,6 +37,9 @@ pub struct Side {
     pub has_no_way_back: bool,
     /// Of a primary: Kubernetes has given all of its pods a revision that was not promoted.
     pub is_displaced: bool,
+    /// Of a primary that is the user's own workload: its user or autoscaler has scaled it to zero.
+    #[serde(skip)]
+    pub is_idle: bool,
     /// A claim that its pods write, and that its strategy keeps two revisions from sharing.
     pub sole_claim: Option<String>,
     /// The names of the resources that its pods reserve.
@@ -75,9 +78,9 @@ pub struct Side {
 }
 
 impl Side {
-    /// Whether it wants pods, and has a ready one.
+    /// Whether it has a ready pod, or is meant to have none.
     pub fn is_serving(&self) -> bool {
-        self.desired > 0 && self.ready > 0
+        self.desired > 0 && self.ready > 0 || self.is_idle
     }
 
     pub(crate) fn is_stopped(&self) -> bool {
@@ -99,7 +102,9 @@ impl Side {
             ..
         } = *self;
         let needed = (u64::from(desired) * u64::from(percent) / 100).max(1);
-        let missing = if desired == 0 {
+        let missing = if self.is_idle {
+            return Ok(());
+        } else if desired == 0 {
             match &self.replicas_writer {
                 Some(writer) => {
                     format!("{writer} set its replicas to zero; leave them out of its manifest")
@@ -177,6 +182,14 @@ impl Strategy {
 
     /// Whether a new template may stop all of `replicas` pods before one of its own is ready.
     pub fn stops_all(&self, replicas: u32) -> bool {
+        self.unavailable(replicas) >= replicas.max(1)
+    }
+
+    /// How many of `replicas` pods it may stop before new ones are ready.
+    pub(crate) fn unavailable(&self, replicas: u32) -> u32 {
+        if self.kind == StrategyKind::Recreate {
+            return replicas.max(1);
+        }
         let rolling = self.rolling_update.clone().unwrap_or_default();
         let hundredths = |amount| match amount {
             None => 25 * i64::from(replicas),
@@ -190,7 +203,7 @@ impl Strategy {
         let at_least = i64::from(hundredths(rolling.max_surge) == 0);
         let rounding = if self.is_by_node { 99 } else { 0 };
         let unavailable = ((hundredths(rolling.max_unavailable) + rounding) / 100).max(at_least);
-        self.kind == StrategyKind::Recreate || unavailable >= replicas.max(1).into()
+        u32::try_from(unavailable).unwrap_or(u32::MAX)
     }
 }
 

@@ -94,6 +94,12 @@ impl PodTemplate {
         self.metadata.labels.insert(key.into(), value);
     }
 
+    /// The Deployment's template that a ReplicaSet with this one was made from.
+    pub(crate) fn without_hash(mut self) -> Self {
+        self.metadata.labels.remove(TEMPLATE_HASH_LABEL);
+        self
+    }
+
     pub(super) fn is_stopped(&self) -> bool {
         self.spec["nodeSelector"].get(SCALE_TO_ZERO).is_some()
     }
@@ -134,9 +140,8 @@ impl PodTemplate {
     }
 
     /// The digest of the Deployment's template that a ReplicaSet with this one was made from.
-    pub fn digest_without_hash(mut self) -> String {
-        self.metadata.labels.remove(TEMPLATE_HASH_LABEL);
-        self.digest()
+    pub fn digest_without_hash(self) -> String {
+        self.without_hash().digest()
     }
 
     /// The names of the resources that its containers reserve.

@@ -7,9 +7,9 @@ debian_packages=(containerd runc containernetworking-plugins iproute2 iptables p
 debian_programs=(containerd containerd-shim-runc-v2 ctr runc ip promtool busybox tini victoria-metrics django-admin
   whisper-create whisper-update)
 conda_packages=(kubernetes-server=1.34 kubernetes-node=1.34 kubernetes-client=1.34 kubernetes-helm etcd coredns
-  traefik=3.7 prometheus openssl)
+  traefik=3.7 prometheus openssl argocd-cli valkey-server)
 conda_programs=(kube-apiserver kube-controller-manager kube-scheduler kubelet kube-proxy kubectl helm etcd coredns
-  traefik prometheus openssl)
+  traefik prometheus openssl argocd valkey-server)
 contents="${debian_packages[*]} ${debian_programs[*]} ${conda_packages[*]} ${conda_programs[*]}"
 
 installed() { [[ $(cat "$tools/installed" 2>/dev/null) == "$contents" ]]; }

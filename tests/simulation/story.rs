@@ -160,6 +160,9 @@ impl Story {
     }
 
     pub fn push(&mut self, release: Release) {
+        if !self.sim.cluster().admits(release) {
+            return;
+        }
         self.auditor.pushed(release, self.sim.cluster());
         self.sim.change().push(release);
     }

@@ -38,6 +38,14 @@ rules:
       - rolloutpolicies.serin.flagger.app
       - clusterrolloutpolicies.serin.flagger.app
     verbs: [get, create, patch]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources:
+      - validatingadmissionpolicies
+      - validatingadmissionpolicybindings
+      - mutatingadmissionpolicies
+      - mutatingadmissionpolicybindings
+    resourceNames: [hold.serin.flagger.app, refresh.serin.flagger.app]
+    verbs: [create, patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

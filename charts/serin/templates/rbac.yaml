@@ -99,11 +99,12 @@ rules:
   - apiGroups: [serving.knative.dev]
     resources: [revisions]
     verbs: [get, list, watch]
-  # Why pods are not ready. Delete renews pods that hold old config and cannot be scaled to zero.
-  # Patch labels the pods behind the Service of provider replicas.
+  # A Deployment that is released in place goes back to a revision by its ReplicaSets.
   - apiGroups: [apps]
     resources: [replicasets]
-    verbs: [list, watch]
+    verbs: [get, list, watch, create, patch, delete]
+  # Why pods are not ready. Delete renews pods that hold old config and cannot be scaled to zero.
+  # Patch labels the pods behind the Service of provider replicas.
   - apiGroups: [""]
     resources: [pods]
     verbs: [list, watch, patch, delete]

@@ -7,10 +7,13 @@ use super::lookup::Lookup;
 use super::review::Remark;
 use crate::adoption::{self, App, selectors, service, workload};
 use crate::api::{Loss, LossReason};
+use crate::cli::connection::is_name;
 use crate::cli::manifests::Manifest;
+use crate::controller::hold_policies;
 use crate::object::{Kind, Object};
 use crate::plan::{Plan, Settings};
 use crate::remote::Error;
+use crate::workload::held::{Enforcement, NO_POLICY};
 use crate::workload::kinds::in_place::Target;
 use crate::workload::{OWNER_LABEL, Workload};
 
@@ -25,7 +28,7 @@ pub async fn app(
     let Some(manifest) = lookup.object(kind.into(), namespace, &plan.target).await? else {
         return Ok(None);
     };
-    let Ok(target) = kind.read(&manifest, &settings.workloads) else {
+    let Ok(target) = plan.read_target(&manifest, &settings.workloads) else {
         return Ok(None);
     };
     let mut app = App::new(target.workload, canary.metadata("annotations"));
@@ -76,7 +79,7 @@ async fn app_state(
     let target = lookup
         .live(plan.target_kind.into(), &plan.namespace, &plan.target)
         .await?;
-    let target = target.and_then(|target| plan.target_kind.read(&target, &settings.workloads).ok());
+    let target = target.and_then(|target| plan.read_target(&target, &settings.workloads).ok());
     let has_begun = status["lastAppliedSpec"].is_string();
     Ok(AppState {
         is_adopted: status["lastPromotedSpec"].is_string(),
@@ -111,6 +114,7 @@ async fn losses_of(
         let status = target.data["status"].clone();
         losses.extend((driver.objection)(&Target::new(
             Object::of(kind, &target),
+            &plan.namespace,
             generation,
             status,
         )));
@@ -183,6 +187,9 @@ pub async fn remarks(
     let app = app(lookup, canary, plan, settings).await?;
     let losses = losses_of(app.as_ref(), lookup, canary, plan, settings).await?;
     let mut remarks: Vec<_> = losses.iter().map(remark).collect();
+    if plan.is_held && lacks_policies(lookup, &plan.namespace, &plan.target).await {
+        remarks.push(Remark::error("spec.inPlace", NO_POLICY.to_owned()));
+    }
     if !is_live {
         remarks.extend(unchecked_app(lookup, plan));
         remarks.extend(applied_target(lookup, plan));
@@ -191,6 +198,18 @@ pub async fn remarks(
         }
     }
     Ok(remarks)
+}
+
+/// Whether the cluster is known not to hold this Deployment's templates back.
+pub async fn lacks_policies(lookup: &mut Lookup<'_>, namespace: &str, name: &str) -> bool {
+    if let Some(client) = lookup
+        .client
+        .as_ref()
+        .filter(|_| lookup.enforcement.is_none() && is_name(name) && is_name(namespace))
+    {
+        lookup.enforcement = hold_policies::enforcement(client, namespace, name).await;
+    }
+    lookup.enforcement == Some(Enforcement::Absent)
 }
 
 /// Manifests without a namespace are not taken for the app of a Canary that names another.
@@ -207,7 +226,10 @@ fn unchecked_app(lookup: &Lookup<'_>, plan: &Plan) -> Option<Remark> {
 
 /// A field of the target's manifest that Serin writes, so that each apply would undo its work.
 fn applied_target(lookup: &Lookup<'_>, plan: &Plan) -> Option<Remark> {
-    let field = plan.sides().in_place()?.written_field;
+    let field = match plan.sides().in_place() {
+        Some(driver) => driver.written_field,
+        None => plan.is_held.then_some("/spec/paused")?,
+    };
     let target = lookup.given(plan.target_kind.into(), &plan.namespace, &plan.target)?;
     target.data.pointer(field)?;
     let problem = format!(

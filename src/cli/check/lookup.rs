@@ -18,6 +18,7 @@ use crate::cli::manifests::Manifest;
 use crate::object::Kind;
 use crate::plan::Conventions;
 use crate::remote::{Error, Objects};
+use crate::workload::held::Enforcement;
 
 /// Asking for one object tells a missing kind from a missing name, and needs no `list`.
 const ANY_NAME: &str = "serin-check";
@@ -28,6 +29,8 @@ pub struct Lookup<'a> {
     /// The group, kind and name of those that name no namespace.
     unplaced: HashSet<[&'a str; 3]>,
     pub client: Option<kube::Client>,
+    /// The same for every Deployment, once the cluster has told it.
+    pub enforcement: Option<Enforcement>,
     fetched: HashMap<Key, Found>,
     objects: HashMap<Key, Option<DynamicObject>>,
     /// By kind, and by the namespace that was asked about.
@@ -54,6 +57,7 @@ impl<'a> Lookup<'a> {
                 .collect(),
             given,
             client,
+            enforcement: None,
             fetched: HashMap::new(),
             objects: HashMap::new(),
             neighbours: HashMap::new(),

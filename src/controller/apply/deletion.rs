@@ -32,6 +32,9 @@ pub async fn dismantle(reader: &mut Reader, subject: &Subject<'_>) -> Result {
     for object in kept.iter().filter(|it| it.needs_writing(owner)) {
         object.write(reader, owner).await?;
     }
+    if plan.is_held {
+        super::held::release(reader, subject).await?;
+    }
     unwanted.extend(owners::scalers(subject));
     unwanted.extend(owners::workload_objects(subject));
     for (kind, name) in unwanted {
@@ -92,7 +95,7 @@ pub async fn leave(reader: &mut Reader, subject: &Subject<'_>, note: &str) -> Re
         .found()
         .is_some();
     let patch = Patch::Merge(json!({ "metadata": { "annotations": annotations } }));
-    if (is_ours || plan.sides().is_in_place())
+    if (is_ours || plan.primary_copy().is_none())
         && let Err(error) = kube.patch(&key, &patch).await
     {
         warn!(%error, "the primary stays without its note");

@@ -4,6 +4,7 @@ mod deletion;
 mod drift;
 pub mod finalizer;
 mod generated;
+mod held;
 mod owners;
 mod scaler;
 pub mod snapshots;
@@ -16,6 +17,7 @@ use super::cache::summary;
 use super::client::{Kube, Result, sharing};
 use super::observe::{Reader, Subject, in_place};
 use crate::api::{AutoscalerKind, Reason};
+use crate::object::primary_name;
 use crate::object::{Kind, PRIMARY_SUFFIX};
 use crate::reconcile::Write;
 use crate::rollout::{Action, Desired, Event, Seen};
@@ -64,7 +66,7 @@ impl<'a> Writer<'a> {
                 self.routing = desired.and_then(|it| it.routing).filter(|_| !is_ownerless);
                 let done = self.act(action).await;
                 self.note(done);
-                if matches!(action, Action::ScaleTarget(_)) {
+                if matches!(action, Action::ScaleTarget(_) | Action::ScalePrimary(_)) {
                     self.disown_target().await;
                 }
             }
@@ -113,7 +115,9 @@ impl<'a> Writer<'a> {
         let plan = self.subject.plan;
         let target = (plan.target_kind.into(), &plan.target);
         let scaler = plan.autoscaler.iter().map(|it| (it.kind.into(), &it.name));
-        for (kind, name) in scaler.chain(plan.sides().copies_pods().then_some(target)) {
+        for (kind, name) in
+            scaler.chain((plan.sides().copies_pods() || plan.is_held).then_some(target))
+        {
             if let Seen::Found(live) = self.reader.read(kind, name).await
                 && live.managers.include_serin()
             {
@@ -148,6 +152,9 @@ impl<'a> Writer<'a> {
             Action::DeriveSnapshot { from, revision } => {
                 snapshots::derive(self.reader, self.subject, from, revision).await
             }
+            Action::MendSnapshot(revision) if self.subject.plan.is_held => {
+                held::mend_snapshot(self.reader, self.subject, revision).await
+            }
             Action::MendSnapshot(revision) => {
                 snapshots::mend(self.reader, self.subject, revision).await
             }
@@ -179,16 +186,36 @@ impl<'a> Writer<'a> {
                 replicas,
                 surge,
             } => self.write_primary(revision, *replicas, *surge).await,
+            Action::WriteCanary { revision, replicas } => {
+                held::write_canary(self.reader, self.subject, revision, *replicas).await
+            }
+            Action::DropCanary => {
+                self.delete_own(Kind::DEPLOYMENT, &self.subject.plan.canary_workload())
+                    .await
+            }
+            Action::DropCopy => {
+                self.delete_own(Kind::DEPLOYMENT, &primary_name(&self.subject.plan.target))
+                    .await
+            }
+            Action::Hold(step) => Box::pin(held::take_step(self.reader, self.subject, step)).await,
             Action::ScaleTarget(replicas) => {
                 let plan = self.subject.plan;
-                let key = self.reader.key(plan.target_kind.into(), &plan.target);
+                let key = self
+                    .reader
+                    .key(plan.target_kind.into(), &plan.canary_workload());
                 match plan.sides().scaling() {
                     Scaling::Replicas => self.kube.scale(&key, *replicas).await,
                     Scaling::Switch(switch) => {
                         let patch = Patch::Merge(switch(*replicas > 0));
                         self.kube.patch(&key, &patch).await.map(drop)
                     }
-                    Scaling::Ordinals => self.amend_target(|notes| notes.canary = *replicas).await,
+                    Scaling::Ordinals => {
+                        let candidate = self.subject.memory.latest_revision().cloned();
+                        self.amend_target(|notes| {
+                            (notes.canary, notes.candidate) = (*replicas, candidate)
+                        })
+                        .await
+                    }
                     Scaling::Fixed => Ok(()),
                 }
             }

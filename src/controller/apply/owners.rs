@@ -13,14 +13,18 @@ use crate::object::{Kind, primary_name};
 use crate::rollout::Seen;
 use crate::workload::{LEFT_ANNOTATION, RESTORE_POINT_ANNOTATION, Snapshot};
 
-/// The primary, if it is a copy, and the snapshots.
+/// The workloads that Serin may have made, and the snapshots.
 pub fn workload_objects(subject: &Subject<'_>) -> Vec<(Kind, String)> {
     let plan = subject.plan;
     let snapshots = subject.memory.snapshots().iter();
     let snapshots = snapshots.map(|id| (Kind::SNAPSHOT, Snapshot::name(&subject.owner.name, id)));
-    let primary = (plan.target_kind.into(), plan.primary_name());
-    let primary = plan.sides().copies_pods().then_some(primary);
-    primary.into_iter().chain(snapshots).collect()
+    let canary = plan.is_held.then(|| plan.canary_workload());
+    let copy = (plan.sides().copies_pods() || plan.is_held).then(|| primary_name(&plan.target));
+    let workloads = canary
+        .into_iter()
+        .chain(copy)
+        .map(|name| (plan.target_kind.into(), name));
+    workloads.chain(snapshots).collect()
 }
 
 /// The primary's autoscalers: the one of the spec, and one that is yet to be deleted.

@@ -28,7 +28,7 @@ pub async fn take(
     id: &RevisionId,
 ) -> Result<Option<Snapshot>> {
     let plan = subject.plan;
-    let Some(target) = reader.holding(plan.target_kind, &plan.target).await? else {
+    let Some(target) = reader.holding(plan, &plan.target).await? else {
         return Ok(None);
     };
     let LiveWorkload {
@@ -79,7 +79,7 @@ pub async fn derive(
 
 pub async fn mend(reader: &Reader, subject: &Subject<'_>, id: &RevisionId) -> Result {
     let &Subject { plan, owner, .. } = subject;
-    let target = reader.holding(plan.target_kind, &plan.target).await?;
+    let target = reader.holding(plan, &plan.target).await?;
     let mut contents = match target.and_then(|target| target.ok()) {
         Some(target) => contents(reader, &target.workload).await?,
         None => Contents::new(),
@@ -92,7 +92,7 @@ pub async fn mend(reader: &Reader, subject: &Subject<'_>, id: &RevisionId) -> Re
     }
     if plan.sides().is_in_place() {
         // The target's own kind keeps the template, so a snapshot only has to exist.
-        let Some(Ok(target)) = reader.holding(plan.target_kind, &plan.target).await? else {
+        let Some(Ok(target)) = reader.holding(plan, &plan.target).await? else {
             return Ok(());
         };
         let snapshot = Snapshot {
@@ -108,10 +108,7 @@ pub async fn mend(reader: &Reader, subject: &Subject<'_>, id: &RevisionId) -> Re
         };
         return store(reader, subject, &snapshot, contents).await;
     }
-    let Some(primary) = reader
-        .holding(plan.target_kind, &plan.primary_name())
-        .await?
-    else {
+    let Some(primary) = reader.holding(plan, &plan.primary_name()).await? else {
         return Ok(());
     };
     let LiveWorkload {

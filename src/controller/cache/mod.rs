@@ -10,6 +10,7 @@ pub mod pods;
 pub mod policies;
 pub mod raw_object;
 pub mod related;
+pub mod replica_sets;
 pub mod summary;
 pub mod target_owners;
 pub mod tickets;

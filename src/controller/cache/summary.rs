@@ -14,6 +14,7 @@ use crate::controller::client::sharing::Managers;
 use crate::controller::client::{MANAGER, ownership};
 use crate::object::{Kind, LAST_APPLIED, Object, decode};
 use crate::time::Timestamp;
+use crate::workload::PodSet;
 use crate::workload::config::Config;
 use crate::workload::{
     Conventions, LEFT_ANNOTATION, OWNER_LABEL, Owner, Ports, REVISION_KEY, RestorePoint, Revision,
@@ -215,7 +216,7 @@ impl Summary {
 fn body(kind: Kind, object: &DynamicObject, conventions: &Conventions) -> Result<Body, String> {
     let part = |name| object.data[name].clone();
     if let Some(kind) = TargetKind::copied_as(kind) {
-        let workload = kind.read(object, conventions)?.workload;
+        let workload = PodSet::decode(kind, object, conventions)?.uncopied_workload()?;
         return Ok(Body::Workload(workload.into()));
     }
     Ok(match kind {

@@ -18,6 +18,7 @@ use super::pods::{self, Pods};
 use super::policies::Policies;
 use super::raw_object::RawObject;
 use super::related::Related;
+use super::replica_sets::ReplicaSets;
 use super::target_owners::TargetOwners;
 use super::tickets::{TICKET, Tickets};
 use crate::api::TargetKind;
@@ -52,6 +53,7 @@ const PAGE_SIZE: u32 = 200;
 
 pub struct Watches {
     pub pods: Pods,
+    pub replica_sets: ReplicaSets,
     pub target_owners: TargetOwners,
     pub related: Related,
     pub policies: Policies,
@@ -79,6 +81,7 @@ impl Watches {
     pub fn new(kube: Kube, scope: Scope) -> Self {
         let watches = Self {
             pods: Pods::default(),
+            replica_sets: ReplicaSets::default(),
             target_owners: TargetOwners::default(),
             related: Related::default(),
             policies: Policies::default(),
@@ -107,7 +110,12 @@ impl Watches {
                     ..watcher::Config::default()
                 };
                 let cache = &watches.kube.cache;
-                let take = |event| watches.pods.take(kind, &namespace, event, cache);
+                let take = |event| {
+                    if kind == Kind::REPLICA_SET {
+                        watches.replica_sets.take(&event, cache);
+                    }
+                    watches.pods.take(kind, &namespace, event, cache);
+                };
                 watches.watch(kind, &namespace, config, take).await;
             });
         }

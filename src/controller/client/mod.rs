@@ -2,6 +2,7 @@
 
 pub mod access;
 
+pub mod enforcement;
 pub mod ownership;
 pub mod priority;
 pub mod quotes;
@@ -366,6 +367,21 @@ impl Kube {
         }
     }
 
+    /// Deletes the object only if it has not changed since this version.
+    pub async fn delete_version(&self, key: &Key, version: &str) -> Result {
+        let params = DeleteParams::background().preconditions(Preconditions {
+            uid: None,
+            resource_version: Some(version.into()),
+        });
+        match self
+            .send("delete", key, self.api_of(key).delete(&key.name, &params))
+            .await
+        {
+            Err(error) if !error.is_not_found() => Err(error),
+            _ => Ok(()),
+        }
+    }
+
     async fn delete_by(&self, params: DeleteParams, key: &Key, uid: &str) -> Result {
         let params = params.preconditions(Preconditions {
             uid: Some(uid.into()),
@@ -421,15 +437,18 @@ impl Kube {
         request: impl Future<Output = kube::Result<T>>,
     ) -> Result<T> {
         let request = Box::pin(attempt(request));
-        let mut failure = match self.queue.run(kind, &key.namespace, request).await {
-            Ok(answer) => return Ok(answer),
-            Err(failure) => failure,
-        };
+        match self.queue.run(kind, &key.namespace, request).await {
+            Ok(answer) => Ok(answer),
+            Err(failure) => Err(Box::pin(self.cleaned(failure, verb, key)).await),
+        }
+    }
+
+    async fn cleaned(&self, mut failure: Failure, verb: &str, key: &Key) -> Error {
         if failure.may_quote() {
             let said = Untrusted::new(&failure.cause);
             failure.cause = self.quote(&key.namespace, said).await.as_str().into();
         }
-        Err(failure.into_error(&format!("{verb} {key}")))
+        failure.into_error(&format!("{verb} {key}"))
     }
 }
 

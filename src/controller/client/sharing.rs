@@ -22,7 +22,8 @@ use crate::json;
 use crate::object::Object;
 
 /// Owns what holds a revision back. An apply that would undo it is refused, and quotes this name.
-const HOLD_MANAGER: &str = "serin: leave this field out of your manifest, or it releases unchecked";
+pub const HOLD_MANAGER: &str =
+    "serin: leave this field out of your manifest, or it releases unchecked";
 /// It forces its applies, and can be told to ignore the fields that Serin owns.
 const ARGO_CD: &str = "argocd-controller";
 /// The API server sorts the entries again whenever a controller writes the object's status.

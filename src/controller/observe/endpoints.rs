@@ -33,7 +33,7 @@ pub async fn await_receiver(reader: &mut Reader, subject: &Subject<'_>, routing:
     let status = memory.status();
     let primary_had_none = status.canary_weight == 100 || status.last_promoted_spec.is_none();
     let (service, workload) = if routing.reaches_canary() && status.canary_weight == 0 {
-        (plan.canary_service(), reader.target(plan).await)
+        (plan.canary_service(), reader.target(plan, owner).await)
     } else if routing != Routing::CANARY && primary_had_none {
         (plan.primary_service(), reader.primary(plan, owner).await)
     } else {

@@ -35,7 +35,7 @@ pub async fn target(
     let Some((object, body)) = live.object(key.kind, &key.name).zip(live.plain()) else {
         return Seen::Missing;
     };
-    let mut target = Target::new(object, live.generation, body.status.clone());
+    let mut target = Target::new(object, &key.namespace, live.generation, body.status.clone());
     let kept = reader
         .sides_note
         .as_ref()

@@ -3,6 +3,7 @@
 pub mod endpoints;
 pub mod environment;
 pub mod generated;
+pub mod held;
 pub mod in_place;
 pub mod network;
 mod pod_lists;
@@ -20,6 +21,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 pub use self::reader::Reader;
+pub use self::workloads::workload;
 use super::cache::summary::{Body, CanaryBody, Summary};
 use crate::object::{Kind, canary_name, primary_name};
 use crate::plan::Plan;
@@ -73,7 +75,7 @@ pub async fn observe(
     let target = if is_uninstalled {
         Seen::Missing
     } else {
-        reader.target(plan).await
+        reader.target(plan, owner).await
     };
     let live = match target.require(plan.target_kind, &plan.target) {
         Ok(target) => live(reader, target).await,
@@ -103,11 +105,12 @@ pub async fn observe(
             snapshot(reader, owner, revision, live.as_ref().ok(), is_primarys).await,
         );
     }
-    let target_pods = match target.found().filter(|_| memory.needs_target_pods()) {
-        Some(target) => Some(pod_lists::ages(reader, plan, target).await),
+    let primary = reader.primary(plan, owner).await;
+    let users = if plan.is_held { &primary } else { &target };
+    let target_pods = match users.found().filter(|_| memory.needs_target_pods()) {
+        Some(users) => Some(pod_lists::ages(reader, plan, users).await),
         None => None,
     };
-    let primary = reader.primary(plan, owner).await;
     let (route, route_status) = Box::pin(network::route(reader, subject)).await;
     let survey = Box::pin(survey::survey(reader, subject, target.found())).await;
     let misplaced_pod = match plan.sides().in_place() {
@@ -123,6 +126,7 @@ pub async fn observe(
         policies,
         place,
         misplaced_pod,
+        held: Box::pin(held::read(reader, subject)).await,
         sides_note: stored_target.found().and_then(|it| in_place::note_on(it)),
         target_is_older: stored_target
             .found()
@@ -131,7 +135,7 @@ pub async fn observe(
         deleting: subject.canary.deleting,
         has_finalizer: subject.body.has_finalizer(),
         requests: subject.body.requests(),
-        target: reader.side(plan, &plan.target, target).await,
+        target: reader.side(plan, &plan.canary_workload(), target).await,
         primary: reader.side(plan, &plan.primary_name(), primary).await,
         target_pods,
         live,

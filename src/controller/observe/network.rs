@@ -16,6 +16,7 @@ use crate::rollout::{Route, Seen};
 use crate::router::{
     Cookies, Environment, Health, Inspection, Neighbour, Progress, Routing, own_routes,
 };
+use crate::workload::TEMPLATE_HASH_LABEL;
 use crate::workload::pool::{self, POOL_LABEL};
 use crate::workload::services::{self, Role};
 use crate::workload::{RESTORE_POINT_ANNOTATION, Workload};
@@ -183,20 +184,38 @@ pub async fn read(
     cookies: Cookies,
 ) -> Network {
     let &Subject { plan, owner, .. } = subject;
-    let (target, primary) = (reader.target(plan).await, reader.primary(plan, owner).await);
+    let (target, primary) = (
+        reader.target(plan, owner).await,
+        reader.primary(plan, owner).await,
+    );
     // A route to a missing Service is refused, which would block the release that mends the primary.
     let lost_primary = target
         .found()
-        .filter(|_| primary.is_missing() && routing.is_some() && !plan.sides().is_in_place());
+        .filter(|_| primary.is_missing() && routing.is_some() && plan.primary_copy().is_some());
     let stand_in = lost_primary.map(Workload::as_primary);
-    let (target, primary) = (target.found(), primary.found().or(stand_in.as_ref()));
+    let whole = primary.found().filter(|_| plan.is_held);
+    let hash = subject
+        .memory
+        .selection()
+        .hash()
+        .filter(|_| routing != Some(Routing::Released));
+    let apart = whole.zip(hash).map(|(whole, hash)| Workload {
+        selector: whole.selector.clone().and(TEMPLATE_HASH_LABEL, hash),
+        ..whole.clone()
+    });
+    let (target, primary) = (
+        target.found(),
+        apart.as_ref().or(primary.found()).or(stand_in.as_ref()),
+    );
     // Peers may find each other by a StatefulSet's Service, so that one goes on selecting them all.
     let all_pods = target
         .filter(|_| plan.sides().is_in_place())
         .map(Workload::of_any_revision);
     let behind_apex = match routing {
         Some(_) if plan.sides().is_in_place() => all_pods.as_ref(),
+        Some(Routing::Released) if plan.is_held => whole,
         Some(routing) if subject.memory.apex_leads_to_target(plan, routing) => target,
+        Some(routing) if plan.is_held && subject.memory.apex_reaches_canary(plan, routing) => whole,
         Some(_) => primary,
         None => None,
     };
@@ -225,6 +244,11 @@ pub async fn read(
             .wanted
             .iter()
             .any(|it| !it.is_written(owner) || is_unseen(report(it)));
+    // Beside a held Deployment, a side has a Service only while something may refer to it.
+    let is_referred_to = plan.generates_route()
+        || !subject.memory.selection().is_alone()
+        || !route.former.is_empty()
+        || !route.unwanted.is_empty();
     let (mut services, mut new_ports) = (Vec::new(), Vec::new());
     // A Service whose workload is missing is left as it is.
     for (role, workload) in [
@@ -234,6 +258,18 @@ pub async fn read(
     ] {
         let service = match workload {
             _ if !plan.has_service => None,
+            _ if plan.is_held && routing.is_none() => None,
+            _ if plan.is_held && role != Role::Apex && !is_referred_to => {
+                let name = role.name(plan);
+                if let Seen::Found(live) = reader.read_own(Kind::SERVICE, &name, owner).await {
+                    route.unwanted.push(Obsolete {
+                        kind: Kind::SERVICE,
+                        name,
+                        live,
+                    });
+                }
+                None
+            }
             // A newer revision must not inherit the traffic of the one before.
             Some(_)
                 if plan.sides().is_in_place()
@@ -335,7 +371,10 @@ pub async fn remains(
     let Network {
         services, route, ..
     } = read(reader, subject, memory.routing(), memory.cookies()).await;
-    let target = reader.target(plan).await;
+    let target = match plan.is_held {
+        true => reader.primary(plan, owner).await,
+        false => reader.target(plan, owner).await,
+    };
     let (mut unwanted, mut kept) = (Vec::new(), Vec::new());
     for left in route.former {
         match left.restored(plan) {
@@ -373,12 +412,21 @@ pub async fn remains(
                 driver.released(object)
             }
             _ if is_service && sides.contains(&object.name) && live.is_made_for(owner) => continue,
+            Some(target) if is_service && plan.is_held => {
+                adoption::service::narrowed(&object, target)
+            }
             Some(target) if is_service && object.name == plan.apex => {
                 adoption::service::hand_back(&object, target)
             }
             _ => adoption::give_back(&object),
         };
-        kept.push(Generated::amending(object, Arc::clone(live)));
+        let is_target = object.kind == plan.target_kind.into() && plan.sides().divides_ordinals();
+        let amend = if is_target {
+            Generated::holding
+        } else {
+            Generated::amending
+        };
+        kept.push(amend(object, Arc::clone(live)));
     }
     (unwanted, kept)
 }

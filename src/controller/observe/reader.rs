@@ -39,6 +39,7 @@ pub struct Reader {
     pub recent: Recent,
     /// The one in status, for a target that has lost its own.
     pub sides_note: Option<SidesNote>,
+    pub held: super::held::Tracking,
     /// No deadline is near, so a first list is worth waiting for.
     pub is_background: bool,
     /// Something could not be read, and no watch will tell when it can.
@@ -60,6 +61,7 @@ impl Reader {
             listed_pods: Vec::new(),
             recent: Recent::default(),
             sides_note: None,
+            held: Default::default(),
             is_background: false,
             must_poll: false,
             deadline: None,

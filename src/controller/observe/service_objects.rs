@@ -29,6 +29,13 @@ pub async fn read(
     };
     let port = memory.target_port(plan, &workload.side.ports);
     let object = services::leading_to(&port, plan, role, &workload.into(), origin);
+    if let Some(live) = live.found().filter(|it| plan.is_held && it.is_users())
+        && let Some(users) = live.object(Kind::SERVICE, &object.name)
+    {
+        let mut narrowed = service::narrowed(&users, workload);
+        service::follow_ports(&mut narrowed, &object, workload);
+        return Generated::amending(narrowed, live.clone());
+    }
     let mut service = Generated::adopting(reader, object, live);
     match (role, &apex) {
         (_, None) => {}

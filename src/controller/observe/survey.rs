@@ -91,7 +91,7 @@ async fn overwritten(reader: &mut Reader, subject: &Subject<'_>, target: &Worklo
 }
 
 async fn stranded_scaler(reader: &mut Reader, plan: &Plan) -> Result<Option<Loss>, String> {
-    if !plan.sides().has_replicas() {
+    if !plan.sides().has_replicas() || plan.is_held {
         return Ok(None);
     }
     let [target, primary] =

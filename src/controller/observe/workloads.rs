@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
+use super::held;
 use super::{Reader, in_place};
+use crate::workload::Selector;
+
 use crate::api::TargetKind;
 use crate::controller::cache::summary::{Body, Summary};
 use crate::controller::client::Result;
@@ -13,7 +16,11 @@ use crate::workload::kinds::LiveWorkload;
 use crate::workload::{Owner, PodSet, Side, Workload, service_target};
 
 impl Reader {
-    pub async fn target(&mut self, plan: &Plan) -> Seen<Workload> {
+    pub async fn target(&mut self, plan: &Plan, owner: &Owner) -> Seen<Workload> {
+        if plan.is_held {
+            let sides = Box::pin(held::sides(self, plan, owner)).await;
+            return sides.and_then(|sides| Seen::Found(sides.canary));
+        }
         if let Some(driver) = plan.sides().in_place() {
             return in_place::sides(self, plan, driver)
                 .await
@@ -21,7 +28,15 @@ impl Reader {
         }
         let target = self.read(plan.target_kind.into(), &plan.target).await;
         if plan.target_kind.runs_pods() {
-            return target.and_then(workload);
+            let conventions = &self.shared.settings.workloads;
+            return target.and_then(workload).and_then(|target| {
+                match Selector::by(conventions, target.selector.whole.clone()) {
+                    Ok(_) => Seen::Found(target),
+                    Err(problem) => {
+                        Seen::Unknown(format!("{} {}: {problem}", plan.target_kind, plan.target))
+                    }
+                }
+            });
         }
         let copy = self.read(Kind::SERVICE, &plan.canary_service()).await;
         let copied = copy.found().and_then(|copy| copy.plain()?.revision());
@@ -40,6 +55,10 @@ impl Reader {
     }
 
     pub async fn primary(&mut self, plan: &Plan, owner: &Owner) -> Seen<Workload> {
+        if plan.is_held {
+            let sides = Box::pin(held::sides(self, plan, owner)).await;
+            return sides.and_then(|sides| Seen::Found(sides.primary));
+        }
         let (kind, name) = (plan.target_kind, plan.primary_name());
         if let Some(driver) = plan.sides().in_place() {
             return in_place::sides(self, plan, driver)
@@ -67,23 +86,25 @@ impl Reader {
     /// What the target or the primary holds, from the API server. The inner error rules it out.
     pub async fn holding(
         &self,
-        kind: TargetKind,
+        plan: &Plan,
         name: &str,
     ) -> Result<Option<std::result::Result<LiveWorkload, String>>> {
-        let object = self.get(kind.into(), name).await?;
-        Ok(object.map(|object| kind.read(&object, &self.shared.settings.workloads)))
+        let object = self.get(plan.target_kind.into(), name).await?;
+        let conventions = &self.shared.settings.workloads;
+        Ok(object.map(|object| plan.read_target(&object, conventions)))
     }
 
     /// Makes the next reads of both workloads and of the target's config go to the API server.
-    pub async fn invalidate_workloads(&mut self, plan: &Plan) {
-        let target = self.target(plan).await;
+    pub async fn invalidate_workloads(&mut self, plan: &Plan, owner: &Owner) {
+        let target = self.target(plan, owner).await;
+        self.held.sets.iter().for_each(|sets| sets.invalidate());
         self.listed_pods.clear();
         let configs = target
             .found()
             .into_iter()
             .flat_map(|target| target.configs.keys());
         let configs = configs.map(|config| self.key(config.kind(), config.name()));
-        let workloads = [&plan.target, &plan.primary_name()]
+        let workloads = [&plan.canary_workload(), &plan.primary_name()]
             .map(|name| self.key(plan.target_kind.into(), name));
         configs
             .chain(workloads)
@@ -120,7 +141,7 @@ impl Reader {
     }
 }
 
-fn workload(summary: Arc<Summary>) -> Seen<Workload> {
+pub fn workload(summary: Arc<Summary>) -> Seen<Workload> {
     match &summary.body {
         Body::Workload(workload) => Seen::Found(Workload::clone(workload)),
         _ => Seen::Missing,

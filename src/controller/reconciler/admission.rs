@@ -4,11 +4,17 @@ use std::collections::BTreeMap;
 
 use crate::adoption;
 use crate::api::RouteRef;
+use crate::controller::cache::summary::Summary;
 use crate::controller::observe::{Reader, environment};
+use crate::controller::observe::{held, workload};
 use crate::object::Kind;
+use crate::object::primary_name;
 use crate::plan::{Plan, SpecError};
+use crate::rollout::Memory;
 use crate::router::own_routes;
 use crate::workload::Owner;
+use crate::workload::held::{Enforcement, NO_POLICY};
+use std::sync::Arc;
 
 /// Refuses a Canary that has yet to take its target over, if another has the better claim.
 pub async fn admit_target(
@@ -55,10 +61,13 @@ pub async fn admit_volumes(
     plan: &Plan,
     annotations: &BTreeMap<String, String>,
 ) -> Result<(), SpecError> {
-    if !plan.sides().copies_pods() {
+    if !plan.sides().copies_pods() && !plan.is_held {
         return Ok(());
     }
-    let target = reader.target(plan).await;
+    let target = reader
+        .read(plan.target_kind.into(), &plan.target)
+        .await
+        .and_then(workload);
     let loss = target
         .found()
         .and_then(|target| adoption::workload::shared_claim(plan, &target.side));
@@ -66,6 +75,38 @@ pub async fn admit_volumes(
         Some(loss) => Err(SpecError::new("spec.targetRef", loss.advice())),
         None => Ok(()),
     }
+}
+
+/// Refuses `inPlace` where nothing would hold a new template, or where a copy still serves.
+pub async fn admit_hold(
+    reader: &mut Reader,
+    plan: &Plan,
+    memory: &Memory,
+) -> Result<(), SpecError> {
+    if !plan.is_held
+        || reader
+            .read(Kind::DEPLOYMENT, &plan.target)
+            .await
+            .found()
+            .is_none()
+    {
+        return Ok(());
+    }
+    let name = primary_name(&plan.target);
+    let copy = reader.read(Kind::DEPLOYMENT, &name).await;
+    let is_copy =
+        |it: &Arc<Summary>| !it.deleting && (it.made_for.is_some() || it.owning_canary.is_some());
+    let problem = if copy.found().is_some_and(is_copy) && !memory.has_promoted() {
+        format!(
+            "cannot be set while Deployment {name} serves for another Canary or controller; remove it \
+             until this Canary is initialized"
+        )
+    } else if held::enforcement(reader, plan).await == Ok(Enforcement::Absent) {
+        NO_POLICY.into()
+    } else {
+        return Ok(());
+    };
+    Err(SpecError::new("spec.inPlace", problem))
 }
 
 /// Refuses a plan whose route lies outside the one namespace that is watched.

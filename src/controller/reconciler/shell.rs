@@ -62,6 +62,9 @@ impl<'a> KubeShell<'a> {
             }
         };
         self.worker.reader.sides_note = memory.sides_note().cloned();
+        if plan.is_held {
+            self.worker.reader.held.follow(memory);
+        }
         let subject = Subject {
             canary: self.canary,
             body: self.body,
@@ -126,7 +129,8 @@ impl Shell for KubeShell<'_> {
     }
 
     async fn invalidate_workloads(&mut self, plan: &Plan) {
-        self.worker.reader.invalidate_workloads(plan).await;
+        let owner = Owner::of(plan, &self.worker.uid);
+        self.worker.reader.invalidate_workloads(plan, &owner).await;
     }
 
     fn with_calls<T>(&self, decide: impl FnOnce(&Ledger) -> T) -> T {

@@ -53,6 +53,7 @@ impl Specs {
         memory: &Memory,
     ) -> Result<(), SpecError> {
         admission::admit_route(reader, plan)?;
+        admission::admit_hold(reader, plan, memory).await?;
         if !memory.runs(plan)
             && let Some(refusal) = admission::refusal(reader, plan, &body.annotations).await
         {

@@ -9,6 +9,7 @@ use crate::api::PodSide;
 use crate::controller::cache::{Key, pods};
 use crate::controller::client::Result;
 use crate::json::items;
+use crate::object::canary_name;
 use crate::object::{Kind, primary_name};
 use crate::rollout::recording::LOG_LINES;
 use crate::workload::redaction::Quote;
@@ -23,7 +24,8 @@ pub async fn read(
     (side, container): &(PodSide, String),
 ) -> Result<(String, Quote)> {
     let gone = || "no pod that has crashed could be found".to_owned();
-    let target = &revisions.target().ok_or_else(gone)?.to_owned();
+    let subject = revisions.subject().ok_or_else(gone)?.clone();
+    let target = &subject.target;
     let selector = revisions
         .latest()
         .await?
@@ -38,7 +40,11 @@ pub async fn read(
     let key = Key::new(Kind::POD, namespace, target);
     let listed = kube.send("list each", &key, api.list(&params)).await?;
     // Another workload's pods may have the same labels, and their logs are not this Canary's.
-    let own = [target.to_owned(), primary_name(target)];
+    let own = match (subject.is_held, side) {
+        (true, PodSide::Primary) => vec![target.clone()],
+        (true, _) => vec![canary_name(target)],
+        (false, _) => vec![target.clone(), primary_name(target)],
+    };
     let is_own =
         |pod: &&DynamicObject| pods::workload_of(pod).is_some_and(|(of, _)| own.contains(&of.name));
     let crashed = listed.iter().filter(is_own);

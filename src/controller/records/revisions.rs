@@ -44,8 +44,8 @@ impl Revisions {
         }
     }
 
-    pub fn target(&self) -> Option<&str> {
-        Some(&self.subject.as_ref()?.target)
+    pub fn subject(&self) -> Option<&Subject> {
+        self.subject.as_ref()
     }
 
     fn known(&self, id: &RevisionId) -> Option<&Snapshot> {

@@ -160,9 +160,10 @@ impl Wait {
 
     /// Completes "waiting for".
     pub fn awaited(&self, plan: &Plan) -> String {
-        let (target, primary) = (&plan.target, plan.primary_title());
+        let (target, primary) = (&plan.canary_workload(), plan.primary_title());
         match self {
             Self::Gate(kind, name) => format!("the {kind} gate \"{name}\" to open"),
+            Self::Initialization if plan.is_held => format!("{primary} to be ready"),
             Self::Initialization => format!("{primary} to take over from {target}"),
             Self::CanaryPods => format!("the pods of {target} to be ready"),
             Self::CanaryStop => format!("the pods of {target} to stop"),
@@ -181,7 +182,7 @@ impl Wait {
             Self::PrimaryPods => format!("the pods of {primary} to be ready"),
             Self::Restore => format!("{primary} to run the promoted revision again"),
             Self::Capacity => format!("{primary} to have the pods for all the traffic again"),
-            Self::Finalizer => format!("{target} to take the traffic back"),
+            Self::Finalizer => format!("{} to take the traffic back", plan.target),
             Self::Traffic => format!("{target} to serve enough requests in this step"),
             Self::Comparison => "the guard to count requests of both sides".into(),
             Self::Evidence => "the guard to tell whether the canary is worse".into(),

@@ -46,6 +46,9 @@ pub fn run(cx: &mut Context, state: &mut State, overdue: &mut Option<Cause>) -> 
 }
 
 fn adopt(cx: &mut Context, state: &mut State) -> Flow {
+    if let Some(replicas) = cx.observed.held.as_ref().and_then(|held| held.former_copy) {
+        return super::moving::run(cx, state, replicas);
+    }
     let live = prerequisites(cx, state);
     if let Ok(live) = live {
         let has_taken_over =
@@ -72,6 +75,9 @@ fn prerequisites<'a>(cx: &Context<'a>, state: &State) -> Result<&'a Live, String
         cx.observed
             .scaler
             .require(Kind::from(autoscaler.kind).kind, &autoscaler.name)?;
+    }
+    if let Some(held) = cx.observed.held.as_ref().filter(|held| !held.is_marked) {
+        held.enforcement.clone()?;
     }
     if let Survey::Unknown(why) = &cx.observed.survey
         && state.traffic.wanted().is_none()

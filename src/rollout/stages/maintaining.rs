@@ -5,6 +5,7 @@ use crate::plan::Routing;
 use crate::rollout::context::Context;
 use crate::rollout::stage::{Stage, Termination};
 use crate::rollout::state::State;
+use crate::rollout::workloads::held;
 use crate::rollout::workloads::restoration;
 use crate::rollout::workloads::snapshots;
 use crate::rollout::{Action, Desired, Survey};
@@ -34,6 +35,12 @@ pub fn run(cx: &mut Context, state: &mut State, stage: &Stage) {
     if !is_terminating {
         snapshots::take_needed(cx, workloads, is_resting);
     }
+    let is_analysed = matches!(
+        stage,
+        Stage::Rolling(rollout) if rollout.substage.has_started() && !rollout.substage.is_written()
+    );
+    held::maintain_canary(cx, workloads, is_analysed, is_split);
+    workloads.held_config.restart_primary(cx);
     if traffic.wanted() != Some(Routing::Released) {
         workloads.maintain_primary(cx, traffic.in_effect() == Routing::CANARY);
     }

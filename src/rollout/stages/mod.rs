@@ -9,6 +9,7 @@
 mod analysing;
 mod initializing;
 pub mod maintaining;
+pub mod moving;
 pub mod pausing;
 mod promoting;
 pub mod reconfiguring;
@@ -40,6 +41,12 @@ pub fn advance(cx: &mut Context, state: &mut State, stage: &mut Stage) {
 fn run(cx: &mut Context, state: &mut State, stage: &mut Stage) -> Option<Stage> {
     if let Stage::Resting(verdict) | Stage::Unwinding { verdict, .. } = stage {
         state.workloads.revisions.note_verdict(verdict.cause.reason);
+    }
+    if let Some(revision) = state.workloads.unchecked_revision(cx) {
+        let next = unwinding::accept_unchecked(cx, state, stage, &revision);
+        if next.is_some() {
+            return next;
+        }
     }
     match stage {
         Stage::Terminating(termination) => terminating::run(cx, state, termination),

@@ -7,6 +7,7 @@ use crate::rollout::context::Context;
 use crate::rollout::deadlines::Pause;
 use crate::rollout::stage::Stage;
 use crate::rollout::state::State;
+use crate::rollout::workloads::held;
 
 pub fn run(cx: &mut Context, state: &mut State, stage: &Stage) {
     let Some(wanted) = state.traffic.wanted() else {
@@ -39,6 +40,7 @@ pub fn run(cx: &mut Context, state: &mut State, stage: &Stage) {
         || is_on_its_way
         || is_at_work
         || state.workloads.hold.is_lost(cx)
+        || held::is_open(cx, &state.workloads)
         || state.commands.held_routing().is_some()
     {
         state.commands.intervene(held);

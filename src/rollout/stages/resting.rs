@@ -7,6 +7,7 @@ use crate::rollout::context::Context;
 use crate::rollout::flow::Cause;
 use crate::rollout::stage::{Stage, Verdict};
 use crate::rollout::state::State;
+use crate::rollout::workloads::Workloads;
 use crate::workload::config::ConfigRef;
 
 pub fn run(cx: &mut Context, state: &mut State, verdict: &Verdict) -> Option<Stage> {
@@ -59,8 +60,7 @@ fn stop_rejected_worker(cx: &mut Context, state: &mut State) {
     let is_rejected = revisions
         .live(cx)
         .is_ok_and(|live| !revisions.is_promoted(live));
-    if is_rejected
-        && cx.plan.trades_replicas()
+    if (is_rejected && cx.plan.trades_replicas() || cx.plan.is_held)
         && !state.traffic.reaches_canary()
         && state.workloads.primary_serves(cx)
     {
@@ -77,8 +77,27 @@ pub fn unjudged_revision<'a>(
     match (cx.spec_error, verdict.cause.reason) {
         (Some(_), _) => None,
         (None, Reason::InvalidSpec) => state.workloads.revisions.live(cx).ok(),
-        (None, _) => state.workloads.revisions.newer(cx),
+        (None, _) => state
+            .workloads
+            .revisions
+            .newer(cx)
+            .or_else(|| with_new_config(cx, state, verdict)),
     }
+}
+
+/// A held template that failed may have lacked nothing but the config that it has now.
+fn with_new_config<'a>(cx: &Context<'a>, state: &State, verdict: &Verdict) -> Option<&'a Live> {
+    let Workloads {
+        revisions,
+        held_config,
+        ..
+    } = &state.workloads;
+    let has_failed = verdict.phase == Phase::Failed && !revisions.is_declined();
+    let live = revisions
+        .live(cx)
+        .ok()
+        .filter(|live| !revisions.is_promoted(live));
+    live.filter(|_| has_failed && held_config.has_changed_since_attempt(cx))
 }
 
 pub fn revert(cx: &mut Context, state: &mut State, live: &Live) -> Verdict {

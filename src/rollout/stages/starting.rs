@@ -47,6 +47,7 @@ pub fn attempt(
 ) -> Rollout {
     state.begin_step(cx);
     state.workloads.begin_attempt(&revision.id);
+    state.workloads.held_config.begin_attempt(cx);
     state.spec.begin_attempt(cx.plan);
     state.analysis.begin_attempt();
     state.history.begin_attempt();

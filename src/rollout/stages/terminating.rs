@@ -158,7 +158,8 @@ fn scale_target_up(cx: &mut Context, state: &mut State) -> Flow {
 fn restore_template(cx: &mut Context, state: &mut State) -> Flow {
     cx.require(Wait::Finalizer, state.workloads.revisions.live(cx))?;
     if state.workloads.revisions.promoted().is_some() {
-        if must_restore_template(cx, state) || state.workloads.needs_restore() {
+        let has_canary = cx.plan.is_held && !cx.observed.target.is_stopped();
+        if must_restore_template(cx, state) || state.workloads.needs_restore() || has_canary {
             unwinding::roll_back(cx, state)?;
         }
         await_written_primary(cx, state)?;

@@ -4,7 +4,7 @@
 //! the work goes on when the cluster changes.
 
 use super::{resting, retiring, starting};
-use crate::api::Reason;
+use crate::api::{Outcome, Phase, Reason};
 use crate::plan::Routing;
 use crate::rollout::context::Context;
 use crate::rollout::deadlines::Wait;
@@ -12,6 +12,7 @@ use crate::rollout::flow::{Cause, Flow, Halt};
 use crate::rollout::stage::{Stage, Verdict};
 use crate::rollout::state::State;
 use crate::rollout::workloads::preemption;
+use crate::workload::Revision;
 use crate::workload::sides::Milestone;
 
 pub fn begin(cx: &mut Context, state: &mut State, verdict: Verdict) -> Stage {
@@ -57,6 +58,32 @@ pub fn run(
         }
     }
     None
+}
+
+/// A held Deployment that is made again, or freed by hand, runs its template as it would without Serin.
+pub fn accept_unchecked(
+    cx: &mut Context,
+    state: &mut State,
+    stage: &Stage,
+    revision: &Revision,
+) -> Option<Stage> {
+    let message = format!(
+        "{} runs revision {} unchecked, because it was made again or its hold was removed. Serin \
+         holds the next one.",
+        cx.plan.target, revision.id
+    );
+    let cause = Cause::new(Reason::RunsUnchecked, message);
+    if let Stage::Rolling(rollout) = stage {
+        state.end_attempt(cx, rollout, Outcome::Superseded, &cause);
+    }
+    state.workloads.accept(cx, revision);
+    state.announce_failure(cx, &cause);
+    let verdict = Verdict {
+        phase: Phase::Initialized,
+        cause,
+    };
+    let goes_on = matches!(stage, Stage::Initializing { .. } | Stage::Terminating(_));
+    (!goes_on).then(|| begin(cx, state, verdict))
 }
 
 pub fn roll_back(cx: &mut Context, state: &mut State) -> Flow {

@@ -121,7 +121,13 @@ impl CanarySize {
     }
 
     pub(super) fn maintain(&self, cx: &mut Context) {
-        if let Some(replicas) = cx.observed.target.found().and(self.pending_replicas()) {
+        // Beside a held Deployment, the canary's first pods come with its template.
+        let target = cx
+            .observed
+            .target
+            .found()
+            .filter(|it| !cx.plan.is_held || it.desired > 0);
+        if let Some(replicas) = target.and(self.pending_replicas()) {
             cx.act(Action::ScaleTarget(replicas));
         }
     }
@@ -176,7 +182,7 @@ impl Workloads {
     /// The replicas that a promotion hands on: those that the user wants, and no autoscaler's or share.
     pub fn own_replicas(&self, cx: &Context) -> Option<u32> {
         let requested = self.canary.requested(cx, &self.capacity)?;
-        if cx.plan.autoscaler.is_some() || self.canary.is_share {
+        if cx.plan.autoscaler.is_some() || self.canary.is_share || cx.plan.is_held {
             None
         } else if cx
             .observed
@@ -196,7 +202,7 @@ impl Workloads {
         self.capacity.begin_split(cx);
         let load = cx.plan.steps.first().map_or(0, |step| step.load);
         let requested = self.canary.requested(cx, &self.capacity).or(requested);
-        if cx.plan.trades_replicas() {
+        if cx.plan.trades_replicas() || cx.plan.is_held {
             return self.size_to_share(cx, load, requested);
         }
         let size = self
@@ -208,7 +214,7 @@ impl Workloads {
 
     /// Asks for the replicas that `load` percent of the requests take.
     pub fn size_canary(&mut self, cx: &Context, load: u8) {
-        if cx.plan.trades_replicas() {
+        if cx.plan.trades_replicas() || cx.plan.is_held {
             self.size_to_share(cx, load, self.canary.requested(cx, &self.capacity));
         } else {
             let resized = self.canary.outdated.map(|_| self.capacity.baseline());
@@ -274,8 +280,11 @@ impl Workloads {
 
     /// The canary has all the load while the primary is out.
     fn pods_for(&self, cx: &Context, load: u8) -> u32 {
-        self.capacity
-            .share(if self.primary_is_out(cx) { 100 } else { load })
+        match load {
+            _ if self.primary_is_out(cx) => self.capacity.share(100),
+            load if cx.plan.is_held && cx.plan.shares_pods() => self.capacity.beside(load),
+            load => self.capacity.share(load),
+        }
     }
 
     /// `None` for a canary that has its full size from the start.

@@ -94,6 +94,24 @@ impl Capacity {
         u32::try_from(share).unwrap_or(u32::MAX)
     }
 
+    /// The pods to add to the baseline for `weight` percent of them all, up to as many again.
+    pub fn beside(&self, weight: u8) -> u32 {
+        let (weight, rest) = (u64::from(weight.min(50)), u64::from(100 - weight.min(50)));
+        let pods = (u64::from(self.baseline) * weight + rest / 2) / rest;
+        u32::try_from(pods).unwrap_or(u32::MAX)
+    }
+
+    /// Whether the primary has fewer replicas than it is to get.
+    pub fn is_short(&self) -> bool {
+        !self.present.size.is_full()
+    }
+
+    /// Gives a primary that has no replicas this many.
+    pub(super) fn grow_to(&mut self, replicas: u32) {
+        self.start_at(replicas);
+        self.present.size = Size::ScalingBack;
+    }
+
     pub fn reduced_to(&self) -> Option<u32> {
         match self.present.size {
             Size::Reduced(replicas) => Some(replicas),
@@ -279,7 +297,9 @@ impl Capacity {
         if [0, before, own].contains(&replicas) {
             return false;
         }
-        if cx.plan.autoscaler.is_some() || primary.is_autoscaled {
+        // The autoscaler of a held Deployment counts the canary's pods too, so it sizes the whole app.
+        let is_whole = cx.plan.is_held && !self.is_short();
+        if (cx.plan.autoscaler.is_some() || primary.is_autoscaled) && !is_whole {
             if self.may_grow() && self.reduced_to().is_some_and(|kept| kept < replicas) {
                 (self.present.size, self.has_grown) = (Size::Reduced(replicas), true);
                 (self.full, self.baseline) = (self.full.max(replicas), self.baseline.max(replicas));
@@ -384,7 +404,7 @@ impl Capacity {
         let sides = cx.observed.target.found().zip(cx.observed.primary.found());
         let (canary, primary) = sides.filter(|(canary, _)| weight > 0 && canary.ready > 0)?;
         let (target, pods, all) = (
-            &cx.plan.target,
+            cx.plan.canary_workload(),
             canary.ready,
             canary.ready.saturating_add(primary.ready),
         );

@@ -6,6 +6,8 @@ mod canary_size;
 mod capacity;
 pub mod config_restart;
 pub mod crashes;
+pub mod held;
+pub mod held_config;
 mod hold;
 mod last_pod;
 mod old_pods;
@@ -36,6 +38,7 @@ use self::scaler::PrimaryScaler;
 use self::snapshots::Snapshots;
 pub use self::stale_config::{Reconfiguration, StaleConfigs};
 use super::context::Context;
+use crate::workload::held::Selection;
 use crate::workload::{Revision, RevisionId};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -69,6 +72,10 @@ pub struct Workloads {
     restoration: Option<Restoration>,
     #[serde(flatten)]
     pub hold: Hold,
+    #[serde(skip_serializing_if = "Selection::is_alone")]
+    pub selection: Selection,
+    #[serde(flatten)]
+    pub held_config: held_config::HeldConfig,
 }
 
 impl Workloads {

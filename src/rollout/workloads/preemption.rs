@@ -188,7 +188,7 @@ fn shrink_canary(cx: &mut Context, workloads: &mut Workloads, replicas: u32) {
         .override_size(cx, &workloads.capacity, replicas);
     let message = format!(
         "Scaling {} to {replicas}, for lack of room.",
-        cx.plan.target
+        cx.plan.canary_workload()
     );
     cx.emit_warning(Reason::RoomBorrowed, message);
 }

@@ -43,7 +43,7 @@ impl Primary {
     }
 
     /// Whether the last decision found it rewriting.
-    pub(super) fn was_rewriting(&self) -> bool {
+    pub fn was_rewriting(&self) -> bool {
         self.rewriting
     }
 
@@ -166,7 +166,13 @@ impl Workloads {
         let is_covered = self.revisions.promoted().is_none()
             || canary_has_all_traffic && cx.observed.target.is_serving();
         let is_safe = is_covered || !primary.is_serving() || !self.rewrite_stops_primary(cx);
-        if differs && is_safe && self.can_write(cx, &revision) {
+        let may_move = is_safe && self.can_write(cx, &revision);
+        if cx.plan.is_held {
+            let must_surge = (self.primary.must_surge || !is_covered)
+                && primary.is_serving()
+                && self.strategy_stops_primary(cx);
+            super::held::move_primary(cx, self, may_move, must_surge);
+        } else if differs && may_move {
             let has_scaler = cx.plan.autoscaler.is_some()
                 || primary.found().is_some_and(|side| side.is_autoscaled);
             let is_autoscaled = has_scaler && primary.replicas().is_some();
@@ -193,6 +199,9 @@ impl Workloads {
             .iter()
             .any(|live| live.revision.id == *revision);
         let is_restore = is_promoted && !cx.observed.primary.is_missing();
+        if let Some(held) = &cx.observed.held {
+            return is_stored || is_in_target || held.set_of(revision).is_some();
+        }
         is_stored && (cx.plan.sides().runs_snapshots() || is_in_target || is_restore)
     }
 

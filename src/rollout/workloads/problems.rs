@@ -172,7 +172,7 @@ pub fn describe(plan: &Plan, role: Role, problem: &Problem) -> String {
 
 fn headline(plan: &Plan, role: Role, reason: ProblemReason) -> String {
     match role {
-        Role::Canary => format!("{reason} in {}:", plan.target),
+        Role::Canary => format!("{reason} in {}:", plan.canary_workload()),
         Role::Primary => format!("{reason} in {}:", plan.primary_title()),
     }
 }

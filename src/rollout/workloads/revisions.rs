@@ -66,6 +66,10 @@ impl Revisions {
         self.declined
     }
 
+    pub fn is_declined(&self) -> bool {
+        self.declined.is_some()
+    }
+
     /// The revision last acted on, and the promoted one if that is another.
     pub fn current(&self) -> impl Iterator<Item = &RevisionId> {
         let promoted = self.promoted().filter(|id| Some(*id) != self.latest_id());

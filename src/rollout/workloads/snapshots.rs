@@ -95,8 +95,9 @@ pub fn drop_unneeded(cx: &mut Context, workloads: &mut Workloads, is_resting: bo
         .retain(|revision| needed.contains(revision) || !is_gone(revision));
 
     let listed = &workloads.snapshots.0;
-    let primary_is_current =
-        workloads.primary.is_written(cx) && seen.primary.found().is_some_and(Side::is_current);
+    let primary_is_current = workloads.primary.is_written(cx)
+        && seen.primary.found().is_some_and(Side::is_current)
+        && seen.held.iter().all(|held| held.former_copy.is_none());
     let droppable = if primary_is_current {
         usize::MAX
     } else {

@@ -37,7 +37,7 @@ pub fn series(plan: &Plan, side: &Measured) -> Vec<Source> {
     let mut sources = vec![traefik::source(&traefiks), istio::source(istios)];
     sources.extend(envoy_gateway(plan, side));
     // Otherwise the pods of both sides have the same names, and only the gateway tells them apart.
-    if has_own_pod_names(&plan.target) || plan.sides().is_in_place() {
+    if has_own_pod_names(&plan.canary_workload()) || plan.sides().is_in_place() {
         sources.push(application::source(plan, side));
     }
     sources

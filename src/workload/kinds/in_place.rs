@@ -70,6 +70,9 @@ pub struct Notes {
     pub former: Option<RevisionId>,
     /// How many pods the canary is to have.
     pub canary: u32,
+    /// The revision that those are for. Another template gets none of them.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub candidate: Option<RevisionId>,
     pub revisions: Vec<Known>,
 }
 
@@ -107,6 +110,7 @@ impl Notes {
 pub struct Target {
     pub object: Object,
     pub generation: i64,
+    pub namespace: String,
     pub status: Value,
     pub notes: Notes,
     pub pods: Option<Arc<[Member]>>,
@@ -117,12 +121,13 @@ pub struct Target {
 }
 
 impl Target {
-    pub fn new(object: Object, generation: i64, status: Value) -> Self {
+    pub fn new(object: Object, namespace: &str, generation: i64, status: Value) -> Self {
         let notes = object.annotations.get(SIDES_ANNOTATION);
         Self {
             notes: notes.map(|text| Notes::read(text)).unwrap_or_default(),
             object,
             generation,
+            namespace: namespace.into(),
             status,
             pods: None,
             statuses: BTreeMap::new(),

@@ -127,6 +127,7 @@ fn workload(template: &PodTemplate, known: Option<&Known>, status: &Value) -> Wo
         ports: Vec::new(),
         configs: [].into(),
         pod_mark: String::new(),
+        is_marked: false,
     }
 }
 

@@ -99,6 +99,7 @@ pub fn workload(spec: &Value, revision: Option<RevisionId>, is_copied: bool) -> 
         ports: Vec::new(),
         configs: BTreeMap::new(),
         pod_mark: String::new(),
+        is_marked: false,
     }
 }
 

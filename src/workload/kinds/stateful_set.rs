@@ -21,6 +21,7 @@ use crate::api::{Loss, LossReason, TargetKind};
 use crate::json;
 use crate::object::{Kind, Object};
 use crate::plan::{CANARY_MARK, Conventions};
+use crate::workload::held::{ADVICE_ANNOTATION, HELD_LABEL, manifests};
 use crate::workload::sides::Ordinals;
 use crate::workload::{PodTemplate, Selector, Side, Workload};
 
@@ -60,7 +61,11 @@ const IN_PLACE: InPlace = InPlace {
     },
     sides,
     follow,
-    release: |object| set_partition(object, 0),
+    release: |object| {
+        object.labels.remove(HELD_LABEL);
+        object.annotations.remove(ADVICE_ANNOTATION);
+        set_partition(object, 0);
+    },
     is_settled: Target::is_observed,
     written_field: "/spec/updateStrategy/rollingUpdate/partition",
     objection,
@@ -104,13 +109,7 @@ fn whole(spec: &Value, conventions: &Conventions) -> Result<Workload, String> {
     }
     let template = PodTemplate::deserialize(&spec["template"]).unwrap_or_default();
     let all = LabelSelector::deserialize(&spec["selector"]).unwrap_or_default();
-    // No label is renamed, so any will do.
-    let mut conventions = conventions.clone();
-    conventions.selector_labels.extend(
-        all.match_labels
-            .iter()
-            .flat_map(|labels| labels.keys().cloned()),
-    );
+
     Ok(Workload {
         side: Side {
             template: template.digest(),
@@ -118,11 +117,12 @@ fn whole(spec: &Value, conventions: &Conventions) -> Result<Workload, String> {
             ports: template.shown_ports(),
             ..Side::default()
         },
-        selector: Selector::by(&conventions, all)?,
+        selector: Selector::by_any(conventions, all)?,
         other_labels: template.labels().clone(),
         ports: template.ports(),
         configs: [].into(),
         pod_mark: String::new(),
+        is_marked: false,
     })
 }
 
@@ -192,7 +192,14 @@ impl<'a> Set<'a> {
 
     /// How many ordinals the canary has.
     fn canary_size(&self) -> u32 {
-        let is_kept = self.primary() == self.target.notes.of_primary()
+        let is_candidate = self
+            .target
+            .notes
+            .candidate
+            .iter()
+            .all(|it| *it == self.target.revision_id());
+        let is_kept = is_candidate
+            && self.primary() == self.target.notes.of_primary()
             && (self.is_promoting() || !self.holds_primarys_template());
         // A set that is scaled down in mid-rollout still leaves the primary a pod.
         let spared = u32::from(!self.is_promoting() && self.primary_serves());
@@ -392,6 +399,11 @@ fn follow(target: &mut Target, _: Option<Split>, object: &mut Object) {
     }
     // Or it would get more ordinals unasked, with the next template or once the primary's pod is evicted.
     target.notes.canary = size;
+    target.notes.candidate.take_if(|_| size == 0);
+    let [labels, annotations] =
+        manifests::marks(TargetKind::StatefulSet, &target.namespace, &object.name);
+    object.labels.extend(labels);
+    object.annotations.extend(annotations);
 }
 
 fn objection(target: &Target) -> Option<Loss> {
@@ -435,7 +447,7 @@ mod tests {
                 mesh: None,
             };
             let status = json!({ "observedGeneration": 1, "currentRevision": "old", "updateRevision": "new" });
-            let mut target = Target::new(object, 1, status);
+            let mut target = Target::new(object, "prod", 1, status);
             (target.notes.canary, target.service_selectors) = (1, vec![selector]);
             let (id, driver) = (target.revision_id(), IN_PLACE);
             let written = driver.amended(target, &[], None, |notes| notes.promote(&id));

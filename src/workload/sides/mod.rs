@@ -4,6 +4,7 @@
 
 mod copied_service;
 mod copied_workload;
+mod held_deployment;
 mod ordinals;
 mod revisions;
 
@@ -11,11 +12,16 @@ use serde_json::Value;
 
 pub use self::copied_service::CopiedService;
 pub use self::copied_workload::CopiedWorkload;
+use self::held_deployment::HeldDeployment;
 pub use self::ordinals::Ordinals;
 pub use self::revisions::Revisions;
+use super::Conventions;
+use super::held::manifests;
+use super::kinds::LiveWorkload;
 use super::kinds::in_place::InPlace;
-use crate::object::primary_name;
+use crate::object::{canary_name, primary_name};
 use crate::plan::{Plan, Provider};
+use kube::api::DynamicObject;
 
 /// How the two sides of a rollout exist. The defaults are those of two separate objects.
 pub trait Sides: Sync {
@@ -54,6 +60,13 @@ pub trait Sides: Sync {
     /// Whether the primary can be given a revision that the target no longer holds.
     fn runs_snapshots(&self) -> bool {
         true
+    }
+
+    fn hand_back(&self) -> HandBack {
+        match self.in_place() {
+            Some(_) => HandBack::RestoreTemplate,
+            None => HandBack::ScaleUp,
+        }
     }
 
     /// Why the primary cannot go back to an earlier promoted revision.
@@ -101,14 +114,6 @@ impl dyn Sides {
     pub fn can_stop_canary(&self) -> bool {
         !matches!(self.scaling(), Scaling::Fixed)
     }
-
-    pub fn hand_back(&self) -> HandBack {
-        if self.is_in_place() {
-            HandBack::RestoreTemplate
-        } else {
-            HandBack::ScaleUp
-        }
-    }
 }
 
 /// A state of the app that an Event reports, and whose words depend on where the primary is.
@@ -122,12 +127,38 @@ pub enum Milestone {
 
 impl Plan {
     pub(crate) fn sides(&self) -> &'static dyn Sides {
-        self.target_kind.sides()
+        if self.is_held {
+            &HeldDeployment
+        } else {
+            self.target_kind.sides()
+        }
+    }
+
+    /// What the target holds. The error names the field that rules it out, and the remedy.
+    pub(crate) fn read_target(
+        &self,
+        object: &DynamicObject,
+        conventions: &Conventions,
+    ) -> Result<LiveWorkload, String> {
+        if self.is_held {
+            manifests::read(object, conventions)
+        } else {
+            self.target_kind.read(object, conventions)
+        }
+    }
+
+    /// The name of the workload that runs the canary's pods.
+    pub fn canary_workload(&self) -> String {
+        if self.is_held {
+            canary_name(&self.target)
+        } else {
+            self.target.clone()
+        }
     }
 
     /// The name of the primary, if it is an object of its own.
     pub(crate) fn primary_copy(&self) -> Option<String> {
-        (!self.sides().is_in_place()).then(|| primary_name(&self.target))
+        (self.sides().hand_back() == HandBack::ScaleUp).then(|| primary_name(&self.target))
     }
 
     /// The name of the object that holds the primary: a copy of the target, or else the target.
@@ -137,8 +168,11 @@ impl Plan {
 
     /// What messages call the primary.
     pub(crate) fn primary_title(&self) -> String {
-        let in_place = || format!("{} (primary)", self.target);
-        self.primary_copy().unwrap_or_else(in_place)
+        if self.sides().is_in_place() {
+            format!("{} (primary)", self.target)
+        } else {
+            self.primary_name()
+        }
     }
 
     pub(crate) fn describe(&self, milestone: Milestone) -> String {
@@ -160,6 +194,11 @@ impl Plan {
         }
     }
 
+    /// Whether Serin has a route of its own, which refers to both sides even at rest.
+    pub(crate) fn generates_route(&self) -> bool {
+        !self.provider.kinds().is_empty() && self.own_routes.is_empty()
+    }
+
     /// Whether a weight is the canary's share of the pods.
     pub(crate) fn shares_pods(&self) -> bool {
         self.provider == Provider::Replicas || self.sides().divides_ordinals()
@@ -167,6 +206,6 @@ impl Plan {
 
     /// Whether Serin scales the primary down as the canary grows.
     pub(crate) fn trades_replicas(&self) -> bool {
-        self.shares_pods() && self.sides().has_replicas()
+        self.shares_pods() && self.sides().has_replicas() && !self.is_held
     }
 }

@@ -102,6 +102,7 @@ impl Event {
             | Self::CorruptPrimary
             | Self::RecreateTarget
                 if subject.is_in_place() => {}
+            _ if subject.hold.is_some() && self.happen_in_place(story) => {}
             Self::Push(release) => story.push(subject.holding(release)),
             Self::Reach(release, phase) => {
                 story.push(subject.holding(release));
@@ -203,6 +204,67 @@ impl Event {
             Self::Crash(seconds) => story.crash(secs(seconds)),
             Self::StallWatches(seconds) => story.sim.stall_watches(secs(seconds)),
         }
+    }
+}
+
+impl Event {
+    /// Whether it means something else for a Deployment that is released in place.
+    fn happen_in_place(&self, story: &mut Story) -> bool {
+        let has_canary = story
+            .sim
+            .cluster()
+            .target
+            .iter()
+            .any(|it| it.canary_release().is_some());
+        match *self {
+            Self::ScaleTarget(_) => return !has_canary,
+            Self::Autoscale(replicas) => {
+                story
+                    .sim
+                    .change()
+                    .primary
+                    .iter_mut()
+                    .for_each(|it| it.is_autoscaled = true);
+                // An autoscaler leaves a workload without replicas alone.
+                if story.sim.cluster().primary.iter().any(|it| it.replicas > 0) {
+                    story.scale(Role::Primary, replicas);
+                }
+            }
+            Self::DeletePrimary => {
+                story.sim.change().recreate_held();
+                story.auditor.held_was_recreated();
+            }
+            Self::RecreateTarget => story
+                .sim
+                .change()
+                .target
+                .iter_mut()
+                .for_each(Deployment::delete_canary),
+            // A tool applies the Service again.
+            Self::ResetReplicas | Self::ResetRoute(0) => {
+                story
+                    .sim
+                    .change()
+                    .held
+                    .iter_mut()
+                    .for_each(|it| it.selected_hash = None);
+                story.auditor.selector_was_reset();
+                return matches!(self, Self::ResetReplicas);
+            }
+            // `kubectl rollout pause`
+            Self::CorruptPrimary => story.sim.change().pause_held(),
+            Self::DeleteConfigCopies => {
+                story
+                    .sim
+                    .change()
+                    .held
+                    .iter_mut()
+                    .for_each(|it| it.config += 1);
+                story.auditor.config_changed();
+            }
+            _ => return false,
+        }
+        true
     }
 }
 

@@ -8,6 +8,7 @@ use serin::api::{Phase, TargetKind};
 use serin::plan::HookKind;
 use serin::sim::Release;
 use serin::workload::Strategy as Update;
+use serin::workload::held::Enforcement;
 
 use super::events::{Event, History};
 use super::flagger::{Remains, remains};
@@ -46,6 +47,8 @@ pub struct Setup {
 pub struct Subject {
     kind: TargetKind,
     provider: &'static str,
+    /// The policy that holds a Deployment which is released in place.
+    pub hold: Option<Enforcement>,
 }
 
 /// Changes to the stories' spec.
@@ -73,6 +76,10 @@ impl Subject {
                 config: 1,
                 ..release
             },
+            _ if self.hold.is_some() => Release {
+                config: 1,
+                ..release
+            },
             _ => release,
         }
     }
@@ -81,6 +88,7 @@ impl Subject {
     pub fn complete(self, changes: &Value) -> Value {
         let mut spec = changes.clone();
         spec["provider"] = self.provider.into();
+        spec["inPlace"] = self.hold.is_some().into();
         spec["targetRef"] = json!({ "apiVersion": "apps/v1", "kind": self.kind, "name": "shop" });
         if self.kind == TargetKind::KnativeService {
             spec["targetRef"] = json!({ "apiVersion": "serving.knative.dev/v1", "kind": "Service", "name": "shop" });
@@ -124,11 +132,16 @@ impl Setup {
             update,
         );
         story.sim.world.startup = secs(self.startup);
+        if let Some((held, hold)) = story.sim.change().held.as_mut().zip(self.subject.hold) {
+            held.enforcement = hold;
+        }
         story.sim.world.flaws.extend(self.flaws.clone());
         story.sim.world.hooks.extend(self.hooks.clone());
         story.sim.change().gateway.delay = secs(self.gateway_delay);
         // Flagger has none of these.
-        let is_new = self.subject.is_in_place() || self.subject.provider == "replicas";
+        let is_new = self.subject.is_in_place()
+            || self.subject.hold.is_some()
+            || self.subject.provider == "replicas";
         if let Some(remains) = self.remains.as_ref().filter(|_| !is_new) {
             story.run_for(secs(60));
             if story.status().phase == Some(Phase::Initialized) {
@@ -152,6 +165,9 @@ impl Setup {
             _ => None,
         });
         match self.subject.kind {
+            TargetKind::Deployment if self.subject.hold.is_some() => {
+                later.chain([self.replicas]).collect()
+            }
             TargetKind::Deployment => later.chain([self.replicas.max(1)]).collect(),
             TargetKind::DaemonSet | TargetKind::StatefulSet => vec![self.replicas()],
             TargetKind::Service | TargetKind::KnativeService => vec![1],
@@ -208,8 +224,22 @@ fn strategy() -> impl Strategy<Value = Value> {
 }
 
 fn subject() -> impl Strategy<Value = Subject> {
-    let of = |kind, provider| Just(Subject { kind, provider });
+    let of = |kind, provider| {
+        Just(Subject {
+            kind,
+            provider,
+            hold: None,
+        })
+    };
+    let providers = select(&["istio", "istio", "kubernetes", "replicas"][..]);
+    let holds = select(&[Enforcement::Mutating, Enforcement::Validating][..]);
+    let held = (providers, holds).prop_map(|(provider, hold)| Subject {
+        kind: TargetKind::Deployment,
+        provider,
+        hold: Some(hold),
+    });
     prop_oneof![
+        10 => held,
         8 => of(TargetKind::Deployment, "istio"),
         2 => of(TargetKind::Deployment, "kubernetes"),
         2 => of(TargetKind::DaemonSet, "istio"),

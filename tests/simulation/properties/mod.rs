@@ -147,12 +147,12 @@ proptest! {
             story.run_for(secs(300));
             let target = story.sim.cluster().target.as_ref().unwrap();
             let can_renew = match target.kind {
-                TargetKind::Deployment => true,
+                TargetKind::Deployment => setup.subject.hold.is_none(),
                 TargetKind::DaemonSet => target.nodes > 1,
                 TargetKind::Service | TargetKind::StatefulSet | TargetKind::KnativeService => false,
             };
             let template = if changes_config_alone && can_renew { target.release.template } else { 100 };
-            let good = Release { template, config: 100 };
+            let good = Release { template, config: if setup.subject.hold.is_some() { 1 } else { 100 } };
             story.push(good);
             story.settle();
             // Config alone does not bring back what a person turned down.

@@ -65,7 +65,11 @@ impl Trial {
     fn of_text(query: &str, plan: &Plan, is_adopted: bool) -> Self {
         let mut forms = vec![unmarked(query)];
         if is_adopted {
-            let as_primary = unmarked(&about_primary(query, &plan.target));
+            let as_primary = match plan.is_held {
+                true => query.replace(&plan.canary_workload(), &plan.target),
+                false => about_primary(query, &plan.target),
+            };
+            let as_primary = unmarked(&as_primary);
             forms.insert(
                 0,
                 as_primary.replace(&plan.canary_service(), &plan.primary_service()),

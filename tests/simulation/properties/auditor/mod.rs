@@ -22,6 +22,7 @@ macro_rules! promise {
 }
 
 mod evidence;
+mod hold;
 mod sizes;
 mod timing;
 mod traffic;
@@ -47,6 +48,7 @@ pub struct Auditor {
     /// These are called at rest, a bounded number of times.
     has_post_rollout_hooks: bool,
     sizes: sizes::Sizes,
+    hold: hold::Hold,
     /// In the present pause, a side has been down or the target has had another revision.
     has_had_to_act: bool,
 }
@@ -179,6 +181,7 @@ impl Auditor {
         traffic::a_pause_leaves_no_request_astray(turn, sim.cluster());
         self.keeps_a_pod_of_the_promoted_revision(turn, sim.cluster());
         self.sizes.follow(turn, sim.cluster());
+        self.hold.follow(turn, sim.cluster());
         sizes::status_shows_the_share_of_pods(turn, sim.cluster());
         self.never_widens_a_match(turn);
         self.promotes_only_what_was_analysed(turn, sim);

@@ -40,7 +40,7 @@ impl Auditor {
         if wrote(Action::ScaleTarget(0)) && serves(&cluster.target) && !is_evicted {
             promise!(
                 2,
-                serves(&cluster.primary),
+                serves(&cluster.primary) || seen.primary.found().is_some_and(|it| it.is_idle),
                 turn,
                 "the last side that serves was scaled down"
             );
