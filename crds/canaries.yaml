@@ -555,6 +555,9 @@ spec:
                   Rolls back at once, without waiting for the deadline, when pods have a problem
                   that will not heal, such as an invalid image name or a third crash.
                 type: boolean
+              inPlace:
+                description: "Releases a Deployment in place: it stays the primary, with its own labels, replicas and autoscaler, and a new template is held until it has passed. Otherwise the primary is a copy."
+                type: boolean
               ingressRef:
                 description: The Ingress that the nginx and skipper providers copy.
                 properties:
@@ -615,6 +618,12 @@ spec:
                 - smi:v1alpha2
                 - smi:v1alpha3
                 - traefik
+                type: string
+              refresh:
+                description: >-
+                  Any text. A new one makes the status count as out of date until Serin has read
+                  the target again, so that a tool which waits for the Canary cannot take the last
+                  verdict for the next.
                 type: string
               revertOnDeletion:
                 description: Has no effect. Deleting a Canary always hands the traffic back to the target.

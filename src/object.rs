@@ -226,6 +226,10 @@ pub(crate) const GITOPS_OPT_OUT: [(&str, &str); 2] = [
     ("helm.toolkit.fluxcd.io/driftDetection", "disabled"),
 ];
 
+pub(crate) fn gitops_opt_out() -> [(String, String); 2] {
+    GITOPS_OPT_OUT.map(|(key, value)| (key.into(), value.into()))
+}
+
 pub(crate) fn decode<T: DeserializeOwned>(object: &DynamicObject) -> Result<T, String> {
     // Through text, which is faster than through a second tree.
     let decoded = serde_json::to_vec(object).and_then(|text| serde_json::from_slice(&text));

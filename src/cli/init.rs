@@ -23,6 +23,8 @@ use crate::plan::Provider;
 use crate::text::excerpt;
 use crate::workload::{OWNER_LABEL, PodTemplate, held};
 
+const SYNC_WAVE: &str = "argocd.argoproj.io/sync-wave";
+
 #[derive(Args)]
 pub struct Init {
     /// The app's Deployment, StatefulSet, DaemonSet or Knative Service (ksvc)
@@ -220,12 +222,7 @@ impl Proposer<'_> {
                 .iter()
                 .for_each(|loss| complain(&format!("{}.", loss.message)));
         }
-        manifest(
-            &name,
-            names_namespace.then_some(&*namespace),
-            &proposal,
-            &losses,
-        )
+        manifest(target, names_namespace, &proposal, &losses)
     }
 
     /// Why a Deployment is better released through a copy, as a sentence.
@@ -284,8 +281,8 @@ async fn not_found(
 
 /// What the user has to see to stands above it, in comments.
 fn manifest(
-    name: &str,
-    namespace: Option<&str>,
+    target: &DynamicObject,
+    names_namespace: bool,
     proposal: &Proposal,
     losses: &[Loss],
 ) -> anyhow::Result<String> {
@@ -313,9 +310,14 @@ fn manifest(
         "apiVersion: {}\nkind: Canary\nmetadata:\n",
         Kind::CANARY.api_version()
     );
-    text += &field("name", &name.into())?;
-    if let Some(namespace) = namespace {
+    text += &field("name", &target.name_any().into())?;
+    if let Some(namespace) = target.namespace().filter(|_| names_namespace) {
         text += &field("namespace", &namespace.into())?;
+    }
+    // Argo CD must wait for both at once: each is healthy only with the other.
+    let wave = target.annotations().get(SYNC_WAVE);
+    if let Some(wave) = wave {
+        text += &field("annotations", &json!({ SYNC_WAVE: wave }))?;
     }
     let acceptable = losses
         .iter()
@@ -324,8 +326,13 @@ fn manifest(
         .map(|loss| format!("  #     {}\n", loss.object))
         .collect();
     if !acceptable.is_empty() {
+        let heading = if wave.is_some() {
+            ""
+        } else {
+            "  # annotations:\n"
+        };
         text += &format!(
-            "  # To accept what is lost in place of mending it:\n  # annotations:\n  #   {ACCEPT_LOSS_ANNOTATION}: >-\n{acceptable}"
+            "  # To accept what is lost in place of mending it:\n{heading}  #   {ACCEPT_LOSS_ANNOTATION}: >-\n{acceptable}"
         );
     }
     text += "spec:\n";

@@ -140,6 +140,9 @@ enum Command {
         #[arg(long)]
         apply: bool,
     },
+    /// Print the settings that Argo CD needs, as a merge patch for its ConfigMap argocd-cm
+    #[command(after_help = examples(&["argocd | kubectl patch configmap argocd-cm -n argocd --type merge --patch-file /dev/stdin"]))]
+    Argocd,
     /// Print the completion script for a shell
     #[command(after_help = examples(&["completions bash > /etc/bash_completion.d/serin"]))]
     Completions { shell: clap_complete::Shell },
@@ -220,6 +223,7 @@ impl Command {
                 let policies = controller::hold_policies::apply(&client).await?;
                 print(&format!("The CRDs are up to date. {policies}\n"))
             }),
+            Self::Argocd => print(include_str!("argocd.yaml")),
             Self::Completions { shell } => completions::script(shell, Cli::command()),
         }
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::{Cookies, Routing};
-use crate::object::{GITOPS_OPT_OUT, Kind, Object};
+use crate::object::{Kind, Object, gitops_opt_out};
 use crate::plan::Plan;
 
 /// What a route takes from the cluster and not from the plan.
@@ -113,6 +113,6 @@ impl Desired<'_> {
 }
 
 pub fn opt_out_of_gitops(object: &mut Object) {
-    let annotations = GITOPS_OPT_OUT.map(|(key, value)| (key.into(), value.into()));
+    let annotations = gitops_opt_out();
     object.annotations.extend(annotations);
 }

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use super::{ContainerPort, Selector, Workload};
 use crate::api::ServiceSpec;
 use crate::json;
-use crate::object::{GITOPS_OPT_OUT, Kind, Object};
+use crate::object::{Kind, Object, gitops_opt_out};
 use crate::plan::Plan;
 
 pub(crate) const DEFAULT_PORT_NAME: &str = "http";
@@ -78,10 +78,8 @@ pub(crate) fn leading_to(
         metadata
             .labels
             .insert(backing.selector.key.clone(), name.clone());
+        metadata.annotations.extend(gitops_opt_out());
     }
-    metadata
-        .annotations
-        .extend(GITOPS_OPT_OUT.map(|(key, value)| (key.into(), value.into())));
     let unmanaged = spec.unmanaged_metadata.clone().unwrap_or_default();
     let managed = |mut map: BTreeMap<String, String>, unmanaged: Vec<String>| {
         map.retain(|key, _| !unmanaged.contains(key));

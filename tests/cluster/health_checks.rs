@@ -1,4 +1,4 @@
-//! The health checks in `docs/pipelines.md`, on live Canaries. Argo CD's runs in Lua 5.1, and Flux's
+//! The health checks for GitOps tools, on live Canaries. Argo CD's runs in Lua 5.1, and Flux's
 //! in the API server's CEL, which is the library that Flux uses.
 
 use mlua::{Lua, LuaSerdeExt};
@@ -14,15 +14,22 @@ fn documented_yaml(heading: &str) -> Value {
     serde_saphyr::from_str(&documented("pipelines.md", heading)).unwrap()
 }
 
-async fn argo_cd(ns: &Namespace) -> String {
-    let config = documented_yaml("Argo CD");
-    let script = &config["data"]["resource.customizations.health.flagger.app_Canary"];
-    let (canary, lua) = (ns.get("Canary", "shop").await, Lua::new());
+/// The health that `serin argocd` gives an object of this group and kind.
+fn argo_cds_verdict(kind: &str, object: &Value) -> String {
+    let config: Value = serde_saphyr::from_str(&run(SERIN, &["argocd"]).unwrap()).unwrap();
+    let (script, lua) = (
+        &config["data"][format!("resource.customizations.health.{kind}")],
+        Lua::new(),
+    );
     lua.globals()
-        .set("obj", lua.to_value(&canary).unwrap())
+        .set("obj", lua.to_value(object).unwrap())
         .unwrap();
     let health: mlua::Table = lua.load(script.as_str().unwrap()).eval().unwrap();
     health.get("status").unwrap()
+}
+
+async fn argo_cd(ns: &Namespace) -> String {
+    argo_cds_verdict("flagger.app_Canary", &ns.get("Canary", "shop").await)
 }
 
 /// An admission policy that refuses the label `probe`, and names the expression that holds.
@@ -96,4 +103,44 @@ async fn both_follow_a_canary_and_never_give_the_last_releases_verdict() {
     ns.serin("promote shop").succeeds().await;
     app.ends(Reason::Promoted).await;
     assert_eq!(health().await, "Healthy current");
+}
+
+#[test]
+fn only_a_pause_that_is_not_serins_is_a_suspension() {
+    let conditions = ["Ready", "Paused"].map(|kind| json!({ "type": kind, "status": "True" }));
+    for (manager, expected) in [("serin", "Healthy"), ("kubectl-annotate", "Suspended")] {
+        let scaler = json!({ "metadata": { "managedFields": [{ "manager": manager }] }, "status": { "conditions": conditions } });
+        assert_eq!(argo_cds_verdict("keda.sh_ScaledObject", &scaler), expected);
+    }
+    let held = json!({ "labels": { "serin.flagger.app/held": "true" } });
+    let late = json!([{ "reason": "ProgressDeadlineExceeded" }]);
+    for (changes, expected) in [
+        (json!({}), "Healthy"),
+        (json!({ "metadata": { "generation": 2 } }), "Progressing"),
+        (json!({ "status": { "replicas": 3 } }), "Progressing"),
+        (
+            json!({ "status": { "availableReplicas": 1 } }),
+            "Progressing",
+        ),
+        (json!({ "status": { "conditions": late } }), "Degraded"),
+        (json!({ "spec": { "paused": true } }), "Suspended"),
+        (
+            json!({ "metadata": held, "spec": { "paused": true } }),
+            "Healthy",
+        ),
+        (
+            json!({ "metadata": held, "spec": { "paused": true }, "status": { "updatedReplicas": null } }),
+            "Progressing",
+        ),
+    ] {
+        let status = json!({ "observedGeneration": 1, "replicas": 2, "updatedReplicas": 2, "availableReplicas": 2 });
+        let healthy =
+            json!({ "metadata": { "generation": 1 }, "spec": { "replicas": 2 }, "status": status });
+        let deployment = merged(healthy, changes);
+        assert_eq!(
+            argo_cds_verdict("apps_Deployment", &deployment),
+            expected,
+            "{deployment}"
+        );
+    }
 }

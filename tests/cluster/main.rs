@@ -7,6 +7,7 @@
 // Tests start in the order of their names, and this one takes seven minutes.
 mod abandoned_gate;
 mod adoption;
+mod argo_cd;
 mod awkward;
 mod bad_input;
 mod bench;
@@ -25,6 +26,7 @@ mod grpc;
 mod health_checks;
 mod helm;
 mod hooks;
+mod in_place;
 mod jobs;
 mod kinds;
 mod knative;
@@ -56,6 +58,7 @@ mod takeover;
 mod tenants;
 mod tester;
 mod tutorial;
+mod unedited;
 mod upstream;
 mod workers;
 mod workload;

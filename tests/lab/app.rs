@@ -12,9 +12,12 @@
 //! | `COUNT_PROBES` | Count `/ready` in the histogram, with a label of this name for the path unless it is empty |
 //! | `CRASH_AFTER` | Exit with an error after listening for so many seconds |
 //! | `START_SECONDS` | How long to wait before listening |
-//! | `CRASH_IN` | Exit at once if the pod's name contains this |
+//! | `CRASH_IN`, `CRASH_OUTSIDE` | Exit at once if the pod's name contains this, or lacks it |
 //! | `LAST_WORDS` | The termination message of such a crash |
 //! | `MEGABYTES` | How much memory to fill before listening |
+//! | `IS_PRIMARY` | Serve as long after SIGTERM as a primary does, unless the pod is named as a canary |
+//!
+//! A file in `/settings` stands for a variable that has a default, since some charts can set none.
 
 use std::collections::BTreeMap;
 use std::env;
@@ -82,18 +85,23 @@ impl Histogram {
 }
 
 fn setting(name: &str, default: &str) -> String {
-    env::var(name).unwrap_or_else(|_| default.to_owned())
+    let mounted = |_| std::fs::read_to_string(format!("/settings/{name}"));
+    env::var(name)
+        .or_else(mounted)
+        .unwrap_or_else(|_| default.to_owned())
 }
 
 #[tokio::main(flavor = "current_thread")]
 async fn main() -> Result<()> {
     let mut sigterm = signal(SignalKind::terminate())?;
     let pod = setting("HOSTNAME", "-");
-    let serves_after_sigterm = match pod.contains("-primary-") {
+    let is_held = setting("IS_PRIMARY", "") == "true" && !pod.contains("-canary-");
+    let serves_after_sigterm = match is_held || pod.contains("-primary-") {
         true => PRIMARY_SERVES_AFTER_SIGTERM,
         false => SERVE_AFTER_SIGTERM,
     };
-    if env::var("CRASH_IN").is_ok_and(|part| pod.contains(&part)) {
+    let is_named = |variable| env::var(variable).ok().map(|part| pod.contains(&part));
+    if is_named("CRASH_IN") == Some(true) || is_named("CRASH_OUTSIDE") == Some(false) {
         std::fs::write("/dev/termination-log", setting("LAST_WORDS", ""))?;
         bail!("crashing, as CRASH_IN asks");
     }

@@ -51,7 +51,9 @@ pub async fn write_network(
         if !generated.needs_writing(subject.owner) {
             // A crash may have come between a write and this.
             if let Some(live) = generated.live.found().filter(|_| !generated.is_hold())
-                && live.managers.include_serin()
+                && live
+                    .managers
+                    .must_lose_serin(generated.departs_from_manifest())
             {
                 let key = reader.key(generated.object.kind, &generated.object.name);
                 results.push(sharing::disown(&reader.shared.kube, &key, &live.managers).await);
@@ -109,6 +111,7 @@ impl Generated {
                 version: &live.version,
                 old: &old,
                 new: &new,
+                lasts: self.departs_from_manifest(),
             };
             let written = if self.is_hold() {
                 change.hold(kube, &key).await?

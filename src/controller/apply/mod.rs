@@ -114,12 +114,16 @@ impl<'a> Writer<'a> {
     async fn disown_target(&mut self) {
         let plan = self.subject.plan;
         let target = (plan.target_kind.into(), &plan.target);
+        let lasts = match plan.is_held {
+            true => self.subject.memory.primary_is_short(),
+            false => !self.subject.canary.deleting,
+        };
         let scaler = plan.autoscaler.iter().map(|it| (it.kind.into(), &it.name));
         for (kind, name) in
             scaler.chain((plan.sides().copies_pods() || plan.is_held).then_some(target))
         {
             if let Seen::Found(live) = self.reader.read(kind, name).await
-                && live.managers.include_serin()
+                && live.managers.must_lose_serin(lasts)
             {
                 let key = self.reader.key(kind, name);
                 self.note(sharing::disown(&self.kube, &key, &live.managers).await);

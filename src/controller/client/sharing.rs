@@ -37,16 +37,16 @@ pub struct Managers {
     /// The positions of Serin's entries.
     own: Vec<usize>,
     has_applier: bool,
+    is_argo_cds: bool,
 }
 
 impl Managers {
     pub fn of(object: &DynamicObject) -> Self {
-        if !positions(object, ARGO_CD).is_empty() {
-            return Self::default();
-        }
+        let is_argo_cds = !positions(object, ARGO_CD).is_empty();
         Self {
             own: positions(object, MANAGER),
-            has_applier: applier(object).is_some(),
+            has_applier: !is_argo_cds && applier(object).is_some(),
+            is_argo_cds,
         }
     }
 
@@ -54,8 +54,10 @@ impl Managers {
         *self == Self::default()
     }
 
-    pub fn include_serin(&self) -> bool {
-        !self.own.is_empty()
+    /// Whether Serin's entries are to go. Argo CD needs them for as long as a change `lasts`, and
+    /// would overlook an edit of those fields in Git if they stayed longer.
+    pub fn must_lose_serin(&self, lasts: bool) -> bool {
+        !(self.own.is_empty() || self.is_argo_cds && lasts)
     }
 }
 
@@ -118,6 +120,8 @@ pub struct Change<'a> {
     pub version: &'a str,
     pub old: &'a Object,
     pub new: &'a Object,
+    /// `new` differs from what the user's manifest says.
+    pub lasts: bool,
 }
 
 impl Change<'_> {
@@ -141,7 +145,10 @@ impl Change<'_> {
                 kube.patch(key, &Patch::Merge(patch)).await?
             }
         };
-        disown(kube, key, &Managers::of(&written)).await?;
+        let managers = Managers::of(&written);
+        if managers.must_lose_serin(self.lasts) {
+            disown(kube, key, &managers).await?;
+        }
         remove_entries(kube, key, HOLD_MANAGER, positions(&written, HOLD_MANAGER)).await?;
         Ok(written)
     }
@@ -266,7 +273,13 @@ mod tests {
         new.spec["selector"]["app"] = json!("shop-primary");
         new.annotations.insert("found".into(), "shop".into());
         let (old, new, version) = (&old, &new, "7");
-        let manifest = Change { version, old, new }.manifest(&live, applier(&live).unwrap());
+        let manifest = Change {
+            version,
+            old,
+            new,
+            lasts: true,
+        }
+        .manifest(&live, applier(&live).unwrap());
         let expected = json!({
             "metadata": {
                 "name": "shop", "resourceVersion": "7",

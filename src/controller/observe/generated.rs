@@ -13,7 +13,9 @@ use crate::object::{Kind, Object};
 
 use crate::digest;
 use crate::rollout::Seen;
+use crate::router::own_routes;
 use crate::workload::Owner;
+use crate::workload::TEMPLATE_HASH_LABEL;
 
 /// On a cluster-scoped object, whose owner label alone could mean a Canary in any namespace.
 pub const NAMESPACE_ANNOTATION: &str = "serin.flagger.app/namespace";
@@ -25,6 +27,8 @@ pub struct Generated {
     manner: Manner,
     /// It stays as Flagger wrote it for as long as it routes as wanted.
     pub is_spared: bool,
+    /// One of its ports leads elsewhere than the spec says, until a release has moved the app.
+    pub keeps_old_port: bool,
 }
 
 /// How an object is written.
@@ -81,6 +85,7 @@ impl Generated {
             live,
             manner: Manner::Applied,
             is_spared: false,
+            keeps_old_port: false,
         }
     }
 
@@ -105,6 +110,7 @@ impl Generated {
             can_be_owned: false,
             manner: Manner::Amended,
             is_spared: false,
+            keeps_old_port: false,
         }
     }
 
@@ -117,6 +123,14 @@ impl Generated {
 
     pub fn is_hold(&self) -> bool {
         self.manner == Manner::Held
+    }
+
+    /// Whether a tool that compares it with the user's manifest would find a change of Serin's.
+    pub fn departs_from_manifest(&self) -> bool {
+        self.manner == Manner::TakenOver
+            || self.keeps_old_port
+            || own_routes::has_any_split(&self.object)
+            || self.object.spec["selector"][TEMPLATE_HASH_LABEL].is_string()
     }
 
     pub fn live_object(&self) -> Option<Object> {

@@ -11,6 +11,7 @@ use crate::adoption;
 use crate::api::{RouteReason, RouteStatus};
 use crate::json::items;
 use crate::object::Kind;
+use crate::object::gitops_opt_out;
 use crate::plan::Plan;
 use crate::rollout::{Route, Seen};
 use crate::router::{
@@ -285,6 +286,13 @@ pub async fn read(
         if let Some(mut service) = service {
             if role == Role::Apex && is_pooled {
                 service.object.spec["selector"] = json!({ POOL_LABEL: owner.label_value() });
+            }
+            // Flux applies no edit at all to an object that opts out, so the user's does so only
+            // while a manifest that selects the primary would be wrong.
+            let leaves_primary = is_pooled
+                || routing.is_some_and(|it| subject.memory.apex_leads_to_target(plan, it));
+            if role == Role::Apex && leaves_primary && plan.primary_copy().is_some() {
+                service.object.annotations.extend(gitops_opt_out());
             }
             if let Some(live) = service
                 .live_object()

@@ -34,7 +34,9 @@ pub async fn read(
     {
         let mut narrowed = service::narrowed(&users, workload);
         service::follow_ports(&mut narrowed, &object, workload);
-        return Generated::amending(narrowed, live.clone());
+        let mut service = Generated::amending(narrowed, live.clone());
+        service.keeps_old_port = port != plan.target_port();
+        return service;
     }
     let mut service = Generated::adopting(reader, object, live);
     match (role, &apex) {

@@ -64,6 +64,14 @@ fn splitter<'a>(plan: &'a Plan, route: &Object) -> Splitter<'a> {
     Splitter::new(plan, route.kind, others.map(canary_name).collect())
 }
 
+/// By whichever Canary.
+pub fn has_any_split(route: &Object) -> bool {
+    route
+        .annotations
+        .keys()
+        .any(|key| key.starts_with(MARK_PREFIX))
+}
+
 pub fn is_split(plan: &Plan, live: &Object) -> bool {
     live.annotations.contains_key(&mark(plan))
 }

@@ -38,6 +38,10 @@ impl Running {
         }
     }
 
+    pub fn goes_on(&mut self) -> bool {
+        self.child.try_wait().unwrap().is_none()
+    }
+
     /// Gives its output and then its errors, with their lines unwrapped.
     pub async fn exits(mut self, code: i32) -> String {
         let rest = self.stdout.read_to_string(&mut self.printed);

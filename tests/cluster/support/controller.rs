@@ -186,3 +186,8 @@ impl Drop for Controller<'_> {
         let _ = run("helm", &["uninstall", "serin", "-n", namespace]);
     }
 }
+
+/// Whether the lab's API server holds a new template by itself. If not, it refuses what it cannot hold.
+pub fn has_mutating_policy() -> bool {
+    kubectl("get mutatingadmissionpolicies").is_ok()
+}

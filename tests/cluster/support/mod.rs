@@ -1,6 +1,7 @@
 //! What the cluster tests share. Each test has a namespace of its own.
 
 mod app;
+mod argo_cd;
 mod background;
 mod cli;
 mod controller;
@@ -25,6 +26,7 @@ pub use serin::api::{
 pub use serin::time::Timestamp;
 
 pub use self::app::*;
+pub use self::argo_cd::*;
 pub use self::background::*;
 pub use self::cli::*;
 pub use self::controller::*;

@@ -16,6 +16,7 @@ const KINDS: &[(&str, &str, &str)] = &[
         "v1",
         "ControllerRevision DaemonSet Deployment ReplicaSet StatefulSet",
     ),
+    ("argoproj.io", "v1alpha1", "Application AppProject"),
     ("apisix.apache.org", "v2", "ApisixRoute"),
     ("autoscaling", "v2", "HorizontalPodAutoscaler"),
     ("batch", "v1", "CronJob Job"),

@@ -139,7 +139,19 @@ impl Traffic {
 
     #[track_caller]
     pub fn assert_none_failed(&self) {
-        let mut failed = self.answers();
+        Self::assert_all_succeeded(self.answers());
+    }
+
+    /// Except those that a bad version answered itself.
+    #[track_caller]
+    pub fn assert_none_failed_but(&self, version: u32) {
+        let mut answers = self.answers();
+        answers.retain(|answer| !answer.is_from(version));
+        Self::assert_all_succeeded(answers);
+    }
+
+    #[track_caller]
+    fn assert_all_succeeded(mut failed: Vec<Answer>) {
         let sent = failed.len();
         failed.retain(|answer| answer.status != 200);
         measured(&format!("{} of {sent} requests failed", failed.len()));
