@@ -102,9 +102,9 @@ impl Side {
             ..
         } = *self;
         let needed = (u64::from(desired) * u64::from(percent) / 100).max(1);
-        let missing = if self.is_idle {
+        let missing = if self.is_idle && self.is_current() {
             return Ok(());
-        } else if desired == 0 {
+        } else if desired == 0 && !self.is_idle {
             match &self.replicas_writer {
                 Some(writer) => {
                     format!("{writer} set its replicas to zero; leave them out of its manifest")

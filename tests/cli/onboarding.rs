@@ -19,7 +19,8 @@ fn joined(objects: &[Value]) -> String {
 }
 
 fn init(workload: &str, objects: &[Value]) -> Value {
-    let output = serin(&["init", workload, "-f", "-"], joined(objects));
+    let arguments = Vec::from_iter(["init", "-f", "-"].into_iter().chain(workload.split(' ')));
+    let output = serin(&arguments, joined(objects));
     assert!(output.status.success(), "{output:?}");
     serde_saphyr::from_str(stdout(&output)).unwrap()
 }
@@ -49,7 +50,7 @@ fn object(version: &str, kind: &str, name: &str, spec: Value) -> Value {
 
 /// The findings for the Deployment, a Canary with a generated route, and these objects.
 fn beside(objects: &[Value]) -> Vec<String> {
-    let mut canary = init("shop", &app()[..2]);
+    let mut canary = init("shop --copy", &app()[..2]);
     let service = json!({ "hosts": ["shop.test"], "gatewayRefs": [{ "name": "gateway", "namespace": "default" }] });
     json_patch::merge(
         &mut canary,
@@ -76,8 +77,10 @@ fn init_takes_the_ports_routes_and_autoscaler_of_an_app() {
         joined(&objects),
     );
     crate::snapshots::assert_snapshot("init", stdout(&output));
+    let copied = serin(&["init", "shop", "--copy", "-f", "-"], joined(&objects));
+    crate::snapshots::assert_snapshot("init-copy", stdout(&copied));
     assert_eq!(
-        findings(&[app()[0].clone(), app()[2].clone(), init("shop", &objects)]),
+        findings(&[&objects[..], &[init("shop", &objects)]].concat()),
         [""; 0]
     );
 }
@@ -199,7 +202,7 @@ fn check_names_an_unnamed_autoscaler_and_the_claim_of_a_single_writer() {
             json!([{ "name": "data", "persistentVolumeClaim": { "claimName": "ledger" } }]);
         pod["containers"][0]["volumeMounts"] =
             json!([{ "name": "data", "mountPath": "/data", "readOnly": is_read_only }]);
-        let found = findings(&[target, init("shop", &app()[..2])]).concat();
+        let found = findings(&[target, init("shop --copy", &app()[..2])]).concat();
         let names_it = found.contains("PersistentVolumeClaim ledger");
         assert_eq!(names_it, is_named, "{found}");
     }
@@ -372,7 +375,7 @@ fn a_manifest_that_sets_what_serin_writes_in_place_is_an_error() {
 #[test]
 fn check_says_when_it_has_left_out_an_app_without_a_namespace() {
     let mut objects = app();
-    let mut canary = init("deployment/shop", &objects);
+    let mut canary = init("deployment/shop --copy", &objects);
     canary["metadata"]["namespace"] = json!("prod");
     objects.push(canary);
     assert_has(
@@ -383,4 +386,51 @@ fn check_says_when_it_has_left_out_an_app_without_a_namespace() {
     let placed = serin(&["check", "-", "-nprod"], joined(&objects));
     assert!(!stdout(&placed).contains("names no namespace"));
     assert_eq!(placed.status.code(), Some(1));
+}
+
+#[test]
+fn init_takes_a_whole_folder_and_copies_an_app_whose_config_has_a_hash() {
+    let named = |name: &str, config: &str| {
+        let mut target = app().remove(0);
+        let labels = json!({ "app": name });
+        let pod = json!({ "metadata": { "labels": labels } });
+        let wave = json!({ "argocd.argoproj.io/sync-wave": "2" });
+        let changes = json!({ "metadata": { "name": name, "annotations": wave }, "spec": { "selector": { "matchLabels": labels }, "template": pod } });
+        json_patch::merge(&mut target, &changes);
+        target["spec"]["template"]["spec"]["containers"][0]["envFrom"] =
+            json!([{ "configMapRef": { "name": config } }]);
+        target
+    };
+    let mut objects = app();
+    objects.push(init("shop", &objects));
+    objects.extend([
+        named("cart", "cart-settings"),
+        named("mail", "mail-7g2f8hk5td"),
+    ]);
+    let output = serin(&["init", "--all", "-f", "-"], joined(&objects));
+    let canaries: Vec<Value> = serde_saphyr::from_multiple(stdout(&output)).unwrap();
+    let choices = canaries
+        .iter()
+        .map(|it| json!([it["metadata"]["name"], it["spec"]["inPlace"]]));
+    assert_eq!(
+        Value::from_iter(choices),
+        json!([["cart", true], ["mail", null]])
+    );
+    assert_eq!(
+        canaries[0]["metadata"]["annotations"]["argocd.argoproj.io/sync-wave"],
+        "2"
+    );
+    assert_has(stdout(&output), "mail-7g2f8hk5td");
+}
+
+#[test]
+fn a_manifest_that_sets_the_pause_of_a_held_deployment_is_an_error() {
+    let mut objects = app();
+    objects.push(init("shop", &objects));
+    objects[0]["spec"]["paused"] = false.into();
+    let found = findings(&objects);
+    assert!(
+        matches!(&found[..], [one] if one.starts_with("error") && one.contains("paused")),
+        "{found:?}"
+    );
 }

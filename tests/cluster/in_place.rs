@@ -91,7 +91,7 @@ async fn no_write_lifts_the_hold_and_the_annotation_frees_it_without_serin() {
 #[tokio::test]
 async fn an_undo_and_a_failed_promotion_go_back_and_leave_the_template_as_git_has_it() {
     let ns = Namespace::managed().await;
-    let (app, traffic) = start(&ns, manifest(1), json!({})).await;
+    let (app, traffic) = start(&ns, manifest(1), short_deadline()).await;
     release(&app, 2).await;
     app.ends(Reason::Promoted).await;
     rests_on(&ns, &app, &traffic, 2).await;

@@ -35,6 +35,16 @@ pub fn assert_ended_well(story: &Story) {
         return assert!(is_clean, "{status:#?}");
     };
     let is_promoted = status.promoted_revision() == Some(&target.release.revision().id.to_string());
+    if let Some(held) = &cluster.held {
+        if held.is_marked {
+            return assert!(story.message().contains("Gave up"), "{status:#?}");
+        }
+        assert!(is_promoted, "it was released unjudged: {status:#?}");
+        let is_whole = !held.paused
+            && held.selected_hash.is_none()
+            && held.sets.iter().all(|set| !set.is_aside);
+        return assert!(is_whole && target.pods.is_empty(), "{held:?}: {status:#?}");
+    }
     let routing = cluster.gateway.effective;
     if cluster.primary.is_none() && routing == Some(Routing::Released) {
         assert!(is_promoted, "it was released unjudged: {status:#?}");

@@ -49,9 +49,14 @@ pub fn finish(cx: &Context, state: &mut State, rollout: &Rollout) -> Cause {
         .filter(|id| **id != rollout.revision)
     {
         let (target, primary) = (&cx.plan.target, cx.plan.primary_title());
-        message += &format!(
-            " {primary} differs from {target}, which holds {held}, until the next revision."
-        );
+        message += &match cx.plan.is_held {
+            true => format!(
+                " The template of {target} is still {held}, which stays held until the next revision."
+            ),
+            false => format!(
+                " {primary} differs from {target}, which holds {held}, until the next revision."
+            ),
+        };
     }
     Cause::new(Reason::Undone, message)
 }

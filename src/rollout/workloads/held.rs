@@ -115,7 +115,10 @@ impl Workloads {
         let template = held
             .set_of(running)
             .map_or(&held.deployment.template, |set| &set.template);
-        (!held.is_marked && held.former_copy.is_none()).then(|| held::revision_of(template))
+        (!held.is_marked && held.former_copy.is_none()).then(|| Revision {
+            id: running.clone(),
+            ..held::revision_of(template)
+        })
     }
 
     /// Takes it as promoted, since going back would be a release that nobody has asked for either.

@@ -55,17 +55,28 @@ impl Held {
             return is_due.then(|| mark(!is_mutating || self.revision != *goal.revision));
         }
         let is_wanted = self.revision == *goal.revision;
+        if is_wanted && self.sets.is_none() && !deployment.observed {
+            return None;
+        }
         let may_roll = !goal.must_surge
             && goal.selected.is_none()
             && self.set_of(goal.revision).is_none_or(|set| !set.is_aside);
         let stays_open = is_wanted
             && match is_settled {
-                true => is_mutating || self.enforcement.is_err() && !deployment.paused,
+                // Kubernetes makes the ReplicaSet only if it sees the Deployment open, even for no pods.
+                true => {
+                    is_mutating
+                        || !deployment.paused && (self.enforcement.is_err() || !deployment.observed)
+                }
                 false => may_roll && (is_mutating || goal.is_promotion),
             };
         match (stays_open, deployment.paused) {
             (false, false) => Some(mark(true)),
-            (true, true) => (is_settled || self.selected_hashes.is_empty()).then(|| mark(false)),
+            (true, true) => {
+                let own = self.set_of(goal.revision);
+                let stays = |hash: &String| is_settled && own.is_none_or(|set| set.hash == *hash);
+                self.selected_hashes.iter().all(stays).then(|| mark(false))
+            }
             _ if !deployment.observed || self.sets.is_none() => None,
             (true, false) => self.shrinkage(goal),
             (false, true) => self.arrangement(goal).or_else(|| self.shrinkage(goal)),

@@ -5,6 +5,7 @@ use serin::rollout::Action;
 use serin::router::Routing;
 use serin::sim::{Cluster, Deployment, Turn, Write};
 use serin::workload::Diagnosis;
+use serin::workload::held::Step;
 
 use super::{Auditor, is_rolling};
 
@@ -54,9 +55,26 @@ impl Auditor {
             );
         }
         if let Some((old, new)) = self.primary.as_ref().zip(cluster.primary.as_ref()) {
-            let stops_pods = old.release != new.release
-                && new.strategy.stops_all(new.replicas)
-                && serves(&cluster.primary);
+            let stops_pods = match cluster.held.as_ref().filter(|held| held.paused) {
+                // Only Serin stops pods of such a Deployment.
+                Some(held) => {
+                    let shrinks = |write: &Write| matches!(write, Write::Action(Action::Hold(Step::Shrink(set, _))) if set.ready > 0);
+                    let stays = |release| {
+                        held.sets
+                            .iter()
+                            .any(|set| set.release == release && set.replicas > 0)
+                    };
+                    turn.writes.iter().any(shrinks)
+                        && new.replicas > 0
+                        && !turn.is_stale
+                        && !new.ready_pods().any(|pod| stays(pod.release))
+                }
+                None => {
+                    old.release != new.release
+                        && new.strategy.stops_all(new.replicas)
+                        && serves(&cluster.primary)
+                }
+            };
             let is_covered = status.last_promoted_spec.is_none() || serves(&cluster.target);
             promise!(
                 2,
