@@ -1,7 +1,7 @@
 # docs/development.md describes these targets.
 .PHONY: demo demo-cluster check test test-all lint build lab-programs test-local test-properties \
   test-providers test-cluster test-install check-beside-cluster bench bench-guard bench-tester soak crds \
-  programs lint-scripts lint-dependencies test-oldest version image dist fuzz
+  programs lint-scripts lint-dependencies test-oldest test-validating version image dist fuzz
 
 LAB := tests/lab/lab
 # The last release. The upgrade test hands rollouts from it to the program under test.
@@ -73,7 +73,7 @@ test-all: export SERIN_PREVIOUS ?= $(RELEASED)
 test-all: export PROPERTIES := --profile simulation --test simulation
 test-all: export SLOW := --include-ignored
 test-all: export SERIN_MOTO ?= $(MOTO)
-test-all: $(RELEASED) $(MOTO) test test-install test-oldest
+test-all: $(RELEASED) $(MOTO) test test-install test-oldest test-validating
 
 $(MOTO):
 	micromamba create -y -q -p $(TARGET)/moto --override-channels -c conda-forge moto flask flask-cors
@@ -133,6 +133,11 @@ test-oldest: image
 	@$(call with_lab,the tests on Kubernetes $(OLDEST),\
 	  LAB_KUBERNETES=$(OLDEST) LAB_STATE=$${LAB_STATE:-/tmp/serin-lab}-$(OLDEST) SERIN_UPSTREAM_CRDS= \
 	  SERIN_IMAGE=$(IMAGE_ARCHIVE) tests/cluster/run '$(OLDEST_TESTS)')
+
+test-validating:
+	@$(call with_lab,the tests without the mutating admission policy,\
+	  LAB_MUTATING_POLICY=off LAB_STATE=$${LAB_STATE:-/tmp/serin-lab}-validating \
+	  tests/cluster/run '^(argo_cd|in_place|unedited)::|^stateful_sets::(a_deletion|a_replace)')
 
 version:
 	@echo $(VERSION)

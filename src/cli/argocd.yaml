@@ -17,25 +17,27 @@ data:
     if status.reason == "Paused" or status.reason == "Suspended" then health.status = "Suspended" end
     return health
 
-  # The usual verdicts, except that a pause is no suspension if it is Serin's hold.
+  # The usual verdicts, except in Serin's hold. A sync ends only once nothing is Progressing, so a
+  # rejected template must not be, or it would block its own fix.
   resource.customizations.health.apps_Deployment: |
     local status = obj.status or {}
     local is_held = (obj.metadata.labels or {})["serin.flagger.app/held"] ~= nil
     local function progressing(message) return { status = "Progressing", message = message } end
-    if obj.spec.paused and not is_held then
+    if obj.spec.paused and is_held then
+      return { status = "Healthy", message = "Serin holds it. Its Canary has the verdict." }
+    elseif obj.spec.paused then
       return { status = "Suspended", message = "The Deployment is paused." }
     end
     if (status.observedGeneration or 0) < (obj.metadata.generation or 0) then
       return progressing("Kubernetes has not seen the latest change yet.")
     end
     for _, condition in ipairs(status.conditions or {}) do
-      if condition.reason == "ProgressDeadlineExceeded" and not obj.spec.paused then
+      if condition.reason == "ProgressDeadlineExceeded" then
         return { status = "Degraded", message = condition.message }
       end
     end
     local updated = status.updatedReplicas or 0
     if updated < (obj.spec.replicas or 0) or updated < (status.replicas or 0) then
-      if obj.spec.paused then return progressing("Serin holds this template back. Its Canary says why.") end
       return progressing(updated .. " of " .. (status.replicas or 0) .. " pods have the new template.")
     end
     if (status.availableReplicas or 0) < updated then
@@ -58,7 +60,7 @@ data:
     return verdict("Healthy", "Ready")
 
   # Serin owns a field of yours only while it needs another value than Git has.
-  resource.customizations.ignoreDifferences.Service: &serin |
+  resource.customizations.ignoreDifferences._Service: &serin |
     managedFieldsManagers: [serin]
   resource.customizations.ignoreDifferences.apps_Deployment: *serin
   resource.customizations.ignoreDifferences.networking.istio.io_VirtualService: *serin

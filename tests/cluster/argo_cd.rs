@@ -4,11 +4,11 @@ use crate::support::*;
 use crate::unedited::chart::{Chart, Tool, version};
 use crate::unedited::{live_through_everything, promote};
 
-/// The one edit that the manual asks for, since the chart has an autoscaler.
-const SELECT_PRIMARY: &str = r#"sed -i 's|^    {{- include "shop.selectorLabels".*|    app.kubernetes.io/name: shop-primary\n    app.kubernetes.io/instance: shop|' shop/templates/service.yaml"#;
-
 async fn release_a_copy(ns: &Namespace, argo_cd: &ArgoCd) {
     let chart = Chart::install(ns, Tool::ArgoCd(argo_cd)).await;
+    argo_cd
+        .add_sync_option(ns, "RespectIgnoreDifferences=true")
+        .await;
     let app = App::watch(ns, "shop").await;
     let traffic = app.traffic().await;
     chart.deliver(json!({ "isCopied": true })).await;
@@ -30,7 +30,6 @@ async fn release_a_copy(ns: &Namespace, argo_cd: &ArgoCd) {
     };
     let first_copies = copies().await;
 
-    chart.run(SELECT_PRIMARY).succeeds().await;
     chart.deliver(version(2, 200, 0)).await;
     app.at_gate("confirm-promotion").await;
     chart.assert_weights_hold(&traffic, 2).await;

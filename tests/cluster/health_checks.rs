@@ -125,12 +125,8 @@ fn only_a_pause_that_is_not_serins_is_a_suspension() {
         (json!({ "status": { "conditions": late } }), "Degraded"),
         (json!({ "spec": { "paused": true } }), "Suspended"),
         (
-            json!({ "metadata": held, "spec": { "paused": true } }),
-            "Healthy",
-        ),
-        (
             json!({ "metadata": held, "spec": { "paused": true }, "status": { "updatedReplicas": null } }),
-            "Progressing",
+            "Healthy",
         ),
     ] {
         let status = json!({ "observedGeneration": 1, "replicas": 2, "updatedReplicas": 2, "availableReplicas": 2 });

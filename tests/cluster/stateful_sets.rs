@@ -232,7 +232,7 @@ fn image(pod: &Value) -> &Value {
 }
 
 #[tokio::test]
-async fn a_replace_is_held_again_also_in_a_pause() {
+async fn a_replace_is_held_or_refused_also_in_a_pause() {
     let ns = Namespace::managed().await;
     create(&ns, json!({})).await;
     let app = canary(&ns, manual_gate()).await;
@@ -247,7 +247,16 @@ async fn a_replace_is_held_again_also_in_a_pause() {
             container(&mut set),
             &json!({ "image": format!("lab.invalid/app:{version}"), "env": [{ "name": "VERSION", "value": version.to_string() }] }),
         );
-        ns.replace(KIND, "shop", set).await;
+        let replaced = ns.try_replace(KIND, "shop", set).await;
+        if !has_mutating_policy() {
+            assert_mentions(
+                &replaced.unwrap_err(),
+                "Use apply or patch in place of replace",
+            );
+            return app.release(version).await;
+        }
+        let strategy = &replaced.unwrap()["spec"]["updateStrategy"];
+        assert_eq!(strategy["rollingUpdate"]["partition"], 32_767);
     };
     replace(2).await;
     app.at_gate("confirm-promotion").await;

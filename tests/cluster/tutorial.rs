@@ -75,11 +75,12 @@ async fn its_commands_print_what_it_shows() {
 
     let canary = ns.get("Canary", "shop").await;
     assert_eq!(canary["status"]["history"][0]["reason"], "ChecksFailed");
-    ns.until("Deployment", "shop", "/spec/replicas", json!(0))
-        .await;
-    ns.until_ready("shop-primary", 4).await;
-    let mut primary = ns.get("Deployment", "shop-primary").await;
-    assert_eq!(container(&mut primary)["image"], "lab.invalid/app:2");
+    ns.until_gone("Deployment", "shop-canary").await;
+    ns.until_ready("shop", 4).await;
+    for mut pod in ns.list("Pod", "app=shop,!serin.flagger.app/canary").await {
+        let variables = pod["spec"]["containers"][0]["env"].take();
+        assert!(!variables.to_string().contains("FAIL_EVERY"), "{variables}");
+    }
 
     follow(delete_app).await;
     // Helm removes the role first, and a refused request would fail the whole run.

@@ -62,17 +62,29 @@ async fn good_release(chart: &Chart<'_>, app: &App<'_>, traffic: &Traffic) {
 
 async fn bad_release(chart: &Chart<'_>, app: &App<'_>) {
     let upgrade = chart.begin(
-        merged(version(3, 500, 0), json!({ "after": null })),
+        merged(version(3, 500, 0), json!({ "after": 3 })),
         "--wait --timeout 2m",
     );
     app.ends(Reason::ChecksFailed).await;
     app.at_rest().await;
-    match chart.tool {
-        Tool::Helm => assert_mentions(&upgrade.exits(1).await, "shop"),
-        Tool::ArgoCd(argo_cd) => argo_cd.shows(chart.ns, "Synced Degraded Succeeded").await,
-    }
     let status = chart.run("kubectl rollout status -n $NAMESPACE deployment/shop --timeout 1s");
     status.exits(1).await;
+    match chart.tool {
+        Tool::Helm => assert_mentions(&upgrade.exits(1).await, "shop"),
+        Tool::ArgoCd(argo_cd) => {
+            argo_cd.shows(chart.ns, "OutOfSync Degraded Failed").await;
+            assert_eq!(
+                chart.ns.get("ConfigMap", "after").await["data"]["version"],
+                "2"
+            );
+            // The fix must not find a sync in its way.
+            chart
+                .begin(merged(version(2, 200, 0), json!({ "after": false })), "")
+                .succeeds()
+                .await;
+            argo_cd.shows(chart.ns, "Synced Healthy Succeeded").await;
+        }
+    }
 }
 
 async fn push_in_mid_promotion(chart: &Chart<'_>, app: &App<'_>, traffic: &Traffic) {

@@ -11,6 +11,7 @@ mod deletion;
 mod evidence;
 mod fleet;
 mod groups;
+mod in_place;
 mod lifecycle;
 mod other_writers;
 mod own_trouble;

@@ -125,10 +125,14 @@ pub struct Change<'a> {
 }
 
 impl Change<'_> {
-    /// For a target that is released in place. Serin stays the owner.
+    /// For a target that is released in place. Serin stays the owner while the hold lasts.
     pub async fn hold(&self, kube: &Kube, key: &Key) -> Result<DynamicObject> {
         let patch = Patch::Merge(self.patch(Some(self.version)));
-        kube.patch_as(HOLD_MANAGER, key, &patch).await
+        let written = kube.patch_as(HOLD_MANAGER, key, &patch).await?;
+        if !self.lasts {
+            remove_entries(kube, key, HOLD_MANAGER, positions(&written, HOLD_MANAGER)).await?;
+        }
+        Ok(written)
     }
 
     pub async fn make(&self, kube: &Kube, key: &Key, managers: &Managers) -> Result<DynamicObject> {

@@ -16,6 +16,7 @@ use crate::rollout::Seen;
 use crate::router::own_routes;
 use crate::workload::Owner;
 use crate::workload::TEMPLATE_HASH_LABEL;
+use crate::workload::kinds::in_place::SIDES_ANNOTATION;
 
 /// On a cluster-scoped object, whose owner label alone could mean a Canary in any namespace.
 pub const NAMESPACE_ANNOTATION: &str = "serin.flagger.app/namespace";
@@ -128,6 +129,7 @@ impl Generated {
     /// Whether a tool that compares it with the user's manifest would find a change of Serin's.
     pub fn departs_from_manifest(&self) -> bool {
         self.manner == Manner::TakenOver
+            || self.object.annotations.contains_key(SIDES_ANNOTATION)
             || self.keeps_old_port
             || own_routes::has_any_split(&self.object)
             || self.object.spec["selector"][TEMPLATE_HASH_LABEL].is_string()

@@ -108,7 +108,10 @@ impl Workloads {
     /// The revision that a Deployment runs unchecked, because it was made again or let go of.
     pub fn unchecked_revision(&self, cx: &Context) -> Option<Revision> {
         let (held, wanted) = (cx.observed.held.as_ref()?, self.primary.revision()?);
-        self.revisions.promoted()?;
+        // Its snapshot could not be taken, and that is what keeps the last valid spec.
+        self.revisions
+            .promoted()
+            .filter(|_| cx.spec_error.is_none() || cx.observed.deleting)?;
         let running = held
             .running(Some(wanted))
             .filter(|running| *running != wanted)?;

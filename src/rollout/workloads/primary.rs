@@ -211,7 +211,7 @@ impl Workloads {
     }
 
     fn strategy_stops_primary(&self, cx: &Context) -> bool {
-        let Some(primary) = cx.observed.primary.found() else {
+        let Some(primary) = cx.observed.primary.found().filter(|it| !it.is_idle) else {
             return false;
         };
         // The rewrite brings the target's strategy, and may bring its replicas.

@@ -1,5 +1,6 @@
 //! `make bench`. These report figures, and assert only that what they measured has happened.
 
+mod adoption;
 mod dashboard;
 mod fleet;
 mod kubelets;

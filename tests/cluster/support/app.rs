@@ -377,6 +377,11 @@ fn summary(status: &CanaryStatus) -> String {
 
 /// An app that has its own Service and route, and clients, before any Canary exists.
 pub async fn serving(namespace: &Namespace, deployment: Value) -> Traffic {
+    Traffic::through_gateway(&create_with_route(namespace, deployment).await).await
+}
+
+/// Gives the route's host.
+pub async fn create_with_route(namespace: &Namespace, deployment: Value) -> String {
     let name = deployment["metadata"]["name"].as_str().unwrap().to_owned();
     let host = host(namespace, &name);
     let port = json!({ "name": "http", "port": 80, "targetPort": 8080 });
@@ -393,7 +398,7 @@ pub async fn serving(namespace: &Namespace, deployment: Value) -> Traffic {
     namespace.create("Deployment", &name, deployment).await;
     namespace.create("Service", &name, service).await;
     namespace.create("HTTPRoute", &name, route).await;
-    Traffic::through_gateway(&host).await
+    host
 }
 
 pub fn autoscaler(target: &str, min: u32, max: u32) -> Value {

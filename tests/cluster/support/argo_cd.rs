@@ -119,10 +119,18 @@ impl ArgoCd {
                 "helm": { "releaseName": "shop", "valueFiles": ["../values.json"] },
             },
             "destination": { "server": "https://kubernetes.default.svc", "namespace": ns.name },
-            "syncPolicy": { "automated": { "prune": true, "selfHeal": true } },
+            // The pauses between its five retries of a failed sync would add up to minutes.
+        "syncPolicy": { "automated": { "prune": true, "selfHeal": true }, "retry": { "limit": 5, "backoff": { "duration": "2s", "factor": 1 } } },
         });
         self.ns
             .create("Application", &ns.name, json!({ "spec": spec }))
+            .await;
+    }
+
+    pub async fn add_sync_option(&self, ns: &Namespace, option: &str) {
+        let spec = json!({ "syncPolicy": { "syncOptions": [option] } });
+        self.ns
+            .patch("Application", &ns.name, json!({ "spec": spec }))
             .await;
     }
 

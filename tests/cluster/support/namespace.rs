@@ -113,6 +113,11 @@ impl Namespace {
 
     /// As `kubectl replace`, but for its `resourceVersion`, which any write of status makes fail.
     pub async fn replace(&self, kind: &str, name: &str, body: Value) {
+        self.try_replace(kind, name, body).await.unwrap();
+    }
+
+    /// Gives what the API server has stored, or its refusal.
+    pub async fn try_replace(&self, kind: &str, name: &str, body: Value) -> Result<Value, String> {
         let head = json!({ "apiVersion": resource(kind).api_version, "kind": kind });
         let object = serde_json::from_value(merged(body, head)).unwrap();
         let options = kube::api::PostParams {
@@ -120,7 +125,10 @@ impl Namespace {
             ..Default::default()
         };
         let api = self.api(kind);
-        api.replace(name, &options, &object).await.unwrap();
+        let stored = api.replace(name, &options, &object).await;
+        stored
+            .map(|it| json!(it))
+            .map_err(|error| error.to_string())
     }
 
     pub async fn patch(&self, kind: &str, name: &str, changes: Value) {

@@ -21,6 +21,7 @@ struct Setup {
     lag_millis: u64,
     crashes_at_every_write: bool,
     style: usize,
+    in_place: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -46,14 +47,16 @@ fn setup() -> impl Strategy<Value = Setup> {
         lag,
         any::<bool>(),
         0..4_usize,
+        any::<bool>(),
     )
         .prop_map(
-            |(in_caps, in_group, lag_millis, crashes_at_every_write, style)| Setup {
+            |(in_caps, in_group, lag_millis, crashes_at_every_write, style, in_place)| Setup {
                 in_caps,
                 in_group,
                 lag_millis,
                 crashes_at_every_write,
                 style,
+                in_place,
             },
         )
 }
@@ -76,15 +79,17 @@ fn event() -> impl Strategy<Value = Event> {
     ]
 }
 
-fn spec(style: usize) -> Value {
-    match style {
+fn spec(setup: &Setup) -> Value {
+    let mut spec = match setup.style {
         0 => {
             json!({ "analysis": { "threshold": 5, "webhooks": [hook(HookKind::ConfirmPromotion, json!({ "deadline": "10m" }))] } })
         }
         1 => json!({ "analysis": { "stepWeights": [10], "interval": "20s" } }),
         2 => json!({ "analysis": { "stepWeights": null, "iterations": 2 } }),
         _ => json!({ "analysis": { "stepWeights": [20, 40, 60], "stepWeightPromotion": 30 } }),
-    }
+    };
+    spec["inPlace"] = setup.in_place.into();
+    spec
 }
 
 fn release_of(status: &CanaryStatus) -> Option<String> {
@@ -220,7 +225,7 @@ proptest! {
             let capped = (0..2).filter(|index| setup.in_caps[*index]).map(|index| policy(&format!("cap-{index}"), json!({ "maxConcurrent": caps[index] })));
             capped.chain(setup.in_group.then(|| policy("group", json!({ "together": { "gatherFor": "10s" } })))).collect()
         };
-        let mut fleet = Fleet::new(setups.iter().map(|setup| (spec(setup.style), policies(setup))));
+        let mut fleet = Fleet::new(setups.iter().map(|setup| (spec(setup), policies(setup))));
         for (member, setup) in fleet.members.iter_mut().zip(&setups) {
             member.lag = Duration::from_millis(setup.lag_millis);
             member.story.sim.crash_after_every_write = setup.crashes_at_every_write;

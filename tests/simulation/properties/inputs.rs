@@ -179,10 +179,12 @@ impl Setup {
             .retain(|(_, reply)| !matches!(reply, Reply::SlowYes(_) | Reply::Hangs));
         // A Service has no pods to start, so with skipAnalysis its rollout takes no time at all. It
         // does not wait for a rollback hook, and even an instant answer may come too late.
+        // Beside a held Deployment, such an answer races with the write that starts the canary.
         if matches!(
             self.subject.kind,
             TargetKind::Service | TargetKind::KnativeService
-        ) {
+        ) || self.subject.hold.is_some()
+        {
             self.hooks.retain(|(kind, _)| *kind != HookKind::Rollback);
         }
         self

@@ -90,8 +90,10 @@ impl Auditor {
         let Some((before, after)) = self.primary.as_ref().zip(cluster.primary.as_ref()) else {
             return;
         };
-        let has_lost_all =
-            after.kind == TargetKind::StatefulSet && before.replicas > 0 && after.replicas == 0;
+        let has_lost_all = after.kind == TargetKind::StatefulSet
+            && turn.before.last_promoted_spec == Some(before.release.revision().id.to_string())
+            && before.replicas > 0
+            && after.replicas == 0;
         let problems = turn
             .observed
             .primary
