@@ -188,7 +188,7 @@ pub async fn remarks(
     let losses = losses_of(app.as_ref(), lookup, canary, plan, settings).await?;
     let mut remarks: Vec<_> = losses.iter().map(remark).collect();
     if plan.is_held && lacks_policies(lookup, &plan.namespace, &plan.target).await {
-        remarks.push(Remark::error("spec.inPlace", NO_POLICY.to_owned()));
+        remarks.push(Remark::error("spec.inPlace", NO_POLICY));
     }
     if !is_live {
         remarks.extend(unchecked_app(lookup, plan));

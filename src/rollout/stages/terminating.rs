@@ -158,7 +158,9 @@ fn scale_target_up(cx: &mut Context, state: &mut State) -> Flow {
 fn restore_template(cx: &mut Context, state: &mut State) -> Flow {
     cx.require(Wait::Finalizer, state.workloads.revisions.live(cx))?;
     if state.workloads.revisions.promoted().is_some() {
-        let has_canary = cx.plan.is_held && !cx.observed.target.is_stopped();
+        let is_split =
+            state.traffic.reaches_canary() && state.traffic.wanted() != Some(Routing::Released);
+        let has_canary = cx.plan.is_held && (is_split || !cx.observed.target.is_stopped());
         if must_restore_template(cx, state) || state.workloads.needs_restore() || has_canary {
             unwinding::roll_back(cx, state)?;
         }

@@ -99,9 +99,10 @@ pub fn is_open(cx: &Context, workloads: &Workloads) -> bool {
             && !held.is_apart
             && cx.observed.target.replicas().is_some()
     };
+    let is_marked = cx.observed.held.iter().all(|held| held.is_marked);
     let step = next_step(cx, workloads, false, true);
     cx.observed.held.as_deref().is_some_and(is_exposed)
-        || step.is_some_and(|step| !matches!(step, Step::Mark { paused: false, .. }))
+        || step.is_some_and(|step| !(is_marked && matches!(step, Step::Mark { paused: false, .. })))
 }
 
 impl Workloads {

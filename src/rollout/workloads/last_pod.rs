@@ -16,7 +16,9 @@ pub fn take_if_broken(cx: &mut Context, workloads: &Workloads) {
     let is_blocked = cx.plan.sides().divides_ordinals()
         && cx.observed.primary.is_down()
         && cx.observed.target.replicas() < Some(all);
-    if is_blocked && is_broken(cx, workloads) {
+    let is_candidate =
+        workloads.revisions.live(cx).is_ok() && !workloads.revisions.target_has_changed(cx);
+    if is_blocked && is_candidate && is_broken(cx, workloads) {
         cx.act(Action::ScaleTarget(all));
     }
 }

@@ -66,7 +66,9 @@ impl Held {
                 // Kubernetes makes the ReplicaSet only if it sees the Deployment open, even for no pods.
                 true => {
                     is_mutating
-                        || !deployment.paused && (self.enforcement.is_err() || !deployment.observed)
+                        || !deployment.paused
+                            && (self.enforcement.is_err()
+                                || !deployment.observed && self.set_of(goal.revision).is_none())
                 }
                 false => may_roll && (is_mutating || goal.is_promotion),
             };

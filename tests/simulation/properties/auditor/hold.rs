@@ -18,10 +18,13 @@ pub struct Hold {
     is_widened: bool,
     /// The promises do not cover a deletion of the Deployment itself.
     pub(super) was_recreated: bool,
+    /// It has not been held since, as far as the last turn showed.
+    was_free: bool,
 }
 
 impl Auditor {
     pub fn held_was_recreated(&mut self) {
+        self.hold.was_free = true;
         (
             self.hold.was_recreated,
             self.may_start,
@@ -48,7 +51,8 @@ impl Hold {
         };
         let status = &turn.decision.status;
         let id = |release: serin::sim::Release| release.revision().id.to_string();
-        if !held.is_marked || status.last_promoted_spec.is_none() {
+        let was_free = std::mem::replace(&mut self.was_free, !held.is_marked);
+        if was_free || !held.is_marked || status.last_promoted_spec.is_none() {
             self.passed.extend(
                 held.sets
                     .iter()

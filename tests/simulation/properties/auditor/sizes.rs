@@ -13,6 +13,8 @@ pub struct Sizes {
     asked: Option<u32>,
     /// Serin's own write may be on its way, and then hides one of the same size.
     is_resizing: bool,
+    /// An autoscaler that it has overruled asks again by itself.
+    has_overruled_scaler: bool,
 }
 
 impl Auditor {
@@ -40,8 +42,15 @@ impl Sizes {
         let (seen, plan) = (&turn.observed, cluster.canary.spec.as_ref());
         // At rest, a target that has replicas states the size of its next release.
         let is_stated = turn.before.rollout.is_none() && seen.target.replicas().is_some();
+        let scales = turn
+            .decision
+            .actions
+            .iter()
+            .any(|it| matches!(it, Action::ScalePrimary(_)));
+        self.has_overruled_scaler |= scales && cluster.primary.iter().any(|it| it.is_autoscaled);
         let is_persons = plan.is_ok_and(|plan| plan.autoscaler.is_none())
             && turn.before.last_promoted_spec.is_some()
+            && !self.has_overruled_scaler
             && !is_stated
             && !turn.is_stale
             && seen.primary.found().is_some();

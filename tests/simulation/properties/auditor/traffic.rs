@@ -69,6 +69,8 @@ impl Auditor {
                         && !turn.is_stale
                         && !new.ready_pods().any(|pod| stays(pod.release))
                 }
+                // One that was made again rolls by itself until it is held.
+                None if self.hold.was_recreated => false,
                 None => {
                     old.release != new.release
                         && new.strategy.stops_all(new.replicas)
