@@ -22,7 +22,7 @@ IMAGE_ARCHIVE := $(TARGET)/serin-image.tar
 
 # The oldest Kubernetes that Chart.yaml admits, and the tests that run on it.
 OLDEST := 1.29
-OLDEST_TESTS := ^(chart|release|tester|workload)::|a_warm_standby|a_job_that_tests|a_release_is_aborted
+OLDEST_TESTS := ^(chart|release|tester|workload)::|a_warm_standby|a_job_that_tests|a_release_is_aborted|init_and_the_controller
 
 # $(call with_lab,WHAT,COMMAND) skips the command where the lab cannot run, except in CI.
 with_lab = if $(LAB) check; then $(2); \

@@ -29,6 +29,9 @@ async fn release_a_copy(ns: &Namespace, argo_cd: &ArgoCd) {
         uids
     };
     let first_copies = copies().await;
+    // Flux would apply no edit to a Service that opts out.
+    let annotations = ns.get("Service", "shop").await["metadata"]["annotations"].take();
+    assert!(annotations["kustomize.toolkit.fluxcd.io/reconcile"].is_null());
 
     chart.deliver(version(2, 200, 0)).await;
     app.at_gate("confirm-promotion").await;

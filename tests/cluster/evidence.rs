@@ -7,7 +7,7 @@ use futures::future::join_all;
 use crate::support::*;
 
 /// The threshold lets one request in five fail.
-fn guarded(analysis: Value) -> Value {
+pub fn guarded(analysis: Value) -> Value {
     let lenient = merged(
         success_rate(),
         json!({ "interval": "10s", "thresholdRange": { "min": 80 } }),

@@ -243,3 +243,54 @@ async fn a_full_quota_is_borrowed_from_the_users_replicas_and_paid_back() {
     ns.until_ready("shop", 3).await;
     traffic.assert_none_failed();
 }
+
+#[tokio::test]
+async fn a_job_and_the_guard_judge_the_canary_alone_and_the_record_says_what_changed() {
+    let ns = Namespace::managed().await;
+    let asks_canary = r#"for try in 1 2 3 4 5; do wget -qO- "http://$SERIN_ADDRESS/" | grep ^2 && exit; sleep 1; done; exit 7"#;
+    crate::jobs::script(&ns, asks_canary).await;
+    let checks = merged(
+        crate::jobs::job_hook("pre-rollout", json!({})),
+        crate::evidence::guarded(json!({ "threshold": 2 })),
+    );
+    let (app, traffic) = start(&ns, manifest(1), checks).await;
+    let _more = [app.traffic().await, app.traffic().await];
+    app.release_with(2, &[("FAIL_EVERY", "12")]).await;
+    app.ends(Reason::WorseThanPrimary).await;
+    rests_on(&ns, &app, &traffic, 1).await;
+
+    let primary = app.status().evidence.unwrap().primary.unwrap();
+    assert!(
+        primary.requests > 0 && primary.errors == Some(0),
+        "{primary:?}"
+    );
+    let is_recorded = async || {
+        ns.serin("report shop")
+            .succeeds()
+            .await
+            .contains("FAIL_EVERY")
+    };
+    eventually("the record to have the change", is_recorded).await;
+    assert_mentions(&ns.serin("reconfigure shop").exits(3).await, "config");
+    traffic.assert_none_failed_but(2);
+}
+
+#[tokio::test]
+async fn init_and_the_controller_go_by_what_the_cluster_can_hold() {
+    let ns = Namespace::managed().await;
+    serving(&ns, manifest(1)).await;
+    let can_hold = kubectl("get validatingadmissionpolicy hold.serin.flagger.app").is_ok();
+    let proposed = ns.serin("init shop").succeeds().await;
+    assert_eq!(proposed.contains("inPlace: true"), can_hold, "{proposed}");
+
+    let app = App::canary(&ns, "shop", in_place(json!({}))).await;
+    if can_hold {
+        app.initialized().await;
+        ns.serin("check --cluster").succeeds().await;
+    } else {
+        let refused = app.reason(Reason::InvalidSpec).await;
+        assert_mentions(&refused.message.unwrap(), "serin crds --apply");
+    }
+    let labels = ns.get("Deployment", "shop").await["metadata"]["labels"].take();
+    assert_eq!(labels["serin.flagger.app/held"].is_string(), can_hold);
+}

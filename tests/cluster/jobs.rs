@@ -9,11 +9,11 @@ async fn cron_job(ns: &Namespace, name: &str, image: &str, script: &str) {
     ns.create("CronJob", name, json!({ "spec": spec })).await;
 }
 
-async fn script(ns: &Namespace, script: &str) {
+pub async fn script(ns: &Namespace, script: &str) {
     cron_job(ns, "smoke", "lab.invalid/busybox:1", script).await;
 }
 
-fn job_hook(kind: &str, changes: Value) -> Value {
+pub fn job_hook(kind: &str, changes: Value) -> Value {
     let hook = merged(
         json!({ "name": "smoke", "type": kind, "jobRef": { "name": "smoke" } }),
         changes,

@@ -65,7 +65,7 @@ async fn an_app_goes_from_init_through_two_releases_to_deletion_and_ends_as_it_b
     let told = ns
         .shell(
             &folder,
-            "serin init deploy/shop -n $NAMESPACE > canary.yaml",
+            "serin init deploy/shop --copy -n $NAMESPACE > canary.yaml",
         )
         .succeeds()
         .await;

@@ -100,6 +100,10 @@ impl<'a> Chart<'a> {
         let mut text = String::new();
         for canary in serde_saphyr::from_multiple::<Value>(&proposed).unwrap() {
             let mut canary = merged(canary, refresh.clone());
+            if !has_mutating_policy() {
+                canary["spec"]["refresh"] =
+                    canary["metadata"]["annotations"][serin::api::REFRESH_ANNOTATION].clone();
+            }
             canary["spec"]["analysis"] =
                 json!({ "interval": "1s", "threshold": 2, "stepWeights": [50] });
             if canary["metadata"]["name"] == "shop" {
