@@ -24,7 +24,10 @@ async fn in_place() {
     };
     let create_canary = async |index| {
         let (ns, name) = app(index);
-        let changes = merged(crate::own_routes::own(&name), json!({ "inPlace": true }));
+        let changes = merged(
+            crate::own_routes::own(&name),
+            json!({ "inPlace": true, "analysis": { "metrics": [success_rate()] } }),
+        );
         let spec = merged(canary_spec(ns, &name), changes);
         ns.create("Canary", &name, json!({ "spec": spec })).await;
     };

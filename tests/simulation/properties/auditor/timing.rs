@@ -3,6 +3,7 @@
 use serin::api::{CanaryStatus, ConditionStatus, ConditionType, Phase, Reason, Verb};
 use serin::rollout::{Action, Request};
 use serin::sim::{Turn, Write};
+use serin::workload::held::{Enforcement, Held};
 
 use super::{Auditor, is_rolling, obeyed};
 
@@ -24,7 +25,12 @@ impl Auditor {
 
             let is_calm =
                 seen.target.is_serving() && seen.primary.is_serving() && !is_newer && !is_rewritten;
-            self.has_had_to_act |= !is_calm;
+            // A hold must not stay open for as long as a pause lasts.
+            let is_open = |held: &Held| {
+                !held.is_marked
+                    || !held.deployment.paused && held.enforcement == Ok(Enforcement::Validating)
+            };
+            self.has_had_to_act |= !is_calm || seen.held.as_deref().is_some_and(is_open);
             let is_frozen = (wake_at.is_none() || owes_alerts(status))
                 && calls.all(|call| matches!(call.request, Request::Alert(..)))
                 // It leaves the line for a cap, so as not to hold up others.
