@@ -154,6 +154,10 @@ impl Workloads {
             .pending_replicas(cx)
             .map(super::Action::ScalePrimary);
         cx.effects.actions.splice(..0, scale_primary);
-        self.canary.maintain(cx);
+        // Beside a held Deployment, a canary of an earlier revision gets its size with its next template.
+        let mut held = cx.observed.held.iter();
+        if held.all(|held| held.canary.as_ref() == self.revisions.latest_id()) {
+            self.canary.maintain(cx);
+        }
     }
 }
