@@ -335,7 +335,8 @@ async fn stateful_set(ns: &Namespace, changes: Value) -> App<'_> {
     let mut app = App::canary(ns, "shop", merged(changes, target)).await;
     app.kind = "StatefulSet";
     app.initialized().await;
-    app.release(2).await;
+    // By hand, its pod is deleted at full traffic, as a primary's is in a rolling update.
+    app.release_with(2, &[("IS_PRIMARY", "true")]).await;
     app
 }
 
