@@ -158,11 +158,8 @@ impl<'a> Context<'a> {
         } = self.effects;
         let is_first_primary =
             self.observed.primary.is_missing() && state.workloads.revisions.promoted().is_none();
-        let is_unmarked = self.observed.held.iter().any(|held| !held.is_marked);
         let stops_pods = actions.iter().any(|action| match action {
             Action::WritePrimary { .. } if is_first_primary => false,
-            // This write fails by itself if the Deployment is not as it was seen.
-            Action::Hold(_) if is_unmarked => false,
             action => action.may_stop_pods(),
         });
         let (clocks, scopes) = (self.clocks, self.calls.scopes());
