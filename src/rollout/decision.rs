@@ -150,6 +150,8 @@ pub enum Action {
     ScaleTarget(u32),
     /// Give the primary this many replicas.
     ScalePrimary(u32),
+    /// Have this ReplicaSet try again to create its pods, and note the time on it.
+    RetryPods(String, Timestamp),
     /// One of the target's.
     DeletePod {
         /// The pod's name.

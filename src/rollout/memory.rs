@@ -152,7 +152,7 @@ impl Memory {
             && !self.stored.state.workloads.primary.was_rewriting()
     }
 
-    /// Whether this Canary has made or found a primary.
+    /// Whether any revision counts as promoted, which the adopted one does.
     pub(crate) fn has_promoted(&self) -> bool {
         self.stored.state.workloads.revisions.promoted().is_some()
     }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::HeldDeployment;
+use super::deployment::Room;
 use super::{Deployment, Gateway, Role, Services, World};
 use crate::api::{CanaryStatus, Command, Loss, Requests, Verb};
 use crate::plan::{Plan, SpecError};
@@ -72,6 +73,8 @@ pub struct Cluster {
     pub held_replicas: Option<Hold>,
     /// How many pods of the two Deployments fit.
     pub room: u32,
+    /// A quota sets that limit, and not the nodes.
+    pub room_is_quota: bool,
     /// Each with the spec that it keeps.
     pub snapshots: BTreeMap<RevisionId, (Release, Arc<Plan>)>,
     /// The snapshots whose config copy is gone.
@@ -194,6 +197,7 @@ impl Cluster {
             scaler: Range { min: 1, max: 10 },
             held_replicas: None,
             room: u32::MAX,
+            room_is_quota: false,
             lost_copies: BTreeSet::new(),
             snapshots: BTreeMap::new(),
             former_primary: None,
@@ -262,9 +266,11 @@ impl Cluster {
             Role::Canary => &self.primary,
             Role::Primary => &self.target,
         };
-        let room = self
-            .room
-            .saturating_sub(other.as_ref().map_or(0, Deployment::placed_pods));
+        let taken = other.as_ref().map_or(0, Deployment::placed_pods);
+        let room = Room {
+            pods: self.room.saturating_sub(taken),
+            is_quota: self.room_is_quota,
+        };
         self.deployment(role)
             .is_some_and(|deployment| deployment.settle(world, room, now))
     }
@@ -470,6 +476,10 @@ impl Cluster {
                 self.primary
                     .iter_mut()
                     .for_each(|primary| primary.scale(*replicas));
+            }
+            Write::Action(Action::RetryPods(set, at)) => {
+                let sides = self.target.iter_mut().chain(&mut self.primary);
+                sides.for_each(|side| side.retry_pods(set, *at));
             }
             Write::Action(Action::DeletePod { uid, .. } | Action::EvictPod { uid, .. }) => {
                 self.target

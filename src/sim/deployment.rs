@@ -9,7 +9,7 @@ use super::{Release, World};
 use crate::api::TargetKind;
 use crate::time::Timestamp;
 pub use crate::workload::Role;
-use crate::workload::diagnosis::{Diagnosis, PodAge, Trouble};
+use crate::workload::diagnosis::{Diagnosis, PodAge, RefusedSet, Trouble};
 use crate::workload::sides::Scaling;
 use crate::workload::{Ports, Side, Strategy};
 
@@ -18,6 +18,7 @@ const REACTION: Duration = Duration::from_millis(100);
 /// The kubelet restarts a container after 10s, and then after 20s.
 const BACK_OFF: Duration = Duration::from_secs(10);
 const THIRD_EXIT: Duration = Duration::from_secs(30);
+const NO_QUOTA: &str = "exceeded quota: all, requested: pods=1";
 const NO_ROOM: &str = "0/1 nodes are available: 1 Insufficient cpu.";
 
 /// One side's workload, of any kind, with its pods.
@@ -46,6 +47,23 @@ pub struct Deployment {
     observed: bool,
     reacts_at: Option<Timestamp>,
     pods_made: u32,
+    refusal: Option<Refusal>,
+}
+
+/// How many pods fit.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Room {
+    pub pods: u32,
+    pub is_quota: bool,
+}
+
+/// A quota refuses those of a Deployment's pods that are not placed.
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Refusal {
+    since: Timestamp,
+    /// Set once there is room. At worst it waits as long again as it has been refused.
+    tries_at: Option<Timestamp>,
+    retried_at: Option<Timestamp>,
 }
 
 /// One of a workload's pods.
@@ -88,6 +106,7 @@ impl Deployment {
             observed: false,
             reacts_at: None,
             pods_made: 0,
+            refusal: None,
         }
     }
 
@@ -211,6 +230,12 @@ impl Deployment {
         let troubles = current
             .clone()
             .filter_map(|pod| Some((pod.trouble.clone()?, 1)));
+        let exists = |pod: &&Pod| pod.placed || self.refusal.is_none();
+        let is_refused = current.clone().any(|pod| !exists(&pod));
+        let refused_set = self.refusal.filter(|_| is_refused).map(|it| RefusedSet {
+            name: self.set_name(),
+            retried_at: it.retried_at,
+        });
         Side {
             template: revision.template,
             revision: (self.role == Role::Primary).then_some(revision.id),
@@ -231,15 +256,64 @@ impl Deployment {
             generation: self.generation,
             observed: self.observed,
             desired: self.replicas,
-            total: count(self.pods.iter()),
-            updated: count(current),
+            total: count(self.pods.iter().filter(exists)),
+            updated: count(current.filter(exists)),
             ready,
             available: ready,
             diagnosis: Some(Diagnosis {
                 troubles: troubles.collect(),
                 vacating_until: None,
+                refused_set,
                 has_turned_unready: self.pods.iter().any(|pod| pod.has_turned_unready),
             }),
+        }
+    }
+
+    fn set_name(&self) -> String {
+        format!("{:?}", self.role)
+    }
+
+    pub(super) fn retry_pods(&mut self, set: &str, now: Timestamp) {
+        let is_own = set == self.set_name();
+        if let Some(refusal) = self.refusal.as_mut().filter(|_| is_own) {
+            refusal.retried_at = Some(now);
+            refusal.tries_at = refusal.tries_at.and(Some(now));
+        }
+    }
+
+    /// Gives pods a node, as far as there is room and their ReplicaSet knows of it.
+    fn place_pods(&mut self, world: &impl World, room: Room, now: Timestamp) {
+        let mut free = room.pods.saturating_sub(self.placed_pods());
+        if let Some(refusal) = &mut self.refusal {
+            let has_changed = self
+                .pods
+                .iter()
+                .any(|pod| pod.trouble.is_none() && !pod.placed);
+            let backed_off = now + now.since(refusal.since);
+            refusal.tries_at = refusal.tries_at.or(Some(backed_off)).filter(|_| free > 0);
+            if !has_changed && refusal.tries_at.take_if(|at| *at <= now).is_none() {
+                free = 0;
+            }
+        }
+        for pod in self
+            .pods
+            .iter_mut()
+            .filter(|pod| !pod.placed)
+            .take(free as usize)
+        {
+            pod.start(world, self.role, now);
+        }
+        let is_refused = room.is_quota
+            && self.kind == TargetKind::Deployment
+            && self.pods.iter().any(|pod| !pod.placed);
+        let first = Refusal {
+            since: now,
+            tries_at: None,
+            retried_at: None,
+        };
+        self.refusal = is_refused.then(|| self.refusal.unwrap_or(first));
+        for pod in &mut self.pods {
+            pod.diagnose(world, self.role, is_refused, now);
         }
     }
 
@@ -260,11 +334,14 @@ impl Deployment {
     pub(super) fn next_change(&self) -> Option<Timestamp> {
         let pods = self.pods.iter();
         let changes = pods.flat_map(|pod| [pod.ready_at, pod.exits_thrice_at, pod.crashes_at]);
-        changes.chain([self.reacts_at]).flatten().min()
+        changes
+            .chain([self.reacts_at, self.refusal.and_then(|it| it.tries_at)])
+            .flatten()
+            .min()
     }
 
-    /// `room` is how many of its pods the cluster can hold. Whether anything changed.
-    pub(super) fn settle(&mut self, world: &impl World, room: u32, now: Timestamp) -> bool {
+    /// Whether anything changed.
+    pub(super) fn settle(&mut self, world: &impl World, room: Room, now: Timestamp) -> bool {
         let before = (self.observed, self.pods.clone());
         if !self.kind.runs_pods() {
             self.observed = true;
@@ -284,14 +361,7 @@ impl Deployment {
         } else if self.observed {
             self.replace_pods(now);
         }
-        let mut free = room.saturating_sub(self.placed_pods());
-        for pod in &mut self.pods {
-            if !pod.placed && free > 0 {
-                free -= 1;
-                pod.start(world, self.role, now);
-            }
-            pod.diagnose(world, self.role, now);
-        }
+        self.place_pods(world, room, now);
         before != (self.observed, self.pods.clone())
     }
 
@@ -367,7 +437,7 @@ impl Pod {
         }
     }
 
-    fn diagnose(&mut self, world: &impl World, role: Role, now: Timestamp) {
+    fn diagnose(&mut self, world: &impl World, role: Role, is_refused: bool, now: Timestamp) {
         let is_doomed = !self.ready && self.ready_at.is_none();
         let trouble = if self.exits_thrice_at.take_if(|at| *at <= now).is_some() {
             world.trouble(role, self.release, 3)
@@ -376,6 +446,8 @@ impl Pod {
         } else if self.placed {
             self.exits_thrice_at = Some(now + THIRD_EXIT);
             world.trouble(role, self.release, 1)
+        } else if is_refused {
+            Trouble::refusal(NO_QUOTA)
         } else {
             Trouble::unschedulable(NO_ROOM, "cpu 1")
         };

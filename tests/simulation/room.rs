@@ -147,3 +147,39 @@ fn a_loan_outlasts_an_unreadable_primary_and_is_then_repaid() {
     story.sim.change().room = 4;
     story.ends(Phase::Failed, Reason::PromotionFailed, V1);
 }
+
+#[test]
+fn a_quota_is_borrowed_from_as_fast_as_nodes_are() {
+    for in_place in [false, true] {
+        let [by_nodes, by_quota] = [false, true].map(|is_quota| {
+            let spec = json!({ "onUnschedulable": "borrow", "inPlace": in_place, "progressDeadlineSeconds": 120 });
+            let mut story = full(&spec, 10);
+            story.sim.change().room_is_quota = is_quota;
+            story.push(V2);
+            story.ends(Phase::Succeeded, Reason::Promoted, V2);
+            assert!(!had_downtime(&story));
+            let past = &story.status().history[0];
+            (primary_sizes(&story).into_iter().min(), past.end.since(past.start))
+        });
+        assert_eq!(by_quota.0, by_nodes.0, "it borrows no more");
+        assert!(
+            by_quota.1 <= by_nodes.1 + secs(30),
+            "{by_quota:?} for {by_nodes:?}"
+        );
+    }
+}
+
+#[test]
+fn a_quota_that_is_raised_late_in_the_wait_still_lets_the_release_through() {
+    let mut story = full(&json!({ "progressDeadlineSeconds": 600 }), 2);
+    story.sim.change().room_is_quota = true;
+    story.push(V2);
+    story.run_for(secs(500));
+    assert!(
+        story.message().contains("QuotaExceeded"),
+        "{}",
+        story.message()
+    );
+    story.sim.change().room = 6;
+    story.ends(Phase::Succeeded, Reason::Promoted, V2);
+}

@@ -22,6 +22,7 @@ use crate::object::{Kind, PRIMARY_SUFFIX};
 use crate::reconcile::Write;
 use crate::rollout::{Action, Desired, Event, Seen};
 use crate::router::Routing;
+use crate::workload::diagnosis::RETRIED_ANNOTATION;
 use crate::workload::kinds::in_place::Notes;
 use crate::workload::sides::Scaling;
 use crate::workload::{PodSet, RESTORE_POINT_ANNOTATION, RevisionId, Snapshot};
@@ -229,6 +230,13 @@ impl<'a> Writer<'a> {
                     .reader
                     .key(plan.target_kind.into(), &plan.primary_name());
                 self.kube.scale(&key, *replicas).await
+            }
+            Action::RetryPods(set, now) => {
+                let patch = Patch::Merge(
+                    json!({ "metadata": { "annotations": { RETRIED_ANNOTATION: now } } }),
+                );
+                let key = self.reader.key(Kind::REPLICA_SET, set);
+                self.kube.patch(&key, &patch).await.map(drop)
             }
             Action::DeletePod { name, uid } => {
                 self.kube

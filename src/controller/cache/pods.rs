@@ -12,14 +12,17 @@ use kube::api::DynamicObject;
 use kube::runtime::watcher::Event;
 use parking_lot::Mutex;
 use serde::Deserialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::raw_object::RawObject;
 use super::{Cache, Key};
+use crate::api::ProblemReason;
 use crate::object::Kind;
 use crate::time::Timestamp;
 use crate::workload::PodTemplate;
-use crate::workload::diagnosis::{Diagnosis, Pod, Trouble, Warnings};
+use crate::workload::diagnosis::{
+    Diagnosis, Pod, RETRIED_ANNOTATION, RefusedSet, Trouble, Warnings,
+};
 use crate::workload::kinds::{self, Maker, controller};
 
 /// Past this many entries, only those of workloads that a Canary reads are added.
@@ -58,6 +61,7 @@ enum Entry {
         deployment_uid: String,
         template: String,
         refusal: Option<(Arc<Trouble>, u32)>,
+        over_quota: Option<RefusedSet>,
     },
     Unready {
         maker: Maker,
@@ -126,7 +130,12 @@ impl Pods {
         };
         for entry in entries.values() {
             match entry {
-                Entry::Set { refusal, .. } if is_current(Some(entry)) => {
+                Entry::Set {
+                    refusal,
+                    over_quota,
+                    ..
+                } if is_current(Some(entry)) => {
+                    found.refused_set.clone_from(over_quota);
                     found.troubles.extend(refusal.clone());
                 }
                 Entry::Unready {
@@ -293,12 +302,22 @@ fn set(object: &DynamicObject) -> Option<(Key, Entry)> {
     let said = failure
         .and_then(|failure| failure["message"].as_str())
         .filter(|_| missing > 0);
+    let refusal = said.map(Trouble::refusal);
+    let over_quota = refusal
+        .iter()
+        .find(|it| it.reason == ProblemReason::QuotaExceeded)
+        .map(|_| RefusedSet {
+            name: object.name_any(),
+            retried_at: Timestamp::deserialize(json!(object.annotations().get(RETRIED_ANNOTATION)))
+                .ok(),
+        });
     let entry = Entry::Set {
         deployment_uid: deployment_uid.into(),
         template: PodTemplate::deserialize(&spec["template"])
             .ok()?
             .digest_without_hash(),
-        refusal: said.map(|said| (Arc::new(Trouble::refusal(said)), missing)),
+        refusal: refusal.map(|it| (Arc::new(it), missing)),
+        over_quota,
     };
     Some((neighbour(object, Kind::DEPLOYMENT, deployment), entry))
 }

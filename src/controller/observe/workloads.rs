@@ -83,13 +83,13 @@ impl Reader {
         Ok(set.transpose()?)
     }
 
-    /// What the target or the primary holds, from the API server. The inner error rules it out.
+    /// What the target or the primary holds, as [`Self::get_recent`] gives it. The inner error rules it out.
     pub async fn holding(
         &self,
         plan: &Plan,
         name: &str,
     ) -> Result<Option<std::result::Result<LiveWorkload, String>>> {
-        let object = self.get(plan.target_kind.into(), name).await?;
+        let object = self.get_recent(plan.target_kind.into(), name).await?;
         let conventions = &self.shared.settings.workloads;
         Ok(object.map(|object| plan.read_target(&object, conventions)))
     }

@@ -92,7 +92,7 @@ fn with_new_config<'a>(cx: &Context<'a>, state: &State, verdict: &Verdict) -> Op
         held_config,
         ..
     } = &state.workloads;
-    let has_failed = verdict.phase == Phase::Failed && !revisions.is_declined();
+    let has_failed = verdict.phase == Phase::Failed && revisions.declined().is_none();
     let live = revisions
         .live(cx)
         .ok()

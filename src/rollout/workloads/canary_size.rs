@@ -120,18 +120,6 @@ impl CanarySize {
         (self.overridden, self.pinned) = (from.map(|from| Override { from, to }), Some(to));
     }
 
-    pub(super) fn maintain(&self, cx: &mut Context) {
-        // Beside a held Deployment, the canary's first pods come with its template.
-        let target = cx
-            .observed
-            .target
-            .found()
-            .filter(|it| !cx.plan.is_held || it.desired > 0);
-        if let Some(replicas) = target.and(self.pending_replicas()) {
-            cx.act(Action::ScaleTarget(replicas));
-        }
-    }
-
     pub(super) fn observe(&mut self, cx: &Context) {
         let Some(target) = cx.observed.target.found() else {
             return;
@@ -202,7 +190,7 @@ impl Workloads {
         self.capacity.begin_split(cx);
         let load = cx.plan.steps.first().map_or(0, |step| step.load);
         let requested = self.canary.requested(cx, &self.capacity).or(requested);
-        if cx.plan.trades_replicas() || cx.plan.is_held {
+        if cx.plan.sizes_canary_by_load() {
             return self.size_to_share(cx, load, requested);
         }
         let size = self
@@ -214,7 +202,7 @@ impl Workloads {
 
     /// Asks for the replicas that `load` percent of the requests take.
     pub fn size_canary(&mut self, cx: &Context, load: u8) {
-        if cx.plan.trades_replicas() || cx.plan.is_held {
+        if cx.plan.sizes_canary_by_load() {
             self.size_to_share(cx, load, self.canary.requested(cx, &self.capacity));
         } else {
             let resized = self.canary.outdated.map(|_| self.capacity.baseline());

@@ -238,7 +238,7 @@ impl Capacity {
 
     /// Begins to give a reduced primary its replicas back.
     pub fn scale_back(&mut self) {
-        if !self.present.size.is_full() {
+        if self.is_short() {
             self.present.size = Size::ScalingBack;
         }
         (
@@ -250,7 +250,7 @@ impl Capacity {
 
     pub fn await_full_size(&mut self, cx: &mut Context) -> Flow {
         self.scale_back();
-        if self.present.size.is_full() {
+        if !self.is_short() {
             return Ok(());
         }
         cx.wait_because(Wait::PrimaryPods, "it is getting its replicas back")
@@ -334,7 +334,7 @@ impl Capacity {
             // Readiness does not end this wait, as a Deployment counts a deleted pod for a moment.
             self.awaits_pods = false;
         }
-        if primary.is_written(cx) && self.present.size.is_full() {
+        if primary.is_written(cx) && !self.is_short() {
             let canary = cx
                 .observed
                 .target
@@ -356,7 +356,7 @@ impl Capacity {
             let message = format!("{} is scaled back to {full}.", cx.plan.primary_title());
             cx.emit(Reason::RoomReturned, message);
         }
-        self.present.emptied &= !self.present.size.is_full() || !primary.is_serving();
+        self.present.emptied &= self.is_short() || !primary.is_serving();
     }
 
     /// The autoscaler is held up during a split, so this is for a scale-down that beat the hold.

@@ -38,7 +38,8 @@ use self::scaler::PrimaryScaler;
 use self::snapshots::Snapshots;
 pub use self::stale_config::{Reconfiguration, StaleConfigs};
 use super::context::Context;
-use crate::workload::held::Selection;
+use crate::workload::Side;
+use crate::workload::held::{Held, Selection};
 use crate::workload::{Revision, RevisionId};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -154,10 +155,17 @@ impl Workloads {
             .pending_replicas(cx)
             .map(super::Action::ScalePrimary);
         cx.effects.actions.splice(..0, scale_primary);
-        // Beside a held Deployment, a canary of an earlier revision gets its size with its next template.
-        let mut held = cx.observed.held.iter();
-        if held.all(|held| held.canary.as_ref() == self.revisions.latest_id()) {
-            self.canary.maintain(cx);
+        // Beside a held Deployment, the canary's first pods come with the candidate's template.
+        let takes_size = |canary: &Side| {
+            let runs_latest = |held: &Held| {
+                held.canary.as_ref() == self.revisions.latest_id() && canary.desired > 0
+            };
+            cx.observed.held.as_deref().is_none_or(runs_latest)
+        };
+        if let Some(replicas) = self.canary.pending_replicas()
+            && cx.observed.target.found().is_some_and(takes_size)
+        {
+            cx.act(super::Action::ScaleTarget(replicas));
         }
     }
 }

@@ -4,10 +4,14 @@ use std::time::Duration;
 
 use super::{Workloads, problems};
 use crate::api::{OnUnschedulable, ProblemReason, Reason};
+use crate::rollout::Action;
 use crate::rollout::context::Context;
-use crate::rollout::deadlines::{Pause, Wait};
+use crate::rollout::deadlines::Pause;
 use crate::workload::diagnosis::Shortage;
 use crate::workload::{Role, Side};
+
+/// How soon pods start once a person has raised the quota.
+const RETRY_PAUSE: Duration = Duration::from_secs(10);
 
 pub(super) fn for_canary(cx: &mut Context, workloads: &mut Workloads) {
     let (Some(target), Some(primary)) = (cx.observed.target.found(), cx.observed.primary.found())
@@ -17,7 +21,7 @@ pub(super) fn for_canary(cx: &mut Context, workloads: &mut Workloads) {
     let Some(unscheduled) = overdue_pods(cx, workloads, Role::Canary) else {
         return;
     };
-    let scheduled = target.updated.saturating_sub(unscheduled);
+    let scheduled = target.desired.saturating_sub(unscheduled);
     // Its autoscaler would undo anything smaller.
     let smallest = cx.observed.scaler.found().map_or(1, |range| range.min);
     if primary.desired > 1 {
@@ -141,28 +145,37 @@ fn can_ease(cx: &Context, role: Role, shortage: &Shortage) -> bool {
 
 /// The unscheduled pods, once the scheduler has had its turn since room was last freed.
 fn overdue_pods(cx: &mut Context, workloads: &Workloads, role: Role) -> Option<u32> {
-    let may_preempt =
-        policy(cx, workloads) != OnUnschedulable::Wait || workloads.capacity.was_emptied();
-    let unscheduled = unscheduled_pods(cx, workloads, role).filter(|_| may_preempt);
+    let unscheduled = unscheduled_pods(cx, workloads, role).filter(|_| may_preempt(cx, workloads));
     if unscheduled.is_none() || !has_settled(cx, workloads) {
         give_scheduler_time(cx);
         return None;
     }
-    let length = Pause::Scheduler.length(cx.plan) + longest_back_off(cx, workloads, role);
+    let length = Pause::Scheduler.length(cx.plan);
     unscheduled.filter(|_| cx.clocks.run_pause(Pause::Scheduler, length, cx.now))
 }
 
-/// Freed quota wakes nobody. A ReplicaSet doubles its pause after each refusal, so it tries again
-/// within as long as it has been refused.
-fn longest_back_off(cx: &Context, workloads: &Workloads, role: Role) -> Duration {
-    let is_refused =
-        problems::troubles(cx, workloads, role).any(|it| it.reason == ProblemReason::QuotaExceeded);
-    let wait = match role {
-        Role::Canary => Wait::CanaryPods,
-        Role::Primary => Wait::PrimaryPods,
+/// Freed quota wakes nobody, and a ReplicaSet doubles its pause after each refusal, to over a quarter
+/// of an hour. So it is told to try again, and twice before another pod is stopped for it.
+pub(super) fn retry_refused_pods(cx: &mut Context, workloads: &Workloads, role: Role) {
+    let Some(set) = problems::diagnosis(cx, workloads, role).and_then(|it| it.refused_set.as_ref())
+    else {
+        return;
     };
-    let budget = cx.clocks.budget(&wait).filter(|_| is_refused);
-    budget.map_or(Duration::ZERO, |budget| cx.now.since(budget.since))
+    let pause = match may_preempt(cx, workloads) {
+        true => Pause::Scheduler.length(cx.plan) * 2 / 5,
+        false => RETRY_PAUSE,
+    };
+    let last = set
+        .retried_at
+        .filter(|at| *at <= cx.now && cx.now < *at + pause);
+    if last.is_none() {
+        cx.act(Action::RetryPods(set.name.clone(), cx.now));
+    }
+    cx.wake_at(last.unwrap_or(cx.now) + pause);
+}
+
+fn may_preempt(cx: &Context, workloads: &Workloads) -> bool {
+    policy(cx, workloads) != OnUnschedulable::Wait || workloads.capacity.was_emptied()
 }
 
 fn has_settled(cx: &mut Context, workloads: &Workloads) -> bool {

@@ -108,6 +108,9 @@ pub fn require_pods(
     readiness: Result<(), String>,
 ) -> Flow {
     let halted = cx.require(wait.clone(), readiness);
+    if matches!(halted, Err(Halt::Pending)) {
+        preemption::retry_refused_pods(cx, workloads, role);
+    }
     let clock = cx.clocks.budget(&wait);
     match (halted, clock) {
         (Err(Halt::Failed(cause)), Some(clock)) => {

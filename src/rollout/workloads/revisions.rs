@@ -62,12 +62,8 @@ impl Revisions {
     }
 
     /// How a person has turned the latest revision down, if one has.
-    pub(super) fn declined(&self) -> Option<Reason> {
+    pub fn declined(&self) -> Option<Reason> {
         self.declined
-    }
-
-    pub fn is_declined(&self) -> bool {
-        self.declined.is_some()
     }
 
     /// The revision last acted on, and the promoted one if that is another.

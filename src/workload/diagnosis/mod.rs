@@ -15,6 +15,8 @@ use crate::api::Problem;
 use crate::time::Timestamp;
 
 const MAX_PROBLEMS: usize = 5;
+/// On a ReplicaSet. Any change makes Kubernetes try its pods again at once.
+pub(crate) const RETRIED_ANNOTATION: &str = "serin.flagger.app/retried-at";
 
 /// What the pods of a workload's present template show.
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -23,8 +25,17 @@ pub struct Diagnosis {
     pub(crate) troubles: Vec<(Arc<Trouble>, u32)>,
     /// By when its terminating pods, of any template, should have freed their room.
     pub(crate) vacating_until: Option<Timestamp>,
+    pub(crate) refused_set: Option<RefusedSet>,
     /// A pod was ready and no longer is, through no eviction and no loss of its node.
     pub has_turned_unready: bool,
+}
+
+/// A ReplicaSet whose pods a quota refuses.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct RefusedSet {
+    pub name: String,
+    /// When Serin last had it try again.
+    pub retried_at: Option<Timestamp>,
 }
 
 /// One of a workload's pods, for renewing them.

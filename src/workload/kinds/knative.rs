@@ -115,6 +115,7 @@ fn workload(template: &PodTemplate, known: Option<&Known>, status: &Value) -> Wo
                 has_turned_unready: trouble.is_some(),
                 troubles: Vec::from_iter(trouble),
                 vacating_until: None,
+                refused_set: None,
             }),
             ..Side::default()
         },

@@ -204,6 +204,11 @@ impl Plan {
         self.provider == Provider::Replicas || self.sides().divides_ordinals()
     }
 
+    /// Whether the canary gets just the pods that its load takes, whatever replicas came with it.
+    pub(crate) fn sizes_canary_by_load(&self) -> bool {
+        self.trades_replicas() || self.is_held
+    }
+
     /// Whether Serin scales the primary down as the canary grows.
     pub(crate) fn trades_replicas(&self) -> bool {
         self.shares_pods() && self.sides().has_replicas() && !self.is_held

@@ -32,8 +32,8 @@ pub struct Setup {
     pub subject: Subject,
     replicas: u32,
     recreate: bool,
-    /// Room for this many pods beside the first replicas, if the cluster is that small.
-    spare_room: Option<u32>,
+    /// Room for this many pods beside the first replicas, if the cluster is that small, and whether by a quota.
+    spare_room: Option<(u32, bool)>,
     startup: u64,
     gateway_delay: u64,
     flaws: Vec<(Release, Flaw)>,
@@ -148,10 +148,11 @@ impl Setup {
                 remains.take_over(&mut story);
             }
         }
-        if let Some(spare) = self.spare_room.filter(|_| !self.subject.is_in_place()) {
+        if let Some((spare, is_quota)) = self.spare_room.filter(|_| !self.subject.is_in_place()) {
             // Adoption never borrows, so the cluster fills up afterwards.
             story.run_for(secs(60));
             story.sim.change().room = self.replicas.max(1) + spare;
+            story.sim.change().room_is_quota = is_quota;
         }
         story
     }
@@ -353,7 +354,7 @@ pub fn setup() -> impl Strategy<Value = Setup> {
     let timing = (0..8_u64, 0..4_u64);
     (
         (spec(), subject()),
-        (0..4_u32, option::weighted(0.3, 0..3_u32)),
+        (0..4_u32, option::weighted(0.3, (0..3_u32, any::<bool>()))),
         any::<bool>(),
         timing,
         flaws,
