@@ -46,6 +46,10 @@ spec:
       name: Interval
       priority: 1
       type: string
+    - jsonPath: .spec.analysis.templateRef.name
+      name: Template
+      priority: 1
+      type: string
     - jsonPath: .spec.analysis.mirror
       name: Mirror
       priority: 1
@@ -411,13 +415,144 @@ spec:
                     type: integer
                   stepWeights:
                     description: >-
-                      The canary's weight at each step, rising. Use it instead of stepWeight and
-                      maxWeight.
+                      The canary's weight at each step, never falling. Use it instead of stepWeight
+                      and maxWeight.
                     items:
                       format: int64
                       type: integer
                     maxItems: 100
                     type: array
+                  steps:
+                    description: >-
+                      The steps, each a whole state. stepWeight, stepWeights, iterations, match and
+                      mirror are shorthand for such a list, and cannot stand beside it.
+                    items:
+                      description: One state of a rollout. It inherits nothing from the step before.
+                      properties:
+                        approval:
+                          description: >-
+                            Ends the step at a gate that `serin approve` opens. An empty object gives the
+                            defaults.
+                          properties:
+                            deadline:
+                              description: The limit on the wait. Defaults to the controller's --gate-deadline.
+                              pattern: ^(([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|µs|ms|s|m|h))+$
+                              type: string
+                            onDeadline:
+                              description: "What happens when the wait expires: rollback (the default) or proceed."
+                              enum:
+                              - rollback
+                              - proceed
+                              type: string
+                          type: object
+                        checks:
+                          description: >-
+                            The names of webhooks and metrics. One that any step names runs only in the
+                            steps that do.
+                          items:
+                            type: string
+                          type: array
+                        duration:
+                          description: >-
+                            How long the step lasts at least. Defaults to analysis.interval, at which
+                            checks run throughout.
+                          pattern: ^(([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|µs|ms|s|m|h))+$
+                          type: string
+                        match:
+                          description: The requests that all go to the canary. A request needs to meet one entry.
+                          items:
+                            description: Conditions that a request must all meet to reach the canary.
+                            properties:
+                              headers:
+                                additionalProperties:
+                                  description: One condition on a header's value.
+                                  maxProperties: 1
+                                  properties:
+                                    exact:
+                                      description: The value equals this text.
+                                      type: string
+                                    prefix:
+                                      description: The value starts with this text.
+                                      type: string
+                                    regex:
+                                      description: The value matches this regular expression.
+                                      type: string
+                                    suffix:
+                                      description: The value ends with this text.
+                                      type: string
+                                  type: object
+                                description: Conditions on request headers, by name.
+                                type: object
+                              queryParams:
+                                additionalProperties:
+                                  description: One condition on a text.
+                                  maxProperties: 1
+                                  properties:
+                                    exact:
+                                      description: The text equals this one.
+                                      type: string
+                                    prefix:
+                                      description: The text starts with this one.
+                                      type: string
+                                    regex:
+                                      description: The text matches this regular expression.
+                                      type: string
+                                  type: object
+                                description: Conditions on query parameters, by name.
+                                type: object
+                              sourceLabels:
+                                additionalProperties:
+                                  type: string
+                                description: Labels of the calling workload. Istio only.
+                                type: object
+                            type: object
+                          type: array
+                        mirror:
+                          description: >-
+                            Sends the canary copies of requests, as many as analysis.mirrorWeight says, and
+                            no others.
+                          type: boolean
+                        name:
+                          description: What status, reports, alerts and hooks call it.
+                          maxLength: 63
+                          type: string
+                        replicas:
+                          description: >-
+                            The canary's pods. By default it has enough for all the requests that the step
+                            can give it.
+                          format: int64
+                          minimum: 1.0
+                          type: integer
+                        weight:
+                          description: The canary's percentage of the requests that do not meet match. Defaults to 0.
+                          format: int64
+                          maximum: 100.0
+                          minimum: 0.0
+                          type: integer
+                      type: object
+                      x-kubernetes-validations:
+                      - message: "sends the canary nothing, since a step inherits nothing from the one before; set weight, match or mirror, or write weight: 0 beside its approval or checks"
+                        rule: >-
+                          self.?weight.orValue(0) > 0 || has(self.match) && size(self.match) > 0 ||
+                          self.?mirror.orValue(false) || has(self.replicas) || has(self.weight) &&
+                          (has(self.approval) || has(self.checks))
+                    maxItems: 100
+                    minItems: 1
+                    type: array
+                  templateRef:
+                    description: >-
+                      A RolloutTemplate that gives every field which is not set here. Metrics,
+                      webhooks and alerts merge by name. A rollout keeps the template as it was at its start.
+                    properties:
+                      name:
+                        description: The object's name.
+                        type: string
+                      namespace:
+                        description: The object's namespace. Defaults to the Canary's.
+                        type: string
+                    required:
+                    - name
+                    type: object
                   threshold:
                     description: >-
                       The number of failed checks, counted over the whole rollout, that rolls it
@@ -1425,37 +1560,44 @@ spec:
             - targetRef
             type: object
             x-kubernetes-validations:
+            - fieldPath: .analysis.steps
+              message: >-
+                cannot stand beside stepWeight, stepWeights, maxWeight, iterations, match or
+                mirror, which are shorthand for it; keep one form
+              rule: "!has(self.analysis.steps) || !has(self.analysis.stepWeight) && !has(self.analysis.stepWeights) && !has(self.analysis.maxWeight) && !has(self.analysis.iterations) && !has(self.analysis.match) && !self.analysis.?mirror.orValue(false)"
             - fieldPath: .analysis.stepWeight
               message: >-
-                the rollout has no steps; set stepWeight to 1 or more, or set stepWeights or
-                iterations
+                the rollout has no steps; set stepWeight to 1 or more, or set steps,
+                stepWeights, iterations or templateRef
               rule: >-
                 self.?skipAnalysis.orValue(false) || self.?provider.orValue('') == 'kubernetes'
-                || self.analysis.?iterations.orValue(0) > 0 ||
-                self.analysis.?stepWeight.orValue(0) > 0 || has(self.analysis.stepWeights) || has(self.analysis.iterations) &&
+                || has(self.analysis.steps) || self.analysis.?iterations.orValue(0) > 0 ||
+                self.analysis.?stepWeight.orValue(0) > 0 || has(self.analysis.stepWeights) ||
+                has(self.analysis.templateRef) || has(self.analysis.iterations) &&
                 !has(self.analysis.stepWeight)
             - fieldPath: .analysis.stepWeight
               message: cannot be combined with stepWeights; remove one of them
               rule: >-
                 self.?skipAnalysis.orValue(false) || self.?provider.orValue('') == 'kubernetes'
-                || self.analysis.?iterations.orValue(0) > 0 ||
+                || has(self.analysis.steps) || self.analysis.?iterations.orValue(0) > 0 ||
                 self.analysis.?stepWeight.orValue(0) <= 0 || !has(self.analysis.stepWeights)
             - fieldPath: .analysis.maxWeight
               message: a weight over 100 is never reached; set maxWeight to 100 or less
               rule: >-
                 self.?skipAnalysis.orValue(false) || self.?provider.orValue('') == 'kubernetes'
-                || self.analysis.?iterations.orValue(0) > 0 || has(self.analysis.stepWeights) ||
-                self.analysis.?maxWeight.orValue(0) <= 100
+                || has(self.analysis.steps) || self.analysis.?iterations.orValue(0) > 0 ||
+                has(self.analysis.stepWeights) || self.analysis.?maxWeight.orValue(0) <= 100
             - fieldPath: .analysis.stepWeights
-              message: must start above 0 and rise; list weights such as [5, 25, 50]
+              message: >-
+                must start above 0 and never fall; list weights such as [5, 25, 50], or use
+                steps
               rule: >-
                 self.?skipAnalysis.orValue(false) || self.?provider.orValue('') == 'kubernetes'
-                || self.analysis.?iterations.orValue(0) > 0 || !has(self.analysis.stepWeights)
-                || size(self.analysis.stepWeights) > 0 && self.analysis.stepWeights[0] > 0 &&
-                (self.analysis.stepWeights.filter(w, w >= 100 || w >=
+                || has(self.analysis.steps) || self.analysis.?iterations.orValue(0) > 0 ||
+                !has(self.analysis.stepWeights) || size(self.analysis.stepWeights) > 0 &&
+                self.analysis.stepWeights[0] > 0 && (self.analysis.stepWeights.filter(w, w >= 100 || w >=
                 self.analysis.stepWeights[size(self.analysis.stepWeights) - 1]).size() > 1 ||
-                self.analysis.stepWeights.isSorted() && self.analysis.stepWeights.all(w, self.analysis.stepWeights.indexOf(w) ==
-                self.analysis.stepWeights.lastIndexOf(w)))
+                self.analysis.stepWeights.isSorted())
           status:
             description: The progress and outcome of the Canary's rollouts.
             properties:
@@ -2045,7 +2187,7 @@ spec:
                     format: date-time
                     type: string
                   requests:
-                    description: "Set while the canary gets something other than a share of all requests: `Matching`, those that meet analysis.match, or `Copies`."
+                    description: "Set while the canary gets something other than a share of all requests: `Matching`, those that meet a match, `MatchingAndShare`, those and its weight of the others, or `Copies`."
                     type: string
                   revision:
                     description: >-
@@ -2067,12 +2209,24 @@ spec:
                         description: Counts the steps that no weight tells apart, from 1. It is 0 for all others.
                         minimum: 0.0
                         type: integer
+                      number:
+                        description: >-
+                          Its place in the list from 1, in analysis.steps and where stepWeights repeats a
+                          weight.
+                        maximum: 255.0
+                        minimum: 0.0
+                        type: integer
                       weight:
                         description: The percentage of traffic that the step asks for.
                         maximum: 255.0
                         minimum: 0.0
                         type: integer
                     type: object
+                  stepNames:
+                    description: What each of those steps is called, where analysis.steps lists them.
+                    items:
+                      type: string
+                    type: array
                   steps:
                     description: >-
                       The weights of its analysis. Empty if that is skipped. Iterations and mirroring

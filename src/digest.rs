@@ -10,6 +10,11 @@ pub fn of_bytes(bytes: &[u8]) -> String {
     hex::encode(&digest(&SHA256, bytes).as_ref()[..8])
 }
 
+/// A short form of [`of_json`], for telling a few values apart.
+pub fn number_of(value: &Value) -> u32 {
+    u32::from_str_radix(&of_json(value)[..8], 16).unwrap_or_default()
+}
+
 /// The digest of canonical JSON: keys sorted, no white space, no null members.
 pub fn of_json(value: &Value) -> String {
     // Kubernetes versions differ in whether they write `creationTimestamp: null`.

@@ -76,6 +76,11 @@ impl Kind {
         "RolloutPolicy",
         "rolloutpolicies",
     );
+    pub(crate) const ROLLOUT_TEMPLATE: Self = Self {
+        kind: "RolloutTemplate",
+        plural: "rollouttemplates",
+        ..Self::POLICY
+    };
     pub(crate) const CLUSTER_POLICY: Self = Self {
         kind: "ClusterRolloutPolicy",
         plural: "clusterrolloutpolicies",

@@ -74,6 +74,7 @@ fn the_api_server_stores_only_flaggers_defaults() {
         "Canary.spec.service.gatewayRefs[].kind": "Gateway",
         "Canary.spec.service.mirror[].backendRef.group": "",
         "Canary.spec.service.mirror[].backendRef.kind": "Service",
+        "RolloutTemplate.spec.analysis.sessionAffinity.maxAge": 86400,
     });
     assert_eq!(Value::Object(defaults), flaggers);
 }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{CountersSpec, GuardSpec, NamespacedRef, SecretRef, StringMatch};
+use super::{CountersSpec, GuardSpec, NamespacedRef, SecretRef, StepSpec, StringMatch};
 
 /// Go's duration syntax, without a sign.
 pub(super) const DURATION: &str = r"^(([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|µs|ms|s|m|h))+$";
@@ -13,7 +13,7 @@ pub(super) const DURATION: &str = r"^(([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|µs|ms|
 /// The same, or a whole number with one of Graphite's units.
 const WINDOW: &str = r"^((([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|µs|ms|s|m|h))+|[0-9]+(sec|seconds?|min|minutes?|hours?|d|days?))$";
 
-/// The most entries in `stepWeights`. The bound also keeps the admission rule cheap.
+/// The most entries in `steps` or `stepWeights`. The bound also keeps the admission rules cheap.
 pub(crate) const MAX_STEPS: usize = 100;
 
 /// The steps of a rollout and the checks that it must pass.
@@ -21,6 +21,13 @@ pub(crate) const MAX_STEPS: usize = 100;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Analysis {
+    /// A RolloutTemplate that gives every field which is not set here. Metrics, webhooks and alerts
+    /// merge by name. A rollout keeps the template as it was at its start.
+    pub template_ref: Option<NamespacedRef>,
+    /// The steps, each a whole state. stepWeight, stepWeights, iterations, match and mirror are
+    /// shorthand for such a list, and cannot stand beside it.
+    #[schemars(length(min = 1, max = MAX_STEPS))]
+    pub steps: Option<Vec<StepSpec>>,
     /// The time between checks, such as 30s, 5m or 1h. At least 1s; defaults to 1m.
     #[schemars(pattern(DURATION))]
     pub interval: Option<String>,
@@ -34,7 +41,7 @@ pub struct Analysis {
     /// With stepWeight, the canary weight at or above which the revision is promoted. Defaults to
     /// 100.
     pub max_weight: Option<i64>,
-    /// The canary's weight at each step, rising. Use it instead of stepWeight and maxWeight.
+    /// The canary's weight at each step, never falling. Use it instead of stepWeight and maxWeight.
     #[schemars(length(max = MAX_STEPS))]
     pub step_weights: Vec<i64>,
     /// The percentage of traffic that returns to the promoted primary each interval. By default all

@@ -7,7 +7,9 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
 use kube::{CustomResourceExt, ResourceExt};
 use serde_json::{Value, json};
 
-use super::{AlertProvider, Canary, ClusterRolloutPolicy, MetricTemplate, RolloutPolicy};
+use super::{
+    AlertProvider, Canary, ClusterRolloutPolicy, MetricTemplate, RolloutPolicy, RolloutTemplate,
+};
 
 /// Name, type, JSON path and priority.
 type Column = (&'static str, &'static str, &'static str, i32);
@@ -25,6 +27,12 @@ const CANARY_COLUMNS: &[Column] = &[
     ("Suspended", "boolean", ".spec.suspend", WIDE),
     ("FailedChecks", "string", ".status.failedChecks", WIDE),
     ("Interval", "string", ".spec.analysis.interval", WIDE),
+    (
+        "Template",
+        "string",
+        ".spec.analysis.templateRef.name",
+        WIDE,
+    ),
     ("Mirror", "boolean", ".spec.analysis.mirror", WIDE),
     ("StepWeight", "string", ".spec.analysis.stepWeight", WIDE),
     ("StepWeights", "string", ".spec.analysis.stepWeights", WIDE),
@@ -42,7 +50,9 @@ const POLICY_COLUMNS: &[Column] = &[
     ("Problems", "string", ".status.problems", ALWAYS),
 ];
 
-/// The definitions of Canary, MetricTemplate, AlertProvider and the two kinds of policy.
+const TEMPLATE_COLUMNS: &[Column] = &[("Interval", "string", ".spec.analysis.interval", ALWAYS)];
+
+/// The definitions of Canary, the two kinds of template, AlertProvider and the two kinds of policy.
 pub fn crds() -> Vec<CustomResourceDefinition> {
     let provider = ("Provider", "string", ".spec.provider.type", ALWAYS);
     let kind = ("Type", "string", ".spec.type", ALWAYS);
@@ -52,6 +62,7 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
         finish(AlertProvider::crd(), &[kind]),
         finish(RolloutPolicy::crd(), POLICY_COLUMNS),
         finish(ClusterRolloutPolicy::crd(), POLICY_COLUMNS),
+        finish(RolloutTemplate::crd(), TEMPLATE_COLUMNS),
     ]
 }
 
@@ -63,6 +74,7 @@ pub fn crds_yaml() -> String {
         include_str!("../../crds/clusterrolloutpolicies.yaml"),
         include_str!("../../crds/metrictemplates.yaml"),
         include_str!("../../crds/rolloutpolicies.yaml"),
+        include_str!("../../crds/rollouttemplates.yaml"),
     ]
     .concat()
 }
@@ -142,7 +154,7 @@ fn own_status_in_whole_parts(schema: &mut JSONSchemaProps) {
 pub(super) fn admission_rules() -> Value {
     const STEPS_UNUSED: &str = "self.?skipAnalysis.orValue(false) \
         || self.?provider.orValue('') == 'kubernetes' \
-        || self.analysis.?iterations.orValue(0) > 0";
+        || has(self.analysis.steps) || self.analysis.?iterations.orValue(0) > 0";
     let rule = |field: &str, holds: &str, message: &str| {
         json!({
             "rule": format!("{STEPS_UNUSED} || {holds}"),
@@ -153,14 +165,15 @@ pub(super) fn admission_rules() -> Value {
     // A list that reaches its maximum early ends there, whatever follows.
     let rising = "LIST[0] > 0 && (\
         LIST.filter(w, w >= 100 || w >= LIST[size(LIST) - 1]).size() > 1 \
-        || LIST.isSorted() && LIST.all(w, LIST.indexOf(w) == LIST.lastIndexOf(w)))";
+        || LIST.isSorted())";
     let weights = format!("!has(LIST) || size(LIST) > 0 && {rising}");
     json!([
+        steps_stand_alone(),
         rule(
             "stepWeight",
             "self.analysis.?stepWeight.orValue(0) > 0 || has(self.analysis.stepWeights) \
-             || has(self.analysis.iterations) && !has(self.analysis.stepWeight)",
-            "the rollout has no steps; set stepWeight to 1 or more, or set stepWeights or iterations",
+             || has(self.analysis.templateRef) || has(self.analysis.iterations) && !has(self.analysis.stepWeight)",
+            "the rollout has no steps; set stepWeight to 1 or more, or set steps, stepWeights, iterations or templateRef",
         ),
         rule(
             "stepWeight",
@@ -175,7 +188,47 @@ pub(super) fn admission_rules() -> Value {
         rule(
             "stepWeights",
             &weights.replace("LIST", "self.analysis.stepWeights"),
-            "must start above 0 and rise; list weights such as [5, 25, 50]",
+            "must start above 0 and never fall; list weights such as [5, 25, 50], or use steps",
         ),
     ])
+}
+
+fn steps_stand_alone() -> Value {
+    let shorthand = [
+        "stepWeight",
+        "stepWeights",
+        "maxWeight",
+        "iterations",
+        "match",
+    ];
+    let is_unset = shorthand
+        .map(|field| format!("!has(self.analysis.{field})"))
+        .join(" && ");
+    json!({
+        "rule": format!("!has(self.analysis.steps) || {is_unset} && !self.analysis.?mirror.orValue(false)"),
+        "fieldPath": ".analysis.steps",
+        "message": format!("cannot stand beside {} or mirror, which are shorthand for it; keep one form", shorthand.join(", ")),
+    })
+}
+
+pub(super) fn template_rules() -> Value {
+    let stands_alone = json!({
+        "rule": "!has(self.analysis.templateRef)",
+        "fieldPath": ".analysis.templateRef",
+        "message": TEMPLATE_IN_TEMPLATE,
+    });
+    json!([steps_stand_alone(), stands_alone])
+}
+
+pub(crate) const TEMPLATE_IN_TEMPLATE: &str =
+    "a template cannot name another; copy the fields into this one";
+pub(crate) const EMPTY_STEP: &str = "sends the canary nothing, since a step inherits nothing from the one before; set weight, match or \
+     mirror, or write weight: 0 beside its approval or checks";
+
+pub(super) fn step_rules() -> Value {
+    json!([{
+        "rule": "self.?weight.orValue(0) > 0 || has(self.match) && size(self.match) > 0 || self.?mirror.orValue(false) \
+                 || has(self.replicas) || has(self.weight) && (has(self.approval) || has(self.checks))",
+        "message": EMPTY_STEP,
+    }])
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::{Reason, Word};
 use crate::time::Timestamp;
 
-/// The identity of a step of the analysis. Unlike an index, it keeps its meaning when the steps are edited.
+/// The identity of a step of the analysis.
 #[derive(
     Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
 )]
@@ -18,6 +18,9 @@ pub struct StepId {
     pub weight: u8,
     /// Counts the steps that no weight tells apart, from 1. It is 0 for all others.
     pub iteration: u32,
+    /// Its place in the list from 1, in analysis.steps and where stepWeights repeats a weight.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub number: Option<u8>,
 }
 
 impl StepId {
@@ -28,14 +31,15 @@ impl StepId {
         Self {
             weight,
             iteration: 0,
+            number: None,
         }
     }
 }
 
-/// `25`, or with an iteration, `0.3`.
+/// `25`, or with an iteration or a number, `0.3`.
 impl fmt::Display for StepId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.iteration {
+        match self.number.map_or(self.iteration, u32::from) {
             0 => write!(f, "{}", self.weight),
             iteration => write!(f, "{}.{iteration}", self.weight),
         }
@@ -59,10 +63,12 @@ pub struct RolloutStatus {
     pub start: Timestamp,
     /// The weights of its analysis. Empty if that is skipped. Iterations and mirroring count as 0.
     pub steps: Vec<u8>,
+    /// What each of those steps is called, where analysis.steps lists them.
+    pub step_names: Vec<String>,
     /// The iterations of a blue/green or A/B rollout. `status.iterations` has the present one.
     pub iterations: Option<u32>,
     /// Set while the canary gets something other than a share of all requests: `Matching`, those
-    /// that meet analysis.match, or `Copies`.
+    /// that meet a match, `MatchingAndShare`, those and its weight of the others, or `Copies`.
     pub requests: Option<CanaryRequests>,
     /// How many of the steps it has reached.
     pub step: u32,
@@ -81,6 +87,14 @@ pub struct RolloutStatus {
     pub gate: Option<GateStatus>,
     /// The policy that keeps it from starting.
     pub hold: Option<HoldStatus>,
+}
+
+impl RolloutStatus {
+    /// What the step under analysis is called, where `analysis.steps` lists it.
+    pub fn step_name(&self) -> Option<&str> {
+        let index = usize::from(self.step_id?.number?).checked_sub(1)?;
+        self.step_names.get(index).map(String::as_str)
+    }
 }
 
 /// Why a policy keeps a rollout from starting.
@@ -123,6 +137,7 @@ pub enum HoldCause {
 #[expect(missing_docs, reason = "its variants are its values")]
 pub enum CanaryRequests {
     Matching,
+    MatchingAndShare,
     Copies,
     #[serde(untagged)]
     Other(Word),

@@ -107,6 +107,7 @@ reasons! {
     HookFailed: Event, "A `post-rollout` hook has failed.";
     JobNotStarted: Event, "A hook's Job could not be started.";
     Resumed: Event, "A pause has ended.";
+    StepsEdited: Event, "An edit of the steps has moved the rollout to another.";
     RolledBack: Event, "The primary has all traffic again.";
     CleanupIncomplete: Event, "A rollback or a deletion could not finish.";
     Terminated: Event, "A deleted Canary is released.";

@@ -136,6 +136,10 @@ pub struct StepRecord {
     pub weight: u8,
     /// Of a blue/green or A/B rollout, from 1.
     pub iteration: Option<u32>,
+    /// Its place in the list from 1, where its weight does not tell it apart.
+    pub number: Option<u8>,
+    /// What it is called, where `analysis.steps` lists it.
+    pub name: Option<String>,
     /// When it began.
     pub start: Timestamp,
     /// Unset while the step runs.

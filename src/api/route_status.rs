@@ -88,6 +88,11 @@ impl RouteStatus {
             .filter(|_| self.state == RouteState::NotWorking)
     }
 
+    /// Whether the gateway has refused the route, or has not taken it.
+    pub(crate) fn is_stuck(&self) -> bool {
+        self.fault().is_some() || self.reason == Some(RouteReason::Pending)
+    }
+
     /// What a person should know of a route on which rollouts go on all the same.
     pub fn warning(&self) -> Option<&str> {
         use RouteReason::{Bypassed, NotReported, Unsupported};

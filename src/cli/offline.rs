@@ -8,6 +8,7 @@ use clap::Args;
 use serde::Deserialize;
 use serde_json::json;
 
+use super::check::files;
 use super::check::{Lookup, Policies};
 use super::installed::{Installed, TypedFlags};
 use super::load::{self, LoadFlags};
@@ -16,10 +17,12 @@ use super::output::{Output, print};
 use super::preview::{self, Preview};
 use super::{Connection, Exit};
 use crate::object::Kind;
-use crate::plan::{self, Settings};
+use crate::plan::SpecError;
+
 use crate::sim::scenario::{self, Scenario, Setting};
 use crate::text::excerpt;
 use crate::time::Timestamp;
+use crate::validate::Planned;
 use crate::view::{self, Forecast};
 use crate::workload::Strategy;
 
@@ -53,8 +56,9 @@ pub struct Simulate {
 
 #[derive(Args)]
 struct Source {
-    /// Manifests with one or more Canaries, or - for standard input
-    file: PathBuf,
+    /// Files or folders with Canaries and their templates, or - for standard input
+    #[arg(value_name = "PATH", required = true)]
+    paths: Vec<PathBuf>,
     /// Only the Canary of this name
     #[arg(long, value_name = "NAME")]
     canary: Option<String>,
@@ -71,24 +75,32 @@ impl Plan {
         };
         let (manifests, installed) = self.source.read(connection, client.as_ref()).await?;
         let (mut forecasts, mut planned) = (Vec::new(), Vec::new());
-        self.source
-            .for_each(&manifests, &installed, |canary, mut plan, strategy| {
-                if std::mem::take(&mut plan.suspend) {
-                    let warning = "spec.suspend: nothing happens until it is unset";
-                    plan.warnings.push(warning.into());
-                }
-                let played = scenario::play(&plan, strategy, Scenario::Healthy, None);
-                let status = played.map_err(anyhow::Error::msg)?.status;
-                let rollout = status.history.first().context("no rollout would start")?;
-                forecasts.push(Forecast::new(
-                    &plan,
-                    rollout.end.since(rollout.start),
-                    self.rps,
-                ));
-                planned.push((canary, plan));
-                Ok(())
-            })?;
         let mut lookup = Lookup::new(manifests.iter(), client.clone());
+        self.source
+            .for_each(
+                &manifests,
+                (&installed, &mut lookup),
+                |canary,
+                 Planned {
+                     mut plan, merged, ..
+                 },
+                 strategy| {
+                    if std::mem::take(&mut plan.suspend) {
+                        let warning = "spec.suspend: nothing happens until it is unset";
+                        plan.warnings.push(warning.into());
+                    }
+                    let played = scenario::play(&plan, strategy, Scenario::Healthy, None);
+                    let status = played.map_err(anyhow::Error::msg)?.status;
+                    let rollout = status.history.first().context("no rollout would start")?;
+                    forecasts.push(
+                        Forecast::new(&plan, rollout.end.since(rollout.start), self.rps)
+                            .merged(merged.as_ref()),
+                    );
+                    planned.push((canary, plan));
+                    Ok(())
+                },
+            )
+            .await?;
         let mut policies = Policies::default();
         let mut held = Vec::new();
         for (forecast, (canary, _)) in forecasts.into_iter().zip(&planned) {
@@ -130,26 +142,36 @@ impl Simulate {
         }
         let mut gap = "";
         self.source
-            .for_each(&manifests, &installed, |canary, plan, strategy| {
-                let policies = policies
-                    .remove(&(&canary.namespace, &canary.name))
-                    .unwrap_or_default();
-                // Only a policy makes the date matter.
-                let now = if policies.is_empty() {
-                    Timestamp::default()
-                } else {
-                    Timestamp::now()
-                };
-                let setting = Setting {
-                    load: self.traffic.load(),
-                    policies,
-                    now,
-                };
-                let timeline =
-                    scenario::play_in(setting, &plan, strategy, self.scenario, self.on.as_deref());
-                let timeline = timeline.map_err(anyhow::Error::msg)?;
-                print(&format!("{}{timeline}", std::mem::replace(&mut gap, "\n"))).map(drop)
-            })?;
+            .for_each(
+                &manifests,
+                (&installed, &mut lookup),
+                |canary, Planned { plan, .. }, strategy| {
+                    let policies = policies
+                        .remove(&(&canary.namespace, &canary.name))
+                        .unwrap_or_default();
+                    // Only a policy makes the date matter.
+                    let now = if policies.is_empty() {
+                        Timestamp::default()
+                    } else {
+                        Timestamp::now()
+                    };
+                    let setting = Setting {
+                        load: self.traffic.load(),
+                        policies,
+                        now,
+                    };
+                    let timeline = scenario::play_in(
+                        setting,
+                        &plan,
+                        strategy,
+                        self.scenario,
+                        self.on.as_deref(),
+                    );
+                    let timeline = timeline.map_err(anyhow::Error::msg)?;
+                    print(&format!("{}{timeline}", std::mem::replace(&mut gap, "\n"))).map(drop)
+                },
+            )
+            .await?;
         Ok(Exit::Success)
     }
 }
@@ -163,28 +185,33 @@ impl Source {
         let namespace = client
             .map(kube::Client::default_namespace)
             .or(connection.chosen_namespace());
-        let manifests = manifests::read(&self.file, namespace.unwrap_or("default"));
-        let manifests = manifests.with_context(|| manifests::shown(&self.file))?;
+        let mut manifests = Vec::new();
+        for file in files::under(&self.paths)? {
+            let found = manifests::read(&file, namespace.unwrap_or("default"));
+            manifests.extend(found.with_context(|| manifests::shown(&file))?);
+        }
         Ok((manifests, Installed::find(&self.flags, client).await?))
     }
 
     /// Calls `work` with each chosen Canary, its plan, and its target's strategy.
-    fn for_each<'a>(
+    async fn for_each<'a>(
         &self,
         manifests: &'a [Manifest],
-        installed: &Installed,
-        mut work: impl FnMut(&'a Manifest, plan::Plan, Strategy) -> anyhow::Result<()>,
+        (installed, lookup): (&Installed, &mut Lookup<'_>),
+        mut work: impl FnMut(&'a Manifest, Planned, Strategy) -> anyhow::Result<()>,
     ) -> anyhow::Result<()> {
-        let mut in_file = || {
+        let in_files = async {
             for canary in self.chosen(manifests)? {
                 let settings = installed.settings(&canary.namespace, &canary.metadata("labels"));
-                Self::planned(canary, manifests, &settings)
-                    .and_then(|(plan, strategy)| work(canary, plan, strategy))
+                Self::planned(canary, manifests, lookup.plan(canary, &settings).await?)
+                    .and_then(|(planned, strategy)| work(canary, planned, strategy))
                     .with_context(|| format!("Canary {}", canary.name))?;
             }
             anyhow::Ok(())
         };
-        in_file().with_context(|| manifests::shown(&self.file))
+        in_files.await.with_context(|| {
+            Vec::from_iter(self.paths.iter().map(|path| manifests::shown(path))).join(", ")
+        })
     }
 
     fn chosen<'a>(&self, manifests: &'a [Manifest]) -> anyhow::Result<Vec<&'a Manifest>> {
@@ -195,7 +222,9 @@ impl Source {
         if canaries.is_empty() {
             let named = self.canary.as_ref().map(|name| format!(" named {name:?}"));
             let mut all = manifests.iter();
-            let lookalike = all.find(|found| found.spec().get("analysis").is_some());
+            let lookalike = all.find(|found| {
+                found.spec().get("analysis").is_some() && !found.is(Kind::ROLLOUT_TEMPLATE)
+            });
             let nearest = lookalike.map(|found| format!("; the nearest is {}", found.describe()));
             let (named, nearest) = (named.unwrap_or_default(), nearest.unwrap_or_default());
             bail!(
@@ -209,17 +238,16 @@ impl Source {
     fn planned(
         canary: &Manifest,
         manifests: &[Manifest],
-        settings: &Settings,
-    ) -> anyhow::Result<(plan::Plan, Strategy)> {
+        planned: Result<Planned, SpecError>,
+    ) -> anyhow::Result<(Planned, Strategy)> {
         let unknown = schema::unknown_fields(canary);
         let unknown: Vec<_> = unknown.iter().map(ToString::to_string).collect();
 
-        let planned = plan::decode_spec(canary.spec())
-            .and_then(|spec| plan::Plan::new(&canary.namespace, &canary.name, &spec, settings));
         // A misspelt field is the likelier cause of a refusal.
-        let mut plan = planned
+        let mut planned = planned
             .map_err(|error| anyhow!([&unknown[..], &[error.to_string()]].concat().join(". ")))?;
-        plan.warnings.extend(unknown);
+        planned.plan.warnings.extend(unknown);
+        let plan = &planned.plan;
         let find = |kind, namespace: &str, name: &str| {
             let mut all = manifests.iter();
             all.find(|found| found.is(kind) && found.name == name && found.namespace == namespace)
@@ -237,6 +265,6 @@ impl Source {
             let error = excerpt(&error.to_string(), 300);
             anyhow!("spec.{field} of its target: {error}")
         })?;
-        Ok((plan, strategy.flatten().unwrap_or_default()))
+        Ok((planned, strategy.flatten().unwrap_or_default()))
     }
 }

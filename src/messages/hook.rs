@@ -90,6 +90,9 @@ pub struct Payload {
     pub metadata: BTreeMap<String, String>,
     /// The canary's percentage of the traffic.
     pub weight: u8,
+    /// The name of the step, where `analysis.steps` lists it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub step: Option<String>,
     /// The Canary's `status.reason`, or the Event's.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<Reason>,

@@ -10,7 +10,7 @@ use super::Settings;
 use crate::api::OnDeadline;
 use crate::messages::{Endpoint, JobCall};
 
-/// When a hook is called, named as its `type` is.
+/// When a hook is called, named as its `type` is. A step's `approval` is a gate that is never called.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 #[expect(missing_docs, reason = "its variants are its values")]
@@ -19,6 +19,7 @@ pub enum HookKind {
     PreRollout,
     Rollout,
     ConfirmTrafficIncrease,
+    Approval,
     ConfirmPromotion,
     PostRollout,
     Rollback,
@@ -38,7 +39,7 @@ pub struct Hook {
     pub job: Option<JobCall>,
     /// What its payload carries for the endpoint.
     pub metadata: BTreeMap<String, String>,
-    /// Set for exactly the three `confirm-*` kinds.
+    /// Set for exactly the three `confirm-*` kinds and approvals.
     pub gate: Option<Gate>,
 }
 
@@ -53,7 +54,7 @@ pub struct Gate {
     pub on_deadline: OnDeadline,
     /// Whether waiting here sends no alert.
     pub mutes_alerts: bool,
-    /// Its place among the spec's webhooks.
+    /// Its place among the spec's webhooks, or that of its step.
     pub(crate) index: usize,
 }
 
@@ -94,7 +95,9 @@ impl HookKind {
     pub(crate) fn default_limit(self, settings: &Settings) -> Option<Duration> {
         match self {
             Self::ConfirmRollout => Some(settings.start_gate_deadline),
-            Self::ConfirmTrafficIncrease | Self::ConfirmPromotion => Some(settings.gate_deadline),
+            Self::ConfirmTrafficIncrease | Self::Approval | Self::ConfirmPromotion => {
+                Some(settings.gate_deadline)
+            }
             _ => None,
         }
     }

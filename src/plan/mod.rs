@@ -3,7 +3,7 @@
 
 mod alerts;
 mod autoscaler;
-mod checks;
+pub(crate) mod checks;
 pub(crate) mod conventions;
 mod counters;
 mod durations;
@@ -15,6 +15,7 @@ pub(crate) mod settings;
 mod source;
 pub(crate) mod steps;
 mod strategy;
+pub(crate) mod template;
 
 use std::time::Duration;
 
@@ -22,7 +23,8 @@ use serde_json::Value;
 
 pub use self::alerts::{Receiver, Subscription};
 pub use self::autoscaler::Autoscaler;
-pub(crate) use self::checks::{Check, Checks};
+pub(crate) use self::checks::Check;
+pub use self::checks::Checks;
 pub(crate) use self::conventions::Conventions;
 pub use self::counters::Counters;
 pub(crate) use self::counters::GrpcStatus;
@@ -35,12 +37,15 @@ pub use self::hooks::{Gate, Hook, HookKind, LimitSource};
 pub use self::metrics::{Bounds, Metric, MetricSource};
 pub(crate) use self::metrics::{CANARY_MARK, Marks, PRIMARY_MARK};
 pub(crate) use self::provider::Provider;
-pub(crate) use self::routing::Routing;
+pub(crate) use self::routing::{MatchId, Routing};
 use self::settings::RouterOptions;
 pub use self::settings::Settings;
 pub use self::source::{SourceField, SourceRef};
 pub use self::steps::Step;
+pub(crate) use self::steps::{Demands, Size};
 pub use self::strategy::{Affinity, Mirror, Strategy};
+pub(crate) use self::template::Merged;
+pub use self::template::Template;
 pub use crate::api::spec_error::SpecError;
 use crate::api::{CanarySpec, OnUnschedulable, RouteRef, ServiceSpec, TargetKind};
 pub use crate::guard::Guard;
@@ -48,6 +53,7 @@ use crate::json;
 use crate::object::{canary_name, primary_name};
 pub use crate::query::template::Context as QueryContext;
 use crate::text::excerpt;
+use std::sync::Arc;
 
 /// A Canary that can run.
 #[derive(Clone, Debug, PartialEq)]
@@ -123,7 +129,9 @@ pub struct Plan {
     pub alerts: Vec<Subscription>,
     /// Settings that are valid but probably do not do what their author meant.
     pub warnings: Vec<String>,
-    /// Changes with any edit of the spec but `suspend` and `refresh`.
+    /// The RolloutTemplate that it was made with.
+    pub template: Option<Arc<Template>>,
+    /// Changes with any edit of the spec but `suspend` and `refresh`, and with another template.
     pub fingerprint: String,
 }
 
@@ -179,7 +187,9 @@ impl Plan {
     pub(crate) fn best_case(&self) -> Duration {
         let early = self.enforcing_guard().filter(|guard| guard.advances_early);
         steps::total(&self.steps, |step| {
-            early.map_or(step.length, |guard| guard.look.min(step.length))
+            early
+                .filter(|_| !step.is_timed())
+                .map_or(step.length, |guard| guard.look.min(step.length))
         })
         .saturating_add(self.return_time(self.last_weight()))
         .saturating_add(self.last_drain())

@@ -18,11 +18,22 @@ pub enum Routing {
         /// From 0 to 100.
         canary: u8,
     },
+    /// The requests that meet a step's match to the canary Service, and this percentage of the others.
+    Joined {
+        /// From 0 to 99.
+        canary: u8,
+        /// Which match that is.
+        matches: MatchId,
+    },
     /// Everything to the primary Service, and copies to the canary's.
     Mirrored,
     /// Once the Canary is deleted: everything to the apex Service.
     Released,
 }
+
+/// A digest of a step's match, so that an edit of the steps cannot give a routing another meaning.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct MatchId(pub(crate) u32);
 
 impl Routing {
     /// The primary has all traffic.
@@ -33,7 +44,9 @@ impl Routing {
     /// The percentage that the target answers, of the requests that are divided.
     pub fn weight(self) -> u8 {
         match self {
-            Self::Split { canary } | Self::Matched { canary } => canary.min(100),
+            Self::Split { canary } | Self::Matched { canary } | Self::Joined { canary, .. } => {
+                canary.min(100)
+            }
             Self::Mirrored => 0,
             Self::Released => 100,
         }
@@ -49,13 +62,18 @@ impl Routing {
         self.rank() > other.rank()
     }
 
-    fn rank(self) -> (u8, bool) {
-        let is_wide = match self {
-            Self::Split { canary } => canary > 0,
-            Self::Matched { .. } => false,
-            Self::Mirrored | Self::Released => true,
+    /// Whether chance alone divides all requests between two sides.
+    pub(crate) fn is_divided(self) -> bool {
+        matches!(self, Self::Split { canary: 1..=99 })
+    }
+
+    fn rank(self) -> (u8, u8) {
+        let width = match self {
+            Self::Split { canary: 0 } | Self::Matched { .. } => 0,
+            Self::Split { .. } | Self::Mirrored | Self::Released => 1,
+            Self::Joined { .. } => 2,
         };
-        (self.weight(), is_wide)
+        (self.weight(), width)
     }
 }
 
@@ -63,7 +81,12 @@ impl Routing {
 impl fmt::Display for Routing {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Matched { canary: 100 } => f.write_str("the matching requests"),
+            Self::Matched { canary: 100 } | Self::Joined { canary: 0, .. } => {
+                f.write_str("the matching requests")
+            }
+            Self::Joined { canary, .. } => {
+                write!(f, "the matching requests and {canary}% of the others")
+            }
             Self::Matched { canary } => write!(f, "{canary}% of the matching requests"),
             Self::Mirrored => f.write_str("copies of requests"),
             Self::Split { .. } | Self::Released => write!(f, "{}% of the traffic", self.weight()),

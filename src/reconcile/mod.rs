@@ -13,7 +13,9 @@ use std::time::Duration;
 pub use self::abandonment::Abandonment;
 use self::backoff::Backoff;
 use self::details::Details;
-pub use self::shell::{Canary, Claim, Error, Result, Shell, Time, Unmanaged, Write, Written};
+pub use self::shell::{
+    Canary, Claim, Error, Result, Shell, TemplateSource, Time, Unmanaged, Write, Written,
+};
 use crate::api::Reason;
 use crate::plan::{Plan, SpecError};
 use crate::rollout::{self, Action, Decision, Desired, Memory, NotManaged, Spec};
@@ -89,7 +91,7 @@ impl Reconciler {
         if shell.is_leader() && shell.migrate().await? {
             return Ok(Some(Duration::ZERO));
         }
-        let (plan, error) = match self.present_plan(shell, memory).await {
+        let (plan, error) = match self.present_plan(shell, memory, None).await {
             Ok(plan) => (plan, None),
             Err(error) if is_flaggers => {
                 let why = format!("{error}. Until then, Serin does not take over from Flagger.");
@@ -115,11 +117,10 @@ impl Reconciler {
                 return result.map(|()| retry);
             }
         }
-        let spec = Spec {
-            plan: &plan,
-            error: error.as_ref(),
-        };
-        let requeue = Box::pin(self.decide_and_write(shell, canary, spec, memory)).await?;
+        let (mut plan, mut error) = (plan, error);
+        let decided =
+            Box::pin(self.decide_with_template(shell, (&mut plan, &mut error), memory)).await;
+        let requeue = Box::pin(self.store_and_write(shell, canary, &plan, memory, decided)).await?;
         if requeue.is_none() && error.is_none() && memory.is_idle() && memory.runs(&plan) {
             // A plan with its queries takes several KiB, and a snapshot keeps the spec.
             self.last_valid_plan = None;
@@ -128,12 +129,25 @@ impl Reconciler {
         Ok(requeue)
     }
 
+    /// Without a `source`, the Canary keeps its template until it is edited at rest.
     async fn present_plan(
         &mut self,
         shell: &mut impl Shell,
         memory: &Memory,
+        source: Option<TemplateSource<'_>>,
     ) -> Result<Arc<Plan>, SpecError> {
-        let plan = shell.present_plan().await?;
+        let kept = memory
+            .template()
+            .map(TemplateSource::Kept)
+            .filter(|_| source.is_none());
+        let mut plan = shell
+            .present_plan(source.or(kept).unwrap_or(TemplateSource::Cache))
+            .await;
+        if kept.is_some() && memory.is_idle() && !plan.as_ref().is_ok_and(|plan| memory.runs(plan))
+        {
+            plan = shell.present_plan(TemplateSource::Cache).await;
+        }
+        let plan = plan?;
         memory.admit(&plan)?;
         shell.admit(&plan, memory).await?;
         self.last_valid_plan = Some(Arc::clone(&plan));
@@ -217,30 +231,79 @@ impl Reconciler {
         Ok(())
     }
 
-    async fn decide_and_write(
+    /// A decision that starts a rollout is made again with the template as it is now, or refuses the
+    /// start if that is of no use.
+    async fn decide_with_template(
         &mut self,
         shell: &mut impl Shell,
-        canary: &Canary,
+        (plan, error): (&mut Arc<Plan>, &mut Option<SpecError>),
+        memory: &Memory,
+    ) -> (Decision, Time) {
+        let decided = self
+            .decide_afresh(
+                shell,
+                Spec {
+                    plan,
+                    error: error.as_ref(),
+                },
+                memory,
+            )
+            .await;
+        if plan.template.is_none() || !decided.0.starts_analysis(memory.status()) {
+            return decided;
+        }
+        // A Canary that waits for its template to be mended is woken by the watch.
+        let source = match memory.status().spec_error {
+            Some(_) => TemplateSource::Cache,
+            None => TemplateSource::ApiServer,
+        };
+        match self.present_plan(shell, memory, Some(source)).await {
+            Ok(present) if present.fingerprint == plan.fingerprint => return decided,
+            Ok(present) => *plan = present,
+            Err(refusal) => *error = Some(refusal),
+        }
+        self.decide_afresh(
+            shell,
+            Spec {
+                plan,
+                error: error.as_ref(),
+            },
+            memory,
+        )
+        .await
+    }
+
+    async fn decide_afresh(
+        &self,
+        shell: &mut impl Shell,
         spec: Spec<'_>,
         memory: &Memory,
-    ) -> Result<Requeue> {
-        let (mut decision, mut time) = self.decide(shell, spec, memory).await;
+    ) -> (Decision, Time) {
+        let (decision, time) = self.decide(shell, spec, memory).await;
         if decision.is_urgent(memory.status(), time.now) {
             shell.hurry();
         }
-        if decision.needs_fresh_read {
-            shell.invalidate_workloads(spec.plan).await;
-            (decision, time) = self.decide(shell, spec, memory).await;
+        if !decision.needs_fresh_read {
+            return (decision, time);
         }
+        shell.invalidate_workloads(spec.plan).await;
+        self.decide(shell, spec, memory).await
+    }
+
+    async fn store_and_write(
+        &mut self,
+        shell: &mut impl Shell,
+        canary: &Canary,
+        plan: &Plan,
+        memory: &Memory,
+        (mut decision, time): (Decision, Time),
+    ) -> Result<Requeue> {
         let put_off = self
             .details
             .put_off(&mut decision, memory.status(), shell.time());
-        self.store(shell, Some(spec.plan), memory, &decision)
-            .await?;
+        self.store(shell, Some(plan), memory, &decision).await?;
         self.clock = time;
-        let retry = self
-            .write(shell, canary, spec.plan, memory, &decision)
-            .await;
+        let retry = self.write(shell, canary, plan, memory, &decision).await;
         let timer = decision.wake_at.map(|at| at.since(shell.time().now));
         Ok(soonest([timer, retry, put_off]))
     }

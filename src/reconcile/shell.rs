@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use super::Abandonment;
 use crate::api::{CanaryStatus, Reason, Requests};
+use crate::plan::Template;
 use crate::plan::{Plan, SpecError};
 use crate::rollout::{Action, Decision, Desired, Event, Ledger, Memory, NotManaged, Observed};
 use crate::time::Timestamp;
@@ -39,6 +40,16 @@ pub enum Error {
 }
 
 pub type Result<T = (), E = Error> = std::result::Result<T, E>;
+
+/// Which version of a RolloutTemplate to plan with.
+#[derive(Clone, Copy)]
+pub enum TemplateSource<'a> {
+    /// This one, unless the spec names another.
+    Kept(&'a Arc<Template>),
+    Cache,
+    /// It may have been applied a moment before the revision that it is to judge.
+    ApiServer,
+}
 
 /// Whose Canary it is.
 pub enum Claim {
@@ -93,7 +104,8 @@ pub trait Shell {
         Ok(false)
     }
 
-    async fn present_plan(&mut self) -> Result<Arc<Plan>, SpecError>;
+    /// With the RolloutTemplate that the spec names, if it names one.
+    async fn present_plan(&mut self, template: TemplateSource<'_>) -> Result<Arc<Plan>, SpecError>;
 
     /// Refuses a valid plan that cannot run here.
     async fn admit(&mut self, _plan: &Plan, _memory: &Memory) -> Result<(), SpecError> {

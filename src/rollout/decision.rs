@@ -67,6 +67,15 @@ impl Decision {
             || is_due && self.status.reason != before.reason
     }
 
+    /// Whether it begins a rollout that is to be judged, which `undo` and `reconfigure` are not.
+    pub(crate) fn starts_analysis(&self, before: &CanaryStatus) -> bool {
+        self.status.attempt != before.attempt
+            && self
+                .events
+                .iter()
+                .any(|event| event.reason == Reason::RolloutStarted)
+    }
+
     pub(crate) fn status_only(status: CanaryStatus) -> Self {
         Self {
             status,

@@ -14,11 +14,13 @@ use super::stage::{Stage, Substage};
 use super::state::State;
 use crate::api::{AutoscalerKind, CanaryStatus};
 use crate::json;
+use crate::plan::Template;
 use crate::plan::{Plan, Routing, SpecError};
 use crate::router::{self, Cookies};
 use crate::time::Timestamp;
 use crate::workload::held::Selection;
 use crate::workload::{Ports, RevisionId};
+use std::sync::Arc;
 
 const VERSION: u32 = 1;
 
@@ -208,6 +210,11 @@ impl Memory {
     /// Whether no rollout's traffic is in Serin's hands.
     pub fn is_idle(&self) -> bool {
         self.stored.stage.is_idle()
+    }
+
+    /// The RolloutTemplate as it was at the last rollout or edit.
+    pub(crate) fn template(&self) -> Option<&Arc<Template>> {
+        self.stored.state.spec.template.as_ref()
     }
 
     /// Whether this very spec carries the traffic already.

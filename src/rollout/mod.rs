@@ -127,7 +127,13 @@ fn apply_spec(cx: &mut Context, state: &mut State, stage: &mut Stage) {
     let Stage::Rolling(rollout) = stage else {
         return;
     };
-    if edited || suspended_since.is_some() {
+    let has_moved = match &mut rollout.substage {
+        Substage::Analysing(step) if cx.spec_error.is_none() => {
+            stages::analysing::follow_edit(cx, state, step, edited)
+        }
+        _ => false,
+    };
+    if edited || has_moved || suspended_since.is_some() {
         // The answers so far are too old, or were given under another spec.
         state.analysis.forget_gate_answers(cx);
         if let Substage::Analysing(step) = &mut rollout.substage {

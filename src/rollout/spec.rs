@@ -4,7 +4,9 @@ use serde::{Deserialize, Serialize};
 
 use super::stage::Stage;
 use crate::api::{CanaryStatus, RouteKind, TargetKind};
+use crate::plan::Template;
 use crate::plan::{Plan, Provider, SpecError};
+use std::sync::Arc;
 
 /// The objects of still earlier names are left to garbage collection.
 const MAX_FORMER_APEXES: usize = 4;
@@ -19,6 +21,9 @@ pub struct LastValidSpec {
     /// Earlier values of `spec.service.name`. Clients may still call their Services, so those stay.
     #[serde(rename = "formerApexes", skip_serializing_if = "Vec::is_empty")]
     former_apexes: Vec<String>,
+    /// It lasts until the next rollout or edit, so that a change of the RolloutTemplate costs nothing.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub template: Option<Arc<Template>>,
 }
 
 /// Which objects carry the weights, within one provider.
@@ -70,6 +75,7 @@ impl LastValidSpec {
             self.former_apexes = self.former_apexes(plan);
         }
         self.fingerprint.clone_from(&plan.fingerprint);
+        self.template.clone_from(&plan.template);
         self.routes = self.routes.map(|_| Routes::of(plan));
         self.subject = Some(Subject {
             target: plan.target.clone(),

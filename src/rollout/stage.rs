@@ -7,6 +7,7 @@ use super::calls::Scope;
 use super::deadlines::Timesheet;
 use super::flow::Cause;
 use crate::api::{Changes, Phase, ProblemReason, StepId};
+use crate::plan::Demands;
 use crate::plan::{self, HookKind};
 use crate::time::Timestamp;
 use crate::workload::{RevisionId, Role};
@@ -106,6 +107,21 @@ pub struct StepState {
     /// The canary has been sized for the next step.
     #[serde(rename = "sized")]
     pub is_sized_for_next: bool,
+    /// Those of the listed steps that it has passed, and last its own.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub demands: Vec<Demands>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub resize: Option<Resize>,
+}
+
+/// What the canary's size still lacks in a step that has begun.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Resize {
+    /// An edit has led here, so the traffic waits for the pods.
+    Grow,
+    /// It has more pods than the step asks for, until its traffic has fallen.
+    Shrink,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -20,7 +20,7 @@ use super::takeover::Legacy;
 use super::traffic::Traffic;
 use super::workloads::Workloads;
 use crate::api::{CanaryStatus, Outcome, Severity};
-use crate::plan::{HookKind, Routing};
+use crate::plan::{Hook, Routing};
 use crate::rollout::workloads::problems;
 use crate::workload::redaction::stored::CleanQuotes;
 
@@ -126,11 +126,15 @@ impl State {
         self.traffic.steer(cx, &self.workloads, planned);
     }
 
-    /// Passes the gates of one kind in order, and alerts people to the one that stays shut.
-    pub fn await_gates(&mut self, cx: &mut Context, kind: HookKind) -> Flow {
+    /// Passes these gates in order, and alerts people to the one that stays shut.
+    pub fn await_gates<'a>(
+        &mut self,
+        cx: &mut Context,
+        gates: impl Iterator<Item = &'a Hook>,
+    ) -> Flow {
         let revision = self.workloads.revisions.latest_id();
         self.analysis
-            .await_gates(cx, kind, &mut self.notifications, revision)
+            .await_gates(cx, gates, &mut self.notifications, revision)
     }
 
     /// Emits a warning Event, and queues an alert.

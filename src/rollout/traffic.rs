@@ -9,6 +9,7 @@ use super::deadlines::{Pause, Wait};
 use super::flow::Flow;
 use super::workloads::{Revisions, Workloads};
 use crate::api::Reason;
+use crate::api::RouteStatus;
 use crate::plan::Plan;
 use crate::router::{Cookies, Routing, Token};
 
@@ -52,7 +53,15 @@ impl Traffic {
     pub fn served(&self, cx: &Context) -> Routing {
         let is_stuck = match cx.observed.route {
             Route::Accepted(_) => false,
-            Route::Pending(_) => cx.observed.route_status.is_some(),
+            // While a route is being written, the gateway's last word stands.
+            Route::Pending(_) => {
+                cx.observed.route_status.is_some()
+                    || cx
+                        .old_status
+                        .route
+                        .as_ref()
+                        .is_some_and(RouteStatus::is_stuck)
+            }
             Route::Unavailable(_) => true,
         };
         match self.in_effect() {
@@ -68,7 +77,10 @@ impl Traffic {
     }
 
     fn accept(&mut self, routing: Routing) {
-        let is_selective = matches!(routing, Routing::Matched { .. } | Routing::Mirrored);
+        let is_selective = matches!(
+            routing,
+            Routing::Matched { .. } | Routing::Joined { .. } | Routing::Mirrored
+        );
         self.accepted = routing.weight();
         self.selective = is_selective.then_some(routing);
     }

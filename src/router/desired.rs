@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 
 use super::{Cookies, Routing};
+use crate::api::RouteMatch;
 use crate::object::{Kind, Object, gitops_opt_out};
 use crate::plan::Plan;
 
@@ -70,6 +71,14 @@ impl Desired<'_> {
         match self.routing {
             Routing::Matched { .. } if self.plan.strategy.matches.is_empty() => 0,
             routing => routing.weight(),
+        }
+    }
+
+    /// What a request must meet to reach the canary whatever the weight.
+    pub fn joined_matches(&self) -> &[RouteMatch] {
+        match self.routing {
+            Routing::Joined { matches, .. } => self.plan.matches_of(matches),
+            _ => &[],
         }
     }
 

@@ -43,7 +43,7 @@ use crate::api::ServiceSpec;
 
 use crate::object::{Kind, Object};
 pub use crate::plan::provider::Provider;
-pub use crate::plan::routing::Routing;
+pub use crate::plan::routing::{MatchId, Routing};
 pub use crate::plan::settings::RouterOptions as Options;
 use crate::plan::{Plan, SourceField, SpecError};
 use crate::query::source;

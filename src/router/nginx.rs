@@ -73,8 +73,13 @@ fn dropped_value(plan: &Plan) -> Option<SpecError> {
             .chars()
             .find(|c| !c.is_ascii_alphanumeric() && !allowed.contains(*c))
     };
-    let mut entries = plan.strategy.matches.iter().enumerate();
-    entries.find_map(|(index, entry)| {
+    let mut entries = plan.all_matches().flat_map(|(field, entries)| {
+        entries
+            .iter()
+            .enumerate()
+            .map(move |(index, entry)| (format!("{field}[{index}]"), entry))
+    });
+    entries.find_map(|(field, entry)| {
         entry.headers.iter().find_map(|(name, condition)| {
             let character = stray(Some(name), IN_TEXT)
                 .or(stray(condition.exact.as_deref(), IN_TEXT))
@@ -83,7 +88,7 @@ fn dropped_value(plan: &Plan) -> Option<SpecError> {
                 "ingress-nginx drops a value with {character:?}, so no request would reach the canary; \
                  use a regex with a dot in its place"
             );
-            Some(SpecError::new(format!("spec.analysis.match[{index}].headers.{name}"), problem))
+            Some(SpecError::new(format!("{field}.headers.{name}"), problem))
         })
     })
 }
@@ -107,7 +112,7 @@ fn rules(desired: &Desired) -> Vec<(&'static str, String)> {
     let (weight, matches) = match desired.routing {
         Routing::Matched { canary: 100 } => (0, &desired.plan.strategy.matches[..]),
         Routing::Matched { .. } => (0, &[][..]),
-        routing => (routing.weight(), &[][..]),
+        routing => (routing.weight(), desired.joined_matches()),
     };
     let mut rules = vec![("-weight", weight.to_string())];
     for (name, condition) in matches.iter().flat_map(|entry| &entry.headers) {

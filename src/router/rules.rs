@@ -22,7 +22,7 @@ pub struct Rule {
 }
 
 impl Desired<'_> {
-    /// The clients that a cookie pins, then the requests that are divided, then all others.
+    /// The requests that meet a step's match, then the clients that a cookie pins, then the requests that are divided, then all others.
     pub fn rules(&self) -> Vec<Rule> {
         let mut divided = Rule {
             backends: self.backends(),
@@ -33,7 +33,14 @@ impl Desired<'_> {
             return vec![divided];
         }
         divided.matches.clone_from(&self.plan.strategy.matches);
-        let mut rules = self.pinned(&mut divided.backends);
+        let joined = Some(self.joined_matches()).filter(|matches| !matches.is_empty());
+        let joined = joined.map(|matches| Rule {
+            matches: matches.to_vec(),
+            backends: self.sides_at(100).into(),
+            ..Rule::default()
+        });
+        let mut rules =
+            Vec::from_iter(joined.into_iter().chain(self.pinned(&mut divided.backends)));
         let others = (!divided.matches.is_empty()).then(|| self.others());
         rules.push(divided);
         rules.extend(others);

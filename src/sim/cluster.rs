@@ -9,6 +9,7 @@ use super::HeldDeployment;
 use super::deployment::Room;
 use super::{Deployment, Gateway, Role, Services, World};
 use crate::api::{CanaryStatus, Command, Loss, Requests, Verb};
+use crate::plan::Template;
 use crate::plan::{Plan, SpecError};
 use crate::policy::{Board, Policy};
 use crate::reconcile;
@@ -18,6 +19,7 @@ use crate::time::Timestamp;
 use crate::workload::autoscaler::{Hold, Range};
 use crate::workload::config::ConfigRef;
 use crate::workload::{RestorePoint, Revision, RevisionId, Side, Strategy};
+use serde_json::Value;
 
 /// A version of the pod template, and one of its ConfigMap.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -83,6 +85,8 @@ pub struct Cluster {
     pub(super) former_primary: Option<Release>,
     /// What the Canary does to the objects around the app.
     pub losses: Vec<Loss>,
+    /// The RolloutTemplate, unless it is deleted.
+    pub template: Option<Arc<Template>>,
     /// Those that select the Canary.
     pub policies: Result<Vec<Arc<Policy>>, String>,
     /// The tickets of all Canaries, as the controller sees them.
@@ -106,6 +110,8 @@ pub struct Canary {
     pub title: String,
     /// Its plan, or why the spec is invalid.
     pub spec: Result<Arc<Plan>, SpecError>,
+    /// Its spec, where that names a RolloutTemplate. `spec` is then the plan that was last worked by.
+    pub templated: Option<Value>,
     /// What the controller has stored.
     pub status: CanaryStatus,
     /// Set this to delete it.
@@ -141,7 +147,14 @@ impl Canary {
     /// Gives it another spec.
     pub fn edit(&mut self, spec: Result<Plan, SpecError>) {
         self.suspend = spec.as_ref().is_ok_and(|plan| plan.suspend);
-        self.spec = spec.map(Arc::new);
+        (self.spec, self.templated) = (spec.map(Arc::new), None);
+        self.generation += 1;
+    }
+
+    /// Gives it a spec that names a RolloutTemplate.
+    pub fn edit_templated(&mut self, spec: Value) {
+        self.suspend = spec["suspend"] == true;
+        self.templated = Some(spec);
         self.generation += 1;
     }
 
@@ -180,6 +193,7 @@ impl Cluster {
             canary: Canary {
                 suspend: plan.suspend,
                 spec: Ok(Arc::new(plan)),
+                templated: None,
                 status: CanaryStatus::default(),
                 deleting: false,
                 has_finalizer: false,
@@ -202,6 +216,7 @@ impl Cluster {
             snapshots: BTreeMap::new(),
             former_primary: None,
             losses: Vec::new(),
+            template: None,
             policies: Ok(Vec::new()),
             board: Board::default(),
             target_is_older: false,

@@ -30,9 +30,11 @@ pub use self::world::{Healthy, World, refusal};
 use crate::api::{CanaryStatus, RolloutRecord};
 
 pub use crate::messages::{Counting, Counts, Durations, Sample};
+use crate::plan::{Plan, SpecError, Template};
 use crate::reconcile::{Reconciler, Time};
 use crate::rollout::{Call, CallKey, CallResult, Decision, Ledger, Observed};
 use crate::time::Timestamp;
+use std::sync::Arc;
 
 /// A controller, a cluster and a clock.
 pub struct Simulation<W> {
@@ -51,6 +53,8 @@ pub struct Simulation<W> {
     records: Records,
 }
 
+type Version = (i64, Arc<Template>);
+
 /// What a crash loses.
 #[derive(Default)]
 struct Process {
@@ -63,6 +67,8 @@ struct Process {
     wake_at: Option<Timestamp>,
     /// The cluster as stalled watches show it, and until when.
     stale: Option<(Cluster, Timestamp)>,
+    /// The last plan that was made with a template, by generation and template.
+    templated: Option<(Version, Result<Arc<Plan>, SpecError>)>,
 }
 
 /// One decision, and what came of it.

@@ -118,11 +118,10 @@ impl Fault {
             }
             Scenario::GateClosed => {
                 let gates = plan
-                    .hooks
-                    .iter()
+                    .hooks_and_approvals()
                     .filter(|hook| hook.gate.is_some() && is_chosen(&hook.name));
                 let gate = gates.max_by_key(|hook| hook.kind);
-                let gate = gate.ok_or(format!("no confirm-* hook{named} runs; choose another --scenario, or add one to spec.analysis.webhooks"))?;
+                let gate = gate.ok_or(format!("no confirm-* hook or approval{named} runs; choose another --scenario, or add one to spec.analysis.webhooks"))?;
                 Ok(Self::ClosedGate(gate.kind, gate.name.clone()))
             }
             other => Ok(Self::Plain(other)),
@@ -222,7 +221,7 @@ fn approve_by_hand(simulation: &mut Simulation<Situation>, plan: &Plan) {
         let id = approval.gate.as_ref().and_then(|id| id.rsplit_once('@'));
         id.is_some_and(|(gate, _)| gate == format!("{}/{}", hook.kind, hook.name))
     };
-    let gate = plan.hooks.iter().find(is_reached);
+    let gate = plan.hooks_and_approvals().find(is_reached);
     if gate.is_some_and(|gate| !gate.is_called() && !simulation.world.fault.keeps_closed(gate)) {
         simulation.change().canary.send(&approval);
     }
@@ -323,13 +322,14 @@ pub(crate) fn play_in(
             let is_still = simulation.cluster().next_change(turn.at).is_none();
             // The guard and minRequests go by what is counted in the middle.
             let counts = (plan.guard.is_some() || plan.min_requests().is_some())
-                && !waiting.subject.starts_with("confirm-");
+                && !waiting.subject.starts_with("confirm-")
+                && !waiting.subject.starts_with("approval/");
             if !counts && turn.at > waiting.since + played && !skipped.is_zero() && is_still {
                 simulation.crash(skipped);
             }
         }
     }
     Err(format!(
-        "the rollout takes over {MAX_DECISIONS} decisions; lower spec.analysis.threshold or iterations"
+        "the rollout takes over {MAX_DECISIONS} decisions; lower spec.analysis.threshold, iterations or the durations"
     ))
 }

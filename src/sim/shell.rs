@@ -10,6 +10,8 @@ use super::{Cluster, Simulation, Turn, World, Write};
 use crate::api::CanaryStatus;
 use crate::messages::OwnTrouble;
 use crate::plan::{Plan, SpecError};
+use crate::plan::{Settings, Template};
+use crate::reconcile::TemplateSource;
 use crate::reconcile::{self, Abandonment, Claim, Error, Result, Shell, Time, Unmanaged, Written};
 use crate::rollout::{
     Action, Call, CallResult, Decision, Event, Ledger, METRIC_CALL_LIMIT, Memory, NotManaged,
@@ -132,8 +134,36 @@ impl<W: World> Shell for SimulatedShell<'_, W> {
         self.sim.time()
     }
 
-    async fn present_plan(&mut self) -> Result<Arc<Plan>, SpecError> {
-        self.cache().canary.spec.clone()
+    async fn present_plan(&mut self, source: TemplateSource<'_>) -> Result<Arc<Plan>, SpecError> {
+        let canary = &self.cache().canary;
+        let Some(spec) = &canary.templated else {
+            return canary.spec.clone();
+        };
+        let ((namespace, name), settings) = (
+            canary.title.split_once('/').unwrap_or_default(),
+            Settings::default(),
+        );
+        let named = Template::named_by(namespace, spec, &settings)?.unwrap_or_default();
+        let template = match source {
+            TemplateSource::Kept(kept) => Some(kept),
+            TemplateSource::Cache => self.cache().template.as_ref(),
+            TemplateSource::ApiServer => self.sim.cluster.template.as_ref(),
+        };
+        let template = Arc::clone(template.ok_or_else(|| Template::missing(&named))?);
+        let version = (canary.generation, Arc::clone(&template));
+        if let Some((_, plan)) = self
+            .sim
+            .process
+            .templated
+            .as_ref()
+            .filter(|(known, _)| *known == version)
+        {
+            return plan.clone();
+        }
+        let plan =
+            Plan::with_template(namespace, name, spec, Some(template), &settings).map(Arc::new);
+        self.sim.process.templated = Some((version, plan.clone()));
+        plan
     }
 
     async fn stored_plan(&mut self, memory: &Memory) -> Result<Option<Arc<Plan>>> {
@@ -190,7 +220,7 @@ impl<W: World> Shell for SimulatedShell<'_, W> {
         decide(&self.sim.process.ledger)
     }
 
-    async fn store(&mut self, _: Option<&Plan>, memory: &Memory, decision: &Decision) -> Result {
+    async fn store(&mut self, plan: Option<&Plan>, memory: &Memory, decision: &Decision) -> Result {
         let (before, now) = (memory.status(), self.sim.now);
         let observed = self
             .observed
@@ -199,6 +229,10 @@ impl<W: World> Shell for SimulatedShell<'_, W> {
         let is_new = decision.status != *before;
         if is_new {
             self.store_status(&decision.status)?;
+        }
+        if let Some(plan) = plan.filter(|_| self.sim.cluster.canary.templated.is_some()) {
+            let error = decision.status.spec_error.clone();
+            self.sim.cluster.canary.spec = error.map_or_else(|| Ok(plan.clone().into()), Err);
         }
         self.turn = Some(Turn {
             at: now,

@@ -4,6 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use super::{Turn, Write};
+use crate::api::StepId;
 use crate::api::{CanaryStatus, Check, CheckOutcome, GuardStatus, Phase};
 use crate::rollout::{Action, CallResult};
 use crate::time::{Timestamp, human};
@@ -16,9 +17,9 @@ pub struct Timeline {
     warnings: Vec<String>,
     start: Timestamp,
     rows: Vec<Row>,
-    /// The weight and iteration at which passing checks were last shown. Behind a gate they only
+    /// The weight and step at which passing checks were last shown. Behind a gate they only
     /// repeat.
-    checked_at: Option<(i64, i64)>,
+    checked_at: Option<(i64, Option<StepId>)>,
     ends_by: Option<Timestamp>,
     /// The status at its end.
     pub status: CanaryStatus,
@@ -55,7 +56,10 @@ impl Timeline {
             .checks
             .iter()
             .all(|check| check.outcome == CheckOutcome::Passed);
-        let place = (status.canary_weight, turn.before.iterations);
+        let place = (
+            status.canary_weight,
+            turn.before.rollout.as_ref().and_then(|it| it.step_id),
+        );
         if was_queried && passed && self.checked_at.replace(place) != Some(place) {
             let values: Vec<_> = status.checks.iter().map(value).collect();
             texts.push(format!("Checks pass: {}.", values.join(", ")));
@@ -73,6 +77,20 @@ impl Timeline {
                 .iter()
                 .map(|event| event.message.clone()),
         );
+        let [was, is] = [&turn.before, status].map(|status| {
+            status
+                .rollout
+                .as_ref()
+                .filter(|it| it.step_name().is_some())
+        });
+        if let Some(rollout) = is.filter(|is| was.map(|was| was.step_id) != Some(is.step_id)) {
+            let (step, all) = (rollout.step, rollout.steps.len());
+            texts.extend(
+                rollout
+                    .step_name()
+                    .map(|name| format!("Step {step} of {all} begins: {name}.")),
+            );
+        }
         texts.extend(turn.writes.iter().filter_map(|write| match write {
             Write::Action(Action::ScaleTarget(0)) => {
                 Some("Drained; stopping the canary's pods.".into())

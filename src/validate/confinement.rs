@@ -22,15 +22,16 @@ pub fn check(namespace: &str, spec: &CanarySpec) -> Result<(), SpecError> {
         });
     let mut references = upstream.chain(templates).chain(providers);
     match references.find(|(_, to)| non_empty(to).is_some_and(|to| to != namespace)) {
-        Some((field, _)) => Err(SpecError::new(
-            format!("spec.{field}.namespace"),
-            format!(
-                "is another namespace, which --no-cross-namespace-refs forbids; \
-                 copy the object to {namespace}, and remove the field"
-            ),
-        )),
+        Some((field, _)) => Err(refusal(&format!("spec.{field}"), namespace)),
         None => Ok(()),
     }
+}
+
+pub fn refusal(field: &str, namespace: &str) -> SpecError {
+    let problem = format!(
+        "is another namespace, which --no-cross-namespace-refs forbids; copy the object to {namespace}, and remove the field"
+    );
+    SpecError::new(format!("{field}.namespace"), problem)
 }
 
 impl Plan {

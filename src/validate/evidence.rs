@@ -5,7 +5,9 @@ use std::time::Duration;
 use super::{Warning, metrics, values};
 use crate::api::{CanarySpec, CountersSpec, GuardMode, GuardSpec, non_empty};
 use crate::guard::{Guard, Tolerance};
-use crate::plan::{Counters, GrpcStatus, Plan, Settings, SpecError, duration, positive_duration};
+use crate::plan::{
+    Counters, GrpcStatus, Plan, Settings, SpecError, Step, duration, positive_duration,
+};
 use crate::query::builtin::Builtin;
 use crate::query::counting::Sides;
 use crate::query::source::{Selector, Source};
@@ -25,7 +27,6 @@ pub fn guard(plan: &Plan, spec: &GuardSpec) -> Result<Guard, SpecError> {
     let unlike = [
         (!strategy.matches.is_empty(), "analysis.match"),
         (strategy.affinity.is_some(), "sessionAffinity"),
-        (strategy.mirror.is_some(), "mirror"),
         (strategy.iterations > 0, "a blue/green rollout"),
     ];
     if let Some((_, name)) = unlike.iter().find(|(is_used, _)| *is_used) {
@@ -34,10 +35,10 @@ pub fn guard(plan: &Plan, spec: &GuardSpec) -> Result<Guard, SpecError> {
         );
         return Err(SpecError::new(GUARD, problem));
     }
-    if plan.steps.iter().all(|step| step.id.weight == 100) {
+    if !plan.steps.iter().any(Step::is_fair) {
         return Err(SpecError::new(
             GUARD,
-            "has no step in which both sides serve; add a weight below 100",
+            "has no step in which a weight alone divides the requests; add one with a weight below 100",
         ));
     }
     let usual = Guard::default();
@@ -213,10 +214,16 @@ fn sources(
 
 pub fn warnings(plan: &Plan) -> Vec<Warning> {
     let mut warnings = Vec::new();
+    let shortest = plan
+        .steps
+        .iter()
+        .map(|step| step.length)
+        .min()
+        .unwrap_or_default();
     let shared = plan
         .metrics
         .iter()
-        .filter(|metric| plan.steps.len() > 1 && metric.window > plan.interval.saturating_mul(2));
+        .filter(|metric| plan.steps.len() > 1 && metric.window > shortest.saturating_mul(2));
     if let Some(metric) = shared
         .max_by_key(|metric| metric.window)
         .filter(|_| plan.min_requests().is_none())
@@ -225,7 +232,7 @@ pub fn warnings(plan: &Plan) -> Vec<Warning> {
             "the window of \"{}\" is {} and a step lasts {}, so the same requests can pass several steps; shorten its interval, or set minRequests",
             metric.name,
             human(metric.window),
-            human(plan.interval)
+            human(shortest)
         );
         warnings.push(Warning::new("spec.analysis.metrics", problem));
     }

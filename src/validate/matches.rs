@@ -1,10 +1,10 @@
-//! `analysis.match`. A condition that was dropped or loosened would send the canary users whom it
+//! `analysis.match`, and that of a step. A condition that was dropped or loosened would send the canary users whom it
 //! was meant to spare, so each is either kept as it is or refused.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::values::{at_most, is_token};
-use crate::api::{AnalysisMatch, RouteMatch, StringMatch, non_empty};
+use crate::api::{AnalysisMatch, CanarySpec, RouteKind, RouteMatch, StringMatch, non_empty};
 use crate::plan::SpecError;
 use crate::router::{Feature, Router};
 
@@ -12,14 +12,33 @@ pub const FIELD: &str = "spec.analysis.match";
 const MAX_ENTRIES: usize = 64;
 const USE_REGEX: &str = "use exact or regex";
 
-pub fn planned(entries: &[AnalysisMatch], router: &Router) -> Result<Vec<RouteMatch>, SpecError> {
+pub fn planned(
+    field: &str,
+    entries: &[AnalysisMatch],
+    spec: &CanarySpec,
+    router: &Router,
+) -> Result<Vec<RouteMatch>, SpecError> {
     if !entries.is_empty() {
-        router.require(Feature::HeaderMatch, FIELD, "remove it")?;
+        router.require(Feature::HeaderMatch, field, "remove it")?;
     }
-    at_most(FIELD, entries.len(), MAX_ENTRIES)?;
+    at_most(field, entries.len(), MAX_ENTRIES)?;
+    let by_query = entries
+        .iter()
+        .position(|entry| !entry.query_params.is_empty());
+    if let Some(index) = by_query.filter(|_| {
+        spec.route_refs
+            .iter()
+            .any(|route| route.kind == RouteKind::Grpc)
+    }) {
+        let problem = "a GRPCRoute cannot match these; match a header instead";
+        return Err(SpecError::new(
+            format!("{field}[{index}].queryParams"),
+            problem,
+        ));
+    }
     let entries = entries.iter().enumerate();
     entries
-        .map(|(index, entry)| conditions(&format!("{FIELD}[{index}]"), entry, router))
+        .map(|(index, entry)| conditions(&format!("{field}[{index}]"), entry, router))
         .collect()
 }
 

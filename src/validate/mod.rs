@@ -6,9 +6,11 @@ mod alerts;
 mod confinement;
 mod evidence;
 mod hooks;
+mod listed_steps;
 mod matches;
 mod metrics;
 mod own_routes;
+mod rollout_template;
 mod service;
 mod source;
 mod steps;
@@ -19,6 +21,7 @@ mod workload;
 
 use std::time::Duration;
 
+pub(crate) use self::rollout_template::Planned;
 use crate::api::{CanarySpec, ServiceSpec, TargetKind, non_empty};
 use crate::plan::{
     DEFAULT_PROGRESS_DEADLINE, Hook, HookKind, LONGEST_DURATION, Metric, Plan, Provider, Settings,
@@ -44,29 +47,21 @@ impl Plan {
         spec: &CanarySpec,
         settings: &Settings,
     ) -> Result<Self, SpecError> {
-        Self::with_warnings(namespace, name, spec, settings).map(|(plan, _)| plan)
+        let (plan, _) = Self::tolerated(namespace, name, spec, settings)?;
+        Environment::default().refusal(&plan).map_or(Ok(plan), Err)
     }
 
-    /// Also gives [`Self::warnings`], each with its field.
-    pub(crate) fn with_warnings(
+    /// Also gives [`Self::warnings`], each with its field, and leaves out [`Environment::refusal`].
+    fn tolerated(
         namespace: &str,
         name: &str,
         spec: &CanarySpec,
         settings: &Settings,
     ) -> Result<(Self, Vec<Warning>), SpecError> {
-        let (plan, warnings) = Self::tolerated(namespace, name, spec, settings)?;
-        Environment::default()
-            .refusal(&plan)
-            .map_or(Ok((plan, warnings)), Err)
-    }
-
-    /// The same without [`Environment::refusal`], which must not stop a spec that is in use.
-    pub(crate) fn tolerated(
-        namespace: &str,
-        name: &str,
-        spec: &CanarySpec,
-        settings: &Settings,
-    ) -> Result<(Self, Vec<Warning>), SpecError> {
+        if spec.analysis.template_ref.is_some() {
+            let problem = "names a RolloutTemplate, which is not at hand; give its manifest too, or use --cluster";
+            return Err(SpecError::new(crate::plan::template::FIELD, problem));
+        }
         let kind = spec.target_ref.resolved_kind();
         let (provider, mesh) = provider(spec, settings)?;
         let provider = workload::fitted_provider(spec, provider)?;
@@ -87,7 +82,7 @@ impl Plan {
         };
         let own_routes = own_routes::planned(spec, provider)?;
         let router = Router::new(provider, &service, &own_routes)?;
-        let (strategy, strategy_warnings) = match strategy::planned(analysis, &service, &router) {
+        let (strategy, strategy_warnings) = match strategy::planned(spec, &service, &router) {
             // Skipping the analysis midway must not widen a match, so a valid one stays.
             planned if spec.skip_analysis => (planned.unwrap_or_default().0, Vec::new()),
             planned => planned?,
@@ -96,7 +91,7 @@ impl Plan {
         let drain = duration("spec.analysis.drain", &analysis.drain)?;
         let threshold = analysis.threshold.unwrap_or(1).max(1);
         let mut warnings = Vec::from_iter(router.warning(&service));
-        let step_ids = steps::planned(spec, &strategy, &router)?;
+        let step_ids = steps::of_shorthand(spec, &strategy, &router)?;
         let mut plan = Self {
             name: name.into(),
             namespace: namespace.into(),
@@ -144,11 +139,15 @@ impl Plan {
             mixed_sides: None,
             guard: None,
             alerts: alerts::planned(namespace, spec, settings)?,
+            template: None,
             fingerprint: fingerprint(spec),
         };
         plan.list_steps(&step_ids);
         if !plan.skip_analysis {
             plan.metrics = metrics::planned(&plan, spec, settings)?;
+            if let Some(listed) = &analysis.steps {
+                plan.steps = listed_steps::planned(&plan, spec, listed, &router, settings)?;
+            }
             plan.guard = analysis
                 .guard
                 .as_ref()

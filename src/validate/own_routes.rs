@@ -1,7 +1,7 @@
 //! `routeRefs`: the user's own routes.
 
 use super::values::at_most;
-use crate::api::{CanarySpec, RouteKind, RouteRef};
+use crate::api::{CanarySpec, RouteRef};
 use crate::plan::{Provider, SpecError};
 use crate::router::own_routes::MAX_ROUTES;
 use crate::text::quoted;
@@ -40,19 +40,6 @@ pub fn planned(spec: &CanarySpec, provider: Provider) -> Result<Vec<RouteRef>, S
             format!("{} {problem}", quoted(&route.name)),
         ));
     }
-    let by_query = spec
-        .analysis
-        .matches
-        .iter()
-        .position(|entry| !entry.query_params.is_empty());
-    if let Some(index) =
-        by_query.filter(|_| routes.iter().any(|route| route.kind == RouteKind::Grpc))
-    {
-        let field = format!("spec.analysis.match[{index}].queryParams");
-        return Err(SpecError::new(
-            field,
-            "a GRPCRoute cannot match these; match a header instead",
-        ));
-    }
+
     Ok(routes.clone())
 }

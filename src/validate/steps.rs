@@ -9,29 +9,36 @@ use crate::router::{Feature, Router};
 const STEP_WEIGHT: &str = "spec.analysis.stepWeight";
 const STEP_WEIGHTS: &str = "spec.analysis.stepWeights";
 
-pub fn planned(
+pub fn of_shorthand(
     spec: &CanarySpec,
     strategy: &Strategy,
     router: &Router,
 ) -> Result<Vec<StepId>, SpecError> {
-    if spec.skip_analysis {
+    if spec.skip_analysis || spec.analysis.steps.is_some() {
         return Ok(Vec::new());
     }
     let unweighted = |count| {
         (1..=count).map(|iteration| StepId {
-            weight: 0,
             iteration,
+            ..StepId::START
         })
     };
     if strategy.iterations == 0 {
         let mirrored = unweighted(strategy.mirror.is_some().into());
-        let weighted = weights(&spec.analysis)?.into_iter().map(StepId::weighted);
+        let weights = weights(&spec.analysis)?;
+        let weighted = weights.iter().zip(1..).map(|(&weight, number): (_, u8)| {
+            let is_repeat = weights[..usize::from(number) - 1].last() == Some(&weight);
+            StepId {
+                number: is_repeat.then_some(number),
+                ..StepId::weighted(weight)
+            }
+        });
         return Ok(mirrored.chain(weighted).collect());
     }
     let switches = !strategy.is_ab_test() && router.has(Feature::Weights);
     let switch = switches.then_some(StepId {
-        weight: 100,
         iteration: strategy.iterations + 1,
+        ..StepId::weighted(100)
     });
     Ok(unweighted(strategy.iterations).chain(switch).collect())
 }
@@ -78,7 +85,7 @@ fn weights(analysis: &Analysis) -> Result<Vec<u8>, SpecError> {
         )),
         (None, []) => Err(SpecError::new(
             STEP_WEIGHT,
-            "the rollout has no steps; set it to 1 or more, list weights in stepWeights, or set iterations",
+            "the rollout has no steps; set it to 1 or more, or set steps, stepWeights or iterations",
         )),
         (None, list) => listed(list),
     }
@@ -93,19 +100,17 @@ fn even(step: i64, max_weight: Option<i64>) -> Result<Vec<u8>, SpecError> {
     Ok(std::iter::successors(Some(step), next).collect())
 }
 
-/// The rollout ends where the last weight is first reached, so that one alone may repeat.
 fn listed(list: &[i64]) -> Result<Vec<u8>, SpecError> {
     at_most(STEP_WEIGHTS, list.len(), MAX_STEPS)?;
-    let last = list.last().map(|&weight| weight.min(100));
+
     let mut steps: Vec<u8> = Vec::new();
     for (index, &weight) in list.iter().enumerate() {
         let field = format!("{STEP_WEIGHTS}[{index}]");
         let weight = within(&field, weight.min(100), 1..=100)?;
         match steps.last() {
-            Some(&previous) if weight == previous && Some(weight.into()) == last => {}
-            Some(&previous) if weight <= previous => {
+            Some(&previous) if weight < previous => {
                 let problem = format!(
-                    "{weight} does not rise from {previous}; list rising weights, such as [5, 25, 50]"
+                    "{weight} falls from {previous}; list rising weights, such as [5, 25, 50], or use steps"
                 );
                 return Err(SpecError::new(field, problem));
             }

@@ -1,8 +1,8 @@
 //! The strategy, and whether the router can express it.
 
 use super::values::within;
-use super::{Warning, affinity, matches};
-use crate::api::{Analysis, ServiceSpec};
+use super::{Warning, affinity, listed_steps, matches};
+use crate::api::{Analysis, CanarySpec, ServiceSpec};
 use crate::plan::{Mirror, SpecError, Strategy};
 use crate::router::{Feature, Router};
 
@@ -12,13 +12,17 @@ const DEFAULT_ITERATIONS: u32 = 10;
 
 /// With a warning for each setting that the strategy has no use for.
 pub fn planned(
-    analysis: &Analysis,
+    spec: &CanarySpec,
     service: &ServiceSpec,
     router: &Router,
 ) -> Result<(Strategy, Vec<Warning>), SpecError> {
+    let analysis = &spec.analysis;
+    if analysis.steps.is_some() {
+        listed_steps::check_alone(analysis)?;
+    }
     let mut strategy = Strategy {
         iterations: iterations(analysis, router)?,
-        matches: matches::planned(&analysis.matches, router)?,
+        matches: matches::planned(matches::FIELD, &analysis.matches, spec, router)?,
         mirror: mirror(analysis, router)?,
         affinity: affinity::planned(analysis.session_affinity.as_ref(), router)?,
     };
@@ -34,17 +38,20 @@ pub fn planned(
 fn iterations(analysis: &Analysis, router: &Router) -> Result<u32, SpecError> {
     match analysis.iterations.filter(|count| *count > 0) {
         Some(count) => within("spec.analysis.iterations", count, 1..=MAX_ITERATIONS),
-        None if router.has(Feature::Weights) => Ok(0),
+        None if router.has(Feature::Weights) || analysis.steps.is_some() => Ok(0),
         None => Ok(DEFAULT_ITERATIONS),
     }
 }
 
 fn mirror(analysis: &Analysis, router: &Router) -> Result<Option<Mirror>, SpecError> {
     const WEIGHT: &str = "spec.analysis.mirrorWeight";
-    if !analysis.mirror {
+    if analysis.mirror {
+        router.require(Feature::Mirror, "spec.analysis.mirror", "remove it")?;
+    } else if !analysis.steps.iter().flatten().any(|step| step.mirror)
+        || !router.has(Feature::Mirror)
+    {
         return Ok(None);
     }
-    router.require(Feature::Mirror, "spec.analysis.mirror", "remove it")?;
     let percent = within(WEIGHT, analysis.mirror_weight.unwrap_or(0), 0..=100)?;
     if (1..100).contains(&percent) {
         router.require(Feature::MirrorWeight, WEIGHT, "remove it")?;
@@ -78,7 +85,7 @@ fn drop_unused(strategy: &mut Strategy, analysis: &Analysis, router: &Router) ->
         "has no effect on an A/B test; remove it, or match",
     );
     warn_if(
-        !analysis.mirror && analysis.mirror_weight > Some(0),
+        !analysis.mirror && strategy.mirror.is_none() && analysis.mirror_weight > Some(0),
         "mirrorWeight",
         "has no effect without mirror; set mirror: true, or remove it",
     );

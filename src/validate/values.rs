@@ -130,6 +130,17 @@ pub fn is_token(name: &str) -> bool {
 pub struct UniqueNames(BTreeSet<String>);
 
 impl UniqueNames {
+    /// Whether `claimed` is what one of the entries named `wanted` got.
+    pub fn stands_for(claimed: &str, wanted: &str) -> bool {
+        let rest = claimed.strip_prefix(&excerpt(wanted, LONGEST_DISPLAY_NAME));
+        rest.is_some_and(|rest| {
+            rest.is_empty()
+                || rest
+                    .strip_prefix(" #")
+                    .is_some_and(|it| it.parse::<u8>().is_ok())
+        })
+    }
+
     pub fn claim(&mut self, wanted: &str) -> String {
         let mut name = excerpt(wanted, LONGEST_DISPLAY_NAME);
         if name.is_empty() {

@@ -122,10 +122,10 @@ pub fn warnings(plan: &Plan, spec: &CanarySpec) -> Vec<Warning> {
                 .any(|step| step.id.weight > most && !step.is_switch())
     };
     if plan.is_held && exceeds(50) {
-        let problem = "has a weight over 50, which runs at 50 because the canary gets at most as many pods as the primary; set maxWeight to 50";
+        let problem = "has a weight over 50, which runs at 50 because the canary gets at most as many pods as the primary; keep the weights at 50 or below";
         warnings.push(Warning::new("spec.analysis", problem));
     } else if exceeds(99) {
-        let problem = "reaches a weight of 100, but the primary keeps one pod until the promotion; set maxWeight, such as 50";
+        let problem = "reaches a weight of 100, but the primary keeps one pod until the promotion; end at a lower weight, such as 50";
         warnings.push(Warning::new("spec.analysis", problem));
     }
     if is_apex && plan.provider.kinds().is_empty() {

@@ -137,8 +137,12 @@ fn progress(canary: &StoredCanary, rollout: &RolloutStatus) -> Option<String> {
                 Some(all) => ("Iteration", status.iterations, all as usize),
                 None => ("Step", rollout.step.into(), rollout.steps.len()),
             };
+            let name = rollout
+                .step_name()
+                .map(|name| format!(" ({name})"))
+                .unwrap_or_default();
             Some(format!(
-                "{word} {reached} of {all}. Checks: {}.",
+                "{word} {reached} of {all}{name}. Checks: {}.",
                 position::tally(status, rollout)
             ))
         }

@@ -88,6 +88,8 @@ pub fn consequence(verb: Verb, canary: &StoredCanary) -> String {
             let next = match gate.split('/').next() {
                 Some("confirm-promotion") => "replaces the primary and takes all traffic, if its checks still pass",
                 Some("confirm-traffic-increase") => "gets more traffic, if its checks still pass",
+                Some("approval") if rollout.is_some_and(|it| it.step as usize == it.steps.len()) => "goes on to its promotion, if its checks still pass",
+                Some("approval") => "goes on to its next step, if its checks still pass",
                 _ => "starts its rollout",
             };
             format!("The gate {gate} opens, and {new} {next}.")

@@ -9,10 +9,13 @@ use super::sensitivity::Sensitivity;
 use super::style::{count, table};
 use super::{Style, Tone, checks};
 use crate::api::OnDeadline;
+use crate::api::StepId;
+use crate::plan::{Check, Checks, Hook, Merged, Step, checks::Chosen};
 use crate::plan::{HookKind, Plan};
 use crate::policy::{self, Policy, Schedule};
 use crate::rollout::{Bound, Term};
 use crate::router::Routing;
+use crate::text::excerpt;
 use crate::text::grouped;
 use crate::time::{Timestamp, human};
 
@@ -37,14 +40,25 @@ pub struct Forecast {
     #[serde(skip_serializing_if = "Option::is_none")]
     sensitivity: Option<Sensitivity>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
+    origins: Vec<Origin>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     policies: Vec<String>,
 }
 
 #[derive(Debug, Serialize)]
 struct StepRow {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    name: Option<String>,
     /// The canary's.
     weight: u8,
     description: String,
+}
+
+/// The fields of the analysis that were written in one object.
+#[derive(Debug, Serialize)]
+struct Origin {
+    object: String,
+    fields: Vec<String>,
 }
 
 #[derive(Debug, Serialize)]
@@ -67,18 +81,16 @@ impl Forecast {
             .map(|(term, time)| Share { term, time })
             .collect();
         terms.sort_by_key(|share| std::cmp::Reverse(share.time));
-        let hooks = plan
-            .hooks_of(HookKind::Rollout)
-            .map(|hook| format!("hook {}", hook.name));
-        let metrics = plan.metrics.iter().map(|metric| {
-            let bounds = checks::bounds(metric.bounds.min, metric.bounds.max);
-            format!("{} ({bounds})", metric.name)
+        let usual = plan.steps.first().map_or(Checks::ALL, |step| Checks {
+            own: Chosen::NONE,
+            ..step.checks
         });
         Self {
             namespace: plan.namespace.clone(),
             name: plan.name.clone(),
             steps: steps(plan),
-            checks: hooks.chain(metrics).collect(),
+            checks: check_names(plan, usual),
+            origins: Vec::new(),
             threshold: plan.threshold,
             best_case: Duration::from_secs(best_case.as_secs()),
             worst_case: bound.total(),
@@ -88,6 +100,25 @@ impl Forecast {
             evidence: evidence(plan),
             policies: Vec::new(),
         }
+    }
+
+    /// Adds which fields come from the Canary, and which from its template.
+    pub(crate) fn merged(mut self, merged: Option<&Merged>) -> Self {
+        for merged in merged.iter() {
+            for (object, is_own) in [
+                (merged.title.clone(), false),
+                (format!("Canary {}/{}", self.namespace, self.name), true),
+            ] {
+                let fields = merged
+                    .origins
+                    .iter()
+                    .filter(|origin| origin.is_own == is_own);
+                let fields = Vec::from_iter(fields.map(|origin| excerpt(&origin.label, 150)));
+                self.origins
+                    .extend((!fields.is_empty()).then_some(Origin { object, fields }));
+            }
+        }
+        self
     }
 
     /// Adds what these policies would do to a revision that arrives `now`.
@@ -132,7 +163,17 @@ impl Forecast {
         }
         text += &format!("\n{}\n", style.paint(Tone::Faint, "CANARY  STEP"));
         for step in &self.steps {
-            text += &style.hang(&format!("{:>5}%  ", step.weight), &step.description);
+            let name = step
+                .name
+                .iter()
+                .find(|name| **name != format!("{}%", step.weight));
+            let name = name
+                .map(|name| format!("{}: ", style.paint(Tone::Strong, name)))
+                .unwrap_or_default();
+            text += &style.hang(
+                &format!("{:>5}%  ", step.weight),
+                &(name + &step.description),
+            );
         }
         text += "\n";
         if !self.checks.is_empty() {
@@ -145,6 +186,12 @@ impl Forecast {
                 .iter()
                 .map(|line| style.hang("Evidence    ", line)),
         );
+        text.extend(self.origins.iter().map(|it| {
+            style.hang(
+                "From        ",
+                &format!("{}: {}", it.object, it.fields.join(", ")),
+            )
+        }));
         text.extend(
             self.policies
                 .iter()
@@ -209,35 +256,44 @@ fn meaning(term: Term) -> &'static str {
 
 fn steps(plan: &Plan) -> Vec<StepRow> {
     let step = |weight, description| StepRow {
+        name: None,
         weight,
         description,
     };
-    let hooks = |kind, weight| {
-        plan.hooks_of(kind).map(move |hook| {
-            let name = format!("{kind}/{}", hook.name);
-            let Some(gate) = hook.gate else {
-                let job = hook.job.as_ref().map(|job| {
-                    format!(
-                        ", a Job from CronJob {} that has {}",
-                        job.cron_job,
-                        human(job.timeout)
-                    )
-                });
-                return step(weight, format!("Call {name}{}", job.unwrap_or_default()));
-            };
-            let opener = if hook.is_called() {
-                ""
-            } else {
-                " for `serin approve`"
-            };
-            let end = match gate.on_deadline {
-                OnDeadline::Proceed => "go on",
-                _ => "roll back",
-            };
-            let limit = human(gate.limit);
-            let description = format!("Wait at {name}{opener}; {end} after {limit}");
-            step(weight, description)
-        })
+    let row = |hook: &Hook, weight| {
+        let name = format!("{}/{}", hook.kind, hook.name);
+        let Some(gate) = hook.gate else {
+            let job = hook.job.as_ref().map(|job| {
+                format!(
+                    ", a Job from CronJob {} that has {}",
+                    job.cron_job,
+                    human(job.timeout)
+                )
+            });
+            return step(weight, format!("Call {name}{}", job.unwrap_or_default()));
+        };
+        let opener = if hook.is_called() {
+            ""
+        } else {
+            " for `serin approve`"
+        };
+        let end = match gate.on_deadline {
+            OnDeadline::Proceed => "go on",
+            _ => "roll back",
+        };
+        let limit = human(gate.limit);
+        let description = format!("Wait at {name}{opener}; {end} after {limit}");
+        step(weight, description)
+    };
+    let hooks = |kind, weight| plan.hooks_of(kind).map(move |hook| row(hook, weight));
+    let gates = |at: &Step| {
+        let gates = plan
+            .hooks_in(at.checks, HookKind::ConfirmTrafficIncrease)
+            .chain(at.approval());
+        let promotion = plan
+            .hooks_of(HookKind::ConfirmPromotion)
+            .filter(|_| at.asks_promotion);
+        Vec::from_iter(gates.chain(promotion).map(|hook| row(hook, at.id.weight)))
     };
     let (interval, primary) = (human(plan.interval), plan.primary_title());
     let mut steps: Vec<_> = hooks(HookKind::ConfirmRollout, 0).collect();
@@ -245,33 +301,28 @@ fn steps(plan: &Plan) -> Vec<StepRow> {
         0,
         format!("Start the new pods of {}", plan.canary_workload()),
     ));
-    steps.extend(hooks(HookKind::PreRollout, 0));
-    let mut weight = 0;
-    let mut promotion_gates = Some(HookKind::ConfirmPromotion);
-    for alike in plan.steps.chunk_by(|a, b| a.id.weight == b.id.weight) {
-        let next = alike[0];
-        steps.extend(hooks(HookKind::ConfirmTrafficIncrease, weight));
-        if let Some(kind) = promotion_gates.take_if(|_| next.is_switch()) {
-            steps.extend(hooks(kind, weight));
-        }
-        weight = next.id.weight;
-        let work = match next.routing {
-            Routing::PRIMARY => "Run without traffic",
-            Routing::Matched { .. } => "Serve the matching requests",
-            Routing::Mirrored => "Take copies of requests",
-            Routing::Split { .. } | Routing::Released => "Serve",
-        };
-        let repeats = (alike.len() > 1).then(|| format!("; {} times", alike.len()));
-        let repeats = repeats.unwrap_or_default();
-        let description = format!("{work} for {}, then check{repeats}", human(next.length));
-        steps.push(step(weight, description));
-    }
-    steps.extend(hooks(HookKind::ConfirmTrafficIncrease, weight));
+    let start = plan.step(StepId::START);
     steps.extend(
-        promotion_gates
-            .into_iter()
-            .flat_map(|kind| hooks(kind, weight)),
+        plan.hooks_in(start.checks, HookKind::PreRollout)
+            .map(|hook| row(hook, 0)),
     );
+    steps.extend(gates(&start));
+    for alike in plan
+        .steps
+        .chunk_by(|a, b| a.id.weight == 0 && b.id.weight == 0 && a.listed.is_none())
+    {
+        let last = &alike[alike.len() - 1];
+        let repeats = (alike.len() > 1).then(|| format!("; {} times", alike.len()));
+        steps.push(StepRow {
+            name: last.name().map(String::from),
+            ..step(
+                last.id.weight,
+                work(plan, last) + &repeats.unwrap_or_default(),
+            )
+        });
+        steps.extend(gates(last));
+    }
+    let weight = plan.last_weight();
     steps.push(step(weight, format!("Promote: update {primary}")));
     if let Some(size) = plan.promotion_step {
         let description = format!("Return the traffic by {size}% every {interval}");
@@ -281,4 +332,58 @@ fn steps(plan: &Plan) -> Vec<StepRow> {
     steps.push(step(0, format!("Drain for {drain}, and stop the canary")));
     steps.extend(hooks(HookKind::PostRollout, 0));
     steps
+}
+
+fn work(plan: &Plan, step: &Step) -> String {
+    let mut words = String::from(match step.routing {
+        Routing::PRIMARY => "Run without traffic",
+        Routing::Matched { .. } | Routing::Joined { canary: 0, .. } => {
+            "Serve the matching requests"
+        }
+        Routing::Joined { .. } => "Serve this share and the matching requests",
+        Routing::Mirrored => "Take copies of requests",
+        Routing::Split { .. } | Routing::Released => "Serve",
+    });
+    words.extend(
+        step.size
+            .replicas
+            .map(|pods| format!(" on {}", count(pods as usize, "pod", "pods"))),
+    );
+    words += &format!(" for {}, ", human(step.length));
+    words += &match step.length > plan.interval {
+        true => format!("and check every {}", human(plan.interval)),
+        false => "then check".into(),
+    };
+    let usual = check_names(
+        plan,
+        Checks {
+            own: Chosen::NONE,
+            ..step.checks
+        },
+    );
+    let own = Vec::from_iter(
+        check_names(plan, step.checks)
+            .into_iter()
+            .filter(|name| !usual.contains(name)),
+    );
+    words.extend((!own.is_empty()).then(|| format!(", also by {}", own.join(", "))));
+    words.extend(
+        (plan.guard.is_some() && !step.is_fair()).then_some("; the guard cannot compare here"),
+    );
+    words
+}
+
+fn check_names(plan: &Plan, which: Checks) -> Vec<String> {
+    let names = |check| match check {
+        Check::Hook(hook) => vec![format!("hook {}", hook.name)],
+        Check::Metrics(metrics) => Vec::from_iter(metrics.iter().map(|metric| {
+            format!(
+                "{} ({})",
+                metric.name,
+                checks::bounds(metric.bounds.min, metric.bounds.max)
+            )
+        })),
+        Check::Requests => Vec::new(),
+    };
+    plan.checks(which).into_iter().flat_map(names).collect()
 }

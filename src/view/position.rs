@@ -11,44 +11,54 @@ use crate::api::{
 };
 use crate::time::Timestamp;
 
-/// One entry in the row of a running rollout's steps. All steps of one weight share an entry.
+/// One entry in the row of a running rollout's steps. All iterations share an entry.
 pub struct TimelineEntry {
     pub name: String,
     /// How it compares with the present entry.
     pub position: Ordering,
     kind: StepKind,
     weight: u8,
+    number: Option<u8>,
 }
 
 impl TimelineEntry {
     pub fn includes(&self, step: &StepRecord) -> bool {
-        (step.kind, step.weight) == (self.kind, self.weight)
+        (step.kind, step.weight, step.number) == (self.kind, self.weight, self.number)
     }
 }
 
 /// The start, each weight and the promotion.
 pub fn timeline(status: &CanaryStatus, rollout: &RolloutStatus) -> Vec<TimelineEntry> {
-    let analysis = rollout.steps.iter().map(|&weight| {
+    let analysis = rollout.steps.iter().enumerate().map(|(index, &weight)| {
+        let given = rollout.step_names.get(index);
+        let is_numbered = given.is_some() || rollout.steps[..index].last() == Some(&weight);
         let name = match (weight, rollout.iterations) {
+            _ if let Some(name) = given => name.clone(),
             (0, Some(all)) => format!("iteration {} of {all}", status.iterations.min(all.into())),
             (0, None) => "mirror".into(),
             _ => format!("{weight}%"),
         };
-        (name, StepKind::Analysis, weight)
+        (
+            name,
+            StepKind::Analysis,
+            weight,
+            u8::try_from(index + 1).ok().filter(|_| is_numbered),
+        )
     });
     let last = rollout.steps.len() + 1;
     let present = match status.phase {
         Some(Phase::Promoting | Phase::Finalising) => last,
         _ => (rollout.step as usize).min(last),
     };
-    let entry = |(index, (name, kind, weight)): (usize, _)| TimelineEntry {
+    let entry = |(index, (name, kind, weight, number)): (usize, _)| TimelineEntry {
         name,
         position: index.cmp(&present),
         kind,
         weight,
+        number,
     };
-    let start = ("start".into(), StepKind::Start, 0);
-    let end = ("promote".into(), StepKind::Promotion, 0);
+    let start = ("start".into(), StepKind::Start, 0, None);
+    let end = ("promote".into(), StepKind::Promotion, 0, None);
     once(start)
         .chain(analysis)
         .chain([end])
@@ -78,6 +88,10 @@ pub fn split(status: &CanaryStatus) -> Option<Split> {
         (Some(CanaryRequests::Matching), _) => (
             Some(weight),
             format!("canary {weight}% of the matching requests"),
+        ),
+        (Some(CanaryRequests::MatchingAndShare), _) => (
+            Some(weight),
+            format!("canary: the matching requests, and {weight}% of the others"),
         ),
         (Some(CanaryRequests::Copies), _) => {
             (None, "primary 100%, with copies to the canary".into())

@@ -119,6 +119,7 @@ pub fn step_name(step: &StepRecord) -> String {
         (StepKind::Start, _) => "start".into(),
         (StepKind::Promotion, _) => "promotion".into(),
         (StepKind::Other(word), _) => word.to_string(),
+        (StepKind::Analysis, _) if let Some(name) = &step.name => name.clone(),
         (StepKind::Analysis, Some(iteration)) => format!("iteration {iteration}"),
         (StepKind::Analysis, None) if step.weight == 0 => "mirror".into(),
         (StepKind::Analysis, None) => format!("{}%", step.weight),
@@ -129,7 +130,7 @@ fn steps(record: &RolloutRecord) -> Vec<String> {
     let rows = record.steps.iter().map(|step| {
         let took = step.end.map(|end| brief(end.since(step.start)));
         let took = took.unwrap_or("running".into());
-        [step_name(step), when(record, step.start), took]
+        [text(&step_name(step)), when(record, step.start), took]
     });
     vec![table(["Step", "Began", "Took"], rows)]
 }
@@ -186,7 +187,7 @@ fn checks(record: &RolloutRecord) -> Vec<String> {
     let rows = record.steps.iter().flat_map(|step| {
         let row = |it: &CheckSeries| {
             let bounds = bounds(it.min, it.max);
-            [step_name(step), text(&it.name), bounds, values(it)]
+            [text(&step_name(step)), text(&it.name), bounds, values(it)]
         };
         step.checks.iter().map(row)
     });

@@ -5,7 +5,9 @@ use serde::Serialize;
 use super::style::table;
 use super::{Style, Tone};
 use crate::plan::Plan;
+use crate::plan::Step;
 use crate::text::{grouped, percent};
+use std::time::Duration;
 
 /// The primary's error rate that the forecast assumes.
 const USUAL_ERROR_RATE: f64 = 0.0005;
@@ -37,21 +39,33 @@ struct WeightRow {
 
 impl Sensitivity {
     pub fn new(plan: &Plan, requests_per_second: f64) -> Self {
-        let mut weights: Vec<_> = plan.steps.iter().map(|step| step.load).collect();
+        // Nothing tells how many requests meet a step's match, so only its weight counts.
+        let load = |step: &Step| {
+            if step.matches().is_empty() {
+                step.size.load
+            } else {
+                step.id.weight
+            }
+        };
+        let mut weights = Vec::from_iter(
+            plan.steps
+                .iter()
+                .map(|step| (load(step), step.length, step.is_fair())),
+        );
         weights.dedup();
-        let step = |weight: u8| {
+        let step = |(weight, length, is_fair): (u8, Duration, bool)| {
             let rate = requests_per_second * f64::from(weight) / 100.0;
-            let longest = plan.interval
+            let longest = length
                 + plan
                     .counters
                     .as_ref()
                     .map(|it| it.no_data_limit)
                     .unwrap_or_default();
-            let usual = rate * plan.interval.as_secs_f64();
+            let usual = rate * length.as_secs_f64();
             let most = rate * longest.as_secs_f64();
             let needed = plan.min_requests().unwrap_or(0) as f64;
             let requests = usual.max(needed.min(most));
-            let guard = plan.guard.filter(|_| weight < 100);
+            let guard = plan.guard.filter(|_| is_fair);
             WeightRow {
                 weight,
                 requests: requests.round() as u64,
@@ -61,7 +75,7 @@ impl Sensitivity {
                         rate,
                         requests_per_second - rate,
                         USUAL_ERROR_RATE,
-                        plan.interval,
+                        length,
                     )
                 }),
                 lacks_traffic: most < needed,

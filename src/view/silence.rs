@@ -66,6 +66,9 @@ pub fn silence(canary: &StoredCanary, now: Timestamp) -> Option<Silence> {
     let share = match requests {
         Some(CanaryRequests::Matching) if weight == 0 => Some("the matching requests".into()),
         Some(CanaryRequests::Matching) => Some(format!("{weight}% of the matching requests")),
+        Some(CanaryRequests::MatchingAndShare) => {
+            Some(format!("the matching requests and {weight}% of the others"))
+        }
         Some(CanaryRequests::Copies | CanaryRequests::Other(_)) | None => {
             (weight > 0).then(|| format!("{weight}%"))
         }

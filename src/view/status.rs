@@ -153,7 +153,11 @@ impl Screen<'_> {
         }
         let (step, steps) = (rollout.step as usize, rollout.steps.len());
         let bar = self.bar(step, steps, Tone::Good);
-        self.row("Steps", [format!("{bar}  step {step} of {steps}")])
+        let name = rollout
+            .step_name()
+            .map(|name| format!(": {name}"))
+            .unwrap_or_default();
+        self.row("Steps", [format!("{bar}  step {step} of {steps}{name}")])
     }
 
     fn traffic(&self) -> String {

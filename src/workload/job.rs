@@ -197,6 +197,7 @@ mod tests {
             payload: &Payload {
                 name: "shop".into(),
                 namespace: "prod".into(),
+                step: None,
                 phase: Phase::Progressing,
                 checksum: "v1-a".into(),
                 metadata: [("my-key".into(), "$(TOKEN)".into())].into(),

@@ -41,7 +41,9 @@ pub(crate) use self::revision::REVISION_KEY;
 pub use self::revision::{Revision, RevisionId};
 pub(crate) use self::selector::Selector;
 pub use self::side::{Role, Side, Strategy};
-pub(crate) use self::snapshot::{SPEC_ANNOTATION, SPEC_FINGERPRINT_ANNOTATION, Snapshot};
+pub(crate) use self::snapshot::{
+    SPEC_ANNOTATION, SPEC_FINGERPRINT_ANNOTATION, Snapshot, TEMPLATE_ANNOTATION,
+};
 pub(crate) use self::template::{ContainerPort, PodTemplate, TEMPLATE_HASH_LABEL};
 pub use crate::plan::conventions::Conventions;
 

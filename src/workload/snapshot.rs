@@ -13,6 +13,8 @@ use crate::api::PodSide;
 
 /// The last valid spec of the Canary, for rolling back when the present one cannot be used.
 pub const SPEC_ANNOTATION: &str = "serin.flagger.app/spec";
+/// The RolloutTemplate that goes with that spec, or nothing.
+pub const TEMPLATE_ANNOTATION: &str = "serin.flagger.app/template";
 pub const SPEC_FINGERPRINT_ANNOTATION: &str = "serin.flagger.app/spec-fingerprint";
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

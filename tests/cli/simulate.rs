@@ -154,7 +154,7 @@ fn what_cannot_be_played_gets_one_line_with_the_cause() {
         (
             &["simulate", "-", "--scenario", "gate-closed"],
             &no_gate,
-            "no confirm-* hook runs",
+            "no confirm-* hook or approval runs",
         ),
         (
             &["run", "--kubeconfig", "missing"],
@@ -191,7 +191,8 @@ fn crds_prints_every_definition() {
             "Canary",
             "ClusterRolloutPolicy",
             "MetricTemplate",
-            "RolloutPolicy"
+            "RolloutPolicy",
+            "RolloutTemplate"
         ]
     );
 }

@@ -30,8 +30,10 @@ mod screens;
 mod silence;
 #[path = "../snapshots/mod.rs"]
 mod snapshots;
+mod steps;
 mod stored;
 mod story;
+mod templates;
 mod timing;
 mod trace;
 mod verdicts;

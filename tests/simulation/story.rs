@@ -18,6 +18,7 @@ use serin::workload::Strategy;
 
 use crate::properties::Auditor;
 use crate::world::{MAX_ERRORS, Reply, Script};
+use serin::plan::Template;
 
 pub const V1: Release = Release::FIRST;
 pub const V2: Release = Release {
@@ -41,6 +42,15 @@ pub fn plan(changes: &Value) -> Result<Plan, SpecError> {
 }
 
 pub fn plan_of(name: &str, changes: &Value) -> Result<Plan, SpecError> {
+    Plan::new(
+        "prod",
+        name,
+        &plan::decode_spec(&spec(changes))?,
+        &Settings::default(),
+    )
+}
+
+fn spec(changes: &Value) -> Value {
     let mut spec = json!({
         "targetRef": { "apiVersion": "apps/v1", "kind": "Deployment", "name": "shop" },
         "service": { "port": 80 },
@@ -53,12 +63,13 @@ pub fn plan_of(name: &str, changes: &Value) -> Result<Plan, SpecError> {
             _ => spec[name] = value.clone(),
         }
     }
-    Plan::new(
-        "prod",
-        name,
-        &plan::decode_spec(&spec)?,
-        &Settings::default(),
-    )
+    if spec["analysis"]["steps"].is_array() {
+        spec["analysis"]
+            .as_object_mut()
+            .unwrap()
+            .remove("stepWeights");
+    }
+    spec
 }
 
 fn extend(object: &mut Value, more: &Value) {
@@ -96,12 +107,16 @@ pub struct Story {
     pub sim: Simulation<Script>,
     pub auditor: Auditor,
     pub turns: Vec<Turn>,
+    /// Those of the last edit.
+    pub changes: Value,
 }
 
 impl Story {
     /// Pods take 3s to start.
     pub fn new(changes: &Value, replicas: u32, strategy: Strategy) -> Self {
-        Self::on(Cluster::new(plan(changes).unwrap(), replicas, strategy))
+        let mut story = Self::on(Cluster::new(plan(changes).unwrap(), replicas, strategy));
+        story.changes = changes.clone();
+        story
     }
 
     pub fn on(cluster: Cluster) -> Self {
@@ -117,6 +132,7 @@ impl Story {
             ),
             auditor: Auditor::default(),
             turns: Vec::new(),
+            changes: json!({}),
         }
     }
 
@@ -176,9 +192,23 @@ impl Story {
     }
 
     pub fn edit(&mut self, changes: &Value) {
+        self.changes = changes.clone();
         let canary = &mut self.sim.change().canary;
         canary.edit(plan(changes));
         canary.suspend = changes["suspend"] == true;
+    }
+
+    /// The same, but all of the analysis but its threshold is the template's.
+    pub fn edit_with_template(&mut self, changes: &Value) {
+        self.changes = changes.clone();
+        self.edit_template(changes);
+        let mut own = spec(changes);
+        own["analysis"] = json!({ "templateRef": { "name": "standard" }, "threshold": own["analysis"]["threshold"] });
+        self.sim.change().canary.edit_templated(own);
+    }
+
+    pub fn edit_template(&mut self, changes: &Value) {
+        self.sim.change().template = Some(Template::new("prod", "standard", &spec(changes)).into());
     }
 
     pub fn set_policies(&mut self, policies: Result<Vec<Arc<Policy>>, String>) {

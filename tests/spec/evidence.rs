@@ -26,7 +26,7 @@ fn what_cannot_be_compared_or_counted_is_refused_by_name() {
     for (strategy, name) in [
         ("match: [{headers: {a: {exact: b}}}]", "analysis.match"),
         ("sessionAffinity: {cookieName: a}", "sessionAffinity"),
-        ("mirror: true", "mirror"),
+        
         ("iterations: 3", "blue/green"),
     ] {
         let error = try_plan(&analysis(&format!("guard: {{}}, {strategy}"))).unwrap_err();

@@ -115,7 +115,10 @@ fn lists_the_steps() {
             "stepWeight: null, stepWeights: [1, 5, 80], maxWeight: 5",
             &[1, 5, 80],
         ),
-        ("stepWeight: null, stepWeights: [5, 50, 50]", &[5, 50]),
+        (
+            "stepWeight: null, stepWeights: [5, 5, 50, 50]",
+            &[5, 5, 50, 50],
+        ),
         ("stepWeight: null, stepWeights: [5, 100, 300]", &[5, 100]),
     ] {
         assert_eq!(weights(&plan(&analysis(fields))), steps, "{fields}");
@@ -442,7 +445,7 @@ proptest! {
             match try_plan(&analysis(&fields)) {
                 Ok(plan) => {
 let steps = weights(&plan);
-                    prop_assert!(steps.is_sorted_by(|a, b| a < b), "{steps:?}");
+                    prop_assert!(steps.is_sorted(), "{steps:?}");
                     prop_assert!(steps[0] >= 1 && steps[steps.len() - 1] <= 100, "{steps:?}");
                 }
                 Err(error) => prop_assert!(error.field.contains("Weight"), "{error}"),

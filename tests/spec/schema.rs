@@ -81,6 +81,8 @@ fn the_schemas_have_flaggers_fields_and_serins_own() {
         "spec.analysis.metrics[].onNoData",
         "spec.analysis.minRequests",
         "spec.analysis.noDataDeadline",
+        "spec.analysis.steps",
+        "spec.analysis.templateRef",
         "spec.analysis.webhooks[].deadline",
         "spec.analysis.webhooks[].jobRef",
         "spec.analysis.webhooks[].onDeadline",

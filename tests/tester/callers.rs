@@ -140,6 +140,7 @@ async fn the_controllers_own_signature_is_accepted() {
     let payload = Payload {
         name: "shop".into(),
         namespace: "prod".into(),
+        step: None,
         phase: Phase::Progressing,
         checksum: "a".into(),
         metadata: [].into(),

@@ -37,6 +37,7 @@ rules:
       - alertproviders.flagger.app
       - rolloutpolicies.serin.flagger.app
       - clusterrolloutpolicies.serin.flagger.app
+      - rollouttemplates.serin.flagger.app
     verbs: [get, create, patch]
   - apiGroups: [admissionregistration.k8s.io]
     resources:

@@ -17,7 +17,9 @@ use crate::cli::connection::is_name;
 use crate::cli::manifests::Manifest;
 use crate::object::Kind;
 use crate::plan::Conventions;
+use crate::plan::{Settings, SpecError, Template};
 use crate::remote::{Error, Objects};
+use crate::validate::Planned;
 use crate::workload::held::Enforcement;
 
 /// Asking for one object tells a missing kind from a missing name, and needs no `list`.
@@ -84,6 +86,54 @@ impl<'a> Lookup<'a> {
         let found = fetch(client, key).await?;
         self.fetched.insert(key.clone(), found.clone());
         Ok(found)
+    }
+
+    /// The Canary's plan, with the RolloutTemplate that it names.
+    pub async fn plan(
+        &mut self,
+        canary: &Manifest,
+        settings: &Settings,
+    ) -> Result<Result<Planned, SpecError>, Error> {
+        let template = match Template::named_by(&canary.namespace, canary.spec(), settings) {
+            Ok(None) => Ok(None),
+            Ok(Some(named)) => self.template(&named).await?.map(Some),
+            Err(error) => Err(error),
+        };
+        Ok(template.and_then(|template| {
+            Planned::new(
+                &canary.namespace,
+                &canary.name,
+                canary.spec(),
+                template,
+                settings,
+            )
+        }))
+    }
+
+    async fn template(
+        &mut self,
+        named: &(String, String),
+    ) -> Result<Result<Arc<Template>, SpecError>, Error> {
+        let (namespace, name) = named;
+        let key = Key {
+            kind: Kind::ROLLOUT_TEMPLATE,
+            namespace: namespace.clone(),
+            name: Some(name.clone()),
+        };
+        let why = match self.find(&key).await? {
+            Found::Spec(spec) => return Ok(Ok(Template::new(namespace, name, &spec).into())),
+            Found::Missing(why) => format!("cannot be used: {why}"),
+            Found::Forbidden => "is not yours to read; give its manifest too".into(),
+            Found::NotSought if self.is_given_elsewhere(key.kind, namespace, name) => {
+                format!(
+                    "is not among the manifests, where one of that name has no namespace; pass -n {namespace}"
+                )
+            }
+            Found::NotSought => {
+                "is not among the manifests; give its file too, or use --cluster".into()
+            }
+        };
+        Ok(Err(Template::unavailable(named, &why)))
     }
 
     pub fn given(&self, kind: Kind, namespace: &str, name: &str) -> Option<DynamicObject> {

@@ -30,6 +30,8 @@ use super::manifests::{self, Manifest};
 use super::output::Output;
 use super::{Connection, Exit};
 use crate::object::Kind;
+use crate::plan::{SpecError, Template};
+use crate::validate::Planned;
 
 #[derive(Args)]
 pub struct Check {
@@ -82,7 +84,7 @@ impl Check {
         // An empty pipe is more often a renderer that failed than a release without a Canary.
         ensure!(
             !report.is_empty() || self.paths.is_empty(),
-            "found no Canary, MetricTemplate or policy to check"
+            "found no Canary, template or policy to check"
         );
         self.output.show(&report, |style| report.text(style))?;
         Ok(if report.passes(self.strict) {
@@ -104,7 +106,11 @@ async fn judge(
     let mut lookup = Lookup::new(given.iter().map(|(_, manifest)| manifest), client);
     let used = judge_canaries(&canaries, installed, &mut lookup, report).await?;
     for (origin, other) in others {
-        let is_used = used.contains(&Reference::template_key(&other.namespace, &other.name));
+        let mut kinds = [Kind::METRIC_TEMPLATE, Kind::ROLLOUT_TEMPLATE]
+            .into_iter()
+            .filter(|kind| other.is(*kind));
+        let is_used = kinds
+            .any(|kind| used.contains(&Reference::key_of(kind, &other.namespace, &other.name)));
         report.add(origin, other, review::other(other, is_used));
     }
     Ok(())
@@ -130,7 +136,15 @@ async fn judge_canaries(
             mut remarks,
             references,
             planned,
-        } = review::canary(canary, settings);
+        } = review::canary(lookup.plan(canary, settings).await?);
+        let named = Template::named_by(&canary.namespace, canary.spec(), settings)
+            .ok()
+            .flatten();
+        used.extend(
+            named.map(|(namespace, name)| {
+                Reference::key_of(Kind::ROLLOUT_TEMPLATE, &namespace, &name)
+            }),
+        );
         let is_switching = *origin == Origin::Cluster && switch::is_flaggers(canary);
         for reference in references {
             let found = lookup.find(&reference.key).await?;
@@ -143,7 +157,7 @@ async fn judge_canaries(
             }
             used.insert(reference.key);
         }
-        if let Some((plan, _)) = &planned {
+        if let Some(planned @ Planned { plan, .. }) = &planned {
             let is_live = *origin == Origin::Cluster;
             remarks.extend(route::remarks(lookup, canary, plan, is_live).await?);
             remarks.extend(adoption::remarks(lookup, canary, plan, settings, is_live).await?);
@@ -154,12 +168,25 @@ async fn judge_canaries(
             if let Some(queries) = &mut queries {
                 remarks.extend(queries.remarks(lookup, plan, settings).await?);
             }
+            for remark in &mut remarks {
+                let SpecError { field, problem } =
+                    planned.locate(SpecError::new(&remark.field, &remark.problem));
+                (remark.field, remark.problem) = (field, problem);
+            }
+            remarks.splice(
+                ..0,
+                planned
+                    .warnings
+                    .iter()
+                    .map(|it| Remark::warning(&it.field, &it.problem)),
+            );
         }
+        remarks.splice(..0, review::shape(canary));
         if *origin == Origin::Cluster && !remarks.iter().any(Remark::is_error) {
             remarks.extend(review::controllers_refusal(canary));
             remarks.extend(switch::way_back(canary));
         }
-        if let Some((client, (plan, _))) = lookup.client.as_ref().zip(planned)
+        if let Some((client, Planned { plan, .. })) = lookup.client.as_ref().zip(planned)
             && is_switching
         {
             let changes = switch::remarks(client, canary, &plan, settings).await;

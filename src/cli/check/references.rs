@@ -179,9 +179,9 @@ pub fn of(plan: &Plan, spec: &CanarySpec) -> Vec<Reference> {
 }
 
 impl Reference {
-    pub fn template_key(namespace: &str, name: &str) -> Key {
+    pub fn key_of(kind: Kind, namespace: &str, name: &str) -> Key {
         Key {
-            kind: Kind::METRIC_TEMPLATE,
+            kind,
             namespace: namespace.into(),
             name: Some(name.into()),
         }

@@ -10,6 +10,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::references::{self, Reference};
+use crate::api::TEMPLATE_IN_TEMPLATE;
 use crate::api::{
     AlertProviderSpec, CanarySpec, MetricProviderType, MetricTemplateSpec, non_empty,
 };
@@ -24,6 +25,7 @@ use crate::query::Backend;
 use crate::query::template::{self, Context};
 use crate::text::excerpt;
 use crate::time::human;
+use crate::validate::Planned;
 
 /// The least in which a person sees a request and answers it.
 const HUMAN_PACE: Duration = Duration::from_secs(120);
@@ -81,23 +83,14 @@ impl From<SpecError> for Remark {
 pub struct Review {
     pub remarks: Vec<Remark>,
     pub references: Vec<Reference>,
-    pub planned: Option<(Plan, CanarySpec)>,
+    pub planned: Option<Planned>,
 }
 
-pub fn canary(manifest: &Manifest, settings: &Settings) -> Review {
-    let mut remarks = shape(manifest);
-    let planned = plan::decode_spec(manifest.spec()).and_then(|spec| {
-        let (plan, warnings) =
-            Plan::with_warnings(&manifest.namespace, &manifest.name, &spec, settings)?;
-        remarks.extend(
-            warnings
-                .into_iter()
-                .map(|it| Remark::warning(&it.field, it.problem)),
-        );
-        Ok((plan, spec))
-    });
+/// Its remarks have the paths of the spec as it is with its template.
+pub fn canary(planned: Result<Planned, SpecError>) -> Review {
+    let mut remarks = Vec::new();
     let references = match &planned {
-        Ok((plan, spec)) => {
+        Ok(Planned { plan, spec, .. }) => {
             remarks.extend(no_metrics(plan));
             remarks.extend(short_gates(plan));
             remarks.extend(tester_tasks(plan, spec));
@@ -153,9 +146,13 @@ pub fn other(manifest: &Manifest, is_used: bool) -> Vec<Remark> {
     let policy_kind = Kind::POLICIES
         .into_iter()
         .find(|kind| kind.kind == manifest.kind());
-    let version = policy_kind.unwrap_or(Kind::CANARY).api_version();
+    let is_template = manifest.kind() == Kind::ROLLOUT_TEMPLATE.kind;
+    let version = policy_kind
+        .or(is_template.then_some(Kind::ROLLOUT_TEMPLATE))
+        .unwrap_or(Kind::CANARY)
+        .api_version();
     if !schema::has_kind(manifest.kind()) {
-        let problem = "is not one of Serin's; set Canary, MetricTemplate, AlertProvider, RolloutPolicy or ClusterRolloutPolicy";
+        let problem = "is not one of Serin's; set Canary, RolloutTemplate, MetricTemplate, AlertProvider, RolloutPolicy or ClusterRolloutPolicy";
         return vec![Remark::error("kind", problem)];
     }
     if manifest.api_version() != version {
@@ -173,6 +170,8 @@ pub fn other(manifest: &Manifest, is_used: bool) -> Vec<Remark> {
                 .and_then(|object| Policy::read(kind, &object).rules.err())
                 .map(Remark::from),
         );
+    } else if is_template {
+        remarks.extend(unused_rollout_template(manifest).filter(|_| !is_used));
     } else if !manifest.is(Kind::METRIC_TEMPLATE) {
         remarks.extend(decode(manifest).map_or_else(Some, |spec| unusable_chat(&spec)));
     } else if !is_used {
@@ -189,7 +188,7 @@ fn decode<T: DeserializeOwned>(manifest: &Manifest) -> Result<T, Remark> {
 }
 
 /// What the API server would drop or refuse, whatever the kind.
-fn shape(manifest: &Manifest) -> Vec<Remark> {
+pub fn shape(manifest: &Manifest) -> Vec<Remark> {
     let unknown = schema::unknown_fields(manifest).into_iter();
     let mut remarks: Vec<_> = unknown.map(Remark::from).collect();
     if !is_name(&manifest.name) {
@@ -245,6 +244,42 @@ fn inline_queries(plan: &Plan, spec: &CanarySpec) -> Vec<Remark> {
         Some(Remark::warning(&field, unparsable(query)?))
     });
     unparsed.collect()
+}
+
+/// Tries it on the router that can express the most. It may leave the steps to its Canaries.
+fn unused_rollout_template(manifest: &Manifest) -> Option<Remark> {
+    let mut analysis = manifest.spec()["analysis"].clone();
+    if !analysis["templateRef"].is_null() {
+        return Some(Remark::error(
+            "spec.analysis.templateRef",
+            TEMPLATE_IN_TEMPLATE,
+        ));
+    }
+    if ["steps", "stepWeight", "stepWeights", "iterations"]
+        .iter()
+        .all(|field| analysis[field].is_null())
+    {
+        json::set(&mut analysis, "stepWeight", 10.into());
+    }
+    let target =
+        serde_json::json!({ "apiVersion": "apps/v1", "kind": "Deployment", "name": "name" });
+    let spec = serde_json::json!({ "provider": "istio", "targetRef": target, "service": { "port": 80 }, "analysis": analysis });
+    let error = Planned::new(
+        &manifest.namespace,
+        "name",
+        &spec,
+        None,
+        &Settings::default(),
+    )
+    .err()?;
+    // A Canary may add a check of that name, or complete an entry.
+    let may_be_completed = ["checks[", "metrics[", "webhooks["]
+        .iter()
+        .any(|list| error.field.contains(list));
+    Some(match may_be_completed {
+        true => Remark::warning(&error.field, error.problem),
+        false => error.into(),
+    })
 }
 
 fn unusable_chat(spec: &AlertProviderSpec) -> Option<Remark> {

@@ -11,6 +11,7 @@ use crate::controller::cache::{Key, summary};
 use crate::controller::client::{Kube, MANAGER, Result};
 use crate::controller::observe::{Reader, Subject};
 use crate::object::Kind;
+use crate::workload::TEMPLATE_ANNOTATION;
 use crate::workload::config::{Checksums, Config, ConfigRef};
 use crate::workload::kinds::LiveWorkload;
 use crate::workload::{
@@ -21,7 +22,7 @@ use crate::workload::{
 /// Each tracked config with its checksum.
 type Contents = BTreeMap<ConfigRef, (String, Config)>;
 
-/// Reads afresh. If that finds another revision, the cache now has it too, and says so.
+/// Reads the config afresh. If that finds another revision, the cache now has it too, and says so.
 pub async fn take(
     reader: &Reader,
     subject: &Subject<'_>,
@@ -243,7 +244,13 @@ pub async fn record_spec(reader: &Reader, subject: &Subject<'_>, id: &RevisionId
 }
 
 fn spec_annotations(subject: &Subject<'_>) -> BTreeMap<String, String> {
+    let template = subject
+        .plan
+        .template
+        .as_ref()
+        .map(|it| json!(it).to_string());
     BTreeMap::from([
+        (TEMPLATE_ANNOTATION.into(), template.unwrap_or_default()),
         (SPEC_ANNOTATION.into(), subject.body.spec.to_string()),
         (
             SPEC_FINGERPRINT_ANNOTATION.into(),

@@ -21,6 +21,7 @@ use crate::controller::crds;
 use crate::controller::observe::{Subject, observe};
 use crate::controller::records::Place;
 use crate::plan::{HookKind, Plan, SpecError};
+use crate::reconcile::TemplateSource;
 use crate::reconcile::{Claim, Error, Result, Shell, Time, Unmanaged, Write, Written};
 use crate::rollout::{Decision, Event, Ledger, Memory, Observed};
 use crate::workload::Owner;
@@ -89,12 +90,17 @@ impl Shell for KubeShell<'_> {
         Ok(Box::pin(self.worker.clean_old_quotes(self.canary, self.body)).await?)
     }
 
-    async fn present_plan(&mut self) -> Result<Arc<Plan>, SpecError> {
+    async fn present_plan(&mut self, template: TemplateSource<'_>) -> Result<Arc<Plan>, SpecError> {
         let Worker {
             specs, reader, key, ..
         } = self.worker;
         specs
-            .present(reader, key, self.canary.generation, &self.body.spec)
+            .present(
+                reader,
+                key,
+                (self.canary.generation, &self.body.spec),
+                template,
+            )
             .await
     }
 

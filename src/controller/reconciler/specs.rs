@@ -12,14 +12,21 @@ use crate::controller::cache::summary::CanaryBody;
 use crate::controller::client;
 use crate::controller::observe::Reader;
 use crate::object::Kind;
-use crate::plan::{self, Plan, Settings, SpecError};
+use crate::plan::Template;
+use crate::plan::{Plan, Settings, SpecError};
+use crate::reconcile::TemplateSource;
 use crate::rollout::{Memory, Seen};
+use crate::validate::Planned;
+use crate::workload::TEMPLATE_ANNOTATION;
 use crate::workload::{Owner, SPEC_ANNOTATION, Snapshot};
+
+/// The Canary's generation, and its template.
+type Version = (i64, Option<Arc<Template>>);
 
 /// Remembers plans, as making one renders templates.
 #[derive(Default)]
 pub struct Specs {
-    present: Option<(i64, Result<Arc<Plan>, SpecError>)>,
+    present: Option<(Version, Result<Arc<Plan>, SpecError>)>,
     /// For each metric, the version of its MetricTemplate that was last checked, and the result.
     templates: HashMap<String, (String, Result<(), SpecError>)>,
 }
@@ -27,21 +34,24 @@ pub struct Specs {
 impl Specs {
     pub async fn present(
         &mut self,
-        reader: &Reader,
+        reader: &mut Reader,
         canary: &Key,
-        generation: i64,
-        spec: &Value,
+        (generation, spec): (i64, &Value),
+        source: TemplateSource<'_>,
     ) -> Result<Arc<Plan>, SpecError> {
-        if let Some((_, present)) = self
-            .present
-            .as_ref()
-            .filter(|(known, _)| *known == generation)
-        {
+        let version = (generation, template(reader, spec, source).await?);
+        if let Some((_, present)) = self.present.as_ref().filter(|(known, _)| *known == version) {
             return present.clone();
         }
         self.templates.clear();
-        let present = parse(canary, spec.clone(), reader.shared.settings.clone()).await;
-        self.present = Some((generation, present.clone()));
+        let present = parse(
+            canary,
+            spec.clone(),
+            version.1.clone(),
+            reader.shared.settings.clone(),
+        )
+        .await;
+        self.present = Some((version, present.clone()));
         present
     }
 
@@ -105,6 +115,41 @@ impl Specs {
     }
 }
 
+async fn template(
+    reader: &mut Reader,
+    spec: &Value,
+    source: TemplateSource<'_>,
+) -> Result<Option<Arc<Template>>, SpecError> {
+    let Some(named) = Template::named_by(reader.namespace(), spec, &reader.shared.settings)? else {
+        return Ok(None);
+    };
+    let (namespace, name) = &named;
+    match source {
+        TemplateSource::Kept(kept) if kept.is(&named) => return Ok(Some(Arc::clone(kept))),
+        TemplateSource::ApiServer => {
+            reader
+                .shared
+                .kube
+                .cache
+                .invalidate(&Key::new(Kind::ROLLOUT_TEMPLATE, namespace, name))
+        }
+        TemplateSource::Kept(_) | TemplateSource::Cache => {}
+    }
+    match reader
+        .read_in(namespace, Kind::ROLLOUT_TEMPLATE, name)
+        .await
+    {
+        Seen::Found(found) => Ok(found
+            .plain()
+            .map(|body| Template::new(namespace, name, &body.spec).into())),
+        Seen::Missing => Err(Template::missing(&named)),
+        Seen::Unknown(why) => Err(Template::unavailable(
+            &named,
+            &format!("cannot be read: {why}"),
+        )),
+    }
+}
+
 pub async fn recover(
     reader: &Reader,
     canary: &Key,
@@ -113,14 +158,16 @@ pub async fn recover(
     for revision in memory.spec_keepers() {
         let key = reader.key(Kind::SNAPSHOT, &Snapshot::name(&canary.name, revision));
         let snapshot = reader.shared.kube.get(&key).await?;
-        let text = snapshot
-            .as_ref()
-            .and_then(|snapshot| snapshot.annotations().get(SPEC_ANNOTATION));
-        if let Some(spec) = text.and_then(|text| serde_json::from_str(text).ok()) {
+        let annotation = |key| snapshot.as_ref()?.annotations().get(key);
+        if let Some(spec) =
+            annotation(SPEC_ANNOTATION).and_then(|text| serde_json::from_str(text).ok())
+        {
+            let template =
+                annotation(TEMPLATE_ANNOTATION).and_then(|text| serde_json::from_str(text).ok());
             // The spec may be older than the flag, and its rollout must still be able to end.
             let mut settings = reader.shared.settings.clone();
             let is_confined = std::mem::take(&mut settings.no_cross_namespace_refs);
-            let plan = parse(canary, spec, settings).await.ok();
+            let plan = parse(canary, spec, template, settings).await.ok();
             return Ok(plan.map(|plan| {
                 if is_confined {
                     Plan::clone(&plan).confined().into()
@@ -133,16 +180,16 @@ pub async fn recover(
     Ok(None)
 }
 
-async fn parse(canary: &Key, spec: Value, settings: Settings) -> Result<Arc<Plan>, SpecError> {
+async fn parse(
+    canary: &Key,
+    spec: Value,
+    template: Option<Arc<Template>>,
+    settings: Settings,
+) -> Result<Arc<Plan>, SpecError> {
     let canary = canary.clone();
     let parse = move || {
-        Plan::tolerated(
-            &canary.namespace,
-            &canary.name,
-            &plan::decode_spec(&spec)?,
-            &settings,
-        )
-        .map(|(plan, _)| plan)
+        Planned::tolerated(&canary.namespace, &canary.name, &spec, template, &settings)
+            .map(|planned| planned.plan)
     };
     off_the_runtime(parse).await.map(Arc::new)
 }

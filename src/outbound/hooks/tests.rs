@@ -30,6 +30,7 @@ fn payload() -> Payload {
     Payload {
         name: "shop".into(),
         namespace: "prod".into(),
+        step: None,
         phase: Phase::Progressing,
         checksum: "abc".into(),
         metadata: BTreeMap::new(),

@@ -12,15 +12,15 @@ use crate::time::{Timestamp, human};
 use crate::workload::RevisionId;
 
 impl Analysis {
-    /// Passes the gates of one kind in order. Each has a budget of its own.
-    pub fn await_gates(
+    /// Passes these gates in order. Each has a budget of its own.
+    pub fn await_gates<'a>(
         &mut self,
         cx: &mut Context,
-        kind: HookKind,
+        gates: impl Iterator<Item = &'a Hook>,
         notifications: &mut Notifications,
         revision: Option<&RevisionId>,
     ) -> Flow {
-        for hook in cx.plan.hooks_of(kind) {
+        for hook in gates {
             if self.evidence.hooks.contains(hook) {
                 continue;
             }
@@ -29,7 +29,7 @@ impl Analysis {
                 notifications.alert_of_gate(cx, hook, &wait(hook), revision);
             }
             opened?;
-            self.approve(kind, &hook.name);
+            self.approve(hook.kind, &hook.name);
             cx.clocks.forget(&wait(hook));
             notifications.leave_gate();
         }
@@ -76,7 +76,7 @@ fn await_gate(cx: &mut Context, hook: &Hook, scope: Scope) -> Flow {
 
 /// The failure of a gate whose deadline went by while the controller was down.
 pub fn expired_gate(cx: &Context) -> Option<Cause> {
-    let mut failing = cx.plan.hooks.iter().filter(|hook| !proceeds(hook));
+    let mut failing = cx.plan.hooks_and_approvals().filter(|hook| !proceeds(hook));
     failing.find_map(|hook| {
         let clock = cx.clocks.budget(&wait(hook))?;
         clock.left(cx.now).is_zero().then(|| clock.expiry(cx.plan))
@@ -99,8 +99,7 @@ pub fn poll_rollback_hooks(cx: &mut Context, scope: Scope) -> Flow {
 pub fn proceeds_at_deadline(plan: &Plan, running: &Wait) -> bool {
     matches!(running, Wait::Evidence | Wait::Brake | Wait::GroupFinish)
         || plan
-            .hooks
-            .iter()
+            .hooks_and_approvals()
             .any(|hook| proceeds(hook) && wait(hook) == *running)
 }
 

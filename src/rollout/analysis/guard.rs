@@ -274,10 +274,6 @@ fn is_spent(cx: &Context, wait: &Wait) -> bool {
         .is_some_and(|clock| clock.left(cx.now).is_zero())
 }
 
-fn is_divided(routing: Routing) -> bool {
-    matches!(routing, Routing::Split { canary: 1..=99 })
-}
-
 impl Analysis {
     /// Keeps the guard's looks going while `served` gives both sides requests. The step has
     /// `weight`. Gives true if a brake was released, after which the step's checks begin again.
@@ -299,7 +295,7 @@ impl Analysis {
             .map_or(cx.now, |since| since.min(cx.now));
         guard_state.primary_out_since = primary_is_out.then_some(out_since);
         let mut advice = None;
-        if is_divided(served) && !primary_is_out {
+        if served.is_divided() && !primary_is_out {
             advice = guard_state
                 .look(cx, guard)
                 .and_then(|sample| guard_state.compare(guard, &sample));
@@ -361,7 +357,7 @@ impl Analysis {
         if let Some(weight) = guard_state.brake {
             return guard_state.await_release(cx, weight, setup);
         }
-        let Some(rounds) = rounds.filter(|_| is_divided(planned)) else {
+        let Some(rounds) = rounds.filter(|_| planned.is_divided()) else {
             return Ok(());
         };
         if !guard.enforces {

@@ -8,7 +8,7 @@ use super::Analysis;
 use super::checks::{Evidence, Round};
 use super::finding::{Finding, Proof, Unknown};
 use crate::api::Reason;
-use crate::plan::{Check, Checks, Step};
+use crate::plan::{Check, HookKind, Step};
 use crate::rollout::calls::Scope;
 use crate::rollout::context::Context;
 use crate::rollout::deadlines::{Pause, bound};
@@ -66,7 +66,7 @@ impl From<Scope> for Rounds {
 impl Rounds {
     fn is_due(&mut self, cx: &mut Context, step: &Step, setup: Setup) -> bool {
         let interval = cx.clocks.pause(Pause::Interval);
-        if step.checks == Checks::BeforeTraffic {
+        if step.checks.is_start {
             // Its hooks pass once, and only a failure makes them wait.
             match self.latest {
                 Some(RoundResult::Passed) => return false,
@@ -77,12 +77,14 @@ impl Rounds {
         let is_over = interval.is_some_and(|interval| interval.left(cx.now).is_zero());
         // Only downtime makes a round this late, and what passed before it is no longer news.
         let latest_end = interval.and_then(|interval| interval.deadline());
-        if latest_end.is_some_and(|due| cx.now > due + bound::longest_round(cx.plan, Checks::All)) {
+        if latest_end.is_some_and(|due| cx.now > due + bound::longest_round(cx.plan, step.checks)) {
             self.latest.take_if(|latest| *latest == RoundResult::Passed);
         }
         !setup.has_lost_pods
             && (is_over || setup.is_done)
-            && cx.clocks.run_pause(Pause::Interval, step.length, cx.now)
+            && cx
+                .clocks
+                .run_pause(Pause::Interval, step.length.min(cx.plan.interval), cx.now)
     }
 
     /// A canary that has traffic is judged every interval, also while its route holds the step up.
@@ -115,9 +117,10 @@ impl Rounds {
         self.proof.is_some_and(Proof::is_judgement)
     }
 
-    /// Forgets what has passed, and waits a whole interval for the next round.
+    /// Forgets what has passed, and begins the step's time again.
     pub fn begin_again(&mut self, cx: &mut Context) {
         *self = cx.calls.fresh_scope().into();
+        cx.clocks.forget_pause(Pause::Step);
         cx.clocks.forget_pause(Pause::Interval);
     }
 
@@ -133,6 +136,19 @@ impl Rounds {
     }
 }
 
+/// Of a step's `duration`, whose clock runs while the step is in place.
+fn time_left(cx: &mut Context, step: &Step, setup: Setup) -> Duration {
+    if !step.is_timed() {
+        return Duration::ZERO;
+    }
+    if setup.is_done && !setup.has_lost_pods {
+        cx.clocks.run_pause(Pause::Step, step.length, cx.now);
+    }
+    cx.clocks
+        .pause(Pause::Step)
+        .map_or(step.length, |clock| clock.left(cx.now))
+}
+
 impl Analysis {
     /// Keeps the step's checks going, and holds unless the latest have passed.
     pub fn await_checks(
@@ -142,11 +158,12 @@ impl Analysis {
         rounds: &mut Rounds,
         setup: Setup,
     ) -> Flow {
-        let repeats = step.checks != Checks::BeforeTraffic;
+        let (repeats, left) = (!step.checks.is_start, time_left(cx, step, setup));
         if repeats {
             self.evidence.keep_counting(cx, setup.is_done);
         }
         if rounds.latest.is_none()
+            && !step.is_timed()
             && cx.clocks.pause(Pause::Interval).is_some()
             && self.is_cleared_early(cx)
         {
@@ -161,15 +178,24 @@ impl Analysis {
         }
         if is_due {
             let interval = repeats.then_some(cx.plan.interval);
-            match self.run_round(cx, cx.plan.checks(step.checks), rounds.scope, setup) {
+            let mut checks = cx.plan.checks(step.checks);
+            // The step has all its time to get its requests.
+            checks.retain(|check| left.is_zero() || !matches!(check, Check::Requests));
+            match self.run_round(cx, checks, rounds.scope, setup) {
                 Finding::Running => {}
+                // Only a round at its end passes a step.
+                Finding::Passed(_) | Finding::Waived if !left.is_zero() => {
+                    rounds.end(cx, RoundResult::Passed, Some(left.min(cx.plan.interval)));
+                    rounds.latest = None;
+                    cx.clocks.refill_checks();
+                }
                 Finding::Passed(proof) => {
                     rounds.end(cx, RoundResult::Passed, interval);
                     rounds.proof = Some(proof);
                 }
                 Finding::Waived => rounds.end(cx, RoundResult::Passed, interval),
                 Finding::Unknown => {
-                    rounds.end(cx, RoundResult::Unknown, Some(self.retry_pause(cx)))
+                    rounds.end(cx, RoundResult::Unknown, Some(self.retry_pause(cx, step)))
                 }
                 Finding::Failed(why) => {
                     self.fail_round(cx, rounds, &Cause::new(Reason::CheckFailed, why))?
@@ -179,7 +205,9 @@ impl Analysis {
         match rounds.latest {
             Some(RoundResult::Passed) => Ok(()),
             // Without pods no round runs, and the wait for them has a deadline of its own.
-            Some(RoundResult::Unknown) if !setup.has_lost_pods => self.await_unknowns(cx),
+            Some(RoundResult::Unknown) if !setup.has_lost_pods => {
+                self.await_unknowns(cx, left.is_zero())
+            }
             Some(RoundResult::Unknown | RoundResult::Failed) | None => Err(Halt::Pending),
         }
     }
@@ -197,7 +225,7 @@ impl Analysis {
         }
         let mut checks = cx.plan.checks(step.checks);
         // On a route that has never worked, a hook would fail whatever the release.
-        checks.retain(|check| setup.has_traffic || !matches!(check, Check::Hook(_)));
+        checks.retain(|check| !matches!(check, Check::Hook(hook) if !setup.has_traffic || hook.kind == HookKind::PreRollout));
         match self.run_round(cx, checks, rounds.scope, setup) {
             Finding::Running => return Ok(()),
             Finding::Failed(why) => {
@@ -238,12 +266,12 @@ impl Analysis {
     }
 
     /// An interval, or less where a wait would otherwise expire without another try.
-    fn retry_pause(&self, cx: &Context) -> Duration {
+    fn retry_pause(&self, cx: &Context, step: &Step) -> Duration {
         const TRIES: u32 = 3;
         const SHORTEST: Duration = Duration::from_millis(500);
-        let unknowns = self.evidence.unknowns(cx.plan).into_iter();
+        let unknowns = self.evidence.unknowns(cx.plan, true).into_iter();
         let retries = unknowns.filter_map(|unknown| Some(unknown.wait.limit(cx.plan)? / TRIES));
-        let checks = cx.plan.checks(Checks::All).into_iter();
+        let checks = cx.plan.checks(step.checks).into_iter();
         let ready = checks.filter_map(|check| Evidence::ready_in(cx, check, &self.exposure));
         retries
             .chain(ready)
@@ -251,9 +279,9 @@ impl Analysis {
             .max(SHORTEST)
     }
 
-    fn await_unknowns(&self, cx: &mut Context) -> Flow {
+    fn await_unknowns(&self, cx: &mut Context, is_over: bool) -> Flow {
         let mut waits = vec![Err(Halt::Pending)];
-        for Unknown { wait, answer } in self.evidence.unknowns(cx.plan) {
+        for Unknown { wait, answer } in self.evidence.unknowns(cx.plan, is_over) {
             if cx.clocks.budget(&wait).is_none() {
                 let (awaited, answer) =
                     (wait.awaited(cx.plan), answer.as_deref().unwrap_or_default());

@@ -5,8 +5,10 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{Notifications, Scope};
+use crate::api::RolloutStatus;
 use crate::api::{OnDeadline, Reason, ReasonKind, Severity};
 use crate::messages::{Answer, Message};
+use crate::plan::Step;
 use crate::plan::{Hook, Plan};
 use crate::rollout::context::Context;
 use crate::rollout::deadlines::Wait;
@@ -44,6 +46,8 @@ struct PendingAlert {
     /// When the gate expires, if the alert is about one.
     deadline: Option<Timestamp>,
     deliveries: Vec<Delivery>,
+    /// The name of the step that it is about.
+    step: Option<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -152,6 +156,13 @@ impl Notifications {
             cause: Cause::new(cause.reason, excerpt(&cause.message, MAX_MESSAGE_BYTES)),
             revision: revision.cloned(),
             deadline,
+            step: cx
+                .old_status
+                .rollout
+                .as_ref()
+                .and_then(RolloutStatus::step_name)
+                .filter(|_| !cause.reason.is(ReasonKind::Start))
+                .map(String::from),
             deliveries,
         });
         let least = (0..pending.len()).min_by_key(|index| pending[*index].severity);
@@ -230,6 +241,7 @@ impl PendingAlert {
         }
         fields.push(("Reason", self.cause.reason.to_string()));
         fields.extend(self.revision.iter().map(|id| ("Revision", id.to_string())));
+        fields.extend(self.step.iter().map(|name| ("Step", name.clone())));
         if let Some(deadline) = self.deadline {
             let command = format!("serin approve {name} -n {namespace}");
             fields.extend([("Deadline", deadline.to_string()), ("Approve", command)]);
@@ -252,6 +264,13 @@ fn traffic_routing(plan: &Plan) -> String {
     let weights: Vec<_> = weights.map(|step| step.id.weight.to_string()).collect();
     match weights.last() {
         _ if plan.skip_analysis => "No analysis".into(),
+        _ if plan.lists_steps() => format!(
+            "Steps: {}",
+            excerpt(
+                &Vec::from_iter(plan.steps.iter().filter_map(Step::name)).join(", "),
+                500
+            )
+        ),
         _ if plan.strategy.is_ab_test() => "A/B Testing".into(),
         Some(max) if plan.strategy.iterations == 0 => {
             format!("Weight steps: {} max: {max}", weights.join(","))

@@ -1,6 +1,7 @@
 //! What a hook is sent.
 
 use super::{Call, CallKey, Request};
+use crate::api::RolloutStatus;
 use crate::api::{CanaryStatus, Phase, WebhookType};
 use crate::messages::Payload;
 use crate::plan::{Hook, HookKind, Plan};
@@ -57,6 +58,11 @@ fn payload(plan: &Plan, hook: &Hook, status: &CanaryStatus) -> Payload {
         checksum: checksum.into(),
         metadata: hook.metadata.clone(),
         weight: u8::try_from(status.canary_weight).unwrap_or_default(),
+        step: status
+            .rollout
+            .as_ref()
+            .and_then(RolloutStatus::step_name)
+            .map(String::from),
         reason: status.reason,
         deadline: status.ends_by,
         images: images(status, checksum),
@@ -66,7 +72,9 @@ fn payload(plan: &Plan, hook: &Hook, status: &CanaryStatus) -> Payload {
             HookKind::ConfirmRollout => WebhookType::ConfirmRollout,
             HookKind::PreRollout => WebhookType::PreRollout,
             HookKind::Rollout => WebhookType::Rollout,
-            HookKind::ConfirmTrafficIncrease => WebhookType::ConfirmTrafficIncrease,
+            HookKind::ConfirmTrafficIncrease | HookKind::Approval => {
+                WebhookType::ConfirmTrafficIncrease
+            }
             HookKind::ConfirmPromotion => WebhookType::ConfirmPromotion,
             HookKind::PostRollout => WebhookType::PostRollout,
             HookKind::Rollback => WebhookType::Rollback,

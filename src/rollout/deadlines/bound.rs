@@ -11,6 +11,7 @@ use strum::VariantArray;
 
 use super::wait::{Wait, WaitKind};
 use crate::api::StepId;
+use crate::plan::Hook;
 use crate::plan::{Check, Checks, HookKind, Plan, Step};
 use crate::rollout::METRIC_CALL_LIMIT;
 use crate::rollout::context::Context;
@@ -186,8 +187,9 @@ impl Remaining {
         let from = |id| {
             let runs = plan
                 .steps_after(id)
-                .chunk_by(|one, next| (one.length, one.checks) == (next.length, next.checks));
-            let later = runs.map(|run| (run[0], u32::try_from(run.len()).unwrap_or(u32::MAX)));
+                .chunk_by(|one, next| one.listed.is_none() && one.length == next.length);
+            let later =
+                runs.map(|run| (run[0].clone(), u32::try_from(run.len()).unwrap_or(u32::MAX)));
             Self {
                 analyses: 1,
                 steps: [(plan.step(id), 1)].into_iter().chain(later).collect(),
@@ -276,7 +278,7 @@ impl Remaining {
         let has_guard = plan.enforcing_guard().is_some();
         let has_metrics = !plan.metrics.is_empty() || has_minimum || has_guard;
         let with_metrics =
-            |bound: Bound| self.each_step(|step| bound.clone().only_if(step.checks == Checks::All));
+            |bound: Bound| self.each_step(|step| bound.clone().only_if(!step.checks.is_start));
         let in_each_step = |term: Term, wait: Wait, applies: bool| {
             with_metrics(
                 term.takes(wait.limit(plan).unwrap_or_default())
@@ -285,9 +287,14 @@ impl Remaining {
         };
         match kind {
             WaitKind::Gate => sum([
-                gates(plan, HookKind::ConfirmRollout).times(self.start_gates),
-                gates(plan, HookKind::ConfirmTrafficIncrease).times(self.step_count()),
-                gates(plan, HookKind::ConfirmPromotion).times(self.analyses),
+                gates(plan.hooks_of(HookKind::ConfirmRollout)).times(self.start_gates),
+                self.each_step(|step| {
+                    gates(
+                        plan.hooks_in(step.checks, HookKind::ConfirmTrafficIncrease)
+                            .chain(step.approval()),
+                    )
+                }),
+                gates(plan.hooks_of(HookKind::ConfirmPromotion)).times(self.analyses),
             ]),
             WaitKind::CanaryPods => {
                 budgets(Term::Pods, self.step_count().saturating_add(self.handovers))
@@ -304,7 +311,7 @@ impl Remaining {
                 )
             }
             WaitKind::Route => budgets(Term::Route, self.route_changes()),
-            WaitKind::Data => with_metrics(no_data(plan)),
+            WaitKind::Data => self.each_step(|step| no_data(plan, step.checks)),
             WaitKind::MetricsBackend => {
                 in_each_step(Term::MetricsBackend, Wait::MetricsBackend, has_metrics)
             }
@@ -327,22 +334,32 @@ impl Remaining {
     }
 
     fn pauses_and_calls(&self, plan: &Plan) -> Bound {
-        let cycle = || sum([interval(plan), round(plan, Checks::All)]);
+        let rounds = self.steps.iter().map(|(step, _)| round(plan, step.checks));
+        let longest_round = rounds
+            .chain([round(plan, Checks::ALL)])
+            .max_by_key(Bound::total);
+        let cycle = sum([interval(plan), longest_round.unwrap_or_default()]);
         // A step begins again after its brake.
         let passes = 1 + u32::from(plan.enforcing_guard().is_some());
-        let steps = self.each_step(|step| match step.checks {
-            Checks::BeforeTraffic => checks(plan, step.checks),
-            Checks::All => {
-                sum([Term::Intervals.takes(step.length), round(plan, step.checks)]).times(passes)
+        let steps = self.each_step(|step| {
+            if step.checks.is_start {
+                return checks(plan, step.checks);
             }
+            // A whole interval may have begun just before the end of a duration.
+            let overrun = interval(plan).only_if(step.is_timed());
+            sum([
+                Term::Intervals.takes(step.length),
+                overrun,
+                round(plan, step.checks),
+            ])
+            .times(passes)
         });
-        let repeated_hooks = sum([interval(plan), round(plan, Checks::BeforeTraffic)]);
-        let repeat = std::cmp::max_by_key(repeated_hooks, cycle(), Bound::total);
         let longest_window = plan.metrics.iter().map(|metric| metric.window).max();
-        let settling = longest_window.map(|window| sum([Term::Window.takes(window), cycle()]));
+        let settling =
+            longest_window.map(|window| sum([Term::Window.takes(window), cycle.clone()]));
         sum([
             steps,
-            repeat.times(self.repeats),
+            cycle.times(self.repeats),
             settling.unwrap_or_default().times(self.analyses),
             interval(plan).times(self.returning_steps),
             // A drain that is interrupted is charged to a budget, but for the last.
@@ -362,7 +379,7 @@ fn round(plan: &Plan, which: Checks) -> Bound {
 fn checks(plan: &Plan, which: Checks) -> Bound {
     let longest = |check| match check {
         Check::Hook(hook) => hook.longest_call(),
-        Check::Metrics([]) if !plan.counts_in_rounds() => Duration::ZERO,
+        Check::Metrics(metrics) if metrics.is_empty() && !plan.counts_in_rounds() => Duration::ZERO,
         Check::Requests => Duration::ZERO,
         Check::Metrics(_) => METRIC_CALL_LIMIT,
     };
@@ -373,15 +390,14 @@ fn checks(plan: &Plan, which: Checks) -> Bound {
 }
 
 /// Whatever its `onNoData`, a metric waits for a window that is free of a disruption.
-fn no_data(plan: &Plan) -> Bound {
+fn no_data(plan: &Plan, which: Checks) -> Bound {
     sum(plan
-        .metrics
-        .iter()
+        .metrics_in(which)
         .map(|metric| Term::NoData.takes(metric.no_data_limit)))
 }
 
-fn gates(plan: &Plan, kind: HookKind) -> Bound {
-    let gates = plan.hooks_of(kind).filter_map(|hook| hook.gate);
+fn gates<'a>(hooks: impl Iterator<Item = &'a Hook>) -> Bound {
+    let gates = hooks.filter_map(|hook| hook.gate);
     sum(gates.map(|gate| Term::Gates.takes(gate.limit)))
 }
 

@@ -221,9 +221,32 @@ impl Clocks {
             let limit = clock.subject.limit(plan);
             limit.inspect(|limit| clock.set_limit(*limit)).is_some()
         });
-        for clock in &mut self.pauses {
+        for clock in self
+            .pauses
+            .iter_mut()
+            .filter(|clock| clock.subject != Pause::Step)
+        {
             clock.set_limit(clock.subject.length(plan));
         }
+    }
+
+    /// The same for a pause whose length the plan alone does not tell.
+    pub fn adopt_length(&mut self, pause: Pause, length: Duration) {
+        let clocks = self
+            .pauses
+            .iter_mut()
+            .filter(|clock| clock.subject == pause);
+        clocks.for_each(|clock| clock.set_limit(length));
+    }
+
+    /// Gives the waits for a check's answer their whole budgets again.
+    pub fn refill_checks(&mut self) {
+        self.budgets.retain(|clock| {
+            !matches!(
+                clock.subject,
+                Wait::Data(_) | Wait::MetricsBackend | Wait::HookCall
+            )
+        });
     }
 
     /// Takes a limit that a policy sets, counting the time already spent.

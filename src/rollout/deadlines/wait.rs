@@ -47,6 +47,10 @@ pub enum Wait {
 pub enum Pause {
     Interval,
     Drain,
+    /// A step lasts its `duration`, while its checks run every interval.
+    Step,
+    /// A canary keeps its pods after its weight has fallen.
+    Shrink,
     /// The scheduler gets time to try a pod again.
     Scheduler,
     /// All the releases that a policy has just let go get time to join the line for a cap.
@@ -56,8 +60,8 @@ pub enum Pause {
 impl Pause {
     pub fn length(self, plan: &Plan) -> Duration {
         match self {
-            Self::Interval => plan.interval,
-            Self::Drain => plan.drain,
+            Self::Interval | Self::Step => plan.interval,
+            Self::Drain | Self::Shrink => plan.drain,
             Self::Scheduler => Duration::from_secs(5),
             Self::LineUp => Duration::from_secs(3),
         }
@@ -69,7 +73,9 @@ impl Wait {
     pub fn limit(&self, plan: &Plan) -> Option<Duration> {
         match self {
             Self::Gate(kind, name) => {
-                let hook = plan.hooks_of(*kind).find(|hook| hook.name == *name)?;
+                let hook = plan
+                    .hooks_and_approvals()
+                    .find(|hook| hook.kind == *kind && hook.name == *name)?;
                 hook.gate.map(|gate| gate.limit)
             }
             Self::Data(name) => {
@@ -194,6 +200,9 @@ impl Wait {
 
     pub fn remedy(&self) -> &'static str {
         match self {
+            Self::Gate(HookKind::Approval, _) => {
+                "Approve sooner, or give the approval a longer deadline."
+            }
             Self::Gate(..) => "Approve sooner, or give the hook a longer deadline.",
             Self::Initialization => "Remove the cause; initialization then goes on by itself.",
             Self::CanaryPods | Self::CanaryStop | Self::PrimaryPods | Self::Restore => {

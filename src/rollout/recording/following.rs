@@ -150,7 +150,7 @@ impl RolloutRecord {
         }
         let is_first = self.steps.is_empty();
         let present = running.map(|rollout| step_of(stored, rollout, is_first));
-        let place = |step: &StepRecord| (step.kind, step.weight, step.iteration);
+        let place = |step: &StepRecord| (step.kind, step.weight, step.iteration, step.number);
         if self.steps.last().map(place) == present.as_ref().map(place) {
             return false;
         }
@@ -240,6 +240,7 @@ fn step_of(
         Some(StepId {
             weight: *rollout.steps.get((rollout.step as usize).checked_sub(1)?)?,
             iteration: u32::try_from(status.iterations).unwrap_or(0),
+            number: None,
         })
     });
     let (kind, id) = match id {
@@ -254,6 +255,11 @@ fn step_of(
         kind,
         weight: id.weight,
         iteration: Some(id.iteration).filter(counts),
+        number: id.number,
+        name: rollout
+            .step_name()
+            .filter(|_| kind == StepKind::Analysis)
+            .map(String::from),
         start: match kind {
             // An edit of the spec can send a rollout back to its start.
             StepKind::Start if is_first => rollout.start,

@@ -13,14 +13,90 @@ use crate::plan::{HookKind, Routing, Step};
 use crate::policy::Progress;
 use crate::rollout::analysis::Setup;
 use crate::rollout::context::Context;
+use crate::rollout::deadlines::Pause;
 use crate::rollout::flow::{Cause, Flow, Halt, all};
+use crate::rollout::stage::Resize;
 use crate::rollout::stage::{StepState, Substage};
 use crate::rollout::state::State;
+use crate::rollout::status::progress;
 use crate::rollout::workloads::problems;
 use crate::workload::Role;
 
 pub fn begin(cx: &mut Context, id: StepId) -> Substage {
-    Substage::Analysing(StepState::new(id, cx.calls.fresh_scope()))
+    Substage::Analysing(state_of(cx, id))
+}
+
+fn state_of(cx: &mut Context, id: StepId) -> StepState {
+    StepState {
+        demands: cx.plan.demands_up_to(id),
+        ..StepState::new(id, cx.calls.fresh_scope())
+    }
+}
+
+/// Once `analysis.steps` is or was in use, an edit leads to the first step whose approval, checks
+/// and routing have not been passed. If that is the present one, it goes on. Gives whether anything changed.
+pub fn follow_edit(
+    cx: &mut Context,
+    state: &mut State,
+    current: &mut StepState,
+    is_edited: bool,
+) -> bool {
+    let is_listed = cx.plan.lists_steps() || !current.demands.is_empty();
+    let is_in_place = !is_edited
+        && current.demands == cx.plan.demands_up_to(current.id)
+        && !current.demands.is_empty();
+    if current.id == StepId::START || !is_listed || is_in_place {
+        return false;
+    }
+    let (own, passed) = current.demands.split_last().unzip();
+    let Some(step) = cx.plan.first_step_beyond(passed.unwrap_or_default()) else {
+        return false;
+    };
+    if own.is_some() && own == step.listed.as_ref().map(|listed| &listed.demands) {
+        (current.id, current.demands) = (step.id, cx.plan.demands_up_to(step.id));
+        cx.clocks.adopt_length(Pause::Step, step.length);
+    } else {
+        state.begin_step(cx);
+        *current = StepState {
+            has_lost_pods: current.has_lost_pods,
+            ..state_of(cx, step.id)
+        };
+        let message = format!(
+            "The steps were edited. Going on from {}, the first that has not been passed.",
+            progress::step_title(cx.plan, step)
+        );
+        cx.emit(Reason::StepsEdited, message);
+    }
+    state.policies.report_checks(false, true);
+    current.is_sized_for_next = false;
+    current.resize = resize(cx, state, step).or(Some(Resize::Grow));
+    true
+}
+
+/// Asks for the pods of a step, unless that takes pods away which the present traffic may need.
+fn resize(cx: &Context, state: &mut State, step: &Step) -> Option<Resize> {
+    if step.listed.is_some()
+        && !cx.plan.shares_pods()
+        && state.workloads.exceeds_size(cx, step.size)
+    {
+        return Some(Resize::Shrink);
+    }
+    state.workloads.size_canary(cx, step.size);
+    None
+}
+
+/// Gateways act on a route some time after they accept it, so the pods stay for a drain.
+fn shrink(cx: &mut Context, state: &mut State, current: &mut StepState, step: &Step) {
+    let has_fallen =
+        state.traffic.in_effect() == step.routing && state.traffic.present() == step.routing;
+    if current.resize == Some(Resize::Shrink)
+        && has_fallen
+        && !current.is_sized_for_next
+        && cx.pause(Pause::Shrink).is_ok()
+    {
+        state.workloads.size_canary(cx, step.size);
+        current.resize = None;
+    }
 }
 
 pub fn run(cx: &mut Context, state: &mut State, current: &mut StepState) -> Flow<Substage> {
@@ -30,6 +106,7 @@ pub fn run(cx: &mut Context, state: &mut State, current: &mut StepState) -> Flow
     compare_sides(cx, state, current, &step)?;
     let routing = send_traffic(cx, state, current, &step, &pods);
     let route = state.traffic.await_route(cx);
+    shrink(cx, state, current, &step);
     let setup = setup(cx, state, current, routing, [&pods, &route]);
 
     let checks = state
@@ -84,6 +161,7 @@ fn follow_pods(cx: &mut Context, state: &mut State, current: &mut StepState) -> 
     let pods = state.workloads.await_canary(cx);
     if pods.is_ok() {
         current.has_lost_pods = false;
+        current.resize.take_if(|resize| *resize == Resize::Grow);
         state.analysis.end_disruption(cx.now);
     }
     Ok(pods)
@@ -132,6 +210,8 @@ fn send_traffic(
     if is_withdrawn(cx, state, current) {
         state.steer(cx, Routing::PRIMARY);
         state.workloads.capacity.end_sharing();
+    } else if current.resize == Some(Resize::Grow) && routing.exceeds(state.traffic.present()) {
+        state.steer(cx, state.traffic.present());
     } else {
         state.steer(cx, routing);
         if pods.is_ok() {
@@ -150,7 +230,9 @@ fn setup(
 ) -> Setup {
     let in_effect = state.traffic.in_effect();
     Setup {
-        is_done: if routing.reaches_canary() {
+        is_done: if current.resize == Some(Resize::Grow) {
+            false
+        } else if routing.reaches_canary() {
             route.is_ok() && !routing.exceeds(in_effect)
         } else {
             pods.is_ok()
@@ -166,10 +248,15 @@ fn setup(
 fn await_gates(cx: &mut Context, state: &mut State, current: &mut StepState, step: &Step) -> Flow {
     current.gate.ok_or(Halt::Pending)?;
     current.gate = Some(HookKind::ConfirmTrafficIncrease);
-    state.await_gates(cx, HookKind::ConfirmTrafficIncrease)?;
+    state.await_gates(
+        cx,
+        cx.plan
+            .hooks_in(step.checks, HookKind::ConfirmTrafficIncrease)
+            .chain(step.approval()),
+    )?;
     if step.asks_promotion && cx.plan.has_hook(HookKind::ConfirmPromotion) {
         current.gate = Some(HookKind::ConfirmPromotion);
-        state.await_gates(cx, HookKind::ConfirmPromotion)?;
+        state.await_gates(cx, cx.plan.hooks_of(HookKind::ConfirmPromotion))?;
     }
     Ok(())
 }
@@ -194,13 +281,15 @@ fn move_on(
     current: &mut StepState,
     next: &Step,
 ) -> Flow<Substage> {
-    if !current.is_sized_for_next {
-        current.is_sized_for_next = true;
-        state.workloads.size_canary(cx, next.load);
+    if !std::mem::replace(&mut current.is_sized_for_next, true) {
+        current.resize = resize(cx, state, next);
         state.workloads.await_canary(cx)?;
     }
     state.begin_step(cx);
-    Ok(begin(cx, next.id))
+    Ok(Substage::Analysing(StepState {
+        resize: current.resize,
+        ..state_of(cx, next.id)
+    }))
 }
 
 const LOST: &str = "lost all its ready pods";

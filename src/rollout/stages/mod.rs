@@ -6,7 +6,7 @@
 //!                    └──── Unwinding (Failed, Reverted)        any ─► Terminating
 //! ```
 
-mod analysing;
+pub mod analysing;
 mod initializing;
 pub mod maintaining;
 pub mod moving;

@@ -3,6 +3,7 @@
 use super::analysing::{begin_disruption, blame_for_lost_pods};
 use super::retiring;
 use crate::api::Reason;
+use crate::plan::Size;
 use crate::policy::Progress;
 use crate::rollout::Seen;
 use crate::rollout::context::Context;
@@ -22,7 +23,7 @@ pub fn begin(cx: &mut Context, state: &mut State, analysed: Routing) -> Flow<Sub
     state.workloads.ports.begin_promotion(cx);
     if state.workloads.rewrite_stops_primary(cx) || !state.workloads.primary_serves(cx) {
         begin_substage(cx, state);
-        state.workloads.size_canary(cx, 100);
+        state.workloads.size_canary(cx, Size::FULL);
         Ok(Substage::HandingOver)
     } else {
         Ok(write_primary(cx, state, analysed))

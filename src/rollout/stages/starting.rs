@@ -108,7 +108,7 @@ pub fn confirm(cx: &mut Context, state: &mut State, rollout: &mut Rollout) -> Fl
     state.steer(cx, Routing::PRIMARY);
     state.workloads.capacity.scale_back();
     if rollout.mode == Mode::Planned {
-        state.await_gates(cx, HookKind::ConfirmRollout)?;
+        state.await_gates(cx, cx.plan.hooks_of(HookKind::ConfirmRollout))?;
     }
     state.workloads.await_idle_primary(cx)?;
     let takes = timing::after(cx, state, rollout);

@@ -75,9 +75,9 @@ pub fn record(cx: &mut Context, state: &State, rollout: &mut Rollout) {
     let step_ends_after = match (activity, &rollout.substage) {
         // Checks go on behind a gate, and hold nothing up.
         (Activity::Gates | Activity::Group | Activity::Evidence, _) => None,
-        (_, Substage::Analysing(step)) if step.id != StepId::START => {
-            pause_end(Pause::Interval).max(window_end)
-        }
+        (_, Substage::Analysing(step)) if step.id != StepId::START => pause_end(Pause::Interval)
+            .max(pause_end(Pause::Step))
+            .max(window_end),
         _ => pause_end(Pause::Interval).max(pause_end(Pause::Drain)),
     };
     let soonest = sheet.present().1.max(step_ends_after.unwrap_or_default()) + after;

@@ -172,6 +172,26 @@ fn activity(cx: &Context, state: &State, rollout: &Rollout) -> Cause {
                     Reason::WaitingForHook,
                     format!("Running the pre-rollout hooks; {tally}"),
                 ),
+                None if cx.plan.lists_steps() => {
+                    let step = cx.plan.step(analysis.id);
+                    let end = cx
+                        .clocks
+                        .pause(Pause::Step)
+                        .and_then(|clock| clock.deadline())
+                        .filter(|end| *end > cx.now);
+                    let until = end.map(|end| format!(" until {end}")).unwrap_or_default();
+                    let guard = match cx.plan.guard.is_some() && !step.is_fair() {
+                        true => {
+                            " The guard does not compare here, because the sides do not get the same kind of requests."
+                        }
+                        false => "",
+                    };
+                    let title = super::progress::step_title(cx.plan, &step);
+                    Cause::new(
+                        Reason::Analysing,
+                        format!("Analysing {title} with {share}{until}; {tally}{guard}"),
+                    )
+                }
                 None => {
                     let (reached, planned) = (analysis.id.iteration, cx.plan.strategy.iterations);
                     let count = ((1..=planned).contains(&reached))

@@ -4,6 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use crate::api::{CanaryRequests, Changes, GateStatus, RolloutStatus, StepId};
+use crate::plan::{Plan, Step};
 use crate::rollout::context::Context;
 use crate::rollout::deadlines::{Pause, Wait};
 use crate::rollout::stage::{Mode, Rollout, Substage};
@@ -44,23 +45,17 @@ pub fn changes(cx: &Context, known: &Revisions, new: &Revision, images: &[String
 }
 
 pub fn status(cx: &Context, state: &State, rollout: &Rollout) -> RolloutStatus {
-    let (mut steps, iterations) = match rollout.mode {
-        Mode::Planned | Mode::SkippingAnalysis => (
-            cx.plan
-                .steps
-                .iter()
-                .map(|step| step.id.weight)
-                .collect::<Vec<_>>(),
-            cx.plan.strategy.iterations,
-        ),
-        Mode::Undo => (Vec::new(), 0),
+    let (planned, iterations) = match rollout.mode {
+        Mode::Planned | Mode::SkippingAnalysis => (&cx.plan.steps[..], cx.plan.strategy.iterations),
+        Mode::Undo => (&[][..], 0),
     };
-    steps.dedup();
+    // Iterations count as one step. A list may fall, so there only the number orders the steps.
+    let place = |id: StepId| (id.weight * u8::from(!cx.plan.lists_steps()), id.number);
+    let mut steps = Vec::from_iter(planned.iter().map(|step| step.id));
+    steps.dedup_by_key(|id| place(*id));
     let step_id = Some(rollout.substage.step_id()).filter(|id| *id != StepId::START);
-    let reached = if rollout.substage.has_passed_analysis() {
-        Some(u8::MAX)
-    } else {
-        step_id.map(|id| id.weight)
+    let is_reached = |id: &StepId| {
+        rollout.substage.has_passed_analysis() || Some(place(*id)) <= step_id.map(place)
     };
     let pauses = [Pause::Interval, Pause::Drain].into_iter();
     let ends = pauses.filter_map(|pause| cx.clocks.pause(pause)?.deadline());
@@ -69,15 +64,20 @@ pub fn status(cx: &Context, state: &State, rollout: &Rollout) -> RolloutStatus {
         images: rollout.images.clone(),
         changes: rollout.changes.clone(),
         start: rollout.started,
-        step: steps
+        step: steps.iter().map(|id| u32::from(is_reached(id))).sum(),
+        steps: steps.iter().map(|id| id.weight).collect(),
+        step_names: planned
             .iter()
-            .map(|step| u32::from(Some(*step) <= reached))
-            .sum(),
-        steps,
+            .filter_map(Step::name)
+            .map(String::from)
+            .collect(),
         step_id,
         iterations: (iterations > 0 && !cx.plan.skip_analysis).then_some(iterations),
         requests: match state.traffic.in_effect() {
-            Routing::Matched { .. } => Some(CanaryRequests::Matching),
+            Routing::Matched { .. } | Routing::Joined { canary: 0, .. } => {
+                Some(CanaryRequests::Matching)
+            }
+            Routing::Joined { .. } => Some(CanaryRequests::MatchingAndShare),
             Routing::Mirrored => Some(CanaryRequests::Copies),
             Routing::Split { .. } | Routing::Released => None,
         },
@@ -93,6 +93,16 @@ pub fn status(cx: &Context, state: &State, rollout: &Rollout) -> RolloutStatus {
     }
 }
 
+/// Such as `step 2 of 5 (staff)`.
+pub fn step_title(plan: &Plan, step: &Step) -> String {
+    let (all, later) = (plan.steps.len(), plan.steps_after(step.id).len());
+    let name = step
+        .name()
+        .map(|name| format!(" ({name})"))
+        .unwrap_or_default();
+    format!("step {} of {all}{name}", all - later)
+}
+
 /// A hook may take minutes. Without a sign of life, that would look like a controller that has died.
 pub fn beat(cx: &mut Context, rollout: &mut RolloutStatus) {
     let Some(next) = rollout.next.filter(|next| *next <= cx.now) else {
@@ -106,7 +116,7 @@ pub fn beat(cx: &mut Context, rollout: &mut RolloutStatus) {
     cx.wake_at(rollout.heartbeat.unwrap_or(next) + HEARTBEAT);
 }
 
-/// The gate that the rollout stands at. Steps only rise, so no id comes twice in an attempt.
+/// The gate that the rollout stands at. Only an edit brings an id back within an attempt.
 pub fn gate(cx: &Context, rollout: &Rollout) -> Option<(Wait, GateStatus)> {
     let mut running = cx.clocks.running();
     let (clock, deadline) = running.find(|(clock, _)| matches!(clock.subject, Wait::Gate(..)))?;

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{Capacity, Workloads};
+use crate::plan::Size;
 use crate::rollout::Action;
 use crate::rollout::context::Context;
 use crate::time::Timestamp;
@@ -32,6 +33,9 @@ pub struct CanarySize {
     /// The load in percent that it was sized for, where its pods are its share of the work.
     #[serde(rename = "shareOf", skip_serializing_if = "Option::is_none")]
     load: Option<u8>,
+    /// The replicas that the step asks for in place of that share.
+    #[serde(rename = "stepReplicas", skip_serializing_if = "Option::is_none")]
+    fixed: Option<u32>,
     /// Its replicas, while they are older than a size that a person has given the primary.
     #[serde(rename = "outdatedReplicas", skip_serializing_if = "Option::is_none")]
     outdated: Option<u32>,
@@ -76,7 +80,7 @@ impl CanarySize {
     }
 
     pub fn cancel_scaling(&mut self) {
-        (self.at_least, self.at_most, self.load) = (None, None, None);
+        (self.at_least, self.at_most, self.load, self.fixed) = Default::default();
     }
 
     /// At rest, the replicas that a target has are the size of its next release.
@@ -188,25 +192,35 @@ impl Workloads {
     /// Scales the canary up for its first step. `requested` came with its revision.
     pub fn start_canary(&mut self, cx: &Context, requested: Option<u32>) {
         self.capacity.begin_split(cx);
-        let load = cx.plan.steps.first().map_or(0, |step| step.load);
+        let size = cx
+            .plan
+            .steps
+            .first()
+            .map_or(Size::for_load(0), |step| step.size);
         let requested = self.canary.requested(cx, &self.capacity).or(requested);
         if cx.plan.sizes_canary_by_load() {
-            return self.size_to_share(cx, load, requested);
+            return self.size_to_share(cx, size, requested);
         }
         let size = self
-            .replicas_for(cx, load)
+            .replicas_for(cx, size.load)
             .or(requested)
             .unwrap_or(self.capacity.baseline());
         self.canary.scale_up(cx, &self.capacity, size);
     }
 
-    /// Asks for the replicas that `load` percent of the requests take.
-    pub fn size_canary(&mut self, cx: &Context, load: u8) {
+    /// Whether sizing the canary so would take pods from it.
+    pub fn exceeds_size(&self, cx: &Context, size: Size) -> bool {
+        let pods = size.replicas.unwrap_or(self.pods_for(cx, size.load)).max(1);
+        cx.plan.sizes_canary_by_load() && self.canary.pinned > Some(pods)
+    }
+
+    /// Asks for the replicas that a step takes.
+    pub fn size_canary(&mut self, cx: &Context, size: Size) {
         if cx.plan.sizes_canary_by_load() {
-            self.size_to_share(cx, load, self.canary.requested(cx, &self.capacity));
+            self.size_to_share(cx, size, self.canary.requested(cx, &self.capacity));
         } else {
             let resized = self.canary.outdated.map(|_| self.capacity.baseline());
-            if let Some(replicas) = self.replicas_for(cx, load).or(resized) {
+            if let Some(replicas) = self.replicas_for(cx, size.load).or(resized) {
                 self.canary.scale_up(cx, &self.capacity, replicas);
             }
         }
@@ -221,7 +235,14 @@ impl Workloads {
             .load
             .filter(|_| cx.observed.target.replicas().is_some())
         {
-            self.size_to_share(cx, load, None);
+            self.size_to_share(
+                cx,
+                Size {
+                    load,
+                    replicas: self.canary.fixed,
+                },
+                None,
+            );
         }
     }
 
@@ -256,12 +277,21 @@ impl Workloads {
     }
 
     /// Also scales down a target that came with all its replicas. The primary gets those at the promotion.
-    fn size_to_share(&mut self, cx: &Context, load: u8, requested: Option<u32>) {
+    fn size_to_share(
+        &mut self,
+        cx: &Context,
+        Size { load, replicas }: Size,
+        requested: Option<u32>,
+    ) {
         let from = requested.unwrap_or(self.capacity.baseline());
-        let to = self
+        let share = self
             .replicas_for(cx, load)
             .unwrap_or(self.pods_for(cx, load))
             .max(1);
+        let to = replicas
+            .filter(|_| !self.primary_is_out(cx))
+            .unwrap_or(share);
+        self.canary.fixed = replicas;
         self.canary.override_size(cx, &self.capacity, to);
         (self.canary.overridden, self.canary.load) = (Some(Override { from, to }), Some(load));
     }

@@ -53,7 +53,11 @@ fn needed(plan: &Plan) -> impl Iterator<Item = (&'static str, &'static str)> {
         (mirrors > 0, "service.mirror", "HTTPRouteRequestMirror"),
         (
             mirror.is_some(),
-            "analysis.mirror",
+            if plan.lists_steps() {
+                "analysis.steps"
+            } else {
+                "analysis.mirror"
+            },
             "HTTPRouteRequestMirror",
         ),
         (

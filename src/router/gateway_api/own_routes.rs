@@ -101,7 +101,9 @@ pub fn render(
         routing,
         surroundings: &surroundings,
     };
-    if routing != Routing::Released && desired.weight() > 0 {
+    if routing != Routing::Released
+        && (desired.weight() > 0 || !desired.joined_matches().is_empty())
+    {
         let split = splitter(plan, &route).split(&mut route.spec, &desired.rules());
         split.map_err(|problem| format!("{} {} {problem}", route.kind.kind, route.name))?;
         route.annotations.insert(mark(plan), "true".into());
@@ -133,7 +135,17 @@ pub fn fault(plan: &Plan, reference: &RouteRef, whole: Option<&Object>) -> Optio
     } else {
         Routing::Matched { canary: 50 }
     };
-    render(plan, largest, cookies, route).err()
+    let joined = plan.steps.iter().filter(|step| !step.matches().is_empty());
+    let of_steps = joined.filter_map(|step| {
+        Some((
+            step.name()?,
+            render(plan, step.routing, cookies, route).err()?,
+        ))
+    });
+    let mut of_steps = of_steps.map(|(name, fault)| format!("in step \"{name}\", {fault}"));
+    render(plan, largest, cookies, route)
+        .err()
+        .or_else(|| of_steps.next())
 }
 
 /// The plan with this route's parents, for reading what is around the route.

@@ -206,7 +206,9 @@ impl Plan {
 
     /// Whether the canary gets just the pods that its load takes, whatever replicas came with it.
     pub(crate) fn sizes_canary_by_load(&self) -> bool {
-        self.trades_replicas() || self.is_held
+        self.trades_replicas()
+            || self.is_held
+            || self.steps.iter().any(|step| step.size.replicas.is_some())
     }
 
     /// Whether Serin scales the primary down as the canary grows.

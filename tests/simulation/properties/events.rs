@@ -44,6 +44,10 @@ pub enum Event {
     /// Pushes, and goes on until the rollout is in this phase, so that faults hit short phases too.
     Reach(Release, Phase),
     Edit(Spec),
+    /// Gives the RolloutTemplate this analysis, which may not fit the Canary, or deletes it.
+    EditTemplate(Option<Spec>),
+    /// Puts a step with an approval into the list, or takes one out.
+    EditSteps(usize, bool),
     InvalidEdit,
     Suspend(bool),
     Delete,
@@ -109,7 +113,30 @@ impl Event {
                 let until = now + secs(120);
                 while story.turn(until) && story.status().phase != Some(phase) {}
             }
-            Self::Edit(Spec(ref changes)) => story.edit(&subject.complete(changes)),
+            Self::Edit(Spec(ref changes)) => subject.edit(story, changes),
+            Self::EditTemplate(Some(Spec(ref changes))) => {
+                story.edit_template(&subject.complete(changes))
+            }
+            Self::EditTemplate(None) => story.sim.change().template = None,
+            Self::EditSteps(index, inserts) => {
+                let mut changes = story.changes.clone();
+                if let Some(steps) = changes["analysis"]["steps"].as_array_mut() {
+                    match (inserts, steps.len()) {
+                        (false, count @ 2..) => drop(steps.remove(index % count)),
+                        (_, count) => steps.insert(
+                            index % (count + 1),
+                            json!({ "weight": 50, "approval": { "deadline": "20s" } }),
+                        ),
+                    }
+                    subject.edit(story, &changes);
+                }
+            }
+            Self::Suspend(suspend)
+                if let Some(mut spec) = story.sim.cluster().canary.templated.clone() =>
+            {
+                spec["suspend"] = suspend.into();
+                story.sim.change().canary.edit_templated(spec);
+            }
             Self::InvalidEdit => story.edit(&json!({ "analysis": { "interval": "5min" } })),
             Self::Suspend(suspend) => {
                 let canary = &mut story.sim.change().canary;
@@ -367,33 +394,36 @@ fn cluster_event() -> impl Strategy<Value = Event> {
         ][..],
     );
     prop_oneof![
-        16 => release().prop_map(Event::Push),
-        12 => select(&VERBS[..]).prop_map(Event::Command),
-        10 => disruption(),
-        4 => other_writer(),
-        2 => spec().prop_map(Event::Edit),
-        1 => Just(Event::InvalidEdit),
-        3 => prop::bool::weighted(0.3).prop_map(Event::Suspend),
-        4 => backend.prop_map(Event::Metrics),
-        8 => (role, option::weighted(0.8, 1..30_u64)).prop_map(|(role, seconds)| Event::BreakPods(role, seconds)),
-        2 => (0..4_u32).prop_map(Event::ScaleTarget),
-        2 => Just(Event::ResetReplicas),
-        1 => (0..4_u32).prop_map(Event::ScalePrimary),
-        6 => select(vec![
-            Event::DeletePrimary,
-            Event::RecreateTarget,
-            Event::CorruptPrimary,
-            Event::DeleteSnapshots,
-            Event::DeleteConfigCopies,
-            Event::DeleteRoute,
-            Event::DeleteScaler,
-        ]),
-        3 => prop::bool::weighted(0.3).prop_map(Event::GatewayDown),
-        2 => prop::bool::weighted(0.4).prop_map(Event::RouteUnavailable),
-        3 => select(&CONDUCTS[..]).prop_map(Event::Gateway),
-        1 => select(&[0, 50, 100][..]).prop_map(Event::ResetRoute),
-        2 => prop::bool::weighted(0.4).prop_map(Event::ConfigUnreadable),
-    ]
+            16 => release().prop_map(Event::Push),
+            12 => select(&VERBS[..]).prop_map(Event::Command),
+            10 => disruption(),
+            4 => other_writer(),
+            2 => spec().prop_map(Event::Edit),
+    2 => option::weighted(0.7, spec()).prop_map(Event::EditTemplate),
+    3 => (0..5_usize, any::<bool>()).prop_map(|(index, inserts)| Event::EditSteps(index, inserts)),
+    3 => Just(Event::Command(Verb::Approve)),
+            1 => Just(Event::InvalidEdit),
+            3 => prop::bool::weighted(0.3).prop_map(Event::Suspend),
+            4 => backend.prop_map(Event::Metrics),
+            8 => (role, option::weighted(0.8, 1..30_u64)).prop_map(|(role, seconds)| Event::BreakPods(role, seconds)),
+            2 => (0..4_u32).prop_map(Event::ScaleTarget),
+            2 => Just(Event::ResetReplicas),
+            1 => (0..4_u32).prop_map(Event::ScalePrimary),
+            6 => select(vec![
+                Event::DeletePrimary,
+                Event::RecreateTarget,
+                Event::CorruptPrimary,
+                Event::DeleteSnapshots,
+                Event::DeleteConfigCopies,
+                Event::DeleteRoute,
+                Event::DeleteScaler,
+            ]),
+            3 => prop::bool::weighted(0.3).prop_map(Event::GatewayDown),
+            2 => prop::bool::weighted(0.4).prop_map(Event::RouteUnavailable),
+            3 => select(&CONDUCTS[..]).prop_map(Event::Gateway),
+            1 => select(&[0, 50, 100][..]).prop_map(Event::ResetRoute),
+            2 => prop::bool::weighted(0.4).prop_map(Event::ConfigUnreadable),
+        ]
 }
 
 fn any_event() -> impl Strategy<Value = Event> {

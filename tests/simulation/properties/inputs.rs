@@ -49,6 +49,8 @@ pub struct Subject {
     provider: &'static str,
     /// The policy that holds a Deployment which is released in place.
     pub hold: Option<Enforcement>,
+    /// Its analysis comes from a RolloutTemplate.
+    pub has_template: bool,
 }
 
 /// Changes to the stories' spec.
@@ -84,6 +86,13 @@ impl Subject {
         }
     }
 
+    pub fn edit(self, story: &mut Story, changes: &Value) {
+        match self.has_template {
+            true => story.edit_with_template(&self.complete(changes)),
+            false => story.edit(&self.complete(changes)),
+        }
+    }
+
     /// Leaves out what the provider would refuse.
     pub fn complete(self, changes: &Value) -> Value {
         let mut spec = changes.clone();
@@ -104,10 +113,40 @@ impl Subject {
                 analysis["guard"] = Value::Null;
             }
         }
+        while let Some(field) = plan(&spec)
+            .err()
+            .map(|error| error.field)
+            .filter(|it| it.contains(".steps[") || it.ends_with(".guard"))
+        {
+            mend(&mut spec["analysis"], &field);
+        }
         if plan(&spec).is_err_and(|error| error.field == "spec.rolloutDeadline") {
             spec["rolloutDeadline"] = Value::Null;
         }
         spec
+    }
+}
+
+/// Changes the part of a step, or takes out the guard, that this router or kind of target refuses.
+fn mend(analysis: &mut Value, field: &str) {
+    let Some((index, part)) = field
+        .split_once(".steps[")
+        .and_then(|(_, rest)| rest.split_once(']'))
+    else {
+        return analysis["guard"] = Value::Null;
+    };
+    let step = analysis["steps"][index.parse::<usize>().unwrap()]
+        .as_object_mut()
+        .unwrap();
+    match part
+        .trim_start_matches('.')
+        .split(['.', '['])
+        .next()
+        .unwrap()
+    {
+        "" => drop(step.insert("weight".into(), 20.into())),
+        "weight" => drop(step.insert("weight".into(), 100.into())),
+        part => assert!(step.remove(part).is_some(), "{field}"),
     }
 }
 
@@ -132,6 +171,9 @@ impl Setup {
             update,
         );
         story.sim.world.startup = secs(self.startup);
+        if self.subject.has_template {
+            self.subject.edit(&mut story, &self.spec.0);
+        }
         if let Some((held, hold)) = story.sim.change().held.as_mut().zip(self.subject.hold) {
             held.enforcement = hold;
         }
@@ -140,6 +182,8 @@ impl Setup {
         story.sim.change().gateway.delay = secs(self.gateway_delay);
         // Flagger has none of these.
         let is_new = self.subject.is_in_place()
+            || self.subject.has_template
+            || self.spec.0["analysis"]["steps"].is_array()
             || self.subject.hold.is_some()
             || self.subject.provider == "replicas";
         if let Some(remains) = self.remains.as_ref().filter(|_| !is_new) {
@@ -196,6 +240,31 @@ fn seconds(range: std::ops::Range<u32>) -> impl Strategy<Value = String> {
     range.prop_map(|seconds| format!("{seconds}s"))
 }
 
+fn step() -> impl Strategy<Value = Value> {
+    let staff = |value| json!([{ "headers": { "x-staff": { "exact": value } } }]);
+    let routings = vec![
+        json!({ "match": staff("yes") }),
+        json!({ "match": staff("all"), "weight": 20 }),
+        json!({ "mirror": true }),
+        json!({ "weight": 0 }),
+    ];
+    let weighted = select(&[1, 20, 50, 100][..]).prop_map(|weight| json!({ "weight": weight }));
+    let approval = (
+        seconds(1..40),
+        select(&["rollback", "proceed", "proceed"][..]),
+    );
+    (
+        prop_oneof![2 => weighted, 1 => select(routings)],
+        option::of(seconds(1..50)),
+        option::weighted(0.25, approval.prop_map(|(deadline, end)| json!({ "deadline": deadline, "onDeadline": end }))),
+        option::weighted(0.15, 1..4),
+        option::weighted(0.3, subsequence(&["hook", "errors"][..], 1..3)),
+    ).prop_map(|(mut step, duration, approval, replicas, checks)| {
+        json_patch::merge(&mut step, &json!({ "duration": duration, "approval": approval, "replicas": replicas, "checks": checks }));
+        step
+    })
+}
+
 /// Most of them are weights, and some of those are judged on counts of requests.
 fn strategy() -> impl Strategy<Value = Value> {
     let staff = json!([{ "headers": { "x-staff": { "exact": "yes" } } }]);
@@ -223,7 +292,13 @@ fn strategy() -> impl Strategy<Value = Value> {
         }
         analysis
     });
-    prop_oneof![3 => Just(json!({})), 4 => select(others), 3 => guarded, 1 => Just(json!({ "minRequests": 200 }))]
+    let more = prop_oneof![3 => Just(json!({})), 2 => guarded.clone(), 1 => Just(json!({ "minRequests": 200 })), 1 => Just(json!({ "sessionAffinity": cookies }))];
+    let listed = (collection::vec(step(), 1..5), more).prop_map(|(steps, mut analysis)| {
+        analysis["steps"] = steps.into();
+        analysis
+    });
+    let repeating = Just(json!({ "stepWeights": [20, 20, 50, 50] }));
+    prop_oneof![6 => listed, 3 => Just(json!({})), 4 => select(others), 3 => guarded, 1 => Just(json!({ "minRequests": 200 })), 1 => repeating]
 }
 
 fn subject() -> impl Strategy<Value = Subject> {
@@ -232,6 +307,7 @@ fn subject() -> impl Strategy<Value = Subject> {
             kind,
             provider,
             hold: None,
+            has_template: false,
         })
     };
     let providers = select(&["istio", "istio", "kubernetes", "replicas"][..]);
@@ -240,6 +316,7 @@ fn subject() -> impl Strategy<Value = Subject> {
         kind: TargetKind::Deployment,
         provider,
         hold: Some(hold),
+        has_template: false,
     });
     prop_oneof![
         10 => held,
@@ -353,7 +430,13 @@ pub fn setup() -> impl Strategy<Value = Setup> {
     let flaws = collection::vec((release(), flaw), 0..4);
     let timing = (0..8_u64, 0..4_u64);
     (
-        (spec(), subject()),
+        (
+            spec(),
+            (subject(), prop::bool::weighted(0.25)).prop_map(|(subject, has_template)| Subject {
+                has_template,
+                ..subject
+            }),
+        ),
         (0..4_u32, option::weighted(0.3, (0..3_u32, any::<bool>()))),
         any::<bool>(),
         timing,

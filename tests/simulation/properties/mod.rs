@@ -107,7 +107,7 @@ fn end_faults(story: &mut Story) {
 
 fn heal(story: &mut Story, setup: &Setup) {
     end_faults(story);
-    story.edit(&setup.subject.complete(&json!({})));
+    setup.subject.edit(story, &json!({}));
     story.run_for(secs(5000));
     story.command(Verb::Resume);
 }

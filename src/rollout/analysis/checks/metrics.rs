@@ -39,7 +39,7 @@ impl Readings {
     pub(super) fn examine(
         &mut self,
         cx: &mut Context,
-        metrics: &[Metric],
+        metrics: &[&Metric],
         mut rows: Vec<api::Check>,
         round: Round,
         is_quiet: bool,
@@ -115,7 +115,7 @@ fn doubt(
 }
 
 /// A row for each metric. `None` until all have answered.
-pub(super) fn read(cx: &mut Context, metrics: &[Metric], round: Round) -> Option<Vec<api::Check>> {
+pub(super) fn read(cx: &mut Context, metrics: &[&Metric], round: Round) -> Option<Vec<api::Check>> {
     // Collected first, so that all queries start together.
     let rows: Vec<_> = metrics
         .iter()

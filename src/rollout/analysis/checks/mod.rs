@@ -60,7 +60,7 @@ impl Evidence {
         let halt = checks.into_iter().find_map(|check| {
             let finding = match check {
                 Check::Hook(hook) => self.hooks.examine(cx, hook, round, &mut uncalled),
-                Check::Metrics(metrics) => self.query(cx, metrics, round),
+                Check::Metrics(metrics) => self.query(cx, &metrics, round),
                 Check::Requests => self
                     .tally
                     .as_ref()
@@ -82,7 +82,7 @@ impl Evidence {
 
     /// Nothing is stored until all have answered. A count that fails holds nothing up, unless
     /// `minRequests` needs it.
-    fn query(&mut self, cx: &mut Context, metrics: &[Metric], round: Round) -> Finding {
+    fn query(&mut self, cx: &mut Context, metrics: &[&Metric], round: Round) -> Finding {
         let answer = self
             .tally
             .as_ref()
@@ -112,8 +112,8 @@ impl Evidence {
         }
     }
 
-    /// What the latest round lacked.
-    pub fn unknowns(&self, plan: &Plan) -> Vec<Unknown> {
+    /// What the latest round lacked. Requests are missed only once the step's time `is_over`.
+    pub fn unknowns(&self, plan: &Plan, is_over: bool) -> Vec<Unknown> {
         match &self.uncalled_hook {
             // The round ended before it came to the metrics.
             Some(why) => vec![Unknown {
@@ -121,7 +121,11 @@ impl Evidence {
                 answer: Some(why.clone()),
             }],
             None => {
-                let lack = self.tally.as_ref().and_then(|tally| tally.lack(plan));
+                let lack = self
+                    .tally
+                    .as_ref()
+                    .and_then(|tally| tally.lack(plan))
+                    .filter(|_| is_over);
                 let is_quiet = lack.as_ref().is_some_and(|lack| lack.wait == Wait::Traffic);
                 let mut unknowns = self.metrics.unknowns();
                 // A metric of a quiet canary has no data, and that is not the cause to name.

@@ -6,6 +6,7 @@ use serin::rollout::Route;
 use serin::sim::Turn;
 
 use super::{Auditor, told};
+use serin::router::Routing;
 
 /// Rises with each step of the analysis.
 fn place(status: &CanaryStatus) -> Option<(u32, i64)> {
@@ -19,7 +20,7 @@ fn place(status: &CanaryStatus) -> Option<(u32, i64)> {
 
 impl Auditor {
     /// The plan of an attempt that goes on as it began.
-    fn steady_plan(&self, turn: &Turn) -> Option<&Plan> {
+    pub(super) fn steady_plan(&self, turn: &Turn) -> Option<&Plan> {
         let is_steady =
             !self.attempt.is_hastened && turn.decision.status.attempt == turn.before.attempt;
         self.attempt.plan.as_deref().filter(|_| is_steady)
@@ -34,13 +35,13 @@ impl Auditor {
         let (Some(plan), Some((step @ 1.., _))) = (self.steady_plan(turn), before) else {
             return;
         };
-        let now = &self.attempt.seen;
-        for hook in plan.hooks_of(HookKind::Rollout) {
+        let (now, step) = (&self.attempt.seen, &plan.steps[step as usize - 1]);
+        for hook in plan.hooks_in(step.checks, HookKind::Rollout) {
             let key = (hook.kind, hook.name.clone());
             let has_passed = now.hook_passes.get(&key) > then.hook_passes.get(&key);
             promise!(4, has_passed, turn, "a step without its hook's answer");
         }
-        for metric in &plan.metrics {
+        for metric in plan.metrics_in(step.checks) {
             let passes = |seen: &super::Seen| seen.metric_passes.get(&metric.name).copied();
             let has_passed = passes(now).unwrap_or(0) > passes(&then).unwrap_or(0);
             promise!(4, has_passed, turn, "a step without {}", metric.name);
@@ -50,10 +51,14 @@ impl Auditor {
         promise!(4, has_enough, turn, "a step on too few requests");
 
         if plan.guard.is_some_and(|guard| guard.enforces)
-            && plan.steps[step as usize - 1].id.weight < 100
+            && matches!(step.routing, Routing::Split { canary: 1..100 })
         {
-            let has_others =
-                !plan.metrics.is_empty() || plan.hooks_of(HookKind::Rollout).next().is_some();
+            let has_others = plan.metrics_in(step.checks).next().is_some()
+                || plan
+                    .hooks_in(step.checks, HookKind::Rollout)
+                    .chain(plan.hooks_in(step.checks, HookKind::PreRollout))
+                    .next()
+                    .is_some();
             let has_compared = now.comparisons > then.comparisons;
             promise!(
                 4,
@@ -75,7 +80,11 @@ impl Auditor {
 
     pub(super) fn a_canary_with_traffic_is_judged(&self, turn: &Turn) {
         let (seen, decision) = (&turn.observed, &turn.decision);
-        let Some(plan) = self.steady_plan(turn).filter(|it| !it.metrics.is_empty()) else {
+        let Some(plan) = self.steady_plan(turn).filter(|it| {
+            it.steps
+                .iter()
+                .all(|step| it.metrics_in(step.checks).next().is_some())
+        }) else {
             return;
         };
         let waits_for_route = decision.status.reason == Some(Reason::WaitingForRoute)

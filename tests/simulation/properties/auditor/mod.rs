@@ -24,6 +24,7 @@ macro_rules! promise {
 mod evidence;
 mod hold;
 mod sizes;
+mod steps;
 mod timing;
 mod traffic;
 mod truth;
@@ -67,6 +68,7 @@ struct Attempt {
     seen: Seen,
     /// What had been seen when the present step began.
     before_step: Seen,
+    steps: steps::Steps,
     /// The guard's latest answer had requests of both sides.
     guard_sees: bool,
     /// In some answer, the canary had the higher error rate.
@@ -188,6 +190,9 @@ impl Auditor {
         self.unknown_is_neither_good_nor_bad(turn);
         self.an_aborted_template_stays_out(turn);
         self.no_step_passes_without_evidence(turn);
+        self.a_step_is_what_it_says(turn);
+        self.no_edit_skips_an_approval(turn, sim.cluster());
+        self.a_rollout_keeps_its_template(turn, sim.cluster());
         self.only_a_look_releases_a_brake(turn);
         self.a_canary_with_traffic_is_judged(turn);
         self.idle_is_free(turn);

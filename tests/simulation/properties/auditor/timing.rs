@@ -18,10 +18,10 @@ impl Auditor {
                 .ok()
                 .map(|live| live.revision.id.to_string())
                 != status.last_applied_spec;
-            let is_rewritten = seen
-                .primary
-                .found()
-                .is_some_and(|side| side.readiness(0).is_err());
+            let is_rewritten = seen.primary.found().is_some_and(|side| {
+                side.readiness(0).is_err()
+                    || side.revision.as_ref().map(ToString::to_string) != status.last_promoted_spec
+            });
 
             let is_calm =
                 seen.target.is_serving() && seen.primary.is_serving() && !is_newer && !is_rewritten;
@@ -102,7 +102,9 @@ impl Auditor {
             .waiting
             .as_ref()
             .filter(|_| self.attempt.plan.is_some() && obeyed(turn) != Some(Verb::Extend));
-        if let Some(before) = before.filter(|before| before.subject.starts_with("confirm-")) {
+        if let Some(before) = before.filter(|before| {
+            before.subject.starts_with("confirm-") || before.subject.starts_with("approval/")
+        }) {
             let is_same_wait = (&before.subject, before.since) == (&waiting.subject, waiting.since);
             promise!(
                 5,

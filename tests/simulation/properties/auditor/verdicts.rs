@@ -89,7 +89,12 @@ impl Auditor {
                 .unwrap_or(0);
             promise!(
                 4,
-                passes >= plan.steps.len(),
+                passes
+                    >= plan
+                        .steps
+                        .iter()
+                        .filter(|step| plan.metrics_in(step.checks).any(|it| it == metric))
+                        .count(),
                 turn,
                 "{} passed only {passes} times",
                 metric.name
@@ -106,11 +111,25 @@ impl Auditor {
         }
     }
 
+    /// A person has then asked for that very template.
+    fn undoes_to_aborted(&self, turn: &Turn) -> bool {
+        let wanted = turn.decision.status.rollout.as_ref().map(|it| &it.revision);
+        let mut snapshots = turn
+            .observed
+            .snapshots
+            .iter()
+            .filter(|(id, _)| Some(&id.to_string()) == wanted);
+        snapshots.any(|(_, stored)| {
+            stored.found().map(|it| &it.revision.template) == self.aborted_template.as_ref()
+        })
+    }
+
     pub(super) fn an_aborted_template_stays_out(&mut self, turn: &Turn) {
         let live = (turn.observed.live.as_ref().ok()).map(|live| &live.revision.template);
         if live.is_some() && live != self.aborted_template.as_ref()
             || obeyed(turn) == Some(Verb::Retry)
             || told(turn, Reason::Reverted)
+            || obeyed(turn) == Some(Verb::Undo) && self.undoes_to_aborted(turn)
         {
             self.aborted_template = None;
         }
@@ -171,6 +190,11 @@ impl Auditor {
 }
 
 fn passes_needed(hook: &Hook, plan: &Plan) -> usize {
+    let in_steps = plan
+        .steps
+        .iter()
+        .filter(|step| plan.hooks_in(step.checks, hook.kind).any(|it| it == hook))
+        .count();
     match hook.kind {
         _ if hook
             .gate
@@ -179,8 +203,11 @@ fn passes_needed(hook: &Hook, plan: &Plan) -> usize {
             0
         }
         HookKind::ConfirmRollout | HookKind::PreRollout | HookKind::ConfirmPromotion => 1,
-        HookKind::Rollout => plan.steps.len(),
-        HookKind::ConfirmTrafficIncrease => plan.steps.len() + 1,
+        HookKind::Rollout | HookKind::Approval => in_steps,
+        // One that a step names is not asked at the start.
+        HookKind::ConfirmTrafficIncrease => {
+            in_steps + usize::from(plan.steps.iter().all(|step| step.name().is_none()))
+        }
         HookKind::PostRollout | HookKind::Rollback | HookKind::Event => 0,
     }
 }
