@@ -46,12 +46,26 @@ pub fn targets() -> Vec<Target> {
         commands(),
         pod_messages(),
         selectors(),
+        conditions(),
     ]
 }
 
 fn durations() -> Target {
     target("durations", &["1h30m", "1.5s", "500ms"], |text| {
         plan::parse_duration(text).is_ok()
+    })
+}
+
+fn conditions() -> Target {
+    let seeds = [
+        "len(result) == 0 || (asFloat(result[0]) >= 0.9 && !isNaN(result))",
+        "default(result.a, 0) < 1",
+    ];
+    target("conditions", &seeds, |text| {
+        [false, true]
+            .map(|is_failure| crate::import::Condition::parse(text, is_failure))
+            .iter()
+            .any(Option::is_some)
     })
 }
 

@@ -76,6 +76,7 @@ mod digest;
 #[doc(hidden)]
 pub mod fuzz;
 mod guard;
+mod import;
 #[doc(hidden)]
 pub mod internals;
 mod json;

@@ -15,7 +15,7 @@ const LAYERS: &[&[&str]] = &[
     &["controller", "tester", "web"],
     &["outbound", "remote"],
     &["concurrency"],
-    &["sim", "view"],
+    &["sim", "view", "import"],
     &["reconcile"],
     &["rollout"],
     &["validate", "adoption"],

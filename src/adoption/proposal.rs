@@ -12,6 +12,7 @@ use crate::plan::{self, GrpcStatus, Plan, Provider, Settings, SpecError};
 use crate::workload::{ConfigRef, PodTemplate};
 use crate::workload::{OWNER_LABEL, Workload};
 
+pub const SYNC_WAVE: &str = "argocd.argoproj.io/sync-wave";
 /// Fewer could not show that 99% succeed.
 const MIN_REQUESTS: u64 = 100;
 

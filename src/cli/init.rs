@@ -16,14 +16,13 @@ use super::installed::{Installed, TypedFlags};
 use super::manifests::{self, Manifest};
 use super::output::{is_screen, print};
 use super::{Connection, Exit, complain};
+use crate::adoption::proposal::SYNC_WAVE;
 use crate::adoption::proposal::{self, Proposal, Setting};
 use crate::api::{ACCEPT_LOSS_ANNOTATION, Loss, LossReason, TargetKind, TargetRef};
 use crate::object::{Kind, Object};
 use crate::plan::Provider;
 use crate::text::excerpt;
 use crate::workload::{OWNER_LABEL, PodTemplate, held};
-
-const SYNC_WAVE: &str = "argocd.argoproj.io/sync-wave";
 
 #[derive(Args)]
 pub struct Init {
@@ -286,15 +285,6 @@ fn manifest(
     proposal: &Proposal,
     losses: &[Loss],
 ) -> anyhow::Result<String> {
-    let comment = |text: &String| {
-        let layout = textwrap::Options::new(80)
-            .initial_indent("# - ")
-            .subsequent_indent("#   ");
-        textwrap::fill(
-            &excerpt(text, 1000),
-            layout.word_splitter(textwrap::WordSplitter::NoHyphenation),
-        ) + "\n"
-    };
     let field = |key: &str, value: &Value| {
         anyhow::Ok(textwrap::indent(
             &serde_saphyr::to_string(&json!({ key: value }))?,
@@ -340,4 +330,15 @@ fn manifest(
         text += &field(key, value)?;
     }
     Ok(text)
+}
+
+/// One item of a list in YAML comments.
+pub(super) fn comment(text: &str) -> String {
+    let layout = textwrap::Options::new(80)
+        .initial_indent("# - ")
+        .subsequent_indent("#   ");
+    textwrap::fill(
+        &excerpt(text, 1000),
+        layout.word_splitter(textwrap::WordSplitter::NoHyphenation),
+    ) + "\n"
 }

@@ -7,6 +7,7 @@ mod connection;
 mod dashboard;
 mod freeze;
 mod go_flags;
+mod import;
 mod init;
 mod installed;
 mod load;
@@ -118,6 +119,9 @@ enum Command {
     /// Print a Canary that fits an app
     #[command(after_help = examples(&["init deployment/shop -n prod > canary.yaml", "init --all -f k8s/"]))]
     Init(init::Init),
+    /// Turn Argo Rollouts' manifests into a Deployment, a Canary and MetricTemplates
+    #[command(after_help = examples(&["import k8s/ > serin.yaml", "import - < rendered.yaml"]))]
+    Import(import::Import),
     /// Validate manifests, or the Canaries of a cluster
     #[command(after_help = examples(&["check k8s/", "check - < rendered.yaml", "check --cluster -A"]))]
     Check(check::Check),
@@ -209,6 +213,7 @@ impl Command {
             Self::Check(check) => block_on(check.run(connection)),
             Self::Plan(plan) => block_on(plan.run(connection)),
             Self::Init(init) => block_on(init.run(connection)),
+            Self::Import(import) => import.run(),
             Self::Simulate(simulate) => block_on(simulate.run(connection)),
             Self::Run(run) => block_on(run.run(connection, ignored_flags)),
             // One thread spends far less on waking up than several that pass requests between them.

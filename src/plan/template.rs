@@ -6,6 +6,7 @@ use serde_json::{Map, Value};
 use super::SpecError;
 use crate::api::TEMPLATE_IN_TEMPLATE;
 use crate::json;
+use url::Url;
 
 pub(crate) const FIELD: &str = "spec.analysis.templateRef";
 
@@ -117,6 +118,21 @@ impl Template {
             let problem =
                 format!("is over {MAX_KIBIBYTES} KiB; move its queries into MetricTemplates");
             return Err(merged.of_template("spec.analysis", &problem));
+        }
+        let has_password = |hook: &Value| {
+            hook["url"]
+                .as_str()
+                .and_then(|url| Url::parse(url).ok())
+                .is_some_and(|url| url.password().is_some())
+        };
+        if let Some(index) = json::items(&self.analysis["webhooks"])
+            .iter()
+            .position(has_password)
+        {
+            let problem = "has a password, which every Canary that uses the template would show; use secretRef";
+            return Err(
+                merged.of_template(&format!("spec.analysis.webhooks[{index}].url"), problem)
+            );
         }
         own.remove("templateRef");
         let mut lists = Map::new();

@@ -6,12 +6,14 @@ mod check;
 mod connection;
 mod dashboard;
 mod files;
+mod import;
 mod onboarding;
 mod policies;
 mod routes;
 mod simulate;
 #[path = "../snapshots/mod.rs"]
 mod snapshots;
+mod templates;
 mod usage;
 
 use std::io::Write;

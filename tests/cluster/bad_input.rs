@@ -18,11 +18,25 @@ async fn admission_refuses_it_and_names_the_field() {
         ),
         (
             analysis(json!({ "stepWeight": null, "stepWeights": [20, 10, 50] })),
-            "must start above 0 and rise",
+            "must start above 0 and never fall",
         ),
         (
             analysis(json!({ "stepWeights": [20, 40] })),
             "cannot be combined with stepWeights",
+        ),
+        (
+            analysis(json!({ "steps": [{ "weight": 5 }] })),
+            "spec.analysis.steps: Invalid value",
+        ),
+        (
+            analysis(json!({ "stepWeight": null, "maxWeight": null, "steps": [] })),
+            "spec.analysis.steps in body should have at least 1 items",
+        ),
+        (
+            analysis(
+                json!({ "stepWeight": null, "maxWeight": null, "steps": [{ "weight": 5 }, { "duration": "1m" }] }),
+            ),
+            "spec.analysis.steps[1]: Invalid value",
         ),
         (
             analysis(json!({ "maxWeight": 150 })),

@@ -119,7 +119,10 @@ fn lists_the_steps() {
             "stepWeight: null, stepWeights: [5, 5, 50, 50]",
             &[5, 5, 50, 50],
         ),
-        ("stepWeight: null, stepWeights: [5, 100, 300]", &[5, 100]),
+        (
+            "stepWeight: null, stepWeights: [5, 100, 300]",
+            &[5, 100, 100],
+        ),
     ] {
         assert_eq!(weights(&plan(&analysis(fields))), steps, "{fields}");
     }

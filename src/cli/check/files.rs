@@ -5,7 +5,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context;
 
+use super::{Origin, Report};
 use crate::cli::manifests::shown;
+use crate::cli::manifests::{self, Manifest};
 
 /// A folder stands for the YAML and JSON files below it, without hidden ones or linked folders.
 pub fn under(paths: &[PathBuf]) -> anyhow::Result<Vec<PathBuf>> {
@@ -44,4 +46,21 @@ fn list(
         }
     }
     Ok(())
+}
+
+/// The manifests in those files. One that cannot be read goes into the report.
+pub fn read(
+    paths: &[PathBuf],
+    namespace: &str,
+    report: &mut Report,
+) -> anyhow::Result<Vec<(Origin, Manifest)>> {
+    let mut given = Vec::new();
+    for file in under(paths)? {
+        let origin = Origin::File(shown(&file));
+        match manifests::read(&file, namespace) {
+            Ok(found) => given.extend(found.into_iter().map(|one| (origin.clone(), one))),
+            Err(error) => report.add_unreadable(&origin, error),
+        }
+    }
+    Ok(given)
 }

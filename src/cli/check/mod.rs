@@ -22,11 +22,12 @@ pub(super) use self::lookup::Lookup;
 pub(super) use self::policies::Policies;
 use self::queries::Queries;
 use self::references::{Key, Reference};
-use self::report::{Origin, Report};
-use self::review::{Remark, Review};
+pub(super) use self::report::{Origin, Report};
+pub(super) use self::review::Remark;
+use self::review::Review;
 use super::installed::{Installed, TypedFlags};
 use super::look::Scope;
-use super::manifests::{self, Manifest};
+use super::manifests::Manifest;
 use super::output::Output;
 use super::{Connection, Exit};
 use crate::object::Kind;
@@ -66,14 +67,7 @@ impl Check {
             .or(connection.chosen_namespace())
             .unwrap_or("default");
         let mut report = Report::default();
-        let mut given = Vec::new();
-        for file in files::under(&self.paths)? {
-            let origin = Origin::File(manifests::shown(&file));
-            match manifests::read(&file, namespace) {
-                Ok(found) => given.extend(found.into_iter().map(|one| (origin.clone(), one))),
-                Err(error) => report.add_unreadable(&origin, error),
-            }
-        }
+        let mut given = files::read(&self.paths, namespace, &mut report)?;
         if let Some(client) = client.as_ref().filter(|_| self.paths.is_empty()) {
             let labels = self.scope.selector.as_deref();
             let live = self.scope.canaries(client).list(labels).await?.into_iter();

@@ -89,11 +89,25 @@ impl Report {
     }
 
     pub fn text(&self, style: Style) -> String {
+        self.text_under(
+            &format!("Checked {}", count(self.checked, "object", "objects")),
+            style,
+        )
+    }
+
+    pub fn text_of_import(&self, rollouts: usize, style: Style) -> String {
+        self.text_under(
+            &format!("Imported {}", count(rollouts, "Rollout", "Rollouts")),
+            style,
+        )
+    }
+
+    fn text_under(&self, done: &str, style: Style) -> String {
         let findings: String = self.findings.iter().map(|one| one.text(style)).collect();
-        let checked = count(self.checked, "object", "objects");
+
         let errors = count(self.count(Severity::Error), "error", "errors");
         let warnings = count(self.count(Severity::Warning), "warning", "warnings");
-        format!("{findings}Checked {checked}: {errors}, {warnings}.\n")
+        format!("{findings}{done}: {errors}, {warnings}.\n")
     }
 }
 

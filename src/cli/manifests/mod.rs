@@ -42,7 +42,7 @@ pub struct Manifest {
     pub name: String,
     pub namespace: String,
     pub object: Value,
-    /// Empty but for those that are [Serin's](Self::is_meant_for_serin), and come from a file.
+    /// Empty but for those that Serin checks or imports, and that come from a file.
     pub outline: Outline,
 }
 
@@ -86,6 +86,18 @@ impl Manifest {
             .iter()
             .any(|kind| self.api_version().split('/').next() == Some(kind.group))
             || self.kind() == Kind::CANARY.kind && has("targetRef") && has("analysis")
+    }
+
+    /// Whether `serin import` may have something to say of it.
+    fn is_imported(&self) -> bool {
+        [
+            "Rollout",
+            "AnalysisTemplate",
+            "ClusterAnalysisTemplate",
+            "VirtualService",
+            "Service",
+        ]
+        .contains(&self.kind())
     }
 
     pub fn describe(&self) -> String {
@@ -135,7 +147,10 @@ fn parse(text: &str, default_namespace: &str) -> Result<Vec<Manifest>, ReadError
             _ => found.push(manifest(None, root)),
         }
     }
-    let ours = found.iter_mut().filter(|(_, one)| one.is_meant_for_serin());
+
+    let ours = found
+        .iter_mut()
+        .filter(|(_, one)| one.is_meant_for_serin() || one.is_imported());
     let outlines = ours.map(|(place, one)| (*place, &mut one.outline));
     outline::fill(text, outlines.collect());
     Ok(found.into_iter().map(|(_, manifest)| manifest).collect())

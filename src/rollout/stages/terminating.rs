@@ -100,6 +100,9 @@ fn keep_verdict(cx: &Context, state: &mut State, interrupted: &Stage) {
         state.workloads.record_undo();
     } else if rollout.substage.is_written() && !state.workloads.revisions.target_has_changed(cx) {
         state.workloads.record_promotion(&rollout.revision);
+    } else if state.workloads.needs_restore() && !state.workloads.primary.is_written(cx) {
+        // The promotion is given up, so it must not be written after all.
+        state.workloads.begin_restore();
     }
 }
 

@@ -16,7 +16,7 @@ const KINDS: &[(&str, &str, &str)] = &[
         "v1",
         "ControllerRevision DaemonSet Deployment ReplicaSet StatefulSet",
     ),
-    ("argoproj.io", "v1alpha1", "Application AppProject"),
+    ("argoproj.io", "v1alpha1", "Application AppProject Rollout"),
     ("apisix.apache.org", "v2", "ApisixRoute"),
     ("autoscaling", "v2", "HorizontalPodAutoscaler"),
     ("batch", "v1", "CronJob Job"),
@@ -41,7 +41,11 @@ const KINDS: &[(&str, &str, &str)] = &[
     ("networking.k8s.io", "v1", "Ingress NetworkPolicy"),
     ("policy", "v1", "PodDisruptionBudget"),
     ("projectcontour.io", "v1", "HTTPProxy"),
-    ("serin.flagger.app", "v1alpha1", "RolloutPolicy"),
+    (
+        "serin.flagger.app",
+        "v1alpha1",
+        "RolloutPolicy RolloutTemplate",
+    ),
     ("traefik.io", "v1alpha1", "IngressRoute TraefikService"),
 ];
 

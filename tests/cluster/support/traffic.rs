@@ -127,14 +127,28 @@ impl Traffic {
         let is_split = async || self.answers()[start..].iter().any(|it| it.is_from(version));
         eventually("an answer from the canary", is_split).await;
 
+        let (finding, is_near) = self.sample_share(version, weight).await;
+        measured(&finding);
+        assert!(is_near, "{finding}");
+    }
+
+    /// The same after another weight, which the gateway may still be following.
+    pub async fn settles_at_share(&self, version: u32, weight: usize) {
+        let is_near =
+            async || Some(self.sample_share(version, weight).await).filter(|(_, is_near)| *is_near);
+        measured(&found(&format!("a share of {weight}%"), is_near).await.0);
+    }
+
+    async fn sample_share(&self, version: u32, weight: usize) -> (String, bool) {
         let burst = stream::repeat_with(|| (self.ask)()).take(SAMPLE);
         let sample: Vec<Answer> = burst.buffer_unordered(AT_ONCE).collect().await;
         let count = sample.iter().filter(|it| it.is_from(version)).count();
         self.answers.lock().extend(sample);
-        let finding = format!("{count} of {SAMPLE} requests reached the canary at weight {weight}");
-        measured(&finding);
         let expected = SAMPLE * weight / 100;
-        assert!(count.abs_diff(expected) <= expected / 5, "{finding}");
+        (
+            format!("{count} of {SAMPLE} requests reached the canary at weight {weight}"),
+            count.abs_diff(expected) <= expected / 5,
+        )
     }
 
     #[track_caller]

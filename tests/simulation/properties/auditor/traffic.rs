@@ -74,7 +74,7 @@ impl Auditor {
                 None => {
                     old.release != new.release
                         && new.strategy.stops_all(new.replicas)
-                        && serves(&cluster.primary)
+                        && new.ready_pods().any(|pod| pod.release != new.release)
                 }
             };
             let is_covered = status.last_promoted_spec.is_none() || serves(&cluster.target);
