@@ -84,12 +84,14 @@ fn text(imported: &Imported, given: &[(Origin, Manifest)]) -> anyhow::Result<Str
             ))
         });
     let (comments, mut text) = (String::from_iter(left_over), String::new());
+    // A folded query is hard to read and to search for.
+    let unfolded = serde_saphyr::ser_options! { folded_wrap_chars: usize::MAX };
     for (index, object) in imported.objects.iter().enumerate() {
         let is_canary = index + 1 == imported.objects.len();
         text += &format!(
             "---\n{}{}",
             if is_canary { &comments } else { "" },
-            serde_saphyr::to_string(object)?
+            serde_saphyr::to_string_with_options(object, unfolded.clone())?
         );
     }
     Ok(text)

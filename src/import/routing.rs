@@ -285,7 +285,14 @@ impl<'a> Reading<'a> {
                 continue;
             };
             let spec = &source.object["spec"];
-            let routes = items(&spec["http"]);
+            let mut routes = items(&spec["http"]);
+            while let [route, rest @ ..] = routes
+                && let Some(matches) = requests_for_canary(route, router)
+            {
+                router.matches.extend(matches);
+                routes = rest;
+            }
+
             let is_split = |route: &&Value| items(&route["route"]).len() > 1;
             let route = routes
                 .iter()
@@ -414,4 +421,19 @@ fn without_canary(route: &Value, router: &Router) -> Value {
         }
     }
     route
+}
+
+/// The conditions of a VirtualService's route, if all that it does is send requests to the canary's Service.
+fn requests_for_canary(route: &Value, router: &Router) -> Option<Vec<AnalysisMatch>> {
+    let [only] = items(&route["route"]) else {
+        return None;
+    };
+    let service = only["destination"]["host"].as_str()?.split('.').next();
+    let matches = Vec::deserialize(&route["match"]).ok()?;
+    let is_plain = |key: &String| ["name", "match", "route"].contains(&key.as_str());
+    let is_whole = json::without(json!(matches), Value::is_null) == route["match"];
+    (service == router.canary_service.as_deref()
+        && is_whole
+        && route.as_object()?.keys().all(is_plain))
+    .then_some(matches)
 }

@@ -1,6 +1,6 @@
 //! Argo's steps are actions. Each of Serin's is the whole state in which one of them waits.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::analysis::{Checks, Demand, Timing};
@@ -458,9 +458,13 @@ impl Folding<'_, '_> {
 impl Course {
     /// Without checks, a step that Argo does not wait in is as short as can be.
     pub fn into_steps(self, has_checks: bool) -> Vec<StepSpec> {
-        let step = |Hold {
-                        mut state, length, ..
-                    }| {
+        let mut names = BTreeSet::new();
+        let step = |hold: Hold| {
+            let Hold {
+                mut state, length, ..
+            } = hold;
+            // One of Argo's states may take several steps.
+            state.name = state.name.filter(|name| names.insert(name.clone()));
             let length = length
                 .or((!has_checks).then_some(SHORTEST_STEP))
                 .map(|it| human(it.max(SHORTEST_STEP)));

@@ -7,6 +7,7 @@ use super::findings::Findings;
 use super::{ARGO_GROUP, Surroundings};
 use crate::json;
 use crate::object::Kind;
+use crate::plan::Conventions;
 
 /// The group and kind of each autoscaler, and the field that names what it scales.
 const SCALERS: [(&str, &str, &str); 3] = [
@@ -35,6 +36,9 @@ impl Workload {
                         deployment: None,
                     });
                 };
+                if lacks_app_label(found.object) {
+                    findings.left_over(&place.at("workloadRef"), format!("Deployment {} selects its pods by none of the controller's --selector-labels; add its label to that flag", named.name));
+                }
                 (named.name.clone(), as_manifest(found.object))
             }
             (None, Some(template)) => {
@@ -46,7 +50,18 @@ impl Workload {
                     "spec",
                     json!({ "selector": spec.selector, "template": template }),
                 );
-                (around.rollout().name().to_owned(), deployment)
+                let name = around.rollout().name();
+                if lacks_app_label(&deployment) {
+                    let own = template["metadata"]["labels"]["app"].as_str();
+                    let label = json!({ "app": own.unwrap_or(name) });
+                    let more = json!({ "selector": { "matchLabels": label }, "template": { "metadata": { "labels": label } } });
+                    json_patch::merge(&mut deployment, &json!({ "spec": more }));
+                    findings.differs(
+                        &place.at("selector"),
+                        "it gains the label app, by which Serin names an app's pods",
+                    );
+                }
+                (name.to_owned(), deployment)
             }
             _ => {
                 findings.left_over(&place, "has no template, and no workloadRef to a Deployment; if it is a patch, render the files first");
@@ -103,6 +118,12 @@ impl Workload {
         };
         SCALERS.into_iter().flat_map(of_kind).collect()
     }
+}
+
+fn lacks_app_label(deployment: &Value) -> bool {
+    let labels = &deployment["spec"]["selector"]["matchLabels"];
+    let keys = Conventions::default().selector_labels;
+    keys.iter().all(|key| labels[key].is_null())
 }
 
 /// Without what the cluster or Argo Rollouts has added, for an object that `kubectl get` printed.

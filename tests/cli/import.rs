@@ -89,6 +89,64 @@ fn blue_green_previews_and_then_keeps_the_old_pods() {
 }
 
 #[test]
+fn a_selector_without_a_known_label_gains_one() {
+    let imported = changed("{ app: shop }", "{ service: shop }");
+    let deployment = imported.spec("Deployment");
+    let labels = json!({ "service": "shop", "app": "shop" });
+    assert!(imported.is_whole, "{}", imported.remarks);
+    assert_eq!(deployment["selector"]["matchLabels"], labels);
+    assert_eq!(deployment["template"]["metadata"]["labels"], labels);
+}
+
+#[test]
+fn a_preview_that_takes_two_steps_names_the_first() {
+    let imported = with_strategy(
+        "{blueGreen: {activeService: shop, autoPromotionSeconds: 60, prePromotionAnalysis: {templates: [{templateName: smoke}]}}}",
+    );
+    let steps = imported.steps();
+    assert_eq!(
+        [0, 1, 2].map(|index| steps[index]["name"].as_str()),
+        [Some("preview"), None, Some("active")]
+    );
+}
+
+#[test]
+fn a_virtual_service_keeps_its_hosts_and_its_route_for_testers() {
+    let with_testers = |condition: &str| {
+        with_strategy(&format!(
+            "{{canary: {{stableService: shop, canaryService: shop-next, steps: [{{setWeight: 20}}, {{pause: {{duration: 1m}}}}],
+              trafficRouting: {{istio: {{virtualService: {{name: edge}}}}}}}}}}
+---
+apiVersion: networking.istio.io/v1
+kind: VirtualService
+metadata: {{name: edge}}
+spec:
+  hosts: [shop.example.com]
+  gateways: [public]
+  http:
+    - {{match: [{condition}], route: [{{destination: {{host: shop-next}}}}]}}
+    - {{timeout: 5s, route: [{{destination: {{host: shop}}, weight: 100}}, {{destination: {{host: shop-next}}, weight: 0}}]}}"
+        ))
+    };
+    let imported = with_testers("{headers: {x-tester: {exact: me}}}");
+    assert!(imported.is_whole, "{}", imported.remarks);
+    let service = &imported.spec("Canary")["service"];
+    assert_eq!(
+        json!([service["hosts"], service["gateways"], service["timeout"]]),
+        json!([["shop.example.com"], ["public"], "5s"])
+    );
+    let testers = json!([{ "headers": { "x-tester": { "exact": "me" } } }]);
+    assert_eq!(
+        imported.steps(),
+        json!([{ "weight": 20, "match": testers, "duration": "1m" }])
+    );
+
+    let by_path = with_testers("{headers: {x-tester: {exact: me}}, uri: {prefix: /beta}}");
+    assert!(!by_path.is_whole);
+    assert_has(&by_path.remarks, "says more than the one route");
+}
+
+#[test]
 fn without_a_router_a_weight_is_pods_and_a_first_pause_starts_none() {
     let imported = with_strategy(
         "{canary: {steps: [{pause: {}}, {setWeight: 20}, {setWeight: 40}, {pause: {duration: 30}}]}}",

@@ -94,7 +94,7 @@ async fn a_canary_behind_a_gateway_moves_over_and_is_released_without_a_failed_r
     }});
     let rollout = left_by_argo(&ns, strategy).await;
     let query = format!(
-        r#"min(up{{namespace="{}", rollouts_pod_template_hash="{{{{args.hash}}}}"}})"#,
+        r#"min(up{{kubernetes_namespace="{}", kubernetes_pod_name=~"shop-{{{{args.hash}}}}-.*"}})"#,
         ns.name
     );
     let metric = json!({ "name": "up", "interval": "1s", "count": 2, "failureLimit": 1, "successCondition": "result[0] == 1", "provider": { "prometheus": { "address": PROMETHEUS, "query": query } } });

@@ -1,13 +1,13 @@
 //! Config of a Deployment that is released in place. Both sides read the same, so a change is no
 //! release. It may still be the fix for a template that failed, or for a primary that is down.
 
-use std::time::Duration;
-
 use serde::{Deserialize, Serialize};
 
 use crate::rollout::Action;
 use crate::rollout::context::Context;
-use crate::time::Timestamp;
+
+/// Status has room for so many. Further pods read the config when their containers next restart.
+const MAX_RESTARTED: usize = 100;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -19,12 +19,12 @@ pub struct HeldConfig {
     primary_restart: Option<Restart>,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 enum Restart {
     Listing,
-    /// Pods that were created by then started with the old config.
-    Until(Timestamp),
+    /// The uids of those that started with the old config.
+    Pods(Vec<String>),
 }
 
 impl HeldConfig {
@@ -66,20 +66,16 @@ impl HeldConfig {
             self.primary_restart = None;
         } else if before.is_some() && before != self.running_config {
             self.primary_restart = Some(Restart::Listing);
-        } else if let Some((restart, Ok(pods))) =
-            self.primary_restart.zip(cx.observed.target_pods.as_ref())
+        } else if let (Some(restart), Some(Ok(pods))) =
+            (&self.primary_restart, &cx.observed.target_pods)
         {
-            let until = match restart {
-                Restart::Listing => pods.iter().map(|pod| pod.created).max().unwrap_or_default(),
-                Restart::Until(until) => until,
-            };
-            let old = Vec::from_iter(pods.iter().filter(|pod| pod.created <= until && !pod.ready));
-            self.primary_restart = (!old.is_empty()).then_some(Restart::Until(until));
-            // Times of creation are in whole seconds, so a successor made within that second would pass for old.
-            let next_second = until + Duration::from_secs(1);
-            if (until..next_second).contains(&cx.now) {
-                return cx.wake_at(next_second);
-            }
+            let old = (pods.iter().filter(|pod| !pod.ready)).filter(|pod| match restart {
+                Restart::Listing => true,
+                Restart::Pods(uids) => uids.contains(&pod.uid),
+            });
+            let old = Vec::from_iter(old.take(MAX_RESTARTED));
+            let uids = Vec::from_iter(old.iter().map(|pod| pod.uid.clone()));
+            self.primary_restart = (!uids.is_empty()).then_some(Restart::Pods(uids));
             for pod in old {
                 let (name, uid) = (pod.name.clone(), pod.uid.clone());
                 cx.act(Action::DeletePod { name, uid });
