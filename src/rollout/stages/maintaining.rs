@@ -39,8 +39,9 @@ pub fn run(cx: &mut Context, state: &mut State, stage: &Stage) {
         stage,
         Stage::Rolling(rollout) if rollout.substage.has_started() && !rollout.substage.is_written()
     );
-    held::maintain_canary(cx, workloads, is_analysed, is_split);
+    // First, so that a new canary does not take the room that the primary's pods leave.
     workloads.held_config.restart_primary(cx);
+    held::maintain_canary(cx, workloads, is_analysed, is_split);
     if traffic.wanted() != Some(Routing::Released) {
         workloads.maintain_primary(cx, traffic.in_effect() == Routing::CANARY);
     }
