@@ -188,7 +188,9 @@ impl Capacity {
             .primary
             .found()
             .filter(|_| cx.plan.autoscaler.is_some());
-        self.baseline_generation = scaled.map(|primary| primary.generation);
+        let own_writes = i64::from(self.pending_replicas(cx).is_some());
+        self.baseline_generation =
+            scaled.map(|primary| primary.generation.saturating_add(own_writes));
     }
 
     /// A revision that failed may have come with more replicas than the one that returns.
@@ -324,6 +326,15 @@ impl Capacity {
         primary: &Primary,
         canary_has_traffic: bool,
     ) {
+        if let Some(replicas) = cx
+            .observed
+            .primary
+            .replicas()
+            .filter(|_| cx.plan.is_held && self.full == 0)
+        {
+            // It was scaled up from zero, and must not be scaled back there.
+            self.start_at(replicas);
+        }
         self.finish_scaling_back(cx);
         if primary.was_rewriting() {
             self.baseline_generation = None;

@@ -89,10 +89,10 @@ fn replace_old_pods(
         }
         return Err("its pods hold the old config".into());
     };
-        if workloads.canary.pending_replicas().is_some() {
+    if workloads.canary.pending_replicas().is_some() {
         return Err("its pods hold the old config".into());
     }
-let (old, new): (Vec<_>, Vec<_>) = pods.iter().partition(|pod| pod.created <= newest_old);
+    let (old, new): (Vec<_>, Vec<_>) = pods.iter().partition(|pod| pod.created <= newest_old);
     let Some(next) = old.iter().min_by_key(|pod| pod.ready) else {
         return Ok(());
     };

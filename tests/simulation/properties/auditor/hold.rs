@@ -91,9 +91,11 @@ impl Hold {
             "the canary starts behind the primary's Services"
         );
         let widens = wrote(|it| *it == Write::Selector(None));
-        let is_unjudged = canary
-            .ready_pods()
-            .any(|pod| !self.passed.contains(&id(pod.release)));
+        // Where the primary is down, those pods have all requests already.
+        let is_unjudged = !turn.observed.primary.is_down()
+            && canary
+                .ready_pods()
+                .any(|pod| !self.passed.contains(&id(pod.release)));
         promise!(
             3,
             !(widens && is_unjudged)
