@@ -181,6 +181,8 @@ impl Held {
         side.updated = keeper.map_or(0, |set| set.pods);
         side.total = others.fold(side.updated, u32::saturating_add);
         (side.ready, side.available) = (sum(|set| set.ready), sum(|set| set.available));
+        // Without pods there is nothing to catch up with, whenever the hold was last written.
+        side.observed |= side.is_idle && side.total == 0 && keeper.is_some();
         if let Some(set) = keeper {
             (side.template, side.images, side.ports) =
                 (set.template.clone(), set.images.clone(), set.ports.clone());
