@@ -45,7 +45,7 @@ async fn start<'a>(ns: &'a Namespace, name: &'a str) -> (App<'a>, Traffic) {
     (app, traffic)
 }
 
-async fn at_end_of(app: &App<'_>, step: &str) {
+pub async fn at_end_of(app: &App<'_>, step: &str) {
     let is_there = |it: &RolloutStatus| it.step_name() == Some(step) && it.gate.is_some();
     app.until(step, |status| status.rollout.as_ref().is_some_and(is_there))
         .await;

@@ -209,3 +209,52 @@ async fn by_helm() {
     live_through_everything(&ns, Tool::Helm).await;
     run("helm", &["uninstall", "shop", "--wait", "-n", &ns.name]).unwrap();
 }
+
+#[tokio::test]
+#[ignore = "slow"]
+async fn with_steps_from_a_template_in_the_chart() {
+    let ns = Namespace::managed().await;
+    let chart = Chart::install(&ns, Tool::Helm).await;
+    let app = App::watch(&ns, "shop").await;
+    let traffic = app.traffic().await;
+    chart.write(
+        "shop/templates/steps.yaml",
+        include_str!("unedited/steps.yaml"),
+    );
+    chart
+        .add_canaries_with("deployment/shop", |spec| {
+            spec["analysis"] = json!({ "templateRef": { "name": "standard" } })
+        })
+        .await;
+    chart.deliver(json!({})).await;
+    app.initialized().await;
+    let sign_off = async |version, weight| {
+        crate::steps::at_end_of(&app, "sign-off").await;
+        traffic.settles_at_share(version, weight).await;
+        chart.command("approve").await;
+        app.ends(Reason::Promoted).await;
+        rests_on(&chart, &traffic, version).await;
+    };
+
+    let good = chart.deliver(version(2, 200, 0)).await;
+    sign_off(2, 50).await;
+    chart.deliver(version(3, 500, 0)).await;
+    app.ends(Reason::ChecksFailed).await;
+    rests_on(&chart, &traffic, 2).await;
+    chart.deliver(version(4, 200, 0)).await;
+    sign_off(4, 50).await;
+    chart
+        .run(&format!("helm rollback shop {good}"))
+        .succeeds()
+        .await;
+    sign_off(2, 50).await;
+    traffic.assert_none_failed_but(3);
+
+    chart.run("helm uninstall shop --wait").succeeds().await;
+    for kind in ["Canary", "Deployment", "Service", "ControllerRevision"] {
+        eventually(&format!("each {kind} to go"), async || {
+            names(&ns, kind).await.is_empty()
+        })
+        .await;
+    }
+}

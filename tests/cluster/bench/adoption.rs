@@ -17,6 +17,16 @@ async fn in_place() {
         namespaces.push(Namespace::named(&format!("adoption-{index}")).await);
     }
     tokio::spawn(kubelets::run(kube::Client::try_default().await.unwrap()));
+    let platform = &namespaces[0];
+    let analysis =
+        json!({ "steps": [{ "weight": 10 }, { "weight": 50 }], "metrics": [success_rate()] });
+    platform
+        .create(
+            "RolloutTemplate",
+            "standard",
+            json!({ "spec": { "analysis": analysis } }),
+        )
+        .await;
     let app = |index: usize| (&namespaces[index / 100], format!("app-{index}"));
     let create_app = async |index| {
         let (ns, name) = app(index);
@@ -24,11 +34,10 @@ async fn in_place() {
     };
     let create_canary = async |index| {
         let (ns, name) = app(index);
-        let changes = merged(
-            crate::own_routes::own(&name),
-            json!({ "inPlace": true, "analysis": { "metrics": [success_rate()] } }),
-        );
-        let spec = merged(canary_spec(ns, &name), changes);
+        let changes = merged(crate::own_routes::own(&name), json!({ "inPlace": true }));
+        let mut spec = merged(canary_spec(ns, &name), changes);
+        spec["analysis"] =
+            json!({ "templateRef": { "name": "standard", "namespace": platform.name } });
         ns.create("Canary", &name, json!({ "spec": spec })).await;
     };
     stream::iter(0..APPS + 2)
@@ -55,4 +64,13 @@ async fn in_place() {
             format!("{took}, {} requests", audit.requests().len()),
         );
     }
+
+    let audit = Audit::from_now();
+    let edit = json!({ "spec": { "analysis": { "threshold": 3 } } });
+    platform.patch("RolloutTemplate", "standard", edit).await;
+    sleep_until(Timestamp::now() + seconds(30)).await;
+    row(
+        "Edit the template of those 1,000, and wait 30 s",
+        format!("{} requests", audit.requests().len()),
+    );
 }

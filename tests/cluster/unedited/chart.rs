@@ -92,6 +92,17 @@ impl<'a> Chart<'a> {
 
     /// Those that `serin init` proposes with these arguments, but with steps that a test can wait for.
     pub async fn add_canaries(&self, arguments: &str) {
+        let shorten = |spec: &mut Value| {
+            spec["analysis"] = json!({ "interval": "1s", "threshold": 2, "stepWeights": [50] });
+            if spec["targetRef"]["name"] == "shop" {
+                let metrics = json!({ "analysis": { "metrics": [success_rate()] } });
+                json_patch::merge(spec, &merged(manual_gate(), metrics));
+            }
+        };
+        self.add_canaries_with(arguments, shorten).await;
+    }
+
+    pub async fn add_canaries_with(&self, arguments: &str, edit: impl Fn(&mut Value)) {
         let script = format!("serin init {arguments} -n $NAMESPACE > proposed.yaml");
         self.run(&script).succeeds().await;
         let proposed = std::fs::read_to_string(self.folder.join("proposed.yaml")).unwrap();
@@ -104,15 +115,7 @@ impl<'a> Chart<'a> {
                 canary["spec"]["refresh"] =
                     canary["metadata"]["annotations"][serin::api::REFRESH_ANNOTATION].clone();
             }
-            canary["spec"]["analysis"] =
-                json!({ "interval": "1s", "threshold": 2, "stepWeights": [50] });
-            if canary["metadata"]["name"] == "shop" {
-                let checks = merged(
-                    manual_gate(),
-                    json!({ "analysis": { "metrics": [success_rate()] } }),
-                );
-                json_patch::merge(&mut canary["spec"], &checks);
-            }
+            edit(&mut canary["spec"]);
             text += &format!("---\n{canary}\n");
         }
         self.write("shop/templates/canaries.yaml", &text);
