@@ -77,6 +77,8 @@ impl ArgoCd {
             command
                 .env("ARGOCD_GPG_ENABLED", "false")
                 .env("ARGOCD_PLUGINSOCKFILEPATH", &folder);
+            // After this many seconds it trusts its cache, which lags by more than the usual 2 in a busy lab.
+            command.env("ARGOCD_SYNC_WAVE_DELAY", "15");
             command.env("TMPDIR", &folder).env("HOME", &folder);
             command
                 .stdout(log.try_clone().unwrap())
