@@ -92,6 +92,7 @@ mod reconcile;
 mod remote;
 pub mod rollout;
 pub mod router;
+mod serving;
 pub mod sim;
 mod tester;
 mod text;

@@ -14,7 +14,7 @@ const LAYERS: &[&[&str]] = &[
     &["cli"],
     &["controller", "tester", "web"],
     &["outbound", "remote"],
-    &["concurrency"],
+    &["concurrency", "serving"],
     &["sim", "view", "import"],
     &["reconcile"],
     &["rollout"],

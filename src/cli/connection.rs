@@ -5,6 +5,8 @@ use std::path::Path;
 
 use anyhow::{Context, anyhow};
 use clap::Args;
+use http::HeaderValue;
+use http::header::USER_AGENT;
 use kube::config::{KubeConfigOptions, Kubeconfig, KubeconfigError};
 use kube::{Client, Config};
 
@@ -55,7 +57,7 @@ impl Connection {
         if let Some(user) = &self.impersonate {
             config.auth_info.impersonate = Some(user.clone());
         }
-        Ok(config)
+        Ok(with_user_agent(config))
     }
 
     async fn stored_config(&self) -> anyhow::Result<Config> {
@@ -116,7 +118,18 @@ pub async fn from_file(flag: &str, path: &Path, context: Option<String>) -> anyh
         .map_err(flat)
         .with_context(problem)?;
     let config = Config::from_custom_kubeconfig(file, &in_context(context)).await;
-    config.map_err(flat).with_context(problem)
+    config
+        .map(with_user_agent)
+        .map_err(flat)
+        .with_context(problem)
+}
+
+/// So that the API server's audit log can name the program.
+fn with_user_agent(mut config: Config) -> Config {
+    let agent = HeaderValue::from_static(concat!("serin/", env!("CARGO_PKG_VERSION")));
+    config.headers.retain(|(name, _)| name != USER_AGENT);
+    config.headers.push((USER_AGENT, agent));
+    config
 }
 
 fn in_context(context: Option<String>) -> KubeConfigOptions {

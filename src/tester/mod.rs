@@ -58,7 +58,7 @@ pub async fn serve(
         options,
     });
     tokio::select! {
-        ended = axum::serve(listener, routes::router(Arc::clone(&tester))) => ended,
+        never = crate::serving::serve(listener, routes::router(Arc::clone(&tester))) => match never {},
         () = tester.tasks.end_with_their_rollouts(&tester.rollouts) => Ok(()),
     }
 }

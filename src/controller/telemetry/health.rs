@@ -50,5 +50,5 @@ pub async fn serve(
         .route("/metrics", get(metrics))
         .route("/healthz", get(async || "ok\n"))
         .route("/readyz", get(ready));
-    axum::serve(listener, routes).await
+    match crate::serving::serve(listener, routes).await {}
 }
