@@ -32,6 +32,9 @@ spec:
               address:
                 description: The webhook URL. Excludes secretRef.
                 type: string
+              body:
+                description: "For the type generic: the JSON to post. In its strings, names such as {{ summary }} are replaced, and need no quoting."
+                type: string
               channel:
                 description: The channel to post in, for Slack, Discord and Rocket.Chat. Defaults to general.
                 type: string
@@ -41,7 +44,7 @@ spec:
               secretRef:
                 description: >-
                   The Secret, in this namespace, that holds the webhook URL as address, and for
-                  Slack optionally a token. Excludes address.
+                  Slack and generic optionally a token. Excludes address.
                 properties:
                   name:
                     description: The Secret's name.
@@ -50,13 +53,14 @@ spec:
                 - name
                 type: object
               type:
-                description: The chat service.
+                description: The chat service, or generic for any receiver of JSON.
                 enum:
                 - slack
                 - msteams
                 - discord
                 - rocket
                 - gchat
+                - generic
                 type: string
               username:
                 description: The name to post under, for Slack, Discord and Rocket.Chat. Defaults to flagger.
@@ -67,6 +71,8 @@ spec:
             x-kubernetes-validations:
             - message: set exactly one of address and secretRef
               rule: has(self.address) != has(self.secretRef)
+            - message: only the type generic takes a body
+              rule: self.type == 'generic' || !has(self.body)
         required:
         - spec
         title: AlertProvider

@@ -21,15 +21,18 @@ use super::SecretRef;
 #[schemars(extend("x-kubernetes-validations" = [{
     "rule": "has(self.address) != has(self.secretRef)",
     "message": "set exactly one of address and secretRef",
+}, {
+    "rule": "self.type == 'generic' || !has(self.body)",
+    "message": "only the type generic takes a body",
 }]))]
 pub struct AlertProviderSpec {
-    /// The chat service.
+    /// The chat service, or generic for any receiver of JSON.
     #[serde(rename = "type")]
     pub kind: AlertProviderType,
     /// The webhook URL. Excludes secretRef.
     pub address: Option<String>,
     /// The Secret, in this namespace, that holds the webhook URL as address, and for Slack
-    /// optionally a token. Excludes address.
+    /// and generic optionally a token. Excludes address.
     pub secret_ref: Option<SecretRef>,
     /// The channel to post in, for Slack, Discord and Rocket.Chat. Defaults to general.
     pub channel: Option<String>,
@@ -37,6 +40,9 @@ pub struct AlertProviderSpec {
     pub username: Option<String>,
     /// The URL of an HTTP proxy to send through.
     pub proxy: Option<String>,
+    /// For the type generic: the JSON to post. In its strings, names such as {{ summary }} are
+    /// replaced, and need no quoting.
+    pub body: Option<String>,
 }
 
 /// The chat that an AlertProvider posts to.
@@ -49,4 +55,5 @@ pub enum AlertProviderType {
     Discord,
     Rocket,
     GChat,
+    Generic,
 }

@@ -48,6 +48,7 @@ impl Receivers {
             url,
             token,
             proxy,
+            body: None,
             channel: self.slack_channel.clone().filter(|name| !name.is_empty()),
             username: self.slack_user.clone(),
         };

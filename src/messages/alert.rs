@@ -4,8 +4,8 @@ use std::fmt;
 
 use url::Url;
 
-use super::SecretData;
 use super::address::{NO_URL, usable_url};
+use super::{Body, SecretData};
 use crate::api::spec_error::SpecError;
 use crate::api::{AlertProviderSpec, AlertProviderType, Severity, non_empty};
 use crate::text::excerpt;
@@ -30,8 +30,10 @@ pub struct Chat {
     pub kind: AlertProviderType,
     /// The address of its incoming webhook.
     pub url: Url,
-    /// Slack's.
+    /// Slack's, or a generic receiver's.
     pub token: Option<String>,
+    /// Set for a generic receiver.
+    pub body: Option<Body>,
     /// The channel to post to, where the chat lets one choose.
     pub channel: Option<String>,
     /// The name to post under.
@@ -65,6 +67,11 @@ impl Chat {
         secret: Option<&SecretData>,
     ) -> Result<Self, SpecError> {
         let value = |key| Some(String::from_utf8_lossy(secret?.get(key)?).trim().to_owned());
+        let is_generic = spec.kind == AlertProviderType::Generic;
+        let body = is_generic
+            .then(|| Body::parse(non_empty(&spec.body)))
+            .transpose();
+        let body = body.map_err(|problem| SpecError::new("spec.body", problem))?;
         let url_in = |field, text| usable_url(text).ok_or(SpecError::new(field, NO_URL));
         let url = match &spec.secret_ref {
             None => url_in("spec.address", non_empty(&spec.address))?,
@@ -79,10 +86,17 @@ impl Chat {
             }
         };
         let proxy = non_empty(&spec.proxy).map(|proxy| url_in("spec.proxy", Some(proxy)));
+        let token = value("token").filter(|_| is_generic || spec.kind == AlertProviderType::Slack);
+        if token.is_none() && body.as_ref().is_some_and(Body::has_token) {
+            let problem =
+                "uses {{ token }}; set secretRef to a Secret with the keys address and token";
+            return Err(SpecError::new("spec.body", problem));
+        }
         Ok(Self {
             kind: spec.kind,
             url,
-            token: value("token").filter(|_| spec.kind == AlertProviderType::Slack),
+            token,
+            body,
             // Rocket.Chat refuses any channel, unless its integration may override its own.
             channel: non_empty(&spec.channel)
                 .or((spec.kind != AlertProviderType::Rocket).then_some("general"))

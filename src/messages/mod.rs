@@ -3,6 +3,7 @@
 
 mod address;
 mod alert;
+mod body;
 mod counts;
 mod hook;
 mod reading;
@@ -12,6 +13,7 @@ mod trouble;
 pub use self::address::DashboardUrl;
 pub(crate) use self::address::{parse_url, web_url};
 pub use self::alert::{Chat, Message};
+pub use self::body::Body;
 pub use self::counts::{CountQuery, Counting, Counts, Durations, Sample};
 pub use self::hook::{Answer, Endpoint, JobCall, Payload};
 pub(crate) use self::hook::{

@@ -23,10 +23,10 @@ fn files(path: &Path) -> Vec<PathBuf> {
 #[test]
 fn every_example_plans_without_a_warning_and_brings_what_it_names() {
     let mut providers = BTreeSet::new();
-    // That file has no Canary, and `serin check` is run on it.
+    // Those files have no Canary, and other tests run them.
     for path in files("examples".as_ref())
         .into_iter()
-        .filter(|path| !path.ends_with("policies.yaml"))
+        .filter(|path| !path.ends_with("policies.yaml") && !path.ends_with("pagerduty.yaml"))
     {
         let objects = documents(&path);
         let find = |kind: &str, name: &str| {

@@ -99,6 +99,7 @@ fn the_schemas_have_flaggers_fields_and_serins_own() {
         "spec.provider.ingestionLag",
         "spec.provider.jsonPath",
         "spec.provider.method",
+        "spec.body",
     ];
     assert_eq!(added, expected);
 }
@@ -152,7 +153,7 @@ fn the_enums_have_flaggers_values_and_serins_own() {
         Canary.spec.analysis.sessionAffinity.sameSite: [Strict, Lax, None]
         MetricTemplate.spec.provider.type: [prometheus, influxdb, datadog, externalmetrics,
           stackdriver, cloudwatch, newrelic, graphite, dynatrace, keptn, splunk, web]
-        AlertProvider.spec.type: [slack, msteams, discord, rocket, gchat]";
+        AlertProvider.spec.type: [slack, msteams, discord, rocket, gchat, generic]";
     for (path, values) in yaml(enums).as_object().unwrap() {
         let mut names = path.split('.');
         let root = schema_of(names.next().unwrap());

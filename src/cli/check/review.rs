@@ -285,7 +285,7 @@ fn unused_rollout_template(manifest: &Manifest) -> Option<Remark> {
 fn unusable_chat(spec: &AlertProviderSpec) -> Option<Remark> {
     let error = Chat::validated(spec, None).err();
     error
-        .filter(|_| spec.secret_ref.is_none())
+        .filter(|error| error.field != "spec.secretRef")
         .map(Remark::from)
 }
 

@@ -13,6 +13,14 @@ const LINK_TEXT: &str = "Open in the dashboard";
 pub fn body(chat: &Chat, message: &Message, page: Option<&Url>) -> Value {
     let page = page.map(Url::as_str);
     let colors = match chat.kind {
+        AlertProviderType::Generic => {
+            let [link, token] = [page, chat.token.as_deref()].map(Option::unwrap_or_default);
+            return chat
+                .body
+                .as_ref()
+                .map(|it| it.filled(message, link, token))
+                .unwrap_or_default();
+        }
         AlertProviderType::MsTeams => return adaptive_card(message, page),
         AlertProviderType::GChat => return google_card(message, page),
         AlertProviderType::Slack | AlertProviderType::Discord => ["good", "warning", "danger"],

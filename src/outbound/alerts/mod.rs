@@ -14,7 +14,7 @@ use url::Url;
 use super::CallError;
 use super::http::{Client, Failure, Purpose, Reply, Terms};
 use crate::api::AlertProviderType;
-use crate::messages::{Answer, Chat, Message, OwnTrouble, sensitive};
+use crate::messages::{Answer, Body, Chat, Message, OwnTrouble, sensitive};
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -54,7 +54,12 @@ impl Chat {
             None => client,
         };
         let mut request = client.request(Method::POST, self.endpoint());
-        if let Some(token) = self.token.as_ref().filter(|token| !token.is_empty()) {
+        let is_in_body = self.body.as_ref().is_some_and(Body::has_token);
+        if let Some(token) = self
+            .token
+            .as_ref()
+            .filter(|it| !it.is_empty() && !is_in_body)
+        {
             let value = sensitive("Bearer ", token.as_bytes()).ok_or(Failure::BadUrl)?;
             request = request.header(AUTHORIZATION, value);
         }

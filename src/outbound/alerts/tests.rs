@@ -165,3 +165,65 @@ fn a_broken_provider_names_its_field_and_not_its_url() {
         assert!(problem.starts_with(expected) && !problem.contains("T0KEN"), "{problem}");
     }
 }
+
+#[tokio::test]
+async fn the_pagerduty_example_posts_an_event_whatever_the_alert_quotes() {
+    let example: Value =
+        serde_saphyr::from_str(include_str!("../../../examples/pagerduty.yaml")).unwrap();
+    let server = Server::start([reply(202, "")]).await;
+    let secret = [("address", server.url.as_str()), ("token", "the-key\n")];
+    let quoted = format!(
+        "\", \"event_action\": \"resolve\" \\ {{{{ token }}}} $1 {}",
+        "é".repeat(600)
+    );
+    let answer = chat(example["spec"].clone(), &secret)
+        .unwrap()
+        .deliver(&client(), &failure(&quoted), None)
+        .await;
+    assert_eq!(answer.unwrap(), Answer::Passed);
+    let request = server.requests().remove(0);
+    assert!(request.header("authorization").is_empty());
+    assert_eq!(request.body.matches("the-key").count(), 1);
+    let event: Value = serde_json::from_str(&request.body).unwrap();
+    assert_eq!(
+        (&event["routing_key"], &event["event_action"]),
+        (&json!("the-key"), &json!("trigger"))
+    );
+    assert_eq!(event["payload"]["severity"], "error");
+    assert_eq!(
+        event["payload"]["custom_details"],
+        json!({ "Cluster": "eu-1", "Reason": quoted })
+    );
+    assert!(event["payload"]["summary"].as_str().unwrap().len() <= 1024);
+}
+
+#[tokio::test]
+async fn a_generic_receiver_without_a_body_gets_the_alert_as_data() {
+    let (_, body) = posted("generic", &failure("a < b")).await;
+    assert_eq!(
+        (&body["canary"], &body["details"]["Reason"]),
+        (&json!("shop.prod"), &json!("a < b"))
+    );
+}
+
+#[test]
+fn a_body_that_cannot_work_is_refused_with_the_remedy() {
+    for (body, problem) in [
+        (r#"{ "text": {{ text }} }"#, "must stand inside a string"),
+        (
+            r#"{ "text": "{{ .Message }}" }"#,
+            "has no name \".Message\"; use one of canary, ",
+        ),
+        (r#"{ "key": "{{token}}" }"#, "set secretRef"),
+    ] {
+        let refusal = chat(
+            json!({ "type": "generic", "address": "http://a", "body": body }),
+            &[],
+        )
+        .unwrap_err();
+        assert!(
+            refusal.starts_with("spec.body: ") && refusal.contains(problem),
+            "{refusal}"
+        );
+    }
+}
