@@ -1748,6 +1748,10 @@ spec:
                     reason:
                       description: Why it was sent.
                       type: string
+                    serial:
+                      description: The serial that it has used up, if any.
+                      minimum: 0.0
+                      type: integer
                   required:
                   - accepted
                   - at
@@ -1906,6 +1910,22 @@ spec:
                     guard:
                       description: What a guard in mode report would have done.
                       type: string
+                    harm:
+                      description: Set if it failed, and the canary had looked bad while it had traffic.
+                      properties:
+                        since:
+                          description: >-
+                            When a check first failed, the guard first suspected it, or its pods first had
+                            a problem.
+                          format: date-time
+                          type: string
+                        withdrawn:
+                          description: When the last of its traffic was back on the primary.
+                          format: date-time
+                          type: string
+                      required:
+                      - since
+                      type: object
                     images:
                       description: Its container images.
                       items:
@@ -1927,6 +1947,40 @@ spec:
                     revision:
                       description: The revision that was rolled out.
                       type: string
+                    seconds:
+                      description: Where its time went.
+                      properties:
+                        checks:
+                          description: In intervals, checks and hooks.
+                          minimum: 0.0
+                          type: integer
+                        data:
+                          description: Waiting for metrics, requests or the guard's evidence.
+                          minimum: 0.0
+                          type: integer
+                        gates:
+                          description: At gates and approvals after its start.
+                          minimum: 0.0
+                          type: integer
+                        held:
+                          description: >-
+                            Before its start, at a confirm-rollout gate or under a policy, or waiting for
+                            its group.
+                          minimum: 0.0
+                          type: integer
+                        paused:
+                          description: In a pause.
+                          minimum: 0.0
+                          type: integer
+                        pods:
+                          description: Waiting for pods and for the route.
+                          minimum: 0.0
+                          type: integer
+                        promotion:
+                          description: Moving the primary to the revision, and draining.
+                          minimum: 0.0
+                          type: integer
+                      type: object
                     start:
                       description: When the revision was noticed.
                       format: date-time
@@ -2140,6 +2194,22 @@ spec:
                     - deadline
                     - id
                     type: object
+                  harm:
+                    description: Set once the canary has looked bad while it had traffic.
+                    properties:
+                      since:
+                        description: >-
+                          When a check first failed, the guard first suspected it, or its pods first had
+                          a problem.
+                        format: date-time
+                        type: string
+                      withdrawn:
+                        description: When the last of its traffic was back on the primary.
+                        format: date-time
+                        type: string
+                    required:
+                    - since
+                    type: object
                   heartbeat:
                     description: >-
                       Set every 15 seconds while a round of checks runs on past `next`, to show that
@@ -2194,6 +2264,10 @@ spec:
                       The revision that is rolled out, or that `undo` or `reconfigure` gives the
                       primary.
                     type: string
+                  secondsAfterStep:
+                    description: How long it should take once the present step is over.
+                    minimum: 0.0
+                    type: integer
                   start:
                     description: When it began.
                     format: date-time
@@ -2236,6 +2310,10 @@ spec:
                       minimum: 0.0
                       type: integer
                     type: array
+                  stepsBeforeSkip:
+                    description: "Set once `serin promote` has skipped the rest: how many steps it had reached by then."
+                    minimum: 0.0
+                    type: integer
                   threshold:
                     description: The failed checks that roll it back.
                     minimum: 0.0
@@ -2296,6 +2374,21 @@ spec:
                 additionalProperties:
                   type: string
                 description: A checksum for each ConfigMap and Secret of the revision last acted on.
+                type: object
+                x-kubernetes-map-type: atomic
+              undo:
+                description: What `serin undo` would put back, while it would be accepted.
+                properties:
+                  images:
+                    description: Its container images.
+                    items:
+                      type: string
+                    type: array
+                  revision:
+                    description: Its name.
+                    type: string
+                required:
+                - revision
                 type: object
                 x-kubernetes-map-type: atomic
               waiting:

@@ -22,8 +22,9 @@ pub use crate::workload::snapshot::Snapshot;
 pub mod view {
     pub use crate::view::verdict::{Awaited, AwaitedImages, Fate, Verdict};
     pub use crate::view::{
-        Invocation, Progress, Silence, Style, Urgency, accepted, downtime, history, list,
-        out_of_date, overdue, records, report, silence, status, verdict,
+        Category, Invocation, Progress, Rank, Silence, Style, Urgency, accepted, consequence,
+        downtime, history, list, offers, out_of_date, overdue, records, report, silence, stats,
+        status, summary, verdict,
     };
 }
 

@@ -111,6 +111,10 @@ dashboard:
     # A ConfigMap with the key ca.crt, if a private authority signed the provider's certificate.
     caConfigMap: ""
     scopes: [email, profile]
+    # For the provider's sign-in page, such as { access_type: offline } for Google.
+    parameters: {}
+    # Send the API server the access token in place of the ID token, as AKS needs.
+    sendAccessToken: false
   resources:
     requests: { cpu: 50m, memory: 32Mi }
     limits: { memory: 512Mi }

@@ -41,6 +41,25 @@ pub struct RolloutPolicySpec {
     pub allow_override: bool,
 }
 
+impl RolloutPolicySpec {
+    /// A freeze of all Canaries, from now on.
+    pub(crate) fn freezing(
+        reason: Option<String>,
+        to: Option<Timestamp>,
+        allow_override: bool,
+    ) -> Self {
+        Self {
+            freezes: vec![Freeze {
+                from: None,
+                to,
+                reason,
+            }],
+            allow_override,
+            ..Self::default()
+        }
+    }
+}
+
 /// When the selected Canaries may start a rollout, how many at once, and which ship together.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[kube(

@@ -72,6 +72,10 @@ pub struct RolloutStatus {
     pub requests: Option<CanaryRequests>,
     /// How many of the steps it has reached.
     pub step: u32,
+    /// Set once `serin promote` has skipped the rest: how many steps it had reached by then.
+    pub steps_before_skip: Option<u32>,
+    /// How long it should take once the present step is over.
+    pub seconds_after_step: Option<u64>,
     /// The identity of the step under analysis, which gates and records name too.
     pub step_id: Option<StepId>,
     /// The failed checks that roll it back.
@@ -87,6 +91,8 @@ pub struct RolloutStatus {
     pub gate: Option<GateStatus>,
     /// The policy that keeps it from starting.
     pub hold: Option<HoldStatus>,
+    /// Set once the canary has looked bad while it had traffic.
+    pub harm: Option<Harm>,
 }
 
 impl RolloutStatus {
@@ -209,6 +215,49 @@ pub struct PastRollout {
     pub requests: Option<u64>,
     /// What a guard in mode report would have done.
     pub guard: Option<String>,
+    /// Set if it failed, and the canary had looked bad while it had traffic.
+    pub harm: Option<Harm>,
+    /// Where its time went.
+    pub seconds: Option<TimeSpent>,
+}
+
+impl PastRollout {
+    /// How many a status keeps.
+    pub(crate) const KEPT: usize = 10;
+}
+
+/// The time for which users reached a canary that was known to look bad.
+#[serde_with::skip_serializing_none]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct Harm {
+    /// When a check first failed, the guard first suspected it, or its pods first had a problem.
+    pub since: Timestamp,
+    /// When the last of its traffic was back on the primary.
+    pub withdrawn: Option<Timestamp>,
+}
+
+/// The whole seconds that a rollout spent on each thing.
+#[serde_with::apply(u64 => #[serde(default, skip_serializing_if = "is_zero")])]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct TimeSpent {
+    /// Before its start, at a confirm-rollout gate or under a policy, or waiting for its group.
+    pub held: u64,
+    /// In a pause.
+    pub paused: u64,
+    /// Waiting for pods and for the route.
+    pub pods: u64,
+    /// In intervals, checks and hooks.
+    pub checks: u64,
+    /// Waiting for metrics, requests or the guard's evidence.
+    pub data: u64,
+    /// At gates and approvals after its start.
+    pub gates: u64,
+    /// Moving the primary to the revision, and draining.
+    pub promotion: u64,
+}
+
+fn is_zero(seconds: &u64) -> bool {
+    *seconds == 0
 }
 
 /// How a rollout ended.

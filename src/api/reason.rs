@@ -83,6 +83,7 @@ reasons! {
     Initialized: Start, "The primary has taken over.";
     RolloutStarted: Start, "A rollout has begun.";
     Initializing: Activity, "The first primary is being made.";
+    WaitingForChanges: Activity, "The config has changed, and the pod template may be about to.";
     WaitingForGate: Activity, "The rollout is at a gate.";
     WaitingForHook: Activity, "A hook has yet to give a verdict.";
     WaitingForPods: Activity, "A side's pods are not ready, or not gone.";

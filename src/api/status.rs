@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::spec_error::SpecError;
 use super::{
-    CommandAnswer, EvidenceStatus, Loss, PastRollout, Problem, Reason, Refresh, RolloutStatus,
-    RouteStatus, Word,
+    CanaryRequests, CommandAnswer, EvidenceStatus, GuardFinding, Loss, PastRollout, Problem,
+    Reason, Refresh, RolloutStatus, RouteStatus, Word,
 };
 use crate::time::Timestamp;
 
@@ -54,6 +54,8 @@ pub struct CanaryStatus {
     pub primary: Option<SideStatus>,
     /// The target workload, which runs the revision under analysis.
     pub canary: Option<SideStatus>,
+    /// What `serin undo` would put back, while it would be accepted.
+    pub undo: Option<UndoTarget>,
     /// Whether the route works, as far as Serin can see.
     pub route: Option<RouteStatus>,
     /// Up to ten objects of the user's that this Canary would harm, or does.
@@ -116,6 +118,22 @@ impl CanaryStatus {
         own.unwrap_or(&self.last_applied_spec).as_deref()
     }
 
+    /// Whether the guard finds or suspects that the canary is worse than the primary.
+    pub(crate) fn looks_worse(&self) -> bool {
+        let mut guard = self.evidence.iter().flat_map(|it| &it.guard);
+        guard.any(|it| matches!(it.finding, GuardFinding::Suspect | GuardFinding::Worse))
+    }
+
+    /// Whether the canary answers requests, or does a share of the work.
+    pub(crate) fn is_split(&self) -> bool {
+        let requests = self.rollout.as_ref().and_then(|it| it.requests);
+        self.canary_weight > 0
+            || matches!(
+                requests,
+                Some(CanaryRequests::Matching | CanaryRequests::MatchingAndShare)
+            )
+    }
+
     /// The nearest time at which a rollout fails or a wait is given up.
     pub(crate) fn next_deadline(&self) -> Option<Timestamp> {
         let wait = self.waiting.as_ref().map(|waiting| waiting.deadline);
@@ -124,11 +142,21 @@ impl CanaryStatus {
             .min()
     }
 
-    /// The same for the revision last promoted.
+    /// The revision last promoted, as the rest of status names it.
     pub fn promoted_revision(&self) -> Option<&str> {
         let own = self.revisions.as_ref().map(|own| &own.promoted);
         own.unwrap_or(&self.last_promoted_spec).as_deref()
     }
+}
+
+/// The revision that was promoted before the present one.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+pub struct UndoTarget {
+    /// Its name.
+    pub revision: String,
+    /// Its container images.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub images: Vec<String>,
 }
 
 /// Serin's own names for two revisions.

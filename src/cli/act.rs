@@ -15,7 +15,6 @@ use super::settings::limit;
 use super::{Connection, Exit, complain};
 use crate::api::{Command, CommandAnswer, Verb};
 use crate::remote::{Delivery, Error, Fate, Remote};
-use crate::text::excerpt;
 use crate::time::human;
 use crate::view;
 use crate::view::stored::StoredCanary;
@@ -29,7 +28,7 @@ pub struct Act {
     /// Why you do this. It goes into an Event and the rollout's record, with your user name
     #[arg(long, value_name = "TEXT", value_parser = reason)]
     reason: Option<String>,
-    /// How long the controller has to answer, before the command is withdrawn
+    /// How long the controller has to answer, before the command expires
     #[arg(long, value_name = "DURATION", default_value = "30s", value_parser = limit)]
     timeout: Duration,
     #[command(flatten)]
@@ -71,9 +70,7 @@ pub struct Start {
 }
 
 pub fn reason(text: &str) -> Result<String, &'static str> {
-    Some(excerpt(text, 200))
-        .filter(|text| !text.is_empty())
-        .ok_or("say why, in a few words")
+    Command::kept_reason(text).ok_or("say why, in a few words")
 }
 
 fn config(text: &str) -> Result<String, &'static str> {
@@ -149,11 +146,9 @@ impl Act {
         let (action, title) = (command.action, canary.title());
         let command = Command {
             reason: self.reason.clone(),
-            // An abort must not fail for want of a name.
-            author: remote.caller().await.ok(),
             ..command
         };
-        let mut delivery = Delivery::new(remote, canary.uid, command);
+        let mut delivery = Delivery::new(remote, canary.uid, command, self.timeout).await;
         let mut has_warned = false;
         let updates = remote.follow().inspect(|update| {
             if let Err(error @ Error::Unreachable(_)) = update

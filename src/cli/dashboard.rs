@@ -78,6 +78,17 @@ struct Sharing {
         default_value = "email,profile"
     )]
     oidc_scopes: Vec<String>,
+    /// A further parameter for the provider's sign-in page, such as access_type=offline. May be repeated
+    #[arg(long, value_name = "NAME=VALUE", requires = "oidc_issuer", value_parser = parameter)]
+    oidc_parameter: Vec<(String, String)>,
+    /// Send the API server the access token in place of the ID token, as AKS needs
+    #[arg(long, requires = "oidc_issuer")]
+    oidc_send_access_token: bool,
+}
+
+fn parameter(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once('=').ok_or("write a name, =, and a value")?;
+    Ok((name.trim().into(), value.trim().into()))
 }
 
 fn site(text: &str) -> Result<Url, &'static str> {
@@ -162,7 +173,7 @@ impl Dashboard {
 /// Watches all namespaces if the user may, and otherwise the context's.
 async fn open_locally(connection: &Connection, port: u16) -> anyhow::Result<(Source, Access)> {
     let client = connection.client().await?;
-    let agent = Agent::of(client.clone()).await?;
+    let agent = Agent::of(client.clone(), Arc::default()).await?;
     let may_watch = |namespace: Option<&str>| {
         agent.may(Permission {
             verb: "watch",
@@ -206,6 +217,8 @@ impl Sharing {
                 // A Secret that was made from a file usually ends with a line break.
                 client_secret: self.oidc_client_secret.map(|secret| secret.trim().into()),
                 scopes: self.oidc_scopes,
+                parameters: self.oidc_parameter.into_iter().collect(),
+                sends_access_token: self.oidc_send_access_token,
                 dashboard,
             })?),
             _ => None,

@@ -10,13 +10,13 @@ use tokio::time::{sleep, timeout};
 use super::output::print;
 use super::settings::limit;
 use super::{Connection, Exit, act, complain};
-use crate::api::{self, RolloutPolicySpec};
+use crate::api::RolloutPolicySpec;
 use crate::object::Kind;
 use crate::policy::Policy;
 use crate::remote::{Error, Objects};
 use crate::time::{Timestamp, human};
 
-const NAME: &str = "serin-freeze";
+const NAME: &str = Policy::FREEZE_NAME;
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
 #[derive(Args)]
@@ -67,15 +67,7 @@ impl Freeze {
     pub async fn run(self, connection: &Connection) -> anyhow::Result<Exit> {
         let (policies, place) = self.reach.policies(&connection.client().await?);
         let to = self.lasting.map(|lasting| Timestamp::now() + lasting);
-        let spec = RolloutPolicySpec {
-            freezes: vec![api::Freeze {
-                from: None,
-                to,
-                reason: self.reason,
-            }],
-            allow_override: self.allow_override,
-            ..RolloutPolicySpec::default()
-        };
+        let spec = RolloutPolicySpec::freezing(self.reason, to, self.allow_override);
         let written = policies.apply(NAME, json!(spec)).await?;
         let is_read = |policy: DynamicObject| {
             policy.data["status"]["observedGeneration"].as_i64() >= written.metadata.generation

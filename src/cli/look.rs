@@ -1,4 +1,4 @@
-//! `serin status`, `list` and `history`.
+//! `serin status`, `list`, `history` and `stats`.
 
 use std::time::Duration;
 
@@ -13,8 +13,8 @@ use super::{Connection, Exit, complain};
 use crate::object::Kind;
 use crate::remote::{Error, Objects, Remote};
 use crate::time::Timestamp;
-use crate::view;
 use crate::view::stored::StoredCanary;
+use crate::view::{self, stats};
 
 /// Of the countdowns on a terminal.
 const TICK: Duration = Duration::from_millis(250);
@@ -117,6 +117,11 @@ impl Scope {
         let namespace = (!self.all_namespaces).then(|| client.default_namespace());
         Objects::new(client.clone(), Kind::CANARY, namespace)
     }
+
+    async fn read(&self, client: &kube::Client) -> Result<Vec<StoredCanary>, Error> {
+        let listed = self.canaries(client).list(self.selector.as_deref()).await?;
+        Ok(listed.into_iter().map(StoredCanary::from).collect())
+    }
 }
 
 #[derive(Args)]
@@ -129,11 +134,13 @@ pub struct List {
 
 impl List {
     pub async fn run(self, connection: &Connection) -> anyhow::Result<Exit> {
-        let objects = self.scope.canaries(&connection.client().await?);
-        let listed = objects.list(self.scope.selector.as_deref()).await?;
-        let mut canaries: Vec<_> = listed.into_iter().map(StoredCanary::from).collect();
+        let client = connection.client().await?;
+        let (objects, mut canaries) = (
+            self.scope.canaries(&client),
+            self.scope.read(&client).await?,
+        );
         let (now, namespace) = (Timestamp::now(), objects.namespace.as_deref());
-        canaries.sort_by_cached_key(|canary| (view::Urgency::of(canary, now), canary.title()));
+        canaries.sort_by_cached_key(|canary| (view::Rank::of(canary, now), canary.title()));
         let table = |style| view::list(&canaries, namespace, now, style);
         self.output.show(&json!({ "items": canaries }), table)
     }
@@ -155,5 +162,24 @@ impl History {
         let data = json!({ "history": status.history, "commands": status.commands });
         let text = |style| view::history(&canary, Timestamp::now(), style);
         self.output.show(&data, text)
+    }
+}
+
+#[derive(Args)]
+pub struct Stats {
+    /// How many days to look back, today included
+    #[arg(long, value_name = "N", default_value_t = stats::DEFAULT_DAYS, value_parser = clap::value_parser!(u16).range(1..=i64::from(stats::MAX_DAYS)))]
+    days: u16,
+    #[command(flatten)]
+    scope: Scope,
+    #[command(flatten)]
+    output: Output,
+}
+
+impl Stats {
+    pub async fn run(self, connection: &Connection) -> anyhow::Result<Exit> {
+        let canaries = self.scope.read(&connection.client().await?).await?;
+        let stats = stats::Stats::of(&canaries, self.days, Timestamp::now());
+        self.output.show(&stats, |style| stats::text(&stats, style))
     }
 }

@@ -62,12 +62,15 @@ enum Command {
     /// Show where a Canary stands, and what to type next
     #[command(after_help = examples(&["status shop -n prod --watch", "status shop -o json"]))]
     Status(look::Status),
-    /// List Canaries, those that need attention first
+    /// List Canaries, first those that harm users or need a person
     #[command(visible_alias = "ls", after_help = examples(&["list", "list -A -l team=payments"]))]
     List(look::List),
     /// Show past rollouts: what changed, how long it took, the outcome and its cause
     #[command(after_help = examples(&["history shop -n prod"]))]
     History(look::History),
+    /// Sum up past releases: how many failed and why, how long they took, and where the time went
+    #[command(after_help = examples(&["stats -A", "stats -n prod -l team=payments --days 7"]))]
+    Stats(look::Stats),
     /// Print the record of a rollout as Markdown, for an incident review or a pull request
     #[command(after_help = examples(&["report shop -n prod > incident.md", "report shop 7 -o json"]))]
     Report(report::Report),
@@ -194,6 +197,7 @@ impl Command {
             Self::Status(status) => block_on(status.run(connection)),
             Self::List(list) => block_on(list.run(connection)),
             Self::History(history) => block_on(history.run(connection)),
+            Self::Stats(stats) => block_on(stats.run(connection)),
             Self::Report(report) => block_on(report.run(connection)),
             Self::Dashboard(dashboard) => block_on(dashboard.run(connection)),
             Self::Approve(act) => block_on(act.run(Verb::Approve, connection)),

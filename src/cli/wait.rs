@@ -330,6 +330,7 @@ impl Follower {
                     revision: None,
                     reason: canary.status.reason,
                     message: canary.message().into(),
+                    instead: None,
                 }));
             }
             _ => {
@@ -371,6 +372,7 @@ impl Follower {
             reason: revision.and(self.canary.status.reason),
             revision: revision.map(String::from),
             message,
+            instead: None,
         }
     }
 

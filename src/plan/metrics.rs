@@ -5,6 +5,7 @@ use std::time::Duration;
 use url::Url;
 
 use crate::api::OnNoData;
+use crate::query::builtin::Builtin;
 use crate::query::probes::Probes;
 use crate::query::template::Context;
 
@@ -77,6 +78,15 @@ pub struct Bounds {
 }
 
 impl Metric {
+    /// What follows its values in a sentence. Only a built-in metric's unit is known.
+    pub(crate) fn unit(&self) -> &'static str {
+        match Builtin::named(&self.name).filter(|_| self.template().is_none()) {
+            Some(Builtin::SuccessRate) => "%",
+            Some(Builtin::Duration) => " ms",
+            None => "",
+        }
+    }
+
     pub(crate) fn marked(&self, marks: &Marks) -> Self {
         let mut metric = self.clone();
         let (MetricSource::Query { query: text, .. }

@@ -85,10 +85,6 @@ impl Policy {
         let namespace = kind
             .is_namespaced
             .then(|| object.namespace().unwrap_or_default());
-        let place = namespace
-            .as_ref()
-            .map(|name| format!("{name}/"))
-            .unwrap_or_default();
         let [selector, namespace_selector] =
             ["selector", "namespaceSelector"].map(|field| match field {
                 "namespaceSelector" if kind.is_namespaced => Ok(Selector::default()),
@@ -96,7 +92,7 @@ impl Policy {
                     .map_err(|problem| SpecError::new(format!("spec.{field}"), problem)),
             });
         Self {
-            title: excerpt(&format!("{} {place}{}", kind.kind, object.name_any()), 350),
+            title: Self::title(kind, namespace.as_deref(), &object.name_any()),
             allows_override: spec["allowOverride"] == true,
             rules: selector
                 .clone()
@@ -133,6 +129,15 @@ impl Policy {
     pub(crate) fn grouping(&self) -> Option<Grouping> {
         self.rules.as_ref().ok()?.group
     }
+
+    /// How status and messages name a policy.
+    pub(crate) fn title(kind: Kind, namespace: Option<&str>, name: &str) -> String {
+        let place = namespace.map(|name| format!("{name}/")).unwrap_or_default();
+        excerpt(&format!("{} {place}{name}", kind.kind), 350)
+    }
+
+    /// The name of the policy that `serin freeze` and the dashboard create.
+    pub(crate) const FREEZE_NAME: &str = "serin-freeze";
 
     pub(crate) fn is_frozen(&self, now: Timestamp) -> bool {
         let mut freezes = self.rules.iter().flat_map(|rules| &rules.freezes);

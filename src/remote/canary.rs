@@ -8,6 +8,7 @@ use kube::api::{Patch, PatchParams};
 use serde_json::json;
 use tokio::time::sleep;
 
+use super::identity::Caller;
 use super::{Change, Error, MANAGER, Objects, whoami};
 use crate::api::RolloutRecord;
 use crate::object::Kind;
@@ -63,8 +64,7 @@ impl Remote {
         self.canaries.api.clone().into_client()
     }
 
-    /// The user name that the API server gives whoever sends these requests.
-    pub async fn caller(&self) -> Result<String, Error> {
+    pub(super) async fn caller(&self) -> Result<Caller, Error> {
         whoami(&self.client()).await
     }
 

@@ -9,11 +9,12 @@ use tokio::time::timeout;
 
 use super::{Error, Remote};
 use crate::api::{COMMAND_ANNOTATION, Command, CommandAnswer};
+use crate::time::Timestamp;
 use crate::view::stored::StoredCanary;
 
 const WITHDRAWAL_LIMIT: Duration = Duration::from_secs(20);
 
-/// One command on its way. Its revision, attempt and gate stay those that were first read.
+/// One command on its way. What it says that its sender saw stays as it was first read.
 pub struct Delivery<'a> {
     remote: &'a Remote,
     uid: String,
@@ -31,7 +32,17 @@ pub enum Fate {
 }
 
 impl<'a> Delivery<'a> {
-    pub fn new(remote: &'a Remote, uid: String, command: Command) -> Self {
+    /// Signs the command, and makes it expire when the caller has waited for `limit`.
+    pub async fn new(
+        remote: &'a Remote,
+        uid: String,
+        mut command: Command,
+        limit: Duration,
+    ) -> Self {
+        // An abort must not fail for want of a name.
+        let caller = remote.caller().await.ok();
+        command.expires = Some(caller.as_ref().map_or_else(Timestamp::now, |it| it.now) + limit);
+        command.author = caller.map(|caller| caller.name).or(command.author);
         Self {
             remote,
             uid,
@@ -59,8 +70,7 @@ impl<'a> Delivery<'a> {
                 return Ok(answer);
             }
             // An unanswered command, this one or another's, is never overwritten.
-            let standing = canary.requests.command.as_deref();
-            if standing.is_none_or(|text| answer_to(text, &canary).is_some()) {
+            if canary.unanswered().is_none() {
                 self.write(&canary).await?;
             }
         }
@@ -72,7 +82,10 @@ impl<'a> Delivery<'a> {
         Fate::Unanswered(match timeout(WITHDRAWAL_LIMIT, self.withdraw()).await {
             Ok(Ok(Some(answer))) => return Fate::Answered(answer),
             Ok(Ok(None)) => format!("`{action}` did not act, and will not"),
-            _ => format!("`{action}` could not be withdrawn and may yet act; see `serin history`"),
+            _ => format!(
+                "`{action}` could not be withdrawn, but cannot act after {}; `serin history` shows whether it did",
+                self.command.expires.unwrap_or_default()
+            ),
         })
     }
 
@@ -118,11 +131,6 @@ impl<'a> Delivery<'a> {
     }
 
     fn answer(&self, canary: &StoredCanary) -> Option<CommandAnswer> {
-        answer_to(self.text.as_ref()?, canary).cloned()
+        canary.answer_to(self.text.as_ref()?).cloned()
     }
-}
-
-fn answer_to<'a>(text: &str, canary: &'a StoredCanary) -> Option<&'a CommandAnswer> {
-    let id = Command::id(text);
-    canary.status.commands.iter().find(|answer| answer.id == id)
 }

@@ -3,6 +3,7 @@
 
 mod canary;
 mod delivery;
+mod freeze;
 mod identity;
 mod watch;
 
@@ -15,6 +16,7 @@ use tokio::time::timeout;
 
 pub use self::canary::Remote;
 pub use self::delivery::{Delivery, Fate};
+pub use self::freeze::Frozen;
 pub use self::identity::{Permission, is_allowed, whoami};
 pub use self::watch::Change;
 use crate::json;
@@ -43,7 +45,7 @@ pub enum Error {
         namespace: String,
         name: String,
     },
-    #[error("the Canary keeps changing; try again")]
+    #[error("someone else changed it at the same moment; try again")]
     Conflict,
     #[error("the Canary was replaced")]
     Replaced,

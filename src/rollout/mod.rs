@@ -98,7 +98,10 @@ fn reconcile(cx: &mut Context, state: &mut State, stage: &mut Stage) {
     stages::maintaining::keep_finalizer(cx, state);
     state.policies.post_ticket(cx, stage);
     status::announce_invalid_spec(cx, state, stage);
-    state.notifications.deliver_alerts(cx);
+    if state.notifications.has_alerts() {
+        let situation = status::progress::situation(cx, state, stage);
+        state.notifications.deliver_alerts(cx, &situation);
+    }
 }
 
 fn conclude(mut cx: Context, mut state: State, mut stage: Stage) -> Decision {

@@ -43,6 +43,9 @@ pub struct Rollout {
     pub changes: Changes,
     #[serde(default, rename = "course")]
     pub mode: Mode,
+    /// The steps that it had reached when `promote` skipped the rest.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub steps_before_skip: Option<u32>,
     pub started: Timestamp,
     pub ends_by: Timestamp,
     /// This and `timesheet` are missing from a rollout that version 0.1 began.

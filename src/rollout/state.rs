@@ -19,7 +19,7 @@ use super::status::History;
 use super::takeover::Legacy;
 use super::traffic::Traffic;
 use super::workloads::Workloads;
-use crate::api::{CanaryStatus, Outcome, Severity};
+use crate::api::{CanaryStatus, Outcome, Reason, Severity};
 use crate::plan::{Hook, Routing};
 use crate::rollout::workloads::problems;
 use crate::workload::redaction::stored::CleanQuotes;
@@ -156,7 +156,11 @@ impl State {
     }
 
     fn alert(&mut self, cx: &mut Context, severity: Severity, cause: Cause) {
-        let revision = self.workloads.revisions.latest_id();
+        let revisions = &self.workloads.revisions;
+        let revision = match cause.reason {
+            Reason::Undone | Reason::Reconfigured => revisions.promoted(),
+            _ => revisions.latest_id(),
+        };
         self.notifications
             .queue_alert(cx, severity, cause, revision, None);
     }

@@ -8,8 +8,10 @@ use super::world::exit;
 use super::{Cluster, Healthy, Load, Release, Role, Simulation, World, refusal};
 use crate::api::{Phase, Reason, Verb};
 use crate::messages::{Answer, Counting, Payload, Reading, Sample};
+use crate::plan::steps;
 use crate::plan::{Bounds, Hook, HookKind, Metric, Plan};
 use crate::policy::Policy;
+use crate::query::builtin::Builtin;
 use crate::time::Timestamp;
 use crate::workload::Strategy;
 use crate::workload::diagnosis::Trouble;
@@ -19,6 +21,8 @@ const NEW_RELEASE: Release = Release {
     config: 1,
 };
 const REPLICAS: u32 = 2;
+/// A week at the guard's default pace.
+const MAX_LOOKS: f64 = 40_320.0;
 const MAX_DECISIONS: usize = 10_000;
 /// A wait is played for this many intervals at its start and at its end. The rest is all alike.
 const PLAYED_INTERVALS: u32 = 5;
@@ -128,6 +132,17 @@ impl Fault {
         }
     }
 
+    /// The traffic in which a built-in metric has the value that breaches.
+    fn load(&self) -> Load {
+        let mut load = Load::default();
+        if let Self::Breach { metric, value } = self
+            && Builtin::named(metric) == Some(Builtin::SuccessRate)
+        {
+            load.canary.error_rate = (1.0 - value / 100.0).clamp(0.0, 1.0);
+        }
+        load
+    }
+
     fn keeps_closed(&self, hook: &Hook) -> bool {
         matches!(self, Self::ClosedGate(kind, name) if (*kind, name) == (hook.kind, &hook.name))
     }
@@ -173,7 +188,10 @@ impl World for Situation {
     fn counts(&self, counting: &Counting, cluster: &Cluster) -> (Duration, Result<Sample, String>) {
         (
             Duration::ZERO,
-            Ok(self.load.unwrap_or_default().sample(counting, cluster)),
+            Ok(self
+                .load
+                .unwrap_or_else(|| self.fault.load())
+                .sample(counting, cluster)),
         )
     }
 
@@ -302,7 +320,14 @@ pub(crate) fn play_in(
     cluster.push(NEW_RELEASE);
     let mut timeline = Timeline::new(title, plan.warnings.clone(), simulation.now());
     let played = plan.interval.saturating_mul(PLAYED_INTERVALS);
-    for _ in 0..MAX_DECISIONS {
+    // Each of the guard's looks takes two decisions more, however long the steps are.
+    let length = steps::total(&plan.steps, |step| step.length).as_secs_f64();
+    let looks = plan
+        .guard
+        .as_ref()
+        .map_or(0.0, |guard| length / guard.look.as_secs_f64());
+    let most = MAX_DECISIONS + 2 * looks.min(MAX_LOOKS) as usize;
+    for _ in 0..most {
         let Some(turn) = simulation.next_turn(for_ever) else {
             return Ok(timeline);
         };
@@ -330,6 +355,6 @@ pub(crate) fn play_in(
         }
     }
     Err(format!(
-        "the rollout takes over {MAX_DECISIONS} decisions; lower spec.analysis.threshold, iterations or the durations"
+        "the rollout takes over {most} decisions to play; raise spec.analysis.interval or guard.look, or lower threshold, iterations or the durations"
     ))
 }

@@ -4,7 +4,7 @@ use textwrap::core::display_width;
 
 use super::stored::StoredCanary;
 use super::style::pad;
-use super::urgency::{looks_worse, problems};
+use super::urgency::problems;
 use super::{Style, Tone, silence};
 use crate::api::{Phase, Reason};
 use crate::text::excerpt;
@@ -46,7 +46,7 @@ pub(super) fn quoted(word: &str) -> String {
 }
 
 /// The program, its arguments, and what that does.
-type Suggestion = (&'static str, String, &'static str);
+pub type Suggestion = (&'static str, String, &'static str);
 
 /// Each line can be pasted into a shell as it is.
 pub fn lines(
@@ -76,10 +76,23 @@ pub fn lines(
         [comment, style.paint(Tone::Strong, remedy.command)]
     });
     let suggested = commands.iter().zip(effects).map(line);
-    suggested.chain(by_hand).collect()
+    let status = &canary.status;
+    let is_undone = status.reason == Some(Reason::Undone)
+        && status.applied_revision() != status.promoted_revision();
+    let revert = is_undone.then(|| {
+        style.paint(
+            Tone::Strong,
+            "# Revert the change in Git, so that your manifests match the primary.",
+        )
+    });
+    revert.into_iter().chain(suggested).chain(by_hand).collect()
 }
 
-fn suggestions(canary: &StoredCanary, now: Timestamp, program: &'static str) -> Vec<Suggestion> {
+pub fn suggestions(
+    canary: &StoredCanary,
+    now: Timestamp,
+    program: &'static str,
+) -> Vec<Suggestion> {
     let (status, name, namespace) = (&canary.status, &canary.name, &canary.namespace);
     let serin = |verb: &str, effect| (program, format!("{verb} {name} -n {namespace}"), effect);
     let edit = |effect| {
@@ -98,6 +111,10 @@ fn suggestions(canary: &StoredCanary, now: Timestamp, program: &'static str) -> 
         return vec![("kubectl", FIND_CONTROLLER.into(), "is it running?")];
     }
     let is_promoted = status.applied_revision() == status.promoted_revision();
+    let is_revert = status
+        .undo
+        .iter()
+        .any(|it| Some(it.revision.as_str()) == status.applied_revision());
     let suggestions = match (status.reason, &status.rollout) {
         (Some(Reason::Suspended), _) => [Some(edit("unset spec.suspend")), None, None],
         (Some(Reason::InvalidSpec), _) => [Some(edit("correct the spec")), None, None],
@@ -122,12 +139,16 @@ fn suggestions(canary: &StoredCanary, now: Timestamp, program: &'static str) -> 
                     "skip the hold",
                 )
             }),
-            Some(extend),
+            if is_revert {
+                Some(serin("undo", "put that revision back now"))
+            } else {
+                Some(extend)
+            },
             Some(serin("abort", "drop this release")),
         ],
         (_, Some(_)) if status.waiting.is_some() => [force, Some(extend), Some(abort)],
         (Some(Reason::Analysing), Some(_)) => [
-            (status.failed_checks == 0 && !looks_worse(canary))
+            (status.failed_checks == 0 && !status.looks_worse())
                 .then(|| serin("promote", "skip the remaining checks")),
             Some(serin("pause", "hold this step")),
             Some(abort),
@@ -135,8 +156,9 @@ fn suggestions(canary: &StoredCanary, now: Timestamp, program: &'static str) -> 
         (_, Some(_)) => [Some(abort), None, None],
         (_, None) if status.attempt == 0 => [None, None, None],
         (_, None) => [
-            (!is_promoted).then(|| serin("retry", "roll out the target's revision again")),
-            (canary.can_undo
+            (!is_promoted && status.reason != Some(Reason::Undone))
+                .then(|| serin("retry", "roll out the target's revision again")),
+            (status.undo.is_some()
                 && status.phase == Some(Phase::Succeeded)
                 && status.reason == Some(Reason::Promoted))
             .then(|| serin("undo", "put back the revision before")),

@@ -2,10 +2,11 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::rank::Risk;
 use super::stored::StoredCanary;
-use super::urgency::{is_down, looks_worse, problems};
+use super::urgency::{is_down, problems};
 use super::{Urgency, position, silence};
-use crate::api::{CanaryStatus, ConditionType, HoldCause, Reason, RolloutStatus, Verb};
+use crate::api::{CheckOutcome, ConditionType, HoldCause, Reason, RolloutStatus};
 use crate::time::Timestamp;
 
 /// In the order of showing.
@@ -25,6 +26,7 @@ use crate::time::Timestamp;
 #[strum(serialize_all = "lowercase")]
 #[serde(rename_all = "lowercase")]
 pub enum Category {
+    Harm,
     Attention,
     Running,
     Queued,
@@ -33,9 +35,10 @@ pub enum Category {
 }
 
 impl Category {
-    pub fn of(canary: &StoredCanary, urgency: Urgency) -> Self {
+    pub(super) fn of(canary: &StoredCanary, risk: Option<Risk>, urgency: Urgency) -> Self {
         let rollout = canary.status.rollout.as_ref();
         match (urgency, rollout.and_then(|rollout| rollout.hold.as_ref())) {
+            _ if risk.is_some() => Self::Harm,
             (Urgency::Broken | Urgency::Watch, _) => Self::Attention,
             (_, Some(hold)) if matches!(hold.cause, HoldCause::Window | HoldCause::Freeze) => {
                 Self::Frozen
@@ -48,6 +51,7 @@ impl Category {
 
     pub fn title(self) -> &'static str {
         match self {
+            Self::Harm => "Users at risk",
             Self::Attention => "Needs a person",
             Self::Running => "Running",
             Self::Queued => "Queued",
@@ -89,7 +93,7 @@ pub fn summary(canary: &StoredCanary, now: Timestamp) -> String {
     }
     let told = match (status.reason, &status.rollout) {
         (None, _) => Some("No Serin controller has seen this Canary.".into()),
-        (Some(Reason::Paused), _) => pause(status),
+        (Some(Reason::Paused), _) => pause(canary),
         (_, Some(rollout)) if !canary.is(ConditionType::Stalled) && !canary.is_held() => {
             progress(canary, rollout)
         }
@@ -98,9 +102,8 @@ pub fn summary(canary: &StoredCanary, now: Timestamp) -> String {
     told.unwrap_or_else(|| canary.message().into())
 }
 
-fn pause(status: &CanaryStatus) -> Option<String> {
-    let mut answers = status.commands.iter();
-    let pause = answers.find(|answer| answer.accepted && answer.action == Some(Verb::Pause))?;
+fn pause(canary: &StoredCanary) -> Option<String> {
+    let pause = canary.pause()?;
     let reason = pause
         .reason
         .as_ref()
@@ -125,13 +128,31 @@ fn progress(canary: &StoredCanary, rollout: &RolloutStatus) -> Option<String> {
         .as_ref()
         .and_then(|wait| wait.last_answer)
         .map(|said| said.trim_end_matches('.'));
+    let failing = status
+        .checks
+        .iter()
+        .find(|it| it.outcome == CheckOutcome::Failed);
     match wait {
+        _ if let Some(check) = failing.filter(|_| position::next_check(status).is_some()) => {
+            Some(format!(
+                "The metric {} fails: {}. Checks: {}.",
+                check.name,
+                check.message.as_deref().unwrap_or("it is out of bounds"),
+                position::tally(status, rollout)
+            ))
+        }
         Some(_) if rollout.hold.is_some() => Some(format!("It may not start yet: {}.", said?)),
         Some(gate) if gate.is_gate => {
             let said = said.map(|said| format!(": {said}")).unwrap_or_default();
             Some(format!("It waits at the gate {}{said}.", gate.subject))
         }
-        _ if looks_worse(canary) => Some(status.evidence.as_ref()?.guard.as_ref()?.message.clone()),
+        _ if rollout.steps_before_skip.is_some() => Some(format!(
+            "Its remaining gates and checks are skipped. {}",
+            canary.message()
+        )),
+        _ if status.looks_worse() => {
+            Some(status.evidence.as_ref()?.guard.as_ref()?.message.clone())
+        }
         None if status.reason == Some(Reason::Analysing) => {
             let (word, reached, all) = match rollout.iterations {
                 Some(all) => ("Iteration", status.iterations, all as usize),

@@ -2,6 +2,7 @@
 
 use textwrap::core::display_width;
 
+use super::position::{self, Expectation};
 use super::stored::StoredCanary;
 use super::style::{brief, count, table};
 use super::{Style, Tone, Urgency, silence};
@@ -71,9 +72,10 @@ fn warning(canaries: &[StoredCanary], now: Timestamp, style: Style) -> String {
 pub fn timing(canary: &StoredCanary, now: Timestamp) -> String {
     let (status, urgency) = (&canary.status, Urgency::of(canary, now));
     let silence = silence(canary, now);
-    let expected = status
-        .expected_end
-        .filter(|end| *end > now && urgency == Urgency::Working);
+    let expected = match position::expectation(status, now) {
+        Some(Expectation::End(end)) if urgency == Urgency::Working => Some(end),
+        _ => None,
+    };
     match (&status.waiting, &status.rollout) {
         _ if let Some(silence) = &silence => format!("{} overdue", brief(silence.lasted)),
         (_, Some(rollout)) if let Some(hold) = &rollout.hold => {

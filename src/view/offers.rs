@@ -2,9 +2,10 @@
 
 use super::progress::downtime_warning;
 use super::stored::StoredCanary;
-use super::urgency::{looks_worse, problems};
+use super::urgency::problems;
 use super::{changes, position, silence};
-use crate::api::{Outcome, Phase, Reason, ReasonKind, RolloutStatus, Verb};
+use crate::api::{Command, Outcome, Phase, Reason, RolloutStatus, Verb};
+use crate::text::excerpt;
 use crate::time::Timestamp;
 
 /// The one that moves a release on comes first, and the one that ends it last.
@@ -34,13 +35,14 @@ pub fn offers(canary: &StoredCanary, now: Timestamp) -> Vec<Verb> {
             (Verb::Pause, true),
             (Verb::Promote, has_analysis_ahead(status.phase, rollout)),
             (Verb::Force, force_helps),
+            (Verb::Undo, status.undo.is_some() && rollout.hold.is_some()),
             (Verb::Abort, true),
         ],
         (_, None) => vec![
             (Verb::Retry, status.attempt > 0 && is_unpromoted),
             (Verb::Reconfigure, !status.stale_configs.is_empty()),
             (Verb::Pause, true),
-            (Verb::Undo, canary.can_undo && last_release_stands(canary)),
+            (Verb::Undo, status.undo.is_some()),
         ],
     };
     candidates
@@ -51,16 +53,27 @@ pub fn offers(canary: &StoredCanary, now: Timestamp) -> Vec<Verb> {
 
 fn has_analysis_ahead(phase: Option<Phase>, rollout: &RolloutStatus) -> bool {
     rollout.hold.is_none()
+        && rollout.steps_before_skip.is_none()
         && !rollout.steps.is_empty()
         && !matches!(phase, Some(Phase::Promoting | Phase::Finalising))
 }
 
-/// Whether the primary runs what the last good rollout put there.
-fn last_release_stands(canary: &StoredCanary) -> bool {
-    let mut history = canary.status.history.iter();
-    let changed_primary =
-        history.find(|past| past.outcome == Outcome::Succeeded || past.reason == Reason::Undone);
-    changed_primary.is_some_and(|past| past.reason.is(ReasonKind::Promotion))
+/// A command that the controller has not answered, and whether it can still act.
+pub fn pending(canary: &StoredCanary, now: Timestamp) -> Option<String> {
+    let command: Command = serde_json::from_str(canary.unanswered()?).ok()?;
+    let author = command
+        .author
+        .map(|author| format!(" from {}", excerpt(&author, 150)));
+    let fate = match command.expires {
+        Some(at) if at <= now => format!("It expired at {at}, and will not act."),
+        Some(at) => format!("It can act until {at}."),
+        None => "It has no expiry, so it can act whenever a controller reads it.".into(),
+    };
+    let action = excerpt(&command.action.to_string(), 40);
+    Some(format!(
+        "`{action}`{} has no answer from the controller. {fate}",
+        author.unwrap_or_default()
+    ))
 }
 
 /// What a person agrees to by sending this command.
@@ -81,7 +94,6 @@ pub fn consequence(verb: Verb, canary: &StoredCanary) -> String {
         status.primary.as_ref().map(|side| &side.images),
         "the promoted revision",
     );
-    let weight = status.canary_weight;
     match verb {
         Verb::Approve => {
             let gate = rollout.and_then(|rollout| rollout.gate.as_ref()).map_or("", position::gate_subject);
@@ -95,23 +107,54 @@ pub fn consequence(verb: Verb, canary: &StoredCanary) -> String {
             format!("The gate {gate} opens, and {new} {next}.")
         }
         Verb::Abort => format!(
-            "The rollout of {new} ends as failed. All traffic returns to the promoted revision, and the canary's pods are stopped. The revision does not run again unless someone retries it."
+            "The rollout of {new} ends as failed{}. All traffic returns to the promoted revision{}, and the canary's pods are stopped. The revision does not run again unless someone retries it.",
+            if canary.is_paused() { ", and the pause ends, so the next revision is rolled out as usual" } else { "" },
+            match rollout.map(|it| &it.changes.previous_images) {
+                Some(images) if !images.is_empty() => format!(", {}", changes::listed(images)),
+                _ => format!(", {old}"),
+            }
         ),
         Verb::Retry => format!("The rollout of {new} runs again from its first step, with all of its gates and checks."),
         Verb::Extend => "The deadline that is running moves later, and so does the time by which the rollout must end. Traffic stays as it is.".into(),
         Verb::Promote => format!(
             "The remaining gates and checks are skipped. Once its pods are ready, {new} replaces {old} and takes all traffic without further analysis.{}",
-            if status.failed_checks > 0 || looks_worse(canary) { " Its analysis so far has found signs that it is a bad release." } else { "" }
+            if status.failed_checks > 0 || status.looks_worse() { " Its analysis so far has found signs that it is a bad release." } else { "" }
         ),
         Verb::Pause if rollout.is_none() => "No new revision is rolled out until someone resumes this Canary.".into(),
         Verb::Pause => format!(
-            "The canary keeps its {weight}% of traffic until someone resumes it. Meanwhile no deadline runs and no metric is checked, so a bad release is not rolled back."
+            "The canary {} until someone resumes it. Meanwhile no deadline runs and no metric is checked, so a bad release is not rolled back.",
+            match position::share(status) {
+                Some(share) if rollout.is_some_and(|it| it.requests.is_some()) => format!("keeps {share}"),
+                Some(share) => format!("keeps {share} of the traffic"),
+                None => "stays as it is, and answers no user,".into(),
+            }
         ),
-        Verb::Resume => "Deadlines and checks run again, from where they stopped.".into(),
+        Verb::Resume => {
+            let reason = canary.pause().and_then(|pause| pause.reason.as_ref());
+            let pause = reason.map(|reason| format!("This ends the pause \"{reason}\". "));
+            pause.unwrap_or_default() + "Deadlines and checks run again, from where they stopped."
+        }
         Verb::Force => downtime_warning(canary),
-        Verb::Undo => format!(
-            "The revision that was promoted before replaces {old}, with no analysis and no gate. Your manifests are not changed, so revert them too."
-        ),
+        Verb::Undo => {
+            let earlier = status.undo.as_ref();
+            let back = match earlier.map(|it| changes::listed(&it.images)) {
+                Some(images) if images != old => images,
+                _ => "the same image with its earlier template and config".into(),
+            };
+            let last = status.history.first().filter(|past| past.outcome == Outcome::Failed);
+            let opening = match rollout {
+                Some(held) if earlier.is_some_and(|it| it.revision == held.revision) => "The release that is held goes back to the revision before, and this does so at once. ".into(),
+                Some(_) => format!("The release of {new}, which has not started, is dropped. "),
+                None if let Some(past) = last => format!(
+                    "The release of {} has failed and is rolled back already, so this goes one further back. ",
+                    changes::listed(&past.images)
+                ),
+                None => String::new(),
+            };
+            format!(
+                "{opening}The primary goes from {old} to {back}, with no analysis and no gate. Your manifests are not changed, so make sure that they have it too."
+            )
+        }
         Verb::Reconfigure => format!(
             "The primary's pods are replaced by ones that run {old} with the live content of {}, with no analysis and no gate. If they do not get ready, the earlier content is put back.",
             status.stale_configs.join(", ")

@@ -16,6 +16,8 @@ pub struct TimelineEntry {
     pub name: String,
     /// How it compares with the present entry.
     pub position: Ordering,
+    /// `serin promote` has taken it out.
+    pub is_skipped: bool,
     kind: StepKind,
     weight: u8,
     number: Option<u8>,
@@ -53,6 +55,10 @@ pub fn timeline(status: &CanaryStatus, rollout: &RolloutStatus) -> Vec<TimelineE
     let entry = |(index, (name, kind, weight, number)): (usize, _)| TimelineEntry {
         name,
         position: index.cmp(&present),
+        is_skipped: index < last
+            && rollout
+                .steps_before_skip
+                .is_some_and(|run| index > run as usize),
         kind,
         weight,
         number,
@@ -98,6 +104,21 @@ pub fn split(status: &CanaryStatus) -> Option<Split> {
         }
     };
     Some(Split { weight, words })
+}
+
+/// What the canary answers, if anything.
+pub fn share(status: &CanaryStatus) -> Option<String> {
+    let weight = status.canary_weight;
+    match status.rollout.as_ref().and_then(|it| it.requests) {
+        Some(CanaryRequests::Matching) if weight == 0 => Some("the matching requests".into()),
+        Some(CanaryRequests::Matching) => Some(format!("{weight}% of the matching requests")),
+        Some(CanaryRequests::MatchingAndShare) => {
+            Some(format!("the matching requests and {weight}% of the others"))
+        }
+        Some(CanaryRequests::Copies | CanaryRequests::Other(_)) | None => {
+            (weight > 0).then(|| format!("{weight}%"))
+        }
+    }
 }
 
 pub fn pods(side: &SideStatus) -> String {
@@ -180,6 +201,8 @@ pub enum Expectation {
     Start(Timestamp),
     /// The time to the end, once the gate opens.
     AfterGate(Duration),
+    /// The least time to the end, once the present wait is over.
+    AfterStep(Duration),
     End(Timestamp),
     /// It should have ended then.
     Late(Timestamp),
@@ -194,9 +217,14 @@ pub fn expectation(status: &CanaryStatus, now: Timestamp) -> Option<Expectation>
             .map(Expectation::Start);
     }
     let end = status.expected_end?;
+    let later = Duration::from_secs(rollout.and_then(|it| it.seconds_after_step).unwrap_or(0));
     Some(
         match rollout.and_then(|rollout| rollout.gate.as_ref()?.seconds_after) {
             Some(seconds) => Expectation::AfterGate(Duration::from_secs(seconds)),
+            None if status.waiting.is_some() && !later.is_zero() && end < now + later => {
+                Expectation::AfterStep(later)
+            }
+            None if end > now && end < now + later => Expectation::End(now + later),
             None if end > now => Expectation::End(end),
             None => Expectation::Late(end),
         },

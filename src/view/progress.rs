@@ -94,7 +94,7 @@ fn opening(canary: &StoredCanary, revision: &str) -> String {
 pub fn verdict(title: &str, verdict: &Verdict, style: Style) -> String {
     let reason = verdict.reason.map(|reason| format!(" ({reason})"));
     let outcome = match verdict.outcome {
-        Fate::Promoted => style.paint(Tone::Good, "promoted"),
+        Fate::Promoted => style.paint(Tone::Good, verdict.instead.unwrap_or("promoted")),
         Fate::Failed => style.paint(Tone::Bad, format!("failed{}", reason.unwrap_or_default())),
         Fate::Superseded => style.paint(Tone::Warning, "superseded"),
         Fate::TimedOut => style.paint(Tone::Bad, "timed out"),

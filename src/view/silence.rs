@@ -7,10 +7,8 @@ use serde_json::json;
 use super::advice::quoted;
 use super::stored::StoredCanary;
 use super::style::brief;
-use super::{Invocation, overdue};
-use crate::api::{
-    COMMAND_ANNOTATION, CanaryRequests, Command, Phase, Reason, TargetKind, Verb, release_command,
-};
+use super::{Invocation, overdue, position};
+use crate::api::{COMMAND_ANNOTATION, Command, Phase, Reason, TargetKind, Verb, release_command};
 use crate::object::canary_name;
 use crate::object::primary_name;
 use crate::plan::Provider;
@@ -62,17 +60,7 @@ pub fn silence(canary: &StoredCanary, now: Timestamp) -> Option<Silence> {
     let status = &canary.status;
     let (lasted, cause) = missed(canary, now)?;
     let requests = status.rollout.as_ref().and_then(|it| it.requests);
-    let weight = status.canary_weight;
-    let share = match requests {
-        Some(CanaryRequests::Matching) if weight == 0 => Some("the matching requests".into()),
-        Some(CanaryRequests::Matching) => Some(format!("{weight}% of the matching requests")),
-        Some(CanaryRequests::MatchingAndShare) => {
-            Some(format!("the matching requests and {weight}% of the others"))
-        }
-        Some(CanaryRequests::Copies | CanaryRequests::Other(_)) | None => {
-            (weight > 0).then(|| format!("{weight}%"))
-        }
-    };
+    let share = position::share(status);
     let primary_serves = status.primary.as_ref().is_some_and(|side| side.ready > 0);
     let traffic = match &share {
         Some(share) if primary_serves => {
@@ -274,7 +262,11 @@ impl Kubectl<'_> {
     fn abort(&self) -> Option<Remedy> {
         let status = &self.canary.status;
         status.rollout.as_ref().filter(|_| !self.is_promoting())?;
-        let command = json!(Command::next(Verb::Abort, status));
+        // It is read when the controller is back, and must act whatever came before it.
+        let command = json!(Command {
+            seen: None,
+            ..Command::next(Verb::Abort, status)
+        });
         let annotation = quoted(&format!("{COMMAND_ANNOTATION}={command}"));
         let rest = format!("--overwrite {annotation}");
         Some(Remedy {

@@ -43,6 +43,7 @@ pub fn status(
         screen.checks(),
         screen.evidence(),
         screen.waiting(),
+        screen.row("Pending", super::pending(canary, now)),
         screen.end(),
     ];
     let next = advice::lines(canary, now, invocation, screen.beside_label());
@@ -140,7 +141,13 @@ impl Screen<'_> {
         let Some(rollout) = &self.status.rollout else {
             return String::new();
         };
-        let step = |position::TimelineEntry { name, position, .. }| match position {
+        let step = |position::TimelineEntry {
+                        name,
+                        position,
+                        is_skipped,
+                        ..
+                    }| match position {
+            _ if is_skipped => self.style.paint(Tone::Faint, format!("– {name} (skipped)")),
             Ordering::Less => self.style.paint(Tone::Good, format!("✓ {name}")),
             Ordering::Equal => self.style.paint(Tone::Active, format!("▶ {name}")),
             Ordering::Greater => self.style.paint(Tone::Faint, format!("· {name}")),
@@ -306,6 +313,9 @@ impl Screen<'_> {
             Expectation::Start(start) => format!("to start in about {}", self.until(start)),
             Expectation::AfterGate(after) => {
                 format!("to end about {} after the gate opens", brief(after))
+            }
+            Expectation::AfterStep(after) => {
+                format!("to end at least {} after this wait", brief(after))
             }
             Expectation::End(end) => {
                 format!("to end in about {}, if all goes well", self.until(end))

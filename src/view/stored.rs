@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::api::{
-    CanaryStatus, ConditionStatus, ConditionType, FINALIZER, Reason, ReasonKind, Requests,
-    TargetKind,
+    CanaryStatus, Command, CommandAnswer, ConditionStatus, ConditionType, FINALIZER, Reason,
+    ReasonKind, Requests, Verb,
 };
 use crate::rollout::Subject;
 use crate::text::excerpt;
@@ -33,9 +33,6 @@ pub struct StoredCanary {
     /// When it was deleted, while Serin's finalizer keeps it.
     #[serde(skip)]
     pub deleted: Option<Timestamp>,
-    /// False for a kind of target that runs no earlier revision without an edit of its template.
-    #[serde(skip)]
-    pub can_undo: bool,
     #[serde(skip)]
     pub subject: Option<Subject>,
     /// `spec.service.port`, unless the workload has no Service.
@@ -78,8 +75,6 @@ impl From<DynamicObject> for StoredCanary {
                 .as_ref()
                 .filter(|_| object.finalizers().iter().any(|name| name == FINALIZER))
                 .map(Timestamp::from),
-            can_undo: !TargetKind::deserialize(&object.data["spec"]["targetRef"]["kind"])
-                .is_ok_and(|kind: TargetKind| kind.sides().undo_obstacle().is_some()),
         }
     }
 }
@@ -92,6 +87,28 @@ impl StoredCanary {
 
     pub fn is_held(&self) -> bool {
         self.status.reason.is_some_and(|it| it.is(ReasonKind::Hold))
+    }
+
+    /// The answer to the command with this text.
+    pub fn answer_to(&self, text: &str) -> Option<&CommandAnswer> {
+        let id = Command::id(text);
+        self.status.commands.iter().find(|answer| answer.id == id)
+    }
+
+    /// The text of the command that waits for the controller.
+    pub fn unanswered(&self) -> Option<&str> {
+        let text = self.requests.command.as_deref();
+        text.filter(|text| self.answer_to(text).is_none())
+    }
+
+    /// The command that has paused it, while status still has that.
+    pub fn pause(&self) -> Option<&CommandAnswer> {
+        let mut answers = self.status.commands.iter().filter(|_| self.is_paused());
+        answers.find(|answer| answer.accepted && answer.action == Some(Verb::Pause))
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.status.reason == Some(Reason::Paused)
     }
 
     pub fn message(&self) -> &str {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use super::stored::StoredCanary;
 use super::{Tone, silence};
-use crate::api::{CheckOutcome, ConditionType, GuardFinding, HoldCause, Problem, Reason};
+use crate::api::{CheckOutcome, ConditionType, HoldCause, Problem, Reason};
 use crate::time::Timestamp;
 
 /// For the controller's writes, and for this machine's clock.
@@ -28,7 +28,7 @@ impl Urgency {
         let is_fine = |outcome| matches!(outcome, CheckOutcome::Passed | CheckOutcome::Settling);
         let is_troubled = status.rollout.as_ref().is_some_and(|rollout| {
             rollout.gate.is_some()
-                || looks_worse(canary)
+                || status.looks_worse()
                 || rollout
                     .hold
                     .as_ref()
@@ -77,12 +77,6 @@ pub fn overdue(canary: &StoredCanary, now: Timestamp) -> Duration {
         .chain(status.ends_by)
         .map(|due| now.since(due));
     late.filter(|late| *late > GRACE).max().unwrap_or_default()
-}
-
-/// Whether the guard finds or suspects that the canary is worse than the primary.
-pub(super) fn looks_worse(canary: &StoredCanary) -> bool {
-    let mut guard = canary.status.evidence.iter().flat_map(|it| &it.guard);
-    guard.any(|it| matches!(it.finding, GuardFinding::Suspect | GuardFinding::Worse))
 }
 
 /// Each with the name of its side.

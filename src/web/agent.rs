@@ -4,6 +4,7 @@
 use std::future::ready;
 use std::num::NonZeroUsize;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use futures::StreamExt;
@@ -15,14 +16,16 @@ use super::Demo;
 use super::failure::sentence;
 use super::fleet::{Fleet, Key};
 use crate::api::{Command, CommandAnswer, RolloutRecord};
-use crate::remote::{self, Delivery, Fate, Permission, Remote};
+use crate::object::Kind;
+use crate::remote::{self, Delivery, Fate, Frozen, Objects, Permission, Remote};
 use crate::time::human;
 use crate::view::stored::StoredCanary;
 
 /// For how long an answer of RBAC is believed.
 const RIGHTS_LIFETIME: Duration = Duration::from_secs(30);
-const MAX_KNOWN_RIGHTS: NonZeroUsize = NonZeroUsize::new(20_000).unwrap();
-/// How long the controller has to answer, before the command is withdrawn.
+/// For all visitors together.
+const MAX_KNOWN_RIGHTS: NonZeroUsize = NonZeroUsize::new(50_000).unwrap();
+/// How long the controller has to answer, before the command expires.
 const ANSWER_LIMIT: Duration = Duration::from_secs(15);
 
 enum Backend {
@@ -30,27 +33,51 @@ enum Backend {
     Demo(Arc<Demo>),
 }
 
+/// What RBAC has answered, and when, by the id of the agent that asked.
+pub struct Rights(Mutex<LruCache<(u64, Permission), (bool, Instant)>>);
+
+impl Default for Rights {
+    fn default() -> Self {
+        Self(Mutex::new(LruCache::sparse(MAX_KNOWN_RIGHTS)))
+    }
+}
+
 pub struct Agent {
     pub user: String,
     backend: Backend,
-    rights: Mutex<LruCache<Permission, (bool, Instant)>>,
+    /// Two tokens of one user may bring different groups, so each has answers of its own.
+    id: u64,
+    rights: Arc<Rights>,
 }
 
 impl Agent {
     /// Fails unless the cluster accepts the client's credentials.
-    pub async fn of(client: kube::Client) -> Result<Self, remote::Error> {
-        Ok(Self {
-            user: remote::whoami(&client).await?,
-            backend: Backend::Cluster(client),
-            rights: Mutex::new(LruCache::sparse(MAX_KNOWN_RIGHTS)),
-        })
+    pub async fn of(client: kube::Client, rights: Arc<Rights>) -> Result<Self, remote::Error> {
+        let user = remote::whoami(&client).await?.name;
+        Ok(Self::new(user, Backend::Cluster(client), rights))
     }
 
     pub fn in_demo(demo: Arc<Demo>) -> Self {
+        Self::new("demo-user".into(), Backend::Demo(demo), Arc::default())
+    }
+
+    /// The same user, with a renewed token.
+    pub(super) fn with_client(&self, client: kube::Client) -> Self {
+        Self::new(
+            self.user.clone(),
+            Backend::Cluster(client),
+            Arc::clone(&self.rights),
+        )
+    }
+
+    fn new(user: String, backend: Backend, rights: Arc<Rights>) -> Self {
+        static NEXT_ID: AtomicU64 = AtomicU64::new(0);
+        let id = NEXT_ID.fetch_add(1, Ordering::Relaxed);
         Self {
-            user: "demo-user".into(),
-            backend: Backend::Demo(demo),
-            rights: Mutex::new(LruCache::sparse(MAX_KNOWN_RIGHTS)),
+            user,
+            backend,
+            id,
+            rights,
         }
     }
 
@@ -58,14 +85,13 @@ impl Agent {
         let Backend::Cluster(client) = &self.backend else {
             return Ok(true);
         };
-        let known = self.rights.lock().get(&permission).copied();
+        let key = (self.id, permission);
+        let known = self.rights.0.lock().get(&key).copied();
         if let Some((is_allowed, _)) = known.filter(|(_, at)| at.elapsed() < RIGHTS_LIFETIME) {
             return Ok(is_allowed);
         }
-        let is_allowed = remote::is_allowed(client, &permission).await?;
-        self.rights
-            .lock()
-            .put(permission, (is_allowed, Instant::now()));
+        let is_allowed = remote::is_allowed(client, &key.1).await?;
+        self.rights.0.lock().put(key, (is_allowed, Instant::now()));
         Ok(is_allowed)
     }
 
@@ -80,6 +106,55 @@ impl Agent {
                     .await
             }
             Backend::Demo(demo) => Ok(demo.records(&Key::of(canary))),
+        }
+    }
+
+    /// The freezes of this kind of policy, in one namespace or in all.
+    pub(super) async fn freezes(
+        &self,
+        kind: Kind,
+        namespace: Option<&str>,
+    ) -> Result<Vec<Frozen>, remote::Error> {
+        match &self.backend {
+            Backend::Cluster(client) => {
+                Objects::new(client.clone(), kind, namespace)
+                    .freezes()
+                    .await
+            }
+            Backend::Demo(demo) if kind == Kind::POLICY => Ok(demo.freezes()),
+            Backend::Demo(_) => Ok(Vec::new()),
+        }
+    }
+
+    /// Gives the freeze that was in force already, if there was one.
+    pub(super) async fn freeze(
+        &self,
+        namespace: &str,
+        reason: &str,
+    ) -> Result<Option<Frozen>, remote::Error> {
+        match &self.backend {
+            Backend::Cluster(client) => {
+                Objects::new(client.clone(), Kind::POLICY, Some(namespace))
+                    .freeze_once(reason)
+                    .await
+            }
+            Backend::Demo(demo) => Ok(demo.freeze(namespace, reason)),
+        }
+    }
+
+    /// Gives the freeze that has taken the place of `seen` and stays, if there is one.
+    pub(super) async fn thaw(&self, seen: &Frozen) -> Result<Option<Frozen>, remote::Error> {
+        let kind = seen
+            .namespace
+            .as_ref()
+            .map_or(Kind::CLUSTER_POLICY, |_| Kind::POLICY);
+        match &self.backend {
+            Backend::Cluster(client) => {
+                Objects::new(client.clone(), kind, seen.namespace.as_deref())
+                    .thaw(seen)
+                    .await
+            }
+            Backend::Demo(demo) => Ok(demo.thaw(seen)),
         }
     }
 
@@ -105,7 +180,7 @@ impl Agent {
             }
         };
         let remote = Remote::new(client.clone(), &canary.namespace, &canary.name);
-        let mut delivery = Delivery::new(&remote, canary.uid.clone(), command);
+        let mut delivery = Delivery::new(&remote, canary.uid.clone(), command, ANSWER_LIMIT).await;
         let answer = delivery.deliver(fleet.follow(Key::of(canary)));
         let cause = match timeout(ANSWER_LIMIT, answer).await {
             Ok(Ok(answer)) => return Ok(answer),

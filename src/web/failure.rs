@@ -1,24 +1,34 @@
 //! Why a request gets no ordinary page, told in a page.
 
 use askama::Template;
+use axum::Extension;
 use axum::http::StatusCode;
-use axum::response::{Html, IntoResponse, Redirect, Response};
+use axum::response::{IntoResponse, Redirect, Response};
+use serde::Serialize;
 
 use super::pages::Frame;
 use crate::remote;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub enum Failure {
-    /// With the path to come back to after signing in.
-    SignedOut(String),
+    SignedOut(WayBack),
     Told(StatusCode, &'static str, String),
+}
+
+/// Where a visitor returns to after signing in.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct WayBack {
+    pub next: String,
+    /// They were sending a command.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub unsent: bool,
 }
 
 #[derive(Template)]
 #[template(path = "failure.html", config = "src/web/askama.toml")]
-struct Page {
+struct Page<'a> {
     frame: Frame,
-    message: String,
+    message: &'a str,
 }
 
 impl Failure {
@@ -50,17 +60,21 @@ impl Failure {
         )
     }
 
-    pub fn not_done(message: impl Into<String>) -> Self {
-        Self::Told(
-            StatusCode::CONFLICT,
-            "The command was not carried out",
-            message.into(),
-        )
+    /// The guard calls this, since only it knows of every request whether it has a session to end.
+    pub fn page(&self, can_sign_out: bool) -> String {
+        let Self::Told(_, title, message) = self else {
+            return String::new();
+        };
+        let frame = Frame {
+            can_sign_out,
+            ..Frame::bare(title)
+        };
+        Page { frame, message }.render().unwrap_or_default()
     }
 
     pub fn message(&self) -> &str {
         match self {
-            Self::SignedOut(_) => "You are signed out. Reload the page to sign in again.",
+            Self::SignedOut(_) => "You are signed out.",
             Self::Told(.., message) => message,
         }
     }
@@ -70,7 +84,7 @@ impl From<remote::Error> for Failure {
     fn from(error: remote::Error) -> Self {
         let message = sentence(&error);
         match error {
-            remote::Error::Unauthorized => Self::SignedOut("/".into()),
+            remote::Error::Unauthorized => Self::SignedOut(WayBack::default()),
             remote::Error::Forbidden(_) => Self::forbidden(message),
             remote::Error::NotFound { .. } => Self::not_found(message),
             _ => Self::unavailable(message),
@@ -91,15 +105,11 @@ impl From<askama::Error> for Failure {
 impl IntoResponse for Failure {
     fn into_response(self) -> Response {
         match self {
-            Self::SignedOut(next) => {
-                let next: String = url::form_urlencoded::byte_serialize(next.as_bytes()).collect();
-                Redirect::to(&format!("/-/sign-in?next={next}")).into_response()
+            Self::SignedOut(back) => {
+                let query = serde_html_form::to_string(back).unwrap_or_default();
+                Redirect::to(&format!("/-/sign-in?{query}")).into_response()
             }
-            Self::Told(status, title, message) => {
-                let frame = Frame::bare(title);
-                let page = Page { frame, message };
-                (status, Html(page.render().unwrap_or_default())).into_response()
-            }
+            Self::Told(status, ..) => (status, Extension(self)).into_response(),
         }
     }
 }

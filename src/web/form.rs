@@ -8,8 +8,8 @@ use serde::de::DeserializeOwned;
 use super::Failure;
 use crate::text::excerpt;
 
-/// A bulk pause of a whole page of the longest names is the largest form.
-const MAX_FORM_BYTES: usize = 128 << 10;
+/// A command to the most Canaries, with the longest names, is the largest form.
+const MAX_FORM_BYTES: usize = 1 << 20;
 
 pub struct Query<T>(pub T);
 

@@ -12,15 +12,17 @@ mod form;
 mod live;
 mod pages;
 mod records;
+mod results;
 
 use std::sync::Arc;
 
+use axum::http::Uri;
+use axum::response::Redirect;
 use axum::routing::{get, post};
 use axum::{Router, middleware};
 use futures::StreamExt;
 use futures::future::join_all;
 use tokio::net::TcpListener;
-use tokio::sync::Semaphore;
 
 pub use self::access::{Access, Local, Oidc, OidcSettings, Shared};
 pub use self::agent::Agent;
@@ -28,6 +30,7 @@ pub use self::demo::Demo;
 use self::failure::Failure;
 use self::fleet::Fleet;
 use self::records::Records;
+use self::results::Results;
 use crate::remote::Objects;
 
 /// Where the Canaries come from.
@@ -53,7 +56,8 @@ struct Dashboard {
     namespaces: Vec<String>,
     fleet: Fleet,
     records: Records,
-    open_pages: Arc<Semaphore>,
+    results: Results,
+    open_pages: live::OpenPages,
 }
 
 type State = axum::extract::State<Arc<Dashboard>>;
@@ -73,7 +77,8 @@ pub async fn serve(listener: TcpListener, options: Options) -> std::io::Result<(
         fleet: Fleet::new(&scopes),
         namespaces: scopes.into_iter().flatten().collect(),
         records: Records::default(),
-        open_pages: Semaphore::new(live::MAX_OPEN_PAGES).into(),
+        results: Results::default(),
+        open_pages: Default::default(),
     });
     let fleet = &dashboard.fleet;
     let follow = async {
@@ -89,7 +94,7 @@ pub async fn serve(listener: TcpListener, options: Options) -> std::io::Result<(
         }
     };
     tokio::select! {
-        ended = axum::serve(listener, router(&dashboard)) => ended,
+        never = crate::serving::serve(listener, router(&dashboard)) => match never {},
         () = follow => Ok(()),
     }
 }
@@ -119,10 +124,13 @@ fn router(dashboard: &Arc<Dashboard>) -> Router {
             get(commands::single::confirm).post(commands::single::send),
         )
         .route("/-/live", get(live::list))
+        .route("/-/stats", get(pages::stats::page))
+        .route("/-/holds", get(pages::holds::page))
         .route(
-            "/-/pause",
-            get(commands::bulk::confirm).post(commands::bulk::pause),
+            "/-/many",
+            get(commands::bulk::confirm).post(commands::bulk::send),
         )
+        .route("/-/results/{id}", get(results::page))
         .route(
             "/-/sign-in",
             get(access::sign_in::page).post(access::sign_in::with_token),
@@ -132,7 +140,22 @@ fn router(dashboard: &Arc<Dashboard>) -> Router {
         .route(access::CALLBACK_PATH, get(access::sign_in::from_provider))
         .route("/-/assets/{file}", get(assets::file))
         .route("/-/healthz", get(async || "OK"))
-        .fallback(async || Failure::no_such_page())
+        .fallback(elsewhere)
         .layer(guard)
         .with_state(Arc::clone(dashboard))
+}
+
+/// An address that was typed or pasted often ends with a slash.
+async fn elsewhere(uri: Uri) -> Result<Redirect, Failure> {
+    let path = uri.path().trim_end_matches('/');
+    if path == uri.path() {
+        return Err(Failure::no_such_page());
+    }
+    let query = uri
+        .query()
+        .map(|query| format!("?{query}"))
+        .unwrap_or_default();
+    Ok(Redirect::to(access::sign_in::own_path(&format!(
+        "{path}{query}"
+    ))))
 }

@@ -3,6 +3,7 @@ import assert from "node:assert/strict";
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { createInterface } from "node:readline";
+import { setTimeout } from "node:timers/promises";
 import axe from "axe-core";
 import { chromium } from "playwright-core";
 
@@ -45,11 +46,11 @@ export async function dashboard(...flags) {
   const ended = once(child, "exit").finally(() => process.off("exit", kill));
   const [line] = await Promise.race([once(createInterface(child.stdout), "line"), ended]);
   const url = new URL(String(line).split(" ").at(-1));
-  const stop = async () => {
-    kill();
+  const end = (signal) => async () => {
+    child.kill(signal);
     await ended;
   };
-  return { withToken: url.href, origin: url.origin, port: url.port, stop };
+  return { withToken: url.href, origin: url.origin, port: url.port, stop: end("SIGTERM"), crash: end("SIGKILL") };
 }
 
 export const shows = (page, selector, text) => page.locator(selector).filter({ hasText: text }).first().waitFor();
@@ -62,7 +63,9 @@ export async function command(page, label, reason) {
   const dialog = page.getByRole("dialog");
   await dialog.getByLabel("Why?").fill(reason);
   const said = await dialog.innerText();
+  const before = page.url();
   await dialog.getByRole("button", { name: label }).click();
+  await page.waitForURL((url) => url.href !== before && url.searchParams.has("answer"));
   await page.locator("#answer").waitFor();
   return said;
 }
@@ -78,3 +81,9 @@ export async function audit(page) {
 }
 
 export const kubectl = (...words) => execFileSync("kubectl", words, { encoding: "utf8", timeout: PATIENCE_MS }).trim();
+
+export async function eventually(what, holds) {
+  for (const end = Date.now() + PATIENCE_MS; !(await holds()); await setTimeout(250)) {
+    assert.ok(Date.now() < end, `gave up waiting for ${what}`);
+  }
+}

@@ -133,25 +133,24 @@ async fn a_command_needs_the_token_a_form_of_this_site_and_a_reason() {
         )
         .await;
     }
-    assert_refused(signed(&approve, " \t"), 400, "The reason is empty").await;
-    assert_refused(
-        signed(&demo.button("extend").await, "more time"),
-        400,
-        "Extend by: ",
-    )
-    .await;
-    assert_refused(
-        signed(&approve.replace("release-manager", "another"), "yes"),
-        409,
-        "reached or left a gate",
-    )
-    .await;
-    assert_refused(
-        signed(&approve.replace("attempt=4", "attempt=3"), "yes"),
-        409,
-        "Another rollout has begun",
-    )
-    .await;
+    for (path, reason, why) in [
+        (approve.clone(), " \t", "The reason is empty"),
+        (demo.button("extend").await, "more time", "Extend by: "),
+        (
+            approve.replace("sign-off", "another"),
+            "yes",
+            "left the gate",
+        ),
+        (
+            approve.replace("attempt=4", "attempt=3"),
+            "yes",
+            "this is attempt 4",
+        ),
+    ] {
+        let response = signed(&path, reason).send().await.unwrap();
+        let result = response.headers()["location"].to_str().unwrap();
+        assert_refused(demo.visit(result).await, 409, why).await;
+    }
     assert_has(
         &answer(demo.visit("/shop/checkout").await).await.1,
         "Waiting for gate",
@@ -177,7 +176,9 @@ async fn nothing_is_shown_without_the_token() {
             "/shop/checkout/rollouts/4/report.json",
             "/shop/checkout/commands/abort",
             "/-/live",
-            "/-/pause",
+            "/-/stats",
+            "/-/holds",
+            "/-/many",
             "/-/assets/serin.js",
         ] {
             let status = demo.get(path).send().await.unwrap().status();
@@ -220,7 +221,7 @@ async fn a_read_only_dashboard_offers_and_takes_no_command() {
         assert_has(&page, "This dashboard is read-only.");
         assert!(!page.contains("/commands/") && !page.contains("checkbox"));
     }
-    for path in [&approve, "/-/pause"] {
+    for path in [&approve, "/-/many"] {
         let command = demo.post(path, "yes").header("cookie", demo.cookie().await);
         assert_refused(command, 403, "read-only").await;
     }
@@ -245,6 +246,22 @@ async fn a_mistyped_address_gets_a_page_that_says_so() {
         ),
     ] {
         assert_refused(demo.visit(path).await, status, why).await;
+    }
+}
+
+#[tokio::test]
+async fn a_link_keeps_its_filters_past_a_token_and_a_trailing_slash() {
+    let demo = Demo::start(&[]);
+    for (path, leads_to) in [
+        (
+            format!("/?q=a+b&{}&state=frozen", demo.token),
+            "/?q=a+b&state=frozen",
+        ),
+        ("/-/stats/?days=7".into(), "/-/stats?days=7"),
+        ("//other.example/".into(), "/"),
+    ] {
+        let response = demo.visit(&path).await.send().await.unwrap();
+        assert_eq!(response.headers()["location"], leads_to);
     }
 }
 

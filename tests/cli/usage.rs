@@ -31,7 +31,7 @@ fn every_command_has_an_example() {
     let names = listed.take_while(|line| !line.is_empty());
     let names = names.filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
     let names: Vec<_> = names.filter(|name| !["", "help"].contains(name)).collect();
-    assert_eq!(names.len(), 29);
+    assert_eq!(names.len(), 30);
     for name in names {
         let help = serin(&[name, "--help"], "");
         assert_has(stdout(&help), &format!("Examples:\n  serin {name}"));

@@ -106,6 +106,9 @@ async fn a_release_is_aborted_retried_promoted_and_undone_without_a_failed_reque
     ] {
         assert_mentions(&history, part);
     }
+    let stats = ns.serin("stats").succeeds().await;
+    assert_mentions(&stats, "1 promoted, 1 failed, 0 replaced; 1 undo");
+    assert_mentions(&stats, "Aborted");
     assert_eq!(app.events(Reason::CommandAccepted).await.len(), 4);
     assert_eq!(app.events(Reason::CommandRefused).await.len(), 1);
 }
@@ -134,7 +137,7 @@ async fn rbac_decides_and_a_wrong_name_gets_one_line() {
     App::start(&ns, json!({})).await;
     ns.grant("viewer", "get,list,watch");
     ns.grant("on-call", "get,list,watch,patch");
-    for command in ["status shop", "list", "history shop"] {
+    for command in ["status shop", "list", "history shop", "stats"] {
         ns.serin(&format!("{command} --as viewer")).succeeds().await;
     }
     assert_mentions(

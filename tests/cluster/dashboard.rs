@@ -48,6 +48,30 @@ async fn alone_a_browser_follows_a_good_release_and_a_bad_one() {
     assert!(traffic.answers().iter().all(|answer| answer.status == 200));
 }
 
+/// Routes the node's port 443 to the dashboard, and gives that address.
+async fn behind_tls(home: &Namespace) -> &'static str {
+    let state = std::env::var("LAB_STATE").unwrap();
+    home.kubectl(&format!(
+        "create secret tls site --cert={state}/tls.crt --key={state}/tls.key"
+    ))
+    .unwrap();
+    let listener = json!({ "name": "site", "protocol": "HTTPS", "port": 443, "tls": { "certificateRefs": [{ "name": "site" }] } });
+    home.create(
+        "Gateway",
+        "site",
+        json!({ "spec": { "gatewayClassName": "traefik", "listeners": [listener] } }),
+    )
+    .await;
+    let rule = json!({ "backendRefs": [{ "name": "serin-dashboard", "port": 80 }] });
+    home.create(
+        "HTTPRoute",
+        "site",
+        json!({ "spec": { "parentRefs": [{ "name": "site" }], "rules": [rule] } }),
+    )
+    .await;
+    "https://10.200.0.1"
+}
+
 #[tokio::test]
 async fn alone_visitors_of_the_charts_dashboard_have_their_own_rights() {
     let (home, ours, theirs) = (
@@ -55,14 +79,19 @@ async fn alone_visitors_of_the_charts_dashboard_have_their_own_rights() {
         Namespace::named("dashboard-ours").await,
         Namespace::named("dashboard-theirs").await,
     );
-    for (account, verbs) in [("operator", "get,list,patch"), ("reader", "get,list")] {
+    for (account, verbs) in [
+        ("operator", "get,list,patch,create,delete"),
+        ("reader", "get,list"),
+    ] {
         let subjects = format!(
             "--serviceaccount={}:{account} --user=oidc:{account}",
             ours.name
         );
         for command in [
             format!("create serviceaccount {account}"),
-            format!("create role {account} --resource=canaries.flagger.app --verb={verbs}"),
+            format!(
+                "create role {account} --resource=canaries.flagger.app,rolloutpolicies --verb={verbs}"
+            ),
             format!("create rolebinding {account} --role={account} {subjects}"),
         ] {
             install_crds();
@@ -71,8 +100,9 @@ async fn alone_visitors_of_the_charts_dashboard_have_their_own_rights() {
     }
     let secret = json!({ "stringData": { "clientSecret": format!("{CLIENT_SECRET}\n") } });
     home.create("Secret", "oidc", secret).await;
-    let url = format!("http://serin-dashboard.{}.svc.cluster.local", home.name);
-    let oidc = json!({ "issuer": ISSUER, "clientId": "serin", "secretName": "oidc", "caConfigMap": "kube-root-ca.crt" });
+    let service = format!("http://serin-dashboard.{}.svc.cluster.local", home.name);
+    let url = behind_tls(&home).await;
+    let oidc = json!({ "issuer": ISSUER, "clientId": "serin", "secretName": "oidc", "caConfigMap": "kube-root-ca.crt", "scopes": ["offline_access"] });
     let dashboard = json!({ "enabled": true, "url": url, "oidc": oidc });
     let _release = Controller::install(
         &home,
@@ -82,7 +112,10 @@ async fn alone_visitors_of_the_charts_dashboard_have_their_own_rights() {
             "--wait",
         ],
     );
-    tokio::join!(App::start(&ours, json!({})), App::start(&theirs, json!({})));
+    tokio::join!(
+        App::start(&ours, crate::commands::manual_gate()),
+        App::start(&theirs, json!({}))
+    );
 
     let account = format!("--as=system:serviceaccount:{}:serin-dashboard", home.name);
     let rights = ours
@@ -103,12 +136,23 @@ async fn alone_visitors_of_the_charts_dashboard_have_their_own_rights() {
         &[
             ("OURS", &ours.name),
             ("THEIRS", &theirs.name),
-            ("DASHBOARD", &url),
+            ("HOME_NAMESPACE", &home.name),
+            ("DASHBOARD", url),
+            ("SERVICE", &service),
             ("ISSUER", ISSUER),
             ("CLIENT_SECRET", CLIENT_SECRET),
         ],
     )
     .await;
+
+    let audit = std::fs::read_to_string(lab_file("log/audit.jsonl")).unwrap();
+    for account in ["dashboard-home:serin", "dashboard-ours:operator"] {
+        let user = format!(r#""username":"system:serviceaccount:{account}""#);
+        let request = audit
+            .lines()
+            .find(|line| line.contains(&user) && line.contains("canaries"));
+        assert_mentions(request.unwrap(), r#""userAgent":"serin/"#);
+    }
 }
 
 /// `serin dashboard` beside the tests. Killed when dropped.
@@ -225,6 +269,23 @@ async fn fifty_pages_share_one_watch_and_say_when_it_is_lost() {
 }
 
 #[tokio::test]
+async fn a_page_names_the_cluster_when_that_hangs() {
+    let ns = Namespace::managed().await;
+    let app = App::start(&ns, json!({})).await;
+    let proxy = Proxy::new(1).await;
+    let dashboard = Dashboard::start(SERIN, &format!("{} -n {}", proxy.flag(), ns.name)).await;
+    dashboard.shows("/", "Initialized").await;
+    proxy.set(Fault::Silence);
+    let mut page = dashboard
+        .follow(&format!("/{}/{}/live", ns.name, app.name))
+        .await;
+    page.until("event: failure\ndata: The cluster has not answered")
+        .await;
+    proxy.set(Fault::None);
+    page.until("Initialized").await;
+}
+
+#[tokio::test]
 async fn an_anonymous_visitor_may_look_but_not_act() {
     let ns = Namespace::managed().await;
     let app = App::start(&ns, json!({})).await;
@@ -245,7 +306,8 @@ async fn an_anonymous_visitor_may_look_but_not_act() {
         app.status().last_applied_spec.unwrap()
     );
     let pause = http_client().post(format!("{}{path}/commands/pause?{shown}", dashboard.origin));
-    assert_eq!(send(&pause.form(&[("reason", "a test")])).await.status, 403);
+    let answer = send(&pause.form(&[("reason", "a test")])).await;
+    assert_mentions(&answer.body, "your command was not sent");
     for token in ["", " ", "wrong"] {
         let sign_in = http_client().post(format!("{}/-/sign-in", dashboard.origin));
         assert_eq!(send(&sign_in.form(&[("token", token)])).await.status, 403);

@@ -145,7 +145,7 @@ node() {
 }
 
 edge() {
-  start traefik --entrypoints.web.address=:80 --entrypoints.metrics.address=:9100 \
+  start traefik --entrypoints.web.address=:80 --entrypoints.websecure.address=:443 --entrypoints.metrics.address=:9100 \
     --providers.kubernetesgateway --providers.kubernetescrd --providers.providersThrottleDuration=100ms \
     --metrics.prometheus.entrypoint=metrics --global.checknewversion=false --global.sendanonymoususage=false
   cp "$here/prometheus.yaml" .

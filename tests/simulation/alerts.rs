@@ -114,10 +114,8 @@ fn every_failure_alerts_with_its_cause() {
         let [(at, alert)] = &posted(&story, "error")[..] else {
             panic!("{:?}", posted(&story, "error"));
         };
-        assert_eq!(
-            (*at, alert.severity),
-            (story.last_rollout().end, Severity::Error)
-        );
+        assert_eq!(alert.severity, Severity::Error);
+        assert!(*at <= story.last_rollout().end + secs(5));
         assert!(alert.text.contains(cause), "{}", alert.text);
     }
 }
@@ -208,4 +206,45 @@ fn a_pause_holds_back_no_alert_that_is_owed() {
     assert_eq!(story.status().reason, Some(Reason::Paused));
     assert_eq!(reasons(&story, "error"), ["ChecksFailed"]);
     assert!(story.told(Reason::AlertFailed).is_empty());
+}
+
+#[test]
+fn an_alert_says_what_runs_where_the_traffic_is_and_when_it_should_end() {
+    for (gateway_delay, traffic) in [
+        (2, "The primary has all of it."),
+        (20, "The canary still has 20% of the traffic."),
+    ] {
+        let mut story = alerting(&[]);
+        story.sim.change().gateway.delay = secs(gateway_delay);
+        story.sim.world.flaws.insert((V2, Flaw::Errors));
+        story.push(V2);
+        story.ends(Phase::Failed, Reason::ChecksFailed, V1);
+        let [(_, started), (at, failed)] = &posted(&story, "info")[..] else {
+            panic!("{:?}", posted(&story, "info"));
+        };
+        assert!(field(started, "Expected end").starts_with("In about "));
+        assert_eq!(
+            (field(failed, "Image"), field(failed, "Traffic")),
+            ("app:2", traffic)
+        );
+        assert_eq!(
+            at.since(story.last_rollout().end),
+            secs(gateway_delay.min(5))
+        );
+    }
+}
+
+#[test]
+fn a_job_that_opens_its_gate_by_itself_warns_nobody() {
+    let job =
+        json!({ "url": null, "jobRef": { "name": "smoke" }, "deadline": "10m", "timeout": "2m" });
+    let mut story = alerting(&[hook(HookKind::ConfirmPromotion, job)]);
+    story
+        .sim
+        .world
+        .hooks
+        .insert(HookKind::ConfirmPromotion, Reply::SlowYes(40));
+    story.push(V2);
+    story.ends(Phase::Succeeded, Reason::Promoted, V2);
+    assert!(posted(&story, "warn").is_empty());
 }

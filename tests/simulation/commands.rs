@@ -72,6 +72,7 @@ fn an_approval_that_is_applied_again_opens_no_later_gate_or_release() {
     assert_refused(&story.send(&first), "serial is used up");
     let renumbered = |story: &Story| Command {
         serial: story.status().last_command_serial.unwrap() + 1,
+        seen: None,
         ..first.clone()
     };
     assert_refused(&story.send(&renumbered(&story)), "but the rollout is at");
@@ -250,4 +251,107 @@ fn a_refresh_is_answered_from_a_fresh_read_together_with_its_rollout() {
         Some(&revision)
     );
     assert_eq!(status.rollout.as_ref().unwrap().revision, revision);
+}
+
+/// As a sender does whose turn to write comes after another's.
+fn send_late(story: &mut Story, command: &Command) -> CommandAnswer {
+    let serial = Command::next(command.action, story.status()).serial;
+    story.send(&Command {
+        serial,
+        ..command.clone()
+    })
+}
+
+#[test]
+fn a_command_does_not_act_once_its_sender_has_stopped_waiting() {
+    for (downtime, acts) in [(14, true), (15, false)] {
+        let mut story = with_manual_gate(HookKind::ConfirmPromotion);
+        let approval = Command {
+            expires: Some(story.sim.now() + secs(15)),
+            ..Command::next(Verb::Approve, story.status())
+        };
+        story.crash(secs(downtime));
+        let answer = story.send(&approval);
+        if acts {
+            story.ends(Phase::Succeeded, Reason::Promoted, V2);
+        } else {
+            assert_refused(&answer, "stopped waiting");
+            story.ends(Phase::Failed, Reason::GateTimedOut, V1);
+        }
+    }
+}
+
+#[test]
+fn a_command_is_refused_after_another_that_its_sender_did_not_see() {
+    let mut story = with_manual_gate(HookKind::ConfirmPromotion);
+    let second = extension(&story, "30m");
+    story.send(&Command {
+        author: Some("first".into()),
+        ..second.clone()
+    });
+    assert_refused(&send_late(&mut story, &second), "first sent `extend`");
+
+    accepted(&mut story, Verb::Pause);
+    let resume = Command::next(Verb::Resume, story.status());
+    accepted(&mut story, Verb::Resume);
+    let reason = Some("do not resume".into());
+    story.send(&Command {
+        reason,
+        ..Command::next(Verb::Pause, story.status())
+    });
+    assert_refused(&send_late(&mut story, &resume), "(\"do not resume\")");
+    for _ in 0..20 {
+        story.command(Verb::Pause);
+    }
+    assert_refused(&send_late(&mut story, &resume), "than status keeps");
+    assert_eq!(story.status().reason, Some(Reason::Paused));
+
+    let current = Command::next(Verb::Resume, story.status());
+    assert!(!story.command(Verb::Pause).accepted);
+    assert!(send_late(&mut story, &current).accepted);
+    accepted(&mut story, Verb::Pause);
+    let by_hand = Command {
+        seen: None,
+        ..resume
+    };
+    assert!(send_late(&mut story, &by_hand).accepted);
+}
+
+#[test]
+fn nobody_promotes_past_a_failure_that_they_did_not_see() {
+    let failing = || {
+        let mut story = Story::initialized(json!({}));
+        story.sim.world.flaws.insert((V2, Flaw::Errors));
+        story.push(V2);
+        story
+    };
+    let guarded = crate::evidence::judged_by(json!({ "guard": {} }), Some(Flaw::Errors));
+    for (mut story, why) in [(failing(), "A check has failed"), (guarded, "look worse")] {
+        story.run_until(|story| story.status().canary_weight > 0);
+        let [promote, pause] =
+            [Verb::Promote, Verb::Pause].map(|verb| Command::next(verb, story.status()));
+        story.run_until(|story| Command::next(Verb::Promote, story.status()).seen != promote.seen);
+        assert_refused(&send_late(&mut story, &promote), why);
+        assert!(send_late(&mut story, &pause).accepted);
+    }
+}
+
+#[test]
+fn an_extension_for_one_gate_does_not_move_the_next() {
+    let gate = hook(
+        HookKind::ConfirmTrafficIncrease,
+        json!({ "deadline": "2m" }),
+    );
+    let mut story = Story::initialized(with_hooks([gate]));
+    story
+        .sim
+        .world
+        .hooks
+        .insert(HookKind::ConfirmTrafficIncrease, Reply::SlowYes(3));
+    story.push(V2);
+    reach_gate(&mut story);
+    let late = extension(&story, "1h");
+    story.run_to_weight(20);
+    reach_gate(&mut story);
+    assert_refused(&story.send(&late), "has left the gate");
 }

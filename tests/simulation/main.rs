@@ -12,6 +12,7 @@ mod evidence;
 mod fleet;
 mod groups;
 mod in_place;
+mod incidents;
 mod lifecycle;
 mod other_writers;
 mod own_trouble;

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use serin::api::{Command, Phase, Reason, Verb};
 use serin::internals::StoredCanary;
-use serin::internals::view::{self, Invocation, Style, Urgency};
+use serin::internals::view::{self, Invocation, Rank, Style};
 use serin::plan::HookKind;
 use serin::sim::Release;
 
@@ -188,9 +188,9 @@ fn list_puts_trouble_first_and_makes_room_for_long_names() {
         decoded("newer", json!({ "attempt": "of another type" })),
     ];
     let now = gated.sim.now();
-    canaries.sort_by_key(|canary| Urgency::of(canary, now));
+    canaries.sort_by_key(|canary| Rank::of(canary, now));
     let mut text = view::list(&canaries, Some("prod"), now, Style::PLAIN) + "\n";
-    canaries[0].name = "search-suggestions-backend".into();
+    canaries[2].name = "search-suggestions-backend".into();
     text += &view::list(&canaries, None, now, Style::PLAIN);
     assert_snapshot("list", &text);
 }

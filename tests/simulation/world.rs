@@ -81,7 +81,10 @@ impl World for Script {
             Reply::Yes => (Duration::ZERO, Answer::Passed),
             Reply::No | Reply::Uncalled | Reply::RateLimited => (Duration::ZERO, refusal()),
             Reply::SlowYes(seconds)
-                if seconds <= hook.endpoint.as_ref().unwrap().timeout.as_secs() =>
+                if hook
+                    .endpoint
+                    .iter()
+                    .all(|it| seconds <= it.timeout.as_secs()) =>
             {
                 (Duration::from_secs(seconds), Answer::Passed)
             }

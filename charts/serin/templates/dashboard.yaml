@@ -20,6 +20,8 @@
 {{- $args = append $args (print "--oidc-issuer=" (required "dashboard.oidc.issuer is required with a clientId" $oidc.issuer)) }}
 {{- $args = append $args (print "--oidc-client-id=" (required "dashboard.oidc.clientId is required with an issuer" $oidc.clientId)) }}
 {{- $args = append $args (print "--oidc-scopes=" (prepend $oidc.scopes "openid" | join ",")) }}
+{{- range $name, $value := $oidc.parameters }}{{ $args = append $args (print "--oidc-parameter=" $name "=" $value) }}{{ end }}
+{{- if $oidc.sendAccessToken }}{{ $args = append $args "--oidc-send-access-token" }}{{ end }}
 {{- end }}
 {{- $env := $dashboard.env }}
 {{- with $oidc.secretName }}

@@ -57,7 +57,7 @@ fn await_gate(cx: &mut Context, hook: &Hook, scope: Scope) -> Flow {
     let answer = if hook.is_called() {
         in_time.map(|(_, answer)| answer.to_string())
     } else {
-        Some("only `serin approve` opens it".into())
+        Some("it opens once a person approves it".into())
     };
     match cx.wait(wait(hook), answer) {
         Err(Halt::Failed(_)) if proceeds(hook) => {

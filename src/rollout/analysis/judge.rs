@@ -29,19 +29,20 @@ pub fn reading(metric: &Metric, reading: &Reading) -> Check {
     let worst =
         numbers.min_by(|a, b| margin(metric.bounds, *a).total_cmp(&margin(metric.bounds, *b)));
     let has_gap = worst.is_none() || values.iter().any(|value| value.is_nan());
-    let (outcome, message) = match worst.and_then(|value| breach(metric.bounds, value)) {
-        Some(breach) => (CheckOutcome::Failed, Some(breach)),
-        None if has_gap => {
-            let outcome = match metric.on_no_data {
-                OnNoData::Wait => CheckOutcome::NoData,
-                OnNoData::Pass => CheckOutcome::Passed,
-                OnNoData::Fail => CheckOutcome::Failed,
-            };
-            let answer = if values.is_empty() { "nothing" } else { "NaN" };
-            (outcome, Some(format!("the query returned {answer}")))
-        }
-        None => (CheckOutcome::Passed, None),
-    };
+    let (outcome, message) =
+        match worst.and_then(|value| breach(metric.bounds, metric.unit(), value)) {
+            Some(breach) => (CheckOutcome::Failed, Some(breach)),
+            None if has_gap => {
+                let outcome = match metric.on_no_data {
+                    OnNoData::Wait => CheckOutcome::NoData,
+                    OnNoData::Pass => CheckOutcome::Passed,
+                    OnNoData::Fail => CheckOutcome::Failed,
+                };
+                let answer = if values.is_empty() { "nothing" } else { "NaN" };
+                (outcome, Some(format!("the query returned {answer}")))
+            }
+            None => (CheckOutcome::Passed, None),
+        };
     Check {
         // JSON has no infinity.
         value: worst.filter(|value| value.is_finite()),
@@ -108,7 +109,7 @@ fn margin(bounds: Bounds, value: f64) -> f64 {
     above_min.min(bounds.max.map_or(f64::INFINITY, |max| max - value))
 }
 
-fn breach(bounds: Bounds, value: f64) -> Option<String> {
+fn breach(bounds: Bounds, unit: &str, value: f64) -> Option<String> {
     let (side, bound) = match (bounds.min, bounds.max) {
         (Some(min), _) if value < min => ("below the minimum", min),
         (_, Some(max)) if value > max => ("above the maximum", max),
@@ -122,7 +123,7 @@ fn breach(bounds: Bounds, value: f64) -> Option<String> {
         value
     };
     Some(excerpt(
-        &format!("{shown} is {side} of {bound}"),
+        &format!("{shown}{unit} is {side} of {bound}{unit}"),
         MAX_CAUSE_BYTES,
     ))
 }
@@ -170,11 +171,11 @@ mod tests {
             max: None,
         };
         assert_eq!(
-            breach(bounds, 87.123_456).unwrap(),
-            "87.123 is below the minimum of 99"
+            breach(bounds, "%", 87.123_456).unwrap(),
+            "87.123% is below the minimum of 99%"
         );
         assert_eq!(
-            breach(bounds, 98.9999).unwrap(),
+            breach(bounds, "", 98.9999).unwrap(),
             "98.9999 is below the minimum of 99"
         );
     }

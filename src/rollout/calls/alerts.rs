@@ -9,11 +9,12 @@ use crate::api::RolloutStatus;
 use crate::api::{OnDeadline, Reason, ReasonKind, Severity};
 use crate::messages::{Answer, Message};
 use crate::plan::Step;
-use crate::plan::{Hook, Plan};
+use crate::plan::{Hook, Plan, Routing};
 use crate::rollout::context::Context;
 use crate::rollout::deadlines::Wait;
 use crate::rollout::decision::MAX_MESSAGE_BYTES;
 use crate::rollout::flow::Cause;
+use crate::rollout::status::progress;
 use crate::text::excerpt;
 use crate::time::{Timestamp, human};
 use crate::workload::RevisionId;
@@ -26,6 +27,8 @@ const POSTPONEMENT: Duration = Duration::from_secs(10);
 const FIRST_PAUSE: Duration = Duration::from_secs(2);
 /// A gate that opens within this time was never shut.
 const FIRST_ANSWER_WAIT: Duration = Duration::from_secs(2);
+/// An alert of a failure waits this long for the traffic to be back, so that it can say so.
+const WITHDRAWAL_WAIT: Duration = Duration::from_secs(5);
 /// The reminder comes when this part of a gate's limit is left.
 const REMINDER_DIVISOR: u32 = 5;
 
@@ -48,6 +51,11 @@ struct PendingAlert {
     deliveries: Vec<Delivery>,
     /// The name of the step that it is about.
     step: Option<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    images: Vec<String>,
+    /// Until then, it waits for the canary's traffic to be withdrawn.
+    #[serde(rename = "heldUntil", skip_serializing_if = "Option::is_none")]
+    held_until: Option<Timestamp>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -67,6 +75,16 @@ struct AlertedGate {
     /// Tells one arrival at a gate from the next.
     since: Timestamp,
     reminded: bool,
+}
+
+/// Where a Canary stands when an alert is posted.
+pub struct Situation {
+    /// `None` while Serin does not route the app's traffic.
+    pub routing: Option<Routing>,
+    /// A rollback has yet to take the canary's traffic away.
+    pub is_withdrawing: bool,
+    /// When the running rollout should end, as words.
+    pub expected_end: Option<String>,
 }
 
 impl Alerts {
@@ -97,11 +115,13 @@ impl Notifications {
             return;
         };
         let (since, awaited) = (clock.since, clock.awaited(cx.plan));
+        let remind_at = deadline - gate.limit / REMINDER_DIVISOR;
         let shut_at = match clock.last_answer {
             Some(_) => since,
+            // A Job takes its time, and no person is needed for that.
+            None if hook.job.is_some() => remind_at,
             None => since + FIRST_ANSWER_WAIT.min(gate.limit / 2),
         };
-        let remind_at = deadline - gate.limit / REMINDER_DIVISOR;
         let is_late = cx.now >= remind_at;
         let alerted = self.alerts.gate.take();
         let alerted = alerted.filter(|alerted| alerted.since == since);
@@ -155,6 +175,8 @@ impl Notifications {
             severity,
             cause: Cause::new(cause.reason, excerpt(&cause.message, MAX_MESSAGE_BYTES)),
             revision: revision.cloned(),
+            images: revision.map_or_else(Vec::new, |revision| images_of(cx, revision)),
+            held_until: (severity == Severity::Error).then(|| cx.now + WITHDRAWAL_WAIT),
             deadline,
             step: cx
                 .old_status
@@ -173,11 +195,22 @@ impl Notifications {
         }
     }
 
+    pub fn has_alerts(&self) -> bool {
+        !self.alerts.pending.is_empty()
+    }
+
     /// Each receiver gets its alerts in order, and waits for no other.
-    pub fn deliver_alerts(&mut self, cx: &mut Context) {
+    pub fn deliver_alerts(&mut self, cx: &mut Context, situation: &Situation) {
         let mut busy = Vec::new();
         for alert in &mut self.alerts.pending {
-            let message = alert.message(cx.plan);
+            alert
+                .held_until
+                .take_if(|until| *until <= cx.now || !situation.is_withdrawing);
+            if let Some(until) = alert.held_until {
+                cx.wake_at(until);
+                break;
+            }
+            let message = alert.message(cx.plan, situation);
             alert.deliveries.retain_mut(|delivery| {
                 let is_pending = busy.contains(&delivery.to) || !delivery.is_done(cx, &message);
                 busy.extend(is_pending.then(|| delivery.to.clone()));
@@ -226,9 +259,15 @@ impl Delivery {
 }
 
 impl PendingAlert {
-    fn message(&self, plan: &Plan) -> Message {
+    fn message(&self, plan: &Plan, situation: &Situation) -> Message {
         let (name, namespace) = (&plan.name, &plan.namespace);
         let mut fields = Vec::new();
+        fields.extend((!self.images.is_empty()).then(|| ("Image", self.images.join(", "))));
+        fields.extend(situation.traffic().map(|words| ("Traffic", words)));
+        // An alert of the rollout before says nothing of this one's end.
+        let is_of_running = self.cause.reason == Reason::RolloutStarted || self.deadline.is_some();
+        let expected_end = situation.expected_end.clone().filter(|_| is_of_running);
+        fields.extend(expected_end.map(|words| ("Expected end", words)));
         if self.cause.reason.is(ReasonKind::Start) {
             let target = format!("{}/{}.{namespace}", plan.target_kind, plan.target);
             let deadline = format!("{}s", plan.progress_deadline.as_secs());
@@ -257,6 +296,25 @@ impl PendingAlert {
             fields,
         }
     }
+}
+
+impl Situation {
+    fn traffic(&self) -> Option<String> {
+        Some(match self.routing? {
+            routing if !routing.reaches_canary() => "The primary has all of it.".into(),
+            routing if self.is_withdrawing => format!("The canary still has {routing}."),
+            routing => format!("The canary has {routing}."),
+        })
+    }
+}
+
+fn images_of(cx: &Context, revision: &RevisionId) -> Vec<String> {
+    let live = cx.observed.live.as_ref().ok();
+    let live = live
+        .filter(|live| live.revision.id == *revision)
+        .map(|live| &live.images);
+    let images = live.or(cx.observed.snapshot(revision).map(|it| &it.images));
+    progress::shown(images.into_iter().flatten())
 }
 
 fn traffic_routing(plan: &Plan) -> String {

@@ -34,6 +34,10 @@ impl Commands {
         self.answers.write_to(status);
     }
 
+    pub fn has_new_refresh(&self, cx: &Context) -> bool {
+        self.answers.refresh != cx.old_status.refresh
+    }
+
     pub fn suspended_since(&self) -> Option<Timestamp> {
         self.suspended_since
     }

@@ -13,8 +13,7 @@ use crate::rollout::state::State;
 use crate::text::excerpt;
 use crate::time::Timestamp;
 
-const KEPT_ANSWERS: usize = 20;
-const MAX_ANSWER_BYTES: usize = 400;
+const MAX_ANSWER_BYTES: usize = 800;
 const MAX_TOKEN_BYTES: usize = 100;
 /// Lets a time in milliseconds be a serial, and keeps a slip from using up all numbers.
 const MAX_SERIAL_STEP: u64 = 10_000_000_000_000;
@@ -24,13 +23,14 @@ const MAX_SERIAL_STEP: u64 = 10_000_000_000_000;
 pub struct Answers {
     commands: Vec<CommandAnswer>,
     last_serial: Option<u64>,
-    refresh: Option<Refresh>,
+    pub(super) refresh: Option<Refresh>,
 }
 
 /// A command that has no answer yet.
 struct Received {
     id: String,
     action: Option<Verb>,
+    serial: Option<u64>,
     signature: Signature,
     /// The error is why it must not act.
     command: Result<Command, String>,
@@ -41,7 +41,7 @@ pub fn answer(cx: &mut Context, state: &mut State, stage: &mut Stage) {
     let live = state.workloads.revisions.live(cx);
     cx.needs_fresh_read |=
         answers.confirm_refresh(requests, live.map(|live| live.revision.id.to_string()));
-    if let Some(received) = answers.receive(requests, cx.old_status) {
+    if let Some(received) = answers.receive(requests, cx.old_status, cx.now) {
         cx.needs_fresh_read = true;
         let first = cx.events.len();
         let command = received.command.as_ref().map_err(String::clone);
@@ -64,7 +64,7 @@ pub fn refuse(
 ) -> Option<Event> {
     let mut answers = Answers::of(status);
     answers.confirm_refresh(requests, Err(why.into()));
-    let received = answers.receive(requests, status);
+    let received = answers.receive(requests, status, now);
     let event =
         received.map(|received| answers.add(received, Err(why.into()), status.attempt, now));
     answers.write_to(status);
@@ -107,7 +107,12 @@ impl Answers {
         true
     }
 
-    fn receive(&mut self, requests: &Requests, before: &CanaryStatus) -> Option<Received> {
+    fn receive(
+        &mut self,
+        requests: &Requests,
+        before: &CanaryStatus,
+        now: Timestamp,
+    ) -> Option<Received> {
         let text = requests.command.as_ref()?;
         let id = Command::id(text);
         if self.commands.iter().any(|answer| answer.id == id) {
@@ -117,16 +122,23 @@ impl Answers {
             let error = excerpt(&error.to_string(), 200);
             format!("The annotation {COMMAND_ANNOTATION} is no command: {error}.")
         });
+        let earlier = self.last_serial;
         Some(Received {
             id,
             signature: command.as_ref().map(Signature::of).unwrap_or_default(),
             action: command.as_ref().ok().map(|command| command.action),
-            command: command.and_then(|command| self.admit(command, before)),
+            command: command.and_then(|command| self.admit(command, before, now)),
+            serial: self.last_serial.filter(|_| self.last_serial != earlier),
         })
     }
 
     /// A refused command uses up its serial too, so that it cannot act when it is applied again later.
-    fn admit(&mut self, command: Command, status: &CanaryStatus) -> Result<Command, String> {
+    fn admit(
+        &mut self,
+        command: Command,
+        status: &CanaryStatus,
+        now: Timestamp,
+    ) -> Result<Command, String> {
         let last = self.last_serial.unwrap_or(0);
         let next = last.saturating_add(1);
         if command.serial < next {
@@ -138,18 +150,12 @@ impl Answers {
             return Err(format!("Its serial is far too high; use {next}."));
         }
         self.last_serial = Some(command.serial);
-        let revision = status.last_applied_spec.as_deref().unwrap_or_default();
-        if revision.is_empty() && !command.revision.is_empty() {
-            return Err("It is from before this Canary was created or restored.".into());
-        }
-        if (command.revision.as_str(), command.attempt) != (revision, status.attempt) {
+        if let Some(expiry) = command.expires.filter(|expiry| *expiry <= now) {
             return Err(format!(
-                "It is for attempt {} of revision {}, but this is attempt {} of {revision}.",
-                command.attempt,
-                excerpt(&command.revision, 60),
-                status.attempt
+                "Its sender stopped waiting at {expiry}, and the controller read it at {now}."
             ));
         }
+        command.require_current(status)?;
         Ok(command)
     }
 
@@ -172,13 +178,14 @@ impl Answers {
             reason: received.signature.reason,
             id: received.id,
             action: received.action,
+            serial: received.serial,
             attempt,
             at: now,
             accepted,
             message: excerpt(&message, MAX_ANSWER_BYTES),
         };
         self.commands.insert(0, answer);
-        self.commands.truncate(KEPT_ANSWERS);
+        self.commands.truncate(CommandAnswer::KEPT);
         if accepted {
             Event::normal(
                 Reason::CommandAccepted,

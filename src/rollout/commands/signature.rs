@@ -4,7 +4,6 @@ use crate::api::Command;
 use crate::text::excerpt;
 
 const MAX_AUTHOR_BYTES: usize = 150;
-const MAX_REASON_BYTES: usize = 200;
 
 #[derive(Default)]
 pub struct Signature {
@@ -14,12 +13,13 @@ pub struct Signature {
 
 impl Signature {
     pub fn of(command: &Command) -> Self {
-        let kept = |text: &Option<String>, limit| {
-            Some(excerpt(text.as_ref()?, limit)).filter(|text| !text.is_empty())
-        };
+        let author = command
+            .author
+            .as_ref()
+            .map(|it| excerpt(it, MAX_AUTHOR_BYTES));
         Self {
-            author: kept(&command.author, MAX_AUTHOR_BYTES),
-            reason: kept(&command.reason, MAX_REASON_BYTES),
+            author: author.filter(|author| !author.is_empty()),
+            reason: command.reason.as_deref().and_then(Command::kept_reason),
         }
     }
 

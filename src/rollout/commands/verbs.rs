@@ -1,14 +1,14 @@
 //! What each command does. Both the answer and the refusal are sentences for the person who asked.
 
 use super::signature::Signature;
-use crate::api::{Command, HoldCause, Reason, Verb};
+use crate::api::{Command, HoldCause, Outcome, Reason, Verb};
 use crate::plan::parse_duration;
 use crate::rollout::Live;
 use crate::rollout::analysis::expired_gate;
 use crate::rollout::context::Context;
 use crate::rollout::deadlines::Wait;
 use crate::rollout::flow::Cause;
-use crate::rollout::stage::{Mode, Rollout, Stage, Verdict};
+use crate::rollout::stage::{Mode, Rollout, Stage, Substage, Verdict};
 use crate::rollout::stages::{reconfiguring, rolling, starting, timing, undoing};
 use crate::rollout::state::State;
 use crate::rollout::status::{invalid_spec, progress};
@@ -183,6 +183,7 @@ fn promote(cx: &Context, state: &State, stage: &mut Stage) -> Answer {
         return Err(expiry.message);
     }
     rollout.mode = Mode::SkippingAnalysis;
+    rollout.steps_before_skip = cx.old_status.rollout.as_ref().map(|shown| shown.step);
     timing::expect_afresh(cx, state, rollout);
     Ok(format!(
         "Skipping the remaining gates and checks. Revision {} is promoted once its pods are ready.",
@@ -210,10 +211,9 @@ fn force(cx: &Context, state: &mut State, stage: &mut Stage) -> Answer {
 fn start(cx: &Context, state: &mut State, stage: &mut Stage, reason: Option<&str>) -> Answer {
     let rollout = running(stage)?;
     require_current_revision(cx, state)?;
-    let reason = excerpt(reason.unwrap_or_default(), 200);
-    if reason.is_empty() {
-        return Err("It has no reason; set `reason`.".into());
-    }
+    let reason = reason
+        .and_then(Command::kept_reason)
+        .ok_or("It has no reason; set `reason`.")?;
     let hold = cx
         .old_status
         .rollout
@@ -260,29 +260,25 @@ fn unpromoted<'a>(cx: &Context<'a>, state: &State, stage: &Stage) -> Result<&'a 
 }
 
 fn undo(cx: &mut Context, state: &mut State, stage: &mut Stage) -> Answer {
-    require_verdict(stage)?;
-    if let Some(why) = cx.plan.sides().undo_obstacle() {
-        return Err(why.into());
-    }
-    let earlier = state
-        .workloads
-        .revisions
-        .promoted_before()
-        .ok_or("No revision that was promoted before this one is kept.")?;
-    let snapshot = cx
-        .observed
-        .snapshot(earlier)
-        .filter(|snapshot| snapshot.complete);
-    let snapshot = snapshot.ok_or(format!(
-        "The snapshot or config of revision {earlier} is gone; push that revision instead."
-    ))?;
-    if state.workloads.ports.would_move(cx, &snapshot.ports) {
-        return Err(format!(
-            "Revision {earlier} listens on another port, and without a canary that change would fail requests; push that revision instead."
-        ));
+    // A revert that a freeze holds must not keep the way back shut.
+    let waiting = match &*stage {
+        Stage::Rolling(rollout) if matches!(rollout.substage, Substage::Confirming) => {
+            Some(rollout)
+        }
+        _ => require_verdict(stage).map(|_| None)?,
+    };
+    let snapshot = undoing::earlier(cx, state)?;
+    let (revision, images) = (&snapshot.revision.id, snapshot.images.join(", "));
+    if let Some(rollout) = waiting {
+        let message = format!("It had not started when `undo` put back revision {revision}.");
+        state.end_attempt(
+            cx,
+            rollout,
+            Outcome::Reverted,
+            &Cause::new(Reason::Reverted, message),
+        );
     }
     *stage = undoing::begin(cx, state, snapshot);
-    let (revision, images) = (&snapshot.revision.id, snapshot.images.join(", "));
     Ok(format!("Putting back revision {revision} ({images})."))
 }
 

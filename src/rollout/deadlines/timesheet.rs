@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::{Clocks, Wait};
-use crate::api::Reason;
+use crate::api::{Reason, TimeSpent};
 use crate::plan::Plan;
 use crate::rollout::flow::Cause;
 use crate::time::{Timestamp, human};
@@ -124,6 +124,25 @@ impl Timesheet {
             } else {
                 Duration::ZERO
             }
+    }
+
+    pub fn summary(&self, now: Timestamp) -> TimeSpent {
+        use Activity::*;
+        let seconds = |activities: &[Activity]| {
+            let totals = activities.iter().map(|it| self.total(*it, now));
+            totals
+                .fold(Duration::from_millis(500), Duration::saturating_add)
+                .as_secs()
+        };
+        TimeSpent {
+            held: seconds(&[Waiting, Group]),
+            paused: seconds(&[Paused]),
+            pods: seconds(&[OldPods, FirstPods, Pods, Route]),
+            checks: seconds(&[PreRollout, Checks]),
+            data: seconds(&[Window, Evidence]),
+            gates: seconds(&[Gates]),
+            promotion: seconds(&[Handover, Promotion, Finish]),
+        }
     }
 
     pub fn adopt(&mut self, plan: &Plan) {

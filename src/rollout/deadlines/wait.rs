@@ -55,6 +55,8 @@ pub enum Pause {
     Scheduler,
     /// All the releases that a policy has just let go get time to join the line for a cap.
     LineUp,
+    /// A tool that has changed the config gets time to change the template too.
+    Gather,
 }
 
 impl Pause {
@@ -64,6 +66,7 @@ impl Pause {
             Self::Drain | Self::Shrink => plan.drain,
             Self::Scheduler => Duration::from_secs(5),
             Self::LineUp => Duration::from_secs(3),
+            Self::Gather => Duration::from_secs(2),
         }
     }
 }

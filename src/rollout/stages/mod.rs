@@ -13,7 +13,7 @@ pub mod moving;
 pub mod pausing;
 mod promoting;
 pub mod reconfiguring;
-mod resting;
+pub mod resting;
 mod retiring;
 pub mod rolling;
 pub mod starting;
@@ -32,7 +32,9 @@ pub fn advance(cx: &mut Context, state: &mut State, stage: &mut Stage) {
         *stage = next;
         cx.leave_stage();
     }
-    if matches!(stage, Stage::Resting(_) | Stage::Unwinding { .. }) {
+    if matches!(stage, Stage::Resting(_) | Stage::Unwinding { .. })
+        && !resting::is_gathering(cx, state)
+    {
         resting::watch_config(cx, state);
     }
 }

@@ -4,6 +4,7 @@ use super::{starting, unwinding};
 use crate::api::{Phase, Reason, Severity};
 use crate::rollout::Live;
 use crate::rollout::context::Context;
+use crate::rollout::deadlines::Pause;
 use crate::rollout::flow::Cause;
 use crate::rollout::stage::{Stage, Verdict};
 use crate::rollout::state::State;
@@ -16,7 +17,13 @@ pub fn run(cx: &mut Context, state: &mut State, verdict: &Verdict) -> Option<Sta
         // Flagger leaves the canary serving after a failed promotion. It does while it can.
         state.steer(cx, state.traffic.present());
     }
-    let Some(live) = unjudged_revision(cx, state, verdict) else {
+    let live = unjudged_revision(cx, state, verdict);
+    let is_retried = verdict.cause.reason == Reason::InvalidSpec;
+    if !is_retried && live.is_some_and(|live| may_lack_its_template(cx, state, live)) {
+        cx.pause(Pause::Gather).ok()?;
+    }
+    cx.clocks.forget_pause(Pause::Gather);
+    let Some(live) = live else {
         stop_rejected_worker(cx, state);
         return None;
     };
@@ -30,6 +37,22 @@ pub fn run(cx: &mut Context, state: &mut State, verdict: &Verdict) -> Option<Sta
             starting::begin(cx, state, live, false)
         },
     )
+}
+
+/// Helm, Argo CD and Flux apply config before workloads, and a Canary and its refresh after both.
+fn may_lack_its_template(cx: &Context, state: &State, live: &Live) -> bool {
+    let revisions = &state.workloads.revisions;
+    let is_config_alone = revisions
+        .latest()
+        .is_some_and(|it| it.template == live.revision.template);
+    let has_ended = state.commands.has_new_refresh(cx)
+        || cx.old_status.observed_generation != Some(cx.observed.generation);
+    is_config_alone && !has_ended && !revisions.is_promoted(live)
+}
+
+/// Whether a change of config waits a moment before it becomes a rollout.
+pub fn is_gathering(cx: &Context, state: &State) -> bool {
+    cx.clocks.pause(Pause::Gather).is_some() && state.commands.suspended_since().is_none()
 }
 
 /// Tells people once of each change of config that does not reach the primary.

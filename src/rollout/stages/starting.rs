@@ -32,7 +32,9 @@ pub fn begin(cx: &mut Context, state: &mut State, live: &Live, interrupts: bool)
     let rollout = attempt(cx, state, &live.revision, &live.images, substage);
     let (revision, images) = (&rollout.revision, rollout.images.join(", "));
     let bound = human(rollout.ends_by.since(cx.now));
-    let message = format!("Rolling out revision {revision} ({images}). It ends within {bound}.");
+    let message = format!(
+        "Rolling out revision {revision} ({images}). It ends within {bound} at the latest."
+    );
     state.announce_milestone(cx, &Cause::new(Reason::RolloutStarted, message));
     Stage::Rolling(rollout)
 }
@@ -56,6 +58,7 @@ pub fn attempt(
         images: progress::shown(images),
         changes: progress::changes(cx, &state.workloads.revisions, revision, images),
         mode: Mode::Planned,
+        steps_before_skip: None,
         started: cx.now,
         ends_by: cx.now,
         expected_end: None,

@@ -9,6 +9,25 @@ use crate::rollout::stage::{Mode, Rollout, Stage, Substage};
 use crate::rollout::state::State;
 use crate::workload::Revision;
 
+/// What `undo` would put back, or why there is no such revision.
+pub fn earlier<'a>(cx: &Context<'a>, state: &State) -> Result<&'a StoredSnapshot, String> {
+    if let Some(why) = cx.plan.sides().undo_obstacle() {
+        return Err(why.into());
+    }
+    let earlier = state.workloads.revisions.promoted_before();
+    let earlier = earlier.ok_or("No revision that was promoted before this one is kept.")?;
+    let snapshot = cx.observed.snapshot(earlier).filter(|it| it.complete);
+    let snapshot = snapshot.ok_or_else(|| {
+        format!("The snapshot or config of revision {earlier} is gone; push that revision instead.")
+    })?;
+    if state.workloads.ports.would_move(cx, &snapshot.ports) {
+        return Err(format!(
+            "Revision {earlier} listens on another port, and without a canary that change would fail requests; push that revision instead."
+        ));
+    }
+    Ok(snapshot)
+}
+
 pub fn begin(cx: &mut Context, state: &mut State, earlier: &StoredSnapshot) -> Stage {
     state.workloads.revisions.note_verdict(Reason::Undone);
     Stage::Rolling(without_canary(

@@ -7,6 +7,7 @@ use crate::rollout::deadlines::{Pause, Wait};
 use crate::rollout::decision::MAX_MESSAGE_BYTES;
 use crate::rollout::flow::Cause;
 use crate::rollout::stage::{Rollout, Stage, Substage, Termination};
+use crate::rollout::stages::resting;
 use crate::rollout::state::State;
 use crate::rollout::{Observed, Route};
 use crate::text::excerpt;
@@ -50,6 +51,10 @@ pub fn of(cx: &Context, state: &State, stage: &Stage) -> Cause {
             reason: Reason::Initializing,
             ..wait_or_drain(cx)
         },
+        Stage::Resting(_) if resting::is_gathering(cx, state) => Cause::new(
+            Reason::WaitingForChanges,
+            "The config has changed. Its rollout starts in a moment, in case the pod template changes too.",
+        ),
         Stage::Resting(verdict) | Stage::Unwinding { verdict, .. }
             if verdict.phase != Phase::Failed
                 && let Some(fault) = route.fault() =>

@@ -5,12 +5,15 @@ use crate::plan::HookKind;
 use crate::rollout::context::Context;
 use crate::rollout::flow::Cause;
 use crate::rollout::stage::{Stage, StepState, Substage};
+use crate::rollout::stages::resting;
+use crate::rollout::state::State;
 use crate::time::Timestamp;
 
-pub fn phase(cx: &Context, stage: &Stage) -> Phase {
+pub fn phase(cx: &Context, state: &State, stage: &Stage) -> Phase {
     match stage {
         Stage::Initializing { overdue: None } if cx.spec_error.is_none() => Phase::Initializing,
         Stage::Initializing { .. } => Phase::Failed,
+        Stage::Resting(_) if resting::is_gathering(cx, state) => Phase::Waiting,
         Stage::Resting(verdict) | Stage::Unwinding { verdict, .. } => verdict.phase,
         Stage::Terminating(_) => Phase::Terminating,
         Stage::Rolling(rollout) => match &rollout.substage {

@@ -2,6 +2,7 @@
 
 mod cause;
 mod conditions;
+mod harm;
 mod outline;
 mod problems;
 pub mod progress;
@@ -21,7 +22,6 @@ use crate::api::{CanaryStatus, EvidenceStatus, Outcome, PastRollout};
 use crate::text::excerpt;
 use crate::time::Timestamp;
 
-const HISTORY_LENGTH: usize = 10;
 const MAX_HISTORY_MESSAGE_BYTES: usize = 500;
 
 /// What has been reported so far.
@@ -76,8 +76,10 @@ impl History {
             message: excerpt(&cause.message, MAX_HISTORY_MESSAGE_BYTES),
             requests: evidence.as_ref().map(|it| it.canary.requests),
             guard: evidence.and_then(|it| it.guard?.would_have),
+            harm: None,
+            seconds: rollout.timesheet.as_ref().map(|it| it.summary(now)),
         };
         self.history.insert(0, past);
-        self.history.truncate(HISTORY_LENGTH);
+        self.history.truncate(PastRollout::KEPT);
     }
 }

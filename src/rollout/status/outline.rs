@@ -9,6 +9,7 @@ use crate::rollout::memory::Stored;
 pub fn outline(status: &CanaryStatus) -> CanaryStatus {
     let mut status = status.clone();
     (status.message, status.last_transition_time) = (None, None);
+    status.undo = None;
     for condition in &mut status.conditions {
         (condition.message, condition.last_transition_time) = (None, None);
     }

@@ -5,14 +5,16 @@ use std::time::Duration;
 
 use crate::api::{CanaryRequests, Changes, GateStatus, RolloutStatus, StepId};
 use crate::plan::{Plan, Step};
+use crate::rollout::calls::Situation;
 use crate::rollout::context::Context;
 use crate::rollout::deadlines::{Pause, Wait};
-use crate::rollout::stage::{Mode, Rollout, Substage};
+use crate::rollout::stage::{Mode, Rollout, Stage, Substage};
 use crate::rollout::stages::timing;
 use crate::rollout::state::State;
 use crate::rollout::workloads::Revisions;
 use crate::router::Routing;
 use crate::text::excerpt;
+use crate::time::human;
 use crate::workload::Revision;
 
 /// How long status may stay unwritten once `rollout.next` has passed.
@@ -59,6 +61,7 @@ pub fn status(cx: &Context, state: &State, rollout: &Rollout) -> RolloutStatus {
     };
     let pauses = [Pause::Interval, Pause::Drain].into_iter();
     let ends = pauses.filter_map(|pause| cx.clocks.pause(pause)?.deadline());
+    let seconds_after = timing::after(cx, state, rollout).as_secs();
     RolloutStatus {
         revision: rollout.revision.to_string(),
         images: rollout.images.clone(),
@@ -72,6 +75,10 @@ pub fn status(cx: &Context, state: &State, rollout: &Rollout) -> RolloutStatus {
             .map(String::from)
             .collect(),
         step_id,
+        steps_before_skip: (rollout.mode == Mode::SkippingAnalysis)
+            .then(|| rollout.steps_before_skip.unwrap_or(0)),
+        seconds_after_step: Some(seconds_after),
+        harm: None,
         iterations: (iterations > 0 && !cx.plan.skip_analysis).then_some(iterations),
         requests: match state.traffic.in_effect() {
             Routing::Matched { .. } | Routing::Joined { canary: 0, .. } => {
@@ -87,9 +94,39 @@ pub fn status(cx: &Context, state: &State, rollout: &Rollout) -> RolloutStatus {
         deadline: rollout.deadline(),
         hold: state.policies.hold().cloned(),
         gate: gate(cx, rollout).map(|(_, gate)| GateStatus {
-            seconds_after: Some(timing::after(cx, state, rollout).as_secs()),
+            seconds_after: Some(seconds_after),
             ..gate
         }),
+    }
+}
+
+pub fn situation(cx: &Context, state: &State, stage: &Stage) -> Situation {
+    let whole = |time: Duration| human(Duration::from_secs(time.as_secs()));
+    let expected_end = |rollout: &Rollout| {
+        let after = whole(timing::after(cx, state, rollout));
+        Some(match state.policies.hold() {
+            _ if state.commands.suspended_since().is_some() => return None,
+            _ if gate(cx, rollout).is_some() => format!("About {after} after the gate opens"),
+            Some(hold) if hold.expected_start.is_none() => {
+                format!("About {after} after its policy lets it start")
+            }
+            _ => {
+                let end = rollout.expected_end?.max(cx.now);
+                format!("In about {}, at {end}", whole(end.since(cx.now)))
+            }
+        })
+    };
+    Situation {
+        routing: state
+            .workloads
+            .revisions
+            .promoted()
+            .map(|_| state.traffic.in_effect()),
+        is_withdrawing: matches!(stage, Stage::Unwinding { .. }) && state.traffic.reaches_canary(),
+        expected_end: match stage {
+            Stage::Rolling(rollout) => expected_end(rollout),
+            _ => None,
+        },
     }
 }
 

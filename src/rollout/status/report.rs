@@ -2,13 +2,14 @@
 
 use super::cause::{self, invalid_spec};
 use super::conditions::{conclude, phase};
-use super::{progress, route};
-use crate::api::{CanaryStatus, Phase, Reason, Requests, SideStatus, Waiting};
+use super::{harm, progress, route};
+use crate::api::{CanaryStatus, Phase, Reason, Requests, SideStatus, UndoTarget, Waiting};
 use crate::plan::SpecError;
 use crate::rollout::context::Context;
 use crate::rollout::decision::MAX_MESSAGE_BYTES;
 use crate::rollout::flow::Cause;
-use crate::rollout::stage::Stage;
+use crate::rollout::stage::{Stage, Substage};
+use crate::rollout::stages::undoing;
 use crate::rollout::state::State;
 use crate::rollout::takeover::{shown_checksums, shown_revisions};
 use crate::rollout::workloads::problems;
@@ -50,7 +51,7 @@ fn shown_spec_error(cx: &Context, stage: &Stage) -> Option<SpecError> {
 
 /// All of the new status but `state` and `lastTransitionTime`.
 pub fn report(cx: &mut Context, state: &State, stage: &Stage) -> CanaryStatus {
-    let (phase, cause) = (phase(cx, stage), cause_with_notes(cx, state, stage));
+    let (phase, cause) = (phase(cx, state, stage), cause_with_notes(cx, state, stage));
     if cause.reason == Reason::Suspended && cx.old_status.reason != Some(cause.reason) {
         cx.emit_warning(cause.reason, &cause.message);
     }
@@ -62,7 +63,7 @@ pub fn report(cx: &mut Context, state: &State, stage: &Stage) -> CanaryStatus {
             phase == Phase::Initializing && !state.adoption.is_blocked(),
             None,
         ),
-        Stage::Resting(_) => (false, None),
+        Stage::Resting(_) => (phase == Phase::Waiting, None),
         Stage::Unwinding { stuck, .. } => (stuck.is_none(), None),
         Stage::Rolling(rollout) => (true, Some(rollout)),
         Stage::Terminating(_) => (true, None),
@@ -112,6 +113,7 @@ pub fn report(cx: &mut Context, state: &State, stage: &Stage) -> CanaryStatus {
             canary_revision,
             &cx.old_status.canary,
         ),
+        undo: undo_target(cx, state, stage),
         last_applied_spec,
         last_promoted_spec,
         revisions,
@@ -123,6 +125,12 @@ pub fn report(cx: &mut Context, state: &State, stage: &Stage) -> CanaryStatus {
         progress::beat(cx, rollout);
     }
     state.write_public_fields(&mut status);
+    harm::follow(
+        cx.old_status,
+        &mut status,
+        state.traffic.reaches_canary(),
+        cx.now,
+    );
     conclude(
         &mut status,
         cx.old_status,
@@ -132,6 +140,19 @@ pub fn report(cx: &mut Context, state: &State, stage: &Stage) -> CanaryStatus {
         cx.now,
     );
     status
+}
+
+fn undo_target(cx: &Context, state: &State, stage: &Stage) -> Option<UndoTarget> {
+    let is_waiting =
+        matches!(stage, Stage::Rolling(it) if matches!(it.substage, Substage::Confirming));
+    if !has_verdict(stage) && !is_waiting {
+        return None;
+    }
+    let earlier = undoing::earlier(cx, state).ok()?;
+    Some(UndoTarget {
+        revision: earlier.revision.id.to_string(),
+        images: progress::shown(&earlier.images),
+    })
 }
 
 fn cause_with_notes(cx: &Context, state: &State, stage: &Stage) -> Cause {
@@ -213,6 +234,7 @@ pub fn refuse(
         ends_by: None,
         expected_end: None,
         rollout: None,
+        undo: None,
         observed_generation: Some(generation),
         ..before.clone()
     };

@@ -24,6 +24,9 @@ pub struct Verdict {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<Reason>,
     pub message: String,
+    /// What happened in place of a rollout, if there was none to wait for.
+    #[serde(skip)]
+    pub instead: Option<&'static str>,
 }
 
 /// The revision that the target held at a refresh.
@@ -70,7 +73,18 @@ impl Awaited {
         let is_awaited = |revision: Option<&str>| revision == Some(&self.revision);
         let is_ours = |past: &&PastRollout| past.revision == self.revision;
         let mut ours = status.history.iter().filter(is_ours);
-        if let Some(past) = ours.rfind(|past| past.attempt >= self.first_attempt) {
+        // `undo` may take the place of a held revert, and put the same revision there.
+        let goes_on = |past: &PastRollout| {
+            let running = status
+                .rollout
+                .iter()
+                .map(|it| (status.attempt, &it.revision));
+            let mut all = running.chain(status.history.iter().map(|it| (it.attempt, &it.revision)));
+            past.outcome == Outcome::Reverted
+                && all.any(|it| it == (past.attempt.wrapping_add(1), &past.revision))
+        };
+        if let Some(past) = ours.rfind(|past| past.attempt >= self.first_attempt && !goes_on(past))
+        {
             return self.unless_down(self.ended(past), canary);
         }
         let is_taken_up = is_awaited(status.applied_revision());
@@ -121,8 +135,24 @@ impl Awaited {
     }
 
     fn promoted(&self, canary: &StoredCanary) -> Option<Verdict> {
-        let message = format!("The primary runs revision {}.", self.revision);
-        let verdict = self.fate(Fate::Promoted, Some(Reason::Promoted), &message);
+        let (status, revision) = (&canary.status, &self.revision);
+        let put_there =
+            |past: &&PastRollout| past.revision == *revision && past.outcome == Outcome::Succeeded;
+        let message = match status.history.iter().find(put_there) {
+            Some(past) => format!(
+                "The primary runs revision {revision}, since rollout #{} ended at {}.",
+                past.attempt, past.end
+            ),
+            None => format!("The primary runs revision {revision}."),
+        };
+        let verdict = Verdict {
+            instead: Some(if status.attempt == 0 {
+                "is adopted, with no rollout"
+            } else {
+                "has no new release"
+            }),
+            ..self.fate(Fate::Promoted, Some(Reason::Promoted), &message)
+        };
         self.unless_down(verdict, canary)
     }
 
@@ -165,6 +195,7 @@ impl Awaited {
             revision: Some(self.revision.clone()),
             reason,
             message: message.into(),
+            instead: None,
         }
     }
 }

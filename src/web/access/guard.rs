@@ -6,7 +6,7 @@ use axum::extract::{Request, State};
 use axum::http::header::{CACHE_CONTROL, HOST, ORIGIN};
 use axum::http::{HeaderMap, HeaderValue};
 use axum::middleware::Next;
-use axum::response::{IntoResponse, Response};
+use axum::response::{Html, IntoResponse, Response};
 use tokio::time::timeout;
 
 use super::Access;
@@ -27,6 +27,10 @@ const HEADERS: [(&str, &str); 4] = [
 ];
 
 pub async fn guard(State(dashboard): crate::web::State, request: Request, next: Next) -> Response {
+    let can_sign_out = match &dashboard.access {
+        Access::Shared(shared) => shared.has_session(request.headers()),
+        Access::Local(_) => false,
+    };
     let mut response = match admit(&dashboard.access, &request) {
         Some(answer) => answer,
         None => match timeout(REQUEST_LIMIT, next.run(request)).await {
@@ -37,6 +41,9 @@ pub async fn guard(State(dashboard): crate::web::State, request: Request, next: 
             .into_response(),
         },
     };
+    if let Some(failure) = response.extensions_mut().remove::<Failure>() {
+        response = (response.status(), Html(failure.page(can_sign_out))).into_response();
+    }
     let headers = response.headers_mut();
     for (name, value) in HEADERS {
         headers.insert(name, HeaderValue::from_static(value));

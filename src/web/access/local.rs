@@ -55,11 +55,20 @@ impl Local {
             return Some(refusal(message));
         }
         let query = request.uri().query().unwrap_or_default();
-        let mut query = url::form_urlencoded::parse(query.as_bytes());
-        match query.find(|(name, _)| name == "token") {
-            Some((_, token)) if is_same_secret(&token, &self.token) => {
-                let cookie = cookies::set(&self.cookie_name(), &token, false);
-                Some((cookie, Redirect::to(own_path(request.uri().path()))).into_response())
+        let pairs = url::form_urlencoded::parse(query.as_bytes());
+        let (tokens, rest): (Vec<_>, Vec<_>) = pairs.partition(|(name, _)| name == "token");
+        match tokens.first() {
+            Some((_, token)) if is_same_secret(token, &self.token) => {
+                let cookie = cookies::set(&self.cookie_name(), token, false);
+                let rest = serde_html_form::to_string(rest).unwrap_or_default();
+                let address = format!("{}?{rest}", request.uri().path());
+                Some(
+                    (
+                        cookie,
+                        Redirect::to(own_path(address.trim_end_matches('?'))),
+                    )
+                        .into_response(),
+                )
             }
             Some(_) => Some(refusal(
                 "The token in this address is not that of the running dashboard. Open the address that `serin dashboard` printed when it started.",

@@ -19,11 +19,11 @@ pub enum Access {
     /// On one person's machine, with their kubeconfig.
     Local(Local),
     /// For many people, who each sign in.
-    Shared(Box<Shared>),
+    Shared(std::sync::Arc<Shared>),
 }
 
 /// 128 random bits, as text that fits into a URL or a cookie.
-fn new_secret() -> String {
+pub fn new_secret() -> String {
     openidconnect::CsrfToken::new_random().into_secret()
 }
 

@@ -1,23 +1,26 @@
 //! Signing in with OpenID Connect: the authorization code flow, with PKCE. The ID token that it ends
-//! with is the visitor's token for the API server, which must trust the same provider.
+//! with, or the access token, is the visitor's token for the API server, which must trust the provider.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow, ensure};
 use futures::future::BoxFuture;
 use openidconnect::core::{
-    CoreAuthenticationFlow, CoreClient, CoreProviderMetadata, CoreTokenResponse,
+    CoreAuthenticationFlow, CoreClient, CoreErrorResponseType, CoreProviderMetadata,
+    CoreTokenResponse,
 };
 use openidconnect::{
     AsyncHttpClient, AuthorizationCode, ClientId, ClientSecret, CsrfToken, EndpointMaybeSet,
     EndpointNotSet, EndpointSet, HttpRequest, HttpResponse, IssuerUrl, Nonce, NonceVerifier,
-    OAuth2TokenResponse, PkceCodeChallenge, PkceCodeVerifier, RedirectUrl, RefreshToken, Scope,
-    TokenResponse,
+    OAuth2TokenResponse, PkceCodeChallenge, PkceCodeVerifier, RedirectUrl, RefreshToken,
+    RequestTokenError, Scope, TokenResponse,
 };
 use serde::{Deserialize, Serialize};
 use url::Url;
 
 use super::is_same_secret;
+use crate::digest;
 use crate::outbound::http;
 use crate::time::Timestamp;
 
@@ -38,6 +41,9 @@ pub struct OidcSettings {
     pub client_id: String,
     pub client_secret: Option<String>,
     pub scopes: Vec<String>,
+    /// For the provider's sign-in page, beside the standard ones.
+    pub parameters: BTreeMap<String, String>,
+    pub sends_access_token: bool,
     /// Where browsers reach the dashboard.
     pub dashboard: Url,
 }
@@ -50,21 +56,38 @@ pub struct Oidc {
 /// A sign-in that is under way. The browser keeps it in a cookie, so it costs the server nothing.
 #[derive(Serialize, Deserialize)]
 pub struct Pending {
-    state: String,
+    pub state: String,
     nonce: String,
     verifier: String,
     pub next: String,
 }
 
 pub struct Grant {
-    pub id_token: String,
+    /// For the API server.
+    pub token: String,
     pub renewal: Option<Renewal>,
 }
 
 pub struct Renewal {
-    /// Of the ID token.
+    /// Of the token.
     pub expiry: Timestamp,
     refresh_token: RefreshToken,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum RenewalError {
+    #[error("the provider has ended the session")]
+    Ended,
+    /// The refresh token may still be good.
+    #[error("{0:#}")]
+    Failed(#[from] anyhow::Error),
+}
+
+impl Pending {
+    /// Each has a cookie of its own, so that several tabs can sign in at once.
+    pub fn cookie_name(state: &str) -> String {
+        format!("serin-sign-in-{}", digest::of_bytes(state.as_bytes()))
+    }
 }
 
 impl Oidc {
@@ -88,15 +111,30 @@ impl Oidc {
             .scopes
             .iter()
             .filter(|scope| *scope != "openid");
-        let (url, state, nonce) = provider
+        let mut request = provider
             .authorize_url(
                 CoreAuthenticationFlow::AuthorizationCode,
                 CsrfToken::new_random,
                 Nonce::new_random,
             )
             .add_scopes(scopes.cloned().map(Scope::new))
-            .set_pkce_challenge(challenge)
-            .url();
+            .set_pkce_challenge(challenge);
+        let mut parameters = self.settings.parameters.clone();
+        // The standard has a provider ignore that scope unless the visitor is asked.
+        if self
+            .settings
+            .scopes
+            .iter()
+            .any(|scope| scope == "offline_access")
+        {
+            parameters
+                .entry("prompt".into())
+                .or_insert("consent".into());
+        }
+        for (name, value) in parameters {
+            request = request.add_extra_param(name, value);
+        }
+        let (url, state, nonce) = request.url();
         let pending = Pending {
             state: state.into_secret(),
             nonce: nonce.secret().clone(),
@@ -121,16 +159,64 @@ impl Oidc {
         let request = request.set_pkce_verifier(PkceCodeVerifier::new(pending.verifier.clone()));
         let tokens = request.request_async(self).await;
         let tokens = tokens.context("the provider gave no token")?;
-        grant(&provider, &tokens, &Nonce::new(pending.nonce.clone()), None)
+        self.grant(&provider, &tokens, &Nonce::new(pending.nonce.clone()), None)
     }
 
-    pub(super) async fn renew(&self, renewal: Renewal) -> anyhow::Result<Grant> {
+    pub(super) async fn renew(&self, renewal: &Renewal) -> Result<Grant, RenewalError> {
         let provider = self.discover().await?;
-        let request = provider.exchange_refresh_token(&renewal.refresh_token)?;
-        let tokens = request.request_async(self).await?;
+        let request = provider.exchange_refresh_token(&renewal.refresh_token);
+        let tokens = request
+            .map_err(anyhow::Error::from)?
+            .request_async(self)
+            .await;
+        let tokens = tokens.map_err(|error| match error {
+            RequestTokenError::ServerResponse(answer)
+                if *answer.error() == CoreErrorResponseType::InvalidGrant =>
+            {
+                RenewalError::Ended
+            }
+            error => anyhow::Error::from(error).into(),
+        })?;
         // A nonce ties a token to a browser's request, and a renewal has none.
         let any_nonce = |_: Option<&Nonce>| Ok(());
-        grant(&provider, &tokens, any_nonce, Some(renewal.refresh_token))
+        Ok(self.grant(&provider, &tokens, any_nonce, Some(&renewal.refresh_token))?)
+    }
+
+    fn grant(
+        &self,
+        provider: &Provider,
+        tokens: &CoreTokenResponse,
+        nonce: impl NonceVerifier,
+        earlier: Option<&RefreshToken>,
+    ) -> anyhow::Result<Grant> {
+        let id_token = tokens
+            .id_token()
+            .ok_or(anyhow!("the provider gave no ID token"))?;
+        // The token is also meant for the API server, which may be another audience.
+        let verifier = provider
+            .id_token_verifier()
+            .set_other_audience_verifier_fn(|_| true);
+        let claims = id_token
+            .claims(&verifier, nonce)
+            .context("the provider's ID token is not valid")?;
+        let expiry = Timestamp::from_micros(claims.expiration().timestamp_micros());
+        let (token, expiry) = match self.settings.sends_access_token {
+            true => (
+                tokens.access_token().secret().clone(),
+                tokens
+                    .expires_in()
+                    .map_or(expiry, |left| Timestamp::now() + left),
+            ),
+            false => (id_token.to_string(), expiry),
+        };
+        let refresh_token = tokens.refresh_token().or(earlier).cloned();
+        Ok(Grant {
+            token,
+            renewal: refresh_token.map(|refresh_token| Renewal {
+                expiry,
+                refresh_token,
+            }),
+        })
     }
 
     /// Done for each sign-in, so that the provider may change its keys, or be down when this starts.
@@ -158,31 +244,4 @@ impl<'c> AsyncHttpClient<'c> for Oidc {
     fn call(&'c self, request: HttpRequest) -> Self::Future {
         Box::pin(self.http.relay(request, EXCHANGE_LIMIT))
     }
-}
-
-fn grant(
-    provider: &Provider,
-    tokens: &CoreTokenResponse,
-    nonce: impl NonceVerifier,
-    earlier: Option<RefreshToken>,
-) -> anyhow::Result<Grant> {
-    let id_token = tokens
-        .id_token()
-        .ok_or(anyhow!("the provider gave no ID token"))?;
-    // The token is also meant for the API server, which may be another audience.
-    let verifier = provider
-        .id_token_verifier()
-        .set_other_audience_verifier_fn(|_| true);
-    let claims = id_token
-        .claims(&verifier, nonce)
-        .context("the provider's ID token is not valid")?;
-    let expiry = Timestamp::from_micros(claims.expiration().timestamp_micros());
-    let refresh_token = tokens.refresh_token().cloned().or(earlier);
-    Ok(Grant {
-        id_token: id_token.to_string(),
-        renewal: refresh_token.map(|refresh_token| Renewal {
-            expiry,
-            refresh_token,
-        }),
-    })
 }

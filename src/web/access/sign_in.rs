@@ -7,7 +7,7 @@ use axum::http::{HeaderMap, StatusCode};
 use axum::response::{Html, IntoResponse, Redirect, Response};
 use serde::Deserialize;
 
-use super::oidc::Pending;
+use super::oidc::{CALLBACK_PATH, Grant, Pending};
 use super::shared::SESSION_COOKIE;
 use super::{Access, Oidc, Shared, cookies};
 use crate::remote;
@@ -17,7 +17,6 @@ use crate::web::form::{Form, Query};
 use crate::web::pages::Frame;
 use crate::web::{self, Dashboard, Failure};
 
-const PENDING_COOKIE: &str = "serin-sign-in";
 const MAX_PATH_BYTES: usize = 1000;
 
 #[derive(Template)]
@@ -35,6 +34,8 @@ struct Page<'a> {
 pub struct Fields {
     next: String,
     token: String,
+    /// The visitor was sending a command when they turned out to be signed out.
+    unsent: bool,
 }
 
 #[derive(Default, Deserialize)]
@@ -90,7 +91,12 @@ pub async fn page(
     State(dashboard): web::State,
     Query(fields): Query<Fields>,
 ) -> Result<Response, Failure> {
-    form(&dashboard, &fields.next, None)
+    let problem = "Your session had ended, so your command was not sent. Sign in, look again, and then send it.";
+    form(
+        &dashboard,
+        &fields.next,
+        fields.unsent.then(|| problem.into()),
+    )
 }
 
 pub async fn with_token(
@@ -105,11 +111,18 @@ pub async fn with_token(
         .trim_start_matches("Bearer ")
         .split_whitespace();
     let token: String = token.collect();
-    let session = if token.is_empty() {
-        Err(remote::Error::Unauthorized)
-    } else {
-        shared(&dashboard)?.sign_in(token, None).await
+    if let Some(odd) = token.chars().find(|c| !c.is_ascii_graphic()) {
+        let problem = format!(
+            "The token has the character U+{:04X}, which may be invisible, and which no token has. Copy it again from where it was made.",
+            u32::from(odd)
+        );
+        return form(&dashboard, &fields.next, Some(problem));
+    }
+    let grant = Grant {
+        token,
+        renewal: None,
     };
+    let session = shared(&dashboard)?.sign_in(grant, &headers).await;
     let problem = match session {
         Ok(session) => {
             let is_https = headers.get(ORIGIN).is_some_and(|origin| origin.as_bytes().starts_with(b"https:"));
@@ -129,7 +142,11 @@ pub async fn sign_out(
     headers: HeaderMap,
 ) -> Result<Response, Failure> {
     shared(&dashboard)?.sign_out(&headers);
-    Ok((cookies::remove(SESSION_COOKIE), Redirect::to("/-/sign-in")).into_response())
+    Ok((
+        cookies::remove(SESSION_COOKIE, "/"),
+        Redirect::to("/-/sign-in"),
+    )
+        .into_response())
 }
 
 pub async fn to_provider(
@@ -139,8 +156,9 @@ pub async fn to_provider(
     let oidc = oidc(shared(&dashboard)?)?;
     match oidc.begin(own_path(&fields.next)).await {
         Ok((url, pending)) => {
+            let name = Pending::cookie_name(&pending.state);
             let pending = serde_html_form::to_string(pending).unwrap_or_default();
-            let cookie = cookies::set(PENDING_COOKIE, &pending, oidc.is_https());
+            let cookie = cookies::set_briefly(&name, &pending, CALLBACK_PATH, oidc.is_https());
             Ok((cookie, Redirect::to(url.as_str())).into_response())
         }
         Err(error) => form(&dashboard, &fields.next, Some(explained(&error))),
@@ -154,11 +172,11 @@ pub async fn from_provider(
 ) -> Result<Response, Failure> {
     let shared = shared(&dashboard)?;
     let oidc = oidc(shared)?;
-    let pending = cookies::read(&headers, PENDING_COOKIE);
+    let name = Pending::cookie_name(&answer.state);
+    let pending = cookies::read(&headers, &name);
     let Some(pending) = pending.and_then(|text| serde_html_form::from_str::<Pending>(&text).ok())
     else {
-        let problem =
-            "This browser did not begin a sign-in at this address. Start again from here.";
+        let problem = "This browser did not begin this sign-in, or began it over 15 minutes ago. Start again from here.";
         return form(&dashboard, "/", Some(problem.into()));
     };
     let session = async {
@@ -171,9 +189,9 @@ pub async fn from_provider(
         })?;
         let grant = oidc.finish(&pending, &answer.state, code).await;
         let grant = grant.map_err(|error| explained(&error))?;
-        let session = shared.sign_in(grant.id_token, grant.renewal).await;
+        let session = shared.sign_in(grant, &headers).await;
         session.map_err(|error| match error {
-            remote::Error::Unauthorized => "The provider signed you in, but the Kubernetes API server does not accept its ID token. An administrator must make the API server trust this issuer and client ID.".into(),
+            remote::Error::Unauthorized => "The provider signed you in, but the Kubernetes API server does not accept its token. An administrator must make the API server trust this issuer and client ID or, where it takes only access tokens, as on AKS, set dashboard.oidc.sendAccessToken.".into(),
             error => sentence(&error),
         })
     };
@@ -184,7 +202,7 @@ pub async fn from_provider(
         }
         Err(problem) => form(&dashboard, &pending.next, Some(problem))?,
     };
-    Ok((cookies::remove(PENDING_COOKIE), response).into_response())
+    Ok((cookies::remove(&name, CALLBACK_PATH), response).into_response())
 }
 
 fn explained(error: &anyhow::Error) -> String {

@@ -11,6 +11,7 @@ use super::Access;
 use crate::object::Kind;
 use crate::remote::{self, Permission};
 use crate::view::stored::StoredCanary;
+use crate::web::failure::WayBack;
 use crate::web::fleet::Key;
 use crate::web::{Agent, Dashboard, Failure};
 
@@ -22,8 +23,7 @@ pub struct Visitor {
     pub agent: Option<Arc<Agent>>,
     /// Whether they may look at every Canary that the dashboard watches, whatever RBAC says.
     pub sees_all: bool,
-    /// Where they return to if they must sign in.
-    path: String,
+    way_back: WayBack,
 }
 
 impl FromRequestParts<Arc<Dashboard>> for Visitor {
@@ -33,16 +33,17 @@ impl FromRequestParts<Arc<Dashboard>> for Visitor {
         parts: &mut Parts,
         dashboard: &Arc<Dashboard>,
     ) -> Result<Self, Failure> {
-        let path = parts
-            .uri
-            .path_and_query()
-            .filter(|_| parts.method.is_safe());
-        Self::of(
-            dashboard,
-            &parts.headers,
-            path.map_or("/", |path| path.as_str()),
-        )
-        .await
+        let (uri, unsent) = (&parts.uri, !parts.method.is_safe());
+        // A confirmation would be out of date by then, so they return to its Canary.
+        let next = match uri.path().rsplit_once("/commands/") {
+            Some((canary, _)) if !canary.is_empty() => canary.into(),
+            _ if unsent => "/".into(),
+            _ => uri
+                .path_and_query()
+                .map(ToString::to_string)
+                .unwrap_or_default(),
+        };
+        Self::of(dashboard, &parts.headers, WayBack { next, unsent }).await
     }
 }
 
@@ -50,26 +51,30 @@ impl Visitor {
     pub async fn of(
         dashboard: &Arc<Dashboard>,
         headers: &HeaderMap,
-        path: &str,
+        way_back: WayBack,
     ) -> Result<Self, Failure> {
         let (agent, sees_all) = match &dashboard.access {
             // The guard has asked for the token.
             Access::Local(local) => (Some(Arc::clone(&local.agent)), true),
-            Access::Shared(shared) => (shared.agent_of(headers).await, shared.allows_anonymous),
+            Access::Shared(shared) => (shared.agent_of(headers).await?, shared.allows_anonymous),
         };
-        if agent.is_none() && !sees_all {
-            return Err(Failure::SignedOut(path.into()));
+        if agent.is_none() && (!sees_all || way_back.unsent) {
+            return Err(Failure::SignedOut(way_back));
         }
         Ok(Self {
             dashboard: Arc::clone(dashboard),
             agent,
             sees_all,
-            path: path.into(),
+            way_back,
         })
     }
 
     pub fn path(&self) -> &str {
-        &self.path
+        &self.way_back.next
+    }
+
+    pub fn user(&self) -> Option<&str> {
+        self.agent.as_ref().map(|agent| agent.user.as_str())
     }
 
     pub async fn may(
@@ -89,22 +94,23 @@ impl Visitor {
             name: name.map(String::from),
         };
         agent.may(permission).await.map_err(|error| match error {
-            remote::Error::Unauthorized => Failure::SignedOut(self.path.clone()),
+            remote::Error::Unauthorized => Failure::SignedOut(self.way_back.clone()),
             error => error.into(),
         })
     }
 
-    /// Those of `namespaces` in which they may do this to every Canary, in the same order.
-    async fn where_allowed(
+    /// Those of `namespaces` in which they may do this to every such object, in the same order.
+    pub async fn where_allowed(
         &self,
         verb: &'static str,
+        kind: Kind,
         namespaces: Vec<String>,
     ) -> Result<Vec<String>, Failure> {
-        if self.may(verb, Kind::CANARY, None, None).await? {
+        if self.may(verb, kind, None, None).await? {
             return Ok(namespaces);
         }
         let ask = |namespace: String| async move {
-            let is_allowed = self.may(verb, Kind::CANARY, Some(&namespace), None).await?;
+            let is_allowed = self.may(verb, kind, Some(&namespace), None).await?;
             Ok(is_allowed.then_some(namespace))
         };
         let answers = stream::iter(namespaces)
@@ -120,7 +126,9 @@ impl Visitor {
     pub async fn canaries(&self) -> Result<Vec<Arc<StoredCanary>>, Failure> {
         let mut canaries = self.dashboard.fleet.all();
         if !self.sees_all {
-            let allowed = self.where_allowed("list", namespaces_of(&canaries)).await?;
+            let allowed = self
+                .where_allowed("list", Kind::CANARY, namespaces_of(&canaries))
+                .await?;
             canaries.retain(|canary| allowed.binary_search(&canary.namespace).is_ok());
         }
         Ok(canaries)
@@ -199,7 +207,7 @@ impl Visitor {
     pub async fn may_act_in(&self, canaries: &[Arc<StoredCanary>]) -> Vec<String> {
         match self.actor() {
             Ok(_) => self
-                .where_allowed("patch", namespaces_of(canaries))
+                .where_allowed("patch", Kind::CANARY, namespaces_of(canaries))
                 .await
                 .unwrap_or_default(),
             Err(_) => Vec::new(),

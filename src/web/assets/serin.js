@@ -4,6 +4,7 @@
 // The server sends an event every few seconds, so a longer silence means that it is gone.
 const SILENCE_LIMIT_MS = 10_000;
 const RECONNECT_MS = 2_000;
+const ASK_AGAIN_MS = 5_000;
 const DIALOG_LIMIT_MS = 15_000;
 
 const root = document.documentElement;
@@ -62,9 +63,19 @@ function update(old, fresh) {
   morph(old, fresh);
 }
 
+// The server writes times in UTC, which stays in each one's tooltip.
+function localize(scope) {
+  for (const time of scope.querySelectorAll("time[data-local]")) {
+    const at = new Date(time.dateTime);
+    const day = at.toDateString() === new Date().toDateString() ? {} : { dateStyle: "medium" };
+    if (at.getTime()) time.textContent = at.toLocaleString([], { ...day, timeStyle: "medium" });
+  }
+}
+
 function show(html) {
   const fresh = document.createElement("template");
   fresh.innerHTML = html;
+  localize(fresh.content);
   // A row that moves to another group is a new node, which must stay ticked and focused.
   const ticked = new Set([...document.querySelectorAll("#live input:checked")].map((box) => box.value));
   const focused = document.activeElement;
@@ -100,11 +111,12 @@ function tick() {
 function setConnection(word, warning) {
   const [light, notice] = [byId("connection"), byId("disconnected")];
   if (light.textContent !== word) light.textContent = word;
-  if (notice.textContent !== warning) notice.textContent = warning;
+  if (notice.firstChild.textContent !== warning) notice.firstChild.textContent = warning;
+  byId("sign-in-again").search = new URLSearchParams({ next: location.pathname + location.search });
+  byId("sign-in-again").hidden = word !== "Signed out";
   light.classList.toggle("live", word === "Live");
   notice.hidden = !warning;
   root.classList.toggle("stale", Boolean(warning));
-  byId("live").inert = Boolean(warning);
   if (warning) skew = null;
 }
 
@@ -116,12 +128,22 @@ function follow(address) {
     clearTimeout(timer);
     timer = setTimeout(action, delay);
   };
-  const lost = () => {
+  const end = (word, cause, pause) => {
     source.close();
-    setConnection("Disconnected", `The dashboard does not answer, or you are signed out. ${outOfDate()} This page keeps trying; reload it to sign in.`);
-    later(connect, RECONNECT_MS);
+    setConnection(word, `${cause} ${outOfDate()}`);
+    later(connect, pause);
+  };
+  const lost = async () => {
+    source.close();
+    clearTimeout(timer);
+    // A local dashboard that was started again refuses the old token, and says so.
+    const answer = await fetch("/-/healthz", { signal: AbortSignal.timeout(RECONNECT_MS) }).catch(() => null);
+    const refusal = answer?.status === 403 && (await answer.text());
+    if (source.readyState === EventSource.CLOSED) end("Disconnected", refusal || "The dashboard does not answer.", RECONNECT_MS);
   };
   const hear = (event) => {
+    if (event.type === "signed-out") return end("Signed out", event.data, ASK_AGAIN_MS);
+    if (event.type === "ended") return end("Out of date", event.data, ASK_AGAIN_MS);
     later(lost, SILENCE_LIMIT_MS);
     if (event.type === "failure") return setConnection("Out of date", `${event.data} ${outOfDate()}`);
     heard = new Date();
@@ -136,7 +158,7 @@ function follow(address) {
     clearTimeout(timer);
     if (document.hidden) return setConnection("Not live", "");
     source = new EventSource(address);
-    for (const type of ["page", "same", "failure"]) source.addEventListener(type, hear);
+    for (const type of ["page", "same", "failure", "ended", "signed-out"]) source.addEventListener(type, hear);
     source.addEventListener("error", lost);
     later(lost, SILENCE_LIMIT_MS);
   }
@@ -152,6 +174,7 @@ async function confirmInDialog(address) {
     const page = new DOMParser().parseFromString(await response.text(), "text/html");
     const sheet = page.querySelector("[data-dialog]");
     if (!sheet) throw new Error("not a confirmation");
+    localize(sheet);
     byId("dialog").replaceChildren(sheet);
     byId("dialog").showModal();
   } catch {
@@ -184,7 +207,7 @@ document.addEventListener("submit", (event) => {
   const form = event.target;
   if (form.matches("[data-confirm]")) {
     event.preventDefault();
-    confirmInDialog(`${form.action}?${new URLSearchParams(new FormData(form))}`);
+    confirmInDialog(`${form.getAttribute("action")}?${new URLSearchParams(new FormData(form, event.submitter))}`);
   } else if (form.matches("[data-dialog]")) {
     // The controller may take seconds to answer, and a second press would send a second command.
     const button = form.querySelector("button");
@@ -194,6 +217,7 @@ document.addEventListener("submit", (event) => {
 });
 
 document.addEventListener("DOMContentLoaded", () => {
+  localize(document);
   const address = byId("main").dataset.events;
   if (address) follow(address);
   if (byId("insecure")) byId("insecure").hidden = isSecureContext;

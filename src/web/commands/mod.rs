@@ -10,30 +10,34 @@ use tracing::info;
 
 use super::Failure;
 use super::access::Visitor;
-use crate::api::{Command, CommandAnswer, Verb};
-use crate::text::excerpt;
+use crate::api::{Command, CommandAnswer, SeenStatus, Verb};
 use crate::view::stored::StoredCanary;
 
-const MAX_REASON_BYTES: usize = 200;
-
 /// What a page showed. A command acts on nothing else.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Shown {
     uid: String,
     revision: String,
     attempt: u32,
-    #[serde(default)]
-    gate: String,
+    gate: Option<String>,
+    serial: u64,
+    failed: i64,
+    worse: bool,
 }
 
 impl Shown {
     pub fn of(canary: &StoredCanary) -> Self {
         let command = Command::next(Verb::Approve, &canary.status);
+        let seen = command.seen.unwrap_or_default();
         Self {
             uid: canary.uid.clone(),
             revision: command.revision,
             attempt: command.attempt,
-            gate: command.gate.unwrap_or_default(),
+            gate: command.gate,
+            serial: seen.serial,
+            failed: seen.failed_checks,
+            worse: seen.looks_worse,
         }
     }
 
@@ -41,23 +45,33 @@ impl Shown {
         serde_html_form::to_string(self).unwrap_or_default()
     }
 
-    /// The controller checks the revision and the gate again, at the moment that it acts.
-    fn require_current(&self, verb: Verb, canary: &StoredCanary) -> Result<(), Failure> {
-        let now = Self::of(canary);
-        let what = if (&now.uid, &now.revision, now.attempt)
-            != (&self.uid, &self.revision, self.attempt)
-        {
-            "Another rollout has begun"
-        // Stopping a release stays right whichever gate it has reached.
-        } else if now.gate != self.gate && !matches!(verb, Verb::Abort | Verb::Pause) {
-            "The rollout has reached or left a gate"
-        } else {
-            return Ok(());
+    /// The error says what has happened since. The controller checks again as it acts.
+    fn command(&self, verb: Verb, canary: &StoredCanary) -> Result<Command, String> {
+        if canary.uid != self.uid {
+            return Err("The Canary was deleted and made again.".into());
+        }
+        let now = Command::next(verb, &canary.status);
+        let gate = self
+            .gate
+            .clone()
+            .filter(|_| matches!(verb, Verb::Approve | Verb::Extend));
+        let has_left_gate = verb == Verb::Approve && gate != now.gate;
+        let command = Command {
+            revision: self.revision.clone(),
+            attempt: self.attempt,
+            gate,
+            seen: Some(SeenStatus {
+                serial: self.serial,
+                failed_checks: self.failed,
+                looks_worse: self.worse,
+            }),
+            ..now
         };
-        Err(Failure::not_done(format!(
-            "{what} since your page showed {}. Look at it again before you act.",
-            canary.title()
-        )))
+        command.require_current(&canary.status)?;
+        match has_left_gate {
+            true => Err("The rollout has left the gate that your page showed.".into()),
+            false => Ok(command),
+        }
     }
 }
 
@@ -79,33 +93,25 @@ pub fn button(verb: Verb) -> (&'static str, &'static str) {
     }
 }
 
-fn reason(typed: &str) -> Result<String, Failure> {
-    let reason = Some(excerpt(typed, MAX_REASON_BYTES)).filter(|reason| !reason.is_empty());
-    reason.ok_or_else(|| {
-        Failure::bad_request("The reason is empty. Go back, and say why in a few words.")
-    })
+fn reason(typed: &str) -> Result<String, String> {
+    Command::kept_reason(typed).ok_or("The reason is empty. Say why in a few words.".into())
 }
 
-/// Gives the controller's answer if it carried the command out.
+/// Gives the controller's answer if it carried the command out, and otherwise what became of it.
 async fn send(
     visitor: &Visitor,
     canary: Arc<StoredCanary>,
-    shown: &Shown,
     mut command: Command,
-) -> Result<CommandAnswer, Failure> {
-    let agent = Arc::clone(visitor.actor_on(&canary).await?);
-    shown.require_current(command.action, &canary)?;
+) -> Result<CommandAnswer, String> {
+    let agent = visitor.actor_on(&canary).await;
+    let agent = Arc::clone(agent.map_err(|failure: Failure| failure.message().to_owned())?);
     info!(user = agent.user, canary = canary.title(), action = %command.action, "sending a command");
     command.author = Some(agent.user.clone());
     let dashboard = Arc::clone(&visitor.dashboard);
     // A task of its own, so that an unanswered command is withdrawn even if the page is closed.
     let sent = tokio::spawn(async move { agent.send(&dashboard.fleet, &canary, command).await });
-    match sent.await.unwrap_or_else(|error| Err(error.to_string())) {
-        Ok(answer) if answer.accepted => Ok(answer),
-        Ok(answer) => Err(Failure::not_done(format!(
-            "The controller refused it. {}",
-            answer.message
-        ))),
-        Err(why) => Err(Failure::not_done(why)),
+    match sent.await.map_err(|error| error.to_string())?? {
+        answer if answer.accepted => Ok(answer),
+        answer => Err(format!("The controller refused it. {}", answer.message)),
     }
 }

@@ -1,5 +1,6 @@
 //! One Canary of the demo: its simulation, and the people who push its releases.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context, anyhow};
@@ -8,7 +9,7 @@ use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
 use super::story::{Stagecraft, Story};
-use crate::api::{CanaryStatus, Command, CommandAnswer, RolloutRecord, Verb};
+use crate::api::{CanaryStatus, Command, CommandAnswer, RolloutPolicySpec, RolloutRecord, Verb};
 use crate::object::Kind;
 use crate::plan::{Plan, Settings, decode_spec, parse_duration};
 use crate::policy::{Board, Policy};
@@ -21,7 +22,6 @@ use crate::workload::Strategy;
 
 const REPLICAS: u32 = 4;
 const DAY: Duration = Duration::from_hours(24);
-const PAST_RELEASES: u32 = 3;
 /// The weight at which a story's pause or outage comes.
 const TURNING_POINT: i64 = 25;
 
@@ -30,6 +30,8 @@ const TURNING_POINT: i64 = 25;
 pub struct Part {
     title: String,
     story: Story,
+    /// The stories of its three earlier releases.
+    past: Option<[Story; 3]>,
     ago: String,
     policy: Option<Value>,
     spec: Option<Value>,
@@ -42,6 +44,14 @@ pub struct Actor {
     /// Whether this release's pause or outage is still to come.
     has_twist: bool,
     told: Option<CanaryStatus>,
+    /// Its own, beside any freeze of its namespace.
+    policy: Option<Arc<Policy>>,
+}
+
+fn policy(namespace: &str, name: &str, spec: Value) -> serde_json::Result<Arc<Policy>> {
+    let spec = crate::json::without(spec, Value::is_null);
+    let object = json!({ "metadata": { "name": name, "namespace": namespace }, "spec": spec });
+    Ok(Policy::read(Kind::POLICY, &serde_json::from_value(object)?).into())
 }
 
 impl Actor {
@@ -57,39 +67,43 @@ impl Actor {
         let plan = Plan::new(namespace, name, &decode_spec(&spec)?, &Settings::default())?;
         let push = now - parse_duration(&part.ago).map_err(|problem| anyhow!("{problem}"))?;
         let cluster = Cluster::new(plan, REPLICAS, Strategy::default());
+        let past = part.past.unwrap_or([Story::Healthy; 3]);
+        // Teams release at different paces.
+        let pace = DAY * (2 + name.len() as u32 % 7) + Duration::from_hours(namespace.len() as u64);
+        let policy = part
+            .policy
+            .map(|spec| policy(namespace, "releases", spec))
+            .transpose()?;
         let mut actor = Self {
             key: Key {
                 namespace: namespace.into(),
                 name: name.into(),
             },
-            sim: Simulation::new(
-                cluster,
-                Stagecraft::new(part.story),
-                push - DAY * (PAST_RELEASES + 1),
-            ),
+            sim: Simulation::new(cluster, Stagecraft::new(part.story, past), push - pace * 4),
             next_push: Some(push),
             has_twist: false,
             told: None,
+            policy,
         };
-        for days_ago in (1..=PAST_RELEASES).rev() {
-            actor.play_past(push - DAY * days_ago);
+        for releases_ago in [3, 2, 1] {
+            actor.play_past(push - pace * releases_ago);
             actor.push();
         }
         actor.play_past(push);
 
-        actor.sim.world.first_troubled = PAST_RELEASES + 2;
-        let cluster = actor.sim.change();
         if part.story == Story::FindsNoRoom {
-            cluster.room = REPLICAS;
+            actor.sim.change().room = REPLICAS;
         }
-        if let Some(spec) = part.policy {
-            let policy =
-                json!({ "metadata": { "name": "releases", "namespace": namespace }, "spec": spec });
-            cluster.policies = Ok(vec![
-                Policy::read(Kind::POLICY, &serde_json::from_value(policy)?).into(),
-            ]);
-        }
+        actor.sim.change().policies = Ok(Vec::from_iter(actor.policy.clone()));
         Ok(actor)
+    }
+
+    pub fn set_freeze(&mut self, reason: Option<&str>, now: Timestamp) {
+        self.play_until(now);
+        let spec = reason.map(|it| json!(RolloutPolicySpec::freezing(Some(it.into()), None, true)));
+        let freeze =
+            spec.and_then(|spec| policy(&self.key.namespace, Policy::FREEZE_NAME, spec).ok());
+        self.sim.change().policies = Ok(self.policy.clone().into_iter().chain(freeze).collect());
     }
 
     /// Someone approves every gate at once.
@@ -120,10 +134,16 @@ impl Actor {
             .as_ref()
             .map_or(Release::FIRST, |target| target.release);
         let template = last.template.saturating_add(1);
-        cluster.push(Release {
+        let release = Release {
             template,
-            config: template.div_ceil(2),
-        });
+            // In place, config is no part of a release.
+            config: if cluster.held.is_some() {
+                1
+            } else {
+                template.div_ceil(2)
+            },
+        };
+        cluster.push(release);
     }
 
     pub fn next_event(&self) -> Option<Timestamp> {
@@ -207,7 +227,6 @@ impl Actor {
             status: self.renamed(status)?,
             subject: Subject::stored_in(status),
             port: Some(80),
-            can_undo: true,
             ..StoredCanary::default()
         })
     }

@@ -1,5 +1,5 @@
 # The Canaries of `serin dashboard --demo`. Each spec is laid over `usual`, and `ago` says how long
-# before the demo's start its newest release was pushed.
+# before the demo's start its newest release was pushed. `past` has the three releases before that.
 usual:
   provider: gatewayapi:v1
   service:
@@ -16,17 +16,24 @@ usual:
 canaries:
   - title: shop/checkout
     story: healthy
-    ago: 5m
+    ago: 7m
     spec:
+      inPlace: true
       analysis:
         guard: {}
-        stepWeights: [5, 10, 25, 50]
-        webhooks: [{ name: release-manager, type: confirm-promotion, deadline: 45m }]
+        stepWeights: null
+        steps:
+          - { name: staff, match: [{ headers: { x-staff: { exact: "yes" } } }], duration: 1m }
+          - { weight: 5, duration: 2m }
+          - { name: sign-off, weight: 25, duration: 1m, approval: { deadline: 45m } }
+          - { weight: 50, duration: 5m }
   - title: shop/storefront
     story: healthy
+    past: [healthy, slows-down, healthy]
     ago: 200s
     policy: { maxConcurrent: 1 }
     spec:
+      inPlace: true
       analysis: { interval: 1m, guard: {}, stepWeights: [5, 10, 20, 30, 40, 50] }
   - title: shop/catalog
     story: healthy
@@ -39,10 +46,12 @@ canaries:
     ago: 12m
   - title: shop/recommendations
     story: crashes
+    past: [crashes, healthy, healthy]
     ago: 2m
     spec: { progressDeadlineSeconds: 1800, analysis: { failFast: false } }
   - title: payments/ledger
     story: fails-more
+    past: [fails-more, healthy, healthy]
     ago: 5m
     spec:
       analysis: { interval: 2m, guard: { patience: 15m } }
@@ -64,6 +73,7 @@ canaries:
     spec: { progressDeadlineSeconds: 3600 }
   - title: platform/accounts
     story: rests
+    past: [healthy, slows-down, healthy]
     ago: 3h
   - title: platform/onboarding
     story: healthy

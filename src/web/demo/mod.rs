@@ -14,9 +14,10 @@ use serde_json::Value;
 use tokio::sync::Notify;
 
 use self::actor::{Actor, Part};
+use super::access::new_secret;
 use super::fleet::Key;
 use crate::api::{Command, CommandAnswer, RolloutRecord};
-use crate::remote::Change;
+use crate::remote::{Change, Frozen};
 use crate::time::Timestamp;
 
 const TICK: Duration = Duration::from_millis(250);
@@ -29,6 +30,8 @@ struct Cast {
 
 pub struct Demo {
     actors: Mutex<BTreeMap<Key, Actor>>,
+    /// By namespace.
+    freezes: Mutex<BTreeMap<String, Frozen>>,
     commanded: Notify,
 }
 
@@ -44,6 +47,7 @@ impl Demo {
         Self::advance(&mut actors, now);
         Ok(Self {
             actors: Mutex::new(actors),
+            freezes: Mutex::default(),
             commanded: Notify::new(),
         })
     }
@@ -91,6 +95,47 @@ impl Demo {
             .unwrap_or_default()
     }
 
+    pub(super) fn freezes(&self) -> Vec<Frozen> {
+        self.freezes.lock().values().cloned().collect()
+    }
+
+    /// Gives the freeze that was in force already.
+    pub(super) fn freeze(&self, namespace: &str, reason: &str) -> Option<Frozen> {
+        let mut freezes = self.freezes.lock();
+        if let Some(earlier) = freezes.get(namespace) {
+            return Some(earlier.clone());
+        }
+        self.set_freeze(namespace, Some(reason));
+        let frozen = Frozen {
+            namespace: Some(namespace.into()),
+            reason: Some(reason.into()),
+            uid: new_secret(),
+        };
+        freezes.insert(namespace.into(), frozen)
+    }
+
+    /// Gives the freeze that has taken the place of `seen`.
+    pub(super) fn thaw(&self, seen: &Frozen) -> Option<Frozen> {
+        let (mut freezes, namespace) = (self.freezes.lock(), seen.namespace.as_deref()?);
+        if freezes.get(namespace) == Some(seen) {
+            freezes.remove(namespace);
+            self.set_freeze(namespace, None);
+        }
+        freezes.get(namespace).cloned()
+    }
+
+    fn set_freeze(&self, namespace: &str, reason: Option<&str>) {
+        let (mut actors, now) = (self.actors.lock(), Timestamp::now());
+        Self::advance(&mut actors, now);
+        for actor in actors
+            .values_mut()
+            .filter(|it| it.key.namespace == namespace)
+        {
+            actor.set_freeze(reason, now);
+        }
+        self.commanded.notify_one();
+    }
+
     /// `None` if that Canary's controller is down.
     pub(super) fn send(&self, key: &Key, command: Command) -> Option<CommandAnswer> {
         // Locked throughout, so that no tick takes the Canary past `now`.
@@ -107,7 +152,7 @@ impl Demo {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::view::{self, Category, Urgency};
+    use crate::view::{self, Rank};
 
     fn canaries(demo: &Demo) -> Vec<view::stored::StoredCanary> {
         demo.actors
@@ -123,7 +168,7 @@ mod tests {
         let told = canaries(&Demo::new(now).unwrap())
             .into_iter()
             .map(|canary| {
-                let category = Category::of(&canary, Urgency::of(&canary, now));
+                let category = Rank::of(&canary, now).category;
                 let offers = view::offers(&canary, now);
                 format!(
                     "{}: {category}, {}, {offers:?}\n",
@@ -133,13 +178,13 @@ mod tests {
             });
         insta::assert_snapshot!(told.collect::<String>(), @"
         payments/invoices: attention, Paused, [Resume, Abort]
-        payments/ledger: attention, Waiting for evidence, [Extend, Pause, Promote, Abort]
-        payments/payouts: frozen, Held by policy, [Start, Extend, Pause, Abort]
+        payments/ledger: harm, Waiting for evidence, [Extend, Pause, Promote, Abort]
+        payments/payouts: frozen, Held by policy, [Start, Extend, Pause, Undo, Abort]
         platform/accounts: resting, Promoted, [Pause, Undo]
-        platform/notifications: attention, Controller silent, []
+        platform/notifications: harm, Controller silent, []
         platform/onboarding: running, Analysing, [Pause, Promote, Abort]
         platform/thumbnails: attention, Waiting for pods, [Extend, Pause, Promote, Force, Abort]
-        shop/catalog: queued, Held by policy, [Extend, Pause, Abort]
+        shop/catalog: queued, Held by policy, [Extend, Pause, Undo, Abort]
         shop/checkout: attention, Waiting for gate, [Approve, Extend, Pause, Promote, Abort]
         shop/recommendations: attention, Waiting for pods, [Extend, Pause, Promote, Abort]
         shop/search: attention, Checks failed, [Retry, Pause, Undo]

@@ -31,24 +31,23 @@ pub struct Stagecraft {
     pub story: Story,
     /// Counts the readings, so that they wobble as real ones do.
     readings: Cell<u32>,
-    /// The pod templates before this one are healthy, whatever the story.
-    pub first_troubled: u32,
+    /// Of the pod templates that follow the first. All later ones have `story`.
+    past: [Story; 3],
 }
 
 impl Stagecraft {
-    pub fn new(story: Story) -> Self {
+    pub fn new(story: Story, past: [Story; 3]) -> Self {
         Self {
             story,
             readings: Cell::new(0),
-            first_troubled: u32::MAX,
+            past,
         }
     }
 
     fn story_of(&self, release: Release) -> Story {
-        if release.template >= self.first_troubled {
-            self.story
-        } else {
-            Story::Healthy
+        match release.template.checked_sub(2) {
+            Some(index) => *self.past.get(index as usize).unwrap_or(&self.story),
+            None => Story::Healthy,
         }
     }
 
@@ -112,7 +111,7 @@ impl World for Stagecraft {
         let wobble = f64::from(self.readings.get()).powi(2).sin();
         let canary = self.load(cluster).canary;
         let value = match Builtin::named(&metric.name) {
-            Some(Builtin::SuccessRate) => 100.0 - 100.0 * canary.error_rate - 0.08 * (1.0 + wobble),
+            Some(Builtin::SuccessRate) => 100.0 - 100.0 * canary.error_rate * (1.0 + 0.2 * wobble),
             _ => canary.median.as_secs_f64() * (3150.0 + 350.0 * wobble),
         };
         (

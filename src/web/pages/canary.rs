@@ -1,11 +1,12 @@
 //! `/NAMESPACE/NAME`: where one Canary stands, and what can be done about it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use askama::Template;
 use axum::extract::Path;
 use axum::response::Html;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use super::rollout::{Comparison, Rollout};
 use super::{Badge, Clock, Frame, Look, Outage};
@@ -20,7 +21,10 @@ use crate::web::commands::{Shown, button};
 use crate::web::fleet::Key;
 use crate::web::form::Query;
 
-#[derive(Deserialize)]
+/// For how long a page shows the answer to its visitor's command, unless another follows.
+const ANSWER_LIFETIME: Duration = Duration::from_mins(2);
+
+#[derive(Serialize, Deserialize)]
 pub struct Arrival {
     /// The id of the answer to the command that led here.
     answer: Option<String>,
@@ -30,7 +34,6 @@ pub struct Arrival {
 #[template(path = "canary.html", config = "src/web/askama.toml")]
 struct Page {
     frame: Frame,
-    answer: Option<CommandAnswer>,
     overview: Overview,
 }
 
@@ -39,6 +42,7 @@ struct Page {
 struct Overview {
     canary: Arc<StoredCanary>,
     now: Timestamp,
+    answer: Option<CommandAnswer>,
     outage: Option<Outage>,
     silence: Option<Silence>,
     remedies: Vec<Remedy>,
@@ -61,25 +65,22 @@ pub async fn page(
     Path(key): Path<Key>,
     Query(arrival): Query<Arrival>,
 ) -> Result<Html<String>, Failure> {
-    let overview = Overview::new(&visitor, &key).await?;
-    let (title, answers) = (overview.canary.title(), &overview.canary.status.commands);
+    let overview = Overview::new(&visitor, &key, &arrival).await?;
+    let (title, query) = (overview.canary.title(), serde_html_form::to_string(arrival));
+    let events = format!("/{title}/live?{}", query.unwrap_or_default());
     let page = Page {
-        frame: Frame::new(&visitor, title.clone()).live(format!("/{title}/live")),
-        answer: answers
-            .iter()
-            .find(|answer| answer.accepted && Some(&answer.id) == arrival.answer.as_ref())
-            .cloned(),
+        frame: Frame::new(&visitor, title).live(events),
         overview,
     };
     Ok(Html(page.render()?))
 }
 
-pub async fn live_part(visitor: &Visitor, key: &Key) -> Result<String, Failure> {
-    Ok(Overview::new(visitor, key).await?.render()?)
+pub async fn live_part(visitor: &Visitor, key: &Key, arrival: &Arrival) -> Result<String, Failure> {
+    Ok(Overview::new(visitor, key, arrival).await?.render()?)
 }
 
 impl Overview {
-    async fn new(visitor: &Visitor, key: &Key) -> Result<Self, Failure> {
+    async fn new(visitor: &Visitor, key: &Key, arrival: &Arrival) -> Result<Self, Failure> {
         let (canary, dashboard) = (visitor.canary(key).await?, &visitor.dashboard);
         let feed = dashboard.fleet.feed();
         let now = feed.as_of();
@@ -91,7 +92,12 @@ impl Overview {
         };
         let may_act = visitor.actor_on(&canary).await;
         let silence = view::silence(&canary, now);
+        let latest = canary.status.commands.iter().find(|answer| answer.accepted);
+        let is_current = |it: &&CommandAnswer| {
+            Some(&it.id) == arrival.answer.as_ref() && now < it.at + ANSWER_LIFETIME
+        };
         Ok(Self {
+            answer: latest.filter(is_current).cloned(),
             buttons: may_act.map(|_| view::offers(&canary, now).into_iter().map(offer).collect()),
             remedies: silence
                 .iter()
@@ -132,7 +138,30 @@ impl Overview {
                 (Look::Warning, "Warning.", format!("{}.", loss.message))
             }
         });
-        down.into_iter().chain(route).chain(losses).collect()
+        let pending =
+            view::pending(&self.canary, self.now).map(|words| (Look::Warning, "Pending.", words));
+        down.into_iter()
+            .chain(pending)
+            .chain(route)
+            .chain(losses)
+            .collect()
+    }
+
+    /// What to type while the buttons cannot work, and what each does.
+    fn by_hand(&self) -> Vec<(String, &'static str)> {
+        let StoredCanary {
+            name, namespace, ..
+        } = &*self.canary;
+        let look = (
+            "serin",
+            format!("status {name} -n {namespace}"),
+            "see where it stands now",
+        );
+        let all = [look]
+            .into_iter()
+            .chain(view::suggestions(&self.canary, self.now, "serin"));
+        all.map(|(program, rest, effect)| (format!("{program} {rest}"), effect))
+            .collect()
     }
 
     fn problems(&self) -> Vec<(&Problem, String)> {
@@ -199,6 +228,11 @@ impl Overview {
                     Err(view::brief(time)),
                     "after the gate opens",
                 ),
+                position::Expectation::AfterStep(time) => tile(
+                    "Expected to end",
+                    Err(view::brief(time)),
+                    "or more after this wait",
+                ),
                 position::Expectation::End(at) => {
                     countdown("Expected to end in", at, "if all goes well")
                 }
@@ -237,16 +271,12 @@ impl Overview {
                 primary,
             }
         };
-        let running = self
-            .rollout
-            .iter()
-            .filter(|rollout| rollout.record.end.is_none());
         let own = [
             row("Image", |side| changes::listed(&side.images)),
             row("Pods", position::pods),
         ];
         own.into_iter()
-            .chain(running.flat_map(Rollout::requests))
+            .chain(self.rollout.iter().flat_map(Rollout::requests))
             .collect()
     }
 

@@ -1,4 +1,4 @@
-//! `/`: the Canaries that a visitor may see, those that need a person first.
+//! `/`: the Canaries that a visitor may see, first those that harm users.
 
 use std::sync::Arc;
 
@@ -9,11 +9,11 @@ use serde::{Deserialize, Serialize};
 use strum::VariantArray;
 
 use super::{Badge, Frame, Outage};
-use crate::api::Verb;
+use crate::api::CheckOutcome;
 use crate::text::{grouped, is_name};
 use crate::time::Timestamp;
 use crate::view::stored::StoredCanary;
-use crate::view::{self, Category, Urgency, changes};
+use crate::view::{self, Category, Rank, changes};
 use crate::web::Failure;
 use crate::web::access::{Visitor, namespaces_of};
 use crate::web::form::Query;
@@ -26,10 +26,10 @@ const MAX_SEARCH_WORDS: usize = 8;
 #[serde(default)]
 pub struct Filter {
     #[serde(skip_serializing_if = "String::is_empty")]
-    q: String,
+    pub q: String,
     #[serde(skip_serializing_if = "String::is_empty")]
-    namespace: String,
-    state: Option<Category>,
+    pub namespace: String,
+    pub state: Option<Category>,
     page: Option<usize>,
 }
 
@@ -43,40 +43,93 @@ impl Filter {
         *self != Self::default()
     }
 
-    /// Every word must be in the namespace and name, an image or the reason.
-    fn search(&self) -> impl Fn(&StoredCanary) -> bool {
+    /// The query string that another view takes over.
+    pub fn shared(&self) -> String {
+        Self {
+            page: None,
+            ..self.clone()
+        }
+        .link("")
+    }
+
+    /// Those to choose from.
+    pub fn namespaces(&self, canaries: &[Arc<StoredCanary>]) -> Vec<String> {
+        let mut namespaces = namespaces_of(canaries);
+        if !self.namespace.is_empty() && !namespaces.contains(&self.namespace) {
+            namespaces.push(self.namespace.clone());
+        }
+        namespaces
+    }
+
+    pub fn has_state(&self, category: Category) -> bool {
+        self.state.is_none_or(|state| state == category)
+    }
+
+    /// Those of the namespace that have every word, in any state.
+    pub fn search(
+        &self,
+        canaries: Vec<Arc<StoredCanary>>,
+        now: Timestamp,
+    ) -> Vec<(Rank, Arc<StoredCanary>)> {
         let words = self.q.split_whitespace().take(MAX_SEARCH_WORDS);
         let words: Vec<_> = words.map(str::to_lowercase).collect();
-        move |canary| {
+        let is_found = |canary: &Arc<StoredCanary>| {
             (self.namespace.is_empty() || self.namespace == canary.namespace)
                 && (words.is_empty() || {
-                    let text = searchable(canary);
+                    let text = searchable(canary, now);
                     words.iter().all(|word| text.contains(word))
                 })
-        }
+        };
+        let found = canaries.into_iter().filter(is_found);
+        found
+            .map(|canary| (Rank::of(&canary, now), canary))
+            .collect()
     }
 }
 
-fn searchable(canary: &StoredCanary) -> String {
+/// All that its row shows, and the causes behind that.
+fn searchable(canary: &StoredCanary, now: Timestamp) -> String {
     let status = &canary.status;
-    let mut text = canary.title();
-    let reason = status.reason.map(|reason| reason.to_string());
-    let images = status
-        .primary
+    let mut parts = vec![
+        canary.title(),
+        view::headline(canary, now),
+        view::summary(canary, now),
+        change(canary),
+    ];
+    parts.extend(status.reason.map(|reason| reason.to_string()));
+    parts.extend(canary.pause().and_then(|pause| pause.reason.clone()));
+    parts.extend(
+        status
+            .primary
+            .iter()
+            .chain(&status.canary)
+            .flat_map(|side| side.images.clone()),
+    );
+    parts.extend(view::problems(canary).map(|(_, it)| format!("{} {}", it.reason, it.message)));
+    let troubled = status
+        .checks
         .iter()
-        .chain(&status.canary)
-        .flat_map(|side| &side.images);
-    for part in images.chain(&reason) {
-        text.extend([" ", part]);
+        .filter(|it| it.outcome != CheckOutcome::Passed);
+    parts.extend(troubled.map(|check| check.name.clone()));
+    parts.join(" ").to_lowercase()
+}
+
+fn change(canary: &StoredCanary) -> String {
+    match (&canary.status.rollout, &canary.status.primary) {
+        (Some(rollout), _) => changes::describe(&rollout.images, &rollout.changes)
+            .into_iter()
+            .next()
+            .unwrap_or_default(),
+        (None, Some(primary)) => changes::listed(&primary.images),
+        (None, None) => String::new(),
     }
-    text.make_ascii_lowercase();
-    text
 }
 
 #[derive(Template)]
 #[template(path = "list.html", config = "src/web/askama.toml")]
 struct Page<'a> {
     frame: Frame,
+    filter: &'a Filter,
     namespaces: Vec<String>,
     list: List<'a>,
 }
@@ -104,7 +157,8 @@ struct Tab {
     count: String,
     link: String,
     is_current: bool,
-    is_alarming: bool,
+    /// The class that colours it.
+    look: &'static str,
 }
 
 struct Row {
@@ -113,18 +167,15 @@ struct Row {
     summary: String,
     change: String,
     time: String,
-    can_pause: bool,
+    can_select: bool,
 }
 
 pub async fn page(visitor: Visitor, Query(filter): Query<Filter>) -> Result<Html<String>, Failure> {
     let canaries = visitor.canaries().await?;
-    let mut namespaces = namespaces_of(&canaries);
-    if !filter.namespace.is_empty() && !namespaces.contains(&filter.namespace) {
-        namespaces.push(filter.namespace.clone());
-    }
     let page = Page {
         frame: Frame::new(&visitor, "Canaries".into()).live(filter.link("/-/live")),
-        namespaces,
+        filter: &filter,
+        namespaces: filter.namespaces(&canaries),
         list: List::new(&visitor, canaries, &filter).await,
     };
     Ok(Html(page.render()?))
@@ -147,23 +198,14 @@ pub async fn live_part(visitor: &Visitor, filter: &Filter) -> Result<String, Fai
 impl<'a> List<'a> {
     async fn new(visitor: &Visitor, canaries: Vec<Arc<StoredCanary>>, filter: &'a Filter) -> Self {
         let feed = visitor.dashboard.fleet.feed();
-        let (now, is_found) = (feed.as_of(), filter.search());
-        let rank = |canary: Arc<StoredCanary>| {
-            let urgency = Urgency::of(&canary, now);
-            ((Category::of(&canary, urgency), urgency), canary)
-        };
-        let mut found: Vec<_> = canaries
-            .into_iter()
-            .filter(|canary| is_found(canary))
-            .map(rank)
-            .collect();
+        let now = feed.as_of();
+        let mut found = filter.search(canaries, now);
         let tabs = tabs(filter, |state| {
-            found
-                .iter()
-                .filter(|((category, _), _)| state.is_none_or(|state| state == *category))
-                .count()
+            let is_counted =
+                |(rank, _): &&(Rank, _)| state.is_none_or(|state| state == rank.category);
+            found.iter().filter(is_counted).count()
         });
-        found.retain(|((category, _), _)| filter.state.is_none_or(|state| state == *category));
+        found.retain(|(rank, _)| filter.has_state(rank.category));
         found.sort_by_key(|(rank, _)| *rank);
 
         let (total, pages) = (found.len(), found.len().div_ceil(PAGE_SIZE).max(1));
@@ -183,7 +225,7 @@ impl<'a> List<'a> {
 
         let may_act_in = visitor.may_act_in(&shown).await;
         let mut groups: Vec<(Category, Vec<Row>)> = Vec::new();
-        for ((category, _), canary) in ranks.into_iter().zip(shown) {
+        for (Rank { category, .. }, canary) in ranks.into_iter().zip(shown) {
             let may_act = may_act_in.binary_search(&canary.namespace).is_ok();
             let row = Row::new(canary, may_act, now);
             match groups.last_mut().filter(|(last, _)| *last == category) {
@@ -205,11 +247,11 @@ impl<'a> List<'a> {
         }
     }
 
-    fn can_pause_any(&self) -> bool {
+    fn can_select_any(&self) -> bool {
         self.groups
             .iter()
             .flat_map(|(_, rows)| rows)
-            .any(|row| row.can_pause)
+            .any(|row| row.can_select)
     }
 }
 
@@ -229,7 +271,12 @@ fn tabs(filter: &Filter, count: impl Fn(Option<Category>) -> usize) -> Vec<Tab> 
             }
             .link("/"),
             is_current: state == filter.state,
-            is_alarming: state == Some(Category::Attention) && count > 0,
+            look: match state {
+                Some(_) if count == 0 => "none",
+                Some(Category::Harm) => "alarming bad",
+                Some(Category::Attention) => "alarming warning",
+                _ => "",
+            },
         }
     };
     states.map(tab).collect()
@@ -237,21 +284,12 @@ fn tabs(filter: &Filter, count: impl Fn(Option<Category>) -> usize) -> Vec<Tab> 
 
 impl Row {
     fn new(canary: Arc<StoredCanary>, may_act: bool, now: Timestamp) -> Self {
-        let status = &canary.status;
-        let change = match (&status.rollout, &status.primary) {
-            (Some(rollout), _) => changes::describe(&rollout.images, &rollout.changes)
-                .into_iter()
-                .next()
-                .unwrap_or_default(),
-            (None, Some(primary)) => changes::listed(&primary.images),
-            (None, None) => String::new(),
-        };
         Self {
             badge: Badge::of(&canary, now),
             summary: view::summary(&canary, now),
-            change,
+            change: change(&canary),
             time: view::timing(&canary, now),
-            can_pause: may_act && view::offers(&canary, now).contains(&Verb::Pause),
+            can_select: may_act,
             canary,
         }
     }

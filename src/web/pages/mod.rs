@@ -2,11 +2,16 @@
 
 pub mod canary;
 mod chart;
+pub mod holds;
 pub mod list;
 pub mod report;
 mod rollout;
+pub mod stats;
+
+use std::sync::LazyLock;
 
 use askama::Template;
+use regex::Regex;
 
 use super::access::{Access, Visitor};
 use super::failure::sentence;
@@ -14,7 +19,7 @@ use super::fleet::Feed;
 use crate::api::{Outcome, Reason};
 use crate::time::Timestamp;
 use crate::view::stored::StoredCanary;
-use crate::view::{self, Category, Urgency};
+use crate::view::{self, Category, Rank, Urgency};
 
 /// What surrounds every page.
 #[derive(Default)]
@@ -39,7 +44,7 @@ impl Frame {
 
     pub fn new(visitor: &Visitor, title: String) -> Self {
         let dashboard = &visitor.dashboard;
-        let user = visitor.agent.as_ref().map(|agent| agent.user.clone());
+        let user = visitor.user().map(String::from);
         Self {
             title,
             cluster: dashboard.cluster_name.clone(),
@@ -85,9 +90,9 @@ impl askama::filters::HtmlSafe for Badge {}
 
 impl Badge {
     fn of(canary: &StoredCanary, now: Timestamp) -> Self {
-        let urgency = Urgency::of(canary, now);
-        let look = match (urgency, Category::of(canary, urgency)) {
-            (Urgency::Broken, _) => Look::Bad,
+        let rank = Rank::of(canary, now);
+        let look = match (rank.urgency, rank.category) {
+            (Urgency::Broken, _) | (_, Category::Harm) => Look::Bad,
             (Urgency::Watch, _) => Look::Warning,
             (_, Category::Queued | Category::Frozen) => Look::Held,
             (Urgency::Working, _) => Look::Active,
@@ -161,23 +166,37 @@ impl Outage {
     }
 }
 
-/// One of Serin's messages, which put commands and fields in backticks.
+/// One of Serin's messages, which put commands and fields in backticks, and give times in UTC.
 #[derive(Template)]
 #[template(path = "parts/prose.html", config = "src/web/askama.toml")]
-pub struct Prose<'a> {
-    /// Every second one is code.
-    pieces: Vec<&'a str>,
+pub struct Prose {
+    pieces: Vec<Piece>,
 }
 
-impl askama::filters::HtmlSafe for Prose<'_> {}
+enum Piece {
+    Text(String),
+    Code(String),
+    /// The script shows it in the visitor's time zone.
+    Time(String),
+}
 
-pub fn prose(text: &str) -> Prose<'_> {
-    let pieces: Vec<_> = text.split('`').collect();
-    Prose {
-        pieces: if pieces.len() % 2 == 1 {
-            pieces
-        } else {
-            vec![text]
-        },
+impl askama::filters::HtmlSafe for Prose {}
+
+pub fn prose(text: impl ToString) -> Prose {
+    #[expect(clippy::unwrap_used, reason = "the pattern is a constant")]
+    static MARKED: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"`([^`]+)`|[0-9]{4}-[0-9]{2}-[0-9]{2}T[0-9]{2}:[0-9]{2}:[0-9]{2}Z").unwrap()
+    });
+    let (text, mut pieces, mut end) = (text.to_string(), Vec::new(), 0);
+    for found in MARKED.captures_iter(&text) {
+        let whole = found.get_match();
+        pieces.push(Piece::Text(text[end..whole.start()].into()));
+        pieces.push(match found.get(1) {
+            Some(code) => Piece::Code(code.as_str().into()),
+            None => Piece::Time(whole.as_str().into()),
+        });
+        end = whole.end();
     }
+    pieces.push(Piece::Text(text[end..].into()));
+    Prose { pieces }
 }

@@ -3,7 +3,7 @@
 use std::cmp::Ordering;
 
 use super::chart::Chart;
-use super::{Badge, Look};
+use super::{Badge, Look, Prose, prose};
 use crate::api::{
     CanaryStatus, CheckOutcome, GuardFinding, GuardStatus, Outcome, RolloutRecord, Served,
     StepRecord,
@@ -115,8 +115,11 @@ impl Rollout {
         rows.into_iter().flatten().collect()
     }
 
-    pub fn when(&self, at: &Timestamp) -> String {
-        view::report::when(&self.record, *at)
+    pub fn when(&self, at: &Timestamp) -> Prose {
+        prose(format!(
+            "{at} (+{})",
+            view::brief(at.since(self.record.start))
+        ))
     }
 }
 
@@ -144,6 +147,7 @@ fn steps_of_running(
             .collect();
         let took = took(&recorded, now);
         let (look, note) = match entry.position {
+            _ if entry.is_skipped => (Look::Idle, "skipped".into()),
             Ordering::Less => (
                 Look::Good,
                 took.map_or("done".into(), |took| format!("took {took}")),

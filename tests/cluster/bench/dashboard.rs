@@ -24,10 +24,22 @@ async fn set_status(ns: &Namespace, name: &str, status: &Value) {
     api.patch_status(name, &params, &patch).await.unwrap();
 }
 
-/// A hundred in each of a hundred namespaces, all with a recorded status. No controller runs.
+/// A hundred in each of a hundred namespaces, all with a recorded status and ten past rollouts. No controller runs.
 async fn create_fleet() -> Vec<Namespace> {
     install_crds();
-    let status: Value = serde_json::from_str(include_str!("../../fixtures/status-1.json")).unwrap();
+    let mut status: Value =
+        serde_json::from_str(include_str!("../../fixtures/status-1.json")).unwrap();
+    let past = |days: u32| {
+        let end = Timestamp::now() - seconds(86_400) * days;
+        let (outcome, reason) = if days == 3 {
+            ("Failed", "ChecksFailed")
+        } else {
+            ("Succeeded", "Promoted")
+        };
+        json!({ "revision": "v1-0123456789abcdef", "images": ["app:1"], "attempt": 11 - days, "start": end - seconds(300), "end": end,
+            "outcome": outcome, "reason": reason, "message": "It has ended.", "seconds": { "pods": 20, "checks": 240, "promotion": 40 } })
+    };
+    status["history"] = (1..=10).map(past).collect();
     let mut namespaces = Vec::new();
     for index in 0..100 {
         namespaces.push(Namespace::named(&format!("fleet-{index}")).await);
@@ -72,14 +84,29 @@ async fn ten_thousand_canaries_on_fifty_pages() {
         spread(shown),
     );
 
-    for (what, path) in [("the list", "/"), ("a search", "/?q=app-99")] {
+    for (what, path) in [
+        ("the list", "/"),
+        ("a search", "/?q=app-99"),
+        ("one Canary", "/fleet-0/app-0"),
+        ("what is held", "/-/holds"),
+        ("the view over time", "/-/stats"),
+    ] {
         let mut times = Vec::new();
         for _ in 0..REQUESTS {
             let began = Instant::now();
-            dashboard.shows(path, "app-").await;
+            dashboard.shows(path, "</html>").await;
             times.push(began.elapsed());
         }
         row(&format!("Dashboard of 10,000: {what}"), spread(times));
+    }
+    for (count, scope) in [("100", "-n fleet-0"), ("10,000", "-A")] {
+        let began = Instant::now();
+        let arguments = Vec::from_iter(["stats"].into_iter().chain(scope.split(' ')));
+        assert_mentions(&run(&benched(), &arguments).unwrap(), "ChecksFailed");
+        row(
+            &format!("`serin stats` of {count}"),
+            format!("{:.2} s", began.elapsed().as_secs_f64()),
+        );
     }
     let memory = resident_mib_of(dashboard.child.id().unwrap(), "VmHWM");
     row(

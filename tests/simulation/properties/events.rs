@@ -52,6 +52,8 @@ pub enum Event {
     Suspend(bool),
     Delete,
     Command(Verb),
+    /// Its sender looks, and sends it so many seconds later. It then waits for 15 seconds.
+    LateCommand(Verb, u64),
     Hook(HookKind, Reply),
     Chat(Reply),
     Metrics(Backend),
@@ -151,6 +153,17 @@ impl Event {
                 let command = Command {
                     by: Some("20s".into()),
                     ..Command::next(action, story.status())
+                };
+                story.sim.change().canary.send(&command);
+            }
+            Self::LateCommand(action, delay) => {
+                let seen = Command::next(action, story.status());
+                story.run_for(secs(delay));
+                let command = Command {
+                    serial: Command::next(action, story.status()).serial,
+                    by: Some("20s".into()),
+                    expires: Some(story.sim.now() + secs(15)),
+                    ..seen
                 };
                 story.sim.change().canary.send(&command);
             }
@@ -394,36 +407,36 @@ fn cluster_event() -> impl Strategy<Value = Event> {
         ][..],
     );
     prop_oneof![
-            16 => release().prop_map(Event::Push),
-            12 => select(&VERBS[..]).prop_map(Event::Command),
-            10 => disruption(),
-            4 => other_writer(),
-            2 => spec().prop_map(Event::Edit),
-    2 => option::weighted(0.7, spec()).prop_map(Event::EditTemplate),
-    3 => (0..5_usize, any::<bool>()).prop_map(|(index, inserts)| Event::EditSteps(index, inserts)),
-    3 => Just(Event::Command(Verb::Approve)),
-            1 => Just(Event::InvalidEdit),
-            3 => prop::bool::weighted(0.3).prop_map(Event::Suspend),
-            4 => backend.prop_map(Event::Metrics),
-            8 => (role, option::weighted(0.8, 1..30_u64)).prop_map(|(role, seconds)| Event::BreakPods(role, seconds)),
-            2 => (0..4_u32).prop_map(Event::ScaleTarget),
-            2 => Just(Event::ResetReplicas),
-            1 => (0..4_u32).prop_map(Event::ScalePrimary),
-            6 => select(vec![
-                Event::DeletePrimary,
-                Event::RecreateTarget,
-                Event::CorruptPrimary,
-                Event::DeleteSnapshots,
-                Event::DeleteConfigCopies,
-                Event::DeleteRoute,
-                Event::DeleteScaler,
-            ]),
-            3 => prop::bool::weighted(0.3).prop_map(Event::GatewayDown),
-            2 => prop::bool::weighted(0.4).prop_map(Event::RouteUnavailable),
-            3 => select(&CONDUCTS[..]).prop_map(Event::Gateway),
-            1 => select(&[0, 50, 100][..]).prop_map(Event::ResetRoute),
-            2 => prop::bool::weighted(0.4).prop_map(Event::ConfigUnreadable),
-        ]
+        16 => release().prop_map(Event::Push),
+        12 => select(&VERBS[..]).prop_map(Event::Command),
+        10 => disruption(),
+        4 => other_writer(),
+        2 => spec().prop_map(Event::Edit),
+        2 => option::weighted(0.7, spec()).prop_map(Event::EditTemplate),
+        3 => (0..5_usize, any::<bool>()).prop_map(|(index, inserts)| Event::EditSteps(index, inserts)),
+        3 => Just(Event::Command(Verb::Approve)),
+        1 => Just(Event::InvalidEdit),
+        3 => prop::bool::weighted(0.3).prop_map(Event::Suspend),
+        4 => backend.prop_map(Event::Metrics),
+        8 => (role, option::weighted(0.8, 1..30_u64)).prop_map(|(role, seconds)| Event::BreakPods(role, seconds)),
+        2 => (0..4_u32).prop_map(Event::ScaleTarget),
+        2 => Just(Event::ResetReplicas),
+        1 => (0..4_u32).prop_map(Event::ScalePrimary),
+        6 => select(vec![
+            Event::DeletePrimary,
+            Event::RecreateTarget,
+            Event::CorruptPrimary,
+            Event::DeleteSnapshots,
+            Event::DeleteConfigCopies,
+            Event::DeleteRoute,
+            Event::DeleteScaler,
+        ]),
+        3 => prop::bool::weighted(0.3).prop_map(Event::GatewayDown),
+        2 => prop::bool::weighted(0.4).prop_map(Event::RouteUnavailable),
+        3 => select(&CONDUCTS[..]).prop_map(Event::Gateway),
+        1 => select(&[0, 50, 100][..]).prop_map(Event::ResetRoute),
+        2 => prop::bool::weighted(0.4).prop_map(Event::ConfigUnreadable),
+    ]
 }
 
 fn any_event() -> impl Strategy<Value = Event> {
@@ -431,6 +444,7 @@ fn any_event() -> impl Strategy<Value = Event> {
         60 => cluster_event(),
         8 => hook_reply().prop_map(|(kind, reply)| Event::Hook(kind, reply)),
         3 => select(&[Reply::Yes, Reply::No, Reply::Hangs, Reply::RateLimited][..]).prop_map(Event::Chat),
+        4 => (select(&VERBS[..]), 0..30_u64).prop_map(|(verb, delay)| Event::LateCommand(verb, delay)),
         1 => Just(Event::Metrics(Backend::Hangs)),
         1 => Just(Event::Delete),
         3 => prop::bool::weighted(0.3).prop_map(Event::PrimaryUnreadable),

@@ -95,7 +95,7 @@ fn is_rolling(status: &CanaryStatus) -> bool {
     matches!(
         status.phase,
         Some(Waiting | Progressing | WaitingPromotion | Promoting | Finalising)
-    )
+    ) && status.reason != Some(Reason::WaitingForChanges)
 }
 
 fn told(turn: &Turn, reason: Reason) -> bool {

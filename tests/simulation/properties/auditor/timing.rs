@@ -56,6 +56,13 @@ impl Auditor {
             turn,
             "endsBy is set for a rollout, and only then"
         );
+        promise!(
+            1,
+            status.reason != Some(Reason::WaitingForChanges)
+                || wake_at.is_some_and(|at| at.since(turn.at).as_millis() <= 2000),
+            turn,
+            "a change of config waits for more than a moment"
+        );
         let needs_deadline = matches!(
             status.reason,
             Some(

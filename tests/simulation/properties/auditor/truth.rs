@@ -1,12 +1,13 @@
 //! Status says what was seen, not what was written.
 
-use serin::api::{ConditionStatus, ConditionType, Reason, RouteState};
+use serin::api::{Command, ConditionStatus, ConditionType, Reason, RouteState};
 use serin::sim::{Cluster, Conduct, Turn};
 
-use super::told;
+use super::{obeyed, told};
 
 pub fn status_says_what_was_seen(turn: &Turn, cluster: &Cluster) {
     let (status, gateway) = (&turn.decision.status, &cluster.gateway);
+    commands_act_on_what_was_seen(turn);
     if turn.is_stale {
         return;
     }
@@ -61,5 +62,34 @@ pub fn status_says_what_was_seen(turn: &Turn, cluster: &Cluster) {
         seen.fault().is_none() || !told(turn, Reason::Promoting),
         turn,
         "promotes behind a route that does not work"
+    );
+}
+
+fn commands_act_on_what_was_seen(turn: &Turn) {
+    let Some(text) = turn
+        .observed
+        .requests
+        .command
+        .as_ref()
+        .filter(|_| obeyed(turn).is_some())
+    else {
+        return;
+    };
+    let command: Command = serde_json::from_str(text).unwrap();
+    let last = turn.before.commands.iter().find(|answer| answer.accepted);
+    let has_seen_all = command
+        .seen
+        .is_none_or(|seen| last.is_none_or(|last| last.serial <= Some(seen.serial)));
+    promise!(
+        3,
+        has_seen_all,
+        turn,
+        "a command acts after one that its sender did not see"
+    );
+    promise!(
+        3,
+        command.expires.is_none_or(|at| turn.at < at),
+        turn,
+        "a command outlives its sender"
     );
 }
