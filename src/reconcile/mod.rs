@@ -143,8 +143,12 @@ impl Reconciler {
         let mut plan = shell
             .present_plan(source.or(kept).unwrap_or(TemplateSource::Cache))
             .await;
-        if kept.is_some() && memory.is_idle() && !plan.as_ref().is_ok_and(|plan| memory.runs(plan))
-        {
+        let is_outdated = match &plan {
+            Ok(plan) => memory.is_idle() && !memory.runs(plan),
+            // A rollback may be stuck, and an old template must not keep its fix from starting.
+            Err(_) => memory.is_idle() || memory.is_unwinding(),
+        };
+        if kept.is_some() && is_outdated {
             plan = shell.present_plan(TemplateSource::Cache).await;
         }
         let plan = plan?;

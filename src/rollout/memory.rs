@@ -212,6 +212,10 @@ impl Memory {
         self.stored.stage.is_idle()
     }
 
+    pub(crate) fn is_unwinding(&self) -> bool {
+        matches!(self.stored.stage, Stage::Unwinding { .. })
+    }
+
     /// The RolloutTemplate as it was at the last rollout or edit.
     pub(crate) fn template(&self) -> Option<&Arc<Template>> {
         self.stored.state.spec.template.as_ref()

@@ -12,7 +12,9 @@ use parking_lot::Mutex;
 use super::Failure;
 use super::access::{Visitor, new_secret};
 
-const MAX_PAGES: NonZeroUsize = NonZeroUsize::new(200).unwrap();
+const MAX_PAGES: NonZeroUsize = NonZeroUsize::new(500).unwrap();
+/// Of all pages together, since one may quote a whole form.
+const MAX_BYTES: usize = 16 << 20;
 
 /// By the user and a random id.
 pub struct Results(Mutex<LruCache<(String, String), (StatusCode, String)>>);
@@ -27,7 +29,11 @@ pub fn keep(visitor: &Visitor, status: StatusCode, html: String) -> Redirect {
     let id = new_secret();
     let redirect = Redirect::to(&format!("/-/results/{id}"));
     let key = (visitor.user().unwrap_or_default().into(), id);
-    visitor.dashboard.results.0.lock().put(key, (status, html));
+    let mut pages = visitor.dashboard.results.0.lock();
+    pages.put(key, (status, html));
+    while pages.iter().map(|(_, (_, html))| html.len()).sum::<usize>() > MAX_BYTES {
+        pages.pop_lru();
+    }
     redirect
 }
 

@@ -103,3 +103,15 @@ fn undo_needs_no_template() {
     story.settle();
     assert_eq!(story.sim.cluster().primary.as_ref().unwrap().release, V1);
 }
+
+#[test]
+fn a_change_of_config_waits_quietly_for_a_missing_template() {
+    let mut story = templated();
+    story.sim.change().template = None;
+    let configured = serin::sim::Release { config: 2, ..V1 };
+    story.push(configured);
+    story.settle();
+    assert_eq!(story.status().reason, Some(Reason::InvalidSpec));
+    story.edit_template(&quick());
+    story.ends(Phase::Succeeded, Reason::Promoted, configured);
+}

@@ -18,7 +18,9 @@ pub fn run(cx: &mut Context, state: &mut State, verdict: &Verdict) -> Option<Sta
         state.steer(cx, state.traffic.present());
     }
     let live = unjudged_revision(cx, state, verdict);
-    let is_retried = verdict.cause.reason == Reason::InvalidSpec;
+    // It has had its moment while the spec or the template was of no use.
+    let is_retried =
+        [Some(verdict.cause.reason), cx.old_status.reason].contains(&Some(Reason::InvalidSpec));
     if !is_retried && live.is_some_and(|live| may_lack_its_template(cx, state, live)) {
         cx.pause(Pause::Gather).ok()?;
     }
