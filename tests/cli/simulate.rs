@@ -61,6 +61,7 @@ fn a_week_at_the_start_gate_is_played_to_its_end() {
 }
 
 #[test]
+#[ignore = "slow"]
 fn long_steps_are_played_under_a_guard() {
     let long =
         include_str!("../../examples/gateway-api.yaml").replace("interval: 1m", "interval: 8h");

@@ -71,6 +71,8 @@ impl Demo {
     }
 
     pub async fn play(&self, tell: impl Fn(Change)) -> Infallible {
+        // Playing the past took time, in which the controller would seem to have been silent.
+        Self::advance(&mut self.actors.lock(), Timestamp::now());
         tell(Change::Listed(
             self.actors
                 .lock()
