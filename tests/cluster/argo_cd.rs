@@ -49,8 +49,9 @@ async fn release_a_copy(ns: &Namespace, argo_cd: &ArgoCd) {
     traffic.assert_none_failed();
 }
 
+/// Beside other tests, one sync takes up to a minute.
 #[tokio::test]
-async fn delivers_an_unedited_app_and_a_copied_one() {
+async fn alone_it_delivers_an_unedited_app_and_a_copied_one() {
     let in_place = Namespace::named("argo-cd-in-place").await.into_managed();
     let copied = Namespace::named("argo-cd-copied").await.into_managed();
     let argo_cd = ArgoCd::start().await;

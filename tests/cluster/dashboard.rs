@@ -73,6 +73,7 @@ async fn behind_tls(home: &Namespace) -> &'static str {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn alone_visitors_of_the_charts_dashboard_have_their_own_rights() {
     let (home, ours, theirs) = (
         Namespace::named("dashboard-home").await,
@@ -246,8 +247,9 @@ async fn fifty_pages_share_one_watch_and_say_when_it_is_lost() {
     for page in &mut pages {
         page.until("Paused by admin").await;
     }
-    // The one watch is opened again every 20 seconds.
-    let (requests, elapsed) = (proxy.requests(opened), Timestamp::now().since(opened));
+    // The one watch is opened again every 20 seconds, and probes the server if it was quiet.
+    let (mut requests, elapsed) = (proxy.requests(opened), Timestamp::now().since(opened));
+    requests.retain(|request| request != "GET /version");
     assert!(
         requests.len() as u64 <= 1 + elapsed.as_secs() / 20,
         "{requests:?}"

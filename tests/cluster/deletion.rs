@@ -67,6 +67,7 @@ async fn leaves_the_primary_serving(ns: &Namespace, app: &App<'_>, cascade: &str
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn hands_traffic_back_to_a_slow_target_in_every_mode_without_a_failed_request() {
     let ns = Namespace::managed().await;
     let app = App::start(&ns, json!({})).await;

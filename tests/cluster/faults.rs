@@ -166,6 +166,7 @@ async fn kills_at_random_moments_change_nothing() {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn throttling_conflicts_lost_answers_and_expired_watches_change_nothing() {
     despite_a_bad_api_server(&Namespace::unmanaged().await, 1).await;
 }

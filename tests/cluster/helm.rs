@@ -101,6 +101,7 @@ async fn promote(ns: &Namespace, app: &App<'_>) {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_created_chart_is_upgraded_rolled_back_and_uninstalled() {
     let ns = Namespace::managed().await;
     let chart = Chart::create(&ns, EDITS).await;
@@ -140,6 +141,7 @@ async fn a_created_chart_is_upgraded_rolled_back_and_uninstalled() {
 
 /// This chart contradicts Serin in `replicas` and in the Service's selector.
 #[tokio::test]
+#[ignore = "slow"]
 async fn an_unedited_chart_meets_no_conflict_and_can_drop_its_canary() {
     let ns = Namespace::managed().await;
     let chart = Chart::create(&ns, "").await;

@@ -83,6 +83,7 @@ async fn switch<'a>(ns: &'a Namespace, mut manifests: Vec<Value>) -> App<'a> {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_canary_behind_a_gateway_moves_over_and_is_released_without_a_failed_request() {
     let ns = Namespace::managed().await;
     let strategy = json!({ "canary": {

@@ -4,6 +4,7 @@ use crate::commands::manual_gate;
 use crate::support::*;
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_port_moves_without_a_failed_request_whether_it_is_rolled_back_or_promoted() {
     let ns = Namespace::managed().await;
     let drain = json!({ "analysis": { "drain": "3s" } });

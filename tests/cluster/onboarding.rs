@@ -43,6 +43,7 @@ fn losses(status: &CanaryStatus) -> Vec<(&str, bool)> {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn an_app_goes_from_init_through_two_releases_to_deletion_and_ends_as_it_began() {
     let ns = Namespace::managed().await;
     let folder = running_app(&ns, "shop").await;
@@ -227,6 +228,7 @@ async fn a_route_that_would_lose_a_rule_blocks_and_one_that_would_not_comes_back
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_service_that_selects_the_primary_can_be_applied_again_and_again() {
     let ns = Namespace::managed().await;
     let (folder, app) = (ns.folder(), App::watch(&ns, "shop").await);

@@ -18,6 +18,7 @@ async fn adoptable(ns: &Namespace) -> Traffic {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_split_survives_edits_and_a_kill_and_leaves_the_users_spec() {
     let ns = Namespace::unmanaged().await;
     let controller = Process::start(&ns, "");

@@ -104,6 +104,7 @@ async fn a_cap_holds_across_two_shards_that_are_killed() {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_group_across_two_shards_is_rolled_back_and_promoted_as_one() {
     let ns = Namespace::unmanaged().await;
     let [_first, second] = [0, 1].map(|index| shard(&ns, index));

@@ -122,7 +122,7 @@ async fn upgrading_the_highly_available_chart_in_mid_rollout_changes_nothing() {
         .upgrade(&[&values, "--set=logLevel=debug,crd.apply=false"])
         .await;
     releases.assert_usual_ends().await;
-    assert_ne!(holder().await, first);
+    eventually("a new pod to lead", async || holder().await != first).await;
 }
 
 #[tokio::test]

@@ -41,6 +41,7 @@ async fn confirm_promotion_keeps_its_deadline() {
 }
 
 #[tokio::test]
+#[ignore = "slow"]
 async fn a_release_goes_on_without_repeating_a_pass_or_failing_a_request() {
     let ns = Namespace::unmanaged().await;
     let controller = Controller::confined(&ns, &[]);

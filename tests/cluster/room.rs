@@ -127,7 +127,8 @@ async fn borrow_makes_room_in_a_quota_that_holds_exactly_both_sides() {
         json!({ "spec": { "hard": { "pods": 4 } } }),
     )
     .await;
-    ns.until("ResourceQuota", "both", "/status/hard/pods", json!("4"))
+    // While Kubernetes still counts the pods of the adoption, it may let a fifth through.
+    ns.until("ResourceQuota", "both", "/status/used/pods", json!("2"))
         .await;
     app.release(2).await;
     assert_mentions(&app.ends(Reason::PromotionFailed).await.message, "maxSurge");

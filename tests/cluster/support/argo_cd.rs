@@ -77,8 +77,8 @@ impl ArgoCd {
             command
                 .env("ARGOCD_GPG_ENABLED", "false")
                 .env("ARGOCD_PLUGINSOCKFILEPATH", &folder);
-            // After this many seconds it trusts its cache, which lags by more than the usual 2 in a busy lab.
-            command.env("ARGOCD_SYNC_WAVE_DELAY", "15");
+            // After this many seconds it trusts its cache, which can lag by more than the usual 2 on two cores.
+            command.env("ARGOCD_SYNC_WAVE_DELAY", "5");
             command.env("TMPDIR", &folder).env("HOME", &folder);
             command
                 .stdout(log.try_clone().unwrap())
@@ -121,8 +121,8 @@ impl ArgoCd {
                 "helm": { "releaseName": "shop", "valueFiles": ["../values.json"] },
             },
             "destination": { "server": "https://kubernetes.default.svc", "namespace": ns.name },
-            // The pauses between its five retries of a failed sync would add up to minutes.
-        "syncPolicy": { "automated": { "prune": true, "selfHeal": true }, "retry": { "limit": 5, "backoff": { "duration": "2s", "factor": 1 } } },
+            // Its five retries of a failed sync would add up to minutes.
+            "syncPolicy": { "automated": { "prune": true, "selfHeal": true }, "retry": { "limit": 1, "backoff": { "duration": "2s", "factor": 1 } } },
         });
         self.ns
             .create("Application", &ns.name, json!({ "spec": spec }))
