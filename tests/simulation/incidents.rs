@@ -191,6 +191,16 @@ fn config_and_then_an_image_are_one_release() {
 }
 
 #[test]
+fn config_that_overtakes_a_promotion_does_not_wait() {
+    let mut story = Story::initialized(json!({}));
+    story.push(V2);
+    story.run_to(Phase::Promoting);
+    story.push(Release { config: 2, ..V2 });
+    story.run_until(|story| !story.status().history.is_empty());
+    assert_eq!(story.status().attempt, 2);
+}
+
+#[test]
 fn stats_sum_up_what_happened() {
     let gate = hook(
         HookKind::ConfirmPromotion,

@@ -49,7 +49,9 @@ fn may_lack_its_template(cx: &Context, state: &State, live: &Live) -> bool {
         .is_some_and(|it| it.template == live.revision.template);
     let has_ended = state.commands.has_new_refresh(cx)
         || cx.old_status.observed_generation != Some(cx.observed.generation);
-    is_config_alone && !has_ended && !revisions.is_promoted(live)
+    // A promotion that it has overtaken leaves the cleaning up to its rollout.
+    let was_at_rest = cx.old_status.rollout.is_none();
+    is_config_alone && was_at_rest && !has_ended && !revisions.is_promoted(live)
 }
 
 /// Whether a change of config waits a moment before it becomes a rollout.
