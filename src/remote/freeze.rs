@@ -33,6 +33,12 @@ impl Frozen {
             })
     }
 
+    pub fn kind(&self) -> Kind {
+        self.namespace
+            .as_ref()
+            .map_or(Kind::CLUSTER_POLICY, |_| Kind::POLICY)
+    }
+
     pub fn place(&self) -> String {
         self.namespace
             .as_ref()

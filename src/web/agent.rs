@@ -144,13 +144,9 @@ impl Agent {
 
     /// Gives the freeze that has taken the place of `seen` and stays, if there is one.
     pub(super) async fn thaw(&self, seen: &Frozen) -> Result<Option<Frozen>, remote::Error> {
-        let kind = seen
-            .namespace
-            .as_ref()
-            .map_or(Kind::CLUSTER_POLICY, |_| Kind::POLICY);
         match &self.backend {
             Backend::Cluster(client) => {
-                Objects::new(client.clone(), kind, seen.namespace.as_deref())
+                Objects::new(client.clone(), seen.kind(), seen.namespace.as_deref())
                     .thaw(seen)
                     .await
             }

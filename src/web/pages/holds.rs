@@ -66,11 +66,11 @@ pub async fn find(visitor: &Visitor) -> Result<Vec<Hold>, Failure> {
             .filter_map(|it| Some((holding_policy(it)?, it))),
     );
     for frozen in freezes(visitor, namespaces_of(&canaries)).await? {
-        let kind = frozen
-            .namespace
-            .as_ref()
-            .map_or(Kind::CLUSTER_POLICY, |_| Kind::POLICY);
-        let title = Policy::title(kind, frozen.namespace.as_deref(), Policy::FREEZE_NAME);
+        let title = Policy::title(
+            frozen.kind(),
+            frozen.namespace.as_deref(),
+            Policy::FREEZE_NAME,
+        );
         let hold = holds
             .entry(frozen.reason.clone().unwrap_or_default())
             .or_default();
