@@ -81,6 +81,7 @@ data:
       - '.spec.rules[]?.matches | select(. == [{"path": {"type": "PathPrefix", "value": "/"}}])'
   resource.customizations.ignoreDifferences.gateway.networking.k8s.io_GRPCRoute: *routes
 
+  # Argo CD formats a given time in its own zone, so the expiry names the offset.
   resource.customizations.actions.flagger.app_Canary: |
     discovery.lua: |
       local status = obj.status or {}
@@ -96,6 +97,7 @@ data:
           obj.metadata.annotations = obj.metadata.annotations or {}
           obj.metadata.annotations["serin.flagger.app/command"] = '{"action":"approve","author":"Argo CD"'
             .. ',"serial":' .. ((obj.status.lastCommandSerial or 0) + 1) .. ',"attempt":' .. obj.status.attempt
+            .. ',"expires":"' .. require("os").date("%Y-%m-%dT%H:%M:%S%z", require("os").time() + 60) .. '"'
             .. ',"revision":"' .. obj.status.lastAppliedSpec .. '","gate":"' .. obj.status.rollout.gate.id .. '"}'
           return obj
       - name: abort
@@ -103,6 +105,7 @@ data:
           obj.metadata.annotations = obj.metadata.annotations or {}
           obj.metadata.annotations["serin.flagger.app/command"] = '{"action":"abort","author":"Argo CD"'
             .. ',"serial":' .. ((obj.status.lastCommandSerial or 0) + 1) .. ',"attempt":' .. obj.status.attempt
+            .. ',"expires":"' .. require("os").date("%Y-%m-%dT%H:%M:%S%z", require("os").time() + 60) .. '"'
             .. ',"revision":"' .. obj.status.lastAppliedSpec .. '"}'
           return obj
       - name: retry
@@ -110,5 +113,6 @@ data:
           obj.metadata.annotations = obj.metadata.annotations or {}
           obj.metadata.annotations["serin.flagger.app/command"] = '{"action":"retry","author":"Argo CD"'
             .. ',"serial":' .. ((obj.status.lastCommandSerial or 0) + 1) .. ',"attempt":' .. obj.status.attempt
+            .. ',"expires":"' .. require("os").date("%Y-%m-%dT%H:%M:%S%z", require("os").time() + 60) .. '"'
             .. ',"revision":"' .. obj.status.lastAppliedSpec .. '"}'
           return obj

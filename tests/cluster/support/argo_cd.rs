@@ -193,6 +193,11 @@ impl ArgoCd {
         let added = added.join("\n");
         let (_, command) = added.split_once("serin.flagger.app/command:").expect(&diff);
         let command: String = serde_saphyr::from_str(command).unwrap();
+        let expiry = serde_json::from_str::<serin::api::Command>(&command)
+            .unwrap()
+            .expires;
+        let left = expiry.unwrap().since(Timestamp::now());
+        assert!((1..=60).contains(&left.as_secs()), "{command}");
         let request =
             json!({ "metadata": { "annotations": { "serin.flagger.app/command": command } } });
         ns.patch("Canary", "shop", request).await;
