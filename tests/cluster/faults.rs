@@ -187,6 +187,9 @@ async fn soak() {
 #[tokio::test]
 #[ignore = "slow"]
 async fn alone_a_crash_of_the_api_server_changes_nothing() {
+    // An API server that has just started refuses requests until it has read the roles, and any
+    // refusal of the chart's account fails the whole run.
+    let _quiet = WithoutSharedController::begin();
     let ns = Namespace::unmanaged().await;
     let _controller = Process::start(&ns, "--enable-leader-election");
     let releases = Releases::prepare(&ns).await;
