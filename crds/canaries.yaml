@@ -84,6 +84,22 @@ spec:
               analysis:
                 description: The steps of a rollout and the checks that it must pass.
                 properties:
+                  afterPromotion:
+                    description: Goes on judging a revision for a while after it is promoted.
+                    properties:
+                      duration:
+                        description: How long the watch lasts. Defaults to 30m.
+                        pattern: ^(([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|µs|ms|s|m|h))+$
+                        type: string
+                      onFailure:
+                        description: >-
+                          undo (the default) puts the revision before back. alert only fails the Canary,
+                          and alerts.
+                        enum:
+                        - undo
+                        - alert
+                        type: string
+                    type: object
                   alerts:
                     description: Where to send notifications about this Canary.
                     items:
@@ -148,6 +164,11 @@ spec:
                       interval, at most 30s.
                     pattern: ^(([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|µs|ms|s|m|h))+$
                     type: string
+                  fastRollback:
+                    description: >-
+                      Lets a return to one of the last three promoted revisions skip the steps, gates
+                      and policies, unless that revision has been undone since.
+                    type: boolean
                   guard:
                     description: >-
                       Compares the canary with the primary, and brakes and rolls back one that is
@@ -158,6 +179,11 @@ spec:
                           Runs a step's checks before its interval is over, once the canary is shown to
                           be within the tolerance.
                         type: boolean
+                      by:
+                        description: >-
+                          A label of the counters, such as path. Errors are compared for each of its
+                          values too.
+                        type: string
                       latency:
                         description: >-
                           report (the default) only shows that the canary is slower. enforce also holds
@@ -166,9 +192,21 @@ spec:
                         - enforce
                         - report
                         type: string
+                      logs:
+                        description: "enforce or report: looks for kinds of error lines that only the canary's pods keep writing. The controller must run with --read-logs."
+                        enum:
+                        - enforce
+                        - report
+                        type: string
                       look:
                         description: The time between comparisons. Defaults to 15s.
                         pattern: ^(([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|µs|ms|s|m|h))+$
+                        type: string
+                      memory:
+                        description: "enforce or report: looks for memory that keeps growing on the canary and not on the primary."
+                        enum:
+                        - enforce
+                        - report
                         type: string
                       mode:
                         description: >-
@@ -273,12 +311,40 @@ spec:
                     items:
                       description: A metric and its bounds.
                       properties:
+                        compare:
+                          description: >-
+                            Runs the query for both sides, and fails a canary that stays worse than the
+                            primary. The metric then has no fixed limit unless it states one. The query must use
+                            side or workload.
+                          properties:
+                            plus:
+                              description: What is allowed on top of that, in the metric's unit. Defaults to 0.
+                              format: double
+                              type: number
+                            ratio:
+                              description: The factor by which it may be worse. At least 1; defaults to 1.2.
+                              format: double
+                              type: number
+                            worseIf:
+                              description: "Which values are the bad ones: higher (the default) or lower."
+                              enum:
+                              - higher
+                              - lower
+                              type: string
+                          type: object
                         interval:
                           description: >-
                             The window that the query looks back over. Defaults to 1m. Graphite's spelling,
                             such as 1min, is taken too.
                           pattern: >-
                             ^((([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|µs|ms|s|m|h))+|[0-9]+(sec|seconds?|min|minutes?|hours?|d|days?))$
+                          type: string
+                        mode:
+                          description: "What a failure does: enforce (the default) counts a failed check, hold waits for a person's approval, and report only shows it."
+                          enum:
+                          - enforce
+                          - hold
+                          - report
                           type: string
                         name:
                           description: >-
@@ -1686,7 +1752,7 @@ spec:
                       description: Why the metric did not simply pass.
                       type: string
                     min:
-                      description: The lowest value that passes.
+                      description: The lowest value that passes. With compare, it follows the primary's value.
                       format: double
                       type: number
                     name:
@@ -1695,6 +1761,10 @@ spec:
                     outcome:
                       description: What the result means for the rollout, such as Passed, Failed or NoData.
                       type: string
+                    primary:
+                      description: The primary's value, if it was asked too.
+                      format: double
+                      type: number
                     query:
                       description: >-
                         The query as it was sent, if it had no data or failed. At most five checks have
@@ -1820,7 +1890,9 @@ spec:
                     description: What the guard makes of them.
                     properties:
                       brakedTo:
-                        description: The weight to which the guard has lowered this step.
+                        description: >-
+                          The weight to which the guard has lowered this step. It is 0 while the traffic
+                          is withdrawn.
                         maximum: 255.0
                         minimum: 0.0
                         type: integer
@@ -1984,6 +2056,9 @@ spec:
                     start:
                       description: When the revision was noticed.
                       format: date-time
+                      type: string
+                    watch:
+                      description: "What became of the watch after its promotion: Running, Passed, NoData, Failed or Interrupted."
                       type: string
                   required:
                   - end
@@ -2346,6 +2421,31 @@ spec:
               sessionAffinityCookie:
                 description: The cookie that pins clients to the canary.
                 type: string
+              signals:
+                description: >-
+                  What guard.logs, guard.memory and guard.by have found in the running or last
+                  rollout.
+                items:
+                  description: What one of guard.logs, guard.memory and guard.by has found.
+                  properties:
+                    finding:
+                      description: Undecided, Cleared, Suspect, Worse or NoSource.
+                      type: string
+                    message:
+                      description: The same in sentences, with what it has seen.
+                      type: string
+                    name:
+                      description: "Its field: logs, memory or by."
+                      type: string
+                    onlyReports:
+                      description: Set if it holds no step and rolls nothing back.
+                      type: boolean
+                  required:
+                  - finding
+                  - message
+                  - name
+                  type: object
+                type: array
               specError:
                 description: The field that is wrong, while the reason is InvalidSpec.
                 properties:
@@ -2412,6 +2512,21 @@ spec:
                 - deadline
                 - for
                 - since
+                type: object
+                x-kubernetes-map-type: atomic
+              watch:
+                description: Set while the promoted revision is watched, as analysis.afterPromotion asks.
+                properties:
+                  suspicion:
+                    description: What looks bad, and has yet to last long enough for a verdict.
+                    type: string
+                  undoes:
+                    description: Whether a failure would put the revision before back.
+                    type: boolean
+                  until:
+                    description: When it ends. Unset during a pause.
+                    format: date-time
+                    type: string
                 type: object
                 x-kubernetes-map-type: atomic
             type: object

@@ -32,6 +32,22 @@ spec:
                   As in a Canary. A MetricTemplate or AlertProvider without a namespace is in
                   this template's.
                 properties:
+                  afterPromotion:
+                    description: Goes on judging a revision for a while after it is promoted.
+                    properties:
+                      duration:
+                        description: How long the watch lasts. Defaults to 30m.
+                        pattern: ^(([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|µs|ms|s|m|h))+$
+                        type: string
+                      onFailure:
+                        description: >-
+                          undo (the default) puts the revision before back. alert only fails the Canary,
+                          and alerts.
+                        enum:
+                        - undo
+                        - alert
+                        type: string
+                    type: object
                   alerts:
                     description: Where to send notifications about this Canary.
                     items:
@@ -96,6 +112,11 @@ spec:
                       interval, at most 30s.
                     pattern: ^(([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|µs|ms|s|m|h))+$
                     type: string
+                  fastRollback:
+                    description: >-
+                      Lets a return to one of the last three promoted revisions skip the steps, gates
+                      and policies, unless that revision has been undone since.
+                    type: boolean
                   guard:
                     description: >-
                       Compares the canary with the primary, and brakes and rolls back one that is
@@ -106,6 +127,11 @@ spec:
                           Runs a step's checks before its interval is over, once the canary is shown to
                           be within the tolerance.
                         type: boolean
+                      by:
+                        description: >-
+                          A label of the counters, such as path. Errors are compared for each of its
+                          values too.
+                        type: string
                       latency:
                         description: >-
                           report (the default) only shows that the canary is slower. enforce also holds
@@ -114,9 +140,21 @@ spec:
                         - enforce
                         - report
                         type: string
+                      logs:
+                        description: "enforce or report: looks for kinds of error lines that only the canary's pods keep writing. The controller must run with --read-logs."
+                        enum:
+                        - enforce
+                        - report
+                        type: string
                       look:
                         description: The time between comparisons. Defaults to 15s.
                         pattern: ^(([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|µs|ms|s|m|h))+$
+                        type: string
+                      memory:
+                        description: "enforce or report: looks for memory that keeps growing on the canary and not on the primary."
+                        enum:
+                        - enforce
+                        - report
                         type: string
                       mode:
                         description: >-
@@ -221,12 +259,40 @@ spec:
                     items:
                       description: A metric and its bounds.
                       properties:
+                        compare:
+                          description: >-
+                            Runs the query for both sides, and fails a canary that stays worse than the
+                            primary. The metric then has no fixed limit unless it states one. The query must use
+                            side or workload.
+                          properties:
+                            plus:
+                              description: What is allowed on top of that, in the metric's unit. Defaults to 0.
+                              format: double
+                              type: number
+                            ratio:
+                              description: The factor by which it may be worse. At least 1; defaults to 1.2.
+                              format: double
+                              type: number
+                            worseIf:
+                              description: "Which values are the bad ones: higher (the default) or lower."
+                              enum:
+                              - higher
+                              - lower
+                              type: string
+                          type: object
                         interval:
                           description: >-
                             The window that the query looks back over. Defaults to 1m. Graphite's spelling,
                             such as 1min, is taken too.
                           pattern: >-
                             ^((([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|µs|ms|s|m|h))+|[0-9]+(sec|seconds?|min|minutes?|hours?|d|days?))$
+                          type: string
+                        mode:
+                          description: "What a failure does: enforce (the default) counts a failed check, hold waits for a person's approval, and report only shows it."
+                          enum:
+                          - enforce
+                          - hold
+                          - report
                           type: string
                         name:
                           description: >-

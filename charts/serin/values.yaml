@@ -47,6 +47,10 @@ records:
   # Keep the last lines of a crashed container's log in the rollout's record, which a namespace's
   # viewers can read. This lets the controller read the logs of pods.
   crashLogs: false
+guard:
+  # Let analysis.guard.logs read the logs of a Canary's pods. Its status, which a namespace's viewers
+  # can read, then quotes an error line.
+  readLogs: false
 controlplane:
   # A Secret with the kubeconfig of the cluster that has the routes, if that is another.
   kubeconfig: { secretName: "", key: kubeconfig }

@@ -68,6 +68,27 @@ impl Proposal {
         Plan::new(namespace, name, &spec, settings)
     }
 
+    /// The same with more fields in its analysis.
+    pub fn with(&self, fields: &Value) -> Self {
+        let mut changed = self.clone();
+        let analysis = changed
+            .spec
+            .iter_mut()
+            .filter(|(key, _)| *key == "analysis");
+        analysis.for_each(|(_, analysis)| json_patch::merge(analysis, fields));
+        changed
+    }
+
+    /// Adds a watch after the promotion, if there is something to watch.
+    pub fn add_watch(&mut self, namespace: &str, name: &str, settings: &Settings) {
+        let watched = |on_failure| {
+            self.with(&json!({ "afterPromotion": { "duration": "30m", "onFailure": on_failure } }))
+        };
+        if let Ok(plan) = watched("undo").plan(namespace, name, settings) {
+            *self = watched(plan.sides().undo_obstacle().map_or("undo", |_| "alert"));
+        }
+    }
+
     /// Adds each check of requests that can work for the app.
     pub fn add_checks(
         &mut self,
@@ -80,12 +101,7 @@ impl Proposal {
             return Ok(());
         }
         let mut add = |fields: Value| {
-            let mut changed = self.clone();
-            let analysis = changed
-                .spec
-                .iter_mut()
-                .find(|(key, _)| *key == "analysis")?;
-            json_patch::merge(&mut analysis.1, &fields);
+            let changed = self.with(&fields);
             let plan = changed.plan(namespace, name, settings).ok()?;
             let counters = plan.counters?;
             // The primary's requests must not pass for the canary's.
@@ -386,6 +402,9 @@ fn analysis(provider: Provider) -> Value {
         Provider::Replicas => json!({ "stepWeights": [25, 50] }),
         _ => json!({ "stepWeights": [10, 25, 50] }),
     };
-    json_patch::merge(&mut analysis, &json!({ "interval": "1m", "threshold": 3 }));
+    json_patch::merge(
+        &mut analysis,
+        &json!({ "interval": "1m", "threshold": 3, "fastRollback": true }),
+    );
     analysis
 }

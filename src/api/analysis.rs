@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{CountersSpec, GuardSpec, NamespacedRef, SecretRef, StepSpec, StringMatch};
+use super::{
+    AfterPromotionSpec, CountersSpec, GuardSpec, NamespacedRef, SecretRef, StepSpec, StringMatch,
+};
 
 /// Go's duration syntax, without a sign.
 pub(super) const DURATION: &str = r"^(([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|µs|ms|s|m|h))+$";
@@ -77,6 +79,11 @@ pub struct Analysis {
     pub guard: Option<GuardSpec>,
     /// Where the metrics server has each side's requests, for minRequests and guard.
     pub counters: Option<CountersSpec>,
+    /// Goes on judging a revision for a while after it is promoted.
+    pub after_promotion: Option<AfterPromotionSpec>,
+    /// Lets a return to one of the last three promoted revisions skip the steps, gates and policies,
+    /// unless that revision has been undone since.
+    pub fast_rollback: Option<bool>,
     /// Where to send notifications about this Canary.
     pub alerts: Vec<Alert>,
     /// HTTP endpoints that gate, test or observe the rollout.
@@ -142,6 +149,45 @@ pub struct MetricCheck {
     /// What an empty or NaN answer means: wait (the default) holds the weight until noDataDeadline,
     /// pass counts as within bounds, and fail is a failed check.
     pub on_no_data: Option<OnNoData>,
+    /// Runs the query for both sides, and fails a canary that stays worse than the primary. The
+    /// metric then has no fixed limit unless it states one. The query must use side or workload.
+    pub compare: Option<CompareSpec>,
+    /// What a failure does: enforce (the default) counts a failed check, hold waits for a person's
+    /// approval, and report only shows it.
+    pub mode: Option<MetricMode>,
+}
+
+/// How much worse than the primary's value the canary's may be.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct CompareSpec {
+    /// Which values are the bad ones: higher (the default) or lower.
+    pub worse_if: Option<WorseIf>,
+    /// The factor by which it may be worse. At least 1; defaults to 1.2.
+    pub ratio: Option<f64>,
+    /// What is allowed on top of that, in the metric's unit. Defaults to 0.
+    pub plus: Option<f64>,
+}
+
+/// Which values of a metric are the bad ones.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[expect(missing_docs, reason = "its variants are its values")]
+pub enum WorseIf {
+    #[default]
+    Higher,
+    Lower,
+}
+
+/// What a metric's failure does.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+#[expect(missing_docs, reason = "its variants are its values")]
+pub enum MetricMode {
+    #[default]
+    Enforce,
+    Hold,
+    Report,
 }
 
 /// Inclusive bounds.

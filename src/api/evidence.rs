@@ -46,6 +46,13 @@ pub struct GuardSpec {
     /// tolerance.
     #[serde(default)]
     pub advance_early: bool,
+    /// enforce or report: looks for kinds of error lines that only the canary's pods keep writing.
+    /// The controller must run with --read-logs.
+    pub logs: Option<GuardMode>,
+    /// enforce or report: looks for memory that keeps growing on the canary and not on the primary.
+    pub memory: Option<GuardMode>,
+    /// A label of the counters, such as path. Errors are compared for each of its values too.
+    pub by: Option<String>,
 }
 
 /// Whether the guard acts, or only reports.
@@ -109,10 +116,46 @@ pub struct GuardStatus {
     pub finding: GuardFinding,
     /// The same in sentences, with the rates and counts.
     pub message: String,
-    /// The weight to which the guard has lowered this step.
+    /// The weight to which the guard has lowered this step. It is 0 while the traffic is withdrawn.
     pub braked_to: Option<u8>,
     /// With mode report: the gravest thing that it would have done in this rollout.
     pub would_have: Option<String>,
+}
+
+/// What one of guard.logs, guard.memory and guard.by has found.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct SignalStatus {
+    /// Its field: logs, memory or by.
+    pub name: SignalName,
+    /// Undecided, Cleared, Suspect, Worse or NoSource.
+    pub finding: GuardFinding,
+    /// The same in sentences, with what it has seen.
+    pub message: String,
+    /// Set if it holds no step and rolls nothing back.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub only_reports: bool,
+}
+
+/// A signal of the guard that needs no query.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "lowercase")]
+#[schemars(with = "String")]
+#[expect(missing_docs, reason = "its variants are its values")]
+pub enum SignalName {
+    Logs,
+    Memory,
+    By,
+    #[serde(untagged)]
+    Other(Word),
+}
+
+impl fmt::Display for SignalName {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.serialize(f)
+    }
 }
 
 /// What the guard makes of the canary so far.
@@ -124,8 +167,15 @@ pub enum GuardFinding {
     Cleared,
     Suspect,
     Worse,
+    NoSource,
     #[serde(untagged)]
     Other(Word),
+}
+
+impl GuardFinding {
+    pub(crate) fn looks_worse(self) -> bool {
+        matches!(self, Self::Suspect | Self::Worse)
+    }
 }
 
 impl fmt::Display for GuardFinding {

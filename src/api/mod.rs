@@ -25,6 +25,7 @@ pub(crate) mod spec_error;
 mod status;
 mod step;
 mod traffic_policy;
+mod watch;
 mod word;
 
 pub use alert_provider::*;
@@ -48,6 +49,7 @@ pub use service::*;
 pub use status::*;
 pub use step::*;
 pub use traffic_policy::*;
+pub use watch::*;
 pub use word::Word;
 
 /// As in Go, an empty text counts as unset.

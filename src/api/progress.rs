@@ -5,7 +5,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::{Reason, Word};
+use super::{Reason, WatchOutcome, Word};
 use crate::time::Timestamp;
 
 /// The identity of a step of the analysis.
@@ -219,6 +219,8 @@ pub struct PastRollout {
     pub harm: Option<Harm>,
     /// Where its time went.
     pub seconds: Option<TimeSpent>,
+    /// What became of the watch after its promotion: Running, Passed, NoData, Failed or Interrupted.
+    pub watch: Option<WatchOutcome>,
 }
 
 impl PastRollout {

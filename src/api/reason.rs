@@ -11,7 +11,7 @@ use super::Word;
 pub(crate) enum ReasonKind {
     /// A rollout has given the primary something new.
     Promotion,
-    /// A person has turned a revision down, so a change of config alone must not bring it back.
+    /// A person or a watch has turned a revision down, so a change of config alone must not bring it back.
     Declined,
     /// A rollout has ended in any other way.
     End,
@@ -56,8 +56,10 @@ reasons! {
     Aborted: Declined, "A person aborted the rollout.";
     RollbackRequested: Declined, "A `rollback` hook asked for it.";
     Undone: Declined, "A person put an earlier revision back.";
+    FailedAfterPromotion: Declined, "The promoted revision went bad while it was watched.";
     ChecksFailed: End, "Metrics or hooks failed `threshold` times.";
     WorseThanPrimary: End, "The guard found the canary beyond its tolerance.";
+    Inconclusive: End, "Both sides failed, and the primary did not recover in time.";
     GateTimedOut: End, "Nobody opened the gate.";
     InitializationTimedOut: End, "The first primary did not take over.";
     CanaryNotReady: End, "The canary's pods did not get ready, or crashed.";
@@ -94,7 +96,9 @@ reasons! {
     WaitingForGroup: Activity, "Another member of its group is behind.";
     HeldByPolicy: Activity, "A policy keeps the rollout from starting.";
     Analysing: Activity, "A step's interval or checks are running.";
-    Braked: Activity, "The guard has lowered the weight.";
+    Braked: Activity, "The guard has lowered the weight, or withdrawn the traffic.";
+    BothSidesFail: Activity, "The primary fails too, so the canary has no traffic for now.";
+    Watching: Activity, "The revision is promoted, and its checks go on.";
     Promoting: Activity, "The primary is taking the revision.";
     Draining: Activity, "Requests in flight are finishing.";
     Terminating: Activity, "The Canary is handing its app back.";
@@ -125,6 +129,10 @@ reasons! {
     BrakeReleased: Event, "The guard has restored the weight.";
     GuardReport: Event, "The guard has something to report.";
     StaleConfig: Event, "The primary has an earlier ConfigMap or Secret.";
+    PrimaryRecovered: Event, "Both sides had failed, and the step begins again.";
+    MetricReport: Event, "A metric in mode `report` fails.";
+    FastRollback: Event, "A revision that was promoted lately skips its analysis.";
+    WatchEnded: Event, "The watch after a promotion is over.";
 }
 
 impl fmt::Display for Reason {

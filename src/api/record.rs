@@ -45,6 +45,8 @@ pub struct RolloutRecord {
     pub steps: Vec<StepRecord>,
     /// The latest result of each metric, as status had it.
     pub checks: Vec<Check>,
+    /// What `guard.logs`, `guard.memory` and `guard.by` last found.
+    pub signals: Vec<super::SignalStatus>,
     /// Each side's requests and the guard's finding, as last counted.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub evidence: Option<EvidenceStatus>,

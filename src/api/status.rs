@@ -8,8 +8,8 @@ use serde::{Deserialize, Serialize};
 
 use super::spec_error::SpecError;
 use super::{
-    CanaryRequests, CommandAnswer, EvidenceStatus, GuardFinding, Loss, PastRollout, Problem,
-    Reason, Refresh, RolloutStatus, RouteStatus, Word,
+    CanaryRequests, CommandAnswer, EvidenceStatus, Loss, PastRollout, Problem, Reason, Refresh,
+    RolloutStatus, RouteStatus, SignalStatus, WatchStatus, Word,
 };
 use crate::time::Timestamp;
 
@@ -67,6 +67,10 @@ pub struct CanaryStatus {
     pub checks: Vec<Check>,
     /// The requests that the running or last rollout rests on, where they are counted.
     pub evidence: Option<EvidenceStatus>,
+    /// What guard.logs, guard.memory and guard.by have found in the running or last rollout.
+    pub signals: Vec<SignalStatus>,
+    /// Set while the promoted revision is watched, as analysis.afterPromotion asks.
+    pub watch: Option<WatchStatus>,
     /// The last ten rollouts, newest first.
     pub history: Vec<PastRollout>,
     /// The answers to the last twenty commands, newest first.
@@ -121,7 +125,13 @@ impl CanaryStatus {
     /// Whether the guard finds or suspects that the canary is worse than the primary.
     pub(crate) fn looks_worse(&self) -> bool {
         let mut guard = self.evidence.iter().flat_map(|it| &it.guard);
-        guard.any(|it| matches!(it.finding, GuardFinding::Suspect | GuardFinding::Worse))
+        guard.any(|it| it.finding.looks_worse()) || self.suspicion().is_some()
+    }
+
+    /// The first signal that acts, and finds or suspects that the canary is worse.
+    pub(crate) fn suspicion(&self) -> Option<&SignalStatus> {
+        let mut signals = self.signals.iter();
+        signals.find(|it| !it.only_reports && it.finding.looks_worse())
     }
 
     /// Whether the canary answers requests, or does a share of the work.
@@ -244,10 +254,12 @@ pub struct Check {
     pub outcome: CheckOutcome,
     /// The value; of several series, the one nearest to a bound or furthest past it.
     pub value: Option<f64>,
+    /// The primary's value, if it was asked too.
+    pub primary: Option<f64>,
     /// The last twelve values in this rollout, oldest first.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub trend: Vec<f64>,
-    /// The lowest value that passes.
+    /// The lowest value that passes. With compare, it follows the primary's value.
     pub min: Option<f64>,
     /// The highest value that passes.
     pub max: Option<f64>,
@@ -268,8 +280,24 @@ pub enum CheckOutcome {
     Unavailable,
     // The metric's window still holds an earlier rollout's traffic.
     Settling,
+    // It is worse than the primary, and has not been so for long enough to fail.
+    Suspect,
+    // It fails, and its mode is `hold`.
+    Held,
+    // It fails, and that decides nothing.
+    Reported,
     #[serde(untagged)]
     Other(Word),
+}
+
+impl CheckOutcome {
+    /// Whether its value was a bad one, whatever follows from that.
+    pub(crate) fn is_bad(self) -> bool {
+        matches!(
+            self,
+            Self::Failed | Self::Suspect | Self::Held | Self::Reported
+        )
+    }
 }
 
 /// One aspect of the Canary's state.

@@ -10,7 +10,7 @@ use kube::api::DynamicObject;
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::check::{Lookup, adoption, files};
+use super::check::{Lookup, Queries, adoption, files};
 use super::connection::is_name;
 use super::installed::{Installed, TypedFlags};
 use super::manifests::{self, Manifest};
@@ -18,11 +18,21 @@ use super::output::{is_screen, print};
 use super::{Connection, Exit, complain};
 use crate::adoption::proposal::SYNC_WAVE;
 use crate::adoption::proposal::{self, Proposal, Setting};
-use crate::api::{ACCEPT_LOSS_ANNOTATION, Loss, LossReason, TargetKind, TargetRef};
+use crate::api::{ACCEPT_LOSS_ANNOTATION, Loss, LossReason, SignalName, TargetKind, TargetRef};
 use crate::object::{Kind, Object};
-use crate::plan::Provider;
+use crate::plan::{Provider, Settings};
 use crate::text::excerpt;
 use crate::workload::{OWNER_LABEL, PodTemplate, held};
+
+/// What common libraries call a request's endpoint.
+const ENDPOINT_LABELS: [&str; 6] = [
+    "path",
+    "route",
+    "http_route",
+    "handler",
+    "uri",
+    "grpc_method",
+];
 
 #[derive(Args)]
 pub struct Init {
@@ -78,6 +88,10 @@ impl Init {
         let chosen = chosen.map(String::from);
         let installed = Installed::find(&self.flags, client.as_ref()).await?;
         let mut proposer = Proposer {
+            queries: client
+                .is_some()
+                .then(|| Queries::new(installed.namespace.clone()))
+                .transpose()?,
             lookup: Lookup::new(given.iter(), client),
             installed,
             surroundings: HashMap::new(),
@@ -165,6 +179,8 @@ async fn without_canary(
 
 struct Proposer<'a> {
     lookup: Lookup<'a>,
+    /// `None` without a cluster.
+    queries: Option<Queries>,
     installed: Installed,
     /// By namespace, the objects that tell how its apps are reached and scaled.
     surroundings: HashMap<String, Vec<Object>>,
@@ -206,10 +222,16 @@ impl Proposer<'_> {
         };
         let mut proposal = setting.propose().map_err(anyhow::Error::msg)?;
         proposal.advice.extend(why_copied);
-        let plan = proposal
+        let unfit = || format!("no Canary fits {kind} {name}");
+        proposal
             .add_checks(&namespace, &name, &settings)
-            .and_then(|()| proposal.plan(&namespace, &name, &settings));
-        let plan = plan.with_context(|| format!("no Canary fits {kind} {name}"))?;
+            .with_context(unfit)?;
+        proposal.add_watch(&namespace, &name, &settings);
+        self.add_signals(&mut proposal, (&namespace, &name), &settings)
+            .await;
+        let plan = proposal
+            .plan(&namespace, &name, &settings)
+            .with_context(unfit)?;
         let spec: Value = proposal.spec.iter().cloned().collect();
         let canary = Manifest::new(
             json!({ "metadata": { "name": name }, "spec": spec }),
@@ -222,6 +244,67 @@ impl Proposer<'_> {
                 .for_each(|loss| complain(&format!("{}.", loss.message)));
         }
         manifest(target, names_namespace, &proposal, &losses)
+    }
+
+    /// Turns on each of the guard's signals that the cluster can feed, and says what the others lack.
+    async fn add_signals(
+        &mut self,
+        proposal: &mut Proposal,
+        (namespace, name): (&str, &str),
+        settings: &Settings,
+    ) {
+        let Some(queries) = &mut self.queries else {
+            return;
+        };
+        let is_guarded = proposal
+            .plan(namespace, name, settings)
+            .is_ok_and(|it| it.guard.is_some());
+        let reads_logs = self.installed.reads_logs(namespace, &[].into());
+        let by = if is_guarded {
+            &ENDPOINT_LABELS[..]
+        } else {
+            &[]
+        };
+        for (signal, values) in [
+            (SignalName::Logs, &["enforce"][..]),
+            (SignalName::Memory, &["enforce"]),
+            (SignalName::By, by),
+        ] {
+            let mut lack = None;
+            for value in values {
+                let changed = proposal.with(&json!({ "guard": { signal.to_string(): value } }));
+                // The guard must not begin to compare requests that were found unfit for it.
+                let Some(plan) = changed
+                    .plan(namespace, name, settings)
+                    .ok()
+                    .filter(|it| it.guard.is_some() == is_guarded)
+                else {
+                    break;
+                };
+                let Some(added) = plan
+                    .signals
+                    .iter()
+                    .flat_map(|it| &it.all)
+                    .find(|it| it.name() == signal)
+                else {
+                    break;
+                };
+                match queries
+                    .lack(&self.lookup, &plan, &added.source, reads_logs)
+                    .await
+                {
+                    Ok(None) => {
+                        (*proposal, lack) = (changed, None);
+                        break;
+                    }
+                    Ok(Some(why)) => lack = lack.or(Some(why)),
+                    Err(_) => lack = Some("the metrics server could not be asked from here".into()),
+                }
+            }
+            proposal
+                .advice
+                .extend(lack.map(|why| format!("guard.{signal} is left out, because {why}.")));
+        }
     }
 
     /// Why a Deployment is better released through a copy, as a sentence.

@@ -108,8 +108,7 @@ impl Installed {
         })
     }
 
-    /// For a Canary in this namespace and with these labels.
-    pub fn settings(&self, namespace: &str, labels: &BTreeMap<String, String>) -> Settings {
+    fn controller_of(&self, namespace: &str, labels: &BTreeMap<String, String>) -> Option<&Flags> {
         let manages = |flags: &&Flags| {
             let watched = namespaces(flags);
             (watched.is_empty() || watched.contains(&namespace))
@@ -117,7 +116,18 @@ impl Installed {
                     .get("selector")
                     .is_none_or(|it| may_select(it, labels))
         };
-        let Some(mut flags) = self.controllers.iter().find(manages).cloned() else {
+        self.controllers.iter().find(manages)
+    }
+
+    /// Whether the controller of such a Canary may read the logs of pods.
+    pub fn reads_logs(&self, namespace: &str, labels: &BTreeMap<String, String>) -> bool {
+        let flags = self.controller_of(namespace, labels);
+        flags.is_some_and(|flags| flags.contains_key("read-logs"))
+    }
+
+    /// For a Canary in this namespace and with these labels.
+    pub fn settings(&self, namespace: &str, labels: &BTreeMap<String, String>) -> Settings {
+        let Some(mut flags) = self.controller_of(namespace, labels).cloned() else {
             return self.flags.settings.clone();
         };
         flags.extend(self.flags.typed.clone());

@@ -89,7 +89,11 @@ impl Plan {
                         let warning = "spec.suspend: nothing happens until it is unset";
                         plan.warnings.push(warning.into());
                     }
-                    let played = scenario::play(&plan, strategy, Scenario::Healthy, None);
+                    let unwatched = crate::plan::Plan {
+                        watch: None,
+                        ..plan.clone()
+                    };
+                    let played = scenario::play(&unwatched, strategy, Scenario::Healthy, None);
                     let status = played.map_err(anyhow::Error::msg)?.status;
                     let rollout = status.history.first().context("no rollout would start")?;
                     forecasts.push(

@@ -37,6 +37,9 @@ pub struct Run {
     /// Keep the last lines of a crashed container's log in the rollout's record
     #[arg(long)]
     record_crash_logs: bool,
+    /// Let analysis.guard.logs read the logs of a Canary's pods during a rollout
+    #[arg(long)]
+    read_logs: bool,
     /// Act only while holding a Lease, so that several replicas can run
     #[arg(long, value_name = "BOOL", num_args = 0..=1, require_equals = true, default_value = "false", default_missing_value = "true", action = ArgAction::Set, value_parser = BoolishValueParser::new())]
     enable_leader_election: bool,
@@ -122,6 +125,7 @@ impl Run {
             cluster_name: given(self.cluster_name),
             dashboard: self.dashboard_url,
             records_crash_logs: self.record_crash_logs,
+            reads_logs: self.read_logs,
             clock: controller::Clock::default(),
         })
     }

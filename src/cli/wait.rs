@@ -49,6 +49,9 @@ pub struct Wait {
     /// Wait for the release that has this image, even if it is not applied yet. Repeat it for several
     #[arg(long = "image", value_name = "IMAGE", value_parser = image)]
     images: Vec<String>,
+    /// Also wait for the end of the watch that analysis.afterPromotion asks for
+    #[arg(long)]
+    watched: bool,
     #[command(flatten)]
     output: Output,
 }
@@ -148,6 +151,7 @@ impl Wait {
             token,
             canary: asked,
             awaited: None,
+            awaits_watch: self.watched,
             images: self.images.clone(),
             image_patience: self.timeout.unwrap_or(IMAGE_PATIENCE),
             absence: String::new(),
@@ -207,6 +211,7 @@ struct Follower {
     canary: StoredCanary,
     /// `None` until the refresh has its answer.
     awaited: Option<Release>,
+    awaits_watch: bool,
     images: Vec<String>,
     image_patience: Duration,
     /// What was last said of images that the target lacks.
@@ -263,6 +268,10 @@ impl Follower {
             None => return Ok(None),
             Some(Release::Revision(awaited)) => awaited.verdict(&self.canary),
             Some(Release::Images(awaited)) => awaited.verdict(&self.canary),
+        };
+        let verdict = match self.awaits_watch {
+            true => verdict.and_then(|verdict| verdict.watched(&self.canary)),
+            false => verdict,
         };
         if let Some(news) = verdict.is_none().then(|| self.news()).flatten() {
             if self.output.is_text() {

@@ -82,6 +82,8 @@ pub struct Installation {
     pub dashboard: Option<DashboardUrl>,
     /// Whether a rollout's record has the last lines of a crashed container's log.
     pub records_crash_logs: bool,
+    /// Whether `guard.logs` may read the logs of pods.
+    pub reads_logs: bool,
     /// The clock that all deadlines go by.
     pub clock: Clock,
 }
@@ -148,6 +150,7 @@ pub async fn run_in(
             chat: settings.chat.clone(),
             cluster_name: installation.cluster_name,
             dashboard: installation.dashboard,
+            reads_logs: installation.reads_logs,
             clock: clock.clone(),
             telemetry: Arc::clone(&telemetry),
         }),

@@ -2,6 +2,7 @@
 //! bet's claim is false, it is expected to gain nothing, whatever the weight or a shared outage.
 
 use super::Tolerance;
+use crate::messages::Counts;
 
 /// Odds that bet on a canary beyond the tolerance.
 pub const HARM: f64 = 3.0;
@@ -18,6 +19,15 @@ pub struct Look {
 }
 
 impl Look {
+    pub fn of_errors(canary: &Counts, primary: &Counts) -> Self {
+        Self {
+            canary: canary.requests as f64,
+            canary_bad: canary.errors as f64,
+            primary: primary.requests as f64,
+            primary_bad: primary.errors as f64,
+        }
+    }
+
     /// How many bad responses of the canary one of the primary excuses.
     fn excused(&self, tolerance: Tolerance) -> f64 {
         tolerance.ratio * self.canary / self.primary

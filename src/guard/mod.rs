@@ -1,7 +1,11 @@
 //! The statistics that compare the canary with the primary. They stay valid however often they are
 //! looked at. `docs/guard.md` has the method and its guarantees.
 
+mod drift;
 mod evidence;
+mod growth;
+pub(crate) mod lines;
+mod recurrence;
 mod scores;
 #[cfg(test)]
 mod tests;
@@ -9,9 +13,13 @@ mod words;
 
 use std::time::Duration;
 
+pub(crate) use self::drift::{Drift, ErrorLimit};
 use self::evidence::{HARM, Look};
+pub(crate) use self::growth::Growth;
+pub(crate) use self::recurrence::{ErrorLines, FailingSlices};
 pub(crate) use self::scores::{Advice, Scores};
 use self::scores::{HOLD, ROLL_BACK};
+use crate::api::GuardFinding;
 
 /// The settings of `analysis.guard`.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -35,6 +43,9 @@ pub struct Tolerance {
     pub margin: f64,
 }
 
+/// What a signal makes of the canary, with the same in sentences.
+pub(crate) type Finding = (GuardFinding, String);
+
 impl Default for Guard {
     fn default() -> Self {
         let tolerance = |margin| Tolerance { ratio: 1.5, margin };
@@ -54,6 +65,16 @@ impl Guard {
     /// How long a step may outlast its interval while the canary looks worse.
     pub(crate) fn longest_hold(&self) -> Duration {
         self.patience.saturating_mul(2)
+    }
+
+    /// The period over which it counts the primary's requests, to tell whether that is well now.
+    pub(crate) fn probe(&self) -> Duration {
+        self.look.saturating_mul(4).min(self.patience)
+    }
+
+    /// How long a canary has no traffic after overwhelming evidence. A burst is over by then.
+    pub(crate) fn withdrawal(&self) -> Duration {
+        self.patience / 2
     }
 
     /// The error rate at which the evidence that is to be expected holds one step, and then rolls it

@@ -13,10 +13,14 @@ pub(super) const ROLL_BACK: f64 = 6.0;
 pub(super) const HOLD: f64 = 1.0;
 /// Evidence of harm in a single look that lowers the weight.
 const BRAKE: f64 = 5.0;
+/// The same for a second try that mostly fails, which takes three errors at a low weight.
+const CONFIRM: f64 = 2.5;
 /// Evidence of safety that gives 95% confidence.
 const CLEAR: f64 = 3.0;
 /// A braked canary gets the weight at which it gives about this many errors in a look.
-const BRAKED_ERRORS: f64 = 5.0;
+const BRAKED_ERRORS: f64 = 4.0;
+/// Strong evidence is overwhelming if the canary's error rate is this far beyond the tolerance.
+const OVERWHELMING_EXCESS: f64 = 0.05;
 /// Up to this ratio of mean latencies, the canary may lie one bucket above the primary. Otherwise a
 /// tiny shift across an edge would look huge.
 const SIMILAR_MEANS: f64 = 1.25;
@@ -29,7 +33,7 @@ const LARGEST_STORED: f64 = 9e15;
 pub(super) struct Score(i64);
 
 impl Score {
-    fn new(value: f64) -> Self {
+    pub fn new(value: f64) -> Self {
         Self((value * 1e6).round().clamp(-LARGEST_STORED, LARGEST_STORED) as i64)
     }
 
@@ -110,6 +114,9 @@ pub struct Scores {
     pub(super) errors: Signal,
     /// There is a signal for each bucket's edge, in microseconds.
     pub(super) latency: Vec<(u64, Signal)>,
+    /// The canary's requests and errors in this step.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(super) step: Option<[u64; 2]>,
 }
 
 /// What one look says of the weight.
@@ -120,6 +127,31 @@ pub enum Advice {
     /// The look has no evidence of harm.
     Release,
     Keep,
+}
+
+impl Guard {
+    /// Whether this sample alone is reason to take all traffic from the canary.
+    pub(crate) fn is_overwhelmed_by(&self, sample: &Sample) -> bool {
+        self.is_far_beyond(sample, BRAKE)
+    }
+
+    /// Whether it shows that a canary which was braked before is plainly broken.
+    pub(crate) fn is_confirmed_by(&self, sample: &Sample) -> bool {
+        sample.canary.errors > sample.canary.requests / 2 && self.is_far_beyond(sample, CONFIRM)
+    }
+
+    fn is_far_beyond(
+        &self,
+        Sample {
+            canary, primary, ..
+        }: &Sample,
+        evidence: f64,
+    ) -> bool {
+        let tolerated = self.errors.ratio * primary.error_rate() + self.errors.margin;
+        primary.requests > 0
+            && canary.error_rate() >= tolerated + OVERWHELMING_EXCESS
+            && Look::of_errors(canary, primary).evidence(HARM, self.errors) >= evidence
+    }
 }
 
 impl Scores {
@@ -138,6 +170,9 @@ impl Scores {
             .div_duration_f64(guard.patience)
             .min(0.5);
         let counts = [canary, primary].map(|side| [side.requests, side.errors]);
+        for (sum, count) in self.step.get_or_insert_default().iter_mut().zip(counts[0]) {
+            *sum = sum.saturating_add(count).min(LARGEST_STORED as u64);
+        }
         let harm = self
             .errors
             .add_sample(counts, primary.errors, guard.errors, share);
@@ -217,14 +252,22 @@ impl Scores {
         self.harm(guard) >= HOLD
     }
 
+    /// Whether the canary has failed most of its requests in this step. No primary excuses that.
+    pub fn mostly_fails(&self) -> bool {
+        self.step
+            .is_some_and(|[requests, errors]| errors > requests / 2)
+    }
+
     /// Whether this step has shown errors and latency alike to be within the tolerance.
     pub fn is_cleared(&self, guard: &Guard) -> bool {
         !self.looks_worse(guard)
+            && !self.mostly_fails()
             && self.errors.is_cleared()
             && self.latency.iter().all(|(_, signal)| signal.is_cleared())
     }
 
     pub fn begin_step(&mut self) {
+        self.step = None;
         let latency = self.latency.iter_mut().map(|(_, signal)| signal);
         for signal in latency.chain([&mut self.errors]) {
             (signal.safety, signal.stake) = Default::default();

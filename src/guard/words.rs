@@ -1,9 +1,22 @@
 //! The evidence in sentences that a person can check against the counters.
 
 use super::scores::{HOLD, Scores, Signal};
-use super::{Guard, Tolerance};
+use super::{Finding, Guard, Tolerance};
 use crate::api::GuardFinding;
+use crate::messages::Counts;
 use crate::text::{grouped, percent, rounded};
+
+impl Counts {
+    /// Such as `20.1% (642 of 3,200)`.
+    pub(crate) fn failures(&self) -> String {
+        format!(
+            "{} ({} of {})",
+            percent(self.error_rate()),
+            grouped(self.errors),
+            grouped(self.requests)
+        )
+    }
+}
 
 fn points(share: f64) -> String {
     format!("{} percentage points", rounded(100.0 * share))
@@ -51,7 +64,21 @@ impl Scores {
         latency.map_or_else(|| self.errors_compared(guard), |(_, told)| told)
     }
 
-    pub fn finding(&self, guard: &Guard) -> (GuardFinding, String) {
+    /// For a canary that fails most of its requests.
+    pub fn step_failures(&self) -> String {
+        let [requests, errors] = self.step.unwrap_or_default();
+        let counts = Counts {
+            requests,
+            errors,
+            durations: None,
+        };
+        format!(
+            "The canary fails most of its requests in this step: {}.",
+            counts.failures()
+        )
+    }
+
+    pub fn finding(&self, guard: &Guard) -> Finding {
         let bound = self.errors.bound(guard.errors).filter(|bound| *bound < 1.0).map(|bound| {
             format!(" With 95% confidence, its error rate is at most {} times the primary's plus {}.", guard.errors.ratio, points(bound))
         });
@@ -72,6 +99,8 @@ impl Scores {
                     self.worst_compared(guard)
                 ),
             )
+        } else if self.mostly_fails() {
+            (GuardFinding::Suspect, self.step_failures())
         } else if self.errors.is_cleared() {
             (
                 GuardFinding::Cleared,

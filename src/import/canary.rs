@@ -267,7 +267,7 @@ fn remark_on_the_rest(
         (
             spec.rollback_window.is_some(),
             whole.at("rollbackWindow"),
-            "a revert walks the steps too; `serin undo` skips them",
+            "a revert walks the steps too; set analysis.fastRollback, which lets the last three revisions skip them",
         ),
         (
             spec.progress_deadline_seconds.is_some() && !spec.progress_deadline_abort,

@@ -6,7 +6,6 @@ use crate::time::Timestamp;
 
 /// A request to count both sides' requests in one period.
 #[derive(Clone, Debug, PartialEq)]
-/// A request to count both sides' requests in one period.
 pub struct Counting {
     /// The Prometheus to ask.
     pub server: Url,
@@ -14,6 +13,10 @@ pub struct Counting {
     pub queries: Vec<CountQuery>,
     /// Prefer a set of series that has both sides.
     pub compares: bool,
+    /// It comes between two looks of the guard, and has no durations. Only overwhelming errors count.
+    pub is_glance: bool,
+    /// Only the primary's requests are wanted. The queries have them where others have the canary's.
+    pub is_of_primary: bool,
     /// The index of the query that has counted the canary's requests so far.
     pub source: Option<usize>,
     /// The start of the period.
@@ -48,7 +51,6 @@ pub struct Sample {
 
 /// What one side served in a period.
 #[derive(Clone, Debug, Default, PartialEq)]
-/// What one side served in a period.
 pub struct Counts {
     /// All its requests, the failed ones included.
     pub requests: u64,
@@ -67,6 +69,13 @@ pub struct Durations {
     pub total_millis: Option<f64>,
     /// Each bucket's upper edge in microseconds, rising, with the requests that took longer.
     pub slower_than: Vec<(u64, u64)>,
+}
+
+impl Counts {
+    /// The share of its requests that failed, which is 0 without any.
+    pub(crate) fn error_rate(&self) -> f64 {
+        self.errors as f64 / self.requests.max(1) as f64
+    }
 }
 
 impl Durations {

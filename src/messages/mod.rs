@@ -8,6 +8,7 @@ mod counts;
 mod hook;
 mod reading;
 mod secret;
+mod signal;
 mod trouble;
 
 pub use self::address::DashboardUrl;
@@ -22,4 +23,7 @@ pub(crate) use self::hook::{
 pub use self::reading::Reading;
 pub(crate) use self::reading::Trace;
 pub(crate) use self::secret::{HEADER_PREFIX, SecretData, basic, sensitive};
+pub use self::signal::{
+    Inquiry, LineKind, LogInquiry, MemoryUse, Observation, Pods, Slice, SliceInquiry,
+};
 pub(crate) use self::trouble::OwnTrouble;

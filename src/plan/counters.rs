@@ -6,7 +6,7 @@ use url::Url;
 
 use super::{Guard, Marks, Plan};
 use crate::messages::Counting;
-use crate::query::counting::{Sides, Span};
+use crate::query::counting::{Sides, Span, TWO_SCRAPES};
 use crate::time::Timestamp;
 
 /// Where each side's requests are counted.
@@ -15,6 +15,8 @@ pub struct Counters {
     pub(crate) server: Url,
     /// The best first.
     pub(crate) sources: Vec<Sides>,
+    /// The primary's series, also while it has all traffic, each in the canary's place.
+    pub(crate) of_primary: Vec<Sides>,
     /// A period is counted only this long after its end.
     pub(crate) lag: Duration,
     /// The requests that the canary must serve in each step.
@@ -41,15 +43,56 @@ impl Counters {
         compares: bool,
         source: Option<usize>,
     ) -> Counting {
+        Counting {
+            source,
+            ..self.count(
+                &self.sources,
+                [began, since, now - self.lag],
+                marks,
+                [compares; 2],
+            )
+        }
+    }
+
+    /// Asks for all that has been stored by `now`. It may miss samples, so it suits no running total.
+    pub(crate) fn glance(&self, times: [Timestamp; 3], marks: &Marks) -> Counting {
+        Counting {
+            is_glance: true,
+            ..self.count(&self.sources, times, marks, [true, false])
+        }
+    }
+
+    /// Asks for the primary's requests in the `period` that can be counted by `now`.
+    pub(crate) fn counting_primary(
+        &self,
+        period: Duration,
+        now: Timestamp,
+        marks: &Marks,
+    ) -> Counting {
+        let until = now - self.lag;
+        let times = [until - period - TWO_SCRAPES, until - period, until];
+        Counting {
+            is_of_primary: true,
+            ..self.count(&self.of_primary, times, marks, [false; 2])
+        }
+    }
+
+    fn count(
+        &self,
+        sources: &[Sides],
+        [began, since, until]: [Timestamp; 3],
+        marks: &Marks,
+        [compares, has_durations]: [bool; 2],
+    ) -> Counting {
         // Prometheus keeps times to the millisecond.
         let cut = |at: Timestamp| Timestamp::from_micros(at.as_micros() / 1000 * 1000);
-        let (since, until) = (cut(since), cut(since.max(now - self.lag)));
+        let (since, until) = (cut(since), cut(since.max(until)));
         let span = Span {
             period: until.since(since),
             earlier: since.since(began),
         };
-        let queries = self.sources.iter().map(|sides| {
-            let mut query = sides.query(span, compares);
+        let queries = sources.iter().map(|sides| {
+            let mut query = sides.query(span, compares, has_durations);
             for text in &mut query.texts {
                 *text = marks.fill(text);
             }
@@ -59,7 +102,9 @@ impl Counters {
             server: self.server.clone(),
             queries: queries.collect(),
             compares,
-            source,
+            is_glance: false,
+            is_of_primary: false,
+            source: None,
             since,
             until,
         }

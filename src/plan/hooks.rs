@@ -75,6 +75,31 @@ impl Gate {
 }
 
 impl Hook {
+    /// A gate that only a command opens. `index` is the place of its step or metric.
+    pub(crate) fn approval(
+        name: String,
+        index: usize,
+        deadline: Option<Duration>,
+        on_deadline: OnDeadline,
+        settings: &Settings,
+    ) -> Self {
+        let gate = Gate {
+            limit: deadline.unwrap_or(settings.gate_deadline),
+            limit_from: deadline.map_or(LimitSource::Default, |_| LimitSource::Deadline),
+            on_deadline,
+            mutes_alerts: false,
+            index,
+        };
+        Self {
+            kind: HookKind::Approval,
+            name,
+            endpoint: None,
+            job: None,
+            metadata: BTreeMap::new(),
+            gate: Some(gate),
+        }
+    }
+
     pub(crate) fn longest_call(&self) -> Duration {
         let endpoint = self.endpoint.as_ref();
         let job = self.job.as_ref().map(JobCall::longest_call);

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use url::Url;
 
-use crate::api::OnNoData;
+use super::Hook;
+use crate::api::{MetricMode, OnNoData, WorseIf};
 use crate::query::builtin::Builtin;
 use crate::query::probes::Probes;
 use crate::query::template::Context;
@@ -45,6 +46,65 @@ pub struct Metric {
     pub on_no_data: OnNoData,
     /// How long a step may wait for a value.
     pub no_data_limit: Duration,
+    /// How much worse than the primary the canary may be, if the two are compared.
+    pub comparison: Option<Comparison>,
+    /// What its failure does.
+    pub mode: MetricMode,
+    /// Which side `source` asks about.
+    pub subject: Asked,
+    /// The approval that its failure asks for, in mode `hold`.
+    pub(crate) gate: Option<Hook>,
+    /// `None` if its query cannot tell the sides apart.
+    pub(crate) primary_source: Option<MetricSource>,
+    /// Set if it is watched after a promotion.
+    pub(crate) promoted_source: Option<MetricSource>,
+}
+
+/// What a metric's query is about.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Asked {
+    /// The revision under analysis.
+    Canary,
+    /// The other side. A query that is the same for both has no answer for it.
+    Primary,
+    /// The primary in the canary's place, so that a query with `target` is about it too.
+    Promoted,
+}
+
+/// The canary's value may be worse than the primary's by `ratio`, and then by `plus`.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Comparison {
+    /// Which values are the bad ones.
+    pub worse_if: WorseIf,
+    /// At least 1.
+    pub ratio: f64,
+    /// At least 0.
+    pub plus: f64,
+}
+
+impl Comparison {
+    /// The worst of several series.
+    pub(crate) fn worst(self, values: impl Iterator<Item = f64>) -> Option<f64> {
+        values.reduce(match self.worse_if {
+            WorseIf::Higher => f64::max,
+            WorseIf::Lower => f64::min,
+        })
+    }
+
+    /// What the canary may have beside this value of the primary's.
+    pub(crate) fn bounds(self, primary: f64) -> Bounds {
+        let (min, max) = match self.worse_if {
+            WorseIf::Higher => (
+                None,
+                Some(primary + primary.abs() * (self.ratio - 1.0) + self.plus),
+            ),
+            WorseIf::Lower => (
+                Some(primary - primary.abs() * (1.0 - 1.0 / self.ratio) - self.plus),
+                None,
+            ),
+        };
+        Bounds { min, max }
+    }
 }
 
 /// Where a metric's value comes from.
@@ -77,7 +137,47 @@ pub struct Bounds {
     pub max: Option<f64>,
 }
 
+impl Bounds {
+    pub(crate) const NONE: Self = Self {
+        min: None,
+        max: None,
+    };
+
+    /// The values that pass both.
+    pub(crate) fn and(self, other: Self) -> Self {
+        Self {
+            min: self.min.into_iter().chain(other.min).reduce(f64::max),
+            max: self.max.into_iter().chain(other.max).reduce(f64::min),
+        }
+    }
+}
+
 impl Metric {
+    /// The same metric, asked of the primary.
+    pub(crate) fn of_primary(&self) -> Option<Self> {
+        self.about(Asked::Primary, self.primary_source.as_ref()?)
+    }
+
+    /// The same as a watch asks it. Only a fixed limit can be watched.
+    pub(crate) fn of_promoted(&self) -> Option<Self> {
+        self.about(Asked::Promoted, self.promoted_source.as_ref()?)
+    }
+
+    fn about(&self, subject: Asked, source: &MetricSource) -> Option<Self> {
+        Some(Self {
+            subject,
+            source: source.clone(),
+            // The primary fails only on a value.
+            on_no_data: OnNoData::Wait,
+            ..self.clone()
+        })
+    }
+
+    /// For how long it must stay worse than the primary to fail: three readings that share no window.
+    pub(crate) fn persistence(&self, interval: Duration) -> Duration {
+        self.window.max(interval).saturating_mul(2)
+    }
+
     /// What follows its values in a sentence. Only a built-in metric's unit is known.
     pub(crate) fn unit(&self) -> &'static str {
         match Builtin::named(&self.name).filter(|_| self.template().is_none()) {

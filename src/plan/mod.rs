@@ -12,6 +12,7 @@ mod metrics;
 pub(crate) mod provider;
 pub(crate) mod routing;
 pub(crate) mod settings;
+mod signals;
 mod source;
 pub(crate) mod steps;
 mod strategy;
@@ -34,12 +35,14 @@ pub(crate) use self::durations::{
 };
 pub(crate) use self::hooks::webhook_field;
 pub use self::hooks::{Gate, Hook, HookKind, LimitSource};
-pub use self::metrics::{Bounds, Metric, MetricSource};
+pub use self::metrics::{Asked, Bounds, Comparison, Metric, MetricSource};
 pub(crate) use self::metrics::{CANARY_MARK, Marks, PRIMARY_MARK};
 pub(crate) use self::provider::Provider;
 pub(crate) use self::routing::{MatchId, Routing};
 use self::settings::RouterOptions;
 pub use self::settings::Settings;
+pub(crate) use self::signals::{Signal, SignalSource};
+pub use self::signals::{Signals, Watch};
 pub use self::source::{SourceField, SourceRef};
 pub use self::steps::Step;
 pub(crate) use self::steps::{Demands, Size};
@@ -125,6 +128,12 @@ pub struct Plan {
     pub mixed_sides: Option<Box<SpecError>>,
     /// The comparison of the canary with the primary, if it is on.
     pub guard: Option<Guard>,
+    /// The guard's other signals, if any is on.
+    pub signals: Option<Signals>,
+    /// The watch after a promotion, if there is one.
+    pub watch: Option<Watch>,
+    /// Whether a return to a revision that was promoted lately skips its analysis.
+    pub fast_rollback: bool,
     /// Who is alerted.
     pub alerts: Vec<Subscription>,
     /// Settings that are valid but probably do not do what their author meant.

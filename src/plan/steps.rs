@@ -169,11 +169,12 @@ impl Plan {
             .filter(|(_, matches)| !matches.is_empty())
     }
 
-    /// The hooks, and the approvals of the steps.
+    /// The hooks, and the approvals of the steps and metrics.
     pub(crate) fn hooks_and_approvals(&self) -> impl Iterator<Item = &Hook> {
         self.hooks
             .iter()
             .chain(self.steps.iter().filter_map(Step::approval))
+            .chain(self.metrics.iter().flat_map(|metric| &metric.gate))
     }
 
     fn build_step(&self, id: StepId, next: Option<StepId>) -> Step {

@@ -44,6 +44,7 @@ pub struct Peer {
     /// `None` once it has left.
     pub progress: Option<Progress>,
     pub is_failing: bool,
+    pub has_outage: bool,
     pub culprit: Option<Culprit>,
     pub has_postponed: bool,
 }
@@ -185,6 +186,7 @@ impl Board {
                     canary: canary.clone(),
                     progress: Some(report.progress),
                     is_failing: report.is_failing,
+                    has_outage: report.has_outage,
                     ..Peer::default()
                 });
             }

@@ -47,6 +47,9 @@ pub struct Report {
     /// Its latest round of checks has failed.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_failing: bool,
+    /// Both its sides fail, and it waits for its primary to recover.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_outage: bool,
 }
 
 /// How far a member has come, in order.

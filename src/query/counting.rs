@@ -13,7 +13,7 @@ pub const PART_LABEL: &str = "part";
 /// A sample that is older is not taken for a counter's value at the start.
 const MEMORY: Duration = Duration::from_mins(10);
 /// Twice the longest usual scrape interval.
-const TWO_SCRAPES: Duration = Duration::from_mins(2);
+pub const TWO_SCRAPES: Duration = Duration::from_mins(2);
 /// VictoriaMetrics refuses a query of over 16 KiB, and the marks have yet to be filled in.
 const LONGEST_QUERY: usize = 12_000;
 
@@ -28,7 +28,7 @@ impl Span {
     /// A counter without a value at the start counts from its first sample, since the server may
     /// have lost or missed what came before. It counts from zero only if it was reset, or if its
     /// target has been scraped without it.
-    fn gain(self, series: &Selector) -> String {
+    pub(super) fn gain(self, series: &Selector) -> String {
         let period = self.period.as_millis();
         let memory = self.earlier.min(MEMORY).as_millis();
         let whole = period + memory;
@@ -49,6 +49,15 @@ impl Span {
     }
 }
 
+/// Adds the rows of `query` under this name, to the last text if that has room.
+pub(super) fn add_part(texts: &mut Vec<String>, query: &str, name: &str) {
+    let row = format!(r#"label_replace({query}, "{PART_LABEL}", "{name}", "", "")"#);
+    match texts.last_mut() {
+        Some(text) if text.len() + row.len() <= LONGEST_QUERY => *text += &format!(" or {row}"),
+        _ => texts.push(row),
+    }
+}
+
 /// One set of series, for each side.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Sides {
@@ -58,8 +67,8 @@ pub struct Sides {
 }
 
 impl Sides {
-    /// To be evaluated at the end of the period. Only a comparison needs durations.
-    pub fn query(&self, span: Span, compares: bool) -> CountQuery {
+    /// To be evaluated at the end of the period.
+    pub fn query(&self, span: Span, compares: bool, has_durations: bool) -> CountQuery {
         let lately = span.period + TWO_SCRAPES;
         let mut texts = Vec::<String>::new();
         for (side, source) in [
@@ -71,7 +80,7 @@ impl Sides {
                 ("requests", "", source.requests.clone()),
                 ("errors", "", source.errors.clone()),
             ];
-            if compares {
+            if has_durations {
                 parts.push(("buckets", " by (le) ", source.histogram_part("bucket")));
                 parts.push(("time", "", source.histogram_part("sum")));
             }
@@ -89,14 +98,7 @@ impl Sides {
                         sum = source.unless_unjudged(sum, lately);
                     }
                 }
-                let row =
-                    format!(r#"label_replace({sum}, "{PART_LABEL}", "{side} {part}", "", "")"#);
-                match texts.last_mut() {
-                    Some(text) if text.len() + row.len() <= LONGEST_QUERY => {
-                        *text += &format!(" or {row}")
-                    }
-                    _ => texts.push(row),
-                }
+                add_part(&mut texts, &sum, &format!("{side} {part}"));
             }
         }
         CountQuery {

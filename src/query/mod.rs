@@ -11,7 +11,8 @@ pub mod graphite;
 pub mod period;
 pub mod probes;
 pub mod promql;
-pub mod source;
+pub(crate) mod signals;
+pub(crate) mod source;
 pub mod template;
 pub mod web;
 

@@ -38,6 +38,8 @@ pub struct Context {
     /// A duration such as `1m30s`.
     pub interval: String,
     pub variables: BTreeMap<String, String>,
+    /// The primary's workload, if the query is asked of that side. It decides `side` and `workload`.
+    pub primary: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
@@ -55,20 +57,13 @@ pub enum Error {
     Escape,
     #[error("the template is not valid: {0}; correct the query or its templateVariables")]
     Invalid(String),
+    #[error("it is the same for both sides; write it with `side` or `workload`")]
+    SameForBoth,
     #[error("the template engine failed: {0}")]
     Engine(String),
 }
 
 pub fn render(template: &str, context: &Context) -> Result<String, Error> {
-    render_for(template, context, ("canary", &context.target))
-}
-
-/// `side` has what the functions `side` and `workload` give.
-pub(crate) fn render_for(
-    template: &str,
-    context: &Context,
-    side: (&str, &str),
-) -> Result<String, Error> {
     if template.len() > MAX_BYTES {
         return Err(Error::TooLong);
     }
@@ -80,14 +75,26 @@ pub(crate) fn render_for(
     thread::scope(|scope| {
         thread::Builder::new()
             .stack_size(STACK_BYTES)
-            .spawn_scoped(scope, || {
-                SIDE.set([side.0.into(), side.1.into()]);
-                execute(template, context)
-            })
+            .spawn_scoped(scope, || execute(template, context))
             .map_err(|error| Error::Engine(error.to_string()))?
             .join()
             .map_err(|_| Error::Engine("it panicked".into()))?
     })
+}
+
+/// The same for a `context` of the primary, unless the query is the one that the canary is asked.
+pub(crate) fn render_for_primary(template: &str, context: &Context) -> Result<String, Error> {
+    let query = render(template, context)?;
+    let of_canary = render(
+        template,
+        &Context {
+            primary: None,
+            ..context.clone()
+        },
+    );
+    (of_canary.as_ref() != Ok(&query))
+        .then_some(query)
+        .ok_or(Error::SameForBoth)
 }
 
 fn check_cost(template: &str) -> Result<(), Error> {
@@ -114,7 +121,6 @@ fn check_cost(template: &str) -> Result<(), Error> {
 thread_local! {
     /// The engine takes plain function pointers, which cannot capture.
     static CONTEXT: RefCell<Context> = RefCell::default();
-    static SIDE: RefCell<[String; 2]> = RefCell::default();
 }
 
 const KNOWN_FUNCTIONS: &str = "the functions are name, namespace, target, service, ingress, route, side, workload, interval and variables.NAME";
@@ -128,10 +134,10 @@ const FUNCTIONS: [(&str, Func); 12] = [
     ("route", |args| text(args, |c| &c.route)),
     ("interval", |args| text(args, |c| &c.interval)),
     ("side", |args| {
-        no_arguments(args).map(|()| SIDE.with_borrow(|[side, _]| side.as_str().into()))
+        text(args, |c| c.primary.as_ref().map_or("canary", |_| "primary"))
     }),
     ("workload", |args| {
-        no_arguments(args).map(|()| SIDE.with_borrow(|[_, name]| name.as_str().into()))
+        text(args, |c| c.primary.as_ref().unwrap_or(&c.target))
     }),
     ("variables", variables),
     ("index", index),
@@ -183,9 +189,9 @@ fn no_arguments(args: &[Value]) -> Result<(), FuncError> {
     }
 }
 
-fn text(args: &[Value], field: fn(&Context) -> &String) -> Result<Value, FuncError> {
+fn text(args: &[Value], field: fn(&Context) -> &str) -> Result<Value, FuncError> {
     no_arguments(args)?;
-    Ok(CONTEXT.with_borrow(|context| Value::String(field(context).clone())))
+    Ok(CONTEXT.with_borrow(|context| Value::from(field(context))))
 }
 
 /// An `Object`, so that `variables.missing` is an error; a `Map` would print `<no value>`.
@@ -247,6 +253,7 @@ mod tests {
             variables: [("zone", "eu"), ("a-b", "{{ name }}")]
                 .map(|(key, value)| (key.into(), value.into()))
                 .into(),
+            primary: None,
         }
     }
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::analysis::Rounds;
+use super::analysis::{Relapse, Rounds};
 use super::calls::Scope;
 use super::deadlines::Timesheet;
 use super::flow::Cause;
@@ -46,6 +46,11 @@ pub struct Rollout {
     /// The steps that it had reached when `promote` skipped the rest.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub steps_before_skip: Option<u32>,
+    /// It returns to a revision that was promoted lately, and so skips its policies too.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_fast_rollback: bool,
+    /// Why a watch has begun this undo.
+    pub relapse: Option<Relapse>,
     pub started: Timestamp,
     pub ends_by: Timestamp,
     /// This and `timesheet` are missing from a rollout that version 0.1 began.
@@ -63,7 +68,7 @@ pub struct Rollout {
 pub enum Mode {
     #[default]
     Planned,
-    /// `promote` has turned off the remaining gates and checks.
+    /// `promote` or a fast rollback has turned off the remaining gates and checks.
     #[serde(rename = "hastened")]
     SkippingAnalysis,
     /// Straight to the primary, with no canary: `undo` and `reconfigure`.
@@ -107,6 +112,9 @@ pub struct StepState {
     /// The canary lost its pods, and gets no traffic until it is ready again.
     #[serde(rename = "lost")]
     pub has_lost_pods: bool,
+    /// Another member of its group has an outage.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub is_held_by_group: bool,
     /// The canary has been sized for the next step.
     #[serde(rename = "sized")]
     pub is_sized_for_next: bool,

@@ -149,6 +149,12 @@ impl State {
         );
     }
 
+    /// Emits a warning Event, and queues an alert of something that ends no rollout.
+    pub fn announce_warning(&mut self, cx: &mut Context, cause: &Cause) {
+        cx.emit_warning(cause.reason, &cause.message);
+        self.alert(cx, Severity::Warn, cause.clone());
+    }
+
     /// Emits an Event, and queues an alert.
     pub fn announce_milestone(&mut self, cx: &mut Context, cause: &Cause) {
         cx.emit(cause.reason, &cause.message);

@@ -26,13 +26,6 @@ impl Measured {
         }
     }
 
-    pub fn side(&self) -> &'static str {
-        match self.role {
-            Role::Canary => "canary",
-            Role::Primary => "primary",
-        }
-    }
-
     /// Stands for what tells this side from the other within one workload.
     pub fn mark(&self) -> &'static str {
         match self.role {
@@ -68,4 +61,20 @@ fn reporter(plan: &Plan, mesh_provider: &str) -> Provider {
     } else {
         plan.provider
     }
+}
+
+/// The primary's series, with or without a canary. While nothing is split, a route of the user's
+/// reaches it through the apex Service.
+pub(crate) fn sources_of_primary(plan: &Plan, mesh_provider: &str) -> Vec<Source> {
+    let side = Measured::of(plan, Role::Primary);
+    let own = sources(plan, mesh_provider, &side);
+    if plan.own_routes.is_empty() {
+        return own;
+    }
+    let by_apex = Measured {
+        service: plan.apex.clone(),
+        ..side
+    };
+    let both = own.into_iter().zip(sources(plan, mesh_provider, &by_apex));
+    both.map(|(own, by_apex)| own.or(by_apex)).collect()
 }

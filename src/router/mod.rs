@@ -34,7 +34,7 @@ pub(crate) use self::gateway_api::tell_backends_apart;
 pub(crate) use self::gateway_api::{gateway_kinds, own_routes, resolved_parents};
 use self::health::Inspector;
 pub(crate) use self::health::{Environment, Health, Inspection, Neighbour, Parent, Progress};
-pub(crate) use self::measured::{Measured, sources, tells_sides_by_pod_name};
+pub(crate) use self::measured::{Measured, sources, sources_of_primary, tells_sides_by_pod_name};
 pub(crate) use self::provider::all_route_kinds;
 pub(crate) use self::recognition::{carrier, recognize};
 pub(crate) use self::support::{Feature, Router};

@@ -246,6 +246,7 @@ impl Deployment {
             is_idle: false,
             sole_claim: None,
             resources: ["cpu".into()].into(),
+            memory_limits: [("app".into(), 512 << 20)].into(),
             ports: Ports::default(),
             strategy: self.strategy.clone(),
             is_autoscaled: self.is_autoscaled,

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::Cluster;
 use crate::messages::{Counting, Counts, Durations, Reading, Sample};
-use crate::plan::Metric;
+use crate::plan::{Asked, Metric};
 use crate::query::builtin::Builtin;
 use crate::text::percent;
 use crate::time::{Timestamp, human};
@@ -69,7 +69,7 @@ impl Quality {
         Counts {
             requests,
             errors: count(self.error_rate).min(requests),
-            durations: counting.compares.then(|| Durations {
+            durations: (counting.compares && !counting.is_glance).then(|| Durations {
                 count: requests,
                 total_millis: Some(requests as f64 * self.median_millis() * MEAN_OVER_MEDIAN),
                 slower_than: EDGES.map(|edge| (edge * 1000, slower(edge))).into(),
@@ -104,12 +104,18 @@ impl Load {
 
     /// `None` for a metric that is not built in.
     pub(super) fn reading(&self, metric: &Metric, cluster: &Cluster) -> Option<Reading> {
+        let ([canary, primary], is_canary) = (self.rates(cluster), metric.subject == Asked::Canary);
+        let (side, rate) = if is_canary {
+            (self.canary, canary)
+        } else {
+            (self.primary, primary)
+        };
         let value = match Builtin::named(&metric.name)? {
-            _ if self.rates(cluster)[0] * metric.window.as_secs_f64() < 1.0 => {
+            _ if rate * metric.window.as_secs_f64() < 1.0 => {
                 return Some(Reading::NoData);
             }
-            Builtin::SuccessRate => 100.0 - 100.0 * self.canary.error_rate,
-            Builtin::Duration => (self.canary.median_millis() * 99_f64.powf(1.0 / SHAPE)).round(),
+            Builtin::SuccessRate => 100.0 - 100.0 * side.error_rate,
+            Builtin::Duration => (side.median_millis() * 99_f64.powf(1.0 / SHAPE)).round(),
         };
         Some(Reading::Values(vec![value]))
     }

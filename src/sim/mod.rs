@@ -10,6 +10,8 @@ mod records;
 pub mod scenario;
 mod services;
 mod shell;
+mod situation;
+mod symptoms;
 pub mod timeline;
 mod world;
 
@@ -26,6 +28,7 @@ pub use self::load::{Load, Quality};
 use self::records::Records;
 pub use self::services::Services;
 use self::shell::SimulatedShell;
+pub use self::symptoms::Symptoms;
 pub use self::world::{Healthy, World, refusal};
 use crate::api::{CanaryStatus, RolloutRecord};
 

@@ -3,26 +3,19 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use super::situation::{NEW_RELEASE, Situation};
 use super::timeline::Timeline;
-use super::world::exit;
-use super::{Cluster, Healthy, Load, Release, Role, Simulation, World, refusal};
+use super::{Cluster, Load, Simulation};
 use crate::api::{Phase, Reason, Verb};
-use crate::messages::{Answer, Counting, Payload, Reading, Sample};
-use crate::plan::steps;
-use crate::plan::{Bounds, Hook, HookKind, Metric, Plan};
+use crate::plan::{Hook, Plan, steps};
 use crate::policy::Policy;
-use crate::query::builtin::Builtin;
 use crate::time::Timestamp;
 use crate::workload::Strategy;
-use crate::workload::diagnosis::Trouble;
 
-const NEW_RELEASE: Release = Release {
-    template: 2,
-    config: 1,
-};
 const REPLICAS: u32 = 2;
 /// A week at the guard's default pace.
 const MAX_LOOKS: f64 = 40_320.0;
+const GLANCES: f64 = 15.0;
 const MAX_DECISIONS: usize = 10_000;
 /// A wait is played for this many intervals at its start and at its end. The rest is all alike.
 const PLAYED_INTERVALS: u32 = 5;
@@ -57,11 +50,23 @@ pub enum Scenario {
     PrimaryCrashes,
     /// The primary is dead, and the new revision is its fix
     PrimaryDead,
+    /// Something that both sides depend on fails for three minutes
+    Outage,
+    /// Both sides fail whenever the new revision has traffic
+    HarmsBoth,
+    /// The new pods keep logging an exception
+    NewException,
+    /// The new pods leak memory
+    MemoryLeak,
+    /// The new revision fails every request to a rare endpoint
+    RareErrors,
+    /// The new revision begins to fail a minute after its promotion
+    FailsAfterPromotion,
 }
 
 impl Scenario {
     /// Its help text, to go on a sentence.
-    fn describe(self) -> String {
+    pub(super) fn describe(self) -> String {
         let value = clap::ValueEnum::to_possible_value(&self);
         let help = value.as_ref().and_then(|value| value.get_help());
         let mut text = help.map(ToString::to_string).unwrap_or_default();
@@ -69,166 +74,6 @@ impl Scenario {
             .into_iter()
             .for_each(str::make_ascii_lowercase);
         text
-    }
-
-    /// What the new pods show, if they never get ready.
-    fn trouble(self, role: Role, exits: u32) -> Option<Trouble> {
-        let held = |reason, said| Trouble::held_back("app", reason, said);
-        match (self, role) {
-            (Self::PodsCrash, _) | (Self::PrimaryCrashes, Role::Primary) => {
-                Some(Trouble::crash(exit(1, exits)))
-            }
-            (Self::OutOfMemory, _) => Some(Trouble::out_of_memory(exit(137, exits), Some("64Mi"))),
-            (Self::ImageMissing, _) => held("ErrImagePull", "app:2: not found"),
-            (Self::ImageInvalid, _) => held("InvalidImageName", "invalid reference format"),
-            (Self::ConfigMissing, _) => held(
-                "CreateContainerConfigError",
-                "couldn't find key url in ConfigMap settings",
-            ),
-            (Self::QuotaExceeded, _) => Some(Trouble::refusal("exceeded quota: pods")),
-            _ => None,
-        }
-    }
-}
-
-/// What goes wrong.
-enum Fault {
-    /// One that the scenario alone describes.
-    Plain(Scenario),
-    Breach {
-        metric: String,
-        value: f64,
-    },
-    ClosedGate(HookKind, String),
-}
-
-impl Fault {
-    /// `subject` names the metric or gate. By default it is the first metric, or the last gate.
-    fn new(scenario: Scenario, plan: &Plan, subject: Option<&str>) -> Result<Self, String> {
-        let is_chosen = |name: &str| subject.is_none_or(|subject| subject == name);
-        let named = subject
-            .map(|name| format!(" named {name:?}"))
-            .unwrap_or_default();
-        match scenario {
-            Scenario::MetricBreach => {
-                let mut metrics = plan.metrics.iter().filter(|metric| is_chosen(&metric.name));
-                let breach = metrics.find_map(|metric| {
-                    Some(Self::Breach {
-                        metric: metric.name.clone(),
-                        value: breaching_value(metric.bounds)?,
-                    })
-                });
-                breach.ok_or(format!("no metric{named} with bounds runs; choose another --scenario, or add one to spec.analysis.metrics"))
-            }
-            Scenario::GateClosed => {
-                let gates = plan
-                    .hooks_and_approvals()
-                    .filter(|hook| hook.gate.is_some() && is_chosen(&hook.name));
-                let gate = gates.max_by_key(|hook| hook.kind);
-                let gate = gate.ok_or(format!("no confirm-* hook or approval{named} runs; choose another --scenario, or add one to spec.analysis.webhooks"))?;
-                Ok(Self::ClosedGate(gate.kind, gate.name.clone()))
-            }
-            other => Ok(Self::Plain(other)),
-        }
-    }
-
-    /// The traffic in which a built-in metric has the value that breaches.
-    fn load(&self) -> Load {
-        let mut load = Load::default();
-        if let Self::Breach { metric, value } = self
-            && Builtin::named(metric) == Some(Builtin::SuccessRate)
-        {
-            load.canary.error_rate = (1.0 - value / 100.0).clamp(0.0, 1.0);
-        }
-        load
-    }
-
-    fn keeps_closed(&self, hook: &Hook) -> bool {
-        matches!(self, Self::ClosedGate(kind, name) if (*kind, name) == (hook.kind, &hook.name))
-    }
-
-    fn describe(&self) -> String {
-        match self {
-            Self::Plain(Scenario::PodsCrash) => "the new pods crash".into(),
-            Self::Plain(scenario) => scenario.describe(),
-            Self::Breach { metric, .. } => format!("the metric \"{metric}\" is out of bounds"),
-            Self::ClosedGate(kind, name) => format!("the {kind} gate \"{name}\" never opens"),
-        }
-    }
-
-    fn of_new_pods(&self, role: Role, exits: u32) -> Option<Trouble> {
-        match self {
-            Self::Plain(scenario) => scenario.trouble(role, exits),
-            Self::Breach { .. } | Self::ClosedGate(..) => None,
-        }
-    }
-}
-
-fn breaching_value(bounds: Bounds) -> Option<f64> {
-    let above = bounds.max.map(|max| max + max.abs().max(1.0));
-    bounds
-        .min
-        .map(|min| min - (min.abs() / 10.0).ceil().max(1.0))
-        .or(above)
-}
-
-/// A fault, and the traffic if the user has described it.
-struct Situation {
-    fault: Fault,
-    load: Option<Load>,
-}
-
-impl World for Situation {
-    fn uptime(&self, release: Release) -> Option<Duration> {
-        let crashes =
-            release == NEW_RELEASE && matches!(self.fault, Fault::Plain(Scenario::PodsCrashLater));
-        crashes.then_some(Duration::from_secs(5))
-    }
-
-    fn counts(&self, counting: &Counting, cluster: &Cluster) -> (Duration, Result<Sample, String>) {
-        (
-            Duration::ZERO,
-            Ok(self
-                .load
-                .unwrap_or_else(|| self.fault.load())
-                .sample(counting, cluster)),
-        )
-    }
-
-    fn startup(&self, role: Role, release: Release) -> Option<Duration> {
-        let is_doomed = release == NEW_RELEASE && self.fault.of_new_pods(role, 1).is_some();
-        // Quick, so that no progressDeadlineSeconds fails a release that is meant to go well.
-        (!is_doomed).then_some(Duration::from_millis(500))
-    }
-
-    fn trouble(&self, role: Role, release: Release, exits: u32) -> Trouble {
-        self.fault
-            .of_new_pods(role, exits)
-            .unwrap_or_else(|| Healthy.trouble(role, release, exits))
-    }
-
-    fn hook(&self, hook: &Hook, payload: &Payload, cluster: &Cluster) -> (Duration, Answer) {
-        if self.fault.keeps_closed(hook) {
-            return (Duration::ZERO, refusal());
-        }
-        Healthy.hook(hook, payload, cluster)
-    }
-
-    fn metric(&self, metric: &Metric, cluster: &Cluster) -> (Duration, Reading) {
-        match (
-            &self.fault,
-            self.load.and_then(|load| load.reading(metric, cluster)),
-        ) {
-            (
-                Fault::Breach {
-                    metric: name,
-                    value,
-                },
-                _,
-            ) if *name == metric.name => (Duration::ZERO, Reading::Values(vec![*value])),
-            (_, Some(reading)) => (Duration::ZERO, reading),
-            _ => Healthy.metric(metric, cluster),
-        }
     }
 }
 
@@ -240,7 +85,7 @@ fn approve_by_hand(simulation: &mut Simulation<Situation>, plan: &Plan) {
         id.is_some_and(|(gate, _)| gate == format!("{}/{}", hook.kind, hook.name))
     };
     let gate = plan.hooks_and_approvals().find(is_reached);
-    if gate.is_some_and(|gate| !gate.is_called() && !simulation.world.fault.keeps_closed(gate)) {
+    if gate.is_some_and(|gate| !gate.is_called() && !simulation.world.keeps_closed(gate)) {
         simulation.change().canary.send(&approval);
     }
 }
@@ -297,14 +142,14 @@ pub(crate) fn play_in(
     if plan.suspend {
         return Err("spec.suspend: is true, so nothing would happen; unset it".into());
     }
-    let fault = Fault::new(scenario, plan, subject)?;
+    let situation = Situation::new(scenario, plan, subject, load)?;
     let mut title = format!("Canary {}/{}: a new revision", plan.namespace, plan.name);
     if load.is_none() || scenario != Scenario::Healthy {
-        title += &format!(", and {}", fault.describe());
+        title += &format!(", and {}", situation.describe());
     }
     title += &load.map_or(".".into(), |load| format!(".\n{load}"));
     let cluster = Cluster::new(plan.clone(), REPLICAS, strategy);
-    let mut simulation = Simulation::new(cluster, Situation { fault, load }, now);
+    let mut simulation = Simulation::new(cluster, situation, now);
     let for_ever = Timestamp::default() + Duration::MAX;
     while simulation.status().phase != Some(Phase::Initialized)
         && simulation.next_turn(for_ever).is_some()
@@ -320,14 +165,24 @@ pub(crate) fn play_in(
     cluster.push(NEW_RELEASE);
     let mut timeline = Timeline::new(title, plan.warnings.clone(), simulation.now());
     let played = plan.interval.saturating_mul(PLAYED_INTERVALS);
-    // Each of the guard's looks takes two decisions more, however long the steps are.
-    let length = steps::total(&plan.steps, |step| step.length).as_secs_f64();
-    let looks = plan
+    // Each look, glance and round of a watch takes two decisions more, however long the steps are.
+    let watch = plan.watch.map(|watch| watch.duration).unwrap_or_default();
+    let length = steps::total(&plan.steps, |step| step.length).saturating_add(watch);
+    let look = plan
         .guard
-        .as_ref()
-        .map_or(0.0, |guard| length / guard.look.as_secs_f64());
-    let most = MAX_DECISIONS + 2 * looks.min(MAX_LOOKS) as usize;
+        .map(|it| it.look)
+        .or(plan.signals.as_ref().map(|it| it.look));
+    let looks = look.map_or(0.0, |look| {
+        length.div_duration_f64(look) + GLANCES * plan.steps.len() as f64
+    });
+    let most =
+        MAX_DECISIONS + 2 * (looks + watch.div_duration_f64(plan.interval)).min(MAX_LOOKS) as usize;
     for _ in 0..most {
+        let (now, status) = (
+            simulation.next_event().unwrap_or(simulation.now()),
+            simulation.status().clone(),
+        );
+        simulation.world.follow(now, &status);
         let Some(turn) = simulation.next_turn(for_ever) else {
             return Ok(timeline);
         };
@@ -340,13 +195,16 @@ pub(crate) fn play_in(
             .decision
             .status
             .waiting
+            .as_ref()
             .filter(|_| is_uneventful && !is_held)
         {
             let skipped = (waiting.deadline - played).since(turn.at);
             // Deadlines are stored, so a controller that sleeps through the middle ends the same.
             let is_still = simulation.cluster().next_change(turn.at).is_none();
             // The guard and minRequests go by what is counted in the middle.
-            let counts = (plan.guard.is_some() || plan.min_requests().is_some())
+            let counts = (look.is_some()
+                || plan.min_requests().is_some()
+                || turn.decision.status.reason == Some(Reason::BothSidesFail))
                 && !waiting.subject.starts_with("confirm-")
                 && !waiting.subject.starts_with("approval/");
             if !counts && turn.at > waiting.since + played && !skipped.is_zero() && is_still {

@@ -9,7 +9,7 @@ use serde_json::json;
 use super::{Cluster, Simulation, Turn, World, Write};
 use crate::api::CanaryStatus;
 use crate::messages::OwnTrouble;
-use crate::plan::{Plan, SpecError};
+use crate::plan::{Asked, Plan, SpecError};
 use crate::plan::{Settings, Template};
 use crate::reconcile::TemplateSource;
 use crate::reconcile::{self, Abandonment, Claim, Error, Result, Shell, Time, Unmanaged, Written};
@@ -118,8 +118,18 @@ impl<'a, W: World> SimulatedShell<'a, W> {
                 let (latency, sample) = world.counts(counting, cluster);
                 (latency.min(METRIC_CALL_LIMIT), CallResult::Counts(sample))
             }
+            Request::Signal(inquiry) => {
+                let (latency, observation) = world.signal(inquiry, cluster, *now);
+                (
+                    latency.min(METRIC_CALL_LIMIT),
+                    CallResult::Signal(observation),
+                )
+            }
             Request::Metric(metric) => {
-                let (latency, reading) = world.metric(metric, cluster);
+                let (latency, reading) = match metric.subject {
+                    Asked::Canary => world.metric(metric, cluster),
+                    Asked::Primary | Asked::Promoted => world.primary_metric(metric, cluster),
+                };
                 (latency.min(METRIC_CALL_LIMIT), CallResult::Metric(reading))
             }
         };

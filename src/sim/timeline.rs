@@ -5,8 +5,10 @@ use std::time::Duration;
 
 use super::{Turn, Write};
 use crate::api::StepId;
-use crate::api::{CanaryStatus, Check, CheckOutcome, GuardStatus, Phase};
-use crate::rollout::{Action, CallResult};
+use crate::api::{
+    CanaryStatus, Check, CheckOutcome, GuardFinding, GuardStatus, Phase, Reason, SignalStatus,
+};
+use crate::rollout::Action;
 use crate::time::{Timestamp, human};
 
 const WIDTH: usize = 100;
@@ -48,10 +50,7 @@ impl Timeline {
     pub(super) fn add(&mut self, turn: &Turn) {
         let status = &turn.decision.status;
         let mut texts = Vec::new();
-        let was_queried = turn
-            .answers
-            .iter()
-            .any(|(_, result)| matches!(result, CallResult::Metric(_)));
+        let was_queried = turn.decision.has_read_metrics;
         let passed = status
             .checks
             .iter()
@@ -71,6 +70,17 @@ impl Timeline {
                 && turn.decision.events.is_empty()
         };
         texts.extend(guard.filter(is_news).map(|guard| guard.message.clone()));
+        let is_known = |signal: &SignalStatus| {
+            turn.before
+                .signals
+                .iter()
+                .any(|it| (it.name, it.finding) == (signal.name, signal.finding))
+        };
+        let suspects = status
+            .signals
+            .iter()
+            .filter(|it| it.finding == GuardFinding::Suspect && !is_known(it));
+        texts.extend(suspects.map(|signal| signal.message.clone()));
         texts.extend(
             turn.decision
                 .events
@@ -150,10 +160,17 @@ impl fmt::Display for Timeline {
         write!(
             f,
             "\n{phase} ({}) after {}.",
-            rollout.reason,
+            self.status
+                .reason
+                .filter(|it| *it == Reason::FailedAfterPromotion)
+                .unwrap_or(rollout.reason),
             self.elapsed(rollout.end)
         )?;
-        if let Some(ends_by) = self.ends_by {
+        // A watch comes after that.
+        if let Some(ends_by) = self
+            .ends_by
+            .filter(|_| self.status.reason != Some(Reason::FailedAfterPromotion))
+        {
             write!(
                 f,
                 " Whatever had happened, it would have ended within {}.",

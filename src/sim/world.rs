@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use super::{Cluster, Load, Release, Role};
-use crate::messages::{Answer, Counting, Message, Payload, Reading, Sample};
+use super::{Cluster, Load, Release, Role, Symptoms};
+use crate::messages::{Answer, Counting, Inquiry, Message, Observation, Payload, Reading, Sample};
 use crate::plan::{Bounds, Hook, HookKind, Metric};
+use crate::time::Timestamp;
 use crate::workload::diagnosis::{Exit, Trouble};
 
 /// Each method's default is that all goes well.
@@ -63,6 +64,21 @@ pub trait World {
             Reading::Values(vec![passing_value(metric.bounds)]),
         )
     }
+
+    /// The same for a query about the primary, which a comparison, a failure and a watch ask.
+    fn primary_metric(&self, metric: &Metric, cluster: &Cluster) -> (Duration, Reading) {
+        Healthy.metric(metric, cluster)
+    }
+
+    /// What `guard.logs`, `guard.memory` or `guard.by` finds at this time, or why it cannot look.
+    fn signal(
+        &self,
+        inquiry: &Inquiry,
+        _cluster: &Cluster,
+        _now: Timestamp,
+    ) -> (Duration, Result<Observation, String>) {
+        (Duration::ZERO, Ok(Symptoms::default().observe(inquiry)))
+    }
 }
 
 /// A world in which all goes well.
@@ -87,12 +103,12 @@ pub fn refusal() -> Answer {
     }
 }
 
-fn passing_value(bounds: Bounds) -> f64 {
+pub(super) fn passing_value(bounds: Bounds) -> f64 {
     match (bounds.min, bounds.max) {
         (Some(min), Some(max)) => min.midpoint(max),
         // Most floors are on a percentage.
         (Some(min), None) => min.max(100.0).midpoint(min),
         (None, Some(max)) => max.min(0.0).midpoint(max),
-        (None, None) => 0.0,
+        (None, None) => 100.0,
     }
 }

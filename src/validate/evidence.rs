@@ -17,12 +17,13 @@ use crate::time::human;
 use crate::workload::Role;
 use crate::workload::kinds::has_own_pod_names;
 
-const GUARD: &str = "spec.analysis.guard";
+pub const GUARD: &str = "spec.analysis.guard";
 const COUNTERS: &str = "spec.analysis.counters";
 const DEFAULT_LAG: Duration = Duration::from_secs(5);
 const MOST_MIN_REQUESTS: u64 = 1_000_000_000_000;
 
-pub fn guard(plan: &Plan, spec: &GuardSpec) -> Result<Guard, SpecError> {
+/// Refuses a guard whose two sides never get the same kind of requests.
+pub fn check_fair(plan: &Plan) -> Result<(), SpecError> {
     let strategy = &plan.strategy;
     let unlike = [
         (!strategy.matches.is_empty(), "analysis.match"),
@@ -41,6 +42,10 @@ pub fn guard(plan: &Plan, spec: &GuardSpec) -> Result<Guard, SpecError> {
             "has no step in which a weight alone divides the requests; add one with a weight below 100",
         ));
     }
+    Ok(())
+}
+
+pub fn guard(spec: &GuardSpec) -> Result<Guard, SpecError> {
     let usual = Guard::default();
     let look = duration(&format!("{GUARD}.look"), &spec.look)?.unwrap_or(usual.look);
     let patience =
@@ -106,7 +111,11 @@ pub fn counters(
         return Ok(None);
     }
     let given = analysis.counters.clone().unwrap_or_default();
-    let side = |role| sources(plan, spec, settings, &given, role);
+    let mesh = &settings.mesh_provider;
+    let side = |role| {
+        let usual = router::sources(plan, mesh, &Measured::of(plan, role));
+        sources(plan, spec, usual, &given, role)
+    };
     let are_pods_alike = non_empty(&given.requests).is_none()
         && !has_own_pod_names(&plan.canary_workload())
         && router::tells_sides_by_pod_name(plan, &settings.mesh_provider);
@@ -130,7 +139,21 @@ pub fn counters(
         &settings.mesh_provider,
         &Measured::of(plan, Role::Canary),
     );
+    let of_primary = match plan.guard {
+        Some(_) => sources(
+            plan,
+            spec,
+            router::sources_of_primary(plan, mesh),
+            &given,
+            Role::Primary,
+        )?,
+        None => Vec::new(),
+    };
     let counters = Counters {
+        of_primary: Vec::from_iter(of_primary.into_iter().map(|canary| Sides {
+            canary,
+            primary: None,
+        })),
         grpc_status: match usual.iter().filter(|it| it.has_grpc_status).count() {
             0 => GrpcStatus::Missing,
             count if count == usual.len() => GrpcStatus::Known,
@@ -171,16 +194,17 @@ fn check_comparable(guard: &Guard, counters: &Counters) -> Result<(), SpecError>
 fn sources(
     plan: &Plan,
     spec: &CanarySpec,
-    settings: &Settings,
+    usual: Vec<Source>,
     given: &CountersSpec,
     role: Role,
 ) -> Result<Vec<Source>, SpecError> {
-    let measured = Measured::of(plan, role);
-    let context = metrics::context(plan, spec, &Default::default(), plan.interval);
+    let mut context = metrics::context(plan, spec, &Default::default(), plan.interval);
+    if role == Role::Primary {
+        context = metrics::primary_context(plan, context);
+    }
     let selector = |name: &str, text: &Option<String>| {
         let parse = |text| {
-            let rendered =
-                template::render_for(text, &context, (measured.side(), &measured.workload));
+            let rendered = template::render(text, &context);
             Selector::parse(&rendered.map_err(|error| error.to_string())?)
         };
         non_empty(text)
@@ -193,7 +217,7 @@ fn sources(
             requests: vec![requests],
             ..Source::default()
         }],
-        None => router::sources(plan, &settings.mesh_provider, &measured),
+        None => usual,
     };
     let errors = selector("errors", &given.errors)?;
     let durations = selector("durations", &given.durations)?;

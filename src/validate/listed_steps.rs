@@ -1,6 +1,6 @@
 //! `analysis.steps`.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use serde_json::json;
 
@@ -14,8 +14,8 @@ use crate::digest;
 use crate::plan::checks::{Chosen, bit};
 use crate::plan::steps::{Listed, step_field};
 use crate::plan::{
-    Checks, Demands, Gate, Hook, HookKind, LimitSource, MatchId, Plan, Routing, Settings, Size,
-    SpecError, Step, Strategy, duration, positive_duration,
+    Checks, Demands, Hook, HookKind, MatchId, Plan, Routing, Settings, Size, SpecError, Step,
+    Strategy, duration, positive_duration,
 };
 use crate::router::{Feature, Router};
 use crate::text::{excerpt, quoted};
@@ -249,21 +249,8 @@ fn approval(
         &format!("{}.approval.deadline", step_field(index)),
         &given.deadline,
     )?;
-    let gate = Gate {
-        limit: deadline.unwrap_or(settings.gate_deadline),
-        limit_from: deadline.map_or(LimitSource::Default, |_| LimitSource::Deadline),
-        on_deadline: given.on_deadline.unwrap_or_default(),
-        mutes_alerts: false,
-        index,
-    };
-    Ok(Hook {
-        kind: HookKind::Approval,
-        name,
-        endpoint: None,
-        job: None,
-        metadata: BTreeMap::new(),
-        gate: Some(gate),
-    })
+    let on_deadline = given.on_deadline.unwrap_or_default();
+    Ok(Hook::approval(name, index, deadline, on_deadline, settings))
 }
 
 fn named_checks(plan: &Plan, field: &str, names: &[String]) -> Result<Chosen, SpecError> {

@@ -1,17 +1,18 @@
 //! `analysis.metrics`.
 
+use std::cell::LazyCell;
 use std::time::Duration;
 
 use url::Url;
 
 use super::Warning;
 use super::values::{self, UniqueNames};
-use crate::api::{CanarySpec, MetricCheck, non_empty};
+use crate::api::{CanarySpec, MetricCheck, MetricMode, OnDeadline, non_empty};
+use crate::plan::{Asked, CANARY_MARK, Comparison, Hook, PRIMARY_MARK, Provider};
 use crate::plan::{
     Bounds, LONGEST_DURATION, Metric, MetricSource, Plan, Settings, SourceField, SpecError,
     positive_duration,
 };
-use crate::plan::{CANARY_MARK, Provider};
 use crate::query::builtin::Builtin;
 use crate::query::graphite;
 use crate::query::source::{Source, answer};
@@ -22,6 +23,7 @@ use crate::workload::kinds::has_own_pod_names;
 
 const FIELD: &str = "spec.analysis.metrics";
 const MAX_METRICS: usize = 50;
+const DEFAULT_RATIO: f64 = 1.2;
 const DEFAULT_WINDOW: Duration = Duration::from_secs(60);
 /// Time for a new pod to be discovered and scraped, on top of the metric's window.
 const SCRAPE_ALLOWANCE: Duration = Duration::from_secs(120);
@@ -31,7 +33,7 @@ impl Metric {
         let Bounds { min, max } = self.bounds;
         let is_rate = Builtin::named(&self.name) == Some(Builtin::SuccessRate);
         let min = min.filter(|min| !is_rate || *min > 0.0);
-        min.or(max).is_none().then(|| {
+        (min.or(max).is_none() && self.comparison.is_none()).then(|| {
             let name = &self.name;
             let problem = format!("any value of \"{name}\" passes; set thresholdRange.min or .max");
             Warning::new(FIELD, problem)
@@ -72,11 +74,9 @@ pub fn planned(
 ) -> Result<Vec<Metric>, SpecError> {
     values::at_most(FIELD, spec.analysis.metrics.len(), MAX_METRICS)?;
     let shared_limit = given_no_data_limit(spec)?;
-    let series = router::sources(
-        plan,
-        &settings.mesh_provider,
-        &Measured::of(plan, Role::Canary),
-    );
+    let mesh = &settings.mesh_provider;
+    let series = router::sources(plan, mesh, &Measured::of(plan, Role::Canary));
+    let primarys_series = LazyCell::new(|| router::sources_of_primary(plan, mesh));
     let mut names = UniqueNames::default();
     let mut metrics = Vec::new();
     for (index, check) in spec.analysis.metrics.iter().enumerate() {
@@ -93,16 +93,52 @@ pub fn planned(
             .or(shared_limit)
             .unwrap_or(default_no_data_limit(plan, window));
         let context = context(plan, spec, check, window);
-        for source in sources(&field, check, (window, context), plan, &series, || {
-            server(spec, settings)
-        })? {
+        let sources_in = |context: Context, series: &[Source]| {
+            sources(&field, check, (window, context), plan, series, || {
+                server(spec, settings)
+            })
+        };
+        let (bounds, comparison) = (bounds(&field, check)?, comparison(&field, check)?);
+        let of_primary = primary_context(plan, context.clone());
+        let of_promoted =
+            (spec.analysis.after_promotion.is_some() && bounds != Bounds::NONE).then(|| Context {
+                target: plan.primary_name(),
+                ..of_primary.clone()
+            });
+        let own = sources_in(context, &series)?;
+        // A template may fail for one side alone, and then says nothing of that side.
+        let [mut of_primary, mut of_promoted] = [Some(of_primary), of_promoted].map(|context| {
+            let sources = context.and_then(|context| sources_in(context, &primarys_series).ok());
+            sources.into_iter().flatten()
+        });
+        for source in own {
+            let primary_source = of_primary.next().filter(|other| *other != source);
+            if comparison.is_some() && primary_source.is_none() {
+                let problem = "needs a query that differs between the sides; write it with {{ side }} or {{ workload }}";
+                return Err(SpecError::new(format!("{field}.compare"), problem));
+            }
+            let (name, mode) = (names.claim(&check.name), check.mode.unwrap_or_default());
             metrics.push(Metric {
-                name: names.claim(&check.name),
+                gate: (mode == MetricMode::Hold).then(|| {
+                    Hook::approval(
+                        format!("metric/{name}"),
+                        index,
+                        None,
+                        OnDeadline::Rollback,
+                        settings,
+                    )
+                }),
+                name,
                 source,
                 window,
-                bounds: bounds(&field, check)?,
+                bounds,
                 on_no_data: check.on_no_data.unwrap_or_default(),
                 no_data_limit,
+                comparison,
+                mode,
+                subject: Asked::Canary,
+                primary_source,
+                promoted_source: of_promoted.next(),
             });
         }
     }
@@ -143,6 +179,16 @@ pub fn context(plan: &Plan, spec: &CanarySpec, check: &MetricCheck, window: Dura
         },
         interval: window_text(non_empty(&check.interval).unwrap_or("1m"), window),
         variables: check.template_variables.clone(),
+        primary: None,
+    }
+}
+
+/// The same for a query that is asked of the primary.
+pub fn primary_context(plan: &Plan, context: Context) -> Context {
+    Context {
+        route: context.route.replace(CANARY_MARK, PRIMARY_MARK),
+        primary: Some(plan.primary_name()),
+        ..context
     }
 }
 
@@ -230,7 +276,7 @@ pub fn server(spec: &CanarySpec, settings: &Settings) -> Result<Url, SpecError> 
 }
 
 fn bounds(field: &str, check: &MetricCheck) -> Result<Bounds, SpecError> {
-    let threshold = Some(check.threshold.unwrap_or(0.0));
+    let threshold = check.threshold.or(check.compare.is_none().then_some(0.0));
     let (min, max) = match (&check.threshold_range, Builtin::named(&check.name)) {
         (Some(range), _) => (range.min, range.max),
         (None, Some(Builtin::SuccessRate)) => (threshold, None),
@@ -244,4 +290,22 @@ fn bounds(field: &str, check: &MetricCheck) -> Result<Bounds, SpecError> {
         ));
     }
     Ok(Bounds { min, max })
+}
+
+fn comparison(field: &str, check: &MetricCheck) -> Result<Option<Comparison>, SpecError> {
+    let Some(given) = &check.compare else {
+        return Ok(None);
+    };
+    let at_least = |name: &str, value: f64, least: f64| {
+        let problem =
+            format!("would fail a canary that is as good as the primary; set {least} or more");
+        (value >= least && value.is_finite())
+            .then_some(value)
+            .ok_or_else(|| SpecError::new(format!("{field}.compare.{name}"), problem))
+    };
+    Ok(Some(Comparison {
+        worse_if: given.worse_if.unwrap_or_default(),
+        ratio: at_least("ratio", given.ratio.unwrap_or(DEFAULT_RATIO), 1.0)?,
+        plus: at_least("plus", given.plus.unwrap_or(0.0), 0.0)?,
+    }))
 }

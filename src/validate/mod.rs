@@ -12,6 +12,7 @@ mod metrics;
 mod own_routes;
 mod rollout_template;
 mod service;
+mod signals;
 mod source;
 mod steps;
 mod strategy;
@@ -22,7 +23,7 @@ mod workload;
 use std::time::Duration;
 
 pub(crate) use self::rollout_template::Planned;
-use crate::api::{CanarySpec, ServiceSpec, TargetKind, non_empty};
+use crate::api::{CanarySpec, MetricMode, ServiceSpec, TargetKind, non_empty};
 use crate::plan::{
     DEFAULT_PROGRESS_DEADLINE, Hook, HookKind, LONGEST_DURATION, Metric, Plan, Provider, Settings,
     SpecError, duration, positive_duration,
@@ -138,6 +139,9 @@ impl Plan {
             counters: None,
             mixed_sides: None,
             guard: None,
+            signals: None,
+            watch: None,
+            fast_rollback: analysis.fast_rollback == Some(true),
             alerts: alerts::planned(namespace, spec, settings)?,
             template: None,
             fingerprint: fingerprint(spec),
@@ -148,12 +152,10 @@ impl Plan {
             if let Some(listed) = &analysis.steps {
                 plan.steps = listed_steps::planned(&plan, spec, listed, &router, settings)?;
             }
-            plan.guard = analysis
-                .guard
-                .as_ref()
-                .map(|guard| evidence::guard(&plan, guard))
-                .transpose()?;
+            (plan.guard, plan.signals) = signals::guard(&plan, spec, settings)?;
             plan.counters = evidence::counters(&plan, spec, settings)?;
+            plan.watch = signals::watch(&plan, spec)?;
+            warnings.extend(signals::warning(&plan));
             warnings.extend(strategy_warnings);
             let unused = steps::drop_unused(&mut plan, &router);
             warnings.extend(unused);
@@ -174,8 +176,9 @@ impl Plan {
     fn analysis_warnings(&self) -> Vec<Warning> {
         let mut warnings: Vec<_> = self.metrics.iter().filter_map(Metric::warning).collect();
         let judges = |hook: &Hook| matches!(hook.kind, HookKind::PreRollout | HookKind::Rollout);
-        if self.metrics.is_empty()
+        if self.metrics.iter().all(|it| it.mode == MetricMode::Report)
             && self.enforcing_guard().is_none()
+            && self.enforcing_signals().is_none()
             && !self.hooks.iter().any(judges)
         {
             warnings.push(Warning::new(

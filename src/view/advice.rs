@@ -6,7 +6,7 @@ use super::stored::StoredCanary;
 use super::style::pad;
 use super::urgency::problems;
 use super::{Style, Tone, silence};
-use crate::api::{Phase, Reason};
+use crate::api::Reason;
 use crate::text::excerpt;
 use crate::time::Timestamp;
 
@@ -77,8 +77,10 @@ pub fn lines(
     });
     let suggested = commands.iter().zip(effects).map(line);
     let status = &canary.status;
-    let is_undone = status.reason == Some(Reason::Undone)
-        && status.applied_revision() != status.promoted_revision();
+    let is_undone = matches!(
+        status.reason,
+        Some(Reason::Undone | Reason::FailedAfterPromotion)
+    ) && status.applied_revision() != status.promoted_revision();
     let revert = is_undone.then(|| {
         style.paint(
             Tone::Strong,
@@ -159,8 +161,11 @@ pub fn suggestions(
             (!is_promoted && status.reason != Some(Reason::Undone))
                 .then(|| serin("retry", "roll out the target's revision again")),
             (status.undo.is_some()
-                && status.phase == Some(Phase::Succeeded)
-                && status.reason == Some(Reason::Promoted))
+                && is_promoted
+                && matches!(
+                    status.reason,
+                    Some(Reason::Promoted | Reason::Watching | Reason::FailedAfterPromotion)
+                ))
             .then(|| serin("undo", "put back the revision before")),
             Some(serin("history", "see past rollouts")),
         ],

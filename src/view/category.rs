@@ -150,6 +150,11 @@ fn progress(canary: &StoredCanary, rollout: &RolloutStatus) -> Option<String> {
             "Its remaining gates and checks are skipped. {}",
             canary.message()
         )),
+        _ if status.reason == Some(Reason::BothSidesFail) => Some(format!(
+            "Both sides fail, so it waits for the primary to recover: {}.",
+            said?
+        )),
+        _ if let Some(signal) = status.suspicion() => Some(signal.message.clone()),
         _ if status.looks_worse() => {
             Some(status.evidence.as_ref()?.guard.as_ref()?.message.clone())
         }

@@ -34,7 +34,8 @@ pub fn lines(checks: &[Check], style: Style) -> Vec<String> {
 fn cells(check: &Check, style: Style) -> Vec<String> {
     let (mark, tone) = match check.outcome {
         CheckOutcome::Passed => ("✓", Tone::Good),
-        CheckOutcome::Failed => ("✗", Tone::Bad),
+        CheckOutcome::Failed | CheckOutcome::Held => ("✗", Tone::Bad),
+        CheckOutcome::Suspect | CheckOutcome::Reported => ("!", Tone::Warning),
         CheckOutcome::NoData | CheckOutcome::Unavailable | CheckOutcome::Other(_) => {
             ("?", Tone::Warning)
         }
@@ -49,6 +50,20 @@ fn cells(check: &Check, style: Style) -> Vec<String> {
         bounds(check.min, check.max),
         style.paint(tone, trend(check)),
     ]
+    .into_iter()
+    .chain(
+        check
+            .primary
+            .map(|value| format!("primary {}", measured(value, check))),
+    )
+    .chain(
+        matches!(
+            check.outcome,
+            CheckOutcome::Suspect | CheckOutcome::Held | CheckOutcome::Reported
+        )
+        .then(|| word.into()),
+    )
+    .collect()
 }
 
 pub fn outcome_word(outcome: CheckOutcome) -> &'static str {
@@ -58,6 +73,9 @@ pub fn outcome_word(outcome: CheckOutcome) -> &'static str {
         CheckOutcome::NoData => "no data",
         CheckOutcome::Unavailable => "unavailable",
         CheckOutcome::Settling => "settling",
+        CheckOutcome::Suspect => "suspect",
+        CheckOutcome::Held => "held for approval",
+        CheckOutcome::Reported => "only reported",
         CheckOutcome::Other(_) => "unknown",
     }
 }
@@ -108,6 +126,7 @@ mod tests {
             name: "rate".into(),
             outcome: CheckOutcome::Passed,
             value: None,
+            primary: None,
             trend: trend.into(),
             min: Some(99.0),
             max: None,

@@ -2,7 +2,7 @@
 
 use super::style::table;
 use super::{Style, Tone};
-use crate::api::{EvidenceStatus, GuardFinding, Served};
+use crate::api::{EvidenceStatus, GuardFinding, Served, SignalName, SignalStatus};
 use crate::text::{grouped, percent, rounded};
 
 pub fn requests(evidence: &EvidenceStatus, is_running: bool) -> Vec<String> {
@@ -42,16 +42,46 @@ pub fn mean(served: &Served) -> Option<String> {
     Some(format!("{} ms on average", rounded(served.mean_millis?)))
 }
 
+fn marked(finding: GuardFinding, message: &str, style: Style) -> String {
+    let mark = match finding {
+        GuardFinding::Cleared => style.paint(Tone::Good, "✓"),
+        GuardFinding::Undecided | GuardFinding::Other(_) => style.paint(Tone::Faint, "?"),
+        GuardFinding::NoSource => style.paint(Tone::Warning, "?"),
+        GuardFinding::Suspect => style.paint(Tone::Warning, "!"),
+        GuardFinding::Worse => style.paint(Tone::Bad, "✗"),
+    };
+    format!("{mark} {message}")
+}
+
 pub fn guard(evidence: &EvidenceStatus, style: Style) -> Vec<String> {
     let Some(guard) = &evidence.guard else {
         return Vec::new();
     };
-    let mark = match guard.finding {
-        GuardFinding::Cleared => style.paint(Tone::Good, "✓"),
-        GuardFinding::Undecided | GuardFinding::Other(_) => style.paint(Tone::Faint, "?"),
-        GuardFinding::Suspect => style.paint(Tone::Warning, "!"),
-        GuardFinding::Worse => style.paint(Tone::Bad, "✗"),
-    };
-    let lines = [format!("{mark} {}", guard.message)].into_iter();
+    let lines = [marked(guard.finding, &guard.message, style)].into_iter();
     lines.chain(guard.would_have.clone()).collect()
+}
+
+/// What the signal is called, and what it has found.
+pub fn signal_words(signal: &SignalStatus) -> (&'static str, String) {
+    let title = match signal.name {
+        SignalName::Logs => "Logs",
+        SignalName::Memory => "Memory",
+        SignalName::By => "By label",
+        SignalName::Other(_) => "Signal",
+    };
+    let is_idle = signal.only_reports && signal.finding.looks_worse();
+    (
+        title,
+        signal.message.clone()
+            + if is_idle {
+                " That is only reported."
+            } else {
+                ""
+            },
+    )
+}
+
+pub fn signal(signal: &SignalStatus, style: Style) -> (&'static str, String) {
+    let (title, words) = signal_words(signal);
+    (title, marked(signal.finding, &words, style))
 }

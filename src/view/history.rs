@@ -3,7 +3,7 @@
 use super::stored::StoredCanary;
 use super::style::{brief, pad};
 use super::{Style, Tone, changes};
-use crate::api::{CommandAnswer, Outcome};
+use crate::api::{CommandAnswer, Outcome, WatchOutcome};
 use crate::text::grouped;
 use crate::time::Timestamp;
 
@@ -53,6 +53,7 @@ pub fn history(canary: &StoredCanary, now: Timestamp, style: Style) -> String {
             )
         }));
         lines.extend(past.guard.clone());
+        lines.extend(past.watch.and_then(watch_words).map(String::from));
         entry(
             past.attempt,
             format!("{end} at {}, after {took}", past.end),
@@ -75,6 +76,17 @@ pub fn history(canary: &StoredCanary, now: Timestamp, style: Style) -> String {
         entries.push("Each author is as stated by the client.\n".into());
     }
     entries.join("\n")
+}
+
+/// A failure is in the rollout's own message.
+pub(super) fn watch_words(watch: WatchOutcome) -> Option<&'static str> {
+    match watch {
+        WatchOutcome::Running => Some("It is still watched."),
+        WatchOutcome::Passed => Some("It passed the watch after its promotion."),
+        WatchOutcome::NoData => Some("No check had data in the watch after its promotion."),
+        WatchOutcome::Interrupted => Some("The watch after its promotion was cut short."),
+        WatchOutcome::Failed | WatchOutcome::Other(_) => None,
+    }
 }
 
 fn command(answer: &CommandAnswer, style: Style) -> String {

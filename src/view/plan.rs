@@ -8,10 +8,10 @@ use serde::{Serialize, Serializer};
 use super::sensitivity::Sensitivity;
 use super::style::{count, table};
 use super::{Style, Tone, checks};
-use crate::api::OnDeadline;
 use crate::api::StepId;
+use crate::api::{MetricMode, OnDeadline, WorseIf};
 use crate::plan::{Check, Checks, Hook, Merged, Step, checks::Chosen};
-use crate::plan::{HookKind, Plan};
+use crate::plan::{HookKind, Metric, Plan, SignalSource};
 use crate::policy::{self, Policy, Schedule};
 use crate::rollout::{Bound, Term};
 use crate::router::Routing;
@@ -230,7 +230,35 @@ fn evidence(plan: &Plan) -> Vec<String> {
             human(guard.patience)
         )
     });
-    least.into_iter().chain(guard).collect()
+    let signals = plan.signals.iter().flat_map(|it| &it.all).map(|signal| {
+        let end = if signal.enforces {
+            "rolls back for"
+        } else {
+            "reports"
+        };
+        let fault = match &signal.source {
+            SignalSource::Logs(_) => "error lines that only the canary keeps writing".into(),
+            SignalSource::Memory { .. } => "memory that keeps growing on the canary alone".into(),
+            SignalSource::By(label) => {
+                format!("a value of {label} for which only the canary keeps failing")
+            }
+        };
+        format!("The guard {end} {fault}")
+    });
+    let watch = plan.watch.map(|watch| {
+        let undoes = watch.undoes && plan.sides().undo_obstacle().is_none();
+        let end = if undoes { "undoes it" } else { "alerts" };
+        format!(
+            "The checks go on for {} after the promotion, and a failure {end}",
+            human(watch.duration)
+        )
+    });
+    least
+        .into_iter()
+        .chain(guard)
+        .chain(signals)
+        .chain(watch)
+        .collect()
 }
 
 fn meaning(term: Term) -> &'static str {
@@ -249,6 +277,7 @@ fn meaning(term: Term) -> &'static str {
         Term::Window => "an earlier rollout leaving the metrics' window",
         Term::Requests => "too few requests to judge (noDataDeadline)",
         Term::Guard => "the guard braking or holding a step (patience)",
+        Term::Outages => "two outages of both sides (progressDeadlineSeconds)",
         Term::Drains => "requests in flight (drain)",
         Term::Latency => "the controller's own reads and writes",
     }
@@ -376,14 +405,36 @@ fn work(plan: &Plan, step: &Step) -> String {
 fn check_names(plan: &Plan, which: Checks) -> Vec<String> {
     let names = |check| match check {
         Check::Hook(hook) => vec![format!("hook {}", hook.name)],
-        Check::Metrics(metrics) => Vec::from_iter(metrics.iter().map(|metric| {
-            format!(
-                "{} ({})",
-                metric.name,
-                checks::bounds(metric.bounds.min, metric.bounds.max)
-            )
-        })),
+        Check::Metrics(metrics) => metrics.into_iter().map(metric_words).collect(),
         Check::Requests => Vec::new(),
     };
     plan.checks(which).into_iter().flat_map(names).collect()
+}
+
+fn metric_words(metric: &Metric) -> String {
+    let (min, max) = (metric.bounds.min, metric.bounds.max);
+    let fixed =
+        (min.or(max).is_some() || metric.comparison.is_none()).then(|| checks::bounds(min, max));
+    let compared = metric.comparison.map(|it| {
+        let (words, sign) = match it.worse_if {
+            WorseIf::Higher => ("at most the primary's times", "plus"),
+            WorseIf::Lower => ("at least the primary's divided by", "minus"),
+        };
+        let plus = (it.plus > 0.0).then(|| format!(" {sign} {}", checks::exact(it.plus)));
+        format!(
+            "{words} {}{}",
+            checks::exact(it.ratio),
+            plus.unwrap_or_default()
+        )
+    });
+    let mode = match metric.mode {
+        MetricMode::Enforce => None,
+        MetricMode::Hold => Some("or else waits for `serin approve`".into()),
+        MetricMode::Report => Some("only reported".into()),
+    };
+    format!(
+        "{} ({})",
+        metric.name,
+        Vec::from_iter([fixed, compared, mode].into_iter().flatten()).join(", ")
+    )
 }

@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use super::stored::StoredCanary;
 use super::urgency::is_down;
 use super::{Category, Urgency, silence};
-use crate::api::{CheckOutcome, Phase, SideStatus};
+use crate::api::{CheckOutcome, Phase, Reason, SideStatus};
 use crate::time::Timestamp;
 
 /// What users suffer, or may be suffering unseen. The gravest first.
@@ -13,6 +13,8 @@ use crate::time::Timestamp;
 pub enum Risk {
     /// No pod is ready, or the route does not work.
     Outage,
+    /// The primary fails its checks: beside the canary, or after a promotion that still stands.
+    BadPrimary,
     /// They reach a canary that looks bad, or that has failed.
     BadCanary,
     /// They reach a canary, and no controller would roll it back.
@@ -32,10 +34,16 @@ impl Risk {
             || status
                 .checks
                 .iter()
-                .any(|it| it.outcome == CheckOutcome::Failed)
+                .any(|it| matches!(it.outcome, CheckOutcome::Failed | CheckOutcome::Held))
             || is_troubled(&status.canary);
         if is_down(canary) && is_wanted || is_unrouted && status.last_promoted_spec.is_some() {
             Some(Self::Outage)
+        } else if status.reason == Some(Reason::BothSidesFail)
+            || status.reason == Some(Reason::FailedAfterPromotion)
+                && status.applied_revision() == status.promoted_revision()
+            || status.watch.iter().any(|watch| watch.suspicion.is_some())
+        {
+            Some(Self::BadPrimary)
         } else if status.is_split() && looks_bad {
             Some(Self::BadCanary)
         } else if status.is_split() && silence(canary, now).is_some() {

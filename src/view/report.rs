@@ -20,6 +20,7 @@ pub fn report(canary: &StoredCanary, record: &RolloutRecord) -> String {
         ("Steps", steps(record)),
         ("Checks", checks(record)),
         ("Requests", requests(canary, record)),
+        ("Signals", signals(record)),
         ("Gates", gates(record)),
         ("Pod problems", problems(record)),
         ("Commands", commands(record)),
@@ -164,6 +165,10 @@ fn judged(value: Option<String>, outcome: CheckOutcome) -> String {
         (CheckOutcome::NoData, _) => "no data".into(),
         (CheckOutcome::Unavailable, _) => "unavailable".into(),
         (CheckOutcome::Settling, _) => "settling".into(),
+        (CheckOutcome::Suspect | CheckOutcome::Held | CheckOutcome::Reported, value) => {
+            let value = value.unwrap_or("no value".into());
+            format!("**{value} ({})**", super::checks::outcome_word(outcome))
+        }
         (CheckOutcome::Other(word), _) => word.to_string(),
     }
 }
@@ -172,7 +177,7 @@ fn judged(value: Option<String>, outcome: CheckOutcome) -> String {
 fn values(series: &CheckSeries) -> String {
     let earlier = series.values.len().saturating_sub(MAX_VALUES_SHOWN);
     let shown = series.values.iter().enumerate();
-    let shown = shown.filter(|(index, it)| *index >= earlier || it.outcome == CheckOutcome::Failed);
+    let shown = shown.filter(|(index, it)| *index >= earlier || it.outcome.is_bad());
     let shown = shown.map(|(_, it)| {
         let value = it.value.map(|it| number(it, series.min, series.max));
         judged(value, it.outcome)
@@ -231,6 +236,14 @@ fn requests(canary: &StoredCanary, record: &RolloutRecord) -> Vec<String> {
         blocks.extend(guard.would_have.as_deref().map(text));
     }
     blocks
+}
+
+fn signals(record: &RolloutRecord) -> Vec<String> {
+    let rows = record.signals.iter().map(|signal| {
+        let (title, words) = super::evidence::signal_words(signal);
+        [title.into(), signal.finding.to_string(), text(&words)]
+    });
+    vec![table(["Signal", "Finding", "What it saw"], rows)]
 }
 
 pub fn gate_outcome(outcome: GateOutcome) -> &'static str {

@@ -42,6 +42,8 @@ pub fn status(
         screen.pods(),
         screen.checks(),
         screen.evidence(),
+        screen.signals(),
+        screen.watch(),
         screen.waiting(),
         screen.row("Pending", super::pending(canary, now)),
         screen.end(),
@@ -248,7 +250,7 @@ impl Screen<'_> {
             .rollout
             .as_ref()
             .filter(|rollout| !rollout.steps.is_empty());
-        if analysed.is_none() && status.phase != Some(Phase::Failed) {
+        if analysed.is_none() && status.watch.is_none() && status.phase != Some(Phase::Failed) {
             return String::new();
         }
         let tally = analysed.map(|rollout| self.tally(rollout));
@@ -267,6 +269,18 @@ impl Screen<'_> {
         };
         self.row("Requests", evidence::requests(counted, is_running))
             + &self.row("Guard", evidence::guard(counted, self.style))
+    }
+
+    fn signals(&self) -> String {
+        let is_shown = self.status.rollout.is_some() || self.status.phase == Some(Phase::Failed);
+        let signals = self.status.signals.iter().filter(|_| is_shown);
+        let rows = signals.map(|signal| evidence::signal(signal, self.style));
+        rows.map(|(label, line)| self.row(label, [line])).collect()
+    }
+
+    fn watch(&self) -> String {
+        let end = self.status.watch.as_ref().and_then(|watch| watch.until);
+        self.row("Watch", end.map(|end| format!("{} left", self.until(end))))
     }
 
     fn tally(&self, rollout: &RolloutStatus) -> String {

@@ -25,7 +25,12 @@ impl Urgency {
     pub fn of(canary: &StoredCanary, now: Timestamp) -> Self {
         let status = &canary.status;
         let is_unmanaged = matches!(status.reason, None | Some(Reason::NotManaged));
-        let is_fine = |outcome| matches!(outcome, CheckOutcome::Passed | CheckOutcome::Settling);
+        let is_fine = |outcome| {
+            matches!(
+                outcome,
+                CheckOutcome::Passed | CheckOutcome::Settling | CheckOutcome::Reported
+            )
+        };
         let is_troubled = status.rollout.as_ref().is_some_and(|rollout| {
             rollout.gate.is_some()
                 || status.looks_worse()
@@ -47,11 +52,12 @@ impl Urgency {
             || status.route.iter().any(|route| route.warning().is_some())
             || !status.losses.is_empty()
             || !status.stale_configs.is_empty()
-            || status.reason == Some(Reason::Undone)
+            || matches!(status.reason, Some(Reason::Undone | Reason::BothSidesFail))
+            || status.watch.iter().any(|watch| watch.suspicion.is_some())
             || problems(canary).next().is_some()
         {
             Self::Watch
-        } else if canary.is(ConditionType::Reconciling) {
+        } else if canary.is(ConditionType::Reconciling) || status.watch.is_some() {
             Self::Working
         } else {
             Self::Resting
@@ -75,6 +81,7 @@ pub fn overdue(canary: &StoredCanary, now: Timestamp) -> Duration {
     let late = deadline
         .into_iter()
         .chain(status.ends_by)
+        .chain(status.watch.as_ref().and_then(|watch| watch.until))
         .map(|due| now.since(due));
     late.filter(|late| *late > GRACE).max().unwrap_or_default()
 }

@@ -225,6 +225,7 @@ impl PodSet {
                     .written_claim()
                     .filter(|_| strategy == Strategy::RECREATE),
                 resources: spec.template.resources(),
+                memory_limits: spec.template.memory_limits(),
                 ports: spec.template.shown_ports(),
                 strategy,
                 is_autoscaled: false,

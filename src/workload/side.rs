@@ -1,7 +1,7 @@
 //! One side of a rollout, the primary or the canary, as its workload's own status tells it.
 //! Its pods add only the diagnosis.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serde::{Deserialize, Serialize};
@@ -14,7 +14,6 @@ use crate::time::Timestamp;
 
 /// Which side of a rollout a workload is.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-/// Which side of a rollout a workload is.
 #[serde(rename_all = "lowercase")]
 #[expect(missing_docs, reason = "its variants are its values")]
 pub enum Role {
@@ -44,6 +43,9 @@ pub struct Side {
     pub sole_claim: Option<String>,
     /// The names of the resources that its pods reserve.
     pub resources: BTreeSet<String>,
+    /// The memory limits of its containers, in bytes and by name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub memory_limits: BTreeMap<String, u64>,
     /// The ports that its pods declare.
     pub ports: Ports,
     /// How it replaces its pods.

@@ -156,6 +156,15 @@ impl PodTemplate {
             .collect()
     }
 
+    pub(super) fn memory_limits(&self) -> BTreeMap<String, u64> {
+        let limit = |container: &Value| {
+            let bytes =
+                crate::text::quantity(container["resources"]["limits"]["memory"].as_str()?)?;
+            Some((container["name"].as_str()?.to_owned(), bytes as u64))
+        };
+        self.containers().filter_map(limit).collect()
+    }
+
     /// The first PersistentVolumeClaim that a container may write.
     pub(super) fn written_claim(&self) -> Option<String> {
         let containers = || self.containers().chain(items(&self.spec["initContainers"]));

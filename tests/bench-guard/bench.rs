@@ -10,18 +10,20 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde_json::json;
-use serin::api::Phase;
+use serin::api::{CanaryStatus, Phase, Reason};
 use serin::plan::{self, Plan, Settings};
 use serin::sim::{Cluster, Healthy, Release, Simulation};
 use serin::time::Timestamp;
 
-use self::models::{BAD, GOOD, Model};
+use self::models::{BAD, BAD_SIGNS, GOOD, GOOD_SIGNS, Model, RELAPSES};
 use self::traffic::{TICK_SECONDS, Traffic};
 
 #[global_allocator]
 static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 
 const RATES: [u32; 3] = [2, 50, 1000];
+/// The primary serves for this long before the push.
+const BEFORE: Duration = Duration::from_mins(8);
 const CLEAN: Model = GOOD[0];
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -32,6 +34,8 @@ enum Judge {
     Early,
     LongThresholds,
     LongEarly,
+    Watch,
+    Signals,
 }
 
 impl Judge {
@@ -39,7 +43,11 @@ impl Judge {
     fn adopted(self) -> (Cluster, Timestamp) {
         let (interval, guard) = match self {
             Self::Thresholds => ("1m", json!(null)),
-            Self::Guard => ("1m", json!({})),
+            Self::Guard | Self::Watch => ("1m", json!({})),
+            Self::Signals => (
+                "1m",
+                json!({ "logs": "enforce", "memory": "enforce", "by": "path" }),
+            ),
             Self::WithLatency => ("1m", json!({ "latency": "enforce" })),
             Self::Early => ("1m", json!({ "advanceEarly": true })),
             Self::LongThresholds => ("5m", json!(null)),
@@ -49,10 +57,11 @@ impl Judge {
             { "name": "request-success-rate", "thresholdRange": { "min": 99 } },
             { "name": "request-duration", "thresholdRange": { "max": 500 } },
         ]);
+        let watch = (self == Self::Watch).then(|| json!({ "duration": "30m" }));
         let spec = json!({
             "targetRef": { "apiVersion": "apps/v1", "kind": "Deployment", "name": "shop" },
             "service": { "port": 80 },
-            "analysis": { "interval": interval, "threshold": 5, "stepWeight": 10, "maxWeight": 50, "metrics": metrics, "guard": guard },
+            "analysis": { "interval": interval, "threshold": 5, "stepWeight": 10, "maxWeight": 50, "metrics": metrics, "guard": guard, "afterPromotion": watch },
         });
         let plan = Plan::new(
             "prod",
@@ -62,7 +71,7 @@ impl Judge {
         );
         let mut cluster = Cluster::new(plan.unwrap(), 2, Default::default());
         cluster.gateway.delay = Duration::from_secs_f64(TICK_SECONDS);
-        let mut simulation = Simulation::new(cluster, Healthy, Timestamp::default());
+        let mut simulation = Simulation::new(cluster, Healthy, Timestamp::default() + BEFORE);
         while let Some(next) = simulation.next_event() {
             simulation.next_turn(next);
         }
@@ -74,39 +83,53 @@ impl Judge {
 #[derive(Clone, Copy, Default)]
 struct Outcome {
     percent_rolled_back: f64,
+    percent_undone: f64,
     harm: f64,
     /// From the first weight to the verdict.
     seconds: f64,
 }
 
-fn play((cluster, now): &(Cluster, Timestamp), traffic: Traffic) -> Outcome {
+fn play((cluster, now): &(Cluster, Timestamp), mut traffic: Traffic) -> Outcome {
+    let tick = Duration::from_secs_f64(TICK_SECONDS);
+    traffic.origin = *now - BEFORE;
+    (0..BEFORE.as_secs() / tick.as_secs()).for_each(|_| traffic.serve(0, false));
     let mut simulation = Simulation::new(cluster.clone(), traffic, *now);
     simulation.change().push(Release {
         template: 2,
         config: 1,
     });
-    let weight =
-        |simulation: &Simulation<_>| simulation.cluster().gateway.effective.unwrap().weight();
-    while weight(&simulation) == 0 {
-        simulation.next_turn(simulation.next_event().unwrap());
-    }
-    simulation.world.origin = simulation.now();
-    while weight(&simulation) > 0 && simulation.status().phase != Some(Phase::Promoting) {
-        let (weight, until) = (
-            weight(&simulation),
-            simulation.now() + Duration::from_secs_f64(TICK_SECONDS),
-        );
-        simulation.world.serve(weight);
+    let is_watched = cluster.canary.spec.iter().any(|plan| plan.watch.is_some());
+    let is_over = |status: &CanaryStatus| match is_watched {
+        true => !status.history.is_empty() && status.watch.is_none(),
+        false => !status.history.is_empty() || status.phase == Some(Phase::Promoting),
+    };
+    let (mut weight, mut seconds) = (0, 0.0);
+    while !is_over(simulation.status())
+        || weight > 0 && simulation.status().phase == Some(Phase::Failed)
+    {
+        let (until, status) = (simulation.now() + tick, simulation.status());
+        let (is_promoted, has_verdict) = (status.watch.is_some(), is_over(status));
+        simulation.world.serve(weight, is_promoted);
         while simulation.next_turn(until).is_some() {}
+        seconds = if has_verdict {
+            seconds
+        } else {
+            simulation.world.seconds()
+        };
+        weight = simulation.cluster().gateway.effective.unwrap().weight();
     }
-    let failure = simulation.status().history.first();
+    let end = simulation.status().history.last().map(|past| past.reason);
+    let percent = |is: bool| 100.0 * f64::from(u8::from(is));
     Outcome {
-        percent_rolled_back: failure.map_or(0.0, |_| 100.0),
+        percent_rolled_back: percent(!matches!(
+            end,
+            None | Some(Reason::Promoted | Reason::FailedAfterPromotion)
+        )),
+        percent_undone: percent(
+            end == Some(Reason::FailedAfterPromotion) && simulation.status().attempt == 2,
+        ),
         harm: simulation.world.harm as f64,
-        seconds: failure
-            .map_or(simulation.now(), |past| past.end)
-            .since(simulation.world.origin)
-            .as_secs_f64(),
+        seconds,
     }
 }
 
@@ -141,6 +164,7 @@ impl Bench {
             let mean = |of: fn(&Outcome) -> f64| all.iter().map(of).sum::<f64>() / f64::from(runs);
             Outcome {
                 percent_rolled_back: mean(|it| it.percent_rolled_back),
+                percent_undone: mean(|it| it.percent_undone),
                 harm: mean(|it| it.harm),
                 seconds: mean(|it| it.seconds),
             }
@@ -149,6 +173,12 @@ impl Bench {
 
     fn rolled_back(&mut self, model: Model, judge: Judge, rate: u32) -> f64 {
         self.cell(model, judge, rate).percent_rolled_back
+    }
+
+    /// Of those that were promoted.
+    fn undone(&mut self, model: Model, judge: Judge, rate: u32) -> f64 {
+        let cell = self.cell(model, judge, rate);
+        100.0 * cell.percent_undone / (100.0 - cell.percent_rolled_back)
     }
 
     fn harm(&mut self, model: Model, judge: Judge, rate: u32) -> f64 {
@@ -185,7 +215,45 @@ impl Bench {
     /// Whether all are met.
     fn targets(&mut self) -> bool {
         let mut all = Vec::new();
-        for (rate, harm, caught) in [(1000, 15.0, 99.0), (50, 30.0, 85.0)] {
+        for (rate, harm, caught) in [(1000, 10.0, 99.0), (50, 15.0, 85.0)] {
+            for judge in [Judge::Thresholds, Judge::Guard] {
+                let mut add = |name: &str, value, range| {
+                    all.push((format!("{name} at {rate}, {judge:?}, %"), value, range))
+                };
+                add(
+                    "Rolled back by an outage",
+                    self.rolled_back(named("outage"), judge, rate),
+                    0.0..=2.0,
+                );
+                add(
+                    "Harm to both sides caught",
+                    self.rolled_back(named("poison"), judge, rate),
+                    99.0..=100.0,
+                );
+                // Five failed checks at the first weight are what it takes without asking the primary.
+                let harm = self.cell(named("poison"), judge, rate).harm
+                    / self.cell(named("20%"), Judge::Thresholds, rate).harm;
+                add(
+                    "Its harm against five failed checks",
+                    100.0 * harm,
+                    0.0..=100.0,
+                );
+            }
+            let undone = RELAPSES.map(|model| self.undone(model, Judge::Watch, rate));
+            all.push((
+                format!("Faults after the promotion undone at {rate}, %"),
+                undone.into_iter().fold(100.0, f64::min),
+                99.0..=100.0,
+            ));
+            let good = GOOD.into_iter().filter(|(name, _)| *name != "outage");
+            let undone = good
+                .map(|model| self.undone(model, Judge::Watch, rate))
+                .fold(0.0, f64::max);
+            all.push((
+                format!("Most good releases undone at {rate}, %"),
+                undone,
+                0.0..=1.0,
+            ));
             all.push((
                 format!("Harm of 20% errors at {rate}, in % of the thresholds'"),
                 self.harm(named("20%"), Judge::Guard, rate),
@@ -278,7 +346,7 @@ fn named(name: &str) -> Model {
 }
 
 fn main() -> std::process::ExitCode {
-    use Judge::{Early, Guard, LongEarly, LongThresholds, Thresholds, WithLatency};
+    use Judge::{Early, Guard, LongEarly, LongThresholds, Signals, Thresholds, Watch, WithLatency};
     let runs = std::env::var("SERIN_BENCH_RUNS").map_or(1000, |runs| runs.parse().unwrap());
     let mut bench = Bench {
         runs,
@@ -315,6 +383,19 @@ fn main() -> std::process::ExitCode {
         &[Thresholds, Guard, Early, LongThresholds, LongEarly],
         Bench::seconds,
     );
+    bench.table(
+        "Undone, % of the promoted",
+        &[&GOOD[..], &RELAPSES].concat(),
+        &[Watch],
+        Bench::undone,
+    );
+    bench.table(
+        "Rolled back, %",
+        &[&GOOD[..3], &GOOD_SIGNS, &BAD_SIGNS].concat(),
+        &[Signals],
+        Bench::rolled_back,
+    );
+    bench.table("Seconds", &GOOD_SIGNS, &[Signals], Bench::seconds);
     let are_met = bench.targets();
     bench.losses();
     u8::from(!are_met).into()

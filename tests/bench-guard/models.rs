@@ -73,8 +73,104 @@ pub const BAD: [Model; 10] = [
         failing(0.1, (now.seconds + 60.0 * now.luck[0]) % 60.0 < 15.0)
     }),
     ("late", |now| failing(0.2, now.seconds > 240.0)),
-    ("poison", |_| erring([0.05; 2])),
+    ("poison", |now| match now.weight {
+        0 => HEALTHY,
+        _ => erring([0.05; 2]),
+    }),
 ];
+
+/// They begin in the first twenty minutes after the promotion.
+pub const RELAPSES: [Model; 3] = [
+    ("then 100%", |now| relapsing(now, 1.0)),
+    ("then 20%", |now| relapsing(now, 0.2)),
+    ("then 3%", |now| relapsing(now, 0.03)),
+];
+
+/// Good releases that `guard.logs`, `guard.memory` or `guard.by` could take for bad ones.
+pub const GOOD_SIGNS: [Model; 9] = [
+    // It fills to the primary's size in 1 to 20 minutes.
+    ("cache", |now| {
+        using([
+            40.0 + 260.0 * filled(now, 60.0 + 1140.0 * now.luck[0]),
+            300.0,
+        ])
+    }),
+    // Only the new revision has it, and it fills in 20s to 3 minutes.
+    ("new cache", |now| {
+        using([
+            100.0 + 200.0 * filled(now, 20.0 + 160.0 * now.luck[0]),
+            100.0,
+        ])
+    }),
+    ("slow new cache", |now| {
+        using([
+            100.0 + 200.0 * filled(now, 180.0 + 1020.0 * now.luck[0]),
+            100.0,
+        ])
+    }),
+    // A heap that is collected every 30s to 5 minutes, and that the new revision has 30 MiB more of.
+    ("sawtooth", |now| {
+        let tooth = |luck: f64| 120.0 * (now.seconds / (30.0 + 270.0 * now.luck[0]) + luck).fract();
+        using([
+            130.0 + tooth(now.luck[1]),
+            100.0 + tooth(now.luck[2]).max(tooth(now.luck[3])),
+        ])
+    }),
+    ("old leak", |now| {
+        using([100.0, 200.0].map(|first| first + 0.1 * now.seconds))
+    }),
+    ("noisy logs", |now| {
+        logging([0.3, 1.0].map(|share| share * (0.02 + now.luck[0])))
+    }),
+    // For up to 90s.
+    ("noisy start", |now| {
+        logging([f64::from(u8::from(now.seconds < 90.0 * now.luck[0])), 0.0])
+    }),
+    ("rare line", |_| logging([1.0 / 300.0, 0.0])),
+    ("flaky endpoint", |_| Behaviour {
+        rare_errors: [0.3; 2],
+        ..HEALTHY
+    }),
+];
+
+pub const BAD_SIGNS: [Model; 6] = [
+    // In MiB a minute.
+    ("leak 30", |now| using([100.0 + 0.5 * now.seconds, 100.0])),
+    ("leak 5", |now| using([100.0 + now.seconds / 12.0, 100.0])),
+    ("leak in a sawtooth", |now| {
+        let tooth = |luck: f64| 60.0 * (now.seconds / 40.0 + luck).fract();
+        using([
+            100.0 + 0.5 * now.seconds + tooth(now.luck[0]),
+            100.0 + tooth(now.luck[1]),
+        ])
+    }),
+    ("exception", |_| logging([0.5, 0.0])),
+    ("rare exception", |_| logging([1.0 / 30.0, 0.0])),
+    ("rare endpoint", |_| Behaviour {
+        rare_errors: [1.0, USUAL_ERRORS],
+        ..HEALTHY
+    }),
+];
+
+fn relapsing(now: &Moment, rate: f64) -> Behaviour {
+    match now.promoted > Some(1200.0 * now.luck[0]) {
+        true => erring([USUAL_ERRORS, rate]),
+        false => HEALTHY,
+    }
+}
+
+/// The share of a cache that is full, if 95% is after `seconds`.
+fn filled(now: &Moment, seconds: f64) -> f64 {
+    1.0 - (-3.0 * now.seconds / seconds).exp()
+}
+
+fn using(memory: [f64; 2]) -> Behaviour {
+    Behaviour { memory, ..HEALTHY }
+}
+
+fn logging(lines: [f64; 2]) -> Behaviour {
+    Behaviour { lines, ..HEALTHY }
+}
 
 fn erring(errors: [f64; 2]) -> Behaviour {
     Behaviour { errors, ..HEALTHY }

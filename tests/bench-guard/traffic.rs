@@ -6,7 +6,7 @@ use std::time::Duration;
 use rand::rngs::Xoshiro256PlusPlus;
 use rand::{RngExt, SeedableRng};
 use rand_distr::{Binomial, Distribution, Poisson};
-use serin::messages::Reading;
+use serin::messages::{Inquiry, LineKind, MemoryUse, Observation, Reading, Slice};
 use serin::plan::Metric;
 use serin::sim::{Cluster, Counting, Counts, Durations, Sample, World};
 use serin::time::Timestamp;
@@ -25,6 +25,8 @@ const EDGES: [f64; 6] = [25.0, 50.0, 100.0, 250.0, 500.0, 1000.0];
 pub struct Moment {
     /// Since the first weight.
     pub seconds: f64,
+    /// Since the promotion, once there has been one.
+    pub promoted: Option<f64>,
     pub weight: u8,
     pub canarys_requests: f64,
     /// For each of six pods: a number below 1 that holds for the whole rollout, and a state.
@@ -41,6 +43,12 @@ pub struct Behaviour {
     pub tail: [f64; 2],
     /// The canary's requests count as harm.
     pub is_active: bool,
+    /// In MiB. The limit is 512.
+    pub memory: [f64; 2],
+    /// Error lines of one kind in a second.
+    pub lines: [f64; 2],
+    /// The error rate of an endpoint that gets one request in 500. The counters of all requests leave it out.
+    pub rare_errors: [f64; 2],
 }
 
 pub const HEALTHY: Behaviour = Behaviour {
@@ -48,6 +56,9 @@ pub const HEALTHY: Behaviour = Behaviour {
     slowness: [1.0; 2],
     tail: [0.0; 2],
     is_active: true,
+    memory: [100.0; 2],
+    lines: [0.0; 2],
+    rare_errors: [USUAL_ERRORS; 2],
 };
 
 #[derive(Clone, Copy, Default)]
@@ -55,6 +66,10 @@ struct Counters {
     errors: u64,
     buckets: [u64; EDGES.len() + 1],
     millis: f64,
+    mebibytes: f64,
+    lines: u64,
+    /// The rare endpoint's requests and errors.
+    rare: [u64; 2],
 }
 
 impl Counters {
@@ -100,6 +115,8 @@ pub struct Traffic {
     live: [Counters; 2],
     /// What Prometheus held at each tick from `origin` on.
     scraped: Vec<[Counters; 2]>,
+    /// The last tick before the canary had traffic.
+    before_weight: usize,
     pub origin: Timestamp,
     /// The canary's requests while the fault was active.
     pub harm: u64,
@@ -114,6 +131,7 @@ impl Traffic {
             phases: [(); 2].map(|()| random.random_range(0..TICKS_PER_SCRAPE)),
             now: Moment {
                 seconds: 0.0,
+                promoted: None,
                 weight: 0,
                 canarys_requests: 0.0,
                 luck: random.random(),
@@ -122,14 +140,25 @@ impl Traffic {
             },
             live: Default::default(),
             scraped: vec![Default::default()],
+            before_weight: 0,
             origin: Timestamp::default(),
             harm: 0,
         }
     }
 
     /// One tick.
-    pub fn serve(&mut self, weight: u8) {
-        (self.now.seconds, self.now.weight) = (self.now.seconds + TICK_SECONDS, weight);
+    pub fn serve(&mut self, weight: u8, is_promoted: bool) {
+        let now = &mut self.now;
+        now.seconds += if weight > 0 || now.seconds > 0.0 {
+            TICK_SECONDS
+        } else {
+            0.0
+        };
+        now.promoted = is_promoted.then(|| now.promoted.unwrap_or(0.0) + TICK_SECONDS);
+        now.weight = weight;
+        if now.seconds == 0.0 {
+            self.before_weight = self.scraped.len();
+        }
         let (behaviour, mut scraped) = (self.model.1(&mut self.now), *self.scraped.last().unwrap());
         for (side, share) in [weight, 100 - weight].into_iter().enumerate() {
             let requests = self.answer(
@@ -170,15 +199,79 @@ impl Traffic {
         counters.errors += Binomial::new(requests, behaviour.errors[side])
             .unwrap()
             .sample(random);
+        let mut arrivals = |mean| Poisson::new(mean).map_or(0, |it| it.sample(random) as u64);
+        counters.lines += arrivals(behaviour.lines[side] * TICK_SECONDS);
+        let errors = arrivals(expected / 500.0 * behaviour.rare_errors[side]);
+        counters.rare[0] +=
+            errors + arrivals(expected / 500.0 * (1.0 - behaviour.rare_errors[side]));
+        counters.rare[1] += errors;
+        counters.mebibytes = behaviour.memory[side];
         requests
+    }
+
+    /// Since the first weight.
+    pub fn seconds(&self) -> f64 {
+        self.now.seconds
+    }
+
+    fn at(&self, time: Timestamp) -> &[Counters; 2] {
+        let tick = (time.since(self.origin).as_secs_f64() / TICK_SECONDS) as usize;
+        &self.scraped[tick.min(self.scraped.len() - 1)]
+    }
+
+    fn reading(&self, metric: &Metric, side: usize) -> (Duration, Reading) {
+        let latest = self.scraped.len().saturating_sub(2);
+        let counts = self.scraped[latest][side]
+            .since(&self.scraped[latest.saturating_sub(TICKS_IN_WINDOW)][side]);
+        let percent = |count: u64| 100.0 * count as f64 / counts.requests as f64;
+        let mut edges = counts.durations.iter().flat_map(|it| &it.slower_than);
+        let value = match metric.name.as_str() {
+            _ if counts.requests == 0 => return (Duration::ZERO, Reading::NoData),
+            "request-success-rate" => 100.0 - percent(counts.errors),
+            _ => edges
+                .find(|(_, slower)| percent(*slower) <= 1.0)
+                .map_or(2000.0, |(edge, _)| *edge as f64 / 1000.0),
+        };
+        (Duration::ZERO, Reading::Values(vec![value]))
+    }
+
+    fn slices(&self, until: Timestamp) -> Observation {
+        let (first, before, now) = (
+            &self.scraped[self.before_weight],
+            self.at(until - Duration::from_secs(15)),
+            self.at(until),
+        );
+        let rare = |side: usize, from: &[Counters; 2]| {
+            let [requests, errors] =
+                [0, 1].map(|part| now[side].rare[part].saturating_sub(from[side].rare[part]));
+            Counts {
+                requests,
+                errors,
+                durations: None,
+            }
+        };
+        let (canary, mut total) = (rare(0, first), now[0].since(&first[0]));
+        (total.requests, total.errors) = (
+            total.requests + canary.requests,
+            total.errors + canary.errors,
+        );
+        let slice = Slice {
+            key: 1,
+            value: "/rare".into(),
+            primary: rare(1, first),
+            new_errors: rare(0, before).errors,
+            canary,
+        };
+        Observation::Slices {
+            slices: Vec::from_iter(Some(slice).filter(|it| it.canary.errors > 0)),
+            total,
+        }
     }
 }
 
 impl World for Traffic {
     fn counts(&self, counting: &Counting, _: &Cluster) -> (Duration, Result<Sample, String>) {
-        let at = |time: Timestamp| {
-            &self.scraped[(time.since(self.origin).as_secs_f64() / TICK_SECONDS) as usize]
-        };
+        let at = |time| self.at(time);
         let [canary, primary] =
             [0, 1].map(|side| at(counting.until)[side].since(&at(counting.since)[side]));
         (
@@ -193,18 +286,48 @@ impl World for Traffic {
     }
 
     fn metric(&self, metric: &Metric, _: &Cluster) -> (Duration, Reading) {
-        let latest = self.scraped.len().saturating_sub(2);
-        let counts =
-            self.scraped[latest][0].since(&self.scraped[latest.saturating_sub(TICKS_IN_WINDOW)][0]);
-        let percent = |count: u64| 100.0 * count as f64 / counts.requests as f64;
-        let mut edges = counts.durations.iter().flat_map(|it| &it.slower_than);
-        let value = match metric.name.as_str() {
-            _ if counts.requests == 0 => return (Duration::ZERO, Reading::NoData),
-            "request-success-rate" => 100.0 - percent(counts.errors),
-            _ => edges
-                .find(|(_, slower)| percent(*slower) <= 1.0)
-                .map_or(2000.0, |(edge, _)| *edge as f64 / 1000.0),
+        self.reading(metric, 0)
+    }
+
+    fn primary_metric(&self, metric: &Metric, _: &Cluster) -> (Duration, Reading) {
+        self.reading(metric, 1)
+    }
+
+    fn signal(
+        &self,
+        inquiry: &Inquiry,
+        _: &Cluster,
+        now: Timestamp,
+    ) -> (Duration, Result<Observation, String>) {
+        let observation = match inquiry {
+            Inquiry::Slices(inquiry) => self.slices(inquiry.until),
+            Inquiry::Memory { .. } => {
+                // The kubelets are scraped every 30s.
+                let [canary, primary] = self
+                    .at(now - Duration::from_secs(now.since(self.origin).as_secs() % 30))
+                    .map(|it| (it.mebibytes * 1024.0 * 1024.0) as u64);
+                Observation::Memory(vec![MemoryUse {
+                    container: "app".into(),
+                    canary,
+                    primary,
+                }])
+            }
+            Inquiry::Logs(inquiry) => {
+                let lines =
+                    |side: usize, since| self.at(now)[side].lines - self.at(since)[side].lines;
+                // The primary's last thousand lines cover half a minute.
+                let is_shared = lines(1, now - Duration::from_secs(30)) > 0;
+                let kind = LineKind {
+                    key: 1,
+                    lines: lines(0, inquiry.since),
+                    example: None,
+                    is_shared,
+                };
+                Observation::Logs(Vec::from_iter(
+                    Some(kind).filter(|it| it.lines > 0 && inquiry.excused.is_empty()),
+                ))
+            }
         };
-        (Duration::ZERO, Reading::Values(vec![value]))
+        (Duration::ZERO, Ok(observation))
     }
 }

@@ -39,6 +39,39 @@ fn each_scenario_has_its_end() {
 }
 
 #[test]
+fn the_guards_signals_and_the_watch_have_their_scenarios() {
+    let judged = include_str!("../../examples/gateway-api.yaml").replace(
+        "guard: {}",
+        "guard: {logs: enforce, memory: enforce, by: path}\n    afterPromotion: {duration: 10m}",
+    );
+    for (scenario, sign, end) in [
+        (
+            "healthy",
+            "No check failed it in the 10m",
+            "Succeeded (Promoted)",
+        ),
+        ("outage", "Both sides fail", "Succeeded (Promoted)"),
+        (
+            "harms-both",
+            "seems to harm both sides",
+            "Failed (ChecksFailed)",
+        ),
+        ("new-exception", "does not log", "Failed (WorseThanPrimary)"),
+        ("memory-leak", "grows by", "Failed (WorseThanPrimary)"),
+        ("rare-errors", "With path", "Failed (WorseThanPrimary)"),
+        (
+            "fails-after-promotion",
+            "Putting back revision",
+            "Failed (FailedAfterPromotion)",
+        ),
+    ] {
+        let timeline = timeline(scenario, &judged);
+        assert_has(&timeline, sign);
+        assert_has(&timeline, end);
+    }
+}
+
+#[test]
 fn the_stuck_promotion_ends_two_minutes_after_its_gate() {
     let timeline = timeline("gate-closed", STUCK);
     assert_has(

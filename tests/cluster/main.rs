@@ -29,6 +29,7 @@ mod hooks;
 mod import;
 mod in_place;
 mod jobs;
+mod judgement;
 mod kinds;
 mod knative;
 mod metrics;

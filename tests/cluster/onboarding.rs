@@ -90,7 +90,8 @@ async fn an_app_goes_from_init_through_two_releases_to_deletion_and_ends_as_it_b
     );
 
     let app = App::watch(&ns, "shop").await;
-    let hurry = "sed -i 's/interval: 1m/interval: 2s/; s/guard: {}/guard: {look: 2s}/; s/minRequests: .*/minRequests: 5/; s/^\\( *\\)- name: request-.*/&\\n\\1  interval: 5s/' canary.yaml";
+    let hurry = "sed -i -E '/^ *(logs|memory|by|afterPromotion|duration|onFailure):/d' canary.yaml
+        sed -i 's/interval: 1m/interval: 2s/; s/guard:.*/guard: {look: 2s}/; s/minRequests: .*/minRequests: 5/; s/^\\( *\\)- name: request-.*/&\\n\\1  interval: 5s/' canary.yaml";
     ns.shell(&folder, &format!("{hurry}; kubectl apply -f canary.yaml"))
         .succeeds()
         .await;

@@ -7,6 +7,13 @@
 //! | `ADMIN_PORT`, `GRPC_PORT` | Where else to listen. Each gRPC method gives the answer as its field 1 |
 //! | `STATUS` | The status of each answer; 200 |
 //! | `FAIL_EVERY` | Answer one request in so many with 500 |
+//! | `FAIL_PATH` | Answer requests for this path with 500 |
+//! | `FAIL_AFTER` | Answer every request with 500 once it has been a primary for so many seconds |
+//! | `DEPENDENCY` | Answer with 500 while nothing accepts connections at this address |
+//! | `COUNT_PATHS` | Give the histogram the label `path` |
+//! | `LOG` | Write this line, with a number, every second |
+//! | `LEAK_KIB` | Fill so much more memory every second |
+//! | `STALL` | Let `jobs_done_total` stand still, which otherwise rises by ten a second |
 //! | `HANG` | Never answer, except to probes and scrapes |
 //! | `GRPC_STATUS` | The status of each gRPC call; 0 |
 //! | `COUNT_PROBES` | Count `/ready` in the histogram, with a label of this name for the path unless it is empty |
@@ -23,12 +30,13 @@ use std::collections::BTreeMap;
 use std::env;
 use std::fmt::Write;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, bail};
 use axum::Router;
 use axum::extract::State;
-use axum::http::StatusCode;
+use axum::http::{StatusCode, Uri};
 use axum::routing::get;
 use bytes::Bytes;
 use parking_lot::Mutex;
@@ -49,8 +57,12 @@ struct App {
     answer: String,
     fail_every: u64,
     probes: Mutex<Histogram>,
-    /// By status.
-    histograms: Mutex<BTreeMap<u16, Histogram>>,
+    /// By status, and by path if that is counted.
+    histograms: Mutex<BTreeMap<(u16, String), Histogram>>,
+    started: Instant,
+    /// When it begins to fail every request.
+    fails_from: Option<Instant>,
+    is_cut_off: AtomicBool,
 }
 
 #[derive(Default)]
@@ -111,13 +123,26 @@ async fn main() -> Result<()> {
 
     let (version, config) = (setting("VERSION", "-"), setting("CONFIG", "-"));
     let status: StatusCode = setting("STATUS", "200").parse()?;
-    let app = App {
+    let fails_after = env::var("FAIL_AFTER")
+        .ok()
+        .filter(|_| serves_after_sigterm == PRIMARY_SERVES_AFTER_SIGTERM);
+    let app = Arc::new(App {
+        started: Instant::now(),
+        fails_from: fails_after
+            .and_then(|seconds| Some(Instant::now() + Duration::from_secs(seconds.parse().ok()?))),
+        is_cut_off: AtomicBool::new(false),
         status,
         answer: format!("{version} {pod} {config}"),
         fail_every: setting("FAIL_EVERY", "0").parse()?,
         probes: Mutex::default(),
-        histograms: Mutex::new([(status.as_u16(), Histogram::default())].into()),
-    };
+        histograms: Mutex::new([((status.as_u16(), String::new()), Histogram::default())].into()),
+    });
+    if ["LOG", "LEAK_KIB", "DEPENDENCY"]
+        .iter()
+        .any(|name| env::var(name).is_ok())
+    {
+        tokio::spawn(each_second(Arc::clone(&app)));
+    }
     if let Ok(seconds) = env::var("CRASH_AFTER") {
         let uptime = sleep(Duration::from_secs(seconds.parse()?));
         tokio::spawn(async {
@@ -133,7 +158,7 @@ async fn main() -> Result<()> {
         .route("/ready", get(ready))
         .route("/metrics", get(metrics))
         .fallback(answer)
-        .with_state(Arc::new(app));
+        .with_state(app);
     if let Ok(port) = env::var("ADMIN_PORT") {
         let listener = TcpListener::bind(format!("0.0.0.0:{port}")).await?;
         let admin = Router::new().fallback(async move || format!("{version} {pod} admin"));
@@ -151,6 +176,23 @@ async fn main() -> Result<()> {
     };
     let server = axum::serve(listener, router).with_graceful_shutdown(stop);
     Ok(server.await?)
+}
+
+async fn each_second(app: Arc<App>) -> Result<()> {
+    let (kibibytes, mut leaked): (usize, _) = (setting("LEAK_KIB", "0").parse()?, Vec::new());
+    loop {
+        leaked.push(std::hint::black_box(vec![1_u8; kibibytes << 10]));
+        if let Ok(line) = env::var("LOG") {
+            eprintln!("{line} #{}", leaked.len());
+        }
+        if let Ok(address) = env::var("DEPENDENCY") {
+            app.is_cut_off.store(
+                TcpStream::connect(address).await.is_err(),
+                Ordering::Relaxed,
+            );
+        }
+        sleep(Duration::from_secs(1)).await;
+    }
 }
 
 async fn serve_grpc(listener: TcpListener, answer: String) -> Result<()> {
@@ -192,14 +234,17 @@ async fn ready(State(app): State<Arc<App>>) -> &'static str {
     "ready"
 }
 
-async fn answer(State(app): State<Arc<App>>) -> (StatusCode, String) {
+async fn answer(State(app): State<Arc<App>>, uri: Uri) -> (StatusCode, String) {
     if env::var("HANG").is_ok() {
         std::future::pending::<()>().await;
     }
     let start = Instant::now();
     let mut histograms = app.histograms.lock();
     let served: u64 = histograms.values().filter_map(|it| it.counts.last()).sum();
-    let fails = (served + 1).is_multiple_of(app.fail_every);
+    let fails = (served + 1).is_multiple_of(app.fail_every)
+        || env::var("FAIL_PATH").is_ok_and(|path| path == uri.path())
+        || app.fails_from.is_some_and(|from| from <= start)
+        || app.is_cut_off.load(Ordering::Relaxed);
     let answer = (
         if fails {
             StatusCode::INTERNAL_SERVER_ERROR
@@ -208,15 +253,19 @@ async fn answer(State(app): State<Arc<App>>) -> (StatusCode, String) {
         },
         app.answer.clone(),
     );
-    let histogram = histograms.entry(answer.0.as_u16()).or_default();
+    let path = env::var("COUNT_PATHS").map(|_| format!(",path={:?}", uri.path()));
+    let histogram = histograms
+        .entry((answer.0.as_u16(), path.unwrap_or_default()))
+        .or_default();
     histogram.observe(start.elapsed().as_secs_f64());
     answer
 }
 
 async fn metrics(State(app): State<Arc<App>>) -> String {
-    let mut text = String::new();
-    for (status, histogram) in app.histograms.lock().iter() {
-        histogram.write(&mut text, &format!("status=\"{status}\""));
+    let jobs = app.started.elapsed().as_millis() / 100 * u128::from(env::var("STALL").is_err());
+    let mut text = format!("jobs_done_total {jobs}\n");
+    for ((status, path), histogram) in app.histograms.lock().iter() {
+        histogram.write(&mut text, &format!("status=\"{status}\"{path}"));
     }
     if let Ok(label) = env::var("COUNT_PROBES") {
         let path = match label.as_str() {

@@ -12,3 +12,10 @@ scrape_configs:
         target_label: __address__
       - { source_labels: [__meta_kubernetes_namespace], target_label: kubernetes_namespace }
       - { source_labels: [__meta_kubernetes_pod_name], target_label: kubernetes_pod_name }
+  # Each container's memory, which guard.memory reads.
+  - job_name: kubelet
+    scrape_interval: 5s
+    scheme: https
+    tls_config: { insecure_skip_verify: true }
+    metrics_path: /metrics/resource
+    static_configs: [{ targets: ["10.200.0.1:10250"] }]

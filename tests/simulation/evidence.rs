@@ -66,15 +66,18 @@ fn a_release_inside_its_threshold_but_worse_than_the_primary_is_held_and_rolled_
 }
 
 #[test]
-fn a_broken_release_is_braked_at_its_first_look_and_stays_so_across_crashes() {
+fn a_broken_release_is_withdrawn_at_a_glance_and_stays_braked_across_crashes() {
     let [calm, crashing] = [false, true].map(|crashes| {
         let mut story = guarded(Some(Flaw::Errors));
         story.sim.crash_after_every_write = crashes;
-        story.run_for(secs(19));
-        assert_eq!(
-            (story.status().canary_weight, story.status().reason),
-            (1, Some(Reason::Braked))
-        );
+        for (seconds, weight) in [(7, 0), (60, 1)] {
+            story.run_for(secs(seconds));
+            let status = story.status();
+            assert_eq!(
+                (status.canary_weight, status.reason),
+                (weight, Some(Reason::Braked))
+            );
+        }
         story.ends(Phase::Failed, Reason::WorseThanPrimary, V1);
         (
             times_of_weights(&mut story),
@@ -97,7 +100,7 @@ fn a_burst_is_braked_once_and_a_clean_look_restores_the_weight_for_a_whole_inter
     story.run_to_weight(40);
     assert_eq!(story.sim.now().since(released), secs(60));
     story.ends(Phase::Succeeded, Reason::Promoted, V2);
-    assert_eq!(story.weights(), [0, 20, 1, 20, 40, 0]);
+    assert_eq!(story.weights(), [0, 20, 0, 1, 20, 40, 0]);
 }
 
 #[test]
@@ -181,7 +184,7 @@ fn a_failed_query_is_no_look_and_its_period_is_counted_later_exactly_once() {
         .flat_map(|turn| &turn.answers)
         .filter_map(|answer| match answer {
             (call, serin::rollout::CallResult::Counts(Ok(sample)))
-                if matches!(call.request, Request::Counts(_)) =>
+                if matches!(&call.request, Request::Counts(it) if !it.is_glance && !it.is_of_primary) =>
             {
                 Some(sample)
             }

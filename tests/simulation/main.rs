@@ -13,6 +13,7 @@ mod fleet;
 mod groups;
 mod in_place;
 mod incidents;
+mod judgement;
 mod lifecycle;
 mod other_writers;
 mod own_trouble;

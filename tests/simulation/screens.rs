@@ -7,8 +7,9 @@ use serin::internals::view::{self, Invocation, Rank, Style};
 use serin::plan::HookKind;
 use serin::sim::Release;
 
+use crate::judgement::pushed;
 use crate::snapshots::assert_snapshot;
-use crate::story::{Story, V2, V3, hook, secs, with_hooks};
+use crate::story::{Story, V2, V3, compared, hook, metric, of_both_sides, secs, with_hooks};
 use crate::world::{Backend, Flaw, Reply};
 
 fn decoded(name: &str, status: Value) -> StoredCanary {
@@ -235,6 +236,8 @@ fn status_puts_both_sides_and_the_evidence_next_to_each_other() {
     album.add("cleared", &healthy);
     let mut broken = judged_by(json!({ "guard": {} }), Some(Flaw::Errors));
     broken.run_for(secs(35));
+    album.add("withdrawn", &broken);
+    broken.run_for(secs(60));
     album.add("braked", &broken);
     broken.settle();
     album.add("rolled back", &broken);
@@ -243,4 +246,27 @@ fn status_puts_both_sides_and_the_evidence_next_to_each_other() {
     quiet.run_for(secs(70));
     album.add("quiet", &quiet);
     assert_snapshot("evidence", &album.0);
+}
+
+#[test]
+fn status_shows_signals_comparisons_outages_and_the_watch() {
+    let mut album = Album::default();
+    let signals = json!({ "logs": "enforce", "memory": "report" });
+    let analysis = json!({ "interval": "1m", "metrics": [metric(compared())], "guard": signals });
+    let mut noisy = pushed(analysis, &[Flaw::Exception]);
+    noisy.settle();
+    album.add("rolled back by a signal", &noisy);
+    let mut sick = pushed(json!({ "metrics": [metric(of_both_sides())] }), &[]);
+    sick.run_to_weight(20);
+    sick.sim.world.outage = Some(sick.sim.now());
+    sick.run_for(secs(45));
+    album.add("both sides fail", &sick);
+    let mut watched = pushed(json!({ "afterPromotion": { "duration": "10m" } }), &[]);
+    watched.run_to(Phase::Succeeded);
+    watched.run_for(secs(100));
+    album.add("watched", &watched);
+    watched.sim.world.flaws.insert((V2, Flaw::ErrorsAsPrimary));
+    watched.settle();
+    album.add("undone by the watch", &watched);
+    assert_snapshot("judgement", &album.0);
 }

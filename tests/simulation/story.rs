@@ -85,6 +85,15 @@ pub fn metric(more: Value) -> Value {
     metric
 }
 
+/// Changes to [`metric`] with which it can be asked of the primary.
+pub fn of_both_sides() -> Value {
+    json!({ "query": "errors_of_{{ side }}" })
+}
+
+pub fn compared() -> Value {
+    json!({ "query": "errors_of_{{ side }}", "compare": { "plus": 0.1 } })
+}
+
 pub fn hook(kind: HookKind, more: Value) -> Value {
     let mut hook = json!({ "name": "hook", "type": kind, "url": "http://hooks.invalid" });
     extend(&mut hook, &more);

@@ -5,9 +5,12 @@ use std::time::Duration;
 
 use serin::messages::Message;
 use serin::messages::Reading;
-use serin::messages::{Answer, Payload};
+use serin::messages::{Answer, Inquiry, Observation, Payload};
 use serin::plan::{Hook, HookKind, Metric};
-use serin::sim::{Cluster, Counting, Load, Release, Role, Sample, World, refusal};
+use serin::sim::{
+    Cluster, Counting, Deployment, Load, Release, Role, Sample, Symptoms, World, refusal,
+};
+use serin::time::Timestamp;
 
 /// Every metric in these tests has this as its maximum.
 pub const MAX_ERRORS: f64 = 1.0;
@@ -43,6 +46,14 @@ pub enum Flaw {
     CrashesLater,
     /// 0.9% of its requests fail, which the metric does not notice.
     Worse,
+    /// Both sides fail while it has traffic as the canary.
+    HarmsBoth,
+    ErrorsAsPrimary,
+    /// Its metric is within the limit, and far above the primary's.
+    Stalls,
+    Exception,
+    Leak,
+    RareErrors,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -55,11 +66,53 @@ pub struct Script {
     pub chat: Option<Reply>,
     /// The traffic, with how a canary without flaws answers it.
     pub load: Load,
+    /// Since when something that both sides depend on has been failing.
+    pub outage: Option<Timestamp>,
 }
 
 impl Script {
     pub fn has(&self, release: Release, flaw: Flaw) -> bool {
         self.flaws.contains(&(release, flaw))
+    }
+
+    fn runs(&self, side: &Option<Deployment>, flaw: Flaw) -> bool {
+        let mut pods = side.iter().flat_map(|it| it.ready_pods());
+        pods.any(|pod| self.has(pod.release, flaw))
+    }
+
+    fn do_both_fail(&self, cluster: &Cluster) -> bool {
+        let has_traffic = cluster.gateway.effective.is_some_and(|it| it.weight() > 0);
+        self.outage.is_some() || has_traffic && self.runs(&cluster.target, Flaw::HarmsBoth)
+    }
+
+    /// One series for each ready pod, by the release that the pod really runs.
+    fn reading(&self, role: Role, cluster: &Cluster) -> (Duration, Reading) {
+        let is_primary = role == Role::Primary;
+        let side = if is_primary {
+            &cluster.primary
+        } else {
+            &cluster.target
+        };
+        let pods = side.iter().flat_map(|it| it.ready_pods());
+        let errors = pods.map(|pod| match |flaw| self.has(pod.release, flaw) {
+            has if has(Flaw::Errors)
+                || is_primary && has(Flaw::ErrorsAsPrimary)
+                || self.do_both_fail(cluster) =>
+            {
+                50.0
+            }
+            has if has(Flaw::Stalls) => 0.5,
+            _ => 0.0,
+        });
+        let errors: Vec<_> = errors.collect();
+        let down = Reading::Unavailable("HTTP 503".into());
+        match self.backend {
+            Backend::Works if !errors.is_empty() => (Duration::ZERO, Reading::Values(errors)),
+            Backend::Works | Backend::Empty => (Duration::ZERO, Reading::NoData),
+            Backend::Nan => (Duration::ZERO, Reading::Values(vec![0.0, f64::NAN])),
+            Backend::Down => (Duration::ZERO, down),
+            Backend::Hangs => (Duration::MAX, down),
+        }
     }
 }
 
@@ -107,14 +160,14 @@ impl World for Script {
     }
 
     fn counts(&self, counting: &Counting, cluster: &Cluster) -> (Duration, Result<Sample, String>) {
-        let has = |flaw| {
-            cluster
-                .target
-                .iter()
-                .flat_map(|it| it.ready_pods())
-                .any(|pod| self.has(pod.release, flaw))
-        };
+        let has = |flaw| self.runs(&cluster.target, flaw);
         let mut load = self.load;
+        if self.do_both_fail(cluster) && self.outage.is_none_or(|since| since < counting.until) {
+            load.canary.error_rate += 0.2;
+            load.primary.error_rate += 0.2;
+        } else if self.runs(&cluster.primary, Flaw::ErrorsAsPrimary) {
+            load.primary.error_rate += 0.2;
+        }
         load.canary.error_rate += if has(Flaw::Errors) {
             0.2
         } else if has(Flaw::Worse) {
@@ -153,24 +206,40 @@ impl World for Script {
         }
     }
 
-    /// One series for each ready pod of the canary, by the release that the pod really runs.
     fn metric(&self, _: &Metric, cluster: &Cluster) -> (Duration, Reading) {
-        let pods = cluster.target.iter().flat_map(|target| target.ready_pods());
-        let errors = pods.map(|pod| {
-            if self.has(pod.release, Flaw::Errors) {
-                50.0
-            } else {
-                0.0
-            }
-        });
-        let errors: Vec<_> = errors.collect();
-        let down = Reading::Unavailable("HTTP 503".into());
+        self.reading(Role::Canary, cluster)
+    }
+
+    fn primary_metric(&self, _: &Metric, cluster: &Cluster) -> (Duration, Reading) {
+        self.reading(Role::Primary, cluster)
+    }
+
+    fn signal(
+        &self,
+        inquiry: &Inquiry,
+        cluster: &Cluster,
+        now: Timestamp,
+    ) -> (Duration, Result<Observation, String>) {
+        let began = cluster
+            .canary
+            .status
+            .rollout
+            .as_ref()
+            .map_or(now, |it| it.start);
+        let during = |flaw| self.runs(&cluster.target, flaw).then(|| now.since(began));
+        let symptoms = Symptoms {
+            exception: during(Flaw::Exception),
+            leak: during(Flaw::Leak),
+            rare_errors: during(Flaw::RareErrors),
+        };
         match self.backend {
-            Backend::Works if !errors.is_empty() => (Duration::ZERO, Reading::Values(errors)),
-            Backend::Works | Backend::Empty => (Duration::ZERO, Reading::NoData),
-            Backend::Nan => (Duration::ZERO, Reading::Values(vec![0.0, f64::NAN])),
-            Backend::Down => (Duration::ZERO, down),
-            Backend::Hangs => (Duration::MAX, down),
+            Backend::Works | Backend::Nan => (Duration::ZERO, Ok(symptoms.observe(inquiry))),
+            Backend::Empty => (
+                Duration::ZERO,
+                Ok(Observation::NoSource("it has no series".into())),
+            ),
+            Backend::Down => (Duration::ZERO, Err("HTTP 503".into())),
+            Backend::Hangs => (Duration::MAX, Err("HTTP 503".into())),
         }
     }
 }

@@ -4,7 +4,7 @@
 mod acceptance;
 mod evidence;
 mod examples;
-
+mod judgement;
 mod metrics;
 mod plans;
 mod promql;

@@ -286,7 +286,7 @@ const USUAL_LABELS: &[(&str, &str)] = &[
 /// The second look. The first is shorter by the lag of 5s.
 const COUNTED_SECONDS: f64 = 15.0;
 
-/// All that a count asks, the first of which has the number 1.
+/// All that a count asks, the first of which has the number 1. Glances and the baseline are left out.
 fn counting_query(changes: &str, mut number: usize) -> String {
     let mut simulation = Simulation::new(
         Cluster::new(plan(changes), 2, Default::default()),
@@ -303,7 +303,10 @@ fn counting_query(changes: &str, mut number: usize) -> String {
     loop {
         let turn = simulation.next_turn(simulation.next_event().unwrap());
         for call in turn.into_iter().flat_map(|turn| turn.decision.calls) {
-            if let Request::Counts(counting) = call.request {
+            if let Request::Counts(counting) = call.request
+                && !counting.is_glance
+                && !counting.is_of_primary
+            {
                 number -= 1;
                 if number == 0 {
                     let texts =

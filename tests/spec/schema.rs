@@ -74,9 +74,13 @@ fn the_schemas_have_flaggers_fields_and_serins_own() {
         .flat_map(|object| unused(object["kind"].as_str().unwrap(), object, "spec"))
         .collect();
     let expected = [
+        "spec.analysis.afterPromotion",
         "spec.analysis.counters",
         "spec.analysis.drain",
+        "spec.analysis.fastRollback",
         "spec.analysis.guard",
+        "spec.analysis.metrics[].compare",
+        "spec.analysis.metrics[].mode",
         "spec.analysis.metrics[].noDataDeadline",
         "spec.analysis.metrics[].onNoData",
         "spec.analysis.minRequests",

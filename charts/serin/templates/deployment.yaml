@@ -13,6 +13,9 @@
 {{- if (.Values.records).crashLogs }}
 - --record-crash-logs
 {{- end }}
+{{- if (.Values.guard).readLogs }}
+- --read-logs
+{{- end }}
 {{- if .Values.noCrossNamespaceRefs }}
 - --no-cross-namespace-refs
 {{- end }}

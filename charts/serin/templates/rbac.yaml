@@ -200,8 +200,8 @@ rules:
     resources: [jobs]
     verbs: [get, list, create, patch, delete]
   {{- end }}
-  {{- if or $.Values.jobHooks.enabled ($.Values.records).crashLogs }}
-  # Why a hook's Job failed, and the last lines of a crashed container for a rollout's record.
+  {{- if or $.Values.jobHooks.enabled ($.Values.records).crashLogs ($.Values.guard).readLogs }}
+  # Why a hook's Job failed, the last lines of a crashed container for a rollout's record, and guard.logs.
   - apiGroups: [""]
     resources: [pods/log]
     verbs: [get]

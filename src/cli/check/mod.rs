@@ -20,7 +20,7 @@ use serde_json::json;
 
 pub(super) use self::lookup::Lookup;
 pub(super) use self::policies::Policies;
-use self::queries::Queries;
+pub(super) use self::queries::Queries;
 use self::references::{Key, Reference};
 pub(super) use self::report::{Origin, Report};
 pub(super) use self::review::Remark;
@@ -161,6 +161,9 @@ async fn judge_canaries(
             ));
             if let Some(queries) = &mut queries {
                 remarks.extend(queries.remarks(lookup, plan, settings).await?);
+                let reads_logs =
+                    installed.reads_logs(&canary.namespace, &canary.metadata("labels"));
+                remarks.extend(queries.of_signals(lookup, plan, reads_logs).await);
             }
             for remark in &mut remarks {
                 let SpecError { field, problem } =

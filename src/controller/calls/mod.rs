@@ -2,6 +2,7 @@
 
 pub mod events;
 pub mod jobs;
+mod logs;
 pub mod outbound_call;
 
 use std::collections::{BTreeMap, BTreeSet};

@@ -8,26 +8,30 @@ use k8s_openapi::api::core::v1::Secret;
 use serde::de::DeserializeOwned;
 use tokio::time::{Instant, timeout};
 
+use super::logs;
 use crate::api::{AlertProviderSpec, MetricProviderType, MetricTemplateSpec, SecretRef};
 use crate::controller::cache::Key;
-use crate::controller::client::{Failure, Kube, attempt};
+use crate::controller::client::{Failure, Kube, attempt, quotes};
 use crate::controller::clock::Clock;
 use crate::controller::telemetry::Telemetry;
 use crate::messages::{
-    Answer, Chat, DashboardUrl, Endpoint, Message, OwnTrouble, Payload, Reading, SECRET_READ_LIMIT,
-    SecretData, Trace,
+    Answer, Chat, DashboardUrl, Endpoint, Inquiry, Message, Observation, OwnTrouble, Payload,
+    Reading, SECRET_READ_LIMIT, SecretData, Trace,
 };
 use crate::object::Kind;
 use crate::outbound::CallError;
 use crate::outbound::hooks::{self, Credentials};
 use crate::outbound::http::{self, Heard, MAX_BODY_BYTES};
-use crate::outbound::metrics::{self, counts, external};
-use crate::plan::{Hook, Metric, MetricSource, Receiver};
+use crate::outbound::metrics::{self, counts, external, signals};
+use crate::plan::{Asked, Hook, Metric, MetricSource, Receiver};
 use crate::query::template::{self, Context};
 use crate::query::{Backend, Period};
 use crate::rollout::{CallResult, METRIC_CALL_LIMIT, Request};
+use crate::text::excerpt;
 use crate::time::{Timestamp, human};
+use crate::workload::redaction::Untrusted;
 
+const MAX_LABEL_BYTES: usize = 120;
 const ACCOUNT_TOKEN: &str = "kubernetes.io/service-account-token";
 
 pub struct Outbound {
@@ -38,6 +42,8 @@ pub struct Outbound {
     pub chat: Option<Chat>,
     pub cluster_name: Option<String>,
     pub dashboard: Option<DashboardUrl>,
+    /// Whether `guard.logs` may read the logs of pods.
+    pub reads_logs: bool,
     pub clock: Clock,
     pub telemetry: Arc<Telemetry>,
 }
@@ -104,6 +110,13 @@ impl Outbound {
                     sample.map_err(|error| error.to_string()),
                 ))
             }
+            Request::Signal(inquiry) => {
+                let observation =
+                    within_limit(Box::pin(self.inquire(&http, caller, inquiry))).await;
+                Ok(CallResult::Signal(
+                    observation.map_err(|error| error.to_string()),
+                ))
+            }
             Request::Alert(receiver, message) => {
                 let page = self
                     .dashboard
@@ -118,6 +131,34 @@ impl Outbound {
                 answer.map(CallResult::Hook)
             }
         }
+    }
+
+    async fn inquire(
+        &self,
+        http: &http::Client,
+        caller: &Caller,
+        inquiry: Inquiry,
+    ) -> Result<Observation, CallError> {
+        let mut observation = match inquiry {
+            Inquiry::Logs(_) if !self.reads_logs => {
+                Observation::NoSource("the controller may not read logs; set the chart's value guard.readLogs, or --read-logs".into())
+            }
+            Inquiry::Logs(inquiry) => logs::read(&self.kube, &caller.namespace, &inquiry).await.map_err(CallError::own)?,
+            Inquiry::Memory { server, query } => signals::memory(http, server, &query).await?,
+            Inquiry::Slices(inquiry) => signals::slices(http, &inquiry).await?,
+        };
+        if let Observation::Slices { slices, .. } = &mut observation {
+            // A label's value comes from a request, and a path can hold a token.
+            let values = Vec::from_iter(slices.iter().map(|slice| Untrusted::new(&slice.value)));
+            let quotes = self
+                .kube
+                .quotes(&caller.namespace, &values, quotes::TIME_LIMIT)
+                .await;
+            for (slice, quote) in slices.iter_mut().zip(quotes) {
+                slice.value = excerpt(quote.as_str(), MAX_LABEL_BYTES);
+            }
+        }
+        Ok(observation)
     }
 
     async fn hook(
@@ -177,13 +218,15 @@ impl Outbound {
                 context,
             } => {
                 let key = Key::new(Kind::METRIC_TEMPLATE, &namespace, &name);
-                let resolved = self.resolve(&key, context).await;
+                let resolved = self.resolve(&key, context, metric.subject).await;
                 resolved
                     .map_err(|error| error.about(&format!("MetricTemplate {namespace}/{name}")))?
             }
         };
         let period = Period {
-            not_before: caller.not_before,
+            not_before: caller
+                .not_before
+                .filter(|_| metric.subject == Asked::Canary),
             ..Period::ending(self.clock.now(), metric.window, &backend)
         };
         trace.query = Some(query.clone());
@@ -240,11 +283,19 @@ impl Outbound {
         }
     }
 
-    async fn resolve(&self, key: &Key, context: Context) -> Result<(Backend, String), CallError> {
+    async fn resolve(
+        &self,
+        key: &Key,
+        context: Context,
+        subject: Asked,
+    ) -> Result<(Backend, String), CallError> {
         let spec: MetricTemplateSpec = self.spec(key, "templateRef").await?;
         let secret = self.secret_data(key, &spec.provider.secret_ref).await?;
         let backend = Backend::from_template(&spec, secret.as_ref())?;
-        let query = tokio::task::spawn_blocking(move || template::render(&spec.query, &context));
+        let query = tokio::task::spawn_blocking(move || match subject {
+            Asked::Primary => template::render_for_primary(&spec.query, &context),
+            Asked::Canary | Asked::Promoted => template::render(&spec.query, &context),
+        });
         let query = query.await.map_err(CallError::own)?;
         Ok((
             backend,
@@ -308,7 +359,11 @@ fn words_of(result: &mut Result<CallResult, OwnTrouble>) -> Option<&mut String> 
             | Answer::Unreachable(words)
             | Answer::Failed(words),
         ))
-        | Ok(CallResult::Metric(Reading::Unavailable(words)) | CallResult::Counts(Err(words)))
+        | Ok(
+            CallResult::Metric(Reading::Unavailable(words))
+            | CallResult::Counts(Err(words))
+            | CallResult::Signal(Err(words)),
+        )
         | Err(OwnTrouble(words)) => Some(words),
         Ok(_) => None,
     }

@@ -307,6 +307,16 @@ impl Kube {
 
     /// Reads the part of a pod's log that `params` asks for, up to its `limit_bytes`.
     pub async fn log(&self, pod: &Key, params: &LogParams) -> Result<Untrusted> {
+        self.read_log(pod, params, Untrusted::log).await
+    }
+
+    /// `digest` must let no text out but as [`Untrusted`].
+    pub async fn read_log<T: Send + 'static>(
+        &self,
+        pod: &Key,
+        params: &LogParams,
+        digest: impl FnOnce(&str) -> T + Send + 'static,
+    ) -> Result<T> {
         let api = Api::<Pod>::namespaced(self.client.clone(), &pod.namespace);
         let limit = params.limit_bytes.unwrap_or(0).unsigned_abs();
         let read = async {
@@ -315,7 +325,7 @@ impl Kube {
             read.map(|_| log).map_err(kube::Error::ReadEvents)
         };
         let log = self.send("read the log of", pod, read).await?;
-        Ok(Untrusted::log(&String::from_utf8_lossy(&log)))
+        quotes::computed(move || digest(&String::from_utf8_lossy(&log))).await
     }
 
     pub async fn scale(&self, key: &Key, replicas: u32) -> Result {

@@ -182,8 +182,10 @@ fn values_of(secret: Secret) -> SecretValues {
     SecretValues::of(data.into_values().map(|value| value.0))
 }
 
-/// Large Secrets take long enough to hold up other Canaries' tasks.
-async fn computed<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Result<T> {
+/// Large Secrets and logs take long enough to hold up other Canaries' tasks.
+pub(super) async fn computed<T: Send + 'static>(
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T> {
     let done = tokio::task::spawn_blocking(work).await;
     // A panic's message could quote the text.
     done.map_err(|_| "searching them failed".to_owned().into())

@@ -34,6 +34,9 @@ pub async fn count(client: &Client, counting: &Counting) -> Result<Sample, CallE
             break;
         }
     }
+    if counting.is_of_primary {
+        best.primary = std::mem::take(&mut best.canary);
+    }
     Ok(best)
 }
 
@@ -60,7 +63,7 @@ async fn ask(
 }
 
 /// The cast takes NaN for zero.
-fn whole(value: f64) -> u64 {
+pub(super) fn whole(value: f64) -> u64 {
     value.round().clamp(0.0, LARGEST_COUNT) as u64
 }
 
@@ -115,6 +118,8 @@ mod tests {
                 server: "http://prometheus".parse().unwrap(),
                 queries: Vec::new(),
                 compares,
+                is_glance: false,
+                is_of_primary: false,
                 source,
                 since: Default::default(),
                 until: Default::default(),

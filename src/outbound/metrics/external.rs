@@ -64,20 +64,6 @@ pub(super) fn read(reply: &Reply, period: Period) -> Values {
     };
     let fresh = list.items.into_iter().flatten().filter(is_fresh);
     fresh
-        .map(|item| quantity(&item.value).ok_or_else(|| malformed(NAME)))
+        .map(|item| crate::text::quantity(&item.value).ok_or_else(|| malformed(NAME)))
         .collect()
-}
-
-/// Such as `1500m`, `2Ki` or `1e3`.
-fn quantity(text: &str) -> Option<f64> {
-    const DECIMAL: [&str; 10] = ["n", "u", "m", "", "k", "M", "G", "T", "P", "E"];
-    const BINARY: [&str; 6] = ["Ki", "Mi", "Gi", "Ti", "Pi", "Ei"];
-    let (number, suffix) = text.split_at(text.trim_end_matches(char::is_alphabetic).len());
-    let power = |suffixes: &[&str]| i32::try_from(suffixes.iter().position(|s| *s == suffix)?).ok();
-    match power(&DECIMAL) {
-        Some(3) => number.parse().ok(),
-        // As text, so that 990m is exactly the 0.99 of a threshold.
-        Some(power) => format!("{number}e{}", 3 * (power - 3)).parse().ok(),
-        None => Some(number.parse::<f64>().ok()? * 1024_f64.powi(power(&BINARY)? + 1)),
-    }
 }

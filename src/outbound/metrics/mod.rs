@@ -13,6 +13,7 @@ mod new_relic;
 pub mod prometheus;
 mod reply;
 mod request;
+pub(crate) mod signals;
 mod splunk;
 mod stackdriver;
 #[cfg(test)]

@@ -49,6 +49,13 @@ impl Analysis {
             .is_some()
     }
 
+    /// Another member of its group has an outage, whose errors it may have had until now.
+    pub fn excuse_until(&mut self, now: Timestamp) {
+        if self.disruption.is_none_or(|it| it.ended.is_some()) {
+            self.disruption = Some(Disruption { ended: Some(now) });
+        }
+    }
+
     /// The canary's pods are ready.
     pub fn end_disruption(&mut self, now: Timestamp) {
         if let Some(disruption) = &mut self.disruption {

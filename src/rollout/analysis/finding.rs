@@ -12,6 +12,8 @@ pub enum Finding {
     /// The spec asks nothing of it: it is not set, or it has `onNoData: pass`.
     Waived,
     Failed(String),
+    /// These metrics fail for the primary too, which the text says.
+    Shared(Vec<String>, String),
     /// Neither good nor bad. Its stored evidence gives the [`Unknown`] that holds the step.
     Unknown,
 }

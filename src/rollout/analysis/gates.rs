@@ -97,10 +97,12 @@ pub fn poll_rollback_hooks(cx: &mut Context, scope: Scope) -> Flow {
 
 /// Whether this wait lets the rollout go on when it expires.
 pub fn proceeds_at_deadline(plan: &Plan, running: &Wait) -> bool {
-    matches!(running, Wait::Evidence | Wait::Brake | Wait::GroupFinish)
-        || plan
-            .hooks_and_approvals()
-            .any(|hook| proceeds(hook) && wait(hook) == *running)
+    matches!(
+        running,
+        Wait::Evidence | Wait::Brake | Wait::Difference(_) | Wait::Signal | Wait::GroupFinish
+    ) || plan
+        .hooks_and_approvals()
+        .any(|hook| proceeds(hook) && wait(hook) == *running)
 }
 
 fn poll(cx: &mut Context, scope: Scope, hook: &Hook, deadline: Option<Timestamp>) {

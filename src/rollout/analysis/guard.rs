@@ -4,37 +4,48 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::cadence::Cadence;
 use super::finding::{Proof, Unknown};
 use super::meter::Meter;
+use super::symptom::Symptom;
 use super::{Analysis, Rounds, Setup};
 use crate::api::{GuardFinding, GuardStatus, Reason};
-use crate::guard::{Advice, Guard, Scores};
+use crate::guard::{Advice, ErrorLimit, Guard, Scores};
 use crate::messages::Sample;
 use crate::plan::{Provider, Routing};
-use crate::rollout::calls::Scope;
+use crate::rollout::calls::Count;
 use crate::rollout::context::Context;
-use crate::rollout::deadlines::Wait;
+use crate::rollout::deadlines::{Pause, Wait};
 use crate::rollout::flow::{Cause, Flow, Halt, all};
-use crate::time::Timestamp;
+use crate::time::{Timestamp, human};
 
 /// A look that lacks one side is made part of the next, as that side may not have been scraped in
 /// it. This ends after twice the longest usual scrape interval.
 const LONGEST_CARRIED: Duration = Duration::from_secs(120);
 /// One evicted pod is not a dead primary. One that has been out for this long is.
 const DEAD_AFTER: Duration = Duration::from_secs(60);
+/// A broken release shows as soon as it has traffic, so the guard then glances between its looks:
+/// this often in each, and for this many of them.
+const GLANCES_IN_LOOK: u32 = 5;
+const GLANCING_LOOKS: u32 = 3;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
 pub struct GuardState {
     pub meter: Meter,
-    /// The scope of the look that runs now, or next.
-    scope: Scope,
-    next: Option<Timestamp>,
+    #[serde(flatten)]
+    cadence: Cadence,
     scores: Scores,
     /// The highest weight that this step may have for now.
     brake: Option<u8>,
     /// A step brakes once, and can then only tighten that brake.
     has_braked: bool,
+    withdrawal: Option<Withdrawal>,
+    /// Since it braked, the primary has failed far more than usual too.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    primary_was_sick: bool,
+    /// Set while both sides fail far more than the primary did before the rollout, with the figures.
+    shared_failure: Option<String>,
     /// How much of the time since it braked the looks have covered.
     braked_for: Option<Duration>,
     /// Since when it has been looking in this step, without a rest.
@@ -49,6 +60,15 @@ pub struct GuardState {
     would_have: Option<(SkippedAction, String)>,
 }
 
+/// How far a step is with the one withdrawal of its traffic that overwhelming evidence causes.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+enum Withdrawal {
+    Ongoing,
+    /// The traffic is back at the braked weight, and has not been looked at.
+    Returned,
+}
+
 /// What a guard that only reports did not do, from the mildest.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
@@ -61,9 +81,25 @@ enum SkippedAction {
 impl GuardState {
     pub fn begin_step(&mut self) {
         (self.brake, self.has_braked, self.has_compared) = (None, false, false);
-        (self.braked_for, self.since) = (None, None);
+        (self.braked_for, self.since, self.withdrawal) = (None, None, None);
         self.meter.step_requests = 0;
         self.scores.begin_step();
+    }
+
+    /// Scrapes of the two sides differ in time, so the edges of an outage look like evidence.
+    pub fn forget_outage(&mut self, cx: &mut Context) {
+        self.release_brake(cx);
+        (self.shared_failure, self.finding) = (None, None);
+    }
+
+    fn release_brake(&mut self, cx: &mut Context) {
+        cx.clocks.forget(&Wait::Brake);
+        (self.brake, self.braked_for, self.withdrawal) = (None, None, None);
+        self.scores.forgive_errors();
+    }
+
+    fn is_withdrawn(&self) -> bool {
+        self.withdrawal == Some(Withdrawal::Ongoing)
     }
 
     pub fn status(&self) -> Option<GuardStatus> {
@@ -72,34 +108,30 @@ impl GuardState {
         Some(GuardStatus {
             finding,
             message,
-            braked_to: self.brake,
+            braked_to: self
+                .brake
+                .map(|to| if self.is_withdrawn() { 0 } else { to }),
             would_have,
         })
     }
 
     /// What it saw before says nothing of the time in which it could not look.
     fn rest(&mut self) {
-        (self.next, self.since) = (None, None);
+        self.cadence.stop();
+        (self.since, self.shared_failure) = (None, None);
         (self.has_compared, self.is_blind) = (false, true);
         self.meter.stop();
     }
 
     /// Gives a sample once a look is due and answered.
     fn look(&mut self, cx: &mut Context, guard: &Guard) -> Option<Sample> {
-        let latest = cx.now + guard.look;
-        let due = self.next.map_or(latest, |next| next.min(latest));
-        if self.next.replace(due).is_none() {
-            self.scope = cx.calls.fresh_scope();
-        }
         self.meter.start(cx.now);
         self.since = Some(self.since.map_or(cx.now, |since| since.min(cx.now)));
-        cx.wake_at(due);
-        let answer = (due <= cx.now).then(|| self.meter.ask(cx, self.scope, true))??;
-        let next = Some(due + guard.look)
-            .filter(|next| *next > cx.now)
-            .unwrap_or(latest);
-        (self.next, self.scope) = (Some(next), cx.calls.fresh_scope());
-        cx.wake_at(next);
+        let Some(scope) = self.cadence.due(cx, guard.look) else {
+            return self.glance(cx, guard);
+        };
+        let answer = self.meter.ask(cx, scope, true)?;
+        self.cadence.advance(cx, guard.look);
         self.is_blind = true;
         let was_working = self.meter.trouble.is_none();
         let sample = self.meter.take_answer(answer);
@@ -112,8 +144,50 @@ impl GuardState {
         sample
     }
 
+    /// Gives a sample only if it is overwhelming, and would change something.
+    fn glance(&mut self, cx: &mut Context, guard: &Guard) -> Option<Sample> {
+        let (since, period) = (
+            self.since?,
+            (guard.look / GLANCES_IN_LOOK).max(Duration::from_secs(1)),
+        );
+        let number = cx.now.since(since).div_duration_f64(period) as u32;
+        if !guard.enforces
+            || !cx.plan.can_withdraw_traffic()
+            || number >= GLANCES_IN_LOOK * GLANCING_LOOKS
+        {
+            return None;
+        }
+        let (due, scope, purpose) = (
+            since + period * number,
+            self.cadence.scope(),
+            Count::Glance(number),
+        );
+        cx.wake_at(due + period);
+        // One that is late is left out, so that a restart takes no other glances than a steady run.
+        if number == 0 || cx.now > due + period / 4 && !cx.calls.has_counted(scope, purpose) {
+            return None;
+        }
+        let sample = self.meter.glance(cx, scope, purpose, due)?;
+        let matters = match self.has_braked {
+            true => self.is_broken(guard, &sample),
+            false => guard.is_overwhelmed_by(&sample),
+        };
+        matters
+            .then(|| self.meter.take_answer(Ok(sample)))
+            .flatten()
+    }
+
     fn compare(&mut self, guard: &Guard, sample: &Sample) -> Option<Advice> {
-        let advice = self.scores.add_sample(guard, sample);
+        // Errors on both sides of a withdrawal have lasted through it.
+        let gap = guard.withdrawal() * u32::from(self.withdrawal.is_some());
+        let advice = self.scores.add_sample(
+            guard,
+            &Sample {
+                since: sample.since - gap,
+                ..sample.clone()
+            },
+        );
+        self.withdrawal.take_if(|_| advice.is_some());
         if advice.is_some() || sample.until.since(sample.since) > LONGEST_CARRIED {
             self.meter.count(sample);
         }
@@ -159,26 +233,93 @@ impl GuardState {
         Err(Halt::Failed(Cause::new(Reason::WorseThanPrimary, message)))
     }
 
-    fn brake(&mut self, cx: &mut Context, guard: &Guard, to: u8, weight: u8) {
-        let is_allowed =
-            cx.plan.provider != Provider::Replicas && (self.brake.is_some() || !self.has_braked);
-        if !is_allowed || to >= self.brake.unwrap_or(weight) {
-            return;
+    fn is_broken(&self, guard: &Guard, sample: &Sample) -> bool {
+        self.has_braked && !self.primary_was_sick && guard.is_confirmed_by(sample)
+    }
+
+    fn judge_second_try(&mut self, guard: &Guard, sample: &Sample) -> Flow {
+        if !self.is_broken(guard, sample) {
+            return Ok(());
         }
-        let evidence = self.scores.errors_compared(guard);
+        let message = format!(
+            "The canary was given a second try, and failed {} of its requests, against {} of the primary's. Fix the cause, and push a new revision.",
+            sample.canary.failures(),
+            sample.primary.failures()
+        );
+        self.finding = Some((GuardFinding::Worse, message.clone()));
+        Err(Halt::Failed(Cause::new(Reason::WorseThanPrimary, message)))
+    }
+
+    /// Lowers the weight of a step that has `weight`, and on overwhelming evidence withdraws it first.
+    fn brake(&mut self, cx: &mut Context, guard: &Guard, (to, weight): (u8, u8), sample: &Sample) {
+        let (evidence, is_overwhelmed) = (
+            self.scores.errors_compared(guard),
+            guard.is_overwhelmed_by(sample),
+        );
+        // Where the weight is a share of the pods, it cannot be lowered by degrees.
+        let to = if cx.plan.provider == Provider::Replicas {
+            weight
+        } else {
+            to.min(weight)
+        };
+        let withdraws = is_overwhelmed && !self.has_braked && cx.plan.can_withdraw_traffic();
+        let tightens =
+            (self.brake.is_some() || !self.has_braked) && to < self.brake.unwrap_or(weight);
+        let (doing, done) = match withdraws {
+            true => {
+                let rest = format!(
+                    "the canary's traffic for {}, and then trying {to}%",
+                    human(guard.withdrawal())
+                );
+                (
+                    format!("Withdrawing {rest}"),
+                    "withdrawn the traffic".into(),
+                )
+            }
+            false if tightens => (
+                format!("Lowering the weight to {to}%"),
+                format!("lowered the weight to {to}%"),
+            ),
+            false => return,
+        };
         if guard.enforces {
             (self.brake, self.has_braked) = (Some(to), true);
-            cx.emit_warning(
-                Reason::Braked,
-                format!("Lowering the weight to {to}%: {evidence}"),
-            );
+            self.withdrawal = withdraws.then_some(Withdrawal::Ongoing);
+            cx.emit_warning(Reason::Braked, format!("{doing}: {evidence}"));
+            // One short look adds too little to the sum for a finding of its own.
+            let message = format!("The canary looks worse than the primary: {evidence}");
+            self.finding = Some((GuardFinding::Suspect, message));
         } else {
-            self.report_only(
-                cx,
-                SkippedAction::Brake,
-                &format!("lowered the weight to {to}%"),
-                &evidence,
+            self.report_only(cx, SkippedAction::Brake, &done, &evidence);
+        }
+    }
+
+    /// A canary that does well while the primary does not is its fix.
+    fn follow_primary(
+        &mut self,
+        Sample {
+            canary, primary, ..
+        }: &Sample,
+        limit: ErrorLimit,
+    ) {
+        let is_sick = limit.is_clearly_passed_by(primary);
+        self.primary_was_sick = self.has_braked && (self.primary_was_sick || is_sick);
+        self.shared_failure = (is_sick && limit.is_passed_by(canary)).then(|| {
+            format!(
+                "the canary fails {} of its requests, and the primary {}",
+                canary.failures(),
+                primary.failures()
+            )
+        });
+        if let Some(figures) = &self.shared_failure {
+            let message = format!(
+                "The guard clears nothing while both sides fail far more than usual: {figures}."
             );
+            let is_milder = |(finding, _): &(GuardFinding, _)| !finding.looks_worse();
+            self.finding
+                .iter_mut()
+                .filter(|it| is_milder(it))
+                .for_each(|it| *it = (GuardFinding::Undecided, message.clone()));
         }
     }
 
@@ -190,7 +331,7 @@ impl GuardState {
         let has_seen_enough = *self.braked_for.get_or_insert_default() >= guard.patience;
         let why = if is_clean {
             "The latest look was clean"
-        } else if is_spent(cx, &Wait::Brake) && has_seen_enough && !self.is_blind {
+        } else if cx.clocks.is_spent(&Wait::Brake, cx.now) && has_seen_enough && !self.is_blind {
             "The errors did not add up to a verdict"
         } else {
             return false;
@@ -199,9 +340,7 @@ impl GuardState {
             Reason::BrakeReleased,
             format!("{why}, so the step begins again at its full weight."),
         );
-        cx.clocks.forget(&Wait::Brake);
-        (self.brake, self.braked_for) = (None, None);
-        self.scores.forgive_errors();
+        self.release_brake(cx);
         self.finding = Some(self.scores.finding(guard));
         true
     }
@@ -233,8 +372,10 @@ impl GuardState {
         let is_current = self.has_compared && self.meter.trouble.is_none();
         let proof = Proof::of_comparison(self.meter.step_requests).filter(|_| is_current);
         match proof {
-            Some(proof) if !self.scores.looks_worse(guard) => Ok(proof),
-            Some(_) if !is_spent(cx, &Wait::Evidence) => Err(Unknown {
+            Some(proof) if !self.scores.looks_worse(guard) && !self.scores.mostly_fails() => {
+                Ok(proof)
+            }
+            Some(_) if !cx.clocks.is_spent(&Wait::Evidence, cx.now) => Err(Unknown {
                 wait: Wait::Evidence,
                 answer: Some("it looks worse than the primary so far".into()),
             }),
@@ -254,10 +395,13 @@ impl GuardState {
     }
 
     fn await_release(&self, cx: &mut Context, weight: u8, setup: Setup) -> Flow {
-        let is_overdue = is_spent(cx, &Wait::Brake);
+        let is_overdue = cx.clocks.is_spent(&Wait::Brake, cx.now);
         let mut waits = vec![Err(Halt::Pending)];
         if !is_overdue {
-            let answer = format!("the weight is lowered to {weight}%");
+            let answer = match self.is_withdrawn() {
+                true => format!("the traffic is withdrawn, and comes back at {weight}%"),
+                false => format!("the weight is lowered to {weight}%"),
+            };
             waits.push(cx.wait(Wait::Brake, Some(answer)));
         }
         if setup.is_done && (is_overdue || self.meter.trouble.is_some()) {
@@ -266,12 +410,6 @@ impl GuardState {
         }
         all(waits)
     }
-}
-
-fn is_spent(cx: &Context, wait: &Wait) -> bool {
-    cx.clocks
-        .budget(wait)
-        .is_some_and(|clock| clock.left(cx.now).is_zero())
 }
 
 impl Analysis {
@@ -288,27 +426,50 @@ impl Analysis {
             self.guard_state = None;
             return Ok(false);
         };
+        let limit = self.outage_limit();
         let guard_state = self.guard_state.get_or_insert_default();
-        guard_state.brake.take_if(|_| !guard.enforces);
+        if !guard.enforces {
+            (guard_state.brake, guard_state.withdrawal) = (None, None);
+        }
+        if guard_state.is_withdrawn() && cx.pause(Pause::Withdrawal).is_ok() {
+            guard_state.withdrawal = Some(Withdrawal::Returned);
+            cx.clocks.forget_pause(Pause::Withdrawal);
+        }
         let out_since = guard_state
             .primary_out_since
             .map_or(cx.now, |since| since.min(cx.now));
         guard_state.primary_out_since = primary_is_out.then_some(out_since);
-        let mut advice = None;
-        if served.is_divided() && !primary_is_out {
-            advice = guard_state
-                .look(cx, guard)
-                .and_then(|sample| guard_state.compare(guard, &sample));
+        let mut sample = None;
+        if served.is_divided() && !primary_is_out && !guard_state.is_withdrawn() {
+            sample = guard_state.look(cx, guard);
         } else {
             guard_state.rest();
         }
-        if let Some(Advice::Brake(to)) = advice {
-            guard_state.brake(cx, guard, to, weight);
-        }
-        if advice.is_some() {
+        let advice = sample
+            .as_ref()
+            .and_then(|sample| guard_state.compare(guard, sample));
+        if let Some(sample) = sample.filter(|_| advice.is_some()) {
+            guard_state.follow_primary(&sample, limit);
+            guard_state.judge_second_try(guard, &sample)?;
+            if let Some(Advice::Brake(to)) = advice {
+                guard_state.brake(cx, guard, (to, weight), &sample);
+            }
             guard_state.judge(cx, guard)?;
         }
+        if guard_state.is_withdrawn() {
+            cx.clocks
+                .run_pause(Pause::Withdrawal, guard.withdrawal(), cx.now);
+        }
         Ok(guard_state.hold_brake(cx, guard, advice == Some(Advice::Release)))
+    }
+
+    fn outage_limit(&self) -> ErrorLimit {
+        ErrorLimit::of_outage(self.baseline.as_ref().and_then(|it| it.error_rate()))
+    }
+
+    /// Whether the guard or an outage has taken all traffic from the canary.
+    pub fn has_withdrawn(&self) -> bool {
+        self.has_outage() || self.guard_state.iter().any(GuardState::is_withdrawn)
     }
 
     /// The step's routing, as far as the guard allows it.
@@ -336,6 +497,7 @@ impl Analysis {
             .zip(self.guard_state.as_ref())
             .is_some_and(|(guard, guard_state)| {
                 guard_state.brake.is_none()
+                    && guard_state.shared_failure.is_none()
                     && guard_state.scores.is_cleared(guard)
                     && Some(guard_state.meter.step_requests) >= cx.plan.min_requests()
             })
@@ -347,13 +509,16 @@ impl Analysis {
         &mut self,
         cx: &mut Context,
         planned: Routing,
-        rounds: Option<&Rounds>,
+        rounds: Option<&mut Rounds>,
         setup: Setup,
     ) -> Flow {
         let Some((guard, guard_state)) = cx.plan.guard.as_ref().zip(self.guard_state.as_mut())
         else {
             return Ok(());
         };
+        if self.outage.is_some() {
+            return Err(Halt::Pending);
+        }
         if let Some(weight) = guard_state.brake {
             return guard_state.await_release(cx, weight, setup);
         }
@@ -367,7 +532,18 @@ impl Analysis {
             }
             return Ok(());
         }
+        if let Some(figures) = guard_state.shared_failure.clone() {
+            self.begin_outage(cx, rounds, Symptom::Errors(self.outage_limit()), &figures)?;
+            return Err(Halt::Pending);
+        }
         match guard_state.examine(cx, guard) {
+            Ok(_) if guard_state.scores.mostly_fails() => {
+                let message = format!(
+                    "{} Fix the cause, and push a new revision.",
+                    guard_state.scores.step_failures()
+                );
+                Err(Halt::Failed(Cause::new(Reason::WorseThanPrimary, message)))
+            }
             Ok(_) => Ok(()),
             Err(_) if rounds.has_judged() && guard_state.has_lost_primary(cx) => Ok(()),
             // The wait for the pods or the route has a deadline of its own.

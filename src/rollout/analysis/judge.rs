@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use crate::api::{Check, CheckOutcome, OnNoData};
+use crate::api::{Check, CheckOutcome, OnNoData, WorseIf};
 use crate::messages::{Reading, Trace};
-use crate::plan::{Bounds, Metric, MetricSource};
+use crate::plan::{Bounds, Comparison, Metric, MetricSource};
 use crate::text::excerpt;
 use crate::time::{Timestamp, human};
 
@@ -50,6 +50,65 @@ pub fn reading(metric: &Metric, reading: &Reading) -> Check {
     }
 }
 
+/// Holds a canary that is within its fixed limits against the primary's value. It is `Suspect` if it is worse.
+pub fn compared(
+    metric: &Metric,
+    comparison: Comparison,
+    canary: &Reading,
+    primary: &Reading,
+) -> Check {
+    let worst = |reading: &Reading| match reading {
+        Reading::Values(values) => {
+            comparison.worst(values.iter().copied().filter(|it| it.is_finite()))
+        }
+        Reading::NoData | Reading::Unavailable(_) => None,
+    };
+    let Some(primarys) = worst(primary) else {
+        let gap = match primary {
+            Reading::Unavailable(_) => primary,
+            _ => &Reading::NoData,
+        };
+        let check = reading(metric, gap);
+        let message = check.message.map(|told| format!("for the primary, {told}"));
+        return Check {
+            message,
+            value: worst(canary),
+            ..check
+        };
+    };
+    let bounds = metric.bounds.and(comparison.bounds(primarys));
+    let mut check = reading(
+        &Metric {
+            bounds,
+            ..metric.clone()
+        },
+        canary,
+    );
+    // The allowance is worked out, and has more digits than anyone wants to read.
+    (check.min, check.max) = (bounds.min.map(significant), bounds.max.map(significant));
+    check.primary = Some(primarys);
+    if check.outcome == CheckOutcome::Failed {
+        let [value, primarys, limit] = [
+            check.value,
+            check.primary,
+            match comparison.worse_if {
+                WorseIf::Higher => bounds.max,
+                WorseIf::Lower => bounds.min,
+            },
+        ]
+        .map(|it| format!("{}{}", it.map_or(f64::INFINITY, significant), metric.unit()));
+        check.outcome = CheckOutcome::Suspect;
+        check.message = Some(format!(
+            "the canary has {value} and the primary {primarys}, which allows {limit}"
+        ));
+    }
+    check
+}
+
+fn significant(number: f64) -> f64 {
+    format!("{number:.5e}").parse().unwrap_or(number)
+}
+
 /// Adds what helps to find out why a query had no answer.
 pub fn explained(mut check: Check, metric: &Metric, trace: Option<&Trace>) -> Check {
     if !matches!(
@@ -85,6 +144,12 @@ pub fn with_trend(mut check: Check, earlier: &[Check]) -> Check {
     check
 }
 
+/// Such as `metric "errors": 7 is above the maximum of 1`.
+pub fn describe(row: &Check) -> String {
+    let message = row.message.as_deref().unwrap_or_default();
+    format!("metric \"{}\": {message}", row.name)
+}
+
 pub fn settling(metric: &Metric, until: Timestamp) -> Check {
     let message = format!("its window holds an earlier rollout's traffic until {until}");
     check(metric, CheckOutcome::Settling, Some(message))
@@ -95,6 +160,7 @@ fn check(metric: &Metric, outcome: CheckOutcome, message: Option<String>) -> Che
         name: metric.name.clone(),
         outcome,
         value: None,
+        primary: None,
         trend: Vec::new(),
         min: metric.bounds.min,
         max: metric.bounds.max,
@@ -146,6 +212,12 @@ mod tests {
             },
             on_no_data,
             no_data_limit: Duration::ZERO,
+            comparison: None,
+            mode: Default::default(),
+            subject: crate::plan::Asked::Canary,
+            gate: None,
+            primary_source: None,
+            promoted_source: None,
         };
         let check = reading(&metric, &Reading::Values(values.into()));
         (check.outcome, check.value)

@@ -1,12 +1,14 @@
 //! Counts both sides' requests, one period after the other. The end of the last period is stored in
 //! the same write as its counts, so a crash neither loses nor repeats a request.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use crate::api::Served;
 use crate::messages::{Counts, Sample};
 use crate::plan::{Counters, Marks};
-use crate::rollout::calls::Scope;
+use crate::rollout::calls::{Count, Scope};
 use crate::rollout::context::Context;
 use crate::text::excerpt;
 use crate::time::Timestamp;
@@ -119,9 +121,31 @@ impl Meter {
         let now = cx.now;
         let (began, marks) = (self.began.unwrap_or(since), marks(cx));
         let source = self.source.filter(|_| self.canary.requests > 0);
-        cx.calls.count(scope, compares, || {
+        let purpose = if compares { Count::Look } else { Count::Round };
+        cx.calls.count(scope, purpose, || {
             counters.counting([began, since, now], &marks, compares, source)
         })
+    }
+
+    /// The same up to `until`, without waiting for samples that are stored late.
+    pub fn glance(
+        &self,
+        cx: &mut Context,
+        scope: Scope,
+        purpose: Count,
+        until: Timestamp,
+    ) -> Option<Sample> {
+        let (counters, marks) = (cx.plan.counters.as_ref()?, marks(cx));
+        let times = [self.began?, self.cursor?, until];
+        cx.calls
+            .count(scope, purpose, || counters.glance(times, &marks))?
+            .ok()
+    }
+
+    /// The share of the primary's requests that failed, if it has had any.
+    pub fn primarys_error_rate(&self) -> Option<f64> {
+        (self.primary.requests > 0)
+            .then(|| self.primary.errors as f64 / self.primary.requests as f64)
     }
 
     /// Gives the sample, unless the query failed. Its period is then part of the next one.
@@ -158,4 +182,27 @@ impl Meter {
             (self.primary.requests > 0).then(|| self.primary.served(counters)),
         )
     }
+}
+
+/// Asks once in this scope for the primary's requests in a period that ends by `until`. `None`
+/// until the backend has answered.
+pub(super) fn count_primary(
+    cx: &mut Context,
+    scope: Scope,
+    period: Duration,
+    until: Timestamp,
+) -> Option<Result<Counts, String>> {
+    let Some(counters) = cx
+        .plan
+        .counters
+        .as_ref()
+        .filter(|_| cx.plan.guard.is_some())
+    else {
+        return Some(Err("the guard has been removed".into()));
+    };
+    let marks = marks(cx);
+    let answer = cx.calls.count(scope, Count::Primary, || {
+        counters.counting_primary(period, until, &marks)
+    })?;
+    Some(answer.map(|sample| sample.primary))
 }

@@ -1,5 +1,7 @@
 //! Judging a revision: rounds of checks, and the gates between steps.
 
+mod baseline;
+mod cadence;
 mod checks;
 mod disruption;
 mod exposure;
@@ -8,21 +10,31 @@ mod gates;
 mod guard;
 mod judge;
 mod meter;
+mod outage;
 mod rounds;
+mod signals;
+mod symptom;
+mod watch;
 
 use serde::{Deserialize, Serialize};
 
+use self::baseline::Baseline;
 use self::checks::Evidence;
 use self::disruption::Disruption;
 use self::exposure::Exposure;
 pub use self::gates::{expired_gate, poll_rollback_hooks, proceeds_at_deadline};
 use self::guard::GuardState;
+pub use self::outage::MAX_OUTAGES;
+use self::outage::{Outage, PastOutages};
 pub use self::rounds::{Rounds, Setup};
+use self::signals::SignalsState;
+pub use self::watch::Relapse;
+use self::watch::{Aftermath, Watch};
 use super::calls::Scope;
 use super::context::Context;
 use super::flow::{Cause, Flow, Halt};
-use crate::api::{CanaryStatus, EvidenceStatus, Reason};
-use crate::plan::{HookKind, Plan};
+use crate::api::{CanaryStatus, EvidenceStatus, Reason, SignalStatus};
+use crate::plan::{Hook, HookKind, Plan};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -36,6 +48,17 @@ pub struct Analysis {
     disruption: Option<Disruption>,
     #[serde(rename = "guard")]
     guard_state: Option<GuardState>,
+    signals: Option<SignalsState>,
+    /// Stored as `status.signals`.
+    #[serde(skip)]
+    findings: Vec<SignalStatus>,
+    #[serde(rename = "primaryBefore")]
+    baseline: Option<Baseline>,
+    outage: Option<Outage>,
+    #[serde(skip_serializing_if = "PastOutages::are_none")]
+    past_outages: PastOutages,
+    watch: Option<Watch>,
+    aftermath: Option<Aftermath>,
     /// Stored as `status.failedChecks`.
     #[serde(skip)]
     failed_checks: i64,
@@ -44,12 +67,14 @@ pub struct Analysis {
 impl Analysis {
     pub fn read_from(&mut self, status: &CanaryStatus) {
         self.failed_checks = status.failed_checks;
-        self.evidence.metrics = status.checks.clone().into();
+        self.evidence.metrics.rows.clone_from(&status.checks);
+        self.findings.clone_from(&status.signals);
     }
 
     pub fn write_to(&self, status: &mut CanaryStatus) {
         status.failed_checks = self.failed_checks;
-        status.checks = self.evidence.metrics.rows().to_vec();
+        status.checks.clone_from(&self.evidence.metrics.rows);
+        status.signals.clone_from(&self.findings);
     }
 
     /// `None` until a counter has had a series. The guard counts more often, so its counts come first.
@@ -89,9 +114,11 @@ impl Analysis {
     }
 
     pub fn begin_attempt(&mut self) {
-        self.failed_checks = 0;
-        self.evidence = Evidence::default();
-        (self.guard_state, self.disruption) = (None, None);
+        *self = Self {
+            step_scope: self.step_scope,
+            exposure: self.exposure.clone(),
+            ..Self::default()
+        };
     }
 
     pub fn begin_step(&mut self, cx: &mut Context) {
@@ -100,13 +127,20 @@ impl Analysis {
             .tally
             .iter_mut()
             .for_each(|tally| tally.begin_step(cx.plan));
+        self.evidence.metrics.begin_step();
         self.guard_state.iter_mut().for_each(GuardState::begin_step);
+        self.signals.iter_mut().for_each(SignalsState::begin_step);
         self.forget_gate_answers(cx);
     }
 
     /// Answers that are still on their way no longer count. A stored approval does.
     pub fn forget_gate_answers(&mut self, cx: &mut Context) {
         self.step_scope = cx.calls.fresh_scope();
+    }
+
+    /// The approvals that metrics in mode `hold` have asked for in this step.
+    pub fn metric_gates<'a>(&self, plan: &'a Plan) -> Vec<&'a Hook> {
+        self.evidence.metrics.gates(plan)
     }
 
     /// Counts this gate as passed for the rest of the step, without asking its hook.

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::Analysis;
 use super::checks::{Evidence, Round};
 use super::finding::{Finding, Proof, Unknown};
+use super::symptom::Symptom;
 use crate::api::Reason;
 use crate::plan::{Check, HookKind, Step};
 use crate::rollout::calls::Scope;
@@ -46,7 +47,10 @@ enum RoundResult {
 pub struct Setup {
     /// It has its weight, or its pods if it has no weight. No round passes before that.
     pub is_done: bool,
-    pub has_lost_pods: bool,
+    /// The canary has lost its pods, or Serin has withdrawn its traffic for a while.
+    pub is_interrupted: bool,
+    /// The primary serves, and the step leaves it a share of the requests.
+    pub has_primary: bool,
     /// A route that was accepted leads to the canary.
     pub has_traffic: bool,
     /// The same, or a route that works only in part does.
@@ -80,7 +84,7 @@ impl Rounds {
         if latest_end.is_some_and(|due| cx.now > due + bound::longest_round(cx.plan, step.checks)) {
             self.latest.take_if(|latest| *latest == RoundResult::Passed);
         }
-        !setup.has_lost_pods
+        !setup.is_interrupted
             && (is_over || setup.is_done)
             && cx
                 .clocks
@@ -141,7 +145,7 @@ fn time_left(cx: &mut Context, step: &Step, setup: Setup) -> Duration {
     if !step.is_timed() {
         return Duration::ZERO;
     }
-    if setup.is_done && !setup.has_lost_pods {
+    if setup.is_done && !setup.is_interrupted {
         cx.clocks.run_pause(Pause::Step, step.length, cx.now);
     }
     cx.clocks
@@ -171,7 +175,7 @@ impl Analysis {
             cx.clocks.run_pause(Pause::Interval, Duration::ZERO, cx.now);
         }
         let is_due = rounds.is_due(cx, step, setup);
-        if repeats && setup.may_have_traffic && !(is_due || setup.is_done || setup.has_lost_pods) {
+        if repeats && setup.may_have_traffic && !(is_due || setup.is_done || setup.is_interrupted) {
             self.run_interim(cx, step, rounds, setup)?;
         } else {
             rounds.end_interim(cx);
@@ -200,12 +204,15 @@ impl Analysis {
                 Finding::Failed(why) => {
                     self.fail_round(cx, rounds, &Cause::new(Reason::CheckFailed, why))?
                 }
+                Finding::Shared(names, why) => {
+                    self.begin_outage(cx, rounds, Symptom::Metrics(names), &why)?
+                }
             }
         }
         match rounds.latest {
             Some(RoundResult::Passed) => Ok(()),
-            // Without pods no round runs, and the wait for them has a deadline of its own.
-            Some(RoundResult::Unknown) if !setup.has_lost_pods => {
+            // No round runs in an interruption, which has a deadline of its own.
+            Some(RoundResult::Unknown) if !setup.is_interrupted => {
                 self.await_unknowns(cx, left.is_zero())
             }
             Some(RoundResult::Unknown | RoundResult::Failed) | None => Err(Halt::Pending),
@@ -230,6 +237,9 @@ impl Analysis {
             Finding::Running => return Ok(()),
             Finding::Failed(why) => {
                 self.fail_round(cx, rounds, &Cause::new(Reason::CheckFailed, why))?
+            }
+            Finding::Shared(names, why) => {
+                return self.begin_outage(cx, rounds, Symptom::Metrics(names), &why);
             }
             Finding::Passed(_) | Finding::Waived | Finding::Unknown => {}
         }
@@ -259,6 +269,7 @@ impl Analysis {
         let round = Round {
             scope,
             in_place: setup.is_done,
+            has_primary: setup.has_primary,
             exposure: &self.exposure,
             disruption: self.disruption,
         };
@@ -269,7 +280,7 @@ impl Analysis {
     fn retry_pause(&self, cx: &Context, step: &Step) -> Duration {
         const TRIES: u32 = 3;
         const SHORTEST: Duration = Duration::from_millis(500);
-        let unknowns = self.evidence.unknowns(cx.plan, true).into_iter();
+        let unknowns = self.evidence.unknowns(cx, true).into_iter();
         let retries = unknowns.filter_map(|unknown| Some(unknown.wait.limit(cx.plan)? / TRIES));
         let checks = cx.plan.checks(step.checks).into_iter();
         let ready = checks.filter_map(|check| Evidence::ready_in(cx, check, &self.exposure));
@@ -281,7 +292,7 @@ impl Analysis {
 
     fn await_unknowns(&self, cx: &mut Context, is_over: bool) -> Flow {
         let mut waits = vec![Err(Halt::Pending)];
-        for Unknown { wait, answer } in self.evidence.unknowns(cx.plan, is_over) {
+        for Unknown { wait, answer } in self.evidence.unknowns(cx, is_over) {
             if cx.clocks.budget(&wait).is_none() {
                 let (awaited, answer) =
                     (wait.awaited(cx.plan), answer.as_deref().unwrap_or_default());

@@ -7,8 +7,11 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use crate::messages::{Answer, Counting, Message, OwnTrouble, Payload, Reading, Sample, Trace};
-use crate::plan::{Hook, HookKind, Metric, Receiver};
+use crate::api::SignalName;
+use crate::messages::{
+    Answer, Counting, Inquiry, Message, Observation, OwnTrouble, Payload, Reading, Sample, Trace,
+};
+use crate::plan::{Asked, Hook, HookKind, Metric, Receiver};
 use crate::time::Timestamp;
 
 /// Bounds a query together with the reads of its MetricTemplate and Secret.
@@ -46,10 +49,20 @@ impl CallKey {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Callee {
     Hook(HookKind, String),
-    Metric(String),
-    /// It is true for the guard's counts.
-    Counts(bool),
+    Metric(String, Asked),
+    Counts(Count),
+    Signal(SignalName),
     Receiver,
+}
+
+/// What requests are counted for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Count {
+    Round,
+    Look,
+    /// The glances between looks are numbered, so that they need no write of status.
+    Glance(u32),
+    Primary,
 }
 
 /// A call that a decision asks to have started.
@@ -74,6 +87,8 @@ pub enum Request {
     Metric(Metric),
     /// A count of both sides' requests.
     Counts(Counting),
+    /// A look of `guard.logs`, `guard.memory` or `guard.by`.
+    Signal(Inquiry),
     /// Answered like a hook.
     Alert(Receiver, Message),
 }
@@ -87,6 +102,8 @@ pub enum CallResult {
     Metric(Reading),
     /// The error is why the query failed.
     Counts(Result<Sample, String>),
+    /// The error is why its source could not be read.
+    Signal(Result<Observation, String>),
 }
 
 /// A Canary's calls, running or ended.

@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use self::alerts::Alerts;
 pub use self::alerts::Situation;
 pub(crate) use self::ledger::METRIC_CALL_LIMIT;
-pub use self::ledger::{Call, CallKey, CallResult, Ledger, Request, Scope, Scopes};
+pub use self::ledger::{Call, CallKey, CallResult, Count, Ledger, Request, Scope, Scopes};
 use self::post_rollout::PostRollout;
 pub use self::requests::Calls;
 

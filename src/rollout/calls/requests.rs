@@ -3,11 +3,13 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use super::ledger::{Callee, Entry};
+use super::ledger::{Callee, Count, Entry};
 use super::payload::HookCall;
 use super::{Call, CallKey, CallResult, Ledger, Request, Scope, Scopes};
-use crate::api::CanaryStatus;
-use crate::messages::{Answer, Counting, Message, OwnTrouble, Reading, Sample, Trace};
+use crate::api::{CanaryStatus, SignalName};
+use crate::messages::{
+    Answer, Counting, Inquiry, Message, Observation, OwnTrouble, Reading, Sample, Trace,
+};
 use crate::plan::{Hook, Metric, Plan, Subscription};
 use crate::time::Timestamp;
 
@@ -113,7 +115,7 @@ impl<'a> Calls<'a> {
 
     /// Queries a metric once in this scope. `None` until the backend has answered.
     pub fn query(&mut self, scope: Scope, metric: &Metric) -> Option<Reading> {
-        let key = CallKey(scope, Callee::Metric(metric.name.clone()));
+        let key = CallKey(scope, Callee::Metric(metric.name.clone(), metric.subject));
         match self.once(key, || Request::Metric(metric.clone()))? {
             Ok(CallResult::Metric(reading)) => Some(reading.clone()),
             Ok(_) => None,
@@ -123,7 +125,7 @@ impl<'a> Calls<'a> {
 
     /// What the sender knows of a query that has been answered.
     pub fn trace(&self, scope: Scope, metric: &Metric) -> Option<&'a Trace> {
-        let key = CallKey(scope, Callee::Metric(metric.name.clone()));
+        let key = CallKey(scope, Callee::Metric(metric.name.clone(), metric.subject));
         self.ledger.0.get(&key).map(|entry| &entry.trace)
     }
 
@@ -131,13 +133,35 @@ impl<'a> Calls<'a> {
     pub fn count(
         &mut self,
         scope: Scope,
-        compares: bool,
+        purpose: Count,
         counting: impl Fn() -> Counting,
     ) -> Option<Result<Sample, String>> {
-        match self.once(CallKey(scope, Callee::Counts(compares)), || {
+        match self.once(CallKey(scope, Callee::Counts(purpose)), || {
             Request::Counts(counting())
         })? {
             Ok(CallResult::Counts(sample)) => Some(sample.clone()),
+            Ok(_) => None,
+            Err(trouble) => Some(Err(trouble.to_string())),
+        }
+    }
+
+    pub fn has_counted(&self, scope: Scope, purpose: Count) -> bool {
+        self.ledger
+            .0
+            .contains_key(&CallKey(scope, Callee::Counts(purpose)))
+    }
+
+    /// Reads a signal's source once in this scope. `None` until that has answered.
+    pub fn inquire(
+        &mut self,
+        scope: Scope,
+        name: SignalName,
+        inquiry: impl Fn() -> Inquiry,
+    ) -> Option<Result<Observation, String>> {
+        match self.once(CallKey(scope, Callee::Signal(name)), || {
+            Request::Signal(inquiry())
+        })? {
+            Ok(CallResult::Signal(observation)) => Some(observation.clone()),
             Ok(_) => None,
             Err(trouble) => Some(Err(trouble.to_string())),
         }

@@ -8,7 +8,7 @@ use crate::rollout::analysis::expired_gate;
 use crate::rollout::context::Context;
 use crate::rollout::deadlines::Wait;
 use crate::rollout::flow::Cause;
-use crate::rollout::stage::{Mode, Rollout, Stage, Substage, Verdict};
+use crate::rollout::stage::{Mode, Rollout, Stage, Verdict};
 use crate::rollout::stages::{reconfiguring, rolling, starting, timing, undoing};
 use crate::rollout::state::State;
 use crate::rollout::status::{invalid_spec, progress};
@@ -260,16 +260,12 @@ fn unpromoted<'a>(cx: &Context<'a>, state: &State, stage: &Stage) -> Result<&'a 
 }
 
 fn undo(cx: &mut Context, state: &mut State, stage: &mut Stage) -> Answer {
-    // A revert that a freeze holds must not keep the way back shut.
-    let waiting = match &*stage {
-        Stage::Rolling(rollout) if matches!(rollout.substage, Substage::Confirming) => {
-            Some(rollout)
-        }
-        _ => require_verdict(stage).map(|_| None)?,
-    };
+    if !undoing::applies_in(stage) {
+        require_verdict(stage)?;
+    }
     let snapshot = undoing::earlier(cx, state)?;
     let (revision, images) = (&snapshot.revision.id, snapshot.images.join(", "));
-    if let Some(rollout) = waiting {
+    if let Stage::Rolling(rollout) = stage {
         let message = format!("It had not started when `undo` put back revision {revision}.");
         state.end_attempt(
             cx,
@@ -278,7 +274,7 @@ fn undo(cx: &mut Context, state: &mut State, stage: &mut Stage) -> Answer {
             &Cause::new(Reason::Reverted, message),
         );
     }
-    *stage = undoing::begin(cx, state, snapshot);
+    *stage = Stage::Rolling(undoing::begin(cx, state, snapshot));
     Ok(format!("Putting back revision {revision} ({images})."))
 }
 

@@ -14,6 +14,7 @@ use crate::api::StepId;
 use crate::plan::Hook;
 use crate::plan::{Check, Checks, HookKind, Plan, Step};
 use crate::rollout::METRIC_CALL_LIMIT;
+use crate::rollout::analysis::MAX_OUTAGES;
 use crate::rollout::context::Context;
 use crate::rollout::stage::{Rollout, Substage};
 
@@ -50,6 +51,8 @@ pub enum Term {
     Requests,
     /// Waiting for the guard's evidence.
     Guard,
+    /// Waiting for the primary to recover after both sides have failed, and repeating the step.
+    Outages,
     /// The `rolloutDeadline`, where that is the tighter limit.
     RolloutDeadline,
 }
@@ -291,7 +294,8 @@ impl Remaining {
                 self.each_step(|step| {
                     gates(
                         plan.hooks_in(step.checks, HookKind::ConfirmTrafficIncrease)
-                            .chain(step.approval()),
+                            .chain(step.approval())
+                            .chain(plan.metrics_in(step.checks).flat_map(|it| &it.gate)),
                     )
                 }),
                 gates(plan.hooks_of(HookKind::ConfirmPromotion)).times(self.analyses),
@@ -326,6 +330,29 @@ impl Remaining {
             WaitKind::Comparison => in_each_step(Term::Requests, Wait::Comparison, has_guard),
             WaitKind::Evidence => in_each_step(Term::Guard, Wait::Evidence, has_guard),
             WaitKind::Brake => in_each_step(Term::Guard, Wait::Brake, has_guard),
+            WaitKind::Signal => in_each_step(Term::Guard, Wait::Signal, true),
+            WaitKind::SignalData => in_each_step(Term::NoData, Wait::SignalData, true),
+            WaitKind::Difference => self.each_step(|step| {
+                let limits = plan
+                    .metrics_in(step.checks)
+                    .filter_map(|it| Wait::Difference(it.name.clone()).limit(plan));
+                sum(limits.map(|limit| Term::Guard.takes(limit)))
+            }),
+            WaitKind::Outage => {
+                let longest_step = self
+                    .steps
+                    .iter()
+                    .map(|(step, _)| pass(plan, step).total())
+                    .max();
+                let each = Wait::Outage
+                    .limit(plan)
+                    .unwrap_or_default()
+                    .saturating_add(longest_step.unwrap_or_default());
+                Term::Outages
+                    .takes(each)
+                    .times(MAX_OUTAGES * self.analyses)
+                    .only_if(plan.can_share_failure())
+            }
             // The plan does not tell these, so `remaining` adds them.
             WaitKind::Policy | WaitKind::Group | WaitKind::GroupFinish => Bound::default(),
             // These come before and after all rollouts.
@@ -341,18 +368,9 @@ impl Remaining {
         let cycle = sum([interval(plan), longest_round.unwrap_or_default()]);
         // A step begins again after its brake.
         let passes = 1 + u32::from(plan.enforcing_guard().is_some());
-        let steps = self.each_step(|step| {
-            if step.checks.is_start {
-                return checks(plan, step.checks);
-            }
-            // A whole interval may have begun just before the end of a duration.
-            let overrun = interval(plan).only_if(step.is_timed());
-            sum([
-                Term::Intervals.takes(step.length),
-                overrun,
-                round(plan, step.checks),
-            ])
-            .times(passes)
+        let steps = self.each_step(|step| match step.checks.is_start {
+            true => checks(plan, step.checks),
+            false => pass(plan, step).times(passes),
         });
         let longest_window = plan.metrics.iter().map(|metric| metric.window).max();
         let settling =
@@ -371,6 +389,17 @@ impl Remaining {
     }
 }
 
+/// A step from its beginning to its last round.
+fn pass(plan: &Plan, step: &Step) -> Bound {
+    // A whole interval may have begun just before the end of a duration.
+    let overrun = interval(plan).only_if(step.is_timed());
+    sum([
+        Term::Intervals.takes(step.length),
+        overrun,
+        round(plan, step.checks),
+    ])
+}
+
 fn round(plan: &Plan, which: Checks) -> Bound {
     sum([checks(plan, which), latency()])
 }
@@ -381,6 +410,10 @@ fn checks(plan: &Plan, which: Checks) -> Bound {
         Check::Hook(hook) => hook.longest_call(),
         Check::Metrics(metrics) if metrics.is_empty() && !plan.counts_in_rounds() => Duration::ZERO,
         Check::Requests => Duration::ZERO,
+        // The primary is asked once the canary has failed.
+        Check::Metrics(metrics) if metrics.iter().any(|it| it.primary_source.is_some()) => {
+            2 * METRIC_CALL_LIMIT
+        }
         Check::Metrics(_) => METRIC_CALL_LIMIT,
     };
     sum(plan

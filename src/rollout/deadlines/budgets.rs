@@ -181,6 +181,12 @@ impl Clocks {
         self.budgets.iter().find(|clock| clock.subject == *wait)
     }
 
+    /// Whether this wait has had all its time.
+    pub fn is_spent(&self, wait: &Wait, now: Timestamp) -> bool {
+        self.budget(wait)
+            .is_some_and(|clock| clock.left(now).is_zero())
+    }
+
     pub fn pause(&self, pause: Pause) -> Option<&Clock<Pause>> {
         self.pauses.iter().find(|clock| clock.subject == pause)
     }
@@ -244,7 +250,7 @@ impl Clocks {
         self.budgets.retain(|clock| {
             !matches!(
                 clock.subject,
-                Wait::Data(_) | Wait::MetricsBackend | Wait::HookCall
+                Wait::Data(_) | Wait::Difference(_) | Wait::MetricsBackend | Wait::HookCall
             )
         });
     }

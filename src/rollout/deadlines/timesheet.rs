@@ -62,6 +62,10 @@ impl Activity {
             | Wait::Traffic
             | Wait::Comparison
             | Wait::Evidence
+            | Wait::Difference(_)
+            | Wait::Signal
+            | Wait::SignalData
+            | Wait::Outage
             | Wait::Brake => Self::Evidence,
             Wait::Initialization
             | Wait::CanaryPods

@@ -5,8 +5,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use strum::{EnumDiscriminants, VariantArray};
 
+use super::bound;
 use crate::api::Reason;
-use crate::plan::{HookKind, Plan};
+use crate::plan::{Checks, HookKind, Plan};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, EnumDiscriminants)]
 #[strum_discriminants(name(WaitKind), derive(VariantArray))]
@@ -33,6 +34,14 @@ pub enum Wait {
     Evidence,
     /// It waits likewise while the guard has lowered the weight, which stays low until it has seen enough.
     Brake,
+    /// It waits for a metric that is worse than the primary's to stay so or to pass. The step goes on when this expires.
+    Difference(String),
+    /// It waits likewise for the suspicion of `guard.logs`, `guard.memory` or `guard.by`.
+    Signal,
+    /// It waits for one of those to have a source.
+    SignalData,
+    /// Both sides have failed, and it waits for the primary to recover without the canary.
+    Outage,
     /// It waits for its policies to let it start.
     Policy,
     /// It waits for the other members of its group. One budget lasts for the whole rollout.
@@ -57,6 +66,12 @@ pub enum Pause {
     LineUp,
     /// A tool that has changed the config gets time to change the template too.
     Gather,
+    /// The guard has taken all traffic from the canary.
+    Withdrawal,
+    /// The primary's metrics get time to show a change, before they are asked again.
+    Recovery,
+    /// A promoted revision is watched.
+    Watch,
 }
 
 impl Pause {
@@ -67,6 +82,14 @@ impl Pause {
             Self::Scheduler => Duration::from_secs(5),
             Self::LineUp => Duration::from_secs(3),
             Self::Gather => Duration::from_secs(2),
+            Self::Withdrawal => plan.guard.map(|it| it.withdrawal()).unwrap_or_default(),
+            Self::Recovery => {
+                let counted = plan.guard.zip(plan.counters.as_ref());
+                let counted = counted.map(|(guard, it)| guard.probe().saturating_add(it.lag));
+                plan.drain
+                    .saturating_add(plan.longest_window().max(counted.unwrap_or_default()))
+            }
+            Self::Watch => plan.watch.map(|it| it.duration).unwrap_or_default(),
         }
     }
 }
@@ -87,10 +110,33 @@ impl Wait {
             }
             Self::Traffic | Self::Comparison => Some(plan.counters.as_ref()?.no_data_limit),
             Self::Evidence => Some(plan.enforcing_guard()?.longest_hold()),
-            Self::Brake => Some(
-                plan.enforcing_guard()?
-                    .longest_hold()
-                    .saturating_add(plan.interval),
+            Self::Brake => {
+                let guard = plan.enforcing_guard()?;
+                Some(guard.longest_hold().saturating_add(plan.interval))
+            }
+            Self::Difference(name) => {
+                let metric = plan.metrics.iter().find(|metric| metric.name == *name)?;
+                metric.comparison?;
+                let last_round =
+                    bound::longest_round(plan, Checks::ALL).saturating_add(plan.interval);
+                Some(
+                    metric
+                        .persistence(plan.interval)
+                        .saturating_add(last_round.saturating_mul(2)),
+                )
+            }
+            Self::Signal => Some(plan.enforcing_signals()?.patience.saturating_mul(2)),
+            Self::SignalData => {
+                let signals = plan.enforcing_signals()?;
+                Some(signals.no_data_limit.saturating_add(signals.look))
+            }
+            // A worker's pods go on working meanwhile, so they get no longer than failed checks would give them.
+            Self::Outage if !plan.can_withdraw_traffic() => {
+                Some(plan.interval.saturating_mul(plan.threshold))
+            }
+            Self::Outage => Some(
+                plan.progress_deadline
+                    .saturating_add(Pause::Recovery.length(plan)),
             ),
             _ => Some(plan.progress_deadline),
         }
@@ -106,6 +152,10 @@ impl Wait {
         match self {
             Self::Gate(kind, name) => return format!("{kind}/{name}"),
             Self::Data(name) => return format!("metric/{name}"),
+            Self::Difference(name) => return format!("comparison/{name}"),
+            Self::Signal => "guard-signal",
+            Self::SignalData => "guard-signal-data",
+            Self::Outage => "primary-recovery",
             Self::Initialization => "initialization",
             Self::CanaryPods => "canary-pods",
             Self::CanaryStop => "canary-scale-down",
@@ -141,8 +191,9 @@ impl Wait {
             Self::Data(_) | Self::MetricsBackend => Reason::WaitingForMetrics,
             Self::Finalizer => Reason::Terminating,
             Self::Traffic => Reason::WaitingForTraffic,
-            Self::Comparison => Reason::WaitingForMetrics,
-            Self::Evidence => Reason::WaitingForEvidence,
+            Self::Comparison | Self::SignalData => Reason::WaitingForMetrics,
+            Self::Evidence | Self::Difference(_) | Self::Signal => Reason::WaitingForEvidence,
+            Self::Outage => Reason::BothSidesFail,
             Self::Brake => Reason::Braked,
             Self::Policy => Reason::HeldByPolicy,
             Self::Group | Self::GroupFinish => Reason::WaitingForGroup,
@@ -155,9 +206,12 @@ impl Wait {
             Self::Initialization => Reason::InitializationTimedOut,
             Self::CanaryPods | Self::CanaryStop => Reason::CanaryNotReady,
             Self::Route => Reason::RouteNotAccepted,
-            Self::Data(_) | Self::Comparison => Reason::NoData,
+            Self::Data(_) | Self::Comparison | Self::SignalData => Reason::NoData,
+            Self::Outage => Reason::Inconclusive,
             Self::Traffic => Reason::NotEnoughTraffic,
-            Self::Evidence | Self::Brake => Reason::WorseThanPrimary,
+            Self::Evidence | Self::Brake | Self::Difference(_) | Self::Signal => {
+                Reason::WorseThanPrimary
+            }
             Self::MetricsBackend => Reason::MetricsUnavailable,
             Self::HookCall => Reason::HookNotCalled,
             Self::PrimaryPods | Self::Restore | Self::Capacity => Reason::PromotionFailed,
@@ -196,6 +250,12 @@ impl Wait {
             Self::Comparison => "the guard to count requests of both sides".into(),
             Self::Evidence => "the guard to tell whether the canary is worse".into(),
             Self::Brake => "the guard to tell a burst of errors from a bad release".into(),
+            Self::Difference(name) => {
+                format!("the metric \"{name}\" to show whether the canary stays worse")
+            }
+            Self::Signal => "the guard to tell a warm-up from a fault".into(),
+            Self::SignalData => "a signal of the guard to have data".into(),
+            Self::Outage => format!("{primary} to recover, since both sides have failed"),
             Self::Policy => "its policies to let it start".into(),
             Self::Group | Self::GroupFinish => "the rest of its group".into(),
         }
@@ -203,6 +263,9 @@ impl Wait {
 
     pub fn remedy(&self) -> &'static str {
         match self {
+            Self::Gate(HookKind::Approval, name) if name.starts_with("metric/") => {
+                "That metric had failed. Fix the cause, or run `serin retry` and approve it in time."
+            }
             Self::Gate(HookKind::Approval, _) => {
                 "Approve sooner, or give the approval a longer deadline."
             }
@@ -231,9 +294,17 @@ impl Wait {
             Self::Group => {
                 "See why that member did not go on, and run `serin retry` for all of them."
             }
-            Self::Capacity | Self::Finalizer | Self::Evidence | Self::Brake | Self::GroupFinish => {
-                ""
+            Self::Outage => {
+                "This says nothing about the release. Once the primary is well again, run `serin retry`."
             }
+            Self::SignalData => "Give it a source or set it to report, and run `serin retry`.",
+            Self::Capacity
+            | Self::Finalizer
+            | Self::Evidence
+            | Self::Brake
+            | Self::Difference(_)
+            | Self::Signal
+            | Self::GroupFinish => "",
         }
     }
 }

@@ -135,6 +135,7 @@ impl Policies {
                 },
                 progress: Progress::Joining,
                 is_failing: false,
+                has_outage: false,
             }
         });
     }
@@ -156,6 +157,32 @@ impl Policies {
         }
     }
 
+    pub fn report_outage(&mut self, has_outage: bool) {
+        self.ticket
+            .group
+            .iter_mut()
+            .for_each(|report| report.has_outage = has_outage);
+    }
+
+    /// Holds while both sides of another member fail.
+    pub fn await_others_outage(&self, cx: &mut Context) -> Flow {
+        let mut peers = self
+            .place_in_group(cx)
+            .into_iter()
+            .flat_map(|(place, _)| place.peers.iter());
+        let failing = peers.find(|peer| peer.has_outage && peer.canary != own_name(cx));
+        match failing.zip(self.membership.as_ref()) {
+            Some((peer, membership)) => {
+                let answer = format!(
+                    "both sides of {} fail, so no member's canary has traffic",
+                    peer.canary
+                );
+                wait(cx, Wait::Group, membership.longest_wait, answer)
+            }
+            None => Ok(()),
+        }
+    }
+
     pub(super) fn leave_group(&mut self, culprit: Option<Culprit>) {
         self.membership = None;
         if let Some(Report { release, .. }) = self.ticket.group.take() {
@@ -172,14 +199,14 @@ impl Policies {
         match outcome {
             Outcome::Succeeded => self.leave_group(None),
             Outcome::Superseded => self.ticket.group.iter_mut().for_each(|report| {
-                (report.progress, report.is_failing) =
-                    (report.progress.min(Progress::Gathered), false)
+                (report.progress, report.is_failing, report.has_outage) =
+                    (report.progress.min(Progress::Gathered), false, false)
             }),
             Outcome::Failed | Outcome::Reverted | Outcome::Other(_) => self.fail_group(cx, reason),
         }
     }
 
-    pub(super) fn fail_group(&mut self, cx: &Context, reason: Reason) {
+    pub fn fail_group(&mut self, cx: &Context, reason: Reason) {
         let own = Culprit {
             canary: own_name(cx),
             reason: reason.to_string(),

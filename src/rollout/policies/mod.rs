@@ -102,10 +102,12 @@ impl Policies {
         }
     }
 
-    /// No policy delays the fix for a dead primary.
+    /// No policy delays a fast rollback, or the fix for a dead primary.
     fn is_exempt(&self, cx: &Context, rollout: &Rollout) -> bool {
-        self.primary_died
-            .is_some_and(|died| died <= rollout.started || died + DEAD_FOR <= cx.now)
+        rollout.is_fast_rollback
+            || self
+                .primary_died
+                .is_some_and(|died| died <= rollout.started || died + DEAD_FOR <= cx.now)
     }
 
     /// The sum of the budgets that policies give a rollout from this step on.

@@ -3,7 +3,7 @@
 use crate::api::{
     CanaryStatus, Check, CheckSeries, CheckValue, GateAnswer, GateOutcome, GateRecord, Phase,
     PodSide, ProblemRecord, Reason, ReasonKind, RecordSource, RecordedEvent, RolloutEnd,
-    RolloutRecord, RolloutStatus, StepId, StepKind, StepRecord, Verb,
+    RolloutRecord, RolloutStatus, StepId, StepKind, StepRecord, Verb, WatchOutcome,
 };
 use crate::rollout::Event;
 use crate::time::Timestamp;
@@ -34,10 +34,15 @@ impl RolloutRecord {
     pub(super) fn update(&mut self, mut stored: StoredStatus) {
         let (status, number) = (stored.status, self.number);
         self.add_commands(status);
-        if self.end.is_some() {
+        let past = status.history.iter().find(|past| past.attempt == number);
+        if let Some(end) = &mut self.end {
+            // A watch can fail a revision after its rollout has ended.
+            if let Some(past) = past.filter(|past| past.watch == Some(WatchOutcome::Failed)) {
+                (end.outcome, end.reason, end.message) =
+                    (past.outcome, past.reason, past.message.clone());
+            }
             return;
         }
-        let past = status.history.iter().find(|past| past.attempt == number);
         stored.at = past.map_or(stored.at.max(self.updated), |past| past.end);
         self.updated = stored.at;
         let running = status.rollout.as_ref().filter(|_| status.attempt == number);
@@ -45,6 +50,7 @@ impl RolloutRecord {
         if status.attempt == number {
             self.add_checks(stored);
             self.evidence = status.evidence.clone().or(self.evidence.take());
+            self.signals.clone_from(&status.signals);
             // What the pods suffer after the verdict is not this rollout's.
             if status.last_transition_time <= Some(stored.at) {
                 self.add_problems(stored);
@@ -100,12 +106,16 @@ impl RolloutRecord {
                 outcome: check.outcome,
                 message: check.message.clone(),
             };
-            let same = step
-                .checks
-                .iter_mut()
-                .find(|it| (&it.name, it.min, it.max) == (&check.name, check.min, check.max));
-            match same {
-                Some(series) => series.values.push(value),
+            // The bounds of a comparison move with each reading.
+            let is_same = |it: &&mut CheckSeries| {
+                it.name == check.name
+                    && (check.primary.is_some() || (it.min, it.max) == (check.min, check.max))
+            };
+            match step.checks.iter_mut().rfind(is_same) {
+                Some(series) => {
+                    (series.min, series.max) = (check.min, check.max);
+                    series.values.push(value);
+                }
                 None => step.checks.push(CheckSeries {
                     name: check.name.clone(),
                     min: check.min,

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 
-use crate::api::{CheckOutcome, CheckValue, RecordPart, RolloutRecord};
+use crate::api::{CheckValue, RecordPart, RolloutRecord};
 
 pub fn fit(record: &mut RolloutRecord) {
     while bytes(record) > RolloutRecord::MAX_BYTES {
@@ -110,7 +110,7 @@ fn drop_alternate(values: &mut Vec<CheckValue>) -> usize {
     let (count, mut index, mut spare) = (values.len(), 0, 0);
     values.retain(|value| {
         index += 1;
-        let is_kept = index == 1 || index == count || value.outcome == CheckOutcome::Failed;
+        let is_kept = index == 1 || index == count || value.outcome.is_bad();
         spare += usize::from(!is_kept);
         is_kept || spare % 2 == 0
     });

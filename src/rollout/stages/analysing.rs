@@ -20,6 +20,7 @@ use crate::rollout::stage::{StepState, Substage};
 use crate::rollout::state::State;
 use crate::rollout::status::progress;
 use crate::rollout::workloads::problems;
+use crate::time::Timestamp;
 use crate::workload::Role;
 
 pub fn begin(cx: &mut Context, id: StepId) -> Substage {
@@ -99,36 +100,87 @@ fn shrink(cx: &mut Context, state: &mut State, current: &mut StepState, step: &S
     }
 }
 
-pub fn run(cx: &mut Context, state: &mut State, current: &mut StepState) -> Flow<Substage> {
+/// `started` is when the rollout did.
+pub fn run(
+    cx: &mut Context,
+    state: &mut State,
+    current: &mut StepState,
+    started: Timestamp,
+) -> Flow<Substage> {
     let step = cx.plan.step(current.id);
 
+    state.analysis.follow_primary(cx, started);
     let pods = follow_pods(cx, state, current)?;
+    let others = follow_others_outage(cx, state, current);
     compare_sides(cx, state, current, &step)?;
     let routing = send_traffic(cx, state, current, &step, &pods);
     let route = state.traffic.await_route(cx);
     shrink(cx, state, current, &step);
     let setup = setup(cx, state, current, routing, [&pods, &route]);
 
-    let checks = state
-        .analysis
-        .await_checks(cx, &step, &mut current.rounds, setup);
-    let passed = checks.is_ok().then_some(&current.rounds);
-    let guard = state.analysis.await_guard(cx, routing, passed, setup);
-    let is_passing = checks.is_ok() && guard.is_ok();
+    let checks = await_evidence(cx, state, current, (&step, routing), setup);
+    let is_passing = checks.is_ok();
     if is_passing {
         current.gate.get_or_insert(HookKind::ConfirmTrafficIncrease);
     }
-    let has_lapsed = current.gate.is_some() && (!is_passing || current.has_lost_pods);
+    let has_lapsed = current.gate.is_some() && (!is_passing || setup.is_interrupted);
     state
         .policies
         .report_checks(current.rounds.has_failed(), has_lapsed);
+    state.policies.report_outage(state.analysis.has_outage());
     let gates = await_gates(cx, state, current, &step);
 
-    await_group(cx, state, &step, all([gates, checks, guard, pods, route]))?;
+    let own = all([gates, checks, pods, route]);
+    match others {
+        Ok(()) => await_group(cx, state, &step, own)?,
+        held => all([own, held])?,
+    }
     match cx.plan.steps_after(step.id).first() {
         Some(next) => move_on(cx, state, current, next),
         None => promoting::begin(cx, state, routing),
     }
+}
+
+/// Holds until the checks, the guard and its signals have passed, and while both sides fail.
+fn await_evidence(
+    cx: &mut Context,
+    state: &mut State,
+    current: &mut StepState,
+    (step, routing): (&Step, Routing),
+    setup: Setup,
+) -> Flow {
+    let had_outage = state.analysis.has_outage();
+    let analysis = &mut state.analysis;
+    let checks = analysis.await_checks(cx, step, &mut current.rounds, setup);
+    let passed = checks.is_ok().then_some(&mut current.rounds);
+    let guard = analysis.await_guard(cx, routing, passed, setup);
+    // Signals that are not looking leave the wait to whatever keeps them from it.
+    let signals = match checks.is_ok() && step.id != StepId::START && setup.is_done {
+        true => analysis.await_signals(cx, routing),
+        false => Ok(()),
+    };
+    if let Some(news) = analysis.outage_news(cx).filter(|_| !had_outage) {
+        state.announce_warning(cx, &news);
+    }
+    let is_withdrawn =
+        had_outage && !(cx.plan.can_withdraw_traffic() && state.traffic.reaches_canary());
+    all([
+        checks,
+        guard,
+        signals,
+        state.analysis.await_recovery(cx, is_withdrawn),
+    ])
+}
+
+/// One outage holds all members of a group, since any of them may be its cause.
+fn follow_others_outage(cx: &mut Context, state: &mut State, current: &mut StepState) -> Flow {
+    let others = state.policies.await_others_outage(cx);
+    if others.is_err() && !current.is_held_by_group {
+        current.rounds.forget_running(cx);
+        state.analysis.excuse_until(cx.now);
+    }
+    current.is_held_by_group = others.is_err();
+    others
 }
 
 /// After `promote`, the step only waits for its pods, and for a route that is known not to work.
@@ -136,7 +188,14 @@ pub fn skip(cx: &mut Context, state: &mut State, current: &mut StepState) -> Flo
     let step = cx.plan.step(current.id);
     let pods = follow_pods(cx, state, current)?;
     let routing = send_traffic(cx, state, current, &step, &pods);
+    // A canary whose traffic was withdrawn does not get it back for the promotion.
+    let routing = if is_set_aside(cx, state, current) {
+        Routing::PRIMARY
+    } else {
+        routing
+    };
     current.gate = None;
+    state.policies.report_outage(false);
     state.policies.report_checks(false, current.has_lost_pods);
     // While the route is being written, the gateway's last word on it stands.
     let last_fault = cx.old_status.route.as_ref().and_then(RouteStatus::fault);
@@ -177,7 +236,8 @@ fn compare_sides(
     if step.id == StepId::START {
         return Ok(());
     }
-    let served = if current.has_lost_pods {
+    let is_interrupted = is_interrupted(state, current);
+    let served = if is_interrupted {
         Routing::PRIMARY
     } else {
         state.traffic.served(cx)
@@ -190,12 +250,28 @@ fn compare_sides(
     if has_released_brake {
         current.rounds.begin_again(cx);
     }
-    Ok(())
+    let has_routing =
+        !is_interrupted && (served.reaches_canary() || !step.routing.reaches_canary());
+    state
+        .analysis
+        .run_signals(cx, has_routing.then_some(step.routing))
 }
 
-/// The canary gets nothing while its pods are lost, or are those of a newer revision.
+/// No check runs meanwhile.
+fn is_interrupted(state: &State, current: &StepState) -> bool {
+    current.has_lost_pods || current.is_held_by_group || state.analysis.has_withdrawn()
+}
+
+/// Whether Serin keeps the traffic from a canary that could serve it.
+fn is_set_aside(cx: &Context, state: &State, current: &StepState) -> bool {
+    cx.plan.can_withdraw_traffic() && (current.is_held_by_group || state.analysis.has_withdrawn())
+}
+
+/// The canary gets nothing while it is set aside, or its pods are lost or are those of a newer revision.
 fn is_withdrawn(cx: &Context, state: &State, current: &StepState) -> bool {
-    current.has_lost_pods || state.workloads.revisions.target_has_changed(cx)
+    current.has_lost_pods
+        || is_set_aside(cx, state, current)
+        || state.workloads.revisions.target_has_changed(cx)
 }
 
 /// Gives the step's routing, as far as the guard allows it, and asks for that unless it is withdrawn.
@@ -237,7 +313,8 @@ fn setup(
         } else {
             pods.is_ok()
         },
-        has_lost_pods: current.has_lost_pods,
+        is_interrupted: is_interrupted(state, current),
+        has_primary: state.workloads.primary_serves(cx) && routing != Routing::CANARY,
         has_traffic: in_effect.reaches_canary(),
         may_have_traffic: !is_withdrawn(cx, state, current)
             && state.traffic.served(cx).reaches_canary(),
@@ -246,6 +323,8 @@ fn setup(
 
 /// Once they are reached, the gates are asked and their clocks run, whatever the checks say later.
 fn await_gates(cx: &mut Context, state: &mut State, current: &mut StepState, step: &Step) -> Flow {
+    let of_metrics = state.analysis.metric_gates(cx.plan);
+    state.await_gates(cx, of_metrics.into_iter())?;
     current.gate.ok_or(Halt::Pending)?;
     current.gate = Some(HookKind::ConfirmTrafficIncrease);
     state.await_gates(

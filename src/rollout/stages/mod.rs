@@ -1,7 +1,7 @@
 //! The stages of a Canary's life, a file each.
 //!
 //! ```text
-//! Initializing ─► Resting ─► Rolling ─► Resting (Succeeded)
+//! Initializing ─► Resting ─► Rolling ─► Resting (Succeeded, and perhaps watched)
 //!                    ▲          ▼
 //!                    └──── Unwinding (Failed, Reverted)        any ─► Terminating
 //! ```
@@ -21,6 +21,7 @@ mod terminating;
 pub mod timing;
 pub mod undoing;
 mod unwinding;
+pub mod watching;
 
 use super::context::Context;
 use super::stage::Stage;
@@ -31,6 +32,9 @@ pub fn advance(cx: &mut Context, state: &mut State, stage: &mut Stage) {
     while let Some(next) = run(cx, state, stage) {
         *stage = next;
         cx.leave_stage();
+    }
+    if !matches!(stage, Stage::Resting(_)) {
+        watching::interrupt(cx, state);
     }
     if matches!(stage, Stage::Resting(_) | Stage::Unwinding { .. })
         && !resting::is_gathering(cx, state)

@@ -1,6 +1,6 @@
 //! Between rollouts: nothing to do until the target holds another revision.
 
-use super::{starting, unwinding};
+use super::{starting, unwinding, watching};
 use crate::api::{Phase, Reason, Severity};
 use crate::rollout::Live;
 use crate::rollout::context::Context;
@@ -27,7 +27,7 @@ pub fn run(cx: &mut Context, state: &mut State, verdict: &Verdict) -> Option<Sta
     cx.clocks.forget_pause(Pause::Gather);
     let Some(live) = live else {
         stop_rejected_worker(cx, state);
-        return None;
+        return watching::run(cx, state, verdict);
     };
     Some(
         if state.workloads.revisions.is_promoted(live) && state.traffic.reaches_canary() {

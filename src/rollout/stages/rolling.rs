@@ -1,6 +1,8 @@
 //! What holds in every step of a rollout, and how one ends.
 
-use super::{analysing, promoting, reconfiguring, resting, starting, timing, undoing, unwinding};
+use super::{
+    analysing, promoting, reconfiguring, resting, starting, timing, undoing, unwinding, watching,
+};
 use crate::api::{Outcome, Phase, Reason};
 use crate::rollout::Live;
 use crate::rollout::analysis::{expired_gate, poll_rollback_hooks};
@@ -104,7 +106,7 @@ fn run_substage(
         Substage::Analysing(step) if rollout.mode == Mode::SkippingAnalysis => {
             analysing::skip(cx, state, step)?
         }
-        Substage::Analysing(step) => analysing::run(cx, state, step)?,
+        Substage::Analysing(step) => analysing::run(cx, state, step, rollout.started)?,
         Substage::HandingOver => promoting::hand_over(cx, state)?,
         Substage::Promoting {
             weight,
@@ -130,6 +132,10 @@ fn replace(cx: &mut Context, state: &mut State, rollout: &Rollout, live: &Live) 
         live.revision.id, rollout.revision
     );
     cx.emit(Reason::Superseded, &message);
+    if starting::is_fast_rollback(cx, state, live) {
+        // It leaves its group, whose release cannot go on without it.
+        state.policies.fail_group(cx, Reason::Reverted);
+    }
     state.end_attempt(
         cx,
         rollout,
@@ -148,8 +154,17 @@ fn succeed(cx: &mut Context, state: &mut State, rollout: &Rollout) -> Stage {
     let (cause, lasting_verdict) = if let Some(done) = state.workloads.reconfiguration.take() {
         reconfiguring::finish(cx, state, rollout, done)
     } else if rollout.mode == Mode::Undo {
-        (undoing::finish(cx, state, rollout), None)
+        let undone = undoing::finish(cx, state, rollout);
+        let relapse = rollout.relapse.as_ref();
+        let verdict = relapse.map(|relapse| watching::finish_undo(cx, state, relapse, &undone));
+        (undone, verdict)
     } else {
+        if rollout.is_fast_rollback {
+            state
+                .workloads
+                .revisions
+                .turn_down_newer_than(&rollout.revision);
+        }
         state.workloads.record_promotion(&rollout.revision);
         timing::learn_pace(cx, state, rollout);
         let message = format!("Promoted revision {}.", rollout.revision);
@@ -165,11 +180,21 @@ fn succeed(cx: &mut Context, state: &mut State, rollout: &Rollout) -> Stage {
     state
         .notifications
         .queue_post_rollout(cx, &rollout.revision, &verdict);
+    if verdict.cause.reason == Reason::Promoted && !rollout.is_fast_rollback {
+        watching::begin(cx, state);
+    }
     Stage::Resting(lasting_verdict.unwrap_or(verdict))
 }
 
 pub fn fail(cx: &mut Context, state: &mut State, rollout: &Rollout, cause: Cause) -> Stage {
-    let cause = state.policies.name_failing_peers(cx, cause);
+    let mut cause = state.policies.name_failing_peers(cx, cause);
+    if let Some(relapse) = &rollout.relapse {
+        cause.message = format!(
+            "{} The undo did not finish. {}",
+            watching::failure(relapse).message,
+            cause.message
+        );
+    }
     state.announce_failure(cx, &cause);
     if matches!(rollout.substage, Substage::Finalising) {
         // The canary may be gone by now, and cannot cover for the restore.

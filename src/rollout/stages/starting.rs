@@ -1,6 +1,6 @@
 //! The start of a rollout: old pods out, the start gates and the policies, new pods in.
 
-use super::{analysing, retiring, timing};
+use super::{analysing, retiring, timing, watching};
 use crate::api::{Reason, StepId};
 use crate::plan::{HookKind, Routing};
 use crate::rollout::Live;
@@ -29,14 +29,32 @@ pub fn begin(cx: &mut Context, state: &mut State, live: &Live, interrupts: bool)
     } else {
         Substage::Confirming
     };
-    let rollout = attempt(cx, state, &live.revision, &live.images, substage);
+    let is_fast = is_fast_rollback(cx, state, live);
+    let mode = if is_fast {
+        Mode::SkippingAnalysis
+    } else {
+        Mode::Planned
+    };
+    let rollout = attempt(cx, state, &live.revision, &live.images, (substage, mode));
     let (revision, images) = (&rollout.revision, rollout.images.join(", "));
     let bound = human(rollout.ends_by.since(cx.now));
-    let message = format!(
+    let mut message = format!(
         "Rolling out revision {revision} ({images}). It ends within {bound} at the latest."
     );
+    let note = match is_fast {
+        true => Some("It was promoted lately, so it skips the steps, gates and policies.".into()),
+        false => watching::warning_at_start(cx, state),
+    };
+    message.extend(note.iter().map(|note| format!(" {note}")));
     state.announce_milestone(cx, &Cause::new(Reason::RolloutStarted, message));
+    note.iter()
+        .filter(|_| is_fast)
+        .for_each(|note| cx.emit(Reason::FastRollback, note));
     Stage::Rolling(rollout)
+}
+
+pub fn is_fast_rollback(cx: &Context, state: &State, live: &Live) -> bool {
+    cx.plan.fast_rollback && state.workloads.revisions.is_proven(&live.revision.id)
 }
 
 /// A new attempt, which inherits nothing from the one before.
@@ -45,8 +63,9 @@ pub fn attempt(
     state: &mut State,
     revision: &Revision,
     images: &[String],
-    substage: Substage,
+    (substage, mode): (Substage, Mode),
 ) -> Rollout {
+    watching::interrupt(cx, state);
     state.begin_step(cx);
     state.workloads.begin_attempt(&revision.id);
     state.workloads.held_config.begin_attempt(cx);
@@ -57,8 +76,10 @@ pub fn attempt(
         revision: revision.id.clone(),
         images: progress::shown(images),
         changes: progress::changes(cx, &state.workloads.revisions, revision, images),
-        mode: Mode::Planned,
+        mode,
         steps_before_skip: None,
+        is_fast_rollback: mode == Mode::SkippingAnalysis,
+        relapse: None,
         started: cx.now,
         ends_by: cx.now,
         expected_end: None,

@@ -1,6 +1,6 @@
 //! `undo`: a promotion of the revision before, from its snapshot and with no canary.
 
-use super::{starting, timing};
+use super::starting;
 use crate::api::Reason;
 use crate::rollout::StoredSnapshot;
 use crate::rollout::context::Context;
@@ -28,14 +28,18 @@ pub fn earlier<'a>(cx: &Context<'a>, state: &State) -> Result<&'a StoredSnapshot
     Ok(snapshot)
 }
 
-pub fn begin(cx: &mut Context, state: &mut State, earlier: &StoredSnapshot) -> Stage {
+/// Whether `undo` applies in this stage. A revert that a freeze holds must not keep the way back shut.
+pub fn applies_in(stage: &Stage) -> bool {
+    match stage {
+        Stage::Resting(_) | Stage::Unwinding { .. } => true,
+        Stage::Rolling(rollout) => matches!(rollout.substage, Substage::Confirming),
+        Stage::Initializing { .. } | Stage::Terminating(_) => false,
+    }
+}
+
+pub fn begin(cx: &mut Context, state: &mut State, earlier: &StoredSnapshot) -> Rollout {
     state.workloads.revisions.note_verdict(Reason::Undone);
-    Stage::Rolling(without_canary(
-        cx,
-        state,
-        &earlier.revision,
-        &earlier.images,
-    ))
+    without_canary(cx, state, &earlier.revision, &earlier.images)
 }
 
 /// An attempt that begins by writing the primary.
@@ -52,10 +56,7 @@ pub fn without_canary(
         matched: false,
         returning: false,
     };
-    let mut rollout = starting::attempt(cx, state, revision, images, substage);
-    rollout.mode = Mode::Undo;
-    timing::expect_afresh(cx, state, &mut rollout);
-    rollout
+    starting::attempt(cx, state, revision, images, (substage, Mode::Undo))
 }
 
 pub fn finish(cx: &Context, state: &mut State, rollout: &Rollout) -> Cause {

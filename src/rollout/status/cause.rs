@@ -7,7 +7,7 @@ use crate::rollout::deadlines::{Pause, Wait};
 use crate::rollout::decision::MAX_MESSAGE_BYTES;
 use crate::rollout::flow::Cause;
 use crate::rollout::stage::{Rollout, Stage, Substage, Termination};
-use crate::rollout::stages::resting;
+use crate::rollout::stages::{resting, watching};
 use crate::rollout::state::State;
 use crate::rollout::{Observed, Route};
 use crate::text::excerpt;
@@ -64,12 +64,13 @@ pub fn of(cx: &Context, state: &State, stage: &Stage) -> Cause {
             );
             Cause::new(Reason::RouteNotWorking, message)
         }
-        Stage::Resting(verdict) => match trouble_at_rest(cx, state, &route) {
-            Some(trouble) => noted(&verdict.cause, format!("Now {trouble}.")),
-            None => route.warning().map_or(verdict.cause.clone(), |warning| {
-                noted(&verdict.cause, format!("{warning}."))
-            }),
-        },
+        Stage::Resting(verdict) => {
+            let cause = watching::cause(cx, state, &verdict.cause).unwrap_or(verdict.cause.clone());
+            let trouble =
+                trouble_at_rest(cx, state, &route).map(|trouble| format!("Now {trouble}."));
+            let note = trouble.or(route.warning().map(|warning| format!("{warning}.")));
+            note.map_or(cause.clone(), |note| noted(&cause, note))
+        }
         Stage::Unwinding {
             verdict,
             stuck: Some(stuck),

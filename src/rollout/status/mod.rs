@@ -56,6 +56,14 @@ impl History {
         self.emitted.clear();
     }
 
+    /// For what becomes known of the last rollout after its end.
+    pub fn amend_last(&mut self, amend: impl FnOnce(&mut PastRollout)) {
+        if let Some(past) = self.history.first_mut() {
+            amend(past);
+            past.message = excerpt(&past.message, MAX_HISTORY_MESSAGE_BYTES);
+        }
+    }
+
     pub fn end_attempt(
         &mut self,
         now: Timestamp,
@@ -77,6 +85,7 @@ impl History {
             requests: evidence.as_ref().map(|it| it.canary.requests),
             guard: evidence.and_then(|it| it.guard?.would_have),
             harm: None,
+            watch: None,
             seconds: rollout.timesheet.as_ref().map(|it| it.summary(now)),
         };
         self.history.insert(0, past);

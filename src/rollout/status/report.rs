@@ -8,8 +8,8 @@ use crate::plan::SpecError;
 use crate::rollout::context::Context;
 use crate::rollout::decision::MAX_MESSAGE_BYTES;
 use crate::rollout::flow::Cause;
-use crate::rollout::stage::{Stage, Substage};
-use crate::rollout::stages::undoing;
+use crate::rollout::stage::Stage;
+use crate::rollout::stages::{undoing, watching};
 use crate::rollout::state::State;
 use crate::rollout::takeover::{shown_checksums, shown_revisions};
 use crate::rollout::workloads::problems;
@@ -114,6 +114,7 @@ pub fn report(cx: &mut Context, state: &State, stage: &Stage) -> CanaryStatus {
             &cx.old_status.canary,
         ),
         undo: undo_target(cx, state, stage),
+        watch: watching::status(cx, state),
         last_applied_spec,
         last_promoted_spec,
         revisions,
@@ -143,9 +144,7 @@ pub fn report(cx: &mut Context, state: &State, stage: &Stage) -> CanaryStatus {
 }
 
 fn undo_target(cx: &Context, state: &State, stage: &Stage) -> Option<UndoTarget> {
-    let is_waiting =
-        matches!(stage, Stage::Rolling(it) if matches!(it.substage, Substage::Confirming));
-    if !has_verdict(stage) && !is_waiting {
+    if !undoing::applies_in(stage) {
         return None;
     }
     let earlier = undoing::earlier(cx, state).ok()?;
@@ -235,6 +234,7 @@ pub fn refuse(
         expected_end: None,
         rollout: None,
         undo: None,
+        watch: None,
         observed_generation: Some(generation),
         ..before.clone()
     };

@@ -6,7 +6,7 @@ use crate::plan::{HookKind, Plan};
 use crate::rollout::context::Context;
 use crate::rollout::flow::Cause;
 use crate::rollout::memory::Stored;
-use crate::rollout::stage::{Stage, StepState, Substage, Verdict};
+use crate::rollout::stage::{Mode, Stage, StepState, Substage, Verdict};
 use crate::rollout::stages::{rolling, starting};
 use crate::rollout::state::State;
 use crate::rollout::status::ready_message;
@@ -176,7 +176,13 @@ impl Inheritance {
             .workloads
             .revisions
             .set_latest(Some(live.revision.clone()));
-        let rollout = starting::attempt(cx, state, &live.revision, &live.images, step);
+        let rollout = starting::attempt(
+            cx,
+            state,
+            &live.revision,
+            &live.images,
+            (step, Mode::Planned),
+        );
         if matches!(rollout.substage, Substage::Analysing(_)) && self.is_at_gate() {
             for hook in cx.plan.hooks_of(HookKind::ConfirmTrafficIncrease) {
                 state.analysis.approve(hook.kind, &hook.name);

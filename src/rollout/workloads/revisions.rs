@@ -22,6 +22,9 @@ pub struct Revisions {
     first_configs: Option<Checksums>,
     /// The promoted revisions, newest first.
     promoted: Vec<RevisionId>,
+    /// Those of them that have been undone or left behind, or have failed, since their promotion.
+    #[serde(rename = "turnedDown", skip_serializing_if = "Vec::is_empty")]
+    turned_down: Vec<RevisionId>,
 }
 
 impl Revisions {
@@ -41,6 +44,32 @@ impl Revisions {
     /// The revision that `undo` goes back to.
     pub fn promoted_before(&self) -> Option<&RevisionId> {
         self.promoted.get(1)
+    }
+
+    /// Whether it was promoted before the present one, and nothing has spoken against it since.
+    pub fn is_proven(&self, revision: &RevisionId) -> bool {
+        self.promoted.iter().skip(1).any(|id| id == revision) && !self.is_turned_down(revision)
+    }
+
+    pub fn is_turned_down(&self, revision: &RevisionId) -> bool {
+        self.turned_down.contains(revision)
+    }
+
+    pub fn turn_down(&mut self, revision: RevisionId) {
+        if !self.is_turned_down(&revision) {
+            self.turned_down.push(revision);
+        }
+    }
+
+    /// A rollback to this revision undoes those that came after it.
+    pub fn turn_down_newer_than(&mut self, revision: &RevisionId) {
+        let newer = Vec::from_iter(
+            self.promoted
+                .iter()
+                .take_while(|id| *id != revision)
+                .cloned(),
+        );
+        newer.into_iter().for_each(|id| self.turn_down(id));
     }
 
     pub fn is_promoted(&self, live: &Live) -> bool {
@@ -173,10 +202,16 @@ impl Revisions {
         // A promotion that Flagger had begun has its revision listed already.
         self.promoted.dedup();
         self.promoted.truncate(KEPT_PROMOTIONS);
+        self.turned_down
+            .retain(|id| id != revision && self.promoted.contains(id));
     }
 
     /// An undone revision is forgotten, so that another `undo` goes further back.
     pub(super) fn remove_promoted(&mut self) {
-        self.promoted.drain(..self.promoted.len().min(1));
+        if !self.promoted.is_empty() {
+            let undone = self.promoted.remove(0);
+            self.turn_down(undone);
+            self.turned_down.retain(|id| self.promoted.contains(id));
+        }
     }
 }

@@ -6,7 +6,7 @@ use serde::Serialize;
 
 pub use self::images::AwaitedImages;
 use super::stored::StoredCanary;
-use crate::api::{ConditionType, Outcome, PastRollout, Phase, Reason, ReasonKind};
+use crate::api::{ConditionType, Outcome, PastRollout, Phase, Reason, ReasonKind, WatchOutcome};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub enum Fate {
@@ -27,6 +27,28 @@ pub struct Verdict {
     /// What happened in place of a rollout, if there was none to wait for.
     #[serde(skip)]
     pub instead: Option<&'static str>,
+}
+
+impl Verdict {
+    /// The same, once the watch over a promoted revision has ended too.
+    pub fn watched(mut self, canary: &StoredCanary) -> Option<Self> {
+        let mut history = canary.status.history.iter();
+        let past = history.find(|past| Some(&past.revision) == self.revision.as_ref());
+        let Some(watch) = past
+            .and_then(|past| past.watch)
+            .filter(|_| self.outcome == Fate::Promoted)
+        else {
+            return Some(self);
+        };
+        match watch {
+            WatchOutcome::Running => return None,
+            WatchOutcome::Interrupted => self.outcome = Fate::Superseded,
+            _ => {}
+        }
+        self.message
+            .extend(super::history::watch_words(watch).map(|words| format!(" {words}")));
+        Some(self)
+    }
 }
 
 /// The revision that the target held at a refresh.
@@ -118,7 +140,12 @@ impl Awaited {
         } else if is_awaited(status.promoted_revision()) {
             // A StatefulSet may be left on a revision whose promotion has failed.
             let last = status.history.first().filter(is_ours);
-            match last.filter(|past| past.reason == Reason::PromotionFailed) {
+            match last.filter(|past| {
+                matches!(
+                    past.reason,
+                    Reason::PromotionFailed | Reason::FailedAfterPromotion
+                )
+            }) {
                 Some(past) => Some(self.ended(past)),
                 None => self.promoted(canary),
             }

@@ -208,6 +208,17 @@ impl Overview {
                 }
             })
             .collect();
+        if let Some((watch, end)) = status.watch.as_ref().and_then(|it| Some((it, it.until?))) {
+            let note = if watch.undoes {
+                "A failure undoes the release"
+            } else {
+                "A failure only alerts"
+            };
+            tiles.push(Tile {
+                is_urgent: watch.suspicion.is_some(),
+                ..countdown("Watch ends in", end, note)
+            });
+        }
         let Some(rollout) = &status.rollout else {
             return tiles;
         };

@@ -65,7 +65,7 @@ fn readings(check: &Check, record: &RolloutRecord) -> Vec<Reading> {
             .filter_map(|taken| {
                 Some(Reading {
                     value: taken.value?,
-                    has_failed: taken.outcome == CheckOutcome::Failed,
+                    has_failed: taken.outcome.is_bad(),
                     taken: Some((taken.at, step_name(step))),
                 })
             })
@@ -164,13 +164,21 @@ impl Chart {
 fn latest(check: &Check) -> Badge {
     let look = match check.outcome {
         CheckOutcome::Passed => Look::Good,
-        CheckOutcome::Failed => Look::Bad,
+        CheckOutcome::Failed | CheckOutcome::Held => Look::Bad,
+        CheckOutcome::Suspect | CheckOutcome::Reported => Look::Warning,
         CheckOutcome::NoData | CheckOutcome::Unavailable | CheckOutcome::Other(_) => Look::Warning,
         CheckOutcome::Settling => Look::Held,
     };
     let word = outcome_word(check.outcome);
     let text = check.value.map_or(word.into(), |value| {
-        format!("{} {word}", measured(value, check))
+        let primary = check
+            .primary
+            .map(|value| format!(", primary {}", measured(value, check)));
+        format!(
+            "{} {word}{}",
+            measured(value, check),
+            primary.unwrap_or_default()
+        )
     });
     Badge { look, text }
 }

@@ -82,13 +82,15 @@ impl Rollout {
 
     pub fn guard(&self) -> Option<(Look, &GuardStatus)> {
         let guard = self.record.evidence.as_ref()?.guard.as_ref()?;
-        let look = match guard.finding {
-            GuardFinding::Cleared => Look::Good,
-            GuardFinding::Undecided | GuardFinding::Other(_) => Look::Idle,
-            GuardFinding::Suspect => Look::Warning,
-            GuardFinding::Worse => Look::Bad,
-        };
-        Some((look, guard))
+        Some((look_of(guard.finding), guard))
+    }
+
+    /// Each with its title and its words.
+    pub fn signals(&self) -> Vec<(Look, (&'static str, String))> {
+        let signals = self.record.signals.iter();
+        signals
+            .map(|it| (look_of(it.finding), evidence::signal_words(it)))
+            .collect()
     }
 
     pub fn requests(&self) -> Vec<Comparison> {
@@ -120,6 +122,15 @@ impl Rollout {
             "{at} (+{})",
             view::brief(at.since(self.record.start))
         ))
+    }
+}
+
+fn look_of(finding: GuardFinding) -> Look {
+    match finding {
+        GuardFinding::Cleared => Look::Good,
+        GuardFinding::Undecided | GuardFinding::Other(_) => Look::Idle,
+        GuardFinding::Suspect | GuardFinding::NoSource => Look::Warning,
+        GuardFinding::Worse => Look::Bad,
     }
 }
 

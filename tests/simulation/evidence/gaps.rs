@@ -103,7 +103,7 @@ fn a_brake_holds_for_as_long_as_the_guard_sees_nothing() {
         let mut story = braked();
         story.sim.world.backend = backend;
         story.ends(Phase::Failed, reason, V1);
-        assert_eq!(story.weights(), [0, 50, 1, 0]);
+        assert_eq!(story.weights(), [0, 50, 0, 1, 0]);
     }
 }
 
@@ -122,7 +122,7 @@ fn after_a_gap_the_looks_decide_about_a_brake_and_not_the_time_that_has_passed()
             story.ends(Phase::Succeeded, Reason::Promoted, V2);
         } else {
             story.ends(Phase::Failed, Reason::WorseThanPrimary, V1);
-            assert_eq!(story.weights(), [0, 50, 1, 0]);
+            assert_eq!(story.weights(), [0, 50, 0, 1, 0]);
         }
     }
 }

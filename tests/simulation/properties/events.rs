@@ -63,6 +63,8 @@ pub enum Event {
     LoseNodes(Role, Option<u64>),
     EvictPods(Role),
     EvictOnePod(Role),
+    /// Whether something that both sides depend on fails.
+    Outage(bool),
     /// Whether the app has any users.
     Traffic(bool),
     /// As a GitOps tool that holds `replicas` does.
@@ -186,6 +188,7 @@ impl Event {
             Self::EvictOnePod(role) => {
                 (story.sim.change().deployment(role).into_iter()).for_each(Deployment::evict_pod)
             }
+            Self::Outage(is) => story.sim.world.outage = is.then_some(now),
             Self::Traffic(has) => {
                 story.sim.world.load.rate = if has { Load::default().rate } else { 0.0 }
             }
@@ -391,6 +394,7 @@ fn disruption() -> impl Strategy<Value = Event> {
         2 => prop::bool::weighted(0.6).prop_map(Event::LacksARoute),
         2 => select(&[Backend::Works, Backend::Down, Backend::Empty][..]).prop_map(Event::Metrics),
         1 => any::<bool>().prop_map(Event::Traffic),
+        2 => any::<bool>().prop_map(Event::Outage),
     ]
 }
 
@@ -468,7 +472,7 @@ pub fn cluster_history() -> impl Strategy<Value = History> {
 }
 
 pub fn any_history() -> impl Strategy<Value = History> {
-    use Phase::{Failed, Finalising, Progressing, Promoting, Waiting, WaitingPromotion};
+    use Phase::{Failed, Finalising, Progressing, Promoting, Succeeded, Waiting, WaitingPromotion};
     let phase = select(
         &[
             Waiting,
@@ -477,6 +481,7 @@ pub fn any_history() -> impl Strategy<Value = History> {
             Promoting,
             Finalising,
             Failed,
+            Succeeded,
         ][..],
     );
     let reach = (
@@ -493,7 +498,25 @@ pub fn any_history() -> impl Strategy<Value = History> {
         .prop_map(|(pause, release)| (pause, Event::Reach(release, Progressing)));
     let disrupted = (steps, collection::vec((0..20_000_u64, disruption()), 1..4))
         .prop_map(|(reach, burst)| [vec![reach], burst].concat());
+    let outage = (
+        pause(),
+        release(),
+        select(&[Progressing, Succeeded][..]),
+        pause(),
+        any_event(),
+    );
+    let outage = outage.prop_map(|(delay, release, phase, lasting, event)| {
+        let begin = [
+            (delay, Event::Reach(release, phase)),
+            (delay / 10, Event::Outage(true)),
+        ];
+        [
+            &begin[..],
+            &[(lasting / 2, event), (lasting / 2, Event::Outage(false))],
+        ]
+        .concat()
+    });
     let single = (pause(), any_event()).prop_map(|event| vec![event]);
-    let episode = prop_oneof![4 => aimed, 2 => disrupted, 3 => interference(), 1 => self_healing(), 1 => hidden, 4 => single];
+    let episode = prop_oneof![4 => aimed, 2 => disrupted, 2 => outage, 3 => interference(), 1 => self_healing(), 1 => hidden, 4 => single];
     collection::vec(episode, 1..12).prop_map(|episodes| episodes.concat())
 }

@@ -11,7 +11,7 @@ use serin::sim::{Release, Turn};
 use serin::time::Timestamp;
 
 use crate::fleet::{Fleet, policy};
-use crate::story::{hook, secs};
+use crate::story::{hook, metric, of_both_sides, secs};
 use crate::world::{Flaw, Reply};
 
 #[derive(Clone, Debug)]
@@ -33,6 +33,8 @@ enum Event {
     Crash(u64),
     /// Its canary begins to fail its checks, or stops.
     Errors(bool),
+    /// Both its sides fail for so many seconds.
+    Outage(u64),
     /// Closes its last gate for so many seconds.
     HoldGate(u64),
     /// Every controller is down, and it gets a revision meanwhile.
@@ -75,6 +77,7 @@ fn event() -> impl Strategy<Value = Event> {
         1 => (0..40_u64).prop_map(Event::Crash),
         2 => prop::bool::weighted(0.7).prop_map(Event::Errors),
         2 => (20..90_u64).prop_map(Event::HoldGate),
+        2 => (5..120_u64).prop_map(Event::Outage),
         1 => (15..60_u64).prop_map(Event::PushInOutage),
     ]
 }
@@ -89,6 +92,10 @@ fn spec(setup: &Setup) -> Value {
         _ => json!({ "analysis": { "stepWeights": [20, 40, 60], "stepWeightPromotion": 30 } }),
     };
     spec["inPlace"] = setup.in_place.into();
+    spec["analysis"]["metrics"] = json!([metric(of_both_sides())]);
+    if setup.style == 3 {
+        spec["analysis"]["afterPromotion"] = json!({ "duration": "1m" });
+    }
     spec
 }
 
@@ -107,7 +114,7 @@ fn is_gathering(status: &CanaryStatus) -> bool {
         .any(|state| state["policies"]["ticket"]["group"]["progress"] == "joining")
 }
 
-/// Opens each of `gates` at its time.
+/// Opens each of `gates` at its time, and ends that member's outage.
 fn run_with_gates(
     fleet: &mut Fleet,
     time: Duration,
@@ -119,6 +126,7 @@ fn run_with_gates(
     for (at, index) in gates.extract_if(.., |(at, _)| *at <= end) {
         fleet.watch_for(at.since(fleet.now), see);
         fleet[index].sim.world.hooks.clear();
+        fleet[index].sim.world.outage = None;
     }
     fleet.watch_for(end.since(fleet.now), see);
 }
@@ -252,6 +260,10 @@ proptest! {
                     let flaws = &mut fleet[index].sim.world.flaws;
                     if has { flaws.insert(flaw) } else { flaws.remove(&flaw) };
                     fleet[index].auditor.release_went_bad();
+                }
+                Event::Outage(seconds) => {
+                    fleet[index].sim.world.outage = Some(fleet.now);
+                    gates.push((fleet.now + secs(seconds), index));
                 }
                 Event::HoldGate(seconds) => {
                     fleet[index].sim.world.hooks.insert(HookKind::ConfirmPromotion, Reply::No);

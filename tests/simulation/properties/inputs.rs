@@ -12,7 +12,9 @@ use serin::workload::held::Enforcement;
 
 use super::events::{Event, History};
 use super::flagger::{Remains, remains};
-use crate::story::{Story, autoscaler, hook, metric, plan, scaled_object, secs};
+use crate::story::{
+    Story, autoscaler, compared, hook, metric, of_both_sides, plan, scaled_object, secs,
+};
 use crate::world::{Flaw, Reply};
 
 const GATES: [HookKind; 3] = [
@@ -109,15 +111,12 @@ impl Subject {
             for field in ["match", "mirror", "sessionAffinity"] {
                 analysis[field] = Value::Null;
             }
-            if self.provider == "kubernetes" {
-                analysis["guard"] = Value::Null;
-            }
         }
-        while let Some(field) = plan(&spec)
-            .err()
-            .map(|error| error.field)
-            .filter(|it| it.contains(".steps[") || it.ends_with(".guard"))
-        {
+        while let Some(field) = plan(&spec).err().map(|error| error.field).filter(|it| {
+            [".steps[", ".guard", ".afterPromotion"]
+                .iter()
+                .any(|part| it.contains(part))
+        }) {
             mend(&mut spec["analysis"], &field);
         }
         if plan(&spec).is_err_and(|error| error.field == "spec.rolloutDeadline") {
@@ -127,13 +126,13 @@ impl Subject {
     }
 }
 
-/// Changes the part of a step, or takes out the guard, that this router or kind of target refuses.
+/// Changes the part of a step, or takes out the guard or the watch, that this router or kind of target refuses.
 fn mend(analysis: &mut Value, field: &str) {
     let Some((index, part)) = field
         .split_once(".steps[")
         .and_then(|(_, rest)| rest.split_once(']'))
     else {
-        return analysis["guard"] = Value::Null;
+        return analysis[field.split('.').nth(2).unwrap()] = Value::Null;
     };
     let step = analysis["steps"][index.parse::<usize>().unwrap()]
         .as_object_mut()
@@ -283,9 +282,19 @@ fn strategy() -> impl Strategy<Value = Value> {
         2..6,
         option::of(select(&[1, 5000][..])),
         prop::bool::weighted(0.4),
+        subsequence(
+            vec![
+                ("logs", "enforce"),
+                ("memory", "enforce"),
+                ("by", "path"),
+                ("logs", "report"),
+            ],
+            0..4,
+        ),
     );
-    let guarded = guard.prop_map(|(mode, is_early, look, least, is_alone)| {
-        let guard = json!({ "mode": mode, "advanceEarly": is_early, "look": format!("{look}s"), "patience": "12s" });
+    let guarded = guard.prop_map(|(mode, is_early, look, least, is_alone, signals)| {
+        let mut guard = json!({ "mode": mode, "advanceEarly": is_early, "look": format!("{look}s"), "patience": "12s" });
+        signals.into_iter().for_each(|(name, value)| guard[name] = value.into());
         let mut analysis = json!({ "guard": guard, "minRequests": least, "stepWeights": [20, 50, 100] });
         if is_alone {
             (analysis["metrics"], analysis["webhooks"]) = (json!([]), json!([]));
@@ -351,10 +360,29 @@ pub fn spec() -> impl Strategy<Value = Spec> {
         hook(kind, json!({ "timeout": timeout, "retries": retries }))
     });
     let on_no_data = select(&["wait", "wait", "pass", "fail"][..]);
-    let metric =
-        (seconds(1..60), seconds(1..60), on_no_data).prop_map(|(window, limit, on_no_data)| {
-            metric(json!({ "interval": window, "noDataDeadline": limit, "onNoData": on_no_data }))
-        });
+    let sides = select(vec![
+        json!({}),
+        of_both_sides(),
+        of_both_sides(),
+        compared(),
+    ]);
+    let mode = option::weighted(0.25, select(&["hold", "report"][..]));
+    let metric = (seconds(1..60), seconds(1..60), on_no_data, sides, mode).prop_map(|(window, limit, on_no_data, mut more, mode)| {
+        json_patch::merge(&mut more, &json!({ "interval": window, "noDataDeadline": limit, "onNoData": on_no_data, "mode": mode }));
+        metric(more)
+    });
+    let watch = (seconds(20..300), select(&["undo", "undo", "alert"][..]));
+    let watch =
+        watch.prop_map(|(duration, action)| json!({ "duration": duration, "onFailure": action }));
+    let judgement = (
+        strategy(),
+        option::weighted(0.4, watch),
+        prop::bool::weighted(0.3),
+    );
+    let judgement = judgement.prop_map(|(mut analysis, watch, is_fast)| {
+        (analysis["afterPromotion"], analysis["fastRollback"]) = (json!(watch), is_fast.into());
+        analysis
+    });
     let analysis = (
         seconds(2..20),
         option::of(seconds(0..20)),
@@ -364,7 +392,7 @@ pub fn spec() -> impl Strategy<Value = Spec> {
         collection::vec(metric, 0..3),
         collection::vec(prop_oneof![gate, other], 0..5),
         subsequence(&["info", "warn", "error"][..], 0..3),
-        strategy(),
+        judgement,
     );
     let analysis = analysis.prop_map(
         |(interval, drain, threshold, steps, promotion, metrics, hooks, severities, strategy)| {
@@ -425,9 +453,15 @@ pub fn setup() -> impl Strategy<Value = Setup> {
             Flaw::CrashesAsPrimary,
             Flaw::CrashesLater,
             Flaw::Worse,
+            Flaw::HarmsBoth,
+            Flaw::ErrorsAsPrimary,
+            Flaw::Stalls,
+            Flaw::Exception,
+            Flaw::Leak,
+            Flaw::RareErrors,
         ][..],
     );
-    let flaws = collection::vec((release(), flaw), 0..4);
+    let flaws = collection::vec((release(), flaw), 0..6);
     let timing = (0..8_u64, 0..4_u64);
     (
         (

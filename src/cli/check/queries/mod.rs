@@ -3,6 +3,7 @@
 
 mod cause;
 mod server;
+mod signals;
 
 use std::collections::HashMap;
 
@@ -235,6 +236,17 @@ impl Queries {
                 let Ok(query) = template::render(&text, context) else {
                     return Ok(None);
                 };
+                if let Some(MetricSource::Template { context, .. }) =
+                    metric.comparison.and(metric.primary_source.as_ref())
+                    && let Err(error) = template::render_for_primary(&text, context)
+                {
+                    return Ok(Some(Remark::error(
+                        METRICS,
+                        format!(
+                            "{subject} cannot be compared by its MetricTemplate's query: {error}"
+                        ),
+                    )));
+                }
                 (backend, query)
             }
         };

@@ -1,7 +1,7 @@
 //! Each kind of [`Check`] is a file here, with the evidence that it stores.
 
 mod hook;
-mod metrics;
+pub(super) mod metrics;
 mod requests;
 
 use std::time::Duration;
@@ -14,7 +14,7 @@ use self::requests::Tally;
 use super::disruption::Disruption;
 use super::exposure::Exposure;
 use super::finding::{Finding, Proof, Unknown};
-use crate::plan::{Check, Metric, Plan};
+use crate::plan::{Check, Metric};
 use crate::rollout::calls::Scope;
 use crate::rollout::context::Context;
 use crate::rollout::deadlines::Wait;
@@ -28,8 +28,7 @@ pub struct Evidence {
     /// Why a hook gave no verdict, if that is what ended the latest round.
     #[serde(rename = "uncalledHook")]
     uncalled_hook: Option<String>,
-    /// Stored as `status.checks`.
-    #[serde(skip)]
+    #[serde(flatten)]
     pub metrics: Readings,
     pub tally: Option<Tally>,
 }
@@ -40,6 +39,8 @@ pub struct Round<'a> {
     pub scope: Scope,
     /// Whether the step's pods or weight are in place.
     pub in_place: bool,
+    /// Whether the primary serves, and has a share of the requests.
+    pub has_primary: bool,
     pub exposure: &'a Exposure,
     pub disruption: Option<Disruption>,
 }
@@ -69,7 +70,9 @@ impl Evidence {
             match finding {
                 Finding::Passed(proof) => seen = Some(seen.map_or(proof, |seen| seen.and(proof))),
                 Finding::Waived => {}
-                Finding::Running | Finding::Failed(_) | Finding::Unknown => return Some(finding),
+                Finding::Running | Finding::Failed(_) | Finding::Shared(..) | Finding::Unknown => {
+                    return Some(finding);
+                }
             }
             None
         });
@@ -113,7 +116,7 @@ impl Evidence {
     }
 
     /// What the latest round lacked. Requests are missed only once the step's time `is_over`.
-    pub fn unknowns(&self, plan: &Plan, is_over: bool) -> Vec<Unknown> {
+    pub fn unknowns(&self, cx: &Context, is_over: bool) -> Vec<Unknown> {
         match &self.uncalled_hook {
             // The round ended before it came to the metrics.
             Some(why) => vec![Unknown {
@@ -124,10 +127,10 @@ impl Evidence {
                 let lack = self
                     .tally
                     .as_ref()
-                    .and_then(|tally| tally.lack(plan))
+                    .and_then(|tally| tally.lack(cx.plan))
                     .filter(|_| is_over);
                 let is_quiet = lack.as_ref().is_some_and(|lack| lack.wait == Wait::Traffic);
-                let mut unknowns = self.metrics.unknowns();
+                let mut unknowns = self.metrics.unknowns(cx);
                 // A metric of a quiet canary has no data, and that is not the cause to name.
                 unknowns.retain(|unknown| !is_quiet || !matches!(unknown.wait, Wait::Data(_)));
                 unknowns.extend(lack);

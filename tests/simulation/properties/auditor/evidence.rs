@@ -1,6 +1,6 @@
 //! No step passes without evidence from that step, and no canary has traffic unwatched.
 
-use serin::api::{CanaryStatus, Phase, Reason};
+use serin::api::{CanaryStatus, MetricMode, Phase, Reason, SignalName};
 use serin::plan::{HookKind, Plan};
 use serin::rollout::Route;
 use serin::sim::Turn;
@@ -41,11 +41,22 @@ impl Auditor {
             let has_passed = now.hook_passes.get(&key) > then.hook_passes.get(&key);
             promise!(4, has_passed, turn, "a step without its hook's answer");
         }
-        for metric in plan.metrics_in(step.checks) {
+        for metric in plan
+            .metrics_in(step.checks)
+            .filter(|it| it.mode == MetricMode::Enforce)
+        {
             let passes = |seen: &super::Seen| seen.metric_passes.get(&metric.name).copied();
             let has_passed = passes(now).unwrap_or(0) > passes(&then).unwrap_or(0);
             promise!(4, has_passed, turn, "a step without {}", metric.name);
         }
+        let mut signals = turn.decision.status.signals.iter();
+        let needs_signal = signals.any(|it| !it.only_reports && it.name != SignalName::By);
+        promise!(
+            4,
+            !needs_signal || now.signals > then.signals,
+            turn,
+            "a step without a look of its signals"
+        );
         let least = plan.counters.as_ref().and_then(|it| it.min_requests);
         let has_enough = Some(now.requests - then.requests) >= least;
         promise!(4, has_enough, turn, "a step on too few requests");

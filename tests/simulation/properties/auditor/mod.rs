@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use serin::api::{CanaryStatus, OnNoData, OnUnschedulable, Phase, Reason, Verb};
 use serin::messages::Answer;
-use serin::messages::Reading;
-use serin::plan::{HookKind, Plan};
+use serin::messages::{Observation, Reading};
+use serin::plan::{Asked, HookKind, Plan};
 use serin::rollout::{CallResult, Request};
 use serin::sim::{Cluster, Deployment, Release, Sample, Simulation, Turn};
 use serin::time::Timestamp;
@@ -23,6 +23,7 @@ macro_rules! promise {
 
 mod evidence;
 mod hold;
+mod judgement;
 mod sizes;
 mod steps;
 mod timing;
@@ -50,6 +51,7 @@ pub struct Auditor {
     has_post_rollout_hooks: bool,
     sizes: sizes::Sizes,
     hold: hold::Hold,
+    judgement: judgement::Judgement,
     /// In the present pause, a side has been down or the target has had another revision.
     has_had_to_act: bool,
 }
@@ -61,7 +63,7 @@ struct Attempt {
     plan: Option<Arc<Plan>>,
     had_downtime: bool,
     had_no_primary: bool,
-    /// `promote` was accepted.
+    /// `promote` was accepted, or it is a fast rollback.
     is_hastened: bool,
     /// The release began to fail after the start, and perhaps after its last check.
     has_late_flaw: bool,
@@ -88,6 +90,8 @@ struct Seen {
     requests: u64,
     /// The answers to the guard that had requests of both sides.
     comparisons: u64,
+    /// The answers to the guard's signals that had a source.
+    signals: u64,
 }
 
 fn is_rolling(status: &CanaryStatus) -> bool {
@@ -175,7 +179,9 @@ impl Auditor {
             );
         }
         self.attempt.had_downtime |= sim.crash_after_every_write;
+        self.attempt.is_hastened |= told(turn, Reason::FastRollback);
         self.note_answers(turn);
+        self.judgement.follow(turn, sim.cluster());
         self.every_wait_has_a_deadline(turn);
         self.ends_by_its_bound(turn, was_edited);
         self.keeps_its_rollout_deadline(turn, was_edited);
@@ -200,6 +206,7 @@ impl Auditor {
         if turn.decision.status.attempt != turn.before.attempt {
             self.attempt = Attempt {
                 plan: sim.cluster().canary.spec.clone().ok(),
+                is_hastened: told(turn, Reason::FastRollback),
                 ..Attempt::default()
             };
         }
@@ -249,6 +256,24 @@ impl Auditor {
                     attempt.has_bad_news |=
                         matches!(hook.kind, HookKind::PreRollout | HookKind::Rollout);
                 }
+                (Request::Metric(metric), _) if metric.subject != Asked::Canary => {
+                    // A comparison with a primary that has no value is a metric without data.
+                    attempt.has_bad_news |= metric.comparison.is_some()
+                        && !matches!(result, CallResult::Metric(Reading::Unavailable(_)));
+                }
+                (Request::Counts(counting), _) if counting.is_of_primary => {}
+                (Request::Signal(_), CallResult::Signal(observation)) => {
+                    attempt.was_worse |= match observation {
+                        Ok(Observation::Logs(kinds)) => !kinds.is_empty(),
+                        Ok(Observation::Memory(all)) => all.iter().any(|it| it.canary > it.primary),
+                        Ok(Observation::Slices { slices, .. }) => !slices.is_empty(),
+                        Ok(Observation::NoSource(_)) | Err(_) => false,
+                    };
+                    attempt.seen.signals += u64::from(!matches!(
+                        observation,
+                        Ok(Observation::NoSource(_)) | Err(_)
+                    ));
+                }
                 (Request::Metric(metric), CallResult::Metric(reading)) => {
                     let verdict = match reading {
                         Reading::Unavailable(_) => OnNoData::Wait,
@@ -271,7 +296,7 @@ impl Auditor {
                 }
                 (Request::Alert(..), _) => {}
                 (Request::Counts(counting), CallResult::Counts(sample)) => {
-                    attempt.guard_sees &= !counting.compares;
+                    attempt.guard_sees &= !counting.compares || counting.is_glance;
                     let Ok(Sample {
                         canary, primary, ..
                     }) = sample
@@ -284,10 +309,12 @@ impl Auditor {
                         attempt.seen.comparisons += 1;
                         attempt.guard_sees = true;
                     }
+                    attempt.has_bad_news |=
+                        counting.compares && 10 * primary.errors > primary.requests;
                     attempt.was_worse |=
                         canary.errors * primary.requests > primary.errors * canary.requests;
                 }
-                (Request::Metric(_) | Request::Counts(_), _) => unreachable!(),
+                (Request::Metric(_) | Request::Counts(_) | Request::Signal(_), _) => unreachable!(),
             }
         }
         // Pods that were evicted, or whose node is gone, say nothing about the release.

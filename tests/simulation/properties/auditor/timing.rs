@@ -72,6 +72,7 @@ impl Auditor {
                     | Reason::WaitingForTraffic
                     | Reason::WaitingForEvidence
                     | Reason::Braked
+                    | Reason::BothSidesFail
                     | Reason::HeldByPolicy
                     | Reason::WaitingForGroup
             )
@@ -182,8 +183,13 @@ impl Auditor {
     pub(super) fn idle_is_free(&self, turn: &Turn) {
         let decision = &turn.decision;
         let status = &decision.status;
-        let is_at_rest =
-            !is_reconciling(status) && !self.has_post_rollout_hooks && !owes_alerts(status);
+        // After an undo, the revision that is back is asked once.
+        let is_watched =
+            status.watch.is_some() || status.state.iter().any(|it| it["aftermath"].is_object());
+        let is_at_rest = !is_reconciling(status)
+            && !is_watched
+            && !self.has_post_rollout_hooks
+            && !owes_alerts(status);
         promise!(
             6,
             !is_at_rest || decision.wake_at.is_none() && decision.calls.is_empty(),

@@ -29,11 +29,14 @@ pub fn status_says_what_was_seen(turn: &Turn, cluster: &Cluster) {
         "{claim:?} on a route that moves no request"
     );
 
+    let is_worker = cluster.canary.spec.iter().any(|plan| {
+        !plan.has_service && plan.target_kind != serin::api::TargetKind::KnativeService
+    });
     let Some(seen) = turn
         .observed
         .route_status
         .as_ref()
-        .filter(|_| status.reason != Some(Reason::InvalidSpec))
+        .filter(|_| status.reason != Some(Reason::InvalidSpec) && !is_worker)
     else {
         return;
     };

@@ -1,7 +1,7 @@
 //! Nothing is promoted, failed or started without cause.
 
-use serin::api::{OnDeadline, OnNoData, Phase, Reason, Verb};
-use serin::plan::{Hook, HookKind, Plan};
+use serin::api::{MetricMode, OnDeadline, OnNoData, Phase, Reason, Verb};
+use serin::plan::{Hook, HookKind, Metric, Plan};
 use serin::rollout::Action;
 use serin::sim::{Simulation, Turn, Write};
 
@@ -79,7 +79,30 @@ impl Auditor {
                 hook.kind
             );
         }
-        for metric in &plan.metrics {
+        let is_sure = |metric: &Metric| {
+            metric.on_no_data != OnNoData::Pass
+                && !self.missed_a_push
+                && !self.attempt.has_late_flaw
+        };
+        for metric in plan
+            .metrics
+            .iter()
+            .filter(|it| it.mode == MetricMode::Hold && is_sure(it))
+        {
+            let approval = (HookKind::Approval, format!("metric/{}", metric.name));
+            let is_approved = self.attempt.seen.hook_passes.contains_key(&approval);
+            promise!(
+                3,
+                is_approved || !sim.world.has(release, Flaw::Errors),
+                turn,
+                "nobody has approved a breach"
+            );
+        }
+        for metric in plan
+            .metrics
+            .iter()
+            .filter(|it| it.mode == MetricMode::Enforce)
+        {
             let passes = self
                 .attempt
                 .seen
@@ -99,12 +122,9 @@ impl Auditor {
                 "{} passed only {passes} times",
                 metric.name
             );
-            let would_be_caught = metric.on_no_data != OnNoData::Pass
-                && !self.missed_a_push
-                && !self.attempt.has_late_flaw;
             promise!(
                 3,
-                !would_be_caught || !sim.world.has(release, Flaw::Errors),
+                !is_sure(metric) || !sim.world.has(release, Flaw::Errors),
                 turn,
                 "promotes a release that breaches"
             );
