@@ -139,7 +139,7 @@ fn an_outage_gives_the_canary_nothing(turn: &Turn, cluster: &Cluster) {
     // A primary that is being rewritten may leave all traffic to the canary.
     promise!(
         4,
-        !goes_on || !can_withdraw || weight % 100 == 0,
+        !goes_on || !can_withdraw || weight.is_multiple_of(100),
         turn,
         "the canary keeps its share in an outage"
     );
