@@ -214,12 +214,7 @@ fn a_guard_without_data_passes_no_step_unless_the_primary_is_dead() {
         story.ends(Phase::Failed, reason, V1);
     }
     let mut story = guarded(None);
-    story
-        .sim
-        .change()
-        .deployment(Role::Primary)
-        .unwrap()
-        .break_pods(None);
+    story.kill_primary();
     story.ends(Phase::Succeeded, Reason::Promoted, V2);
 }
 

@@ -9,20 +9,11 @@ use serin::workload::Strategy;
 use crate::story::{Story, V1, V2, V3, secs};
 use crate::world::Flaw;
 
-fn kill_primary(story: &mut Story) {
-    story
-        .sim
-        .change()
-        .deployment(Role::Primary)
-        .unwrap()
-        .break_pods(None);
-}
-
 #[test]
 fn a_dead_primary_does_not_block_its_fix() {
     for fix in [V2, Release { config: 2, ..V1 }] {
         let mut story = Story::initialized(json!({}));
-        kill_primary(&mut story);
+        story.kill_primary();
         story.push(fix);
         story.ends(Phase::Succeeded, Reason::Promoted, fix);
         assert_eq!(story.weights(), [0, 100, 0]);
@@ -33,7 +24,7 @@ fn a_dead_primary_does_not_block_its_fix() {
 fn a_failed_canary_serves_while_the_primary_is_dead_and_its_fix_rolls_in_place() {
     let mut story = Story::initialized(json!({}));
     story.sim.world.flaws.insert((V2, Flaw::Errors));
-    kill_primary(&mut story);
+    story.kill_primary();
     story.push(V2);
     story.settle();
     assert_eq!(
@@ -140,7 +131,7 @@ fn a_canary_that_lost_its_status_does_not_adopt_a_failed_revision() {
 fn a_change_of_config_renews_the_pods_of_a_canary_that_is_all_that_serves() {
     let mut story = Story::initialized(json!({}));
     story.sim.world.flaws.insert((V2, Flaw::Errors));
-    kill_primary(&mut story);
+    story.kill_primary();
     story.push(V2);
     story.settle();
     story.turns.clear();

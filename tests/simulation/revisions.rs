@@ -7,7 +7,7 @@ use serde_json::json;
 use serin::api::{Outcome, Phase, Reason};
 use serin::plan::HookKind;
 use serin::router::Routing;
-use serin::sim::{Release, Role};
+use serin::sim::Release;
 
 use crate::story::{Story, V1, V2, V3, hook, metric, secs, with_hooks};
 use crate::world::{Flaw, Reply};
@@ -75,12 +75,7 @@ fn pods_that_outlived_a_broken_template_do_not_stand_in_for_a_new_config() {
     story.sim.world.flaws = [(V3, Flaw::Crashes), (NEW_CONFIG, Flaw::Errors)].into();
     story.push(V2);
     story.run_to_weight(20);
-    story
-        .sim
-        .change()
-        .deployment(Role::Primary)
-        .unwrap()
-        .break_pods(None);
+    story.kill_primary();
     for release in [V3, NEW_CONFIG] {
         story.push(release);
         story.run_for(secs(5));

@@ -241,6 +241,12 @@ impl Story {
         answer(self).unwrap()
     }
 
+    /// Leaves the primary without a ready pod.
+    pub fn kill_primary(&mut self) {
+        let primary = self.sim.change().deployment(Role::Primary);
+        primary.unwrap().break_pods(None);
+    }
+
     pub fn crash(&mut self, downtime: Duration) {
         self.auditor.crashed();
         self.sim.crash(downtime);

@@ -2,7 +2,6 @@
 
 use serde_json::{Value, json};
 use serin::api::{Phase, Reason, Verb, WatchOutcome};
-use serin::sim::Role;
 
 use super::{assert_says, pushed};
 use crate::story::*;
@@ -71,12 +70,7 @@ fn a_fault_after_the_promotion_is_undone_once_by_a_metric_or_by_the_guard() {
 #[test]
 fn pods_that_crash_after_the_promotion_are_undone() {
     let mut story = watched(pushed(by_metric("undo"), &[]));
-    story
-        .sim
-        .change()
-        .deployment(Role::Primary)
-        .unwrap()
-        .break_pods(None);
+    story.kill_primary();
     story.ends(Phase::Failed, Reason::FailedAfterPromotion, V1);
     assert_says(story.message(), "no ready pod");
 }
