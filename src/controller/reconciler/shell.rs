@@ -186,9 +186,7 @@ impl Shell for KubeShell<'_> {
     fn end_writes(&mut self, plan: &Plan, status: &CanaryStatus, new_error: Option<&str>) {
         let worker = &mut *self.worker;
         worker.emit(Some(plan), status, &self.outcome.events);
-        if let Some(snapshot) = self.outcome.snapshot.take() {
-            worker.recording.show(snapshot);
-        }
+        worker.recording.end_writes(self.outcome.snapshot.take());
         if let Some(error) = new_error {
             let (namespace, canary) = (&worker.key.namespace, &worker.key.name);
             warn!(namespace, canary, error, "a write failed; retrying");

@@ -26,18 +26,23 @@ use crate::workload::{Owner, Snapshot, record_object};
 const QUEUED_NOTES: usize = 64;
 /// On a busy API server, a snapshot and its config copies may take some seconds to exist.
 const COMPARISONS: u32 = 4;
+/// How long a new record waits for the writes that begin its rollout.
+const FIRST_WRITES: Duration = Duration::from_secs(20);
 
 /// Boxed, since a channel keeps room for dozens.
 enum Note {
     Entry(Box<Entry>),
-    /// The reconciler has just taken it, which saves reading it back.
-    Snapshot(Box<Snapshot>),
+    /// The reconciler has made its writes. A snapshot that it took need not be read back.
+    Written(Option<Box<Snapshot>>),
 }
 
 /// The way to the task of the running rollout, with that rollout's number. When it is dropped, the
 /// task stores what it has and ends.
 #[derive(Default)]
-pub struct Recording(Option<(u32, mpsc::Sender<Note>)>);
+pub struct Recording {
+    running: Option<(u32, mpsc::Sender<Note>)>,
+    awaits_writes: bool,
+}
 
 /// Whose records they are.
 #[derive(Clone)]
@@ -56,24 +61,27 @@ impl Recording {
         term: Term,
         place: impl Fn() -> Place,
     ) {
-        let kept = self.0.as_ref().map(|(number, _)| *number);
+        let kept = self.running.as_ref().map(|(number, _)| *number);
         for entry in Entry::of(before, decision, |number| kept == Some(number)) {
             if kept != Some(entry.number) {
-                self.0 = Some((entry.number, start(place(), term)));
+                self.running = Some((entry.number, start(place(), term)));
+                self.awaits_writes = true;
             }
             self.send(Note::Entry(entry.into()));
         }
         if decision.status.rollout.is_none() {
-            self.0 = None;
+            self.running = None;
         }
     }
 
-    pub fn show(&self, snapshot: Box<Snapshot>) {
-        self.send(Note::Snapshot(snapshot));
+    pub fn end_writes(&mut self, snapshot: Option<Box<Snapshot>>) {
+        if std::mem::take(&mut self.awaits_writes) || snapshot.is_some() {
+            self.send(Note::Written(snapshot));
+        }
     }
 
     fn send(&self, note: Note) {
-        if let Some((_, sender)) = &self.0
+        if let Some((_, sender)) = &self.running
             && let Err(mpsc::error::TrySendError::Full(_)) = sender.try_send(note)
         {
             warn!("a rollout's record will lack a status, because the API server is slow");
@@ -108,6 +116,9 @@ async fn keep(place: Place, mut notes: mpsc::Receiver<Note>) -> Option<()> {
         draft,
     };
     keeper.take(Note::Entry(first)).await;
+    if let Ok(Some(note)) = timeout(FIRST_WRITES, notes.recv()).await {
+        keeper.take(note).await;
+    }
     let clock = keeper.place.shared.clock.clone();
     while !keeper.draft.is_finished() {
         let pause = keeper.draft.due().map(|due| due.since(clock.now()));
@@ -145,7 +156,8 @@ impl Keeper {
     async fn take(&mut self, note: Note) {
         match note {
             Note::Entry(entry) => self.draft.update(&entry),
-            Note::Snapshot(snapshot) => self.revisions.learn(*snapshot),
+            Note::Written(Some(snapshot)) => self.revisions.learn(*snapshot),
+            Note::Written(None) => {}
         }
         // At once, since a rollback removes the pods.
         while self.place.shared.records_crash_logs
