@@ -1,6 +1,7 @@
 //! The statistics that compare the canary with the primary. They stay valid however often they are
 //! looked at. `docs/guard.md` has the method and its guarantees.
 
+mod curve;
 mod drift;
 mod evidence;
 mod growth;

@@ -15,7 +15,10 @@ const MAX_KINDS: usize = 8;
 const MAX_EXCUSED: usize = 100;
 /// Two bursts that are `patience` apart are no steady fault.
 const LEAST_LOOKS: u32 = 4;
-const LEAST_LINES: u64 = 5;
+const LEAST_LINES: u64 = 7;
+/// A new kind may be an old one in other words, unless it comes this many times as often as all that
+/// only the primary writes.
+const TIMES_PRIMARYS_OWN: f64 = 3.0;
 /// A value of the label is suspected, and found worse. The latter allows for many values being tried.
 const SUSPECT_EVIDENCE: f64 = 1.5;
 const CONCLUSIVE_EVIDENCE: f64 = 8.0;
@@ -75,7 +78,7 @@ impl Kinds {
         &self,
         now: Timestamp,
         patience: Duration,
-        least_looks: u32,
+        counts: impl Fn(&Kind) -> bool,
     ) -> Option<(GuardFinding, &Kind, String)> {
         let is_worse = |kind: &Kind| {
             kind.is_conclusive
@@ -85,7 +88,7 @@ impl Kinds {
         let current = self
             .0
             .iter()
-            .filter(|kind| kind.looks >= least_looks && now.since(kind.last) <= patience / 2);
+            .filter(|kind| counts(kind) && now.since(kind.last) <= patience / 2);
         let kind = current.max_by_key(|kind| (is_worse(kind), kind.looks))?;
         let lasted = human(Duration::from_secs(kind.last.since(kind.first).as_secs()));
         Some(match is_worse(kind) {
@@ -109,6 +112,8 @@ pub struct ErrorLines {
     kinds: Kinds,
     /// The keys of the kinds that the primary writes too, oldest first.
     excused: Vec<u32>,
+    /// The most lines a second that the primary has had of kinds that the canary does not write.
+    primarys_own: f64,
 }
 
 impl ErrorLines {
@@ -129,8 +134,18 @@ impl ErrorLines {
             .collect()
     }
 
-    pub fn add(&mut self, seen: &[LineKind], now: Timestamp, patience: Duration) -> Finding {
+    pub fn add(
+        &mut self,
+        (seen, primarys_own): (&[LineKind], f64),
+        now: Timestamp,
+        patience: Duration,
+    ) -> Finding {
         self.kinds.forget_old(now, patience);
+        // A kind that turns out to be shared was part of the earlier figures.
+        if seen.iter().any(|lines| lines.is_shared) {
+            self.primarys_own = 0.0;
+        }
+        self.primarys_own = self.primarys_own.max(primarys_own);
         for lines in seen {
             if lines.is_shared {
                 self.kinds.0.retain(|kind| kind.key != lines.key);
@@ -146,7 +161,13 @@ impl ErrorLines {
         }
         self.excused
             .drain(..self.excused.len().saturating_sub(MAX_EXCUSED));
-        match self.kinds.worst(now, patience, 2) {
+        let is_new = |kind: &Kind| {
+            let lasted = kind.last.since(kind.first).as_secs_f64();
+            kind.looks >= 2
+                && kind.count as f64
+                    > TIMES_PRIMARYS_OWN * self.primarys_own * lasted.max(patience.as_secs_f64())
+        };
+        match self.kinds.worst(now, patience, is_new) {
             Some((finding, kind, lasting)) => {
                 let (count, example) = (grouped(kind.count), &kind.words);
                 (
@@ -154,6 +175,18 @@ impl ErrorLines {
                     format!(
                         "The canary has logged {count} errors of a kind that the primary does not log, such as: \"{example}\". {lasting}"
                     ),
+                )
+            }
+            None if self
+                .kinds
+                .0
+                .iter()
+                .any(|kind| kind.looks >= 2 && !is_new(kind)) =>
+            {
+                (
+                    GuardFinding::Cleared,
+                    "The canary logs other errors than the primary, but not far more of them."
+                        .into(),
                 )
             }
             None => (
@@ -198,7 +231,7 @@ impl FailingSlices {
                 );
             }
         }
-        match self.0.worst(now, patience, 1) {
+        match self.0.worst(now, patience, |_| true) {
             Some((finding, kind, lasting)) => (finding, format!("{} {lasting}", kind.words)),
             None => (
                 GuardFinding::Cleared,
@@ -232,4 +265,37 @@ fn evidence(
         &others
     };
     Look::of_errors(canary, reference).evidence(HARM, tolerance)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// What ten minutes of a new kind of line end in, with these lines in each look of 15 s.
+    fn finding(lines: u64, primarys_own: f64) -> GuardFinding {
+        let mut known = ErrorLines::default();
+        let kind = [LineKind {
+            key: 1,
+            lines,
+            example: None,
+            is_shared: false,
+        }];
+        let findings = (1..40).map(|look| {
+            let now = Timestamp::default() + Duration::from_secs(15 * look);
+            known
+                .add((&kind, primarys_own / 15.0), now, Duration::from_mins(2))
+                .0
+        });
+        findings
+            .max_by_key(|it| (*it == GuardFinding::Worse, *it == GuardFinding::Suspect))
+            .unwrap()
+    }
+
+    #[test]
+    fn an_error_in_other_words_is_no_new_error_unless_it_comes_far_more_often() {
+        assert_eq!(finding(5, 0.0), GuardFinding::Worse);
+        assert_eq!(finding(5, 5.0), GuardFinding::Cleared);
+        assert_eq!(finding(5, 2.5), GuardFinding::Cleared);
+        assert_eq!(finding(50, 5.0), GuardFinding::Worse);
+    }
 }

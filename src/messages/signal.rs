@@ -68,8 +68,13 @@ pub struct SliceInquiry {
 pub enum Observation {
     /// There is nothing to read, for this reason.
     NoSource(String),
-    /// The canary's kinds of error lines in the period.
-    Logs(Vec<LineKind>),
+    /// The error lines of both sides.
+    Logs {
+        /// The canary's kinds in the period.
+        kinds: Vec<LineKind>,
+        /// How many lines a second the primary has lately written of kinds that the canary has not.
+        primarys_own: f64,
+    },
     /// The canary's containers.
     Memory(Vec<MemoryUse>),
     /// The values of the label for which the canary has had errors.

@@ -23,14 +23,15 @@ impl Symptoms {
     /// The answer of the signal's source.
     pub fn observe(self, inquiry: &Inquiry) -> Observation {
         match inquiry {
-            Inquiry::Logs(_) => {
-                Observation::Logs(Vec::from_iter(self.exception.map(|_| LineKind {
+            Inquiry::Logs(_) => Observation::Logs {
+                primarys_own: 0.0,
+                kinds: Vec::from_iter(self.exception.map(|_| LineKind {
                     key: 1,
                     lines: 3,
                     example: Some("ERROR NullPointerException: order 4711 has no price".into()),
                     is_shared: false,
-                })))
-            }
+                })),
+            },
             Inquiry::Memory { .. } => Observation::Memory(vec![MemoryUse {
                 container: "app".into(),
                 canary: USUAL_MEMORY + LEAK * self.leak.unwrap_or_default().as_secs(),

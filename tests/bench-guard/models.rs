@@ -87,7 +87,7 @@ pub const RELAPSES: [Model; 3] = [
 ];
 
 /// Good releases that `guard.logs`, `guard.memory` or `guard.by` could take for bad ones.
-pub const GOOD_SIGNS: [Model; 9] = [
+pub const GOOD_SIGNS: [Model; 10] = [
     // It fills to the primary's size in 1 to 20 minutes.
     ("cache", |now| {
         using([
@@ -126,6 +126,10 @@ pub const GOOD_SIGNS: [Model; 9] = [
     ("noisy start", |now| {
         logging([f64::from(u8::from(now.seconds < 90.0 * now.luck[0])), 0.0])
     }),
+    ("reworded", |now| Behaviour {
+        rewords: true,
+        ..logging([0.02 + now.luck[0]; 2])
+    }),
     ("rare line", |_| logging([1.0 / 300.0, 0.0])),
     ("flaky endpoint", |_| Behaviour {
         rare_errors: [0.3; 2],
@@ -133,7 +137,7 @@ pub const GOOD_SIGNS: [Model; 9] = [
     }),
 ];
 
-pub const BAD_SIGNS: [Model; 6] = [
+pub const BAD_SIGNS: [Model; 7] = [
     // In MiB a minute.
     ("leak 30", |now| using([100.0 + 0.5 * now.seconds, 100.0])),
     ("leak 5", |now| using([100.0 + now.seconds / 12.0, 100.0])),
@@ -145,6 +149,11 @@ pub const BAD_SIGNS: [Model; 6] = [
         ])
     }),
     ("exception", |_| logging([0.5, 0.0])),
+    // It replaces a rare error with a frequent one.
+    ("other exception", |_| Behaviour {
+        rewords: true,
+        ..logging([0.5, 1.0 / 60.0])
+    }),
     ("rare exception", |_| logging([1.0 / 30.0, 0.0])),
     ("rare endpoint", |_| Behaviour {
         rare_errors: [1.0, USUAL_ERRORS],

@@ -47,6 +47,8 @@ pub struct Behaviour {
     pub memory: [f64; 2],
     /// Error lines of one kind in a second.
     pub lines: [f64; 2],
+    /// The canary's lines are of another kind than the primary's.
+    pub rewords: bool,
     /// The error rate of an endpoint that gets one request in 500. The counters of all requests leave it out.
     pub rare_errors: [f64; 2],
 }
@@ -58,6 +60,7 @@ pub const HEALTHY: Behaviour = Behaviour {
     is_active: true,
     memory: [100.0; 2],
     lines: [0.0; 2],
+    rewords: false,
     rare_errors: [USUAL_ERRORS; 2],
 };
 
@@ -117,6 +120,7 @@ pub struct Traffic {
     scraped: Vec<[Counters; 2]>,
     /// The last tick before the canary had traffic.
     before_weight: usize,
+    rewords: bool,
     pub origin: Timestamp,
     /// The canary's requests while the fault was active.
     pub harm: u64,
@@ -141,6 +145,7 @@ impl Traffic {
             live: Default::default(),
             scraped: vec![Default::default()],
             before_weight: 0,
+            rewords: false,
             origin: Timestamp::default(),
             harm: 0,
         }
@@ -160,6 +165,7 @@ impl Traffic {
             self.before_weight = self.scraped.len();
         }
         let (behaviour, mut scraped) = (self.model.1(&mut self.now), *self.scraped.last().unwrap());
+        self.rewords = behaviour.rewords;
         for (side, share) in [weight, 100 - weight].into_iter().enumerate() {
             let requests = self.answer(
                 side,
@@ -316,16 +322,24 @@ impl World for Traffic {
                 let lines =
                     |side: usize, since| self.at(now)[side].lines - self.at(since)[side].lines;
                 // The primary's last thousand lines cover half a minute.
-                let is_shared = lines(1, now - Duration::from_secs(30)) > 0;
+                let primarys = lines(1, now - Duration::from_secs(30));
+                let is_shared = primarys > 0 && !self.rewords;
                 let kind = LineKind {
                     key: 1,
                     lines: lines(0, inquiry.since),
                     example: None,
                     is_shared,
                 };
-                Observation::Logs(Vec::from_iter(
-                    Some(kind).filter(|it| it.lines > 0 && inquiry.excused.is_empty()),
-                ))
+                Observation::Logs {
+                    kinds: Vec::from_iter(
+                        Some(kind).filter(|it| it.lines > 0 && inquiry.excused.is_empty()),
+                    ),
+                    primarys_own: if is_shared {
+                        0.0
+                    } else {
+                        primarys as f64 / 30.0
+                    },
+                }
             }
         };
         (Duration::ZERO, Ok(observation))

@@ -1,6 +1,7 @@
 //! Reads a bounded sample of both sides' logs for `guard.logs`. Only cleaned examples leave this file.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use futures::future::try_join_all;
 use k8s_openapi::apimachinery::pkg::apis::meta::v1::LabelSelector;
@@ -32,8 +33,19 @@ const PRIMARYS_LINES: i64 = 1000;
 const MAX_KINDS: usize = 12;
 const MAX_EXAMPLE_BYTES: usize = 240;
 
-/// By key: how many lines, and the first.
-type Kinds = BTreeMap<u32, (u64, Untrusted)>;
+/// How far back lines count for the rate of their kind.
+const LATELY: Duration = Duration::from_mins(5);
+
+#[derive(Debug, PartialEq)]
+struct Lines {
+    count: u64,
+    /// In a second, lately.
+    rate: f64,
+    first: Untrusted,
+}
+
+/// By key.
+type Kinds = BTreeMap<u32, Lines>;
 
 pub async fn read(kube: &Kube, namespace: &str, inquiry: &LogInquiry) -> Result<Observation> {
     let period = LogParams {
@@ -53,41 +65,54 @@ pub async fn read(kube: &Kube, namespace: &str, inquiry: &LogInquiry) -> Result<
             "the canary has no running pod".into(),
         ));
     };
-    let mut own = Vec::from_iter(
-        own.into_iter()
-            .filter(|(key, _)| !inquiry.excused.contains(key)),
-    );
-    own.sort_by_key(|(key, (lines, _))| (!inquiry.quoted.contains(key), std::cmp::Reverse(*lines)));
+    let is_written = |key: &u32| own.contains_key(key) || inquiry.excused.contains(key);
+    let mut own = Vec::from_iter(own.iter().filter(|(key, _)| !inquiry.excused.contains(key)));
+    own.sort_by_key(|(key, lines)| {
+        (
+            !inquiry.quoted.contains(key),
+            std::cmp::Reverse(lines.count),
+        )
+    });
     own.truncate(MAX_KINDS);
     if own.is_empty() {
-        return Ok(Observation::Logs(Vec::new()));
+        return Ok(Observation::Logs {
+            kinds: Vec::new(),
+            primarys_own: 0.0,
+        });
     }
     let last = LogParams {
         tail_lines: Some(PRIMARYS_LINES),
         ..LogParams::default()
     };
-    let ever = (Timestamp::default(), Timestamp::from_micros(i64::MAX));
     let shared = side
-        .kinds(&inquiry.primary, last, ever)
+        .kinds(
+            &inquiry.primary,
+            last,
+            (Timestamp::default(), inquiry.until),
+        )
         .await?
         .unwrap_or_default();
     let is_news = |key: &u32| !shared.contains_key(key) && !inquiry.quoted.contains(key);
     let (keys, examples): (Vec<_>, Vec<_>) = own
         .iter()
         .filter(|(key, _)| is_news(key))
-        .map(|(key, (_, line))| (*key, line.clone()))
+        .map(|(key, lines)| (**key, lines.first.clone()))
         .unzip();
     let quotes = kube.quotes(namespace, &examples, quotes::TIME_LIMIT).await;
     let examples = BTreeMap::from_iter(keys.into_iter().zip(quotes));
-    let kinds = own.iter().map(|(key, (lines, _))| LineKind {
-        key: *key,
-        lines: *lines,
+    let kinds = own.iter().map(|(key, lines)| LineKind {
+        key: **key,
+        lines: lines.count,
         example: examples
             .get(key)
             .map(|quote| excerpt(quote.as_str(), MAX_EXAMPLE_BYTES)),
         is_shared: shared.contains_key(key),
     });
-    Ok(Observation::Logs(kinds.collect()))
+    let primarys_own = shared.iter().filter(|(key, _)| !is_written(key));
+    Ok(Observation::Logs {
+        kinds: kinds.collect(),
+        primarys_own: primarys_own.map(|(_, lines)| lines.rate).sum(),
+    })
 }
 
 struct Side<'a> {
@@ -125,12 +150,12 @@ impl Side<'_> {
             })
         });
         let mut all = Kinds::new();
-        for (key, (lines, example)) in try_join_all(Vec::from_iter(reads))
+        for (key, lines) in try_join_all(Vec::from_iter(reads))
             .await?
             .into_iter()
             .flatten()
         {
-            all.entry(key).or_insert((0, example)).0 += lines;
+            add(&mut all, key, lines);
         }
         Ok((!pods.is_empty()).then_some(all))
     }
@@ -164,20 +189,40 @@ impl Side<'_> {
     }
 }
 
+fn add(kinds: &mut Kinds, key: u32, more: Lines) {
+    let known = kinds.entry(key).and_modify(|known| {
+        known.count += more.count;
+        known.rate += more.rate;
+    });
+    known.or_insert(more);
+}
+
 /// Each line begins with its time. One that the limit has cut is left out, since it may end in half a secret.
 fn kinds_in(log: &str, (since, until): (Timestamp, Timestamp)) -> Kinds {
     let mut kinds = Kinds::new();
     let whole = log
         .split_inclusive('\n')
         .filter_map(|line| line.strip_suffix('\n')?.split_once(' '));
+    let time_of = |text| Timestamp::deserialize(json!(text)).ok();
+    // The sample of a busy log covers little time.
+    let began = whole.clone().find_map(|(time, _)| time_of(time));
+    let covered = until
+        .since(began.unwrap_or(until))
+        .clamp(Duration::from_secs(1), LATELY);
     for (time, line) in whole {
-        let is_within =
-            || Timestamp::deserialize(json!(time)).is_ok_and(|at| since < at && at <= until);
-        if let Some(key) = lines::kind_of(line).filter(|_| is_within()) {
-            kinds
-                .entry(key)
-                .or_insert_with(|| (0, Untrusted::new(line)))
-                .0 += 1;
+        if let Some(key) = lines::kind_of(line)
+            && let Some(at) = time_of(time).filter(|at| since < *at && *at <= until)
+        {
+            let rate = f64::from(until.since(at) <= covered) / covered.as_secs_f64();
+            add(
+                &mut kinds,
+                key,
+                Lines {
+                    count: 1,
+                    rate,
+                    first: Untrusted::new(line),
+                },
+            );
         }
     }
     kinds
@@ -201,7 +246,11 @@ mod tests {
         );
         assert_eq!(
             Vec::from_iter(kinds.into_values()),
-            [(2, Untrusted::new("ERROR order 1"))]
+            [Lines {
+                count: 2,
+                rate: 1.0,
+                first: Untrusted::new("ERROR order 1")
+            }]
         );
     }
 }

@@ -109,7 +109,13 @@ impl SignalsState {
         answer: Result<Observation, String>,
     ) -> Finding {
         match (answer, &signal.source, cx.plan.guard) {
-            (Ok(Observation::Logs(kinds)), ..) => self.lines.add(&kinds, cx.now, patience),
+            (
+                Ok(Observation::Logs {
+                    kinds,
+                    primarys_own,
+                }),
+                ..,
+            ) => self.lines.add((&kinds, primarys_own), cx.now, patience),
             (Ok(Observation::Memory(used)), ..) => {
                 let limits = cx
                     .observed

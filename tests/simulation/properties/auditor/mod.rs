@@ -264,7 +264,7 @@ impl Auditor {
                 (Request::Counts(counting), _) if counting.is_of_primary => {}
                 (Request::Signal(_), CallResult::Signal(observation)) => {
                     attempt.was_worse |= match observation {
-                        Ok(Observation::Logs(kinds)) => !kinds.is_empty(),
+                        Ok(Observation::Logs { kinds, .. }) => !kinds.is_empty(),
                         Ok(Observation::Memory(all)) => all.iter().any(|it| it.canary > it.primary),
                         Ok(Observation::Slices { slices, .. }) => !slices.is_empty(),
                         Ok(Observation::NoSource(_)) | Err(_) => false,
