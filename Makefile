@@ -152,7 +152,7 @@ image:
 dist: image $(TOOLS)
 	cargo build --release --locked --bin serin
 	rm -rf dist
-	PATH="$(TOOLS):$$PATH" packaging/dist $(TARGET)/release/serin $(IMAGE_ARCHIVE) $(IMAGE) $(DOWNLOADS) dist
+	PATH="$(TOOLS):$$PATH" packaging/dist $(TARGET)/release/serin $(IMAGE_ARCHIVE) $(IMAGE) $(DOWNLOADS) dist $(OTHER_PLATFORMS)
 
 bench:
 	@tests/cluster/bench/run

@@ -13,7 +13,49 @@ defaults:
     shell: bash
 
 jobs:
+  arm:
+    runs-on: ubuntu-24.04-arm
+    container: rust:1.95-bookworm
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - name: Build the image and the program
+        run: |
+          mkdir other
+          make image IMAGE="ghcr.io/${GITHUB_REPOSITORY,,}" IMAGE_ARCHIVE="other/serin-$(make --silent version)-image-arm64.tar"
+          cargo build --release --locked --bin serin
+          packaging/archive target/release/serin other
+      - uses: actions/upload-artifact@v4
+        with:
+          name: other-arm
+          path: other
+          if-no-files-found: error
+
+  macos:
+    strategy:
+      matrix:
+        machine: [macos-15, macos-15-intel]
+    runs-on: ${{ matrix.machine }}
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v4
+        with:
+          persist-credentials: false
+      - name: Build the program
+        run: |
+          rustup toolchain install 1.95 --profile minimal
+          cargo +1.95 build --release --locked --bin serin
+          packaging/archive target/release/serin other
+      - uses: actions/upload-artifact@v4
+        with:
+          name: other-${{ matrix.machine }}
+          path: other
+          if-no-files-found: error
+
   build:
+    needs: [arm, macos]
     runs-on: ubuntu-24.04
     # The Dockerfile's base, so that both give the same image.
     container: rust:1.95-bookworm
@@ -32,9 +74,14 @@ jobs:
             echo "The tag is $GITHUB_REF_NAME, and Cargo.toml has version $version."
             exit 1
           fi
+      - uses: actions/download-artifact@v4
+        with:
+          pattern: other-*
+          merge-multiple: true
+          path: other
       - name: Build the files
         run: >-
-          make lint-dependencies dist
+          make lint-dependencies dist OTHER_PLATFORMS='other/*'
           IMAGE="ghcr.io/${GITHUB_REPOSITORY,,}"
           DOWNLOADS="$GITHUB_SERVER_URL/$GITHUB_REPOSITORY/releases/download/$GITHUB_REF_NAME"
       - uses: actions/upload-artifact@v4
@@ -61,9 +108,12 @@ jobs:
       # The image goes first, because the chart and install.yaml name it.
       - name: Push the image
         run: |
-          skopeo login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
+          docker login ghcr.io --username "$GITHUB_ACTOR" --password-stdin <<<"$GH_TOKEN"
           version=${GITHUB_REF_NAME#v}
-          skopeo copy --preserve-digests "oci-archive:serin-$version-image-amd64.tar" \
-            "docker://ghcr.io/${GITHUB_REPOSITORY,,}:$version"
+          image=ghcr.io/${GITHUB_REPOSITORY,,}:$version
+          for architecture in amd64 arm64; do
+            skopeo copy --preserve-digests "oci-archive:serin-$version-image-$architecture.tar" "docker://$image-$architecture"
+          done
+          docker buildx imagetools create --tag "$image" "$image-amd64" "$image-arm64"
       - name: Publish the files
         run: gh release create "$GITHUB_REF_NAME" --verify-tag --generate-notes ./*
