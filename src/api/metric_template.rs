@@ -53,8 +53,8 @@ pub struct MetricProvider {
     pub json_path: Option<String>,
     /// For web. With GET, the default, the query is a path below the address. With POST it is the body.
     pub method: Option<WebMethod>,
-    /// How late the backend's newest point may be, beyond the metric's window. Defaults to 2m. Cloud
-    /// metrics can take 20m to reach Datadog.
+    /// How late the backend's newest point may be, beyond the metric's window. Defaults to 2m, and to
+    /// 5m for stackdriver. Cloud metrics can take 20m to reach Datadog.
     #[schemars(pattern(DURATION))]
     pub ingestion_lag: Option<String>,
     /// Accepts any server certificate.

@@ -8,7 +8,7 @@ use http::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use url::Url;
 
 use super::cloud::Login;
-use super::period::INGESTION_LAG;
+use super::period::{INGESTION_LAG, STACKDRIVER_LAG};
 use super::web::Web;
 use crate::api::duration::parse_duration;
 use crate::api::spec_error::SpecError;
@@ -150,6 +150,10 @@ impl Backend {
                 .ok_or_else(bad_address)?,
             ),
         };
+        let usual_lag = match kind {
+            Provider::Stackdriver => STACKDRIVER_LAG,
+            _ => INGESTION_LAG,
+        };
         let backend = Self {
             kind,
             address,
@@ -161,7 +165,7 @@ impl Backend {
             ingestion_lag: provider
                 .ingestion_lag
                 .as_deref()
-                .map_or(Ok(INGESTION_LAG), parse_duration)
+                .map_or(Ok(usual_lag), parse_duration)
                 .map_err(|problem| SpecError::new("spec.provider.ingestionLag", problem))?,
         };
         if provider.secret_ref.is_none() {

@@ -7,6 +7,8 @@ use crate::time::Timestamp;
 
 /// The default of [`Period::lag`].
 pub(crate) const INGESTION_LAG: Duration = Duration::from_secs(120);
+/// Cloud Monitoring samples a load balancer each minute, and shows the point up to 210 s later.
+pub(crate) const STACKDRIVER_LAG: Duration = Duration::from_mins(5);
 
 #[derive(Clone, Copy, Debug)]
 pub struct Period {

@@ -79,7 +79,7 @@ impl Order<'_> {
             "spec": {
                 "suspend": null,
                 // The first exit decides, unless the template asks for more tries.
-                "backoffLimit": template["spec"]["backoffLimit"].as_u64().unwrap_or(0),
+                "backoffLimit": template["spec"]["backoffLimit"].as_u64().or(template["spec"]["backoffLimitPerIndex"].is_null().then_some(0)),
                 "activeDeadlineSeconds": template["spec"]["activeDeadlineSeconds"].as_u64().map_or(limit, |own| own.min(limit)),
                 // A Job that is gone before its result is read would be run again.
                 "ttlSecondsAfterFinished": KEPT_FOR.as_secs(),
