@@ -2102,7 +2102,7 @@ spec:
                       description: Its kind and name, such as Service/shop-admin.
                       type: string
                     reason:
-                      description: LosesPods, Overwritten, SharesVolume or Unusable.
+                      description: LosesPods, MissesSides, Overwritten, SharesVolume or Unusable.
                       type: string
                   required:
                   - message

@@ -161,6 +161,9 @@ impl App {
                 .filter(|_| role != Role::Apex)
             {
                 service::share_ports(&mut planned, apex, plan, pods);
+                if users.is_none() {
+                    super::attachments::share_settings(&mut planned, apex, plan);
+                }
             }
             users.inspect(|users| service::keep(&mut planned, users, pods));
             planned

@@ -2,6 +2,7 @@
 //! it is all given back. The controller and the commands both judge by this.
 
 mod app;
+pub mod attachments;
 mod own_route;
 pub mod proposal;
 mod record;

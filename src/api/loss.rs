@@ -15,7 +15,7 @@ const MAX_MESSAGE_BYTES: usize = 600;
 pub struct Loss {
     /// Its kind and name, such as Service/shop-admin.
     pub object: String,
-    /// LosesPods, Overwritten, SharesVolume or Unusable.
+    /// LosesPods, MissesSides, Overwritten, SharesVolume or Unusable.
     #[schemars(with = "String")]
     pub reason: LossReason,
     /// What is lost, and what to do about it.
@@ -31,6 +31,8 @@ pub struct Loss {
 pub enum LossReason {
     /// It selects the target's pods, and not the primary's.
     LosesPods,
+    /// It names the apex Service, and not the Services of the two sides.
+    MissesSides,
     /// Serin has to write it, and cannot keep all that it has.
     Overwritten,
     /// Both sides would write it, and the workload has it to itself.

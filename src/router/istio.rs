@@ -223,16 +223,20 @@ fn listed<T>(items: Vec<T>) -> Option<Vec<T>> {
 }
 
 pub(super) fn series(plan: &Plan, side: &Measured) -> Vec<Source> {
-    // In ambient mode, a waypoint reports in place of the sidecar.
-    let scope = Labels::default()
-        .matching("reporter", "destination|waypoint")
-        .equal("destination_workload_namespace", &plan.namespace)
-        .equal("destination_workload", &side.workload);
-    vec![source(if plan.sides().is_in_place() {
-        scope.equal("destination_service_name", &side.service)
-    } else {
-        scope
-    })]
+    // In ambient mode, a waypoint reports in place of the sidecar. An ingress gateway skips the
+    // waypoint, so only the source reports its requests.
+    let reported_by = |reporters| {
+        let scope = Labels::default()
+            .matching("reporter", reporters)
+            .equal("destination_workload_namespace", &plan.namespace)
+            .equal("destination_workload", &side.workload);
+        source(if plan.sides().is_in_place() {
+            scope.equal("destination_service_name", &side.service)
+        } else {
+            scope
+        })
+    };
+    ["destination|waypoint", "source"].map(reported_by).into()
 }
 
 /// A request whose caller gave up has the code 0. A failed gRPC call has 200, and these statuses of

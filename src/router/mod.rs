@@ -31,7 +31,9 @@ pub use self::cookies::{Cookies, Token};
 use self::desired::Desired;
 pub use self::desired::{Source, Surroundings};
 pub(crate) use self::gateway_api::tell_backends_apart;
-pub(crate) use self::gateway_api::{gateway_kinds, own_routes, resolved_parents};
+pub(crate) use self::gateway_api::{
+    LISTENER_SET, gateway_kinds, gateway_of_listeners, own_routes, resolved_parents,
+};
 use self::health::Inspector;
 pub(crate) use self::health::{Environment, Health, Inspection, Neighbour, Parent, Progress};
 pub(crate) use self::measured::{Measured, sources, sources_of_primary, tells_sides_by_pod_name};

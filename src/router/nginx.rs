@@ -10,6 +10,7 @@ use crate::query::builtin::{Latency, Series};
 use crate::query::promql::{Labels, literal};
 use crate::query::source::Source;
 use crate::workload::Role;
+use crate::workload::services::DEFAULT_PORT_NAME;
 
 pub(super) const DRIVER: Driver = Driver {
     kinds: &[INGRESS],
@@ -155,5 +156,29 @@ fn series(plan: &Plan, side: &Measured) -> Vec<Source> {
             latency,
         ))
     };
-    vec![under("").or(under("exported_"))]
+    // Traefik can stand in for ingress-nginx. It names both sides after the user's Ingress and Service.
+    let users = literal(&format!(
+        "{}-{}-{}",
+        plan.namespace,
+        plan.source_name(),
+        plan.apex
+    ));
+    let suffix = if side.role == Role::Canary {
+        "-canary"
+    } else {
+        ""
+    };
+    let port = plan
+        .service
+        .port_name
+        .as_deref()
+        .unwrap_or(DEFAULT_PORT_NAME);
+    let traefiks = format!(
+        "{users}-([0-9]+|{}){suffix}@kubernetesingressnginx",
+        literal(port)
+    );
+    vec![
+        under("").or(under("exported_")),
+        super::traefik::source(&traefiks),
+    ]
 }

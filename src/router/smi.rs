@@ -80,7 +80,7 @@ fn render(desired: &Desired) -> Rendered {
     Rendered::of([split])
 }
 
-fn linkerd_series(plan: &Plan, side: &Measured) -> Vec<Source> {
+pub(super) fn linkerd_series(plan: &Plan, side: &Measured) -> Vec<Source> {
     let scope = Labels::default()
         .equal("namespace", &plan.namespace)
         .equal(&plan.target_kind.to_string().to_lowercase(), &side.workload)

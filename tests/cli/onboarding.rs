@@ -181,6 +181,71 @@ fn check_names_all_that_a_running_app_would_lose() {
 }
 
 #[test]
+fn a_policy_for_the_service_is_an_error_until_both_sides_have_one() {
+    let to = |name: &str| json!({ "group": "", "kind": "Service", "name": name });
+    let tls = |names: &[&str]| {
+        let targets = Vec::from_iter(names.iter().map(|name| to(name)));
+        object(
+            "gateway.networking.k8s.io/v1",
+            "BackendTLSPolicy",
+            "tls",
+            json!({ "targetRefs": targets }),
+        )
+    };
+    let health = |name| {
+        object(
+            "networking.gke.io/v1",
+            "HealthCheckPolicy",
+            name,
+            json!({ "targetRef": to(name) }),
+        )
+    };
+    let rule = |host, policy: Value| {
+        object(
+            "networking.istio.io/v1",
+            "DestinationRule",
+            "mtls",
+            json!({ "host": host, "trafficPolicy": policy }),
+        )
+    };
+    let secure = || json!({ "tls": { "mode": "SIMPLE" } });
+    for (objects, named) in [
+        (
+            vec![tls(&["cart", "shop"])],
+            "error BackendTLSPolicy tls names Service shop, and requests will go to shop-primary and shop-canary, so",
+        ),
+        (
+            vec![health("shop"), health("shop-primary")],
+            "error HealthCheckPolicy shop names Service shop, and requests will go to shop-canary, so",
+        ),
+        (
+            vec![health("shop"), tls(&["shop-primary", "shop-canary"])],
+            "error HealthCheckPolicy shop",
+        ),
+        (
+            vec![rule("shop.default.svc.cluster.local", secure())],
+            "error DestinationRule mtls",
+        ),
+    ] {
+        let found = beside(&objects);
+        assert!(
+            found.len() == 1 && found[0].starts_with(named),
+            "{found:#?}"
+        );
+    }
+    for objects in [
+        vec![tls(&["shop", "shop-primary", "shop-canary"])],
+        ["shop", "shop-primary", "shop-canary"].map(health).into(),
+        vec![health("cart")],
+        vec![rule("shop.other.svc.cluster.local", secure())],
+        vec![rule("*.default.svc.cluster.local", secure())],
+        vec![rule("shop", Value::Null)],
+    ] {
+        assert_eq!(beside(&objects), [""; 0]);
+    }
+}
+
+#[test]
 fn check_names_an_unnamed_autoscaler_and_the_claim_of_a_single_writer() {
     let scaled = json!({ "scaleTargetRef": { "kind": "Deployment", "name": "shop" } });
     for (version, kind) in [

@@ -96,3 +96,21 @@ fn a_gateway_without_a_listener_for_the_route_is_an_error() {
         json!({ "gatewayRefs": [{ "name": "edge", "namespace": "infra", "sectionName": "wbe" }] });
     assert_has(&with(section, open("a.test")), "sectionName");
 }
+
+#[test]
+fn a_listener_set_is_judged_by_its_own_listeners() {
+    let with = |host| {
+        let parents = json!({ "gatewayRefs": [{ "kind": "ListenerSet", "name": "edge", "namespace": "infra" }] });
+        let listener = json!({ "name": "web", "hostname": host, "allowedRoutes": { "namespaces": { "from": "All" } } });
+        finding(
+            parents,
+            "ListenerSet",
+            json!({ "parentRef": { "name": "public" }, "listeners": [listener] }),
+        )
+    };
+    assert_eq!(with("*.test"), "");
+    assert_has(
+        &with("b.test"),
+        "ListenerSet infra/edge has no listener for any",
+    );
+}

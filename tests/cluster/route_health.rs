@@ -204,3 +204,52 @@ async fn under_a_role_a_gateway_that_is_silent_or_hidden_does_not_tell() {
     })
     .await;
 }
+
+#[tokio::test]
+async fn what_belongs_to_the_users_service_reaches_both_sides_or_blocks_adoption() {
+    const FOR_PROXY: &str = "projectcontour.io/max-requests";
+    const FOR_DNS: &str = "external-dns.alpha.kubernetes.io/hostname";
+    let ns = Namespace::managed().await;
+    create_with_route(&ns, deployment("shop")).await;
+    let annotate = async |limit: Value| {
+        let annotations = json!({ FOR_PROXY: limit, FOR_DNS: "shop.test" });
+        ns.patch(
+            "Service",
+            "shop",
+            json!({ "metadata": { "annotations": annotations } }),
+        )
+        .await;
+    };
+    annotate("7".into()).await;
+    let policy = json!({ "spec": {
+        "targetRefs": [{ "group": "", "kind": "Service", "name": "shop" }],
+        "validation": { "hostname": "shop.test", "wellKnownCACertificates": "System" },
+    }});
+    ns.create("BackendTLSPolicy", "tls", policy).await;
+    let app = App::canary(&ns, "shop", json!({})).await;
+    let named = "BackendTLSPolicy tls names Service shop";
+    assert_mentions(
+        &app.reason(Reason::AdoptionBlocked).await.message.unwrap(),
+        named,
+    );
+    assert_mentions(&ns.serin("check --cluster").exits(1).await, named);
+    assert_eq!(ns.list("Service", "").await.len(), 1);
+
+    ns.delete("BackendTLSPolicy", "tls").await;
+    app.initialized().await;
+    let pointer = format!("/metadata/annotations/{}", FOR_PROXY.replace('/', "~1"));
+    for limit in [json!("7"), json!("8"), Value::Null] {
+        annotate(limit.clone()).await;
+        for side in ["shop-primary", "shop-canary"] {
+            let has_it = async || {
+                *ns.get("Service", side)
+                    .await
+                    .pointer(&pointer)
+                    .unwrap_or(&Value::Null)
+                    == limit
+            };
+            eventually("the side to follow the user's Service", has_it).await;
+            assert!(ns.get("Service", side).await["metadata"]["annotations"][FOR_DNS].is_null());
+        }
+    }
+}

@@ -56,6 +56,59 @@ async fn traefik_splits_requests_and_judges_the_canary_by_its_own_metrics() {
 }
 
 #[tokio::test]
+async fn nginx_splits_requests_and_its_app_moves_to_gateway_api_without_a_failed_one() {
+    let ns = Namespace::named("behind-nginx").await.into_managed();
+    let gate = Endpoint::new(Reply::Refuse).await;
+    let old_host = host(&ns, "old");
+    let class = json!({ "spec": { "ingressClassName": "nginx" } });
+    ns.create("Ingress", "web", merged(ingress(&old_host), class))
+        .await;
+    let analysis = json!({
+        "stepWeight": 25, "maxWeight": 25, "metrics": [success_rate()], "webhooks": [gate.hook("confirm-promotion")],
+    });
+    let changes = merged(
+        built_on("nginx", "ingressRef", "Ingress"),
+        json!({ "analysis": analysis }),
+    );
+    let app = App::start(&ns, changes).await;
+    let old = Traffic::through_gateway(&old_host).await;
+
+    app.release_with(3, &[("STATUS", "500")]).await;
+    app.ends(Reason::ChecksFailed).await;
+    app.at_rest().await;
+    app.release(2).await;
+    app.at_gate("confirm-promotion").await;
+    old.assert_share(2, 25).await;
+    gate.reply(Reply::Approve);
+    app.ends(Reason::Promoted).await;
+    app.at_rest().await;
+
+    // The steps of "Move from ingress-nginx" in docs/routers.md.
+    let new_host = host(&ns, "new");
+    let route = json!({ "spec": {
+        "parentRefs": [{ "name": "gateway", "namespace": "default" }],
+        "hostnames": [new_host],
+        "rules": [{ "backendRefs": [{ "name": "shop", "port": 80 }] }],
+    }});
+    ns.create("HTTPRoute", "public", route).await;
+    let new = Traffic::through_gateway(&new_host).await;
+    let routes = json!([{ "kind": "HTTPRoute", "name": "public" }]);
+    app.edit(json!({ "provider": "gatewayapi:v1", "ingressRef": null, "routeRefs": routes }))
+        .await;
+    ns.until_gone("Ingress", "web-canary").await;
+
+    gate.reply(Reply::Refuse);
+    app.release(4).await;
+    app.at_gate("confirm-promotion").await;
+    new.assert_share(4, 25).await;
+    gate.reply(Reply::Approve);
+    app.ends(Reason::Promoted).await;
+    old.until_primary_serves(4).await;
+    old.assert_none_failed_but(3);
+    new.assert_none_failed();
+}
+
+#[tokio::test]
 async fn a_copy_follows_its_ingress_and_goes_when_the_spec_moves_on() {
     let ns = Namespace::managed().await;
     let (gate, stop) = (

@@ -147,6 +147,7 @@ node() {
 edge() {
   start traefik --entrypoints.web.address=:80 --entrypoints.websecure.address=:443 --entrypoints.metrics.address=:9100 \
     --providers.kubernetesgateway --providers.kubernetescrd --providers.providersThrottleDuration=100ms \
+    --providers.kubernetesingressnginx --providers.kubernetesingressnginx.watchnamespace=behind-nginx \
     --metrics.prometheus.entrypoint=metrics --global.checknewversion=false --global.sendanonymoususage=false
   cp "$here/prometheus.yaml" .
   start prometheus --config.file=prometheus.yaml --storage.tsdb.path=prometheus

@@ -187,3 +187,41 @@ fn nginx_needs_pods_behind_the_apex_and_plain_values() {
         matching(kept).unwrap();
     }
 }
+
+#[test]
+fn linkerd_is_heard_under_the_group_core_and_not_believed_of_a_filter_that_it_drops() {
+    let in_mesh = |more| {
+        format!(
+            "provider: 'gatewayapi:v1', service: {{gatewayRefs: [{{group: '', kind: Service, name: shop}}], {more}}}"
+        )
+    };
+    let said = |condition| {
+        let mut entry = entry("{group: core, kind: Service, name: shop}", condition);
+        entry["controllerName"] = "linkerd.io/policy-controller".into();
+        json!({ "parents": [entry] })
+    };
+    assert_eq!(judge(&in_mesh(""), &said(ACCEPTED)), Ok(()));
+    assert!(
+        judge(&in_mesh(""), &said(REFUSED))
+            .unwrap_err()
+            .contains("NoListener")
+    );
+    let problem = judge(&in_mesh("rewrite: {uri: /}"), &said(ACCEPTED)).unwrap_err();
+    assert!(problem.contains("spec.service.rewrite.uri"), "{problem}");
+}
+
+#[test]
+fn gke_must_have_applied_the_latest_route() {
+    let with = |applied: &str| {
+        let conditions = [ACCEPTED, &format!("type: Reconciled, {applied}")]
+            .map(|it| yaml(&format!("{{{it}}}")));
+        judge(
+            &gateway(""),
+            &json!({ "parents": [{ "parentRef": yaml(OURS), "conditions": conditions }] }),
+        )
+    };
+    assert_eq!(with("status: 'True', observedGeneration: 7"), Ok(()));
+    for applied in ["status: 'True', observedGeneration: 6", "status: 'False'"] {
+        assert!(with(applied).unwrap_err().contains("has not applied"));
+    }
+}

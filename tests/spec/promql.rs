@@ -689,6 +689,10 @@ fn without_a_histogram_gateway_api_reads_the_gateways_own_series() {
         (traefik, SECONDS, "service='httproute-prod-shop-gw-edge-public-ep-web-0-bcf3-svc-%@kubernetesgateway'", "prod-shop-canary-1", ["prod-shop-primary-0", "test-shop-canary-1"]),
         (istio, MILLIS, "reporter='%',destination_service_namespace='prod',destination_service_name='%'", "source shop-canary", ["source shop-primary", "destination shop-canary"]),
         (envoy, MILLIS, "envoy_cluster_name='httproute/prod/%'", "shop/rule/0/backend/1", ["shop/rule/0/backend/0", "shop-cart/rule/0/backend/1"]),
+        (envoy, MILLIS, "envoy_cluster_name='httproute/prod/%'", "shop/rule/0-mirror-1", ["shop/rule/0", "shop-cart/rule/0-mirror-1"]),
+        (envoy, MILLIS, "envoy_cluster_name='%_80'", "prod_shop-canary", ["prod_shop-primary", "pre-prod_shop-canary"]),
+        (envoy, MILLIS, "envoy_cluster_name='kube_%_80'", "prod_shop-canary", ["prod_shop-primary", "prod_shop-canary-api"]),
+        (envoy, MILLIS, "envoy_cluster_name='edge/cilium-gateway-public/%_80'", "prod_shop-canary", ["prod_shop-primary", "test_shop-canary"]),
     ] {
         let reporter = Reporter::new(names, bounds, labels, canary, &others);
         reporter.check_built_ins("gateway", &gateway(""));
@@ -786,27 +790,32 @@ fn pods_are_found_when_kubernetes_cuts_their_names() {
 
 #[test]
 #[rustfmt::skip]
-fn istio_reads_what_the_canarys_sidecars_report() {
-    let reporter = Reporter::new(
-        ["istio_requests_total", "response_code", "istio_request_duration_milliseconds"], MILLIS,
-        "reporter='%',destination_workload_namespace='%',destination_workload='%'",
-        "destination prod shop",
-        &["source prod shop", "destination test shop", "destination prod shop-primary"],
-    );
-    reporter.check_built_ins("istio", &istio(""));
-    reporter.check_counts("istio", &istio(""), 2);
-    reporter.check_built_ins("smi", &provider("smi:v1alpha3", ""));
+fn istio_reads_what_a_sidecar_a_waypoint_or_an_ingress_gateway_reports() {
+    for by in ["destination", "waypoint", "source"] {
+        let reporter = Reporter::new(
+            ["istio_requests_total", "response_code", "istio_request_duration_milliseconds"], MILLIS,
+            &format!("reporter='{by}',destination_workload_namespace='%',destination_workload='%'"),
+            "prod shop",
+            &["test shop", "prod shop-primary"],
+        );
+        reporter.check_built_ins("istio", &istio(""));
+        reporter.check_counts("istio", &istio(""), 1);
+        reporter.check_built_ins("smi", &provider("smi:v1alpha3", ""));
+    }
 }
 
 #[test]
 #[rustfmt::skip]
 fn linkerd_reads_what_the_canarys_proxies_receive() {
-    Reporter::new(
+    let reporter = Reporter::new(
         ["response_total", "classification", "response_latency_ms"], MILLIS,
         "direction='%',namespace='%',deployment='%'",
         "inbound prod shop",
         &["outbound prod shop", "inbound test shop", "inbound prod shop-primary", "inbound prod shop-cart"],
-    ).check_built_ins("linkerd", &provider("linkerd", ""));
+    );
+    reporter.check_built_ins("linkerd", &provider("linkerd", ""));
+    let in_mesh = "provider: 'gatewayapi:v1', service: {gatewayRefs: [{group: '', kind: Service, name: shop}]}";
+    reporter.check_built_ins("linkerd", in_mesh);
 }
 
 #[test]
@@ -853,6 +862,12 @@ fn nginx_reads_the_canary_upstream_of_the_users_ingress() {
     let reporter = Reporter { gives_mean: true, ..reporter };
     reporter.check_built_ins("nginx", &store("nginx"));
     reporter.check_counts("nginx", &store("nginx"), 0);
+    let traefiks = Reporter::new(
+        ["traefik_service_request_duration_seconds_bucket", "code", "traefik_service_request_duration_seconds"], SECONDS,
+        "service='prod-%@kubernetesingressnginx'", "web-store-80-canary", &["web-store-80", "web-store-cart-80-canary"],
+    );
+    traefiks.check_built_ins("nginx", &store("nginx"));
+    traefiks.check_counts("nginx", &store("nginx"), 0);
     let exported = [("namespace=", "namespace='ingress',exported_namespace="), ("service=", "service='metrics',exported_service=")];
     let reporter = reporter.relabelled(&exported);
     reporter.check_built_ins("nginx", &store("nginx"));

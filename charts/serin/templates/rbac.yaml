@@ -145,7 +145,7 @@ rules:
     verbs: [get, list, watch, create, patch, delete]
   # To name a Gateway that is missing, and to refuse a filter that its class lacks.
   - apiGroups: [gateway.networking.k8s.io]
-    resources: [gateways{{ if not $namespace }}, gatewayclasses{{ end }}]
+    resources: [gateways, listenersets{{ if not $namespace }}, gatewayclasses{{ end }}]
     verbs: [get, list, watch]
   - apiGroups: [networking.istio.io]
     resources: [virtualservices, destinationrules]
@@ -206,7 +206,7 @@ rules:
     resources: [pods/log]
     verbs: [get]
   {{- end }}
-  # To name the objects that select the target's pods and not the primary's.
+  # To name the objects that select the target's pods and not the primary's, or name its Service and not the sides'.
   {{- range $group, $resources := dict
     "networking.k8s.io" "networkpolicies"
     "policy" "poddisruptionbudgets"
@@ -214,7 +214,13 @@ rules:
     "monitoring.googleapis.com" "podmonitorings"
     "cilium.io" "ciliumnetworkpolicies"
     "security.istio.io" "authorizationpolicies, peerauthentications, requestauthentications"
-    "policy.linkerd.io" "servers" }}
+    "policy.linkerd.io" "servers"
+    "linkerd.io" "serviceprofiles"
+    "gateway.networking.k8s.io" "backendtlspolicies"
+    "networking.gke.io" "healthcheckpolicies, gcpbackendpolicies"
+    "gateway.k8s.aws" "targetgroupconfigurations"
+    "gateway.kgateway.dev" "backendconfigpolicies"
+    "gateway.nginx.org" "upstreamsettingspolicies" }}
   - apiGroups: [{{ $group }}]
     resources: [{{ $resources }}]
     verbs: [list, watch]

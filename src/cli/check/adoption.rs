@@ -5,7 +5,7 @@ use kube::api::DynamicObject;
 
 use super::lookup::Lookup;
 use super::review::Remark;
-use crate::adoption::{self, App, selectors, service, workload};
+use crate::adoption::{self, App, attachments, selectors, service, workload};
 use crate::api::{Loss, LossReason};
 use crate::cli::connection::is_name;
 use crate::cli::manifests::Manifest;
@@ -127,6 +127,12 @@ async fn losses_of(
         losses.extend(app.unusable_routes(plan, lookup.client.is_some()));
         losses.extend(app.overwritten(plan).into_iter().filter(|_| !is_adopted));
         losses.extend(workload::shared_claim(plan, &app.target.side));
+        if attachments::kinds_for(plan).next().is_some() {
+            let index = lookup.attachments(&plan.namespace).await?;
+            let objects = index.get(&attachments::topic(&plan.namespace, &plan.apex));
+            let objects = Vec::from_iter(objects.into_iter().flatten().map(|it| &**it));
+            losses.extend(attachments::losses(plan, &objects));
+        }
         if plan.sides().copies_pods() {
             let index = lookup
                 .selecting(&plan.namespace, &settings.workloads)

@@ -10,6 +10,7 @@ use serde_json::Value;
 
 use super::references::{Found, Key};
 use super::route::{self, Neighbours};
+use crate::adoption::attachments::{self, Attachment};
 use crate::adoption::selectors::{self, Selecting};
 use crate::adoption::workload::Scaler;
 use crate::api::AutoscalerKind;
@@ -38,12 +39,14 @@ pub struct Lookup<'a> {
     /// By kind, and by the namespace that was asked about.
     neighbours: HashMap<(Kind, String), Option<Arc<Neighbours>>>,
     selections: HashMap<String, Arc<Selections>>,
+    attachments: HashMap<String, Arc<Attachments>>,
     scalers: HashMap<String, Scalers>,
 }
 
 /// By the namespace and name of the Deployment that each scales.
 type Scalers = HashMap<(String, String), Scaler>;
 
+type Attachments = HashMap<String, Vec<Arc<Attachment>>>;
 type Selections = HashMap<String, Vec<Arc<Selecting>>>;
 
 impl<'a> Lookup<'a> {
@@ -64,6 +67,7 @@ impl<'a> Lookup<'a> {
             objects: HashMap::new(),
             neighbours: HashMap::new(),
             selections: HashMap::new(),
+            attachments: HashMap::new(),
             scalers: HashMap::new(),
         }
     }
@@ -210,6 +214,28 @@ impl<'a> Lookup<'a> {
         }
         Ok(Arc::clone(
             self.selections.entry(place.into()).or_insert(index.into()),
+        ))
+    }
+
+    /// The objects that name Services, by topic.
+    pub async fn attachments(&mut self, namespace: &str) -> Result<Arc<Attachments>, Error> {
+        let place = if self.client.is_some() { namespace } else { "" };
+        if let Some(known) = self.attachments.get(place) {
+            return Ok(Arc::clone(known));
+        }
+        let lists = attachments::kinds().map(async |kind| self.within(kind, place).await);
+        let mut index = Attachments::new();
+        for (kind, objects) in attachments::kinds().zip(futures::future::try_join_all(lists).await?)
+        {
+            for (topics, object) in objects.iter().filter_map(|it| Attachment::of(kind, it)) {
+                let object = Arc::new(object);
+                for topic in topics {
+                    index.entry(topic).or_default().push(Arc::clone(&object));
+                }
+            }
+        }
+        Ok(Arc::clone(
+            self.attachments.entry(place.into()).or_insert(index.into()),
         ))
     }
 

@@ -73,22 +73,19 @@ pub fn of(plan: &Plan, spec: &CanarySpec) -> Vec<Reference> {
         .iter()
         .map(|kind| reference("provider", *kind, None, None));
     let parents = plan.service.gateway_refs.iter().enumerate();
-    let gateways = parents
-        .filter(|(_, parent)| {
-            parent
-                .kind
-                .as_deref()
-                .is_none_or(|kind| kind == GATEWAY.kind)
-        })
-        .map(|(index, parent)| {
-            let field = format!("service.gatewayRefs[{index}].name");
-            reference(
-                &field,
-                GATEWAY,
-                parent.namespace.as_deref(),
-                Some(&parent.name),
-            )
-        });
+    let gateways = parents.filter_map(|(index, parent)| {
+        let named = parent.kind.as_deref().unwrap_or(GATEWAY.kind);
+        let kind = [GATEWAY, router::LISTENER_SET]
+            .into_iter()
+            .find(|kind| kind.kind == named)?;
+        let field = format!("service.gatewayRefs[{index}].name");
+        Some(reference(
+            &field,
+            kind,
+            parent.namespace.as_deref(),
+            Some(&parent.name),
+        ))
+    });
     // Each entry with a templateRef gives one such metric, in order.
     let entries = spec.analysis.metrics.iter().enumerate();
     let entries = entries.filter(|(_, entry)| entry.template_ref.is_some());

@@ -132,23 +132,28 @@ async fn environment(
     };
     if let Some([kind, class_kind]) = router::gateway_kinds(plan) {
         for reference in router::resolved_parents(plan) {
-            let gateway = match reference.gateway() {
-                Some((namespace, name)) => lookup.object(kind, namespace, name).await?,
+            let holder = match reference.holder(kind) {
+                Some((kind, namespace)) => lookup.object(kind, namespace, &reference.name).await?,
                 None => None,
             };
             // One that is missing has its remark from `references`.
-            let Some(DynamicObject { data: gateway, .. }) = gateway else {
+            let Some(DynamicObject { data: holder, .. }) = holder else {
                 environment.parents.push(Parent::Hidden);
                 continue;
             };
-            let class = gateway["spec"]["gatewayClassName"]
+            let namespace = reference.namespace.as_deref().unwrap_or_default();
+            let gateway = match router::gateway_of_listeners(&holder["spec"], namespace) {
+                Some((namespace, name)) => lookup.object(kind, namespace, name).await?,
+                None => None,
+            };
+            let class = gateway.as_ref().map_or(&holder, |it| &it.data)["spec"]["gatewayClassName"]
                 .as_str()
                 .unwrap_or_default();
             let class = lookup.object(class_kind, &plan.namespace, class).await?;
             let class = class.map(|class| class.data).unwrap_or_default();
             environment.parents.push(Parent::Found {
-                spec: gateway["spec"].clone(),
-                status: gateway["status"].clone(),
+                spec: holder["spec"].clone(),
+                status: holder["status"].clone(),
                 class_spec: class["spec"].clone(),
                 class_status: class["status"].clone(),
             });

@@ -1,6 +1,6 @@
 //! Objects that bear on a Canary although it does not name them: routes that compete with its own,
-//! autoscalers of its workloads, and whatever selects their pods. Each is kept under the keys by which
-//! a Canary asks for it.
+//! autoscalers of its workloads, and whatever selects their pods or names their Services. Each is
+//! kept under the keys by which a Canary asks for it.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
@@ -12,6 +12,7 @@ use parking_lot::Mutex;
 
 use super::raw_object::RawObject;
 use super::{Cache, Key};
+use crate::adoption::attachments::{self, Attachment};
 use crate::adoption::selectors::{self, Selecting};
 use crate::adoption::workload::Scaler;
 use crate::api::{AutoscalerKind, TargetKind};
@@ -26,6 +27,7 @@ pub struct Related(Mutex<Index>);
 pub enum Relative {
     Route(Arc<Neighbour>),
     Selecting(Selecting),
+    Attachment(Attachment),
     Autoscaler(Scaler),
 }
 
@@ -44,6 +46,13 @@ impl Relative {
         }
     }
 
+    pub fn attachment(&self) -> Option<&Attachment> {
+        match self {
+            Self::Attachment(object) => Some(object),
+            _ => None,
+        }
+    }
+
     pub fn scaler(&self) -> Option<&Scaler> {
         match self {
             Self::Autoscaler(scaler) => Some(scaler),
@@ -55,6 +64,7 @@ impl Relative {
         match self {
             Self::Route(route) => Some((&route.namespace, &route.name)),
             Self::Selecting(object) => Some((&object.namespace, &object.name)),
+            Self::Attachment(object) => Some((&object.namespace, &object.name)),
             Self::Autoscaler(_) => None,
         }
     }
@@ -86,10 +96,16 @@ pub fn topic(kind: Kind, words: String) -> Key {
     }
 }
 
-/// What to subscribe to for a topic. All kinds that select pods share one, which saves each Canary
-/// a subscription for each of them.
+fn bears_on_adoption(kind: Kind) -> bool {
+    selectors::kinds()
+        .chain(attachments::kinds())
+        .any(|known| known == kind)
+}
+
+/// What to subscribe to for a topic. All kinds that select pods or name Services share one, which
+/// saves each Canary a subscription for each of them.
 pub fn bell(topic: &Key) -> Key {
-    let is_shared = selectors::kinds().any(|kind| kind == topic.kind);
+    let is_shared = bears_on_adoption(topic.kind);
     Key {
         kind: if is_shared { Kind::SERVICE } else { topic.kind },
         ..topic.clone()
@@ -103,7 +119,7 @@ impl Related {
 
     /// `watched` is the namespace of the watch, and is empty for all.
     pub fn take(&self, kind: Kind, watched: &str, event: &Event<RawObject>, cache: &Cache) {
-        let selects = selectors::kinds().any(|known| known == kind);
+        let selects = bears_on_adoption(kind);
         if kind != Kind::AUTOSCALER && !selects && !Neighbour::can_be(kind) {
             return;
         }
@@ -186,7 +202,9 @@ fn entry(kind: Kind, object: &DynamicObject, conventions: &Conventions) -> Optio
             Selecting::of(kind, object, conventions)
                 .map(|(topics, it)| (topics, Relative::Selecting(it)))
         };
-        let (topics, relative) = route().or_else(selecting)?;
+        let attachment =
+            || Attachment::of(kind, object).map(|(topics, it)| (topics, Relative::Attachment(it)));
+        let (topics, relative) = route().or_else(selecting).or_else(attachment)?;
         return Some(Entry {
             topics: BTreeSet::from_iter(topics)
                 .into_iter()

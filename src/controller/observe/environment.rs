@@ -1,8 +1,10 @@
 //! Reads what is around a route: its Gateways, and the routes that compete with it.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::Reader;
+use crate::controller::cache::summary::Summary;
 use crate::controller::cache::{Key, related};
 use crate::object::Kind;
 use crate::plan::Plan;
@@ -21,8 +23,10 @@ pub async fn read(
     };
     if let Some(kinds) = router::gateway_kinds(plan) {
         for reference in router::resolved_parents(plan) {
-            environment.parents.push(match reference.gateway() {
-                Some((namespace, name)) => gateway(reader, kinds, namespace, name).await?,
+            environment.parents.push(match reference.holder(kinds[0]) {
+                Some((kind, namespace)) => {
+                    parent(reader, kinds, Key::new(kind, namespace, &reference.name)).await?
+                }
                 None => Parent::Hidden,
             });
         }
@@ -40,40 +44,45 @@ pub async fn read(
     Ok(environment)
 }
 
-async fn gateway(
+/// `key` is that of a Gateway or a ListenerSet.
+async fn parent(
     reader: &mut Reader,
     [kind, class_kind]: [Kind; 2],
-    namespace: &str,
-    name: &str,
+    key: Key,
 ) -> Result<Parent, String> {
-    let gateway = match reader
-        .read_if_allowed(Key::new(kind, namespace, name))
-        .await
-    {
-        Some(Seen::Found(gateway)) => gateway,
+    let holder = match reader.read_if_allowed(key.clone()).await {
+        Some(Seen::Found(holder)) => holder,
         Some(Seen::Missing) => return Ok(Parent::Missing),
         Some(Seen::Unknown(why)) => return Err(why),
         None => return Ok(Parent::Hidden),
     };
-    let Some(gateway) = gateway.plain() else {
+    let Some(listening) = holder.plain() else {
         return Ok(Parent::Hidden);
     };
-    let class = gateway.spec["gatewayClassName"]
-        .as_str()
-        .unwrap_or_default();
-    let class = match reader
-        .read_if_allowed(Key::new(class_kind, "", class))
-        .await
+    let gateway = match router::gateway_of_listeners(&listening.spec, &key.namespace) {
+        Some((namespace, name)) => if_visible(reader, Key::new(kind, namespace, name)).await?,
+        None => Some(Arc::clone(&holder)),
+    };
+    let class = match gateway
+        .as_ref()
+        .and_then(|it| it.plain()?.spec["gatewayClassName"].as_str())
     {
-        Some(Seen::Found(class)) => Some(class),
-        Some(Seen::Unknown(why)) => return Err(why),
-        Some(Seen::Missing) | None => None,
+        Some(name) => if_visible(reader, Key::new(class_kind, "", name)).await?,
+        None => None,
     };
     let class = class.as_ref().and_then(|class| class.plain());
     Ok(Parent::Found {
-        spec: gateway.spec.clone(),
-        status: gateway.status.clone(),
+        spec: listening.spec.clone(),
+        status: listening.status.clone(),
         class_spec: class.map(|it| it.spec.clone()).unwrap_or_default(),
         class_status: class.map(|it| it.status.clone()).unwrap_or_default(),
     })
+}
+
+async fn if_visible(reader: &mut Reader, key: Key) -> Result<Option<Arc<Summary>>, String> {
+    match reader.read_if_allowed(key).await {
+        Some(Seen::Found(object)) => Ok(Some(object)),
+        Some(Seen::Unknown(why)) => Err(why),
+        Some(Seen::Missing) | None => Ok(None),
+    }
 }

@@ -2,6 +2,7 @@
 
 use super::generated::{Generated, read_unclaimed};
 use super::{Reader, Subject};
+use crate::adoption::attachments;
 use crate::adoption::service::{self, Remembered};
 use crate::object::{Kind, Object};
 use crate::workload::Workload;
@@ -44,7 +45,10 @@ pub async fn read(
         (Role::Apex, Some(_)) if service.users().is_some() => {}
         (Role::Apex, Some(apex)) => service::make_again(&mut service.object, apex, workload),
         (Role::Primary | Role::Canary, Some(apex)) => {
-            service::share_ports(&mut service.object, apex, plan, workload)
+            service::share_ports(&mut service.object, apex, plan, workload);
+            if service.users().is_none() {
+                attachments::share_settings(&mut service.object, apex, plan);
+            }
         }
     }
     if let Some(apex) = apex.filter(|_| role == Role::Primary) {

@@ -2,7 +2,7 @@
 
 use super::route_objects::RouteObjects;
 use super::{Reader, Subject, in_place};
-use crate::adoption::{self, selectors, workload};
+use crate::adoption::{self, attachments, selectors, workload};
 use crate::api::{Loss, LossReason};
 use crate::controller::cache::related;
 use crate::object::Kind;
@@ -36,6 +36,7 @@ pub async fn survey(
             losses.extend(overwritten(reader, subject, target).await);
         }
         losses.extend(stranded(reader, subject, target).await?);
+        losses.extend(unattached(reader, plan).await?);
         losses.extend(stranded_scaler(reader, plan).await?);
         losses.extend(workload::shared_claim(plan, &target.side));
         Ok(adoption::unaccepted(losses, &subject.body.annotations))
@@ -125,4 +126,16 @@ async fn stranded(
         .filter_map(|object| object.selecting())
         .collect();
     Ok(selectors::losses(plan, target, &objects))
+}
+
+async fn unattached(reader: &mut Reader, plan: &Plan) -> Result<Vec<Loss>, String> {
+    let mut objects = Vec::new();
+    for kind in attachments::kinds_for(plan) {
+        if reader.is_offered(kind).await? {
+            let topic = related::topic(kind, attachments::topic(&plan.namespace, &plan.apex));
+            objects.extend(reader.related(kind, &topic).await?);
+        }
+    }
+    let objects = Vec::from_iter(objects.iter().filter_map(|object| object.attachment()));
+    Ok(attachments::losses(plan, &objects))
 }

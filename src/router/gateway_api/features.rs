@@ -1,14 +1,16 @@
-//! Filters are optional in Gateway API, and a gateway may accept a route with one that it lacks and
-//! then answer every request with 500. Its GatewayClass lists those that it has.
+//! Filters, timeouts and some matches are optional in Gateway API. A gateway may accept a route with
+//! one that it lacks, and then answer every request with 500. Its GatewayClass lists those that it has.
 
 use super::items;
 use super::parents::resolved_parents;
-use crate::api::non_empty;
+use crate::api::{RouteMatch, non_empty};
 use crate::plan::{Plan, Provider, SpecError};
 use crate::router::{Environment, Parent};
 
 /// On a Canary: the features that its gateway has without listing them, separated by commas.
 const ASSUMED_ANNOTATION: &str = "serin.flagger.app/assume-features";
+const NGINX_GATEWAY_FABRIC: &str = "gateway.nginx.org/nginx-gateway-controller";
+const LINKERD: &str = "linkerd.io/policy-controller";
 
 pub fn refusal(plan: &Plan, environment: &Environment) -> Option<SpecError> {
     let assumed = environment.annotations.get(ASSUMED_ANNOTATION);
@@ -19,15 +21,22 @@ pub fn refusal(plan: &Plan, environment: &Environment) -> Option<SpecError> {
     };
     let mut parents = resolved_parents(plan).into_iter().zip(&environment.parents);
     parents.find_map(|(reference, parent)| {
-        let Parent::Found { class_status, .. } = parent else {
+        let Parent::Found { class_spec, class_status, .. } = parent else {
             return None;
         };
+        if class_spec["controllerName"] == NGINX_GATEWAY_FABRIC && plan.strategy.affinity.is_some() {
+            let problem = format!(
+                "needs a filter on a backend, which the NGINX Gateway Fabric of {} refuses; remove it",
+                reference.shown()
+            );
+            return Some(SpecError::new("spec.analysis.sessionAffinity", problem));
+        }
         let listed = Some(items(&class_status["supportedFeatures"])).filter(|list| !list.is_empty())?;
         // Before Gateway API 1.2, the list held bare names.
         let has = |feature: &str| listed.iter().any(|entry| entry["name"] == feature || entry == feature) || assumed().any(|it| it == feature);
         let (field, feature) = needed(plan).find(|(_, feature)| !has(feature))?;
         let problem = format!(
-            "needs {feature}, which the GatewayClass of {} does not list, so requests could get 500; remove it, \
+            "needs {feature}, which the GatewayClass of {} does not list, so requests could fail; remove it, \
              or annotate the Canary with {ASSUMED_ANNOTATION}={feature} if the gateway has it all the same",
             reference.shown()
         );
@@ -35,7 +44,19 @@ pub fn refusal(plan: &Plan, environment: &Environment) -> Option<SpecError> {
     })
 }
 
-/// Each field of the spec that becomes an optional filter, with that filter's feature.
+/// The field for which this controller drops a whole route, and goes on calling it accepted.
+pub fn dropped_by(controller: &str, plan: &Plan) -> Option<&'static str> {
+    let is_lacking = |feature: &str| {
+        ["Mirror", "Rewrite", "CORS"]
+            .iter()
+            .any(|it| feature.contains(it))
+    };
+    let (field, _) =
+        needed(plan).find(|(_, feature)| controller == LINKERD && is_lacking(feature))?;
+    Some(field)
+}
+
+/// Each field of the spec that becomes something optional, with its feature.
 fn needed(plan: &Plan) -> impl Iterator<Item = (&'static str, &'static str)> {
     let (service, mirror) = (&plan.service, plan.strategy.mirror);
     let mirrors = service.mirror.iter().flat_map(|to| &to.backend_ref).count();
@@ -48,7 +69,38 @@ fn needed(plan: &Plan) -> impl Iterator<Item = (&'static str, &'static str)> {
         .headers
         .as_ref()
         .is_some_and(|edits| edits.response.is_some());
+    let is_v1 = plan.provider == Provider::GatewayApiV1;
+    let has_queries = |matches: &[RouteMatch]| matches.iter().any(|it| !it.query_params.is_empty());
     [
+        (
+            is_v1 && non_empty(&service.timeout).is_some(),
+            "service.timeout",
+            "HTTPRouteRequestTimeout",
+        ),
+        (
+            is_v1 && non_empty(&service.backend_timeout).is_some(),
+            "service.backendTimeout",
+            "HTTPRouteBackendTimeout",
+        ),
+        (
+            service.matches.iter().any(|it| it.method.is_some()),
+            "service.match",
+            "HTTPRouteMethodMatching",
+        ),
+        (
+            has_queries(&service.matches),
+            "service.match",
+            "HTTPRouteQueryParamMatching",
+        ),
+        (
+            plan.all_matches().any(|(_, matches)| has_queries(matches)),
+            if plan.lists_steps() {
+                "analysis.steps"
+            } else {
+                "analysis.match"
+            },
+            "HTTPRouteQueryParamMatching",
+        ),
         (has_cors, "service.corsPolicy", "HTTPRouteCORS"),
         (mirrors > 0, "service.mirror", "HTTPRouteRequestMirror"),
         (

@@ -18,7 +18,7 @@ use serde_json::{Value, json};
 
 pub(super) use self::grpc::GRPC;
 pub(super) use self::own_routes::OWN_ROUTES;
-pub use self::parents::{gateway_kinds, resolved_parents};
+pub use self::parents::{LISTENER_SET, gateway_kinds, gateway_of_listeners, resolved_parents};
 pub use self::series::tell_backends_apart;
 use super::desired::Backend;
 use super::rules::{self, Rule, SET_COOKIE};

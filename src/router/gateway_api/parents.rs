@@ -25,6 +25,26 @@ pub fn gateway_kinds(plan: &Plan) -> Option<[Kind; 2]> {
     ])
 }
 
+pub const LISTENER_SET: Kind = Kind::new(GATEWAY_GROUP, "v1", "ListenerSet", "listenersets");
+
+/// The namespace and name of the Gateway that a ListenerSet with this spec adds to.
+pub fn gateway_of_listeners<'a>(spec: &'a Value, namespace: &'a str) -> Option<(&'a str, &'a str)> {
+    let parent = &spec["parentRef"];
+    Some((
+        parent["namespace"].as_str().unwrap_or(namespace),
+        parent["name"].as_str()?,
+    ))
+}
+
+impl Plan {
+    /// Whether a mesh acts on the route.
+    pub(crate) fn has_service_parent(&self) -> bool {
+        let mut parents = self.service.gateway_refs.iter();
+        self.provider.is_gateway_api()
+            && parents.any(|parent| parent.kind.as_deref() == Some("Service"))
+    }
+}
+
 /// `gatewayRefs`, with their defaults filled in.
 pub fn resolved_parents(plan: &Plan) -> Vec<GatewayRef> {
     let parents = plan.service.gateway_refs.iter();
@@ -36,18 +56,28 @@ pub fn resolved_parents(plan: &Plan) -> Vec<GatewayRef> {
 pub(super) fn resolved(parent: &GatewayRef, namespace: &str) -> GatewayRef {
     let mut parent = with_defaults(parent);
     parent.namespace.get_or_insert_with(|| namespace.into());
+    // Linkerd reports a Service's group so.
+    parent.group = parent.group.map(|group| {
+        if group == "core" {
+            String::new()
+        } else {
+            group
+        }
+    });
     parent
 }
 
 impl GatewayRef {
-    /// The namespace and name, if this is a resolved reference to a Gateway.
-    pub(crate) fn gateway(&self) -> Option<(&str, &str)> {
-        let is_gateway =
-            self.group.as_deref() == Some(GATEWAY_GROUP) && self.kind.as_deref() == Some("Gateway");
-        Some((
-            self.namespace.as_deref().filter(|_| is_gateway)?,
-            &self.name,
-        ))
+    /// The kind and namespace, if this is a resolved reference to what has listeners. `gateway` is the
+    /// kind of a Gateway.
+    pub(crate) fn holder(&self, gateway: Kind) -> Option<(Kind, &str)> {
+        let is_named = |kind: &Kind| {
+            self.group.as_deref() == Some(kind.group) && self.kind.as_deref() == Some(kind.kind)
+        };
+        [gateway, LISTENER_SET]
+            .into_iter()
+            .find(is_named)
+            .zip(self.namespace.as_deref())
     }
 
     /// Without the listener that it names.

@@ -3,9 +3,9 @@
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::items;
 use super::parents::{resolved, resolved_parents};
-use crate::api::{GatewayRef, RouteReason, RouteStatus};
+use super::{features, items};
+use crate::api::{GATEWAY_GROUP, GatewayRef, RouteReason, RouteStatus};
 use crate::router::{Health, Inspection, Parent};
 use crate::text::excerpt;
 
@@ -16,6 +16,7 @@ const NO_PODS: [&str; 2] = ["BackendNotFound", "EndpointsNotFound"];
 #[serde(default, rename_all = "camelCase")]
 pub(super) struct Entry {
     parent_ref: GatewayRef,
+    controller_name: String,
     conditions: Vec<Condition>,
 }
 
@@ -79,6 +80,23 @@ impl Entry {
                 return quoting(RouteReason::Refused, "has not accepted the route", accepted);
             }
             _ => return quoting(RouteReason::Pending, "has not accepted the route", accepted),
+        }
+        if let Some(field) = features::dropped_by(&self.controller_name, inspection.plan) {
+            let message = format!(
+                "Linkerd accepts a route with spec.{field} and then ignores it; remove that field"
+            );
+            return Some(Health::of(RouteReason::Refused, message));
+        }
+        // GKE says so whether its load balancer has the change, which can take minutes.
+        if let Some(applied) = self
+            .condition("Reconciled")
+            .filter(|it| it.status != "True" || !it.is_of(generation))
+        {
+            return quoting(
+                RouteReason::Pending,
+                "has not applied the route yet",
+                applied,
+            );
         }
         let holding = |kind, status: &str| {
             self.condition(kind)
@@ -187,7 +205,9 @@ fn silence(reference: &GatewayRef, parent: Option<&Parent>) -> Health {
             );
         }
         Some(Parent::Found { .. }) => ", nor on itself; check that its controller runs",
-        _ if reference.gateway().is_some() => ", and Serin may not read it; check that it exists",
+        _ if reference.group.as_deref() == Some(GATEWAY_GROUP) => {
+            ", and Serin may not read it; check that it exists"
+        }
         _ => "",
     };
     Health::of(

@@ -8,7 +8,7 @@ use crate::plan::Plan;
 use crate::query::builtin::Series;
 use crate::query::promql::{Labels, literal};
 use crate::query::source::Source;
-use crate::router::{Measured, Rendered, application, istio, traefik};
+use crate::router::{Measured, Rendered, application, istio, smi, traefik};
 use crate::workload::Role;
 use crate::workload::kinds::has_own_pod_names;
 
@@ -18,11 +18,7 @@ pub fn series(plan: &Plan, side: &Measured) -> Vec<Source> {
     let service = literal(&format!("{}-{}", plan.namespace, side.service));
     // Traefik's versions put the route before the Service, or the protocol before or after the port.
     let traefiks = format!("(.+-svc-)?{service}-(https?-|h2c-)?[0-9]+(-grpc)?@kubernetesgateway");
-    let is_in_mesh = plan
-        .service
-        .gateway_refs
-        .iter()
-        .any(|parent| parent.kind.as_deref() == Some("Service"));
+    let is_in_mesh = plan.has_service_parent();
     let istios = Labels::default()
         .matching(
             "reporter",
@@ -34,8 +30,16 @@ pub fn series(plan: &Plan, side: &Measured) -> Vec<Source> {
         )
         .equal("destination_service_namespace", &plan.namespace)
         .equal("destination_service_name", &side.service);
-    let mut sources = vec![traefik::source(&traefiks), istio::source(istios)];
-    sources.extend(envoy_gateway(plan, side));
+    let envoys = Labels::default().matching("envoy_cluster_name", &envoy_clusters(plan, side));
+    let mut sources = vec![
+        traefik::source(&traefiks),
+        istio::source(istios),
+        Series::envoy(envoys).into(),
+    ];
+    // Linkerd names the workload, so it cannot tell two sides apart within one.
+    if is_in_mesh && !plan.sides().is_in_place() {
+        sources.extend(smi::linkerd_series(plan, side));
+    }
     // Otherwise the pods of both sides have the same names, and only the gateway tells them apart.
     if has_own_pod_names(&plan.canary_workload()) || plan.sides().is_in_place() {
         sources.push(application::source(plan, side));
@@ -43,8 +47,21 @@ pub fn series(plan: &Plan, side: &Measured) -> Vec<Source> {
     sources
 }
 
+/// A pattern for the names that gateways built on Envoy give to the side's clusters.
+fn envoy_clusters(plan: &Plan, side: &Measured) -> String {
+    let (namespace, service) = (literal(&plan.namespace), literal(&side.service));
+    let names = [
+        // Contour, and kgateway with its prefix.
+        Some(format!("(kube_)?{namespace}_{service}_[0-9]+")),
+        // Cilium, which may put the name of its own resource first.
+        Some(format!("(.+/)?{namespace}[/_]{service}_[0-9]+")),
+        envoy_gateway(plan, side),
+    ];
+    Vec::from_iter(names.into_iter().flatten()).join("|")
+}
+
 /// It names a backend by its place in the rule, which Serin knows only for a route that it generates.
-fn envoy_gateway(plan: &Plan, side: &Measured) -> Option<Source> {
+fn envoy_gateway(plan: &Plan, side: &Measured) -> Option<String> {
     let kind = plan
         .service
         .route_kind
@@ -52,13 +69,16 @@ fn envoy_gateway(plan: &Plan, side: &Measured) -> Option<Source> {
         .to_string()
         .to_lowercase();
     let route = literal(&format!("{kind}/{}/{}", plan.namespace, plan.apex));
-    let cluster = format!(
-        "{route}/rule/[0-9]+/backend/{}",
-        u8::from(side.role == Role::Canary)
-    );
+    let backend = match side.role {
+        // The mirrors of `service.mirror` have the same names as the canary's.
+        Role::Canary if plan.service.mirror.is_empty() => "(/backend/1|-mirror-[0-9]+)",
+        Role::Canary => "/backend/1",
+        // A rule that is not split has one cluster.
+        Role::Primary => "(/backend/0)?",
+    };
     plan.own_routes
         .is_empty()
-        .then(|| Series::envoy(Labels::default().matching("envoy_cluster_name", &cluster)).into())
+        .then(|| format!("{route}/rule/[0-9]+{backend}"))
 }
 
 /// Envoy Gateway counts the backends of a rule apart only if one of them has a filter. So the canary

@@ -29,7 +29,7 @@ const KINDS: &[(&str, &str, &str)] = &[
     (
         "gateway.networking.k8s.io",
         "v1",
-        "Gateway GRPCRoute HTTPRoute",
+        "BackendTLSPolicy Gateway GRPCRoute HTTPRoute",
     ),
     (
         "networking.istio.io",
