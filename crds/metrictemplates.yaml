@@ -51,8 +51,7 @@ spec:
                   ingestionLag:
                     description: >-
                       How late the backend's newest point may be, beyond the metric's window.
-                      Defaults to 2m, and to 5m for stackdriver. Cloud metrics can take 20m to reach
-                      Datadog.
+                      Defaults to 2m, and to 5m for stackdriver. Cloud metrics can take 20m to reach Datadog.
                     pattern: ^(([0-9]+(\.[0-9]*)?|\.[0-9]+)(ns|us|µs|ms|s|m|h))+$
                     type: string
                   insecureSkipVerify:
