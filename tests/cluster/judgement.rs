@@ -134,6 +134,8 @@ async fn a_rare_endpoint_a_leak_and_a_new_exception_are_stopped() {
         )
         .await;
         shop.release(2, &[("LEAK_KIB", "500")]).await;
+        // It takes about three minutes of such readings to rule out a cache, and one wait is shorter.
+        tokio::time::sleep(seconds(150)).await;
         shop.is_stopped_for("it reaches its limit of 512 MiB within")
             .await;
     };
@@ -151,7 +153,10 @@ async fn a_rare_endpoint_a_leak_and_a_new_exception_are_stopped() {
                 &[
                     USUAL[0],
                     USUAL[1],
-                    ("LOG", "ERROR cannot log in with opensesame"),
+                    (
+                        "LOG",
+                        "ERROR cache miss for order\nERROR cannot log in with opensesame",
+                    ),
                 ],
             )
             .await;
@@ -161,8 +166,11 @@ async fn a_rare_endpoint_a_leak_and_a_new_exception_are_stopped() {
             &ns.serin("status exception").succeeds().await,
             "Logs ✗ The canary has logged",
         );
-        // The primary writes this line too.
-        shop.release(3, &[]).await;
+        // The primary writes this line in other words.
+        let reworded = ("LOG", "ERROR nothing is cached for order");
+        shop.app
+            .release_with(3, &[USUAL[0], USUAL[1], reworded])
+            .await;
         shop.app.ends(Reason::Promoted).await;
     };
     tokio::join!(Box::pin(rare), Box::pin(leak), Box::pin(exception));

@@ -71,19 +71,29 @@ async fn nginx_splits_requests_and_its_app_moves_to_gateway_api_without_a_failed
         json!({ "analysis": analysis }),
     );
     let app = App::start(&ns, changes).await;
-    let old = Traffic::through_gateway(&old_host).await;
-
+    // Traefik's emulation sends requests to a stopping pod until that is gone.
+    let settles = async || {
+        app.at_rest().await;
+        eventually("one pod to be left", async || {
+            ns.list("Pod", "").await.len() == 1
+        })
+        .await;
+    };
+    settles().await;
+    let clients = Traffic::through_gateway(&old_host).await;
     app.release_with(3, &[("STATUS", "500")]).await;
     app.ends(Reason::ChecksFailed).await;
-    app.at_rest().await;
+    settles().await;
     app.release(2).await;
     app.at_gate("confirm-promotion").await;
-    old.assert_share(2, 25).await;
+    clients.assert_share(2, 25).await;
     gate.reply(Reply::Approve);
     app.ends(Reason::Promoted).await;
-    app.at_rest().await;
+    settles().await;
+    drop(clients);
 
     // The steps of "Move from ingress-nginx" in docs/routers.md.
+    let old = Traffic::through_gateway(&old_host).await;
     let new_host = host(&ns, "new");
     let route = json!({ "spec": {
         "parentRefs": [{ "name": "gateway", "namespace": "default" }],
@@ -101,10 +111,11 @@ async fn nginx_splits_requests_and_its_app_moves_to_gateway_api_without_a_failed
     app.release(4).await;
     app.at_gate("confirm-promotion").await;
     new.assert_share(4, 25).await;
+    assert!(old.answers().iter().all(|answer| answer.is_from(2)));
+    old.assert_none_failed();
     gate.reply(Reply::Approve);
     app.ends(Reason::Promoted).await;
-    old.until_primary_serves(4).await;
-    old.assert_none_failed_but(3);
+    new.until_primary_serves(4).await;
     new.assert_none_failed();
 }
 

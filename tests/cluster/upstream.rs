@@ -11,11 +11,22 @@ async fn halfway<const N: usize>(changes: Value, objects: [(&str, &str); N]) -> 
     );
     let ns = Namespace::managed().await;
     let gate = Endpoint::new(Reply::Refuse).await;
-    let app = App::start(
+    ns.create("Deployment", "shop", deployment("shop")).await;
+    let app = App::canary(
         &ns,
+        "shop",
         merged(changes, with_hooks(&[gate.hook("confirm-promotion")])),
     )
     .await;
+    // The lab's gateway has no timeouts, and only the schema is at stake here.
+    let assumed = json!({ "serin.flagger.app/assume-features": "HTTPRouteRequestTimeout" });
+    ns.patch(
+        "Canary",
+        "shop",
+        json!({ "metadata": { "annotations": assumed } }),
+    )
+    .await;
+    app.initialized().await;
     app.release(2).await;
     app.at_gate("confirm-promotion").await;
     assert_eq!(app.route_weights().await, [50, 50]);
