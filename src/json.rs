@@ -29,6 +29,19 @@ fn remove(value: &mut Value, unwanted: fn(&Value) -> bool) {
     }
 }
 
+/// Writes each 1.0 as 1, as an API server does. The two are not equal as values.
+pub fn drop_zero_fractions(value: &mut Value) {
+    match value {
+        Value::Object(members) => members.values_mut().for_each(drop_zero_fractions),
+        Value::Array(items) => items.iter_mut().for_each(drop_zero_fractions),
+        _ if value.is_f64() => {
+            let whole = value.as_f64().filter(|it| *it == *it as i64 as f64);
+            whole.into_iter().for_each(|it| *value = (it as i64).into());
+        }
+        _ => {}
+    }
+}
+
 /// The elements of a list. Anything else has none.
 pub fn items(list: &Value) -> &[Value] {
     list.as_array().map_or(&[], Vec::as_slice)
@@ -106,6 +119,13 @@ mod tests {
     use serde_json::json;
 
     use super::*;
+
+    #[test]
+    fn only_a_fraction_of_zero_is_dropped() {
+        let mut value = json!({ "a": [-0.0, 99.0, 0.5, 1e30, u64::MAX] });
+        drop_zero_fractions(&mut value);
+        assert_eq!(value, json!({ "a": [0, 99, 0.5, 1e30, u64::MAX] }));
+    }
 
     #[test]
     fn escapes_keep_the_meaning() {

@@ -79,10 +79,13 @@ pub(crate) struct Origin {
 impl Template {
     /// `spec` is the RolloutTemplate's.
     pub fn new(namespace: &str, name: &str, spec: &Value) -> Self {
+        // As it comes back from `status.state`.
+        let mut analysis = json::without(spec["analysis"].clone(), Value::is_null);
+        json::drop_zero_fractions(&mut analysis);
         Self {
             namespace: namespace.into(),
             name: name.into(),
-            analysis: json::without(spec["analysis"].clone(), Value::is_null),
+            analysis,
         }
     }
 

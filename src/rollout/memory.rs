@@ -58,12 +58,13 @@ pub enum NotManaged {
 }
 
 impl Stored {
-    /// Leaves out nulls, which not every API server would give back.
+    /// Leaves out nulls and zero fractions, which an API server would not give back.
     pub fn encode(&self) -> Value {
         let mut stored = json::without(serde_json::json!(self), Value::is_null);
         if let Some(members) = stored.as_object_mut() {
             members.insert("version".into(), VERSION.into());
         }
+        json::drop_zero_fractions(&mut stored);
         stored
     }
 }

@@ -48,6 +48,9 @@ fn a_warm_up_holds_a_step_and_fails_nothing() {
         story.status().waiting.as_ref().unwrap().subject,
         "guard-signal"
     );
+    // An API server would give 0.0 back as 0, and so seem not to have kept the state.
+    let state = json!(story.status().state).to_string();
+    assert!(!state.contains(".0,") && !state.contains(".0}"), "{state}");
     story.sim.world.flaws.clear();
     story.ends(Phase::Succeeded, Reason::Promoted, V2);
 }
