@@ -272,9 +272,9 @@ async fn stands_back_while_flagger_writes_and_goes_on_once_it_is_silent() {
 
 #[tokio::test]
 #[ignore = "slow"]
-async fn stands_back_from_a_flagger_that_only_removes_its_marks_and_keeps_the_weight() {
+async fn alone_it_stands_back_from_a_flagger_that_only_removes_its_marks_and_keeps_the_weight() {
     let ns = Namespace::unmanaged().await;
-    // Its first step must outlast the takeover, also in a busy lab.
+    // Its first step must outlast the takeover, which can take longer than this on a busy lab.
     let paced = json!({ "analysis": { "interval": "20s" } });
     let (resting, moving) = tokio::join!(
         Legacy::serving(&ns, "resting", json!({})).initialized(),

@@ -167,7 +167,9 @@ async fn flaggers_flags_and_variables_work() {
         ("variable", &json!("eu-1"))
     );
     assert_eq!(events.called(1).await[0].payload["name"], "shop");
-    let is_route = |line: &String| line.contains("gateway.networking");
+    // Istio's DestinationRules bear on a route of Gateway API too.
+    let is_route =
+        |line: &String| line.contains("gateway.networking") || line.contains("networking.istio");
     let all = |proxy: &Proxy| proxy.requests(Timestamp::default());
     assert!(all(&mesh).iter().all(is_route) && !all(&own).iter().any(is_route));
     assert!(ns.get("HTTPRoute", "shop").await["metadata"]["ownerReferences"].is_null());
