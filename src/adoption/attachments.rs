@@ -10,16 +10,11 @@ use serde_json::Value;
 use super::give_back;
 use crate::api::{GATEWAY_GROUP, Loss, LossReason};
 use crate::json::items;
-use crate::object::{Kind, Object};
+use crate::object::{Kind, Object, PRIMARY_SUFFIX};
 use crate::plan::{Plan, Provider};
+use crate::router::DESTINATION_RULE;
 use crate::workload::OWNER_LABEL;
 
-const DESTINATION_RULE: Kind = Kind::new(
-    "networking.istio.io",
-    "v1beta1",
-    "DestinationRule",
-    "destinationrules",
-);
 const SERVICE_PROFILE: Kind = Kind::new(
     "linkerd.io",
     "v1alpha2",
@@ -145,7 +140,7 @@ impl Attachment {
         };
         let topics = services.iter().flat_map(|name| {
             let apex = name
-                .strip_suffix("-primary")
+                .strip_suffix(PRIMARY_SUFFIX)
                 .or(name.strip_suffix("-canary"));
             apex.into_iter().chain([name.as_str()])
         });

@@ -25,7 +25,8 @@ pub(super) const DRIVER: Driver = Driver {
 
 const GROUP: &str = "networking.istio.io";
 const VIRTUAL_SERVICE: Kind = Kind::new(GROUP, "v1beta1", "VirtualService", "virtualservices");
-const DESTINATION_RULE: Kind = Kind::new(GROUP, "v1beta1", "DestinationRule", "destinationrules");
+pub(crate) const DESTINATION_RULE: Kind =
+    Kind::new(GROUP, "v1beta1", "DestinationRule", "destinationrules");
 
 /// The gateway that stands for all sidecars.
 const MESH: &str = "mesh";

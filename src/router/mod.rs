@@ -36,6 +36,7 @@ pub(crate) use self::gateway_api::{
 };
 use self::health::Inspector;
 pub(crate) use self::health::{Environment, Health, Inspection, Neighbour, Parent, Progress};
+pub(crate) use self::istio::DESTINATION_RULE;
 pub(crate) use self::measured::{Measured, sources, sources_of_primary, tells_sides_by_pod_name};
 pub(crate) use self::provider::all_route_kinds;
 pub(crate) use self::recognition::{carrier, recognize};

@@ -46,8 +46,18 @@ pub struct Lookup<'a> {
 /// By the namespace and name of the Deployment that each scales.
 type Scalers = HashMap<(String, String), Scaler>;
 
-type Attachments = HashMap<String, Vec<Arc<Attachment>>>;
-type Selections = HashMap<String, Vec<Arc<Selecting>>>;
+type ByTopic<T> = HashMap<String, Vec<Arc<T>>>;
+type Attachments = ByTopic<Attachment>;
+type Selections = ByTopic<Selecting>;
+
+fn add_by_topic<T>(index: &mut ByTopic<T>, objects: impl Iterator<Item = (Vec<String>, T)>) {
+    for (topics, object) in objects {
+        let object = Arc::new(object);
+        for topic in topics {
+            index.entry(topic).or_default().push(Arc::clone(&object));
+        }
+    }
+}
 
 impl<'a> Lookup<'a> {
     pub fn new(given: impl Iterator<Item = &'a Manifest>, client: Option<kube::Client>) -> Self {
@@ -202,15 +212,12 @@ impl<'a> Lookup<'a> {
                 selectors::NETWORK_POLICY => self.all(kind, namespace).await?.unwrap_or_default(),
                 _ => self.within(kind, place).await?,
             };
-            for (topics, object) in objects
-                .iter()
-                .filter_map(|it| Selecting::of(kind, it, conventions))
-            {
-                let object = Arc::new(object);
-                topics
-                    .into_iter()
-                    .for_each(|topic| index.entry(topic).or_default().push(Arc::clone(&object)));
-            }
+            add_by_topic(
+                &mut index,
+                objects
+                    .iter()
+                    .filter_map(|it| Selecting::of(kind, it, conventions)),
+            );
         }
         Ok(Arc::clone(
             self.selections.entry(place.into()).or_insert(index.into()),
@@ -227,12 +234,10 @@ impl<'a> Lookup<'a> {
         let mut index = Attachments::new();
         for (kind, objects) in attachments::kinds().zip(futures::future::try_join_all(lists).await?)
         {
-            for (topics, object) in objects.iter().filter_map(|it| Attachment::of(kind, it)) {
-                let object = Arc::new(object);
-                for topic in topics {
-                    index.entry(topic).or_default().push(Arc::clone(&object));
-                }
-            }
+            add_by_topic(
+                &mut index,
+                objects.iter().filter_map(|it| Attachment::of(kind, it)),
+            );
         }
         Ok(Arc::clone(
             self.attachments.entry(place.into()).or_insert(index.into()),

@@ -46,13 +46,15 @@ pub fn refusal(plan: &Plan, environment: &Environment) -> Option<SpecError> {
 
 /// The field for which this controller drops a whole route, and goes on calling it accepted.
 pub fn dropped_by(controller: &str, plan: &Plan) -> Option<&'static str> {
+    if controller != LINKERD {
+        return None;
+    }
     let is_lacking = |feature: &str| {
         ["Mirror", "Rewrite", "CORS"]
             .iter()
             .any(|it| feature.contains(it))
     };
-    let (field, _) =
-        needed(plan).find(|(_, feature)| controller == LINKERD && is_lacking(feature))?;
+    let (field, _) = needed(plan).find(|(_, feature)| is_lacking(feature))?;
     Some(field)
 }
 
@@ -60,7 +62,8 @@ pub fn dropped_by(controller: &str, plan: &Plan) -> Option<&'static str> {
 fn needed(plan: &Plan) -> impl Iterator<Item = (&'static str, &'static str)> {
     let (service, mirror) = (&plan.service, plan.strategy.mirror);
     let mirrors = service.mirror.iter().flat_map(|to| &to.backend_ref).count();
-    let has_cors = service.cors_policy.is_some() && plan.provider == Provider::GatewayApiV1;
+    let is_v1 = plan.provider == Provider::GatewayApiV1;
+    let has_cors = is_v1 && service.cors_policy.is_some();
     let is_sampled = mirror
         .and_then(|to| to.percent)
         .is_some_and(|percent| percent < 100);
@@ -69,7 +72,6 @@ fn needed(plan: &Plan) -> impl Iterator<Item = (&'static str, &'static str)> {
         .headers
         .as_ref()
         .is_some_and(|edits| edits.response.is_some());
-    let is_v1 = plan.provider == Provider::GatewayApiV1;
     let has_queries = |matches: &[RouteMatch]| matches.iter().any(|it| !it.query_params.is_empty());
     [
         (
