@@ -289,6 +289,16 @@ async fn curl_and_check_judge_the_response() {
 }
 
 #[tokio::test]
+async fn curl_retries_only_what_may_pass() {
+    let ((app, url), tester) = (App::start().await, Tester::start("").await);
+    for (path, expected, requests) in [("/broken", "500 curl failed", 2), ("/away", "200", 1)] {
+        let answer = tester.bash(&format!("curl -f --retry 1 {url}{path}")).await;
+        assert_begins(&answer, expected);
+        assert_eq!(app.count(path), requests);
+    }
+}
+
+#[tokio::test]
 async fn a_check_waits_a_moment_for_a_service_that_has_only_just_got_its_pods() {
     let (tester, socket) = (
         Tester::start("").await,

@@ -15,6 +15,7 @@ pub struct Curl {
     pub target: Target,
     /// A status from 400 up is a failure.
     pub fails: bool,
+    pub retries: u8,
     pub prints_head: bool,
     pub prints_body: bool,
     pub write_out: String,
@@ -46,6 +47,15 @@ struct CurlFlags {
     data: Vec<String>,
     #[arg(long, allow_hyphen_values = true)]
     data_raw: Option<String>,
+    #[arg(long, allow_hyphen_values = true, conflicts_with_all = ["data", "data_raw"])]
+    json: Option<String>,
+    /// What curl prints is the same with it and without.
+    #[arg(long)]
+    compressed: bool,
+    #[arg(long)]
+    connect_timeout: Option<String>,
+    #[arg(long, default_value_t = 0)]
+    retry: u8,
     #[arg(short, long)]
     user: Option<String>,
     #[arg(short = 'A', long)]
@@ -90,7 +100,11 @@ fn flags<T: Parser>(program: &str, words: &[String]) -> Result<T, Obstacle> {
 impl Curl {
     pub(super) fn parse(curl: &[String], grep: Option<&Vec<String>>) -> Result<Self, Obstacle> {
         let flags: CurlFlags = flags("curl", curl)?;
-        if flags.data.iter().any(|data| data.starts_with('@'))
+        if flags
+            .data
+            .iter()
+            .chain(&flags.json)
+            .any(|data| data.starts_with('@'))
             || flags
                 .write_out
                 .replace(STATUS_MARK, "")
@@ -109,6 +123,9 @@ impl Curl {
             follows_redirects: flags.location,
             verifies_tls: !flags.insecure,
             timeout: seconds("--max-time", flags.max_time.as_deref().unwrap_or("0"))?,
+            connect_timeout: (flags.connect_timeout.as_deref())
+                .map(|text| seconds("--connect-timeout", text))
+                .transpose()?,
             ..Target::get(&format!("{scheme}{}", flags.url))?
         };
         let data: Vec<_> = flags.data.into_iter().chain(flags.data_raw).collect();
@@ -116,6 +133,12 @@ impl Curl {
             target.body = Some(data.join("&").into());
             target.set_method("POST")?;
             target.set_header("content-type", "application/x-www-form-urlencoded")?;
+        }
+        if let Some(json) = flags.json {
+            target.body = Some(json.into());
+            target.set_method("POST")?;
+            target.set_header("content-type", "application/json")?;
+            target.set_header("accept", "application/json")?;
         }
         if let Some(method) = flags.request.as_deref().or(flags.head.then_some("HEAD")) {
             target.set_method(method)?;
@@ -132,6 +155,7 @@ impl Curl {
         Ok(Self {
             target,
             fails: flags.fail,
+            retries: flags.retry,
             prints_head: (flags.include || flags.head) && flags.output.is_none(),
             prints_body: flags.output.is_none(),
             write_out: flags.write_out.replace("\\n", "\n"),

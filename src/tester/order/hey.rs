@@ -10,8 +10,8 @@ const SWITCHES: [&str; 4] = [
     "disable-keepalive",
     "disable-redirects",
 ];
-const WITH_VALUE: [&str; 13] = [
-    "n", "c", "q", "z", "m", "H", "t", "A", "d", "T", "a", "host", "cpus",
+const WITH_VALUE: [&str; 14] = [
+    "n", "c", "q", "z", "m", "H", "t", "A", "d", "T", "U", "a", "host", "cpus",
 ];
 
 pub fn parse(words: &[String]) -> Result<Load, Obstacle> {
@@ -42,6 +42,7 @@ pub fn parse(words: &[String]) -> Result<Load, Obstacle> {
             "H" => target.set_header_line(value)?,
             "A" => target.set_header("accept", value)?,
             "T" => target.set_header("content-type", value)?,
+            "U" => target.set_header("user-agent", value)?,
             "host" => target.set_header("host", value)?,
             "d" => target.body = Some(value.to_owned().into()),
             "a" => target.log_in_as(value),

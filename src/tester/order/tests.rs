@@ -38,6 +38,8 @@ fn lines_mean_what_they_would_in_a_shell() {
         ("hey http://a/?q=[1]", "50x 0/s Requests(200) GET http://a/?q=[1]"),
         ("curl -sd 'test' http://a:9898/token | grep token", r#"POST http://a:9898/token {"content-type": "application/x-www-form-urlencoded"} Some(b"test") Some("token")"#),
         ("curl -sSfI a/health |\n grep -q \"a|b$\"", r#"HEAD http://a/health {} None Some("a\\|b$")"#),
+        ("curl --compressed --connect-timeout 2 --json '{}' a", r#"POST http://a/ {"content-type": "application/json", "accept": "application/json"} Some(b"{}")"#),
+        ("hey -U probe http://a", r#""user-agent": "probe""#),
         ("curl a -X PUT -H 'A: b' | grep -E 'a|b'", r#"PUT http://a/ {"a": "b"} None Some("a|b")"#),
     ] {
         let found = described(json!({ "cmd": line }));
@@ -59,7 +61,8 @@ fn what_needs_a_shell_is_refused_by_name_or_handed_to_one() {
         ("curl a\ncurl b", "a script of several lines"),
         ("curl a | jq .b", "\"curl | jq\""),
         ("curl a || true", "\"curl | | true\""),
-        ("curl --retry 3 a", "curl with --retry"),
+        ("curl --retry-all-errors a", "curl with --retry-all-errors"),
+        ("curl --json @b a", "curl with a file"),
         ("curl -o /tmp/b a", "curl with --output"),
         ("curl -d @/etc/passwd a", "curl with a file"),
         ("curl a | grep -v b", "grep with -v"),

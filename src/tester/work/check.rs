@@ -1,14 +1,18 @@
 //! Tasks that send one request and judge its response.
 
 use std::fmt::Write;
+use std::time::Duration;
 
-use super::sender::{Response, send_once};
+use super::sender::{MAX_BODY_BYTES, Response, Sender, cause, send_once};
 use super::{Outcome, kept};
-use crate::outbound::http::Direct;
+use crate::outbound::http::{Direct, Failure};
 use crate::tester::order::{Curl, Expectation, Target};
 use crate::text::{excerpt, quoted};
 
 const QUOTED_BYTES: usize = 150;
+/// What `curl --retry` takes for passing trouble, beside a timeout and an unknown host.
+const TRANSIENT_STATUSES: [u16; 6] = [408, 429, 500, 502, 503, 504];
+const LONGEST_RETRY_PAUSE: Duration = Duration::from_mins(10);
 
 pub async fn expect(target: &Target, expectation: &Expectation, direct: Direct) -> Outcome {
     let response = send_once(target, direct)
@@ -25,7 +29,7 @@ pub async fn expect(target: &Target, expectation: &Expectation, direct: Direct) 
 }
 
 pub async fn curl(curl: &Curl, direct: Direct) -> Outcome {
-    let response = send_once(&curl.target, direct).await;
+    let response = send_until_settled(curl, direct).await.map_err(cause);
     let status = response
         .as_ref()
         .map_or(0, |response| response.status.as_u16());
@@ -54,6 +58,20 @@ pub async fn curl(curl: &Curl, direct: Direct) -> Outcome {
         || Ok(kept(&output).into()),
         |cause| Err(format!("curl failed: {cause}")),
     )
+}
+
+async fn send_until_settled(curl: &Curl, direct: Direct) -> Result<Response, Failure> {
+    let (sender, mut pause) = (Sender::new(&curl.target, direct)?, Duration::from_secs(1));
+    for _ in 0..curl.retries {
+        match sender.send(MAX_BODY_BYTES).await {
+            Ok(response) if TRANSIENT_STATUSES.contains(&response.status.as_u16()) => {}
+            Err(Failure::NoAnswer(_) | Failure::CannotConnect | Failure::Unresolved) => {}
+            settled => return settled,
+        }
+        tokio::time::sleep(pause).await;
+        pause = LONGEST_RETRY_PAUSE.min(2 * pause);
+    }
+    sender.send(MAX_BODY_BYTES).await
 }
 
 fn printed(curl: &Curl, response: &Response) -> String {

@@ -54,6 +54,9 @@ impl Sender {
         if !target.offers_http2 {
             builder = builder.http1_only();
         }
+        if let Some(limit) = target.connect_timeout {
+            builder = builder.connect_timeout(limit);
+        }
         if !target.keeps_connections {
             builder = builder.pool_max_idle_per_host(0);
         }
