@@ -31,7 +31,7 @@ impl Chat {
         };
         client
             .pacing
-            .await_turn(&self.url)
+            .await_turn(&self.url, self.gap())
             .await
             .ok_or_else(crowded)?;
         match self.send(client, &format::body(self, message, page)).await {
@@ -69,6 +69,15 @@ impl Chat {
             skip_tls_verification: false,
         };
         client.exchange(request.json(body), terms).await
+    }
+
+    fn gap(&self) -> Duration {
+        match self.kind {
+            // A workflow posts 25 cards in five minutes, and drops others after it has answered 202.
+            AlertProviderType::MsTeams => Duration::from_secs(12),
+            // Slack and Google Chat take one a second.
+            _ => Duration::from_millis(1100),
+        }
     }
 
     /// Discord takes Slack's format at another path.

@@ -1,5 +1,5 @@
-//! Spaces the alerts that go to one receiver, whichever Canaries they come from. Slack and Google
-//! Chat take one a second, and a wide outage fails many rollouts at once.
+//! Spaces the alerts that go to one receiver, whichever Canaries they come from. Chats limit
+//! their rate, and a wide outage fails many rollouts at once.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -11,7 +11,6 @@ use url::Url;
 
 use crate::time::Timestamp;
 
-const GAP: Duration = Duration::from_millis(1100);
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
 /// When each receiver may next be posted to. One whose time has passed is forgotten.
@@ -20,13 +19,13 @@ pub struct Pacing(Mutex<HashMap<Url, Instant>>);
 
 impl Pacing {
     /// Waits for this receiver's next free turn. `None`, at once, if that is too far off.
-    pub async fn await_turn(&self, receiver: &Url) -> Option<()> {
+    pub async fn await_turn(&self, receiver: &Url, gap: Duration) -> Option<()> {
         let turn = {
             let (mut turns, now) = (self.0.lock(), Instant::now());
             turns.retain(|_, next| *next > now);
             let next = turns.entry(receiver.clone()).or_insert(now);
             let turn = Some(*next).filter(|turn| *turn <= now + LONGEST_WAIT)?;
-            *next += GAP;
+            *next += gap;
             turn
         };
         sleep_until(turn).await;
@@ -55,11 +54,13 @@ mod tests {
 
     use super::*;
 
+    const GAP: Duration = Duration::from_millis(1100);
+
     #[tokio::test(start_paused = true)]
     async fn a_burst_is_spread_out_for_its_receiver_alone() {
         let (pacing, began) = (Pacing::default(), Instant::now());
         let [busy, other] = ["http://a/1", "http://a/2"].map(|url| url.parse::<Url>().unwrap());
-        let turn = async |url| pacing.await_turn(url).await.map(|()| began.elapsed());
+        let turn = async |url| pacing.await_turn(url, GAP).await.map(|()| began.elapsed());
         let turns = join_all([&busy; 56].into_iter().chain([&other]).map(&turn)).await;
         assert_eq!(turns[..3], [0, 1, 2].map(|place| Some(GAP * place)));
         assert_eq!(turns[55..], [None, Some(Duration::ZERO)]);
