@@ -2,13 +2,15 @@
 
 use std::time::Duration;
 
+use reqwest::StatusCode;
 use serde::Deserialize;
 
 use super::Values;
-use super::reply::{decode, failed, fresh_values, malformed};
+use super::reply::{decode, failed, fresh_values, malformed, require_success};
 use crate::outbound::http::{Client, Reply};
 use crate::query::period::{Point, from_millis};
 use crate::query::{Backend, Period};
+use crate::time::human;
 
 /// Datadog sizes its buckets by the range. Flagger's range keeps thresholds on counts valid.
 const WINDOWS_ASKED_FOR: u32 = 10;
@@ -39,6 +41,10 @@ pub async fn query(client: &Client, backend: &Backend, query: &str, period: Peri
 }
 
 pub fn read(reply: &Reply, period: Period) -> Values {
+    require_success(reply).map_err(|why| match rate_limit_reset(reply) {
+        Some(reset) => format!("{why}; Datadog resets the limit in {}", human(reset)),
+        None => why,
+    })?;
     let answer: Answer = decode(reply, "Datadog")?;
     if let Some(said) = answer.error.filter(|said| !said.is_empty()) {
         return Err(failed(reply, &said));
@@ -66,4 +72,10 @@ pub fn read(reply: &Reply, period: Period) -> Values {
     fresh_values(&series, period, |points, bucket| {
         period.mean(points, bucket)
     })
+}
+
+fn rate_limit_reset(reply: &Reply) -> Option<Duration> {
+    let seconds = reply.headers.get("x-ratelimit-reset")?.to_str().ok()?;
+    let reset = Duration::from_secs(seconds.parse::<u32>().ok()?.into());
+    (reply.status == StatusCode::TOO_MANY_REQUESTS).then_some(reset)
 }

@@ -124,6 +124,7 @@ async fn trouble_is_an_outage_with_its_cause_and_without_the_key() {
         ] {
             let found = reading(provider, act).await;
             assert!(found.starts_with("Unavailable") && found.contains(expected), "{provider}: {found}");
+            assert_eq!(found.contains("resets the limit in 9s"), provider == "datadog" && found.contains("429"), "{found}");
         }
     }
 }
