@@ -18,6 +18,10 @@ ingressAnnotationsPrefix: ""
 # The Prometheus of built-in metrics and inline queries, for a Canary without spec.metricsServer.
 # Empty means that each Canary with such metrics must name its own.
 metricsServer: http://prometheus:9090
+linkerdAuthPolicy:
+  # Put the controller into Linkerd's mesh, and let it query the Prometheus of Linkerd Viz in this namespace.
+  create: false
+  namespace: linkerd-viz
 # Manage only this namespace, under a Role. Empty means every namespace, under a ClusterRole.
 namespace: ""
 # The same for several namespaces, with a Role in each.

@@ -94,13 +94,15 @@ spec:
   template:
     metadata:
       labels: {{ include "serin.strings" (list $labels .Values.podLabels) }}
+      {{- $meshed := dict }}
+      {{- if (.Values.linkerdAuthPolicy).create }}{{ $meshed = dict "linkerd.io/inject" "enabled" }}{{ end }}
       {{- $annotations := dict }}
       {{- with $receivers }}
       {{- $_ := set $annotations "serin.flagger.app/receivers" (toJson . | sha256sum) }}
       {{- end }}
       {{- /* The controller learns at its start which policies it may read, so new roles restart it. */}}
       {{- $_ := set $annotations "serin.flagger.app/policies" (toJson .Values.policies | sha256sum) }}
-      annotations: {{ include "serin.strings" (list $annotations .Values.podAnnotations) }}
+      annotations: {{ include "serin.strings" (list $annotations .Values.podAnnotations $meshed) }}
     spec:
       serviceAccountName: {{ include "serin.serviceAccount" . }}
       {{- include "serin.pod" . | nindent 6 }}

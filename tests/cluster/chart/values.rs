@@ -120,6 +120,23 @@ fn every_value_of_flaggers_gives_objects_that_the_api_server_accepts() {
 }
 
 #[test]
+fn the_policy_for_linkerds_prometheus_names_the_controller_which_is_then_meshed() {
+    let injection = |objects: &[Value]| {
+        let pod = &named(objects, "Deployment", "serin")["spec"]["template"];
+        pod["metadata"]["annotations"]["linkerd.io/inject"].clone()
+    };
+    assert!(injection(&rendered(&[])).is_null());
+    let objects = rendered(&["--set=linkerdAuthPolicy.create=true", "--namespace=tools"]);
+    assert_eq!(injection(&objects), "enabled");
+    let policy = named(&objects, "AuthorizationPolicy", "serin.tools");
+    assert_eq!(policy["metadata"]["namespace"], "linkerd-viz");
+    assert_eq!(
+        policy["spec"]["requiredAuthenticationRefs"],
+        json!([{ "kind": "ServiceAccount", "name": "serin", "namespace": "tools" }])
+    );
+}
+
+#[test]
 fn the_digest_and_the_security_context_reach_every_pod() {
     let values = format!(
         "--set=tester.enabled=true,image.digest={DIGEST},podSecurityContext.fsGroup=7,nodeSelector.spot=false"
