@@ -24,8 +24,12 @@ obstacles() {
   ((EUID == 0)) || { echo "it needs root, and this is user $(id -un)" && return; }
   unshare --net --mount --pid --cgroup --fork --mount-proc true 2>/dev/null ||
     echo "it needs to create namespaces, which is not permitted here (an unprivileged container?)"
-  [[ -w /sys/fs/cgroup/memory ]] ||
-    echo "it needs writable cgroup v1 hierarchies, and /sys/fs/cgroup/memory is missing or read-only"
+  if has_only_cgroup_v2; then
+    [[ -w $(delegating_cgroup) ]] ||
+      echo "it needs a writable cgroup that gives its children the cpu and memory controllers, and is in none"
+  else
+    [[ -w /sys/fs/cgroup/memory ]] || echo "it needs writable cgroups, and /sys/fs/cgroup/memory is missing or read-only"
+  fi
 }
 
 check() {
@@ -96,9 +100,23 @@ unpack_conda() { # unpack_conda FOLDER PACKAGE...
     micromamba create -y -q -p "$1" --override-channels -c conda-forge "${@:2}"
 }
 
+has_only_cgroup_v2() { [[ -e /sys/fs/cgroup/cgroup.controllers ]]; }
+
+# In v2 a group with processes cannot give controllers to children, so this is the nearest one above the caller.
+delegating_cgroup() {
+  local group
+  group=/sys/fs/cgroup$(sed -n 's|^0::\(.*[^/]\)/*$|\1|p' /proc/self/cgroup)
+  until grep -qsw cpu "$group/cgroup.subtree_control" && grep -qw memory "$group/cgroup.subtree_control"; do
+    [[ $group != /sys/fs/cgroup ]] || return 1
+    group=${group%/*}
+  done
+  echo "$group"
+}
+
 # Where the lab's cgroups go: below the caller's, so that its limits hold.
 cgroup_parents() {
   local controllers path mount
+  if has_only_cgroup_v2; then delegating_cgroup && return; fi
   while IFS=: read -r _ controllers path; do
     if [[ $controllers ]]; then
       mount=$(findmnt -fn -t cgroup -O "$controllers" -o TARGET) || continue
@@ -117,13 +135,15 @@ make_cgroups() {
     mkdir "$group"
     echo "$group" >>"$state/cgroups"
     for file in cpuset.cpus cpuset.mems; do
-      [[ ! -e $parent/$file ]] || cat "$parent/$file" >"$group/$file"
+      [[ ! -e $parent/$file || ! -e $group/$file ]] || cat "$parent/$file" >"$group/$file"
     done
     # By default a group weighs as much as one thread. This one holds a cluster, and k8s.io all its
     # pods, which would otherwise stall for seconds whenever the kubelet starts a few more.
     if [[ -e $group/cpu.shares ]]; then
       mkdir "$group/k8s.io"
       echo 8192 | tee "$group"/{.,k8s.io}/cpu.shares >/dev/null
+    elif [[ -e $group/cpu.weight ]]; then
+      echo 800 >"$group/cpu.weight"
     fi
   done
 }
@@ -131,6 +151,16 @@ make_cgroups() {
 join_cgroups() {
   local group
   while read -r group; do echo $$ >"$group/cgroup.procs"; done <"$state/cgroups"
+}
+
+# In v2, the lab's own processes move down, so that its group can give the pods their controllers.
+delegate_cgroup() {
+  local group
+  group=$(cat "$state/cgroups")
+  mkdir "$group"/{lab,k8s.io}
+  echo $$ >"$group/lab/cgroup.procs"
+  sed 's/[^ ]\+/+&/g' "$group/cgroup.controllers" >"$group/cgroup.subtree_control"
+  echo 800 >"$group/k8s.io/cpu.weight"
 }
 
 remove_cgroups() {
