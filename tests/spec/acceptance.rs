@@ -211,17 +211,28 @@ fn linkerd_is_heard_under_the_group_core_and_not_believed_of_a_filter_that_it_dr
 }
 
 #[test]
-fn gke_must_have_applied_the_latest_route() {
-    let with = |applied: &str| {
+fn gke_must_have_applied_the_latest_route_unless_a_side_has_no_pods() {
+    let with = |changes: &str, applied: &str| {
         let conditions = [ACCEPTED, &format!("type: Reconciled, {applied}")]
             .map(|it| yaml(&format!("{{{it}}}")));
         judge(
-            &gateway(""),
+            changes,
             &json!({ "parents": [{ "parentRef": yaml(OURS), "conditions": conditions }] }),
         )
     };
-    assert_eq!(with("status: 'True', observedGeneration: 7"), Ok(()));
-    for applied in ["status: 'True', observedGeneration: 6", "status: 'False'"] {
-        assert!(with(applied).unwrap_err().contains("has not applied"));
+    let at_rest = gateway("");
+    let of_service = format!("targetRef: {{apiVersion: v1, kind: Service}}, {at_rest}");
+    for applied in ["status: 'True', observedGeneration: 7", "status: 'False'"] {
+        assert_eq!(with(&at_rest, applied), Ok(()));
+    }
+    for (changes, applied) in [
+        (&at_rest, "status: 'True', observedGeneration: 6"),
+        (&of_service, "status: 'False'"),
+    ] {
+        assert!(
+            with(changes, applied)
+                .unwrap_err()
+                .contains("has not applied")
+        );
     }
 }

@@ -92,11 +92,13 @@ impl Entry {
             .condition("Reconciled")
             .filter(|it| it.status != "True" || !it.is_of(generation))
         {
-            return quoting(
-                RouteReason::Pending,
-                "has not applied the route yet",
-                applied,
-            );
+            // It may make a Service's endpoint group only with its first pod, which must not wait for this.
+            let lacks_pods = inspection.has_empty_side && inspection.plan.target_kind.runs_pods();
+            let reason = match lacks_pods && applied.is_of(generation) {
+                true => RouteReason::NotReported,
+                false => RouteReason::Pending,
+            };
+            return quoting(reason, "has not applied the route yet", applied);
         }
         let holding = |kind, status: &str| {
             self.condition(kind)
