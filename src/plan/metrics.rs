@@ -14,19 +14,39 @@ use crate::query::template::Context;
 /// only once the canary runs.
 pub const CANARY_MARK: &str = "serin0canary0mark";
 pub const PRIMARY_MARK: &str = "serin0primary0mark";
+const RULES_MARK: &str = "serin0rules";
 
-/// What a query takes from the pods that run.
+/// Stands for the places of the app's rules in the route with this place in `spec.routeRefs`. It is
+/// one alternative of a pattern.
+pub(crate) fn rules_mark(route: usize) -> String {
+    format!("{RULES_MARK}{route}mark")
+}
+
+/// The query with a pattern for any value in place of each mark.
+pub(crate) fn unmarked(query: &str) -> String {
+    query
+        .replace(CANARY_MARK, ".*")
+        .replace(PRIMARY_MARK, ".*")
+        .replace(RULES_MARK, "[0-9]+|route")
+}
+
+/// What a query takes from the pods that run, and from the routes.
 pub(crate) struct Marks<'a> {
     pub canary: &'a str,
     pub primary: &'a str,
     pub probes: Probes,
+    pub rules: &'a [Vec<usize>],
 }
 
 impl Marks<'_> {
     pub fn fill(&self, query: &str) -> String {
-        let query = query
+        let mut query = query
             .replace(CANARY_MARK, self.canary)
             .replace(PRIMARY_MARK, self.primary);
+        for (route, places) in self.rules.iter().enumerate() {
+            let places = Vec::from_iter(places.iter().map(usize::to_string));
+            query = query.replace(&rules_mark(route), &places.join("|"));
+        }
         self.probes.fill(&query)
     }
 }

@@ -36,7 +36,7 @@ pub(crate) use self::durations::{
 pub(crate) use self::hooks::webhook_field;
 pub use self::hooks::{Gate, Hook, HookKind, LimitSource};
 pub use self::metrics::{Asked, Bounds, Comparison, Metric, MetricSource};
-pub(crate) use self::metrics::{CANARY_MARK, Marks, PRIMARY_MARK};
+pub(crate) use self::metrics::{CANARY_MARK, Marks, PRIMARY_MARK, rules_mark, unmarked};
 pub(crate) use self::provider::Provider;
 pub(crate) use self::routing::{MatchId, Routing};
 use self::settings::RouterOptions;

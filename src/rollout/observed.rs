@@ -44,6 +44,8 @@ pub struct Observed {
     pub route: Route,
     /// Whether the route works. `None` while there is no news of its latest version.
     pub route_status: Option<RouteStatus>,
+    /// For each of `spec.routeRefs`, the places of the rules that lead to this app alone.
+    pub sole_rules: Vec<Vec<usize>>,
     /// What the Canary does to the objects around its app.
     pub survey: Survey,
     /// The target was created before the Canary.

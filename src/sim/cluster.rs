@@ -351,6 +351,7 @@ impl Cluster {
             live: self.live(),
             route,
             route_status,
+            sole_rules: Vec::new(),
             survey: Survey::Done(self.losses.clone()),
             target_is_older: self.target_is_older,
             scaler: if has_scaler {

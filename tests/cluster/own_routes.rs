@@ -170,3 +170,32 @@ async fn a_route_whose_name_is_mistyped_at_a_gate_is_whole_before_the_canary_sto
     traffic.until_primary_serves(1).await;
     traffic.assert_none_failed();
 }
+
+#[tokio::test]
+async fn a_policy_that_the_service_gets_later_keeps_the_route_whole_until_both_sides_have_it() {
+    let ns = Namespace::managed().await;
+    adoptable(&ns).await;
+    let spec = async || ns.get("HTTPRoute", "public").await["spec"].take();
+    let before = spec().await;
+    let app = App::canary(&ns, "shop", merged(own("public"), manual_gate())).await;
+    app.initialized().await;
+    // The lab has no Istio, so this changes no request.
+    let rule = |host: &str| json!({ "spec": { "host": host, "trafficPolicy": { "tls": { "mode": "SIMPLE" } } } });
+    ns.create("DestinationRule", "shop", rule("shop")).await;
+    app.until("the loss", |s| !s.losses.is_empty()).await;
+
+    app.release(2).await;
+    let held = app
+        .until("the route to wait", |s| {
+            s.reason == Some(Reason::WaitingForRoute)
+                && (s.message.iter())
+                    .any(|it| it.contains("DestinationRule shop names Service shop"))
+        })
+        .await;
+    assert_eq!((held.canary_weight, spec().await), (0, before));
+    for side in ["shop-primary", "shop-canary"] {
+        ns.create("DestinationRule", side, rule(side)).await;
+    }
+    app.at_gate("confirm-promotion").await;
+    assert_mentions(&spec().await.to_string(), "shop-canary");
+}

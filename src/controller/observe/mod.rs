@@ -141,6 +141,7 @@ pub async fn observe(
         live,
         route,
         route_status,
+        sole_rules: route_objects::sole_rules(reader, plan).await,
         scaler,
         has_former_scaler: match former_scaler {
             Seen::Found(scaler) => scaler.is_made_for(owner),

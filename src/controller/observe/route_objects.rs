@@ -7,7 +7,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::generated::{Generated, is_written_by_serin, read_unclaimed};
-use super::{Reader, Subject};
+use super::{Reader, Subject, survey};
 use crate::adoption;
 use crate::api::{Loss, LossReason, RouteRef};
 use crate::controller::cache::summary::{CanaryBody, PlainBody, Summary};
@@ -74,7 +74,7 @@ impl RouteObjects {
                 route.surroundings = surroundings(subject.body, primary, target, source, cookies);
                 let mut rendered = router::render(plan, routing, &route.surroundings);
                 let controllers = route_controllers(reader, plan, routing).await;
-                router::tell_backends_apart(plan, &controllers, &mut rendered);
+                router::tell_backends_apart(plan, &controllers, &mut rendered.objects);
                 rendered
             }
             Err(why) => {
@@ -136,14 +136,19 @@ impl RouteObjects {
             generated.is_spared = is_spared;
             route.wanted.push(generated);
         }
+        let obstacle = lost_by_split(reader, subject, routing).await;
         for reference in &plan.own_routes {
-            route
-                .add_own(reader, plan, reference, (routing, cookies))
-                .await;
+            let wanted = match &obstacle {
+                Ok(None) => Ok((routing, cookies)),
+                Ok(Some(_)) => Ok((Routing::PRIMARY, Cookies::default())),
+                Err(why) => Err(why.clone()),
+            };
+            route.add_own(reader, plan, reference, wanted).await;
         }
         route.fault = rendered
             .fault
-            .or(route.unusable.first().map(|loss| loss.message.clone()));
+            .or(route.unusable.first().map(|loss| loss.message.clone()))
+            .or(obstacle.ok().flatten().map(|loss| loss.advice()));
         route
     }
 
@@ -153,23 +158,23 @@ impl RouteObjects {
         reader: &mut Reader,
         plan: &Plan,
         reference: &RouteRef,
-        (routing, cookies): (Routing, Cookies),
+        wanted: Result<(Routing, Cookies), String>,
     ) {
         let (kind, name) = (Kind::from(reference.kind), &reference.name);
         self.listed.insert(entry(kind, name));
-        let live = match reader.read(kind, name).await {
-            Seen::Found(live) => Some(live),
-            Seen::Missing => None,
-            Seen::Unknown(why) => return self.unknown = Some(why),
+        let (live, (routing, cookies)) = match (reader.read(kind, name).await, wanted) {
+            (Seen::Unknown(why), _) | (_, Err(why)) => return self.unknown = Some(why),
+            (live, Ok(wanted)) => (live.found().cloned(), wanted),
         };
         let users = live
             .as_ref()
             .and_then(|live| Some(adoption::users_route(plan, live.object(kind, name)?)));
         let fault = adoption::own_route_fault(plan, reference, users.as_ref());
         if let Some((live, users)) = live.zip(users) {
-            let split = own_routes::render(plan, routing, cookies, &users)
+            let mut split = own_routes::render(plan, routing, cookies, &users)
                 .ok()
                 .filter(|_| fault.is_none());
+            router::tell_backends_apart(plan, &controllers_of(&live), split.as_mut_slice());
             self.wanted
                 .push(Generated::amending(split.unwrap_or(users), live));
         }
@@ -197,6 +202,34 @@ impl RouteObjects {
                 .insert(LIST_ANNOTATION.into(), list);
         }
     }
+}
+
+/// A route of the user's reaches the apex Service at rest. A split would take from every request a
+/// health check or TLS setting that was given to that Service after the adoption.
+async fn lost_by_split(
+    reader: &mut Reader,
+    subject: &Subject<'_>,
+    routing: Routing,
+) -> Result<Option<Loss>, String> {
+    let plan = subject.plan;
+    if plan.own_routes.is_empty() || !routing.reaches_canary() || routing == Routing::Released {
+        return Ok(None);
+    }
+    let losses = survey::unattached(reader, plan).await?;
+    let losses = adoption::unaccepted(losses, &subject.body.annotations);
+    Ok(losses.into_iter().next())
+}
+
+/// For each of `spec.routeRefs`, its [`own_routes::sole_rules`].
+pub async fn sole_rules(reader: &mut Reader, plan: &Plan) -> Vec<Vec<usize>> {
+    let mut all = Vec::new();
+    for RouteRef { kind, name } in &plan.own_routes {
+        let live = reader.read((*kind).into(), name).await;
+        let live = live.found().and_then(|it| it.object((*kind).into(), name));
+        let rules = live.map(|it| own_routes::sole_rules(plan, &adoption::users_route(plan, it)));
+        all.push(rules.unwrap_or_default());
+    }
+    all
 }
 
 /// Whether it is the user's, and has yet to be given back.
@@ -283,12 +316,13 @@ async fn route_controllers(reader: &mut Reader, plan: &Plan, routing: Routing) -
         return Vec::new();
     };
     let live = reader.read(*kind, &plan.apex).await;
-    let parents = live
-        .found()
-        .and_then(|live| live.plain())
-        .into_iter()
-        .flat_map(|body| items(&body.status["parents"]));
-    parents
-        .filter_map(|parent| parent["controllerName"].as_str().map(String::from))
-        .collect()
+    live.found()
+        .map(|it| controllers_of(it))
+        .unwrap_or_default()
+}
+
+fn controllers_of(route: &Summary) -> Vec<String> {
+    let parents = route.plain().map(|body| items(&body.status["parents"]));
+    let names = parents.into_iter().flatten();
+    Vec::from_iter(names.filter_map(|parent| parent["controllerName"].as_str().map(String::from)))
 }

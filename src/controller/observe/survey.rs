@@ -1,10 +1,12 @@
 //! Finds the objects of the user's that a Canary would harm, or does.
 
+use std::sync::Arc;
+
 use super::route_objects::RouteObjects;
 use super::{Reader, Subject, in_place};
 use crate::adoption::{self, attachments, selectors, workload};
 use crate::api::{Loss, LossReason};
-use crate::controller::cache::related;
+use crate::controller::cache::related::{self, Relative};
 use crate::object::Kind;
 use crate::plan::Plan;
 use crate::rollout::Survey;
@@ -113,29 +115,33 @@ async fn stranded(
     target: &Workload,
 ) -> Result<Vec<Loss>, String> {
     let plan = subject.plan;
-    let mut objects = Vec::new();
-    for kind in selectors::kinds().filter(|_| plan.sides().copies_pods()) {
-        if reader.is_offered(kind).await? {
-            for topic in selectors::topics(plan, target) {
-                objects.extend(reader.related(kind, &related::topic(kind, topic)).await?);
-            }
-        }
-    }
-    let objects: Vec<_> = objects
-        .iter()
-        .filter_map(|object| object.selecting())
-        .collect();
+    let kinds = selectors::kinds().filter(|_| plan.sides().copies_pods());
+    let objects = relatives(reader, kinds, &selectors::topics(plan, target)).await?;
+    let objects = Vec::from_iter(objects.iter().filter_map(|object| object.selecting()));
     Ok(selectors::losses(plan, target, &objects))
 }
 
-async fn unattached(reader: &mut Reader, plan: &Plan) -> Result<Vec<Loss>, String> {
-    let mut objects = Vec::new();
-    for kind in attachments::kinds_for(plan) {
-        if reader.is_offered(kind).await? {
-            let topic = related::topic(kind, attachments::topic(&plan.namespace, &plan.apex));
-            objects.extend(reader.related(kind, &topic).await?);
-        }
-    }
+pub(super) async fn unattached(reader: &mut Reader, plan: &Plan) -> Result<Vec<Loss>, String> {
+    let topic = attachments::topic(&plan.namespace, &plan.apex);
+    let objects = relatives(reader, attachments::kinds_for(plan), &[topic]).await?;
     let objects = Vec::from_iter(objects.iter().filter_map(|object| object.attachment()));
     Ok(attachments::losses(plan, &objects))
+}
+
+/// Of those `kinds` that the cluster serves.
+async fn relatives(
+    reader: &mut Reader,
+    kinds: impl Iterator<Item = Kind>,
+    topics: &[String],
+) -> Result<Vec<Arc<Relative>>, String> {
+    let mut objects = Vec::new();
+    for kind in Vec::from_iter(kinds) {
+        if reader.is_offered(kind).await? {
+            for topic in topics {
+                let topic = related::topic(kind, topic.clone());
+                objects.extend(reader.related(kind, &topic).await?);
+            }
+        }
+    }
+    Ok(objects)
 }

@@ -86,6 +86,7 @@ pub(super) fn marks<'a>(cx: &Context<'a>) -> Marks<'a> {
         canary,
         primary,
         probes: own.with_paths_of(&others),
+        rules: &cx.observed.sole_rules,
     }
 }
 

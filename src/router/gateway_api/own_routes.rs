@@ -84,6 +84,14 @@ pub fn whole(plan: &Plan, mut live: Object) -> Object {
     live
 }
 
+/// The places of the rules of a [`whole`] route whose only backend is the apex Service. A split, by any
+/// Canary, moves neither these rules nor the sides in them.
+pub fn sole_rules(plan: &Plan, whole: &Object) -> Vec<usize> {
+    let (splitter, rules) = (splitter(plan, whole), items(&whole.spec["rules"]));
+    let is_sole = |place: &usize| splitter.is_only_for_apex(&rules[*place]);
+    (0..rules.len()).filter(is_sole).collect()
+}
+
 /// What a [`whole`] route becomes under this routing. The error says why it cannot be split.
 pub fn render(
     plan: &Plan,

@@ -92,6 +92,10 @@ impl<'a> Splitter<'a> {
             .any(|to| self.leads_to(to, &self.plan.apex))
     }
 
+    pub fn is_only_for_apex(&self, rule: &Value) -> bool {
+        items(&rule["backendRefs"]).len() == 1 && self.names_apex(rule)
+    }
+
     fn is_pair(&self, first: &Value, second: &Value) -> bool {
         self.leads_to(first, &self.plan.primary_service())
             && self.leads_to(second, &self.plan.canary_service())

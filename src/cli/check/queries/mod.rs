@@ -20,7 +20,7 @@ use crate::api::{MetricProviderType, MetricTemplateSpec};
 use crate::messages::{Reading, SecretData};
 use crate::object::Kind;
 use crate::outbound::{http, metrics};
-use crate::plan::{CANARY_MARK, Metric, MetricSource, PRIMARY_MARK, Plan, Settings};
+use crate::plan::{Metric, MetricSource, Plan, Settings, unmarked};
 use crate::query::builtin::Builtin;
 use crate::query::probes::Probes;
 use crate::query::source::{self, Selector, Source};
@@ -47,10 +47,6 @@ struct Trial {
     forms: Vec<String>,
     /// A query over alternatives, of which one must have series. `None` if every selector must.
     alternatives: Option<String>,
-}
-
-fn unmarked(query: &str) -> String {
-    query.replace(CANARY_MARK, ".*").replace(PRIMARY_MARK, ".*")
 }
 
 fn any_of(selectors: impl Iterator<Item = Selector>, window: Option<&str>) -> String {

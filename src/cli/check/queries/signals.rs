@@ -1,8 +1,8 @@
 //! Whether the cluster can feed `guard.logs`, `guard.memory` and `guard.by`, judging by what serves now.
 
-use super::{Queries, unmarked};
+use super::Queries;
 use crate::cli::check::{Lookup, Remark};
-use crate::plan::{Plan, SignalSource};
+use crate::plan::{Plan, SignalSource, unmarked};
 use crate::query::Backend;
 use crate::query::signals::{MEMORY_SERIES, has_label};
 
