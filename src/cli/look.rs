@@ -1,5 +1,6 @@
 //! `serin status`, `list`, `history` and `stats`.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use clap::Args;
@@ -119,8 +120,8 @@ impl Scope {
     }
 
     async fn read(&self, client: &kube::Client) -> Result<Vec<StoredCanary>, Error> {
-        let listed = self.canaries(client).list(self.selector.as_deref()).await?;
-        Ok(listed.into_iter().map(StoredCanary::from).collect())
+        let labels = self.selector.as_deref();
+        self.canaries(client).list_canaries(labels).await
     }
 }
 
@@ -142,7 +143,8 @@ impl List {
         let (now, namespace) = (Timestamp::now(), objects.namespace.as_deref());
         canaries.sort_by_cached_key(|canary| (view::Rank::of(canary, now), canary.title()));
         let table = |style| view::list(&canaries, namespace, now, style);
-        self.output.show(&json!({ "items": canaries }), table)
+        self.output
+            .show(&BTreeMap::from([("items", &canaries)]), table)
     }
 }
 

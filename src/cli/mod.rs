@@ -17,6 +17,7 @@ mod offline;
 mod output;
 
 mod preview;
+mod progress;
 mod receivers;
 mod report;
 mod run;

@@ -5,11 +5,12 @@ mod canary;
 mod delivery;
 mod freeze;
 mod identity;
+mod list;
 mod watch;
 
 use std::time::Duration;
 
-use kube::api::{Api, ApiResource, DeleteParams, DynamicObject, ListParams, Patch, PatchParams};
+use kube::api::{Api, ApiResource, DeleteParams, DynamicObject, Patch, PatchParams};
 use kube::core::Status;
 use serde_json::{Value, json};
 use tokio::time::timeout;
@@ -27,7 +28,6 @@ use crate::time::human;
 /// Flux takes over, and then removes, what managers named `kubectl*` have written.
 const MANAGER: &str = "serin-cli";
 const REQUEST_LIMIT: Duration = Duration::from_secs(10);
-const PAGE_SIZE: u32 = 500;
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Error {
@@ -99,20 +99,6 @@ impl Objects {
         self.send(self.api.get_metadata(name)).await.map(drop)
     }
 
-    pub async fn list(&self, labels: Option<&str>) -> Result<Vec<DynamicObject>, Error> {
-        let mut params = ListParams::default().limit(PAGE_SIZE);
-        params.label_selector = labels.map(String::from);
-        let mut objects = Vec::new();
-        loop {
-            let page = self.send(self.api.list(&params)).await?;
-            objects.extend(page.items);
-            params.continue_token = page.metadata.continue_.filter(|token| !token.is_empty());
-            if params.continue_token.is_none() {
-                return Ok(objects);
-            }
-        }
-    }
-
     /// Creates the object with this spec, or gives it this spec.
     pub async fn apply(&self, name: &str, spec: Value) -> Result<DynamicObject, Error> {
         let spec = json::without(spec, Value::is_null);
@@ -160,7 +146,7 @@ impl Objects {
         }
     }
 
-    fn not_found(&self, name: &str) -> Error {
+    pub fn not_found(&self, name: &str) -> Error {
         Error::NotFound {
             kind: self.kind.kind,
             namespace: self.namespace.clone().unwrap_or_default(),

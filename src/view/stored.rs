@@ -129,6 +129,9 @@ impl StoredCanary {
 
 pub(super) fn make_printable(value: &mut Value) {
     match value {
+        // Most are names and times, which need no copy.
+        Value::String(text)
+            if text.len() <= MAX_TEXT_BYTES && text.bytes().all(|it| it.is_ascii_graphic()) => {}
         Value::String(text) => *text = excerpt(text, MAX_TEXT_BYTES),
         Value::Array(items) => items.iter_mut().for_each(make_printable),
         Value::Object(members) => members.values_mut().for_each(make_printable),

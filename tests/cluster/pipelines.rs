@@ -128,3 +128,19 @@ async fn check_names_what_a_live_canary_refers_to_in_vain() {
         .await;
     ns.serin("check --cluster --strict").succeeds().await;
 }
+
+#[tokio::test]
+async fn check_finds_the_one_missing_target_among_many_canaries() {
+    let ns = Namespace::unmanaged().await;
+    for name in (10..30).map(|number| format!("app{number}")) {
+        if name != "app25" {
+            let target = merged(deployment(&name), json!({ "spec": { "replicas": 0 } }));
+            ns.create("Deployment", &name, target).await;
+        }
+        let canary = json!({ "spec": canary_spec(&ns, &name) });
+        ns.create("Canary", &name, canary).await;
+    }
+    let report = ns.serin("check --cluster").exits(1).await;
+    assert_mentions(&report, "there is no Deployment app25");
+    assert_eq!(report.matches("there is no").count(), 1, "{report}");
+}

@@ -8,6 +8,7 @@ use kube::api::DynamicObject;
 use serde::Deserialize;
 use serde_json::Value;
 
+use super::reads::Reads;
 use super::references::{Found, Key};
 use super::route::{self, Neighbours};
 use crate::adoption::attachments::{self, Attachment};
@@ -32,6 +33,7 @@ pub struct Lookup<'a> {
     /// The group, kind and name of those that name no namespace.
     unplaced: HashSet<[&'a str; 3]>,
     pub client: Option<kube::Client>,
+    reads: Reads,
     /// The same for every Deployment, once the cluster has told it.
     pub enforcement: Option<Enforcement>,
     fetched: HashMap<Key, Found>,
@@ -72,6 +74,7 @@ impl<'a> Lookup<'a> {
                 .collect(),
             given,
             client,
+            reads: Reads::default(),
             enforcement: None,
             fetched: HashMap::new(),
             objects: HashMap::new(),
@@ -97,7 +100,7 @@ impl<'a> Lookup<'a> {
         if let Some(found) = self.fetched.get(key) {
             return Ok(found.clone());
         }
-        let found = fetch(client, key).await?;
+        let found = fetch(client, &self.reads, key).await?;
         self.fetched.insert(key.clone(), found.clone());
         Ok(found)
     }
@@ -185,12 +188,10 @@ impl<'a> Lookup<'a> {
     ) -> Result<Option<DynamicObject>, Error> {
         match self
             .client
-            .clone()
+            .as_ref()
             .filter(|_| is_name(name) && is_name(namespace))
         {
-            Some(client) => {
-                if_readable(Objects::new(client, kind, Some(namespace)).get(name).await)
-            }
+            Some(client) => if_readable(self.reads.get(client, kind, (namespace, name)).await),
             None => Ok(None),
         }
     }
@@ -288,8 +289,8 @@ impl<'a> Lookup<'a> {
     /// empty namespace stands for all of the manifests, and for nothing in the cluster.
     pub async fn within(&self, kind: Kind, namespace: &str) -> Result<Vec<DynamicObject>, Error> {
         let mut live = None;
-        if let Some(client) = self.client.clone().filter(|_| is_name(namespace)) {
-            live = if_readable(Objects::new(client, kind, Some(namespace)).list(None).await)?;
+        if let Some(client) = self.client.as_ref().filter(|_| is_name(namespace)) {
+            live = if_readable(self.reads.within(client, kind, namespace).await)?;
         }
         let mut objects = self.applied_to(kind, live.unwrap_or_default());
         objects.retain(|object| {
@@ -330,16 +331,11 @@ impl<'a> Lookup<'a> {
     ) -> Result<Option<Vec<DynamicObject>>, Error> {
         let mut live = Some(Vec::new());
         if let Some(client) = &self.client {
-            let list = async |namespace| {
-                if_readable(
-                    Objects::new(client.clone(), kind, namespace)
-                        .list(None)
-                        .await,
-                )
-            };
-            live = match list(None).await? {
-                None if is_name(namespace) => list(Some(namespace)).await?,
-                everywhere => everywhere,
+            live = match if_readable(self.reads.everywhere(client, kind).await)? {
+                None if is_name(namespace) => {
+                    if_readable(self.reads.within(client, kind, namespace).await)?
+                }
+                everywhere => everywhere.map(|all| all.to_vec()),
             };
         }
         Ok(live.map(|live| self.applied_to(kind, live)))
@@ -365,15 +361,12 @@ impl<'a> Lookup<'a> {
         kind: Kind,
         namespace: &str,
     ) -> Result<Option<Arc<Neighbours>>, Error> {
-        // Without a cluster, the answer is the same for every namespace.
-        let key = (
-            kind,
-            if self.client.is_some() {
-                namespace.into()
-            } else {
-                String::new()
-            },
-        );
+        let is_confined = match &self.client {
+            Some(client) => self.reads.everywhere(client, kind).await.is_err(),
+            None => false,
+        };
+        // Otherwise the answer is the same for every namespace.
+        let key = (kind, if is_confined { namespace } else { "" }.to_owned());
         if !self.neighbours.contains_key(&key) {
             let routes = self.all(kind, namespace).await?;
             self.neighbours.insert(
@@ -398,7 +391,7 @@ fn if_readable<T>(answer: Result<T, Error>) -> Result<Option<T>, Error> {
     }
 }
 
-async fn fetch(client: &kube::Client, key: &Key) -> Result<Found, Error> {
+async fn fetch(client: &kube::Client, reads: &Reads, key: &Key) -> Result<Found, Error> {
     let name = key.name.as_deref().unwrap_or(ANY_NAME);
     if !is_name(name) || !is_name(&key.namespace) {
         return Ok(Found::Missing(format!(
@@ -409,8 +402,8 @@ async fn fetch(client: &kube::Client, key: &Key) -> Result<Found, Error> {
     let objects = Objects::new(client.clone(), key.kind, Some(&key.namespace));
     let spec = match key.kind {
         Kind::SECRET => objects.probe(name).await.map(|()| Value::Null),
-        _ => objects
-            .get(name)
+        _ => reads
+            .get(client, key.kind, (&key.namespace, name))
             .await
             .map(|object| object.data["spec"].clone()),
     };

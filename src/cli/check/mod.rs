@@ -5,6 +5,7 @@ pub(super) mod files;
 mod lookup;
 mod policies;
 mod queries;
+mod reads;
 mod references;
 mod report;
 mod review;
@@ -29,6 +30,7 @@ use super::installed::{Installed, TypedFlags};
 use super::look::Scope;
 use super::manifests::Manifest;
 use super::output::Output;
+use super::progress::Progress;
 use super::{Connection, Exit};
 use crate::object::Kind;
 use crate::plan::{SpecError, Template};
@@ -124,7 +126,9 @@ async fn judge_canaries(
         .is_some()
         .then(|| Queries::new(installed.namespace.clone()))
         .transpose()?;
+    let mut progress = Progress::new("Canaries", canaries.len());
     for (origin, canary) in canaries {
+        progress.advance();
         let settings = &installed.settings(&canary.namespace, &canary.metadata("labels"));
         let Review {
             mut remarks,
