@@ -806,6 +806,22 @@ fn istio_reads_what_a_sidecar_a_waypoint_or_an_ingress_gateway_reports() {
 
 #[test]
 #[rustfmt::skip]
+fn a_request_that_both_of_istios_proxies_report_counts_once_and_the_lower_rate_counts() {
+    let requests = |by: &str, code: u16, gain: f64| {
+        (format!("istio_requests_total{{reporter='{by}',destination_workload_namespace='prod',destination_workload='shop',response_code='{code}'}}"), gain)
+    };
+    let (arrived, sent) = (requests("destination", 200, 3.0), requests("source", 200, 3.0));
+    let count = part_of(&counting_query(&format!("analysis: {{minRequests: 9}}, {}", istio("")), 1), "canary requests");
+    let count = format!("floor({count} / 30)");
+    run("reporters", &[
+        case("one reporter", std::slice::from_ref(&arrived), &count, Answer::Number(5.0)),
+        case("both reporters", &[arrived.clone(), sent.clone()], &count, Answer::Number(5.0)),
+        case("some never arrive", &[arrived, sent, requests("source", 503, 1.0)], &success_rate(&istio("")), Answer::Number(75.0)),
+    ]);
+}
+
+#[test]
+#[rustfmt::skip]
 fn linkerd_reads_what_the_canarys_proxies_receive() {
     let reporter = Reporter::new(
         ["response_total", "classification", "response_latency_ms"], MILLIS,
