@@ -90,6 +90,8 @@ async fn nginx_splits_requests_and_its_app_moves_to_gateway_api_without_a_failed
     gate.reply(Reply::Approve);
     app.ends(Reason::Promoted).await;
     settles().await;
+    // A busy gateway learns only later that the earlier primary's pod is gone.
+    clients.until_primary_serves(2).await;
     drop(clients);
 
     // The steps of "Move from ingress-nginx" in docs/routers.md.
@@ -111,8 +113,9 @@ async fn nginx_splits_requests_and_its_app_moves_to_gateway_api_without_a_failed
     app.release(4).await;
     app.at_gate("confirm-promotion").await;
     new.assert_share(4, 25).await;
-    assert!(old.answers().iter().all(|answer| answer.is_from(2)));
     old.assert_none_failed();
+    let others = Vec::from_iter(old.answers().into_iter().filter(|it| !it.is_from(2)));
+    assert!(others.is_empty(), "{others:#?}");
     gate.reply(Reply::Approve);
     app.ends(Reason::Promoted).await;
     new.until_primary_serves(4).await;
