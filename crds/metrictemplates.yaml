@@ -102,7 +102,7 @@ spec:
               query:
                 description: >-
                   The query, as a Go template. It can call name, namespace, target, service,
-                  ingress, route, interval and variables.
+                  ingress, route, side, workload, interval and variables.
                 type: string
             required:
             - provider

@@ -46,7 +46,6 @@ spec:
     kind: Deployment
     name: shop
   metricsServer: http://prometheus.monitoring:9090
-  # Without this, deleting the Canary stops the service.
   service:
     port: 80
     targetPort: http

@@ -65,7 +65,6 @@ spec:
     apiVersion: autoscaling/v2
     kind: HorizontalPodAutoscaler
     name: orders
-  # Without this, deleting the Canary stops the service.
   service:
     port: 80
     targetPort: http

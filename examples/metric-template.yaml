@@ -59,7 +59,6 @@ spec:
     apiVersion: apps/v1
     kind: Deployment
     name: shop
-  # Without this, deleting the Canary stops the service.
   service:
     port: 80
     targetPort: http

@@ -25,7 +25,7 @@ pub struct MetricTemplateSpec {
     /// The backend that answers the query.
     pub provider: MetricProvider,
     /// The query, as a Go template. It can call name, namespace, target, service, ingress, route,
-    /// interval and variables.
+    /// side, workload, interval and variables.
     pub query: String,
 }
 
