@@ -1,11 +1,13 @@
 //! The Canary that `serin init` writes, against the releases that fixed limits miss.
 
+use std::cell::Cell;
 use std::collections::BTreeSet;
 
 use futures::future::join_all;
 use serin::api::{GuardFinding, WatchOutcome};
 
 use crate::support::*;
+use crate::unedited::chart::{Chart, Tool, version};
 
 const USUAL: [(&str, &str); 2] = [("COUNT_PATHS", "true"), ("IS_PRIMARY", "true")];
 
@@ -240,6 +242,81 @@ async fn an_outage_is_sat_out_and_a_fault_after_the_promotion_is_undone() {
             .for_each(|client| client.assert_none_failed_but(2));
     };
     tokio::join!(Box::pin(outage), Box::pin(relapse));
+}
+
+#[tokio::test]
+#[ignore = "slow"]
+async fn a_chart_from_helm_create_is_guarded_through_three_upgrades_and_a_rollback() {
+    let ns = Namespace::unmanaged().await;
+    let _controller = reading_logs(&ns);
+    let chart = Chart::install(&ns, Tool::Helm).await;
+    let app = App::watch(&ns, "shop").await;
+    let clients = join_all((0..2).map(|_| app.traffic())).await;
+    let all_get = async |number| {
+        let is_it = |answer: &Answer| answer.is_from(number) && answer.status == 200;
+        clients[0].until("the version", is_it).await
+    };
+    let is_guarded = Cell::new(false);
+    eventually("`serin init` to find the logs and the memory", async || {
+        tokio::time::sleep(seconds(2)).await;
+        let shorten = |spec: &mut Value| {
+            let guard = &spec["analysis"]["guard"];
+            is_guarded.set(guard["logs"] == "enforce" && guard["memory"] == "enforce");
+            let analysis = merged(quickly(), json!({ "stepWeights": [50] }));
+            json_patch::merge(spec, &json!({ "analysis": analysis }));
+        };
+        chart.add_canaries_with("deployment/shop", shorten).await;
+        is_guarded.get()
+    })
+    .await;
+    let first = chart.deliver(json!({})).await;
+    app.initialized().await;
+    let with = |number, faults: Value| {
+        merged(version(number, 200, 0), json!({ "podAnnotations": faults }))
+    };
+
+    chart.deliver(with(2, json!({}))).await;
+    app.ends(Reason::Promoted).await;
+    all_get(2).await;
+    chart
+        .deliver(with(3, json!({ "LOG": "ERROR no price for order" })))
+        .await;
+    assert_mentions(
+        &app.ends(Reason::WorseThanPrimary).await.message,
+        "no price for order",
+    );
+    all_get(2).await;
+    chart
+        .deliver(with(4, json!({ "LOG": "", "FAIL_AFTER": "35" })))
+        .await;
+    app.reason(Reason::Watching).await;
+    app.reason(Reason::FailedAfterPromotion).await;
+    all_get(2).await;
+
+    let rolled_back = Timestamp::now();
+    chart
+        .run(&format!("helm rollback shop {first} --wait"))
+        .succeeds()
+        .await;
+    all_get(1).await;
+    let took = Timestamp::now().since(rolled_back);
+    measured(&format!(
+        "`helm rollback` served all clients after {took:?}"
+    ));
+    clients
+        .iter()
+        .for_each(|client| client.assert_none_failed_but(4));
+
+    chart.run("helm uninstall shop --wait").succeeds().await;
+    for kind in ["Canary", "Deployment", "Service", "ControllerRevision"] {
+        let is_gone = async || {
+            let left = ns.list(kind, "").await;
+            !left
+                .iter()
+                .any(|it| it["metadata"]["name"].to_string().contains("shop"))
+        };
+        eventually(&format!("each {kind} to go"), is_gone).await;
+    }
 }
 
 /// The time includes the gateway's reloads and Prometheus' scrapes, which other tests delay.

@@ -123,8 +123,7 @@ async fn main() -> Result<()> {
 
     let (version, config) = (setting("VERSION", "-"), setting("CONFIG", "-"));
     let status: StatusCode = setting("STATUS", "200").parse()?;
-    let fails_after = env::var("FAIL_AFTER")
-        .ok()
+    let fails_after = Some(setting("FAIL_AFTER", ""))
         .filter(|_| serves_after_sigterm == PRIMARY_SERVES_AFTER_SIGTERM);
     let app = Arc::new(App {
         started: Instant::now(),
@@ -139,7 +138,7 @@ async fn main() -> Result<()> {
     });
     if ["LOG", "LEAK_KIB", "DEPENDENCY"]
         .iter()
-        .any(|name| env::var(name).is_ok())
+        .any(|name| !setting(name, "").is_empty())
     {
         tokio::spawn(each_second(Arc::clone(&app)));
     }
@@ -182,7 +181,8 @@ async fn each_second(app: Arc<App>) -> Result<()> {
     let (kibibytes, mut leaked): (usize, _) = (setting("LEAK_KIB", "0").parse()?, Vec::new());
     loop {
         leaked.push(std::hint::black_box(vec![1_u8; kibibytes << 10]));
-        if let Ok(line) = env::var("LOG") {
+        let line = setting("LOG", "");
+        if !line.is_empty() {
             eprintln!("{line} #{}", leaked.len());
         }
         if let Ok(address) = env::var("DEPENDENCY") {

@@ -40,7 +40,15 @@ pub fn version(number: u32, status: u16, start_seconds: u32) -> Value {
 impl<'a> Chart<'a> {
     pub async fn install(ns: &'a Namespace, tool: Tool<'a>) -> Self {
         let file = |name| json!({ "path": name, "fieldRef": { "fieldPath": format!("metadata.annotations['{name}']") } });
-        let files = ["VERSION", "STATUS", "START_SECONDS", "IS_PRIMARY"].map(file);
+        let files = [
+            "VERSION",
+            "STATUS",
+            "START_SECONDS",
+            "IS_PRIMARY",
+            "LOG",
+            "FAIL_AFTER",
+        ]
+        .map(file);
         let values = json!({
             "image": { "repository": "lab.invalid/app" },
             "service": { "port": 8080 },
@@ -116,6 +124,7 @@ impl<'a> Chart<'a> {
                     canary["metadata"]["annotations"][serin::api::REFRESH_ANNOTATION].clone();
             }
             edit(&mut canary["spec"]);
+            self.ns.label_for_its_controller(&mut canary);
             text += &format!("---\n{canary}\n");
         }
         self.write("shop/templates/canaries.yaml", &text);
