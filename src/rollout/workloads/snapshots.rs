@@ -68,7 +68,7 @@ pub fn take_needed(cx: &mut Context, workloads: &mut Workloads, is_resting: bool
         let derived = workloads
             .reconfiguration
             .as_ref()
-            .filter(|it| it.revision.id == revision);
+            .filter(|it| it.revision.id == revision && cx.observed.snapshot(&it.from).is_some());
         if lacks_parts && live == Some(&revision) {
             cx.act(Action::TakeSnapshot(revision));
         } else if let Some(derived) = derived.filter(|_| lacks_parts) {

@@ -297,3 +297,16 @@ fn a_snapshot_that_was_made_from_the_primary_gets_the_new_copies_too() {
         assert_eq!(template.revision().as_ref(), Some(&new.id));
     }
 }
+
+#[test]
+fn a_reconfiguration_ends_although_the_snapshot_that_it_started_from_is_deleted() {
+    let mut story = failed_twice();
+    reconfigure(&mut story);
+    let runs_it =
+        |story: &Story| story.sim.cluster().primary.as_ref().unwrap().release == with(V1, 2);
+    story.run_until(runs_it);
+    story.sim.crash_after_every_write = true;
+    story.sim.change().snapshots.clear();
+    story.ends(Phase::Failed, Reason::ChecksFailed, with(V1, 2));
+    assert_eq!(story.status().history[0].reason, Reason::Reconfigured);
+}
