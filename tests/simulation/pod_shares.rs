@@ -253,3 +253,21 @@ fn a_push_in_a_pause_takes_no_work() {
         story.ends(Phase::Succeeded, Reason::Promoted, V3);
     }
 }
+
+#[test]
+fn status_shows_the_share_while_a_promotion_that_was_never_written_is_taken_back() {
+    let mut story = start("Deployment", 2, json!({}));
+    story.push(V2);
+    story.run_to_weight(100);
+    story.sim.change().refuses_writes = true;
+    story.run_until(|story| story.status().phase == Some(Phase::Promoting));
+    story.push(V3);
+    story.run_until(|story| story.status().phase == Some(Phase::Progressing));
+    assert!(
+        story.message().contains("% of the work"),
+        "{}",
+        story.message()
+    );
+    story.sim.change().refuses_writes = false;
+    story.ends(Phase::Succeeded, Reason::Promoted, V3);
+}

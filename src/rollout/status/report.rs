@@ -162,9 +162,12 @@ fn cause_with_notes(cx: &Context, state: &State, stage: &Stage) -> Cause {
         state.traffic.in_effect().weight(),
     );
     // Once the primary is written, its pods are of both revisions.
+    let primary = cx.observed.primary.found();
+    let is_unwritten =
+        primary.is_some_and(|it| it.revision.as_ref() == state.workloads.revisions.promoted());
     let share = capacity
         .share_note(cx, weight)
-        .filter(|_| !state.workloads.needs_restore());
+        .filter(|_| !state.workloads.needs_restore() || is_unwritten);
     let notes = [
         displacement(cx),
         share,
