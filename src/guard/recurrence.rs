@@ -191,7 +191,7 @@ impl ErrorLines {
             }
             None => (
                 GuardFinding::Cleared,
-                "The canary keeps logging no error that the primary does not.".into(),
+                "No new kind of error recurs in the canary's log.".into(),
             ),
         }
     }
