@@ -7,7 +7,7 @@ use serin::workload::Strategy;
 use serin::workload::held::Enforcement::{self, Mutating, Validating};
 
 use crate::room::OUTCOMES;
-use crate::story::{Story, V1, V2, V3};
+use crate::story::{Story, V1, V2, V3, secs};
 use crate::world::Flaw;
 
 fn held(enforcement: Enforcement, mut spec: Value, replicas: u32, strategy: Strategy) -> Story {
@@ -42,6 +42,31 @@ fn assert_rests(story: &Story, template: Release, replicas: u32) {
         held.selected_hash.is_none() && held.sets.iter().all(|set| !set.is_aside),
         "{held:?}"
     );
+}
+
+#[test]
+fn a_deletion_at_any_moment_gives_the_deployment_its_replicas_back() {
+    for spec in [
+        json!({ "onUnschedulable": "borrow" }),
+        json!({ "onUnschedulable": "replace" }),
+        json!({ "provider": "replicas" }),
+    ] {
+        for turns in 0.. {
+            let mut story = held(Mutating, spec.clone(), 3, Strategy::default());
+            story.sim.change().room = 3;
+            story.push(V2);
+            let until = story.sim.now() + secs(3600);
+            if !(0..turns).all(|_| story.turn(until)) {
+                break;
+            }
+            story.sim.change().canary.deleting = true;
+            story.settle();
+            let cluster = story.sim.cluster();
+            assert!(cluster.canary.is_gone());
+            let replicas = cluster.primary.as_ref().unwrap().replicas;
+            assert_eq!(replicas, 3, "{spec} after {turns} turns");
+        }
+    }
 }
 
 #[test]

@@ -164,7 +164,8 @@ fn restore_template(cx: &mut Context, state: &mut State) -> Flow {
         let is_split =
             state.traffic.reaches_canary() && state.traffic.wanted() != Some(Routing::Released);
         let has_canary = cx.plan.is_held && (is_split || !cx.observed.target.is_stopped());
-        if must_restore_template(cx, state) || state.workloads.needs_restore() || has_canary {
+        let is_whole = !state.workloads.needs_restore() && !state.workloads.capacity.is_short();
+        if must_restore_template(cx, state) || !is_whole || has_canary {
             unwinding::roll_back(cx, state)?;
         } else if is_split && cx.observed.target.is_down() {
             state.steer(cx, Routing::PRIMARY);
