@@ -234,7 +234,7 @@ fn from_web(given: &Web, member: &str, arguments: &Arguments) -> Result<Measured
 fn cron_job(job: &Job, arguments: &Arguments) -> Result<Value, String> {
     let mut template = json!({ "metadata": job.metadata, "spec": job.spec });
     // A Job has six tries by default, and a hook's has one.
-    if template["spec"]["backoffLimit"].is_null() {
+    if !crate::workload::job::limits_retries(&template["spec"]) {
         crate::json::set(&mut template["spec"], "backoffLimit", 6.into());
     }
     arguments.fill_all(&mut template)?;

@@ -79,7 +79,7 @@ impl Order<'_> {
             "spec": {
                 "suspend": null,
                 // The first exit decides, unless the template asks for more tries.
-                "backoffLimit": template["spec"]["backoffLimit"].as_u64().or(template["spec"]["backoffLimitPerIndex"].is_null().then_some(0)),
+                "backoffLimit": template["spec"]["backoffLimit"].as_u64().or((!limits_retries(&template["spec"])).then_some(0)),
                 "activeDeadlineSeconds": template["spec"]["activeDeadlineSeconds"].as_u64().map_or(limit, |own| own.min(limit)),
                 // A Job that is gone before its result is read would be run again.
                 "ttlSecondsAfterFinished": KEPT_FOR.as_secs(),
@@ -176,6 +176,11 @@ impl Wanted {
     }
 }
 
+/// With a limit for each index, Kubernetes sets none for the whole Job.
+pub fn limits_retries(job_spec: &Value) -> bool {
+    !job_spec["backoffLimit"].is_null() || !job_spec["backoffLimitPerIndex"].is_null()
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -254,6 +259,17 @@ mod tests {
                 .unwrap_err()
                 .contains("set spec.suspend: true")
         );
+    }
+
+    #[test]
+    fn a_job_keeps_the_tries_that_its_template_asks_for() {
+        for (spec, limit) in [
+            (json!({ "backoffLimit": 2 }), json!(2)),
+            (json!({ "backoffLimitPerIndex": 2 }), Value::Null),
+        ] {
+            let job = made_from(&json!({ "suspend": true, "jobTemplate": { "spec": spec } }));
+            assert_eq!(job.unwrap()["spec"]["backoffLimit"], limit);
+        }
     }
 
     #[test]
