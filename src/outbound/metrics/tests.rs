@@ -167,6 +167,14 @@ fn a_late_point_tells_its_age_and_counts_once_the_lag_allows_it() {
     );
 }
 
+#[test]
+fn a_load_balancers_minute_counts_when_cloud_monitoring_shows_it_210_seconds_later() {
+    let template = json!({ "provider": { "type": "stackdriver", "secretRef": { "name": "a" } }, "query": "a" });
+    let backend = Backend::without_secret(&serde_json::from_value(template).unwrap()).unwrap();
+    let period = Period::ending(at(0), Duration::from_secs(10), &backend);
+    assert!(period.has(at(60 + 210), Duration::ZERO));
+}
+
 #[tokio::test]
 async fn a_point_of_an_earlier_rollout_is_no_data() {
     let after_another = Period {

@@ -143,3 +143,65 @@ fn needed(plan: &Plan) -> impl Iterator<Item = (&'static str, &'static str)> {
     .into_iter()
     .filter_map(|(is_needed, field, feature)| is_needed.then_some((field, feature)))
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::plan::Settings;
+
+    fn refused(changes: Value, controller: &str, features: &[&str]) -> Option<String> {
+        let mut spec = json!({
+            "provider": "gatewayapi:v1",
+            "targetRef": { "apiVersion": "apps/v1", "kind": "Deployment", "name": "shop" },
+            "service": { "port": 80, "gatewayRefs": [{ "name": "edge" }] }, "analysis": { "stepWeight": 5 },
+        });
+        json_patch::merge(&mut spec, &changes);
+        let spec = serde_json::from_value(spec).unwrap();
+        let plan = Plan::new("prod", "shop", &spec, &Settings::default()).unwrap();
+        let features = Value::from_iter(features.iter().map(|name| json!({ "name": name })));
+        let environment = Environment {
+            parents: vec![Parent::Found {
+                spec: Value::Null,
+                status: Value::Null,
+                class_spec: json!({ "controllerName": controller }),
+                class_status: json!({ "supportedFeatures": features }),
+            }],
+            ..Environment::default()
+        };
+        refusal(&plan, &environment).map(|error| error.to_string())
+    }
+
+    #[test]
+    fn timeouts_and_matches_need_a_gateway_that_lists_them() {
+        let by_query = json!({ "match": [{ "queryParams": { "beta": { "exact": "yes" } } }] });
+        for (service, feature) in [
+            (json!({ "timeout": "5s" }), "HTTPRouteRequestTimeout"),
+            (json!({ "backendTimeout": "5s" }), "HTTPRouteBackendTimeout"),
+            (
+                json!({ "match": [{ "method": { "exact": "GET" } }] }),
+                "HTTPRouteMethodMatching",
+            ),
+            (by_query, "HTTPRouteQueryParamMatching"),
+        ] {
+            let among = |features: &[&str]| refused(json!({ "service": service }), "any", features);
+            assert!(among(&["HTTPRoute"]).unwrap().contains(feature));
+            let both = ["HTTPRoute", feature];
+            assert_eq!(among(&both), None);
+            assert_eq!(among(&[]), None);
+        }
+    }
+
+    #[test]
+    fn nginx_gateway_fabric_cannot_pin_a_session_whatever_it_lists() {
+        let pinning = json!({ "analysis": { "sessionAffinity": { "cookieName": "next" } } });
+        let listed = ["HTTPRouteResponseHeaderModification"];
+        let error = refused(pinning.clone(), NGINX_GATEWAY_FABRIC, &listed).unwrap();
+        assert!(
+            error.starts_with("spec.analysis.sessionAffinity"),
+            "{error}"
+        );
+        assert_eq!(refused(pinning, "another", &listed), None);
+    }
+}
