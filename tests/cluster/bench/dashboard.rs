@@ -3,8 +3,8 @@
 use std::time::Instant;
 
 use futures::future::join_all;
-use futures::{StreamExt, stream};
 
+use super::stored::{StoredFleet, set_status};
 use super::*;
 use crate::dashboard::Dashboard;
 
@@ -18,49 +18,12 @@ fn spread(mut times: Vec<Duration>) -> String {
     format!("median {median} ms, worst {worst} ms")
 }
 
-async fn set_status(ns: &Namespace, name: &str, status: &Value) {
-    let patch = kube::api::Patch::Merge(json!({ "status": status }));
-    let (api, params) = (ns.api("Canary"), Default::default());
-    api.patch_status(name, &params, &patch).await.unwrap();
-}
-
-/// A hundred in each of a hundred namespaces, all with a recorded status and ten past rollouts. No controller runs.
-async fn create_fleet() -> Vec<Namespace> {
-    install_crds();
-    let mut status: Value =
-        serde_json::from_str(include_str!("../../fixtures/status-1.json")).unwrap();
-    let past = |days: u32| {
-        let end = Timestamp::now() - seconds(86_400) * days;
-        let (outcome, reason) = if days == 3 {
-            ("Failed", "ChecksFailed")
-        } else {
-            ("Succeeded", "Promoted")
-        };
-        json!({ "revision": "v1-0123456789abcdef", "images": ["app:1"], "attempt": 11 - days, "start": end - seconds(300), "end": end,
-            "outcome": outcome, "reason": reason, "message": "It has ended.", "seconds": { "pods": 20, "checks": 240, "promotion": 40 } })
-    };
-    status["history"] = (1..=10).map(past).collect();
-    let mut namespaces = Vec::new();
-    for index in 0..100 {
-        namespaces.push(Namespace::named(&format!("fleet-{index}")).await);
-    }
-    let create = async |index: usize| {
-        let (ns, name) = (&namespaces[index / 100], format!("app-{index}"));
-        ns.create("Canary", &name, json!({ "spec": canary_spec(ns, &name) }))
-            .await;
-        set_status(ns, &name, &status).await;
-    };
-    stream::iter(0..10_000)
-        .for_each_concurrent(16, create)
-        .await;
-    namespaces
-}
-
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "a benchmark"]
 async fn ten_thousand_canaries_on_fifty_pages() {
-    // Their namespaces go with the lab.
-    let ns = &create_fleet().await.leak()[0];
+    let fleet = StoredFleet::empty();
+    fleet.grow_to(10_000).await;
+    let ns = &fleet.namespaces[0];
     let began = Instant::now();
     let dashboard = Dashboard::start(&benched(), "").await;
     dashboard.shows("/", "<b>10,000</b>").await;
@@ -98,15 +61,6 @@ async fn ten_thousand_canaries_on_fifty_pages() {
             times.push(began.elapsed());
         }
         row(&format!("Dashboard of 10,000: {what}"), spread(times));
-    }
-    for (count, scope) in [("100", "-n fleet-0"), ("10,000", "-A")] {
-        let began = Instant::now();
-        let arguments = Vec::from_iter(["stats"].into_iter().chain(scope.split(' ')));
-        assert_mentions(&run(&benched(), &arguments).unwrap(), "ChecksFailed");
-        row(
-            &format!("`serin stats` of {count}"),
-            format!("{:.2} s", began.elapsed().as_secs_f64()),
-        );
     }
     let memory = resident_mib_of(dashboard.child.id().unwrap(), "VmHWM");
     row(

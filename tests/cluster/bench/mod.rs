@@ -1,11 +1,13 @@
 //! `make bench`. These report figures, and assert only that what they measured has happened.
 
 mod adoption;
+mod commands;
 mod dashboard;
 mod fleet;
 mod kubelets;
 mod line;
 mod releases;
+mod stored;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
