@@ -1,4 +1,7 @@
-//! `analysis.guard` during a rollout: when it looks, and what its evidence does to the step.
+//! `analysis.guard` during a rollout: what its evidence does to the step.
+
+mod brake;
+mod looks;
 
 use std::time::Duration;
 
@@ -12,22 +15,14 @@ use super::{Analysis, Rounds, Setup};
 use crate::api::{GuardFinding, GuardStatus, Reason};
 use crate::guard::{Advice, ErrorLimit, Guard, Scores};
 use crate::messages::Sample;
-use crate::plan::{Provider, Routing};
-use crate::rollout::calls::Count;
+use crate::plan::Routing;
 use crate::rollout::context::Context;
 use crate::rollout::deadlines::{Pause, Wait};
-use crate::rollout::flow::{Cause, Flow, Halt, all};
-use crate::time::{Timestamp, human};
+use crate::rollout::flow::{Cause, Flow, Halt};
+use crate::time::Timestamp;
 
-/// A look that lacks one side is made part of the next, as that side may not have been scraped in
-/// it. This ends after twice the longest usual scrape interval.
-const LONGEST_CARRIED: Duration = Duration::from_secs(120);
 /// One evicted pod is not a dead primary. One that has been out for this long is.
 const DEAD_AFTER: Duration = Duration::from_secs(60);
-/// A broken release shows as soon as it has traffic, so the guard then glances between its looks:
-/// this often in each, and for this many of them.
-const GLANCES_IN_LOOK: u32 = 5;
-const GLANCING_LOOKS: u32 = 3;
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
@@ -92,12 +87,6 @@ impl GuardState {
         (self.shared_failure, self.finding) = (None, None);
     }
 
-    fn release_brake(&mut self, cx: &mut Context) {
-        cx.clocks.forget(&Wait::Brake);
-        (self.brake, self.braked_for, self.withdrawal) = (None, None, None);
-        self.scores.forgive_errors();
-    }
-
     fn is_withdrawn(&self) -> bool {
         self.withdrawal == Some(Withdrawal::Ongoing)
     }
@@ -113,92 +102,6 @@ impl GuardState {
                 .map(|to| if self.is_withdrawn() { 0 } else { to }),
             would_have,
         })
-    }
-
-    /// What it saw before says nothing of the time in which it could not look.
-    fn rest(&mut self) {
-        self.cadence.stop();
-        (self.since, self.shared_failure) = (None, None);
-        (self.has_compared, self.is_blind) = (false, true);
-        self.meter.stop();
-    }
-
-    /// Gives a sample once a look is due and answered.
-    fn look(&mut self, cx: &mut Context, guard: &Guard) -> Option<Sample> {
-        self.meter.start(cx.now);
-        self.since = Some(self.since.map_or(cx.now, |since| since.min(cx.now)));
-        let Some(scope) = self.cadence.due(cx, guard.look) else {
-            return self.glance(cx, guard);
-        };
-        let answer = self.meter.ask(cx, scope, true)?;
-        self.cadence.advance(cx, guard.look);
-        self.is_blind = true;
-        let was_working = self.meter.trouble.is_none();
-        let sample = self.meter.take_answer(answer);
-        if let Some(trouble) = self.meter.trouble.as_ref().filter(|_| was_working) {
-            cx.emit_warning(
-                Reason::GuardReport,
-                format!("The guard sees nothing for now, because of an error in {trouble}."),
-            );
-        }
-        sample
-    }
-
-    /// Gives a sample only if it is overwhelming, and would change something.
-    fn glance(&mut self, cx: &mut Context, guard: &Guard) -> Option<Sample> {
-        let (since, period) = (
-            self.since?,
-            (guard.look / GLANCES_IN_LOOK).max(Duration::from_secs(1)),
-        );
-        let number = cx.now.since(since).div_duration_f64(period) as u32;
-        if !guard.enforces
-            || !cx.plan.can_withdraw_traffic()
-            || number >= GLANCES_IN_LOOK * GLANCING_LOOKS
-        {
-            return None;
-        }
-        let (due, scope, purpose) = (
-            since + period * number,
-            self.cadence.scope(),
-            Count::Glance(number),
-        );
-        cx.wake_at(due + period);
-        // One that is late is left out, so that a restart takes no other glances than a steady run.
-        if number == 0 || cx.now > due + period / 4 && !cx.calls.has_counted(scope, purpose) {
-            return None;
-        }
-        let sample = self.meter.glance(cx, scope, purpose, due)?;
-        let matters = match self.has_braked {
-            true => self.is_broken(guard, &sample),
-            false => guard.is_overwhelmed_by(&sample),
-        };
-        matters
-            .then(|| self.meter.take_answer(Ok(sample)))
-            .flatten()
-    }
-
-    fn compare(&mut self, guard: &Guard, sample: &Sample) -> Option<Advice> {
-        // Errors on both sides of a withdrawal have lasted through it.
-        let gap = guard.withdrawal() * u32::from(self.withdrawal.is_some());
-        let advice = self.scores.add_sample(
-            guard,
-            &Sample {
-                since: sample.since - gap,
-                ..sample.clone()
-            },
-        );
-        self.withdrawal.take_if(|_| advice.is_some());
-        if advice.is_some() || sample.until.since(sample.since) > LONGEST_CARRIED {
-            self.meter.count(sample);
-        }
-        if advice.is_some() {
-            // Counts lag, so the first look of a step can be wholly about the step before.
-            self.has_compared |= self.since.is_some_and(|since| sample.until > since);
-            (self.is_blind, self.finding) = (false, Some(self.scores.finding(guard)));
-            let covered = sample.until.since(sample.since).min(guard.patience / 2);
-            self.braked_for = self.braked_for.map(|time| time.saturating_add(covered));
-        }
-        advice
     }
 
     /// Reports what an enforcing guard would have done. Each action is reported once.
@@ -233,67 +136,6 @@ impl GuardState {
         Err(Halt::Failed(Cause::new(Reason::WorseThanPrimary, message)))
     }
 
-    fn is_broken(&self, guard: &Guard, sample: &Sample) -> bool {
-        self.has_braked && !self.primary_was_sick && guard.is_confirmed_by(sample)
-    }
-
-    fn judge_second_try(&mut self, guard: &Guard, sample: &Sample) -> Flow {
-        if !self.is_broken(guard, sample) {
-            return Ok(());
-        }
-        let message = format!(
-            "The canary was given a second try, and failed {} of its requests, against {} of the primary's. Fix the cause, and push a new revision.",
-            sample.canary.failures(),
-            sample.primary.failures()
-        );
-        self.finding = Some((GuardFinding::Worse, message.clone()));
-        Err(Halt::Failed(Cause::new(Reason::WorseThanPrimary, message)))
-    }
-
-    /// Lowers the weight of a step that has `weight`, and on overwhelming evidence withdraws it first.
-    fn brake(&mut self, cx: &mut Context, guard: &Guard, (to, weight): (u8, u8), sample: &Sample) {
-        let (evidence, is_overwhelmed) = (
-            self.scores.errors_compared(guard),
-            guard.is_overwhelmed_by(sample),
-        );
-        // Where the weight is a share of the pods, it cannot be lowered by degrees.
-        let to = if cx.plan.provider == Provider::Replicas {
-            weight
-        } else {
-            to.min(weight)
-        };
-        let withdraws = is_overwhelmed && !self.has_braked && cx.plan.can_withdraw_traffic();
-        let tightens =
-            (self.brake.is_some() || !self.has_braked) && to < self.brake.unwrap_or(weight);
-        let (doing, done) = match withdraws {
-            true => {
-                let rest = format!(
-                    "the canary's traffic for {}, and then trying {to}%",
-                    human(guard.withdrawal())
-                );
-                (
-                    format!("Withdrawing {rest}"),
-                    "withdrawn the traffic".into(),
-                )
-            }
-            false if tightens => (
-                format!("Lowering the weight to {to}%"),
-                format!("lowered the weight to {to}%"),
-            ),
-            false => return,
-        };
-        if guard.enforces {
-            (self.brake, self.has_braked) = (Some(to), true);
-            self.withdrawal = withdraws.then_some(Withdrawal::Ongoing);
-            cx.emit_warning(Reason::Braked, format!("{doing}: {evidence}"));
-            // One short look adds too little to the sum for a finding of its own.
-            let message = format!("The canary looks worse than the primary: {evidence}");
-            self.finding = Some((GuardFinding::Suspect, message));
-        } else {
-            self.report_only(cx, SkippedAction::Brake, &done, &evidence);
-        }
-    }
-
     /// A canary that does well while the primary does not is its fix.
     fn follow_primary(
         &mut self,
@@ -321,28 +163,6 @@ impl GuardState {
                 .filter(|it| is_milder(it))
                 .for_each(|it| *it = (GuardFinding::Undecided, message.clone()));
         }
-    }
-
-    /// Whether the brake was released. Only what the guard has seen releases it, never time alone.
-    fn hold_brake(&mut self, cx: &mut Context, guard: &Guard, is_clean: bool) -> bool {
-        if self.brake.is_none() {
-            return false;
-        }
-        let has_seen_enough = *self.braked_for.get_or_insert_default() >= guard.patience;
-        let why = if is_clean {
-            "The latest look was clean"
-        } else if cx.clocks.is_spent(&Wait::Brake, cx.now) && has_seen_enough && !self.is_blind {
-            "The errors did not add up to a verdict"
-        } else {
-            return false;
-        };
-        cx.emit(
-            Reason::BrakeReleased,
-            format!("{why}, so the step begins again at its full weight."),
-        );
-        self.release_brake(cx);
-        self.finding = Some(self.scores.finding(guard));
-        true
     }
 
     /// Why it has no news of the canary.
@@ -392,23 +212,6 @@ impl GuardState {
             .map(|since| since + DEAD_AFTER.min(limit));
         dead.inspect(|at| cx.wake_at(*at))
             .is_some_and(|at| at <= cx.now)
-    }
-
-    fn await_release(&self, cx: &mut Context, weight: u8, setup: Setup) -> Flow {
-        let is_overdue = cx.clocks.is_spent(&Wait::Brake, cx.now);
-        let mut waits = vec![Err(Halt::Pending)];
-        if !is_overdue {
-            let answer = match self.is_withdrawn() {
-                true => format!("the traffic is withdrawn, and comes back at {weight}%"),
-                false => format!("the weight is lowered to {weight}%"),
-            };
-            waits.push(cx.wait(Wait::Brake, Some(answer)));
-        }
-        if setup.is_done && (is_overdue || self.meter.trouble.is_some()) {
-            let Unknown { wait, answer } = self.lack();
-            waits.push(cx.wait(wait, answer));
-        }
-        all(waits)
     }
 }
 
