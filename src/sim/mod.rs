@@ -1,5 +1,6 @@
 //! A virtual cluster and clock around the controller's own reconcile loop, for `serin simulate` and tests.
 
+mod canary;
 mod cluster;
 mod deployment;
 mod gateway;
@@ -14,13 +15,15 @@ mod situation;
 mod symptoms;
 pub mod timeline;
 mod world;
+mod writes;
 
 use std::collections::BTreeMap;
 use std::pin::pin;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
-pub use self::cluster::{Canary, Cluster, Release, Write};
+pub use self::canary::Canary;
+pub use self::cluster::{Cluster, Release};
 pub use self::deployment::{Deployment, Pod, Role};
 pub use self::gateway::{Conduct, Gateway};
 pub use self::held::{HeldDeployment, Set};
@@ -30,6 +33,7 @@ pub use self::services::Services;
 use self::shell::SimulatedShell;
 pub use self::symptoms::Symptoms;
 pub use self::world::{Healthy, World, refusal};
+pub use self::writes::Write;
 use crate::api::{CanaryStatus, RolloutRecord};
 
 pub use crate::messages::{Counting, Counts, Durations, Sample};
@@ -144,6 +148,16 @@ impl<W: World> Simulation<W> {
         self.process = Process::default();
         self.records.crash();
         self.down_until = self.down_until.max(self.now + downtime);
+    }
+
+    /// Makes a Canary that is gone again, with its last spec.
+    pub fn create_canary(&mut self) {
+        let canary = &mut self.cluster.canary;
+        (canary.deleting, canary.status, canary.requests) = Default::default();
+        canary.generation += 1;
+        // The primary's Service has a copy of it, for as long as Serin's objects stay.
+        (canary.restore_point).take_if(|_| self.cluster.snapshots.is_empty());
+        (self.process, self.records, self.deleted) = Default::default();
     }
 
     /// Sets the controller's clock, and the cluster's with it, forward. No time passes for calls.
