@@ -68,6 +68,8 @@ pub struct Script {
     pub load: Load,
     /// Since when something that both sides depend on has been failing.
     pub outage: Option<Timestamp>,
+    /// The metrics server has lost what it counted before this.
+    pub data_since: Timestamp,
 }
 
 impl Script {
@@ -175,8 +177,24 @@ impl World for Script {
         } else {
             0.0
         };
+        let kept = Counting {
+            since: counting.since.max(self.data_since),
+            ..counting.clone()
+        };
+        let Sample {
+            canary,
+            primary,
+            source,
+            ..
+        } = load.sample(&kept, cluster);
+        let sample = Sample {
+            canary,
+            primary,
+            source,
+            ..counting.empty_sample()
+        };
         match self.backend {
-            Backend::Works | Backend::Nan => (Duration::ZERO, Ok(load.sample(counting, cluster))),
+            Backend::Works | Backend::Nan => (Duration::ZERO, Ok(sample)),
             Backend::Empty => (Duration::ZERO, Ok(counting.empty_sample())),
             Backend::Down => (Duration::ZERO, Err("HTTP 503".into())),
             Backend::Hangs => (Duration::MAX, Err("HTTP 503".into())),

@@ -10,7 +10,7 @@ use serin::router::Routing;
 use serin::sim::{Conduct, Deployment, Load, Release, Role};
 use serin::workload::Hold;
 
-use super::inputs::{Spec, Subject, hook_reply, release, spec};
+use super::inputs::{GATES, OTHER_HOOKS, PORTS, Spec, Subject, hook_reply, release, spec};
 use crate::story::{Story, secs};
 use crate::world::{Backend, Reply};
 
@@ -51,12 +51,22 @@ pub enum Event {
     InvalidEdit,
     Suspend(bool),
     Delete,
+    /// `kubectl replace`
+    ReplaceCanary,
+    /// `kubectl replace --force`
+    RecreateCanary,
+    /// Gives the Canary this `targetPort`, until the next edit of all its spec.
+    EditPort(i32),
     Command(Verb),
     /// Its sender looks, and sends it so many seconds later. It then waits for 15 seconds.
     LateCommand(Verb, u64),
     Hook(HookKind, Reply),
     Chat(Reply),
     Metrics(Backend),
+    /// It is down for so many seconds, and comes back without its data.
+    RestartPrometheus(u64),
+    /// It is away for so many seconds, and comes back with its gates closed.
+    RestartTester(u64),
     /// For so many seconds, or for good.
     BreakPods(Role, Option<u64>),
     /// The same through no fault of theirs.
@@ -150,7 +160,15 @@ impl Event {
                 }));
                 canary.suspend = suspend;
             }
-            Self::Delete => story.sim.change().canary.deleting = true,
+            Self::Delete => delete(story),
+            Self::ReplaceCanary | Self::RecreateCanary if story.sim.cluster().canary.deleting => {}
+            Self::ReplaceCanary => story.sim.change().canary.replace(),
+            Self::RecreateCanary => recreate(story),
+            Self::EditPort(port) => {
+                let mut changes = story.changes.clone();
+                changes["service"] = json!({ "port": 80, "targetPort": port });
+                subject.edit(story, &changes);
+            }
             Self::Command(action) => {
                 let command = Command {
                     by: Some("20s".into()),
@@ -172,6 +190,25 @@ impl Event {
             Self::Hook(kind, reply) => drop(story.sim.world.hooks.insert(kind, reply)),
             Self::Chat(reply) => story.sim.world.chat = Some(reply),
             Self::Metrics(backend) => story.sim.world.backend = backend,
+            Self::RestartPrometheus(seconds) => {
+                let backend = std::mem::replace(&mut story.sim.world.backend, Backend::Down);
+                story.run_for(secs(seconds));
+                story.sim.world.backend = backend;
+                story.sim.world.data_since = story.sim.now();
+            }
+            Self::RestartTester(seconds) => {
+                let hooks = &mut story.sim.world.hooks;
+                let mut later = hooks.clone();
+                later.extend(GATES.map(|kind| (kind, Reply::No)));
+                hooks.extend(
+                    GATES
+                        .iter()
+                        .chain(&OTHER_HOOKS)
+                        .map(|it| (*it, Reply::Gone)),
+                );
+                story.run_for(secs(seconds));
+                story.sim.world.hooks = later;
+            }
             Self::BreakPods(role, seconds) => {
                 if let Some(deployment) = story.sim.change().deployment(role) {
                     deployment.break_pods(seconds.map(|seconds| now + secs(seconds)));
@@ -311,6 +348,26 @@ impl Event {
     }
 }
 
+/// Nothing can hand an app back whose Canary is deleted before its finalizer has returned.
+fn delete(story: &mut Story) {
+    let canary = &mut story.sim.change().canary;
+    canary.deleting |= canary.has_finalizer || canary.status.phase.is_none();
+}
+
+fn recreate(story: &mut Story) {
+    delete(story);
+    let until = story.sim.now() + secs(600);
+    let is_going = |story: &Story| {
+        let canary = &story.sim.cluster().canary;
+        canary.deleting && !canary.is_gone()
+    };
+    while is_going(story) && story.turn(until) {}
+    if story.sim.cluster().canary.is_gone() {
+        story.sim.create_canary();
+        story.auditor.canary_was_recreated();
+    }
+}
+
 fn autoscale(story: &mut Story, wanted: u32) {
     let cluster = story.sim.cluster();
     let has_scaler = cluster
@@ -416,6 +473,7 @@ fn cluster_event() -> impl Strategy<Value = Event> {
         10 => disruption(),
         4 => other_writer(),
         2 => spec().prop_map(Event::Edit),
+        3 => select(&PORTS[..]).prop_map(Event::EditPort),
         2 => option::weighted(0.7, spec()).prop_map(Event::EditTemplate),
         3 => (0..5_usize, any::<bool>()).prop_map(|(index, inserts)| Event::EditSteps(index, inserts)),
         3 => Just(Event::Command(Verb::Approve)),
@@ -451,6 +509,10 @@ fn any_event() -> impl Strategy<Value = Event> {
         4 => (select(&VERBS[..]), 0..30_u64).prop_map(|(verb, delay)| Event::LateCommand(verb, delay)),
         1 => Just(Event::Metrics(Backend::Hangs)),
         1 => Just(Event::Delete),
+        3 => Just(Event::ReplaceCanary),
+        3 => Just(Event::RecreateCanary),
+        2 => (0..30_u64).prop_map(Event::RestartPrometheus),
+        2 => (0..30_u64).prop_map(Event::RestartTester),
         3 => prop::bool::weighted(0.3).prop_map(Event::PrimaryUnreadable),
         3 => prop::bool::weighted(0.3).prop_map(Event::RefuseWrites),
         10 => prop_oneof![0..3_u64, 3..60_u64, 60..5000_u64].prop_map(Event::Crash),

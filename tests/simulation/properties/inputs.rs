@@ -17,12 +17,14 @@ use crate::story::{
 };
 use crate::world::{Flaw, Reply};
 
-const GATES: [HookKind; 3] = [
+/// The first is the Canary's own. A release may move to the other.
+pub const PORTS: [i32; 2] = [80, 9090];
+pub const GATES: [HookKind; 3] = [
     HookKind::ConfirmRollout,
     HookKind::ConfirmTrafficIncrease,
     HookKind::ConfirmPromotion,
 ];
-const OTHER_HOOKS: [HookKind; 4] = [
+pub const OTHER_HOOKS: [HookKind; 4] = [
     HookKind::PreRollout,
     HookKind::Rollout,
     HookKind::PostRollout,
@@ -34,6 +36,8 @@ pub struct Setup {
     pub subject: Subject,
     replicas: u32,
     recreate: bool,
+    /// The third template listens on another port.
+    moves_port: bool,
     /// Room for this many pods beside the first replicas, if the cluster is that small, and whether by a quota.
     spare_room: Option<(u32, bool)>,
     startup: u64,
@@ -175,6 +179,14 @@ impl Setup {
         }
         if let Some((held, hold)) = story.sim.change().held.as_mut().zip(self.subject.hold) {
             held.enforcement = hold;
+        }
+        let has_pods = !matches!(
+            self.subject.kind,
+            TargetKind::Service | TargetKind::KnativeService
+        );
+        if self.moves_port && has_pods {
+            let [old, new] = PORTS;
+            story.sim.change().ports = [(1, old), (2, old), (3, new)].into();
         }
         story.sim.world.flaws.extend(self.flaws.clone());
         story.sim.world.hooks.extend(self.hooks.clone());
@@ -472,7 +484,7 @@ pub fn setup() -> impl Strategy<Value = Setup> {
             }),
         ),
         (0..4_u32, option::weighted(0.3, (0..3_u32, any::<bool>()))),
-        any::<bool>(),
+        (any::<bool>(), prop::bool::weighted(0.25)),
         timing,
         flaws,
         collection::vec(hook_reply(), 0..3),
@@ -482,7 +494,7 @@ pub fn setup() -> impl Strategy<Value = Setup> {
             |(
                 (spec, subject),
                 (replicas, spare_room),
-                recreate,
+                (recreate, moves_port),
                 (startup, gateway_delay),
                 flaws,
                 hooks,
@@ -493,6 +505,7 @@ pub fn setup() -> impl Strategy<Value = Setup> {
                     subject,
                     replicas,
                     recreate,
+                    moves_port,
                     spare_room,
                     startup,
                     gateway_delay,

@@ -151,6 +151,8 @@ proptest! {
                 TargetKind::DaemonSet => target.nodes > 1,
                 TargetKind::Service | TargetKind::StatefulSet | TargetKind::KnativeService => false,
             };
+            let port = story.sim.cluster().ports.get(&target.release.template);
+            let can_renew = can_renew && port.is_none_or(|port| *port == inputs::PORTS[0]);
             let template = if changes_config_alone && can_renew { target.release.template } else { 100 };
             let good = Release { template, config: if setup.subject.hold.is_some() { 1 } else { 100 } };
             story.push(good);
@@ -205,6 +207,7 @@ proptest! {
         end_faults(&mut story);
         // A restart is what ends a stalled watch.
         story.crash(secs(0));
+        story.run_until(|story| story.sim.cluster().canary.has_finalizer);
         let cluster = story.sim.change();
         cluster.canary.deleting = true;
         if is_uninstall {

@@ -54,6 +54,8 @@ pub struct Auditor {
     judgement: judgement::Judgement,
     /// In the present pause, a side has been down or the target has had another revision.
     has_had_to_act: bool,
+    /// The Canary named a port on which the app did not listen, before Serin had judged anything.
+    was_adopted_on_another_port: bool,
 }
 
 /// What has happened since the running rollout began.
@@ -149,6 +151,16 @@ impl Auditor {
         (self.may_start, self.aborted_template) = (true, None);
     }
 
+    pub fn canary_was_recreated(&mut self) {
+        *self = Self {
+            may_start: true,
+            allows_downtime: self.allows_downtime,
+            hold: std::mem::take(&mut self.hold),
+            judgement: std::mem::take(&mut self.judgement),
+            ..Self::default()
+        };
+    }
+
     pub fn route_was_reset(&mut self) {
         self.route_was_reset = true;
     }
@@ -187,6 +199,7 @@ impl Auditor {
         self.keeps_its_rollout_deadline(turn, was_edited);
         self.traffic_goes_to_ready_pods(turn, sim.cluster());
         traffic::a_pause_leaves_no_request_astray(turn, sim.cluster());
+        self.the_primary_is_reached_on_its_port(turn, sim.cluster());
         self.keeps_a_pod_of_the_promoted_revision(turn, sim.cluster());
         self.sizes.follow(turn, sim.cluster());
         self.hold.follow(turn, sim.cluster());

@@ -1,9 +1,10 @@
 //! Requests go only to pods that are ready, and meant to have them.
 
+use k8s_openapi::apimachinery::pkg::util::intstr::IntOrString;
 use serin::api::{Phase, Reason, TargetKind};
 use serin::rollout::Action;
 use serin::router::Routing;
-use serin::sim::{Cluster, Deployment, Turn, Write};
+use serin::sim::{Cluster, Deployment, Release, Turn, Write};
 use serin::workload::Diagnosis;
 use serin::workload::held::Step;
 
@@ -85,6 +86,36 @@ impl Auditor {
                 "the last side that serves was rewritten"
             );
         }
+    }
+
+    /// Once Serin has made its writes, a request to the primary meets no pod that listens elsewhere.
+    pub(super) fn the_primary_is_reached_on_its_port(&mut self, turn: &Turn, cluster: &Cluster) {
+        let (Some(IntOrString::Int(port)), Some(primary)) =
+            (&cluster.services.primary_port, &cluster.primary)
+        else {
+            return;
+        };
+        let is_astray = |release: Release| {
+            (cluster.ports.get(&release.template)).is_some_and(|own| own != port)
+        };
+        let is_unjudged = turn.before.last_promoted_spec.is_none() || self.hold.was_recreated;
+        self.was_adopted_on_another_port |= is_unjudged
+            && (is_astray(primary.release)
+                || primary.pods.iter().any(|pod| is_astray(pod.release)));
+        let is_settled = !turn.is_stale
+            && turn.writes.is_empty()
+            && turn.decision.desired.is_some()
+            && turn.observed.write_error.is_none()
+            && turn.observed.primary.found().is_some();
+        let has_traffic = (cluster.gateway.effective)
+            .is_some_and(|routing| routing != Routing::Released && routing.weight() < 100);
+        let loses_requests = has_traffic && primary.ready_pods().any(|pod| is_astray(pod.release));
+        promise!(
+            2,
+            !(is_settled && loses_requests) || self.was_adopted_on_another_port,
+            turn,
+            "pods of the primary do not listen on port {port}"
+        );
     }
 
     /// Kubernetes promotes whatever runs on every pod of a StatefulSet.
