@@ -100,21 +100,20 @@ impl<'a> Releases<'a> {
         self.traffic.iter().for_each(Traffic::assert_none_failed);
     }
 
-    /// Repeats `trouble` until the rollouts have ended. It can delay each write by a back-off or two,
-    /// for as long as it goes on, so it also ends in time for the test's patience.
+    fn are_over(&self) -> bool {
+        let statuses = [&self.good, &self.bad, &self.gated].map(App::status);
+        (statuses.iter()).all(|status| !status.history.is_empty() && status.waiting.is_none())
+    }
+
+    /// Repeats `trouble` until the rollouts have ended. It can hold them up for as long as it goes
+    /// on, so it has an end of its own, and the test's patience counts from there.
     async fn run_despite(&self, mut trouble: impl AsyncFnMut()) {
         self.push().await;
-        let repeating = async {
-            let began = Instant::now();
-            while began.elapsed() < seconds(80) {
-                trouble().await;
-            }
-            std::future::pending().await
-        };
-        tokio::select! {
-            () = self.assert_usual_ends() => {}
-            () = repeating => {}
+        let began = Instant::now();
+        while !self.are_over() && began.elapsed() < seconds(120) {
+            trouble().await;
         }
+        self.assert_usual_ends().await;
     }
 }
 
@@ -122,9 +121,9 @@ async fn despite_kills(ns: &Namespace, seed: u64) {
     let (mut controller, mut dice, mut kills) = (Process::start(ns, ""), Dice(seed), 0);
     let releases = Releases::prepare(ns).await;
     let killing = async || {
-        // A busy machine can take seconds to start it, which would leave no time for work.
+        // On a busy machine its first reconcile takes seconds, and no kill would interrupt any work.
         if dice.below(4) > 0 {
-            controller.until_ready().await;
+            controller.until_it_has_reconciled().await;
         }
         dice.sleep_up_to(4000).await;
         controller.signal("KILL");

@@ -286,7 +286,7 @@ impl<'a> App<'a> {
         rollout
     }
 
-    /// Like [`Self::ends`], and the verdict must be within a second after the stored deadline.
+    /// Like [`Self::ends`], and the verdict must come at the stored deadline.
     pub async fn expires(&self, reason: Reason) -> PastRollout {
         let rollout = self.ends(reason).await;
         let statuses = self.statuses();
@@ -302,9 +302,9 @@ impl<'a> App<'a> {
             "{reason} of {} at {subject}, {late:?} after the deadline",
             self.name
         ));
-        let on_time = *deadline <= rollout.end && late <= seconds(1);
+        let on_time = *deadline <= rollout.end && late <= allowed_lateness();
         assert!(on_time, "due at {deadline:?}: {rollout:?}");
-        assert!(rollout.end <= before.ends_by.unwrap() + seconds(1));
+        assert!(rollout.end <= before.ends_by.unwrap() + allowed_lateness());
         rollout
     }
 

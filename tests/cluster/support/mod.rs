@@ -43,7 +43,7 @@ pub const NODE: &str = "10.200.0.1";
 pub const PROMETHEUS: &str = "http://10.200.0.1:9090";
 
 /// How long a condition may take. Only a failing test waits this long.
-const PATIENCE: Duration = seconds(150);
+const PATIENCE: Duration = seconds(240);
 
 pub const fn seconds(count: u64) -> Duration {
     Duration::from_secs(count)
@@ -132,6 +132,15 @@ pub fn measured(figure: &str) {
     let file = options.create(true).append(true).open(lab_file("measured"));
     let line = format!("{}: {figure}\n", test_name());
     file.unwrap().write_all(line.as_bytes()).unwrap();
+}
+
+/// How late the controller may act. Among others, it and the API server queue for the processor.
+pub fn allowed_lateness() -> Duration {
+    seconds(if test_name().contains("::alone_") {
+        1
+    } else {
+        3
+    })
 }
 
 fn test_name() -> String {

@@ -70,6 +70,15 @@ impl Process {
         eventually("readiness", async || self.get("readyz").await.status == 200).await;
     }
 
+    pub async fn until_it_has_reconciled(&self) {
+        let has_counted = |line: &str| {
+            let count = line.strip_prefix("serin_reconcile_duration_seconds_count ");
+            count.is_some_and(|count| count != "0")
+        };
+        let has_any = async || self.get("metrics").await.body.lines().any(has_counted);
+        eventually("a reconcile", has_any).await;
+    }
+
     pub async fn leads(&self) -> bool {
         self.get("metrics").await.body.contains("\nserin_leader 1")
     }
