@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 use serin::api::{Phase, Reason, Verb};
-use serin::sim::{Release, Role};
+use serin::sim::{Release, Role, Write};
 use serin::workload::Strategy;
 use serin::workload::held::Enforcement::{self, Mutating, Validating};
 
@@ -67,6 +67,25 @@ fn a_deletion_at_any_moment_gives_the_deployment_its_replicas_back() {
             assert_eq!(replicas, 3, "{spec} after {turns} turns");
         }
     }
+}
+
+#[test]
+fn a_canary_that_is_made_again_keeps_the_pods_that_the_last_one_left_apart() {
+    let mut story = held(Mutating, json!({}), 3, Strategy::default());
+    story.push(V2);
+    story.run_to_weight(20);
+    story.sim.change().gateway.is_down = true;
+    story.sim.change().canary.deleting = true;
+    story.settle();
+    assert!(story.message().starts_with("Both sides"));
+    story.sim.create_canary();
+    story.auditor.canary_was_recreated();
+    story.turns.clear();
+    story.run_for(secs(5));
+    let mut writes = story.turns.iter().flat_map(|turn| &turn.writes);
+    assert!(writes.all(|write| *write != Write::Selector(None)));
+    story.sim.change().gateway.is_down = false;
+    story.ends(Phase::Succeeded, Reason::Promoted, V2);
 }
 
 #[test]

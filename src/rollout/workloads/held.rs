@@ -34,6 +34,11 @@ pub fn maintain_canary(
             None => workloads.selection.clone(),
         },
     };
+    // The Services follow the selection that was stored before, which knows nothing of a canary
+    // that an earlier Canary has left. They wait for the next decision.
+    if workloads.selection.is_alone() && held.canary.is_some() && selection.hash().is_some() {
+        cx.effects.desired = None;
+    }
     let is_apart = held.is_apart && selection == workloads.selection;
     workloads.selection = selection;
     match size.zip(workloads.revisions.latest_id()) {

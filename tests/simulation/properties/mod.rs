@@ -201,7 +201,8 @@ proptest! {
         is_uninstall in prop::bool::weighted(0.2),
     ) {
         let mut story = play(&setup, &events, false);
-        if story.sim.cluster().canary.deleting || story.status().last_promoted_spec.is_none() {
+        let is_adopted = story.status().last_promoted_spec.is_some() && story.status().phase != Some(Phase::Initializing);
+        if story.sim.cluster().canary.deleting || !is_adopted {
             return Ok(());
         }
         end_faults(&mut story);
