@@ -201,8 +201,7 @@ proptest! {
         is_uninstall in prop::bool::weighted(0.2),
     ) {
         let mut story = play(&setup, &events, false);
-        let is_adopted = story.status().last_promoted_spec.is_some() && story.status().phase != Some(Phase::Initializing);
-        if story.sim.cluster().canary.deleting || !is_adopted {
+        if story.sim.cluster().canary.deleting || story.status().last_promoted_spec.is_none() {
             return Ok(());
         }
         end_faults(&mut story);
@@ -216,7 +215,10 @@ proptest! {
         }
         story.settle();
         // With an invalid spec and no snapshot of a valid one, Serin can only let the Canary go.
-        if story.status().reason != Some(Reason::InvalidSpec) {
+        // One that was made again, and has yet to write a route, leaves all as it found it.
+        if story.message().contains("It was never initialized") {
+            assert!(story.sim.cluster().canary.is_gone());
+        } else if story.status().reason != Some(Reason::InvalidSpec) {
             crate::deletion::assert_ended_well(&story);
         }
     }
