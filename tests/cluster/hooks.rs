@@ -148,7 +148,7 @@ async fn rollback_ends_it_within_an_interval(gate: &str, phase: Phase) {
     rollback.reply(Reply::Approve);
     let took = app.ends(Reason::RollbackRequested).await.end.since(asked);
     measured(&format!("ended after {took:?}, with an interval of 4s"));
-    assert!(took <= seconds(3) + allowed_lateness(), "{took:?}");
+    assert!(took <= seconds(4), "{took:?}");
     app.rests_on(1).await;
 }
 
