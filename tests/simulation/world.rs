@@ -181,17 +181,9 @@ impl World for Script {
             since: counting.since.max(self.data_since),
             ..counting.clone()
         };
-        let Sample {
-            canary,
-            primary,
-            source,
-            ..
-        } = load.sample(&kept, cluster);
         let sample = Sample {
-            canary,
-            primary,
-            source,
-            ..counting.empty_sample()
+            since: counting.since,
+            ..load.sample(&kept, cluster)
         };
         match self.backend {
             Backend::Works | Backend::Nan => (Duration::ZERO, Ok(sample)),
